@@ -1,0 +1,1 @@
+"""passlens: a visual debugger for graph compilers."""

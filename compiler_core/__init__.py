@@ -1,0 +1,1 @@
+"""The compiler. It knows no device and no browser."""

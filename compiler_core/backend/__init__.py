@@ -1,0 +1,1 @@
+"""What a device tells the compiler, and what the compiler hands back to it."""

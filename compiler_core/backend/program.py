@@ -1,0 +1,63 @@
+"""What the compiler hands to a device: tasks on streams, and a place in memory for each tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from ..ir import Graph, Ref
+
+
+class TaskKind(StrEnum):
+    KERNEL = "kernel"
+    HOST = "host"  # a node that falls back to the host, or one that runs nested graphs
+    TO_DEVICE = "to device"
+    TO_HOST = "to host"
+    PREFETCH = "prefetch"  # a weight, into L2
+
+
+@dataclass(frozen=True)
+class Task:
+    """It starts once the task before it on its stream, and those that it waits for, have ended."""
+
+    id: int  # its index in the program's tasks
+    kind: TaskKind
+    name: str
+    node: int  # the node that it runs; for a copy the tensor's producer, for a prefetch the weight's user
+    stream: int
+    waits: tuple[int, ...] = ()  # events: tasks on other streams
+    tensor: Ref | None = None  # what a copy or prefetch moves
+    is_transfer: bool = False  # it copies a graph input in or an output out, which latency leaves out
+    bodies: Mapping[str, Program] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A block of the arena. Views and in-place results share the buffer of their input."""
+
+    id: int
+    name: str
+    tensors: tuple[Ref, ...]  # empty for a kernel's workspace
+    size: int  # with padding and alignment
+    offset: int
+    first: int  # the task that first writes it
+    users: tuple[int, ...]  # every task that reads or writes it
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    """Activations and workspaces. Weights live elsewhere."""
+
+    buffers: tuple[Buffer, ...]
+    peak_bytes: int
+    lower_bound_bytes: int  # the most that is live at once
+    no_reuse_bytes: int
+
+
+@dataclass(frozen=True)
+class Program:
+    graph: Graph
+    tasks: tuple[Task, ...]  # in an order that respects every stream and event
+    memory: MemoryPlan | None = None  # None until `plan_memory`
+    partial: tuple[str, ...] = ()  # why times and sizes leave something out, as for value-dependent shapes

@@ -1,0 +1,61 @@
+"""What a device tells the compiler. Placement, precision, layout and fusion all ask the same cost model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..ir import Format, Node, TensorDesc
+
+Inputs = Sequence[TensorDesc | None]
+CUBE, VECTOR, SCALAR, HOST, VIEW = "cube", "vector", "scalar", "host", "view"
+
+
+@dataclass(frozen=True)
+class KernelChoice:
+    """The fastest kernel for a node, and its time when it has the device to itself."""
+
+    name: str
+    unit: str
+    time_us: float
+    workspace_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class NoKernel:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One way to store a node's operands."""
+
+    inputs: tuple[Format, ...]
+    output: Format
+
+
+class Target(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def disabled_rules(self) -> frozenset[str]: ...
+
+    @property
+    def streams(self) -> int:
+        """How many streams a program may use for kernels."""
+
+    def kernel_for(self, node: Node, inputs: Inputs) -> KernelChoice | NoKernel:
+        """For exactly these input descriptors and `node.outputs`. A FusedKernel is judged by its body."""
+
+    def layouts(self, node: Node, inputs: Inputs) -> Sequence[Layout]:
+        """The layouts in which some kernel takes the node, in its present dtypes."""
+
+    def host_time_us(self, node: Node, inputs: Inputs) -> float: ...
+
+    def copy_time_us(self, nbytes: int) -> float:
+        """Between the host and the device."""
+
+    def prefetch_gain_us(
+        self, node: Node, inputs: Inputs, index: int, during: Node, during_inputs: Inputs
+    ) -> float:
+        """What is won, net of the bandwidth spent, by loading the weight `index` into L2 while `during` runs."""

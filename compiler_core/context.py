@@ -1,0 +1,21 @@
+"""What a pass may know besides its graph."""
+
+from dataclasses import dataclass, field
+
+from .backend.program import Program
+from .backend.target import Target
+from .errors import CancelToken
+from .metadef import Registry
+from .options import Options
+
+
+@dataclass(frozen=True)
+class Context:
+    registry: Registry
+    target: Target
+    options: Options = field(default_factory=Options)
+    cancel: CancelToken = field(default_factory=CancelToken)
+    program: Program | None = None  # as the previous step left it
+
+    def is_enabled(self, name: str) -> bool:
+        return name not in self.options.disable and name not in self.target.disabled_rules

@@ -1,0 +1,95 @@
+"""Constants, behind handles that compute nothing until a value is asked for.
+
+Folding BatchNorm into a weight, casting it and packing it make three handles and touch no data, so
+compile time does not grow with the weights.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from cachetools import LRUCache
+
+from .dtypes import Array, DType
+from .tensor_desc import SMALL, TensorDesc
+
+CACHE_BYTES = 1 << 30
+MAX_DEPTH = 64  # a longer chain of handles is computed at once, so that loading cannot exhaust the stack
+
+_cache: LRUCache[object, Array] = LRUCache(CACHE_BYTES, getsizeof=lambda array: max(array.nbytes, 1))
+_lock = threading.Lock()
+_forgotten: list[object] = []  # keys of dead handles; the garbage collector must not touch the cache itself
+
+
+class Weight:
+    """A constant tensor. Two handles are equal only if they are the same handle."""
+
+    def __init__(self, desc: TensorDesc, compute: Callable[[], Array], depth: int = 0) -> None:
+        self.desc = desc
+        self._compute = compute
+        self._depth = depth
+        self._held: Array | None = None
+        self._key = object()
+        small = desc.elements <= SMALL
+        if small or depth > MAX_DEPTH:
+            self._hold(self._computed())
+        else:
+            weakref.finalize(self, _forgotten.append, self._key)
+        known = small and desc.format.is_plain and desc.dtype is not DType.STRING
+        self.desc = replace(desc, value=self._held if known else None)
+
+    @staticmethod
+    def of(array: Array) -> Weight:
+        return Weight(TensorDesc.of(array), lambda: array)
+
+    @staticmethod
+    def derive(desc: TensorDesc, function: Callable[..., Array], sources: Sequence[Weight]) -> Weight:
+        """The weight that `function` makes of the sources' values."""
+        depth = 1 + max((source._depth for source in sources), default=0)
+        return Weight(desc, lambda: function(*(source.load(keep=False) for source in sources)), depth)
+
+    def lowered(self, desc: TensorDesc) -> Weight:
+        """This weight rounded to the dtype of `desc` and packed into its format."""
+        own = self.desc
+        return Weight.derive(desc, lambda x: desc.pack(own.unpack(x).astype(desc.dtype.numpy)), [self])
+
+    def load(self, keep: bool = True) -> Array:
+        """The values, read-only. `keep=False` leaves the cache to those that will be wanted again."""
+        if self._held is not None:
+            return self._held
+        with _lock:
+            while _forgotten:
+                _cache.pop(_forgotten.pop(), None)
+            array = _cache.get(self._key)
+        if array is None:
+            array = self._computed()
+            if keep and array.nbytes <= CACHE_BYTES:
+                with _lock:
+                    _cache[self._key] = array
+        return array
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        """The least and the greatest element; NaN if any element is."""
+        array = self.desc.unpack(self.load(keep=False))
+        return (float(array.min()), float(array.max())) if array.size else (0.0, 0.0)
+
+    def _computed(self) -> Array:
+        with np.errstate(all="ignore"):
+            array = np.asarray(self._compute()).astype(self.desc.dtype.numpy, copy=False).view()
+        if array.shape != self.desc.shape:
+            raise ValueError(f"a constant described as {self.desc} has the shape {array.shape}")
+        array.flags.writeable = False
+        return array
+
+    def _hold(self, array: Array) -> None:
+        self._held, self._depth = array, 0
+        self._compute = lambda: array  # lets go of the sources
+
+    def __repr__(self) -> str:
+        return f"Weight({self.desc})"

@@ -1,0 +1,48 @@
+"""What the compiler has to say about a graph."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+class Code(StrEnum):
+    """Scripts match on these, so a code never changes."""
+
+    UNKNOWN_OP = "unknown-op"
+    INPUT_COUNT = "input-count"
+    OUTPUT_COUNT = "output-count"
+    INPUT_DTYPE = "input-dtype"
+    INPUT_FORMAT = "input-format"
+    ATTRIBUTE_MISSING = "attribute-missing"
+    ATTRIBUTE_UNKNOWN = "attribute-unknown"
+    ATTRIBUTE_TYPE = "attribute-type"
+    ATTRIBUTE_RANGE = "attribute-range"
+    INFERENCE_FAILED = "inference-failed"
+    EDGE_MISMATCH = "edge-mismatch"
+    DEPRECATED_OP = "deprecated-op"
+    DEPRECATED_ATTRIBUTE = "deprecated-attribute"
+    DEFAULT_SIZE = "default-size"
+    NO_EFFECT = "no-effect"
+    PASS_FAILED = "pass-failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    code: Code
+    message: str
+    node: str | None = None  # its name; None where the whole graph or an option is meant
+    node_id: int | None = None
+    where: str = ""  # the port or attribute
+    expected: str = ""
+    actual: str = ""
+    hint: str = ""
+    severity: Severity = Severity.ERROR
+    step: str = ""
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity is Severity.ERROR

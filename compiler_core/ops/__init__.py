@@ -1,0 +1,25 @@
+"""The native ops, one file per family. Every public `Op` subclass in this folder is registered."""
+
+import importlib
+import pkgutil
+from functools import cache
+from types import ModuleType
+
+from ..metadef import Op, Registry
+from .host import find_on_host
+
+
+def ops_in(module: ModuleType) -> list[type[Op]]:
+    """The ops that a module defines. A name that starts with an underscore marks a base class."""
+    return [
+        each
+        for name, each in vars(module).items()
+        if isinstance(each, type) and issubclass(each, Op) and each.__module__ == module.__name__
+        if not name.startswith("_")
+    ]
+
+
+@cache
+def builtin_registry() -> Registry:
+    modules = [importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__)]
+    return Registry([op for module in modules for op in ops_in(module)], find_on_host)

@@ -1,0 +1,1 @@
+"""One file per pass, with its rules beside it."""

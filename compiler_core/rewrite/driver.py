@@ -1,0 +1,156 @@
+"""Applies rules until none fits, and keeps what it refused."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..context import Context
+from ..errors import CancelledError
+from ..ir import Node, Ref
+from ..source_lines import describe_exception
+from .editor import Editor
+from .patterns import Match, Matcher, Miss, Pattern
+from .records import Reason, Refusal
+from .rules import Builder, Rule
+from .safety import check_rewrite
+from .tensor import RefusedError, Tensor
+
+REWRITES_PER_NODE = 20  # beyond this, rules are undoing each other
+
+
+class RuleFailedError(Exception):
+    def __init__(self, rule: Rule, node: Node, what: str) -> None:
+        super().__init__(f"rule {rule.name} {what}")
+        self.node = node
+
+
+def apply_rules(editor: Editor, rules: Sequence[Rule], context: Context) -> None:
+    """Each rule in turn sweeps the whole graph, so an earlier rule has the first pick."""
+    for id, body in editor.bodies():
+        with editor.inside(id, body) as inner:
+            apply_rules(inner, rules, context)
+    active = [rule for rule in rules if context.is_enabled(rule.name)]
+    log = editor.log
+    budget = len(log.rewrites) + REWRITES_PER_NODE * len(editor.nodes) + 100
+    refusals: dict[str, list[Refusal]] = {}
+    nodes = list(editor.freeze())
+    idle = turn = 0
+    while idle < len(active):  # until every rule has seen the final graph
+        rule = active[turn % len(active)]
+        before = len(log.rewrites)
+        refusals[rule.name] = _sweep(editor, rule, nodes, context, budget)
+        turn, idle = turn + 1, idle + 1
+        if len(log.rewrites) > before:
+            idle, nodes = 0, list(editor.freeze())
+    log.refusals += [refusal for found in refusals.values() for refusal in found]
+
+
+def _sweep(editor: Editor, rule: Rule, nodes: list[Node], context: Context, budget: int) -> list[Refusal]:
+    if rule.pattern is None:
+        rule.function(editor)
+        return []
+    roots = rule.pattern.root_ops
+    refusals = []
+    for id in [node.id for node in nodes if (node.op in roots if roots else node.is_operator)]:
+        root = editor.nodes.get(id)
+        if root is None or root.outputs is None:
+            continue
+        try:
+            refusal = _try(editor, rule, rule.pattern, root, context)
+        except CancelledError:
+            raise
+        except Exception as error:
+            raise RuleFailedError(rule, root, f"raised {describe_exception(error)}") from error
+        if refusal:
+            refusals.append(refusal)
+        if len(editor.log.rewrites) > budget:
+            raise RuleFailedError(rule, root, f"never settles: it used up the pass's budget ({rule.source})")
+    return refusals
+
+
+def _try(editor: Editor, rule: Rule, pattern: Pattern, root: Node, context: Context) -> Refusal | None:
+    """Applies the first match that is accepted. If none is, gives the refusal of the first."""
+    matcher = Matcher(editor, rule.outdated)
+    first_output = next((index for index, name in enumerate(root.tensor_names) if name), 0)
+    refusal = None
+    for match in _matches(matcher, pattern, Ref(root.id, first_output)):
+        builder = Builder(editor, context, root)
+        try:
+            results = _build(rule, builder, match)
+            consumed = check_rewrite(editor, match, builder.staged, results)
+        except RefusedError as refused:
+            at = refused.at if refused.at >= 0 else root.id
+            refusal = refusal or Refusal(rule.name, refused.reason, str(refused), root.id, at, match.nodes)
+        else:
+            _install(editor, rule, consumed, builder.staged, [each.ref if each else None for each in results])
+            return None
+    return refusal or _near_miss(rule, pattern, root, matcher.nearest)
+
+
+def _matches(matcher: Matcher, pattern: Pattern, root: Ref) -> Iterator[Match]:
+    for match in matcher.matches(pattern, root, Match({"root": root})):
+        yield match if match.nodes else replace(match, nodes=(root.node,))
+
+
+def _build(rule: Rule, builder: Builder, match: Match) -> list[Tensor | None]:
+    refs = {name: match.bound.get(name) for name in rule.parameters}
+    result = rule.function(
+        builder, **{name: ref and Tensor.at(builder.editor, ref) for name, ref in refs.items()}
+    )
+    if result is None:
+        raise TypeError("a rule returns its replacement, or declines with `require`")
+    return [result] if isinstance(result, Tensor) else list(result)
+
+
+def _near_miss(rule: Rule, pattern: Pattern, root: Node, miss: Miss | None) -> Refusal | None:
+    if miss is None or len(miss.so_far.nodes) < max(3, pattern.size * 0.6):
+        return None
+    return Refusal(rule.name, Reason.NEAR_MISS, miss.message, root.id, miss.at, miss.so_far.nodes)
+
+
+def _install(
+    editor: Editor, rule: Rule, consumed: list[Node], staged: list[Node], results: list[Ref | None]
+) -> None:
+    root = consumed[0]
+    heir = _heir(staged, results)
+    ids: dict[int, int] = {}
+
+    def real(ref: Ref | None) -> Ref | None:
+        return ref and Ref(ids.get(ref.node, ref.node), ref.output)
+
+    for node in staged:
+        inputs = tuple(map(real, node.inputs))
+        if node is heir:
+            ids[node.id] = root.id
+            editor.substitute(_as_successor(editor, replace(node, inputs=inputs), consumed))
+        else:
+            count = len(node.tensor_names)
+            ids[node.id] = editor.add(node.op, inputs, node.attrs, near=root, count=count).id
+    if heir is None:
+        for index, result in enumerate(map(real, results)):
+            if result:
+                editor.redirect(Ref(root.id, index), result)
+        if editor.is_removable(editor[root.id]):
+            editor.remove(root.id)
+    successor = next((ref.node for ref in map(real, results) if ref), None)
+    editor.commit(rule.name, rule.source, successor, consumed)
+
+
+def _heir(staged: list[Node], results: list[Ref | None]) -> Node | None:
+    """The new node that can take over the root's id: the last one, if it gives every result in its place."""
+    if not staged:
+        return None
+    last = staged[-1]
+    in_place = all(ref is None or ref == Ref(last.id, index) for index, ref in enumerate(results))
+    return last if in_place and any(results) else None
+
+
+def _as_successor(editor: Editor, node: Node, consumed: list[Node]) -> Node:
+    """A fused convolution is named after the convolution, and its result after the last op's."""
+    root = consumed[0]
+    family = editor.registry.of(node).op.family
+    namesake = next((old for old in consumed if editor.registry.of(old).op.family is family), root)
+    wishes = root.tensor_names + ("",) * len(node.tensor_names)
+    names = tuple(
+        wishes[i] or editor.log.new_name(f"{namesake.name}:{i}") for i in range(len(node.tensor_names))
+    )
+    return replace(node, id=root.id, name=namesake.name, tensor_names=names, outputs=None)

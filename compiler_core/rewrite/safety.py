@@ -1,0 +1,97 @@
+"""What the driver refuses by itself, so that no rule has to remember it."""
+
+from collections.abc import Sequence
+
+from ..ir import OUTPUT, Node, Ref, Sym, TensorDesc
+from ..metadef import Trait
+from .editor import Editor
+from .patterns import Match
+from .records import Reason
+from .tensor import RefusedError, Tensor, require
+
+
+def check_rewrite(
+    editor: Editor, match: Match, staged: Sequence[Node], results: Sequence[Tensor | None]
+) -> list[Node]:
+    """Refuses an unsafe rewrite. Of a safe one, gives the nodes that it consumes, the root first."""
+    root = editor[match.nodes[0]]
+    read = {id for node in staged for id in node.predecessors if id >= 0}
+    read |= {each.ref.node for each in results if each and each.ref.node >= 0}
+    require(
+        not editor.depends_on(read, root.id),
+        Reason.CYCLE,
+        f"the replacement would depend on {root.name}",
+        root,
+    )
+    consumed = _consumed(editor, match, read)
+    for node in consumed:
+        _check_effects(editor, node, {each.op for each in staged})
+    for node in consumed[1:]:
+        _check_unshared(editor, node, consumed)
+    _check_results(editor, root, results)
+    return consumed
+
+
+def _consumed(editor: Editor, match: Match, still_read: set[int]) -> list[Node]:
+    """The matched nodes, less those that stay alive for the replacement or, if allowed, for others."""
+    matched = set(match.nodes)
+    used_outside = [id for id in match.shared if any(user.id not in matched for user in editor.users(id))]
+    staying = [*(still_read & matched), *used_outside]
+    while staying:
+        id = staying.pop()
+        if id in matched and id != match.nodes[0]:
+            matched.remove(id)
+            staying += editor[id].predecessors
+    return [editor[id] for id in match.nodes if id in matched]
+
+
+def _check_effects(editor: Editor, node: Node, new_ops: set[str]) -> None:
+    traits = editor.traits(node)
+    ordered = node.after or any(node.id in user.after for user in editor.users(node.id))
+    require(
+        not ordered and Trait.EFFECTS not in traits,
+        Reason.EFFECT,
+        f"{node.name} is ordered by an effect",
+        node,
+    )
+    require(
+        Trait.RANDOM not in traits or node.op in new_ops,
+        Reason.EFFECT,
+        f"{node.name} draws random numbers",
+        node,
+    )
+
+
+def _check_unshared(editor: Editor, node: Node, consumed: list[Node]) -> None:
+    inside = {each.id for each in consumed}
+    for user in editor.users(node.id):
+        if user.op == OUTPUT:
+            raise RefusedError(Reason.GRAPH_OUTPUT, f"{node.name}'s output is an output of the graph", node)
+        if user.id not in inside:
+            raise RefusedError(Reason.SHARED, f"{node.name}'s output is also used by {user.name}", node)
+
+
+def _check_results(editor: Editor, root: Node, results: Sequence[Tensor | None]) -> None:
+    for index, name in enumerate(root.tensor_names):
+        result = results[index] if index < len(results) else None
+        if result is None:
+            for reader in editor.readers(Ref(root.id, index)):
+                raise RefusedError(
+                    Reason.SHARED, f"{root.name}'s output {name} is used by {reader.name}", root
+                )
+        elif name and not _stands_in_for(result.desc, root.desc(index)):
+            message = f"{name} would change from {root.desc(index)} to {result.desc}"
+            raise RefusedError(Reason.CHANGES_DESCRIPTOR, message, root)
+
+
+def _stands_in_for(new: TensorDesc, old: TensorDesc) -> bool:
+    """Learning a size that was unknown, or naming it differently, is no change. Forgetting one is."""
+    same_format = new.format is old.format or (new.format.is_plain and old.format.is_plain)
+    if new.dtype is not old.dtype or new.container != old.container or not same_format:
+        return False
+    if old.shape is None or new.shape is None:
+        return old.shape is None
+    return len(new.shape) == len(old.shape) and all(
+        now == before or (isinstance(before, Sym) and before.is_anonymous)
+        for now, before in zip(new.shape, old.shape, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""A cycle-approximate NPU: device files, kernels, the timing engine and the arena."""

@@ -1,0 +1,1 @@
+"""How each op runs on a device, and how long it takes."""
