@@ -3,11 +3,69 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .errors import PasslensError
+
+PRECISIONS = ("origin", "fp16", "bf16", "mixed")
+PLACEMENTS = ("all", "cost")
+LAYOUTS = ("optimal", "greedy", "nd")
+
+# What ATC's `precision_mode` and `precision_mode_v2` call the same modes.
+ATC_PRECISIONS = {
+    "must_keep_origin_dtype": "origin",
+    "force_fp16": "fp16",
+    "allow_mix_precision": "mixed",
+    "allow_mix_precision_fp16": "mixed",
+    "mixed_float16": "mixed",
+}
+
+
+@dataclass(frozen=True)
+class KeepDtype:
+    """What must keep its dtype: nodes by their names in the source, and whole op types."""
+
+    nodes: tuple[str, ...] = ()
+    ops: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class MixList:
+    """Op types that change their list under `mixed`. One that leaves a list and joins none is grey."""
+
+    added: Mapping[str, str] = field(default_factory=dict)  # op type: the list that it joins
+    removed: Mapping[str, str] = field(default_factory=dict)  # op type: the list that it leaves
+
 
 @dataclass(frozen=True)
 class Options:
+    """Raises `PasslensError` for a value that is not allowed."""
+
     input_shape: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     disable: frozenset[str] = frozenset()  # passes and rules
-    precision: str = "mixed"
+    precision: str = "mixed"  # one of ATC's names is turned into ours
+    keep_dtype: KeepDtype = field(default_factory=KeepDtype)
+    modify_mixlist: MixList = field(default_factory=MixList)
     placement: str = "all"
+    layout: str = "optimal"
+    memory_reuse: bool = True
+    streams: int | None = None  # at most this many for kernels; None: as many as the device has
     aipp: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "precision", precision_mode(self.precision))
+        _check_choice("placement", self.placement, PLACEMENTS)
+        _check_choice("layout", self.layout, LAYOUTS)
+        if self.streams is not None and (type(self.streams) is not int or self.streams < 1):
+            raise PasslensError(f"streams must be a whole number of at least 1, not {self.streams!r}")
+
+
+def precision_mode(name: str) -> str:
+    """Our name for a precision mode, from ours or ATC's."""
+    if name == "int8":
+        raise PasslensError(f"the precision int8 is not supported yet; choose from {', '.join(PRECISIONS)}")
+    _check_choice("precision", name, (*PRECISIONS, *ATC_PRECISIONS))
+    return ATC_PRECISIONS.get(name, name)
+
+
+def _check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise PasslensError(f"there is no {option} {value!r}; choose from {', '.join(choices)}")

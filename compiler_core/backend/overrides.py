@@ -1,0 +1,52 @@
+"""ATC's two files that overrule the choice of precision: `keep_dtype` and `modify_mixlist`."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import PasslensError
+from ..options import KeepDtype, MixList
+from ..text_files import read_text
+
+WHITE, GREY, BLACK = "white", "grey", "black"
+OP_TYPE = "OpType::"
+_LISTS = {"white-list": WHITE, "gray-list": GREY, "grey-list": GREY, "black-list": BLACK}
+
+
+def read_keep_dtype(path: str | Path) -> KeepDtype:
+    """Reads one node name, or `OpType::Type`, a line. Lines that start with # are comments."""
+    lines = dict.fromkeys(line.strip() for line in read_text(Path(path)).splitlines())
+    entries = [line for line in lines if line and not line.startswith("#")]
+    ops = [entry.removeprefix(OP_TYPE).strip() for entry in entries if entry.startswith(OP_TYPE)]
+    if "" in ops:
+        raise PasslensError(f"{path}: {OP_TYPE} must be followed by an op type, as in {OP_TYPE}Conv")
+    return KeepDtype(tuple(entry for entry in entries if not entry.startswith(OP_TYPE)), tuple(ops))
+
+
+def read_mixlist(path: str | Path) -> MixList:
+    """Reads `{"black-list": {"to-add": [...], "to-remove": [...]}, "white-list": {...}}`."""
+    try:
+        document = json.loads(read_text(Path(path)))
+    except json.JSONDecodeError as error:
+        raise PasslensError(f"{path} is not JSON: {error.msg} at line {error.lineno}") from error
+    changes: dict[str, dict[str, str]] = {"to-add": {}, "to-remove": {}}
+    for title, section in _entries(document, _LISTS, path, "the file").items():
+        for change, ops in _entries(section, changes, path, title).items():
+            if not isinstance(ops, list) or not all(isinstance(op, str) for op in ops):
+                raise PasslensError(f'{path}: {title}.{change} must be a list of op types, as in ["Add"]')
+            for op in map(str.strip, ops):
+                if (other := changes[change].setdefault(op, _LISTS[title])) != _LISTS[title]:
+                    raise PasslensError(
+                        f"{path}: {op} is under {change} of both the {other}-list and the {title}"
+                    )
+    return MixList(changes["to-add"], changes["to-remove"])
+
+
+def _entries(value: object, keys: Mapping[str, object], path: str | Path, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise PasslensError(f"{path}: {where} must be a JSON object with keys among {', '.join(keys)}")
+    for key in value:
+        if key not in keys:
+            raise PasslensError(f"{path}: {where} has the unknown key {key!r}; choose from {', '.join(keys)}")
+    return value
