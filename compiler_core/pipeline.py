@@ -21,8 +21,11 @@ IMPORT = "import"
 IMPORT_SUMMARY = "Reads the model, and infers a descriptor for each tensor."
 
 
-def run_pipeline(graph: Graph, passes: Sequence[Pass], context: Context) -> Iterator[Step]:
-    first = _import(graph, context)
+def run_pipeline(
+    graph: Graph, passes: Sequence[Pass], context: Context, warnings: Sequence[Diagnostic] = ()
+) -> Iterator[Step]:
+    """`warnings` are those about the options, which the first step reports."""
+    first = _import(graph, context, warnings)
     yield first
     yield from resume([first], passes, context)
 
@@ -35,11 +38,11 @@ def resume(done: Sequence[Step], passes: Sequence[Pass], context: Context) -> It
         yield steps[-1]
 
 
-def _import(graph: Graph, context: Context) -> Step:
+def _import(graph: Graph, context: Context, given: Sequence[Diagnostic]) -> Step:
     """Errors wait for `validate`. Warnings do not, as `normalize` replaces what is deprecated."""
     start = time.perf_counter()
     graph, found = validate_graph(graph, context.registry, context.cancel)
-    warnings = tuple(replace(each, step=IMPORT) for each in found if not each.is_error)
+    warnings = tuple(replace(each, step=IMPORT) for each in (*given, *found) if not each.is_error)
     return Step(IMPORT, IMPORT_SUMMARY, graph, diagnostics=warnings, seconds=time.perf_counter() - start)
 
 

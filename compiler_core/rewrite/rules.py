@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,7 @@ class Rule:
     pattern: Pattern | None = None
     parameters: tuple[str, ...] = ()
     outdated: bool = False  # it matches nodes of old opsets, as only those of `normalize` may
+    step: str = "fuse_ops"  # for a plug-in's rule: the pass that it joins
 
     @staticmethod
     def of(function: Callable[..., Any], pattern: Pattern | None = None, outdated: bool = False) -> Rule:
@@ -51,8 +52,10 @@ class Rule:
         )
 
 
-def rule(pattern: Pattern, outdated: bool = False) -> Callable[[Callable[..., Replacement]], Rule]:
-    return lambda function: Rule.of(function, pattern, outdated)
+def rule(
+    pattern: Pattern, *, outdated: bool = False, step: str = "fuse_ops"
+) -> Callable[[Callable[..., Replacement]], Rule]:
+    return lambda function: replace(Rule.of(function, pattern, outdated), step=step)
 
 
 class Builder:

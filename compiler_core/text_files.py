@@ -1,0 +1,73 @@
+"""Reads text however it was saved, and writes files so that a failure loses nothing."""
+
+import codecs
+import difflib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import PasslensError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path | str) -> str:
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise PasslensError(f"cannot read {path}: {(error.strerror or str(error)).lower()}") from error
+    return decode_text(data, str(path))
+
+
+def decode_text(data: bytes, name: str) -> str:
+    """UTF-8, or UTF-16 as Windows writes it, with any line ending. Lines end in "\\n" afterwards."""
+    try:
+        text = data.decode(_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise PasslensError(
+            f"{name}, line {line}: this is not UTF-8 or UTF-16 text; save it as UTF-8"
+        ) from error
+    if "\0" in text:
+        raise PasslensError(f"{name} is a binary file, where text is expected")
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    if len(data) >= 2 and data[:2].count(0) == 1:  # an ASCII letter in UTF-16, with no mark
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8-sig"
+
+
+@contextmanager
+def atomic_path(path: Path | str) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` only once the block has succeeded."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file() and not target.is_dir():
+        yield Path(path)  # a pipe or a device cannot be replaced
+        return
+    partial = target.with_name(f".partial-{os.getpid()}-{target.name}")
+    try:
+        yield partial
+        partial.replace(target)
+    except OSError as error:
+        raise PasslensError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from error
+    finally:
+        if partial.is_file():
+            partial.unlink()
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that is not known; empty if none is close."""
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)
+    return f"; did you mean {by_lower_case[close[0]]}?" if close else ""
