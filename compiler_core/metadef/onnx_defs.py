@@ -7,6 +7,7 @@ import onnx
 import onnx.defs
 
 from ..ir import DType, Graph, TensorDesc, Weight
+from .onnx_types import MAP, STRING_MAP
 from .schema import Attribute, ElementType, Port, Primitive, Schema
 
 CURRENT_OPSET = 29  # the version that native ops implement
@@ -21,7 +22,7 @@ _ATTRIBUTE_TYPES = {
     "TYPE_PROTO": TensorDesc,
 }
 _DTYPES = {onnx.TensorProto.DataType.Name(dtype.code).lower(): dtype for dtype in DType}
-_CONTAINERS = {"seq": "sequence", "optional": "optional", "map": "map"}
+_CONTAINERS = {"seq": "sequence", "optional": "optional", MAP: MAP, STRING_MAP: STRING_MAP}
 
 
 def find_definition(op: str, opset: int) -> onnx.defs.OpSchema | None:
@@ -62,7 +63,7 @@ def _port(parameter: Any) -> Port:
 
 def _element_type(text: str) -> ElementType:
     """Reads `optional(seq(tensor(float)))`. A map is described by its values."""
-    *outer, element = re.findall(r"\w+", text)
+    *outer, element = re.findall(r"\w+", text.replace("map(string", STRING_MAP))
     return tuple(_CONTAINERS[word] for word in outer if word in _CONTAINERS), _DTYPES[element]
 
 

@@ -1,0 +1,126 @@
+"""Makes lazy weights of ONNX's tensors: stored in the model, in a file beside it, or sparse."""
+
+import os
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, numpy_helper
+
+from ..errors import PasslensError
+from ..ir import Array, DType, Format, TensorDesc, Weight
+
+
+class WeightReader:
+    """Checks each weight's size at once, so that asking for its value later cannot fail."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._files: dict[str, Array] = {}
+
+    def read(self, tensor: TensorProto | SparseTensorProto, name: str, format: Format = Format.ND) -> Weight:
+        dense = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
+        shape = tuple(tensor.dims)
+        try:
+            desc = TensorDesc(
+                DType.from_code(dense.data_type), shape, format if len(shape) == 4 else Format.ND
+            )
+            if min(shape, default=0) < 0:
+                raise ValueError(f"its shape {list(shape)} has a negative size")
+            if isinstance(tensor, SparseTensorProto):
+                return self._sparse(tensor, desc, name)
+            return self._dense(tensor, desc, name)
+        except ValueError as error:
+            raise PasslensError(f"the weight {name} is damaged: {error}") from None
+
+    def _dense(self, tensor: TensorProto, desc: TensorDesc, name: str) -> Weight:
+        if tensor.data_location == TensorProto.EXTERNAL:
+            data = self._external(tensor, desc, name)
+        elif tensor.HasField("raw_data") and desc.dtype is not DType.STRING:
+            data = np.frombuffer(tensor.raw_data, np.uint8)  # a copy, so the model can be let go or changed
+        else:
+            array = _from_fields(tensor, desc)
+            return Weight(desc, lambda: array)
+        if len(data) != desc.nbytes:
+            raise ValueError(f"{desc} takes {desc.nbytes:,} bytes, but it has {len(data):,}")
+        return Weight(desc, lambda: _from_bytes(data, desc))
+
+    def _sparse(self, tensor: SparseTensorProto, desc: TensorDesc, name: str) -> Weight:
+        values = self.read(tensor.values, name).load()
+        indices = self.read(tensor.indices, name).load()
+        if indices.ndim == 2:
+            indices = np.ravel_multi_index(tuple(indices.T), desc.sizes)
+        fits = indices.dtype.kind == "i" and np.all((indices >= 0) & (indices < desc.elements))
+        if indices.shape != values.shape or not fits:
+            raise ValueError(f"its indices do not place {values.size} values in {desc}")
+
+        def scatter() -> Array:
+            dense = np.full(desc.sizes, "" if desc.dtype is DType.STRING else 0, desc.dtype.numpy)
+            dense.reshape(-1)[indices] = values
+            return dense
+
+        return Weight(desc, scatter)
+
+    def _external(self, tensor: TensorProto, desc: TensorDesc, name: str) -> Array:
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = entries.get("location", "")
+        offset, length = int(entries.get("offset") or 0), int(entries.get("length") or 0) or desc.nbytes
+        if offset < 0 or length < 0:
+            raise ValueError(f"its place in {location} is negative")
+        if location not in self._files:
+            self._files[location] = _map_file(self._find(location, name))
+        data = self._files[location]
+        if offset + length > len(data):
+            is_pointer = data[:23].tobytes() == b"version https://git-lfs"
+            cause = "is a Git LFS pointer (run `git lfs pull`)" if is_pointer else "is cut off"
+            needed = f"the weight {name} needs {offset + length:,} bytes of it, but it has {len(data):,}"
+            raise PasslensError(f"{location} {cause}: {needed}")
+        return data[offset : offset + length]
+
+    def _find(self, location: str, name: str) -> Path:
+        where = f"the weight {name} is stored in {location or 'a file with no name'}"
+        if self._folder is None:
+            raise PasslensError(
+                f"{where}, beside the model. Open the model by its path, so that it is found."
+            )
+        folder = Path(os.path.realpath(self._folder))
+        path = Path(os.path.realpath(folder / location))
+        if not path.is_relative_to(folder) and not _is_cached_blob(folder / location, folder):
+            raise PasslensError(f"{where}, which leads out of the model's folder. Copy it beside the model.")
+        if not path.is_file():
+            raise PasslensError(f"{where}, which is missing from {folder}")
+        return path
+
+
+def _is_cached_blob(link: Path, folder: Path) -> bool:
+    """Hugging Face's cache keeps a model's files in `blobs`, and links to them from `snapshots`."""
+    if not link.is_symlink() or not link.parent.resolve().is_relative_to(folder):
+        return False
+    store = Path(os.path.normpath(link.parent.resolve() / link.readlink())).parent
+    return store.name == "blobs" and folder.is_relative_to(store.parent / "snapshots")
+
+
+def _map_file(path: Path) -> Array:
+    try:
+        return np.asarray(np.memmap(path, np.uint8, "r")) if path.stat().st_size else np.zeros(0, np.uint8)
+    except OSError as error:
+        raise PasslensError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def _from_bytes(data: Array, desc: TensorDesc) -> Array:
+    if desc.dtype.bits % 8:  # several elements share a byte
+        packed = TensorProto(data_type=desc.dtype.code, dims=desc.sizes, raw_data=data.tobytes())
+        return numpy_helper.to_array(packed)
+    array = data.view(desc.dtype.numpy).reshape(desc.sizes)
+    return array if array.flags.aligned else array.copy()  # BLAS cannot take a misaligned array
+
+
+def _from_fields(tensor: TensorProto, desc: TensorDesc) -> Array:
+    try:
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError) as error:
+        fields = (tensor.float_data, tensor.int32_data, tensor.int64_data, tensor.double_data)
+        stored = sum(map(len, (*fields, tensor.uint64_data, tensor.string_data)))
+        if stored == prod(desc.sizes):
+            raise ValueError(f"its values are not those of {desc}: {error}") from None
+        raise ValueError(f"{desc} takes {desc.elements:,} values, but it has {stored:,}") from None
