@@ -14,6 +14,10 @@ class UnsupportedError(PasslensError):
         super().__init__(f"unsupported: {what}")
 
 
+class InvalidGraphError(PasslensError):
+    """A step that has failed, or comes after one, was asked for. It is a finding and not a misuse."""
+
+
 class CancelledError(Exception):
     """The work was called off through its `CancelToken`."""
 

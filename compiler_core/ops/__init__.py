@@ -10,12 +10,12 @@ from .host import find_on_host
 
 
 def ops_in(module: ModuleType) -> list[type[Op]]:
-    """The ops that a module defines. A name that starts with an underscore marks a base class."""
+    """The ops that a module defines. Base classes are `Composite`, and those whose names start with "_"."""
     return [
         each
         for name, each in vars(module).items()
         if isinstance(each, type) and issubclass(each, Op) and each.__module__ == module.__name__
-        if not name.startswith("_")
+        if not name.startswith("_") and each.__module__ != f"{__name__}.composite"
     ]
 
 

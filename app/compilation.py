@@ -1,0 +1,259 @@
+"""One model, compiled with one set of options."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import device_sim
+from compiler_core.backend.program import Program
+from compiler_core.context import Context
+from compiler_core.errors import CancelledError, InvalidGraphError, PasslensError
+from compiler_core.interpreter import Interpreter
+from compiler_core.ir import Shape
+from compiler_core.ir.dims import is_static
+from compiler_core.metadef import Diagnostic, Value
+from compiler_core.ops import builtin_registry
+from compiler_core.passes.specialize import Specialize, bind_sizes
+from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY, resume, run_pipeline
+from compiler_core.trace import Status, Step, Trace
+
+from . import switches
+from .inputs import InputsLike, check_inputs, draw_inputs, read_inputs
+from .plugins import load_plugins
+from .settings import PathLike, Settings, Shapes
+from .sources import Source
+
+if TYPE_CHECKING:
+    import onnx
+
+    from device_sim.profile import Profile
+
+
+class Compilation:
+    """Checks its options when it is made, and compiles in `advance`, while other threads read its steps."""
+
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self.source = source
+        self.settings = settings
+        self._graph = source.cut(settings.output_names)
+        extensions = load_plugins(settings.plugins)
+        self.passes = extensions.pipeline()
+        self.registry = builtin_registry().extended(extensions.ops) if extensions.ops else builtin_registry()
+        kernels = device_sim.builtin_kernels().extended(extensions.kernels)
+        device = device_sim.load_device(settings.device)
+        self.target = device_sim.DeviceTarget(device, self.registry, kernels, settings.aipp)
+        self._inputs = None if settings.inputs is None else self._checked(settings.inputs)
+        self._warnings: list[Diagnostic] = []
+        self.context = Context(self.registry, self.target, settings.options(self._shapes(), self._disabled()))
+        self._steps: list[Step] = []
+        self._advancing = threading.Lock()
+        self._resized: tuple[Shapes, Trace] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """The steps that have finished."""
+        return tuple(self._steps)
+
+    @property
+    def trace(self) -> Trace:
+        return Trace(self.steps)
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return self.trace.diagnostics
+
+    @property
+    def planned(self) -> list[tuple[str, str]]:
+        """The name and summary of every step, finished or not."""
+        return [(IMPORT, IMPORT_SUMMARY), *((each.name, each.summary) for each in self.passes)]
+
+    @property
+    def done(self) -> bool:
+        return len(self._steps) > len(self.passes)
+
+    @property
+    def open_sizes(self) -> dict[str, tuple[Shape | None, tuple[int, ...] | None]]:
+        """For each input that the model leaves open: its shape in the model, and the one it is compiled for."""
+        bound = bind_sizes(self._graph, self.context.options.input_shape).shapes
+        descs = {node.attrs["name"]: node.attrs.get("desc") for node in self._graph.input_nodes}
+        tensors = {name: desc for name, desc in descs.items() if desc and not desc.container}
+        return {
+            name: (desc.shape, bound.get(name)) for name, desc in tensors.items() if not is_static(desc.shape)
+        }
+
+    def advance(self) -> None:
+        """Compiles to the end, or until it is cancelled."""
+        with self._advancing:
+            if self._steps:
+                return
+            try:
+                for step in run_pipeline(self._graph, self.passes, self.context, self._warnings):
+                    self._steps.append(step)
+            except CancelledError:
+                return
+
+    def cancel(self) -> None:
+        self.context.cancel.cancel()
+
+    def recompiled(self, **changes: Any) -> Compilation:
+        """A compilation of the same model with other settings, not yet advanced."""
+        if "input_shape" in changes:
+            changes.setdefault("inputs", None)  # their shapes would contradict it
+        return Compilation(self.source, replace(self.settings, **changes))
+
+    def run(
+        self, inputs: InputsLike | None = None, after: str | None = None, *, arena: bool = False
+    ) -> dict[str, Value]:
+        """The outputs by name, from the graph after one step (the last unless told).
+
+        With `arena`, the final program runs in one block of memory at the planned offsets.
+        """
+        values = self.input_values(inputs)
+        step = self._step_for(values, after)
+        ordered = [values[node.attrs["name"]] for node in step.graph.input_nodes]
+        if arena:
+            outputs = self._run_in_arena(step, ordered)
+        else:
+            outputs = Interpreter(self.registry, self.settings.seed).run(step.graph, ordered)
+        names = [node.attrs["name"] for node in step.graph.output_nodes]
+        return {name: _owned(value) for name, value in zip(names, outputs, strict=True)}
+
+    def input_values(self, inputs: InputsLike | None = None) -> dict[str, Value]:
+        """These inputs, or else those that it was compiled with, or else some drawn from the seed."""
+        if inputs is not None:
+            return self._checked(inputs)
+        if self._inputs is not None:
+            return self._inputs
+        shapes = bind_sizes(self._graph, self.context.options.input_shape).shapes
+        return self._checked(
+            draw_inputs(self._finished()[IMPORT].graph, self.registry, shapes, self.settings.seed)
+        )
+
+    def simulate(self) -> Profile:
+        """The simulated timeline and memory of the final program."""
+        return self._profile
+
+    def export(self, path: PathLike | None = None, after: str = "fuse_ops") -> onnx.ModelProto | None:
+        """The graph after a step as standard ONNX: written to `path`, or else returned."""
+        from compiler_core.frontend import export_model, save_model
+
+        graph = _usable(self._finished(), after).graph
+        if path is None:
+            return export_model(graph, self.registry)
+        save_model(graph, self.registry, Path(path))
+        return None
+
+    def show(self, host: str = "127.0.0.1", port: int = 0, browser: bool = True) -> str:
+        """Serves the page, and gives its address. A script waits here until Ctrl+C; a prompt does not."""
+        from .showing import show
+
+        return show(self, host, port, browser)
+
+    def __repr__(self) -> str:
+        return f"<Compilation of {self.name}: {len(self._steps)} steps, {len(self.diagnostics)} diagnostics>"
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return device_sim.simulate(_program(_usable(self._finished(), None)), self.target)
+
+    def _run_in_arena(self, step: Step, inputs: list[Value]) -> list[Value]:
+        from device_sim.arena import run_in_arena
+
+        program = _program(step)
+        runs = sorted(
+            device_sim.simulate(program, self.target).runs, key=lambda run: (run.start_us, run.task)
+        )
+        order = list(dict.fromkeys(run.task for run in runs))
+        return list(run_in_arena(program, self.registry, inputs, order, self.settings.seed))
+
+    def _finished(self) -> Trace:
+        self.advance()
+        if not self.done:
+            raise PasslensError("the compilation was cancelled")
+        return self.trace
+
+    def _step_for(self, values: Mapping[str, Value], after: str | None) -> Step:
+        """A step that fits these inputs, compiled again from `specialize` if their sizes are new."""
+        trace = self._finished()
+        shapes = self._shapes_of(values)
+        wanted = bind_sizes(self._graph, shapes).shapes
+        start = trace.index(Specialize.name)
+        compiled_for = bind_sizes(self._graph, self.context.options.input_shape).shapes
+        if wanted == compiled_for or (after is not None and trace.index(after) < start):
+            return _usable(trace, after)
+        resized = self._resized
+        if resized is None or resized[0] != shapes:
+            context = replace(self.context, options=replace(self.context.options, input_shape=shapes))
+            done = trace.steps[:start]
+            resized = self._resized = shapes, Trace((*done, *resume(done, self.passes[start - 1 :], context)))
+        return _usable(resized[1], after)
+
+    def _checked(self, inputs: InputsLike) -> dict[str, Value]:
+        return check_inputs(self._graph, read_inputs(inputs), self._cut_away)
+
+    @property
+    def _cut_away(self) -> set[str]:
+        """The inputs that `outputs` has made needless."""
+        kept = {node.attrs["name"] for node in self._graph.input_nodes}
+        return {node.attrs["name"] for node in self.source.graph.input_nodes} - kept
+
+    def _shapes_of(self, values: Mapping[str, Value]) -> Shapes:
+        descs = {node.attrs["name"]: node.attrs.get("desc") for node in self._graph.input_nodes}
+        return {name: values[name].shape for name, desc in descs.items() if desc and not desc.container}
+
+    def _shapes(self) -> Shapes:
+        shapes = {name: sizes for name, sizes in self.settings.shapes.items() if name not in self._cut_away}
+        for name, sizes in self._shapes_of(self._inputs).items() if self._inputs else ():
+            if shapes.setdefault(name, sizes) != sizes:
+                raise PasslensError(
+                    f"the shape of {name} is given as {shapes[name]}, but its value has {sizes}"
+                )
+        bind_sizes(self._graph, shapes)  # a shape that does not fit is the user's mistake, not a finding
+        return shapes
+
+    def _disabled(self) -> frozenset[str]:
+        disabled = self.settings.disabled
+        switches.check_disabled(disabled, self.passes)
+        known = switches.switchable(self.passes)
+        for name in sorted(self.target.disabled_rules.difference(known)):
+            self._warnings.append(switches.unmatched(name, f"the device file of {self.target.name}", known))
+        if self.settings.fusion_switch_file:
+            off, warnings = switches.read_fusion_switches(Path(self.settings.fusion_switch_file), self.passes)
+            disabled |= off
+            self._warnings += warnings
+        return disabled
+
+
+def _usable(trace: Trace, name: str | None) -> Step:
+    step = trace.steps[-1] if name is None else trace[name]
+    if step.status is Status.SKIPPED:
+        raise InvalidGraphError(step.reason)
+    gate = trace["validate"]
+    for each in (step, gate):  # what `validate` finds was already wrong in the steps before it
+        if each.status is Status.FAILED:
+            raise InvalidGraphError(f"{each.name} failed: {each.reason}")
+    return step
+
+
+def _program(step: Step) -> Program:
+    if step.program is None or step.program.memory is None:
+        raise PasslensError(f"there is no planned program after {step.name}; it comes with plan_memory")
+    return step.program
+
+
+def _owned(value: Value) -> Value:
+    """An output may be a view of a weight or of the arena, which the caller must not be able to change."""
+    if isinstance(value, list):
+        return [_owned(each) for each in value]
+    return np.array(value, order="C") if isinstance(value, np.ndarray) else value

@@ -1,0 +1,114 @@
+"""Every option of a compilation, as the user gave it, and how it becomes the compiler's `Options`."""
+
+import operator
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from compiler_core.backend.overrides import read_keep_dtype, read_mixlist
+from compiler_core.errors import PasslensError
+from compiler_core.options import KeepDtype, MixList, Options
+from compiler_core.text_files import did_you_mean
+
+from .inputs import InputsLike
+
+PathLike = str | os.PathLike[str]
+Shapes = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keywords of `passlens.compile`. Each is the command-line option of the same name."""
+
+    device: PathLike = "ascend310p3"
+    precision: str = "mixed"
+    input_shape: str | Mapping[str, Sequence[int]] | None = None
+    inputs: InputsLike | None = None
+    seed: int = 0
+    outputs: str | Iterable[str] | None = None
+    disable: str | Iterable[str] | None = None
+    plugin: PathLike | Iterable[PathLike] | None = None
+    fusion_switch_file: PathLike | None = None
+    keep_dtype: PathLike | None = None
+    modify_mixlist: PathLike | None = None
+    placement: str = "all"
+    layout: str = "optimal"
+    memory_reuse: bool = True
+    streams: int | None = None
+    aipp: bool = False
+
+    @staticmethod
+    def of(keywords: Mapping[str, Any]) -> "Settings":
+        names = [each.name for each in fields(Settings)]
+        for name in keywords.keys() - names:
+            raise TypeError(f"there is no option {name!r}{did_you_mean(name, names)}")
+        return Settings(**{name: value for name, value in keywords.items() if value is not None})
+
+    @property
+    def shapes(self) -> Shapes:
+        if isinstance(self.input_shape, str):
+            return parse_input_shape(self.input_shape)
+        return {name: _sizes(name, sizes) for name, sizes in (self.input_shape or {}).items()}
+
+    @property
+    def disabled(self) -> frozenset[str]:
+        return frozenset(_names(self.disable))
+
+    @property
+    def output_names(self) -> list[str]:
+        return _names(self.outputs) if isinstance(self.outputs, str) else list(self.outputs or ())
+
+    @property
+    def plugins(self) -> list[Path]:
+        paths = [self.plugin] if isinstance(self.plugin, str | os.PathLike) else self.plugin or ()
+        return list(dict.fromkeys(map(Path, paths)))
+
+    def options(self, shapes: Shapes, disable: frozenset[str]) -> Options:
+        if not isinstance(self.seed, int) or self.seed < 0:
+            raise PasslensError(f"the seed must be a whole number of at least 0, not {self.seed!r}")
+        return Options(
+            input_shape=shapes,
+            disable=disable,
+            precision=self.precision,
+            keep_dtype=read_keep_dtype(Path(self.keep_dtype)) if self.keep_dtype else KeepDtype(),
+            modify_mixlist=read_mixlist(Path(self.modify_mixlist)) if self.modify_mixlist else MixList(),
+            placement=self.placement,
+            layout=self.layout,
+            memory_reuse=self.memory_reuse,
+            streams=self.streams,
+            aipp=self.aipp,
+        )
+
+
+def _names(given: str | Iterable[str] | None) -> list[str]:
+    texts = [given] if isinstance(given, str) else given or ()
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+
+
+def parse_input_shape(text: str) -> Shapes:
+    """Reads "a:1,3,224,224;b:1,10". A name may hold colons, as TensorFlow's "input:0" does."""
+    shapes: Shapes = {}
+    for part in filter(str.strip, text.split(";")):
+        name, colon, sizes = (each.strip() for each in part.rpartition(":"))
+        words = [word for word in re.split(r"[,x×\s]+", sizes.strip("[]()")) if word]
+        if not name or not colon or not all(re.fullmatch(r"-?[0-9]{1,18}", word) for word in words):
+            raise PasslensError(
+                f'cannot read the input shape {part.strip()!r}; write it as "name:1,3,224,224"'
+            )
+        if name in shapes:
+            raise PasslensError(f"the shape of {name} is given twice")
+        shapes[name] = _sizes(name, [int(word) for word in words])
+    return shapes
+
+
+def _sizes(name: str, given: Sequence[int]) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, given))
+    except TypeError:
+        raise PasslensError(f"the shape of {name} must be whole numbers, not {given!r}") from None
+    if any(size < 0 for size in sizes):
+        raise PasslensError(f"the shape of {name} has a negative size; the device passes need real sizes")
+    return sizes

@@ -1,0 +1,156 @@
+"""`specialize`: symbolic sizes become numbers, as tiling and memory planning need them to be.
+
+    x: batch×seq×384   ──►   x: 1×128×384
+
+Sizes come from the user or, with a warning, from defaults. Sizes that depend on values stay dynamic.
+"""
+
+import ast
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ..context import Context
+from ..errors import PasslensError
+from ..ir import Dim, Graph, Node, Shape, Sym, TensorDesc
+from ..ir.dims import format_shape, shapes_conflict
+from ..metadef import Code, Diagnostic, Severity
+from ..rewrite import Editor, Rule
+from ..text_files import did_you_mean
+from .base import Pass
+
+Sizes = tuple[int, ...]
+DEFAULT_BATCH, DEFAULT_CHANNELS, DEFAULT_SIDE, DEFAULT_LENGTH = 1, 3, 224, 128
+
+
+@dataclass(frozen=True)
+class Binding:
+    shapes: Mapping[str, Sizes]  # of every input that has a rank, by name
+    defaulted: Mapping[str, Shape]  # the inputs with a size that nobody gave, and their open shapes
+
+
+def bind_sizes(graph: Graph, given: Mapping[str, Sizes]) -> Binding:
+    """Raises `PasslensError` if the given shapes do not fit the graph's inputs."""
+    inputs = {node.attrs["name"]: node for node in graph.input_nodes}
+    known: dict[Dim, tuple[int, str]] = {}
+    for name, sizes in given.items():
+        if name not in inputs:
+            hint = did_you_mean(name, inputs) or f"; its inputs are {', '.join(inputs) or 'none'}"
+            raise PasslensError(f"the model has no input {name!r}{hint}")
+        _learn(name, _open_shape(inputs[name]), sizes, known)
+    shapes = {name: shape for name, node in inputs.items() if (shape := _open_shape(node)) is not None}
+    values = {symbol: size for symbol, (size, _) in known.items()}
+    for name, node in inputs.items():
+        if name in shapes and name not in given and "default" in node.attrs:
+            values = dict(zip(shapes[name], node.attrs["default"].desc.sizes, strict=False)) | values
+    defaulted = {
+        name: shape for name, shape in shapes.items() if any(_is_open(size, values) for size in shape)
+    }
+    for formulas in (False, True):  # a size named "past + 1" waits for "past"
+        for shape in defaulted.values():
+            _fill_defaults(shape, values, formulas)
+    bound = {
+        name: tuple(size if isinstance(size, int) else values[size] for size in shape)
+        for name, shape in shapes.items()
+    }
+    return Binding({**bound, **given}, defaulted)
+
+
+def _open_shape(node: Node) -> Shape | None:
+    desc: TensorDesc | None = node.attrs.get("desc")
+    return None if desc is None or desc.container else desc.shape
+
+
+def _is_open(size: Dim, values: Mapping[Dim, int]) -> bool:
+    return isinstance(size, Sym) and size not in values
+
+
+def _learn(name: str, shape: Shape | None, sizes: Sizes, known: dict[Dim, tuple[int, str]]) -> None:
+    if shapes_conflict(shape, sizes):
+        raise PasslensError(
+            f"input {name} is given as {format_shape(sizes)} but the model takes {format_shape(shape)}"
+        )
+    for symbol, size in zip(shape or (), sizes, strict=False):
+        earlier, where = known.setdefault(symbol, (size, name))
+        if earlier != size:
+            raise PasslensError(
+                f"the model's size {symbol} is given as {earlier} in {where} and as {size} in {name}"
+            )
+
+
+def _fill_defaults(shape: Shape, values: dict[Dim, int], formulas: bool) -> None:
+    is_image = len(shape) == 4 and all(isinstance(size, Sym) for size in shape[2:])
+    usual = [
+        DEFAULT_BATCH,
+        *([DEFAULT_CHANNELS, DEFAULT_SIDE, DEFAULT_SIDE] if is_image else [DEFAULT_LENGTH] * len(shape)),
+    ]
+    for size, default in zip(shape, usual, strict=False):
+        if _is_open(size, values) and (formulas or repr(size).isidentifier()):
+            values[size] = _formula(repr(size), values) or default
+
+
+_OPERATORS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
+
+
+def _formula(name: str, values: Mapping[Dim, int]) -> int | None:
+    """The value of a size that an exporter named after others, such as "past_length + length"."""
+
+    def value(tree: ast.expr) -> int:
+        if isinstance(tree, ast.BinOp):
+            return int(_OPERATORS[type(tree.op)](value(tree.left), value(tree.right)))
+        return (
+            int(ast.unparse(tree)) if isinstance(tree, ast.Constant) else values[Sym.named(ast.unparse(tree))]
+        )
+
+    try:
+        return max(value(ast.parse(name, mode="eval").body), 0)
+    except (SyntaxError, KeyError, ValueError, ZeroDivisionError):
+        return None
+
+
+def bind_input_sizes(editor: Editor, binding: Binding) -> None:
+    """Gives the inputs their sizes, and infers every descriptor after them again."""
+    for node in editor.freeze().input_nodes:
+        sizes = binding.shapes.get(node.attrs["name"])
+        if sizes is not None and sizes != node.attrs["desc"].shape:
+            editor.put(node.with_attrs(desc=replace(node.attrs["desc"], shape=sizes)))
+
+
+BIND = Rule.of(bind_input_sizes)
+
+
+class Specialize(Pass):
+    """Binds symbolic sizes to numbers, which the device passes need."""
+
+    name = "specialize"
+    rules = (BIND,)
+    required = True
+
+    def run(self, editor: Editor, context: Context) -> None:
+        graph = editor.freeze()
+        binding = bind_sizes(graph, context.options.input_shape)
+        for node in graph.input_nodes:
+            if node.attrs["name"] in binding.defaulted:
+                editor.report(_default_warning(node, binding))
+        bind_input_sizes(editor, binding)
+        editor.commit(BIND.name, BIND.source)
+
+
+def _default_warning(node: Node, binding: Binding) -> Diagnostic:
+    name = node.attrs["name"]
+    shape, sizes = format_shape(binding.defaulted[name]), binding.shapes[name]
+    return Diagnostic(
+        Code.DEFAULT_SIZE,
+        f"no size was given for {name} ({shape}), so it is taken to be {format_shape(sizes)}",
+        node.name,
+        node.id,
+        expected=shape,
+        actual=format_shape(sizes),
+        hint=f'Set it with --input-shape "{name}:{",".join(map(str, sizes))}", or with --inputs.',
+        severity=Severity.WARNING,
+    )
