@@ -1,0 +1,108 @@
+"""What inferers can prove of symbolic sizes: their order, the lesser of two, and how they broadcast.
+
+Every claim holds for inputs that are not empty: a size that the model names is taken to be at least 1.
+Nothing of the kind is assumed of other sizes, such as the number of elements that NonZero finds.
+"""
+
+from collections.abc import Iterable
+from functools import reduce
+
+from ..ir import UNKNOWN, Dim, Shape, Sym
+from ..ir.dims import format_shape
+from ..metadef import InferenceError
+
+LONGEST_NAME = 120  # a symbol made of other symbols is given up here, so that names cannot grow for ever
+
+
+class _Extreme(str):
+    """The name of a symbol such as `min(512,seq)`, which remembers what it was made of."""
+
+    kind: str
+    operands: frozenset[Dim]
+
+
+def _operands(size: Dim, kind: str) -> frozenset[Dim]:
+    """The sizes that this one is the `min` or the `max` of. Any size is both, of itself alone."""
+    if isinstance(size, Sym):
+        name = min(size.symbols)
+        if isinstance(name, _Extreme) and name.kind == kind and size == Sym.named(name):
+            return name.operands
+    return frozenset({size})
+
+
+def _extreme(kind: str, a: Dim, b: Dim) -> Dim:
+    if not (at_most(0, a) and at_most(0, b)):  # a symbol stands for a size, so it must not be negative
+        return UNKNOWN
+    operands = _operands(a, kind) | _operands(b, kind)
+    name = _Extreme(f"{kind}({','.join(sorted(map(repr, operands)))})")
+    name.kind, name.operands = kind, operands
+    return Sym.named(name) if len(name) <= LONGEST_NAME else UNKNOWN
+
+
+def _least(size: Dim) -> int | None:
+    """A number that the size cannot be under."""
+    if not isinstance(size, Sym):
+        return size
+    constant = dict(size.terms).get((), 0)
+    varying = size - constant
+    if size == UNKNOWN or not isinstance(varying, Sym) or not varying.is_nonnegative:
+        return None
+    return constant + sum(factor for symbols, factor in varying.terms if all(map(_is_positive, symbols)))
+
+
+def _is_positive(symbol: str) -> bool:
+    if isinstance(symbol, _Extreme):
+        return all(at_most(1, operand) for operand in symbol.operands)
+    return "?" not in symbol and "(" not in symbol
+
+
+def at_most(a: Dim, b: Dim) -> bool:
+    """Whether `a <= b` is sure."""
+    if not isinstance(a, Sym) and not isinstance(b, Sym):
+        return a <= b
+    gaps = (_least(y - x) for x in {a, *_operands(a, "min")} for y in {b, *_operands(b, "max")})
+    return any(gap is not None and gap >= 0 for gap in gaps)
+
+
+def smaller(a: Dim, b: Dim) -> Dim:
+    return a if at_most(a, b) else b if at_most(b, a) else _extreme("min", a, b)
+
+
+def larger(a: Dim, b: Dim) -> Dim:
+    return b if at_most(a, b) else a if at_most(b, a) else _extreme("max", a, b)
+
+
+def broadcast(shapes: Iterable[Shape]) -> Shape:
+    """The shape that NumPy's rule gives these."""
+    return reduce(_broadcast_pair, shapes)
+
+
+def _broadcast_pair(a: Shape, b: Shape) -> Shape:
+    if a == b or not b:
+        return a
+    rank = max(len(a), len(b))
+    pairs = list(zip((1,) * (rank - len(a)) + a, (1,) * (rank - len(b)) + b, strict=True))
+    for axis, (x, y) in enumerate(pairs):
+        if isinstance(x, int) and isinstance(y, int) and x != y and 1 not in (x, y):
+            raise InferenceError(
+                f"{format_shape(a)} and {format_shape(b)} cannot be broadcast together",
+                where=f"axis {axis - rank}",
+                expected=f"{x} or 1",
+                actual=y,
+                hint="Shapes line up at their last axes. Each pair of sizes must be equal or hold a 1.",
+            )
+    return tuple(_broadcast_sizes(x, y) for x, y in pairs)
+
+
+def _broadcast_sizes(a: Dim, b: Dim) -> Dim:
+    if a == b or b == 1:
+        return a
+    if a == 1:
+        return b
+    if isinstance(a, int) or isinstance(b, int):  # the symbol is 1 or that number, or the node fails
+        return a if isinstance(a, int) else b
+    for whole, part in ((a, b), (b, a)):
+        if whole in _operands(part, "min"):  # positions[:seq] beside seq: it fails if the slice fell short
+            return whole
+    # A size that may be 0 is not the lesser one: 0 and 1 broadcast to 0.
+    return larger(a, b) if at_most(1, a) and at_most(1, b) else UNKNOWN
