@@ -1,1 +1,59 @@
-"""How each op runs on a device, and how long it takes."""
+"""The built-in kernels, and the classes from which a plug-in derives its own."""
+
+from functools import cache
+
+from . import attention, convolution, elementwise, matrix, movement, rows
+from .elementwise import ElementwiseKernel
+from .factory import Call, KernelFactory, UnsuitableError
+from .registry import KernelRegistry
+from .streaming import VectorKernel
+
+__all__ = [
+    "Call",
+    "ElementwiseKernel",
+    "KernelFactory",
+    "KernelRegistry",
+    "UnsuitableError",
+    "VectorKernel",
+    "builtin_kernels",
+]
+
+
+@cache
+def builtin_kernels() -> KernelRegistry:
+    """Of two kernels that are equally fast, the earlier in this list wins."""
+    return KernelRegistry(
+        [
+            convolution.SmallChannelConvolution,
+            convolution.DepthwiseConvolution,
+            convolution.PointwiseConvolution,
+            convolution.GeneralConvolution,
+            convolution.RepackingConvolution,
+            matrix.CubeMatMul,
+            matrix.RepackingMatMul,
+            matrix.VectorMatMul,
+            attention.Attention,
+            elementwise.Elementwise,
+            elementwise.ScalarElementwise,
+            elementwise.ChannelAffine,
+            rows.Softmax,
+            rows.LayerNorm,
+            rows.AddLayerNorm,
+            rows.RmsNorm,
+            rows.ChannelNorm,
+            rows.Reduction,
+            rows.Search,
+            rows.GlobalPool,
+            rows.Pool,
+            rows.Rotary,
+            rows.LocalResponseNorm,
+            rows.TopK,
+            movement.Copy,
+            movement.Concat,
+            movement.Transpose,
+            movement.TransData,
+            movement.Gather,
+            movement.Resize,
+            movement.Fill,
+        ]
+    )

@@ -1,0 +1,157 @@
+"""Convolutions, as products of image patches (pixels × Cin·kernel) and filters (Cin·kernel × Cout)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+from typing import ClassVar
+
+from compiler_core.backend.target import Layout
+from compiler_core.ir import Format
+from compiler_core.ir.formats import BLOCK, c0_of, merged_groups
+
+from ..timing import Kernel
+from .cube import CubeKernel, Product, repacking_step
+from .elementwise import activation_step
+from .factory import Call, Step, UnsuitableError, ceil_div
+from .streaming import vector_cycles
+
+SMALL_C0 = 4
+RESIDUAL = 3  # FusedConv's input Z
+
+
+def _filter_input(call: Call) -> int:
+    return 3 if call.node.op == "QLinearConv" else 1
+
+
+def _filter(call: Call) -> tuple[int, ...]:
+    return call.shape(_filter_input(call))
+
+
+def _groups(call: Call) -> int:
+    return int(call["group"] or 1)
+
+
+def _is_depthwise(call: Call) -> bool:
+    return _groups(call) > 1 and _filter(call)[1] == 1 and call.node.op != "ConvTranspose"
+
+
+def _is_pointwise(call: Call) -> bool:
+    return _groups(call) == 1 and prod(_filter(call)[2:]) == 1 and call.shape()[2:] == call.output_shape[2:]
+
+
+class _Convolution(CubeKernel):
+    ops: ClassVar[tuple[str, ...]] = ("Conv", "FusedConv")
+    calibrated = True
+
+    def layouts(self, call: Call) -> Sequence[Layout]:
+        if len(call.shape()) != 4:
+            return []
+        formats = [Format.NC1HWC0, Format.ND, Format.ND, Format.ND]
+        formats[_filter_input(call)] = Format.FRACTAL_Z
+        if self._has_residual(call) and call.shape(RESIDUAL) == call.output_shape:
+            formats[RESIDUAL] = Format.NC1HWC0
+        return [call.layout(*formats)]
+
+    def product(self, call: Call) -> Product:
+        """Groups too narrow to fill a block share one, on its diagonal, as FRACTAL_Z packs them."""
+        groups, c0 = _groups(call), c0_of(call.input().dtype)
+        inputs, outputs = call.shape()[1] // groups, call.output_shape[1] // groups
+        merged = merged_groups(groups, inputs, outputs, c0)
+        window = prod(_filter(call)[2:])
+        batch, pixels = call.shape()[0], prod(call.output_shape[2:])
+        # A transposed convolution applies its filter at each input pixel, and the other kind at each output.
+        applied = prod(call.shape()[2:]) if call.node.op == "ConvTranspose" else pixels
+        return Product(
+            count=ceil_div(groups, merged),
+            rows=batch * ceil_div(pixels, BLOCK),
+            depth=ceil_div(merged * inputs, c0) * window,
+            columns=ceil_div(merged * outputs, BLOCK),
+            left_bytes=call.input().nbytes,
+            right_bytes=call.input(_filter_input(call)).nbytes,
+            flops=2 * batch * applied * groups * outputs * inputs * window,
+        )
+
+    def steps(self, call: Call) -> list[Step]:
+        add = Step("Add", vector_cycles(1, call.output, call.device), call.output.origin.elements)
+        return [*([add] if self._has_residual(call) else []), *activation_step(call)]
+
+    def weights(self, call: Call) -> Sequence[int]:
+        return [_filter_input(call)]
+
+    def _has_residual(self, call: Call) -> bool:
+        return call.node.op == "FusedConv" and call.optional(RESIDUAL) is not None
+
+
+class GeneralConvolution(_Convolution):
+    """MTE1 unfolds the image into patches on its way from L1 to L0A."""
+
+    name = "conv_general"
+    ops = ("Conv", "FusedConv", "ConvTranspose", "ConvInteger", "QLinearConv")
+
+    def is_calibrated(self, call: Call) -> bool:
+        return call.node.op in _Convolution.ops and _groups(call) == 1
+
+
+class PointwiseConvolution(_Convolution):
+    """A 1×1 filter needs no patches, so the pixels of a whole batch form one matrix, padded only once."""
+
+    name = "conv_1x1"
+
+    def check(self, call: Call) -> None:
+        super().check(call)
+        if not _is_pointwise(call):
+            raise UnsuitableError("it is not 1×1 with stride 1 and one group")
+
+    def product(self, call: Call) -> Product:
+        pixels = call.shape()[0] * prod(call.output_shape[2:])
+        return replace(super().product(call), rows=ceil_div(pixels, BLOCK))
+
+
+class DepthwiseConvolution(_Convolution):
+    """Sixteen channels share a block, on its diagonal, so the cube multiplies mostly zeros."""
+
+    name = "conv_depthwise"
+
+    def check(self, call: Call) -> None:
+        super().check(call)
+        if not _is_depthwise(call):
+            raise UnsuitableError("a group has more than one input channel")
+
+
+class SmallChannelConvolution(_Convolution):
+    """The preprocessor hands over an image with C0 = 4, so four filter taps fill a block where one would."""
+
+    name = "conv_small_channel"
+
+    def check(self, call: Call) -> None:
+        super().check(call)
+        if not call["_aipp"] or call.shape()[1] > SMALL_C0 or _groups(call) > 1:
+            raise UnsuitableError("its input is not an image from the preprocessor")
+
+    def create(self, call: Call) -> Kernel:
+        image = call.input().nbytes
+        reads = tuple(self._image_bytes(call) if size == image else size for size in call.reads)
+        return super().create(replace(call, reads=reads))
+
+    def product(self, call: Call) -> Product:
+        depth = ceil_div(SMALL_C0 * prod(_filter(call)[2:]), c0_of(call.input().dtype))
+        return replace(super().product(call), depth=depth, left_bytes=self._image_bytes(call))
+
+    def _image_bytes(self, call: Call) -> int:
+        """One byte a channel, as the camera gave it."""
+        return call.shape()[0] * prod(call.shape()[2:]) * SMALL_C0
+
+
+class RepackingConvolution(_Convolution):
+    """Takes plain tensors of any rank, and packs and unpacks each tile on the vector unit."""
+
+    name = "conv_repacking"
+    ops = GeneralConvolution.ops
+    is_fallback = True
+    calibrated = False
+
+    def layouts(self, call: Call) -> Sequence[Layout]:
+        return [call.layout()]
+
+    def steps(self, call: Call) -> list[Step]:
+        return [repacking_step(call), *super().steps(call)]

@@ -1,0 +1,169 @@
+"""Tiles a matrix product over the cube cores. Convolutions, MatMul and attention all come down to one.
+
+Sizes are in blocks of 16×C0, of which the cube multiplies one pair a cycle. The cores split the result's
+rows and columns. Each cuts its part into tiles whose sums fit in L0C, and for each tile streams the whole
+depth through L0A and L0B. What stays in L1 need not be loaded again for the next tile.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from compiler_core.backend.target import CUBE
+from compiler_core.ir import DType, TensorDesc
+from compiler_core.ir.formats import BLOCK
+
+from ..device import KIB, Device
+from ..timing import Kernel, Pipe, Traffic, time_kernel
+from .factory import Call, KernelFactory, Step, UnsuitableError, ceil_div
+from .streaming import require_room, shuffle_cycles
+
+SUM_BYTES = BLOCK * BLOCK * 4  # a block of float32 sums
+FIXPIPE_CYCLES = 4  # to drain a block of sums
+FIXPIPE_OPS = frozenset({"Relu", "LeakyRelu", "Cast", "QuantizeLinear", "DequantizeLinear"})
+REFERENCE_SLOWDOWN = 4  # of a float32 product, which takes four products of halves
+
+
+@dataclass(frozen=True)
+class Product:
+    """`count` independent products of rows×depth by depth×columns, in blocks."""
+
+    count: int
+    rows: int
+    depth: int
+    columns: int
+    left_bytes: float  # in memory, for all of them: a convolution's image is smaller than its left matrix
+    right_bytes: float
+    flops: float  # without padding
+
+
+@dataclass(frozen=True)
+class _Part:
+    """What the busiest core gets of a product."""
+
+    cores: int
+    count: int
+    rows: int
+    columns: int
+
+
+class CubeKernel(KernelFactory):
+    """Takes the cube's dtypes, and float32 as an uncalibrated reference, so `origin` has real layouts."""
+
+    unit = CUBE
+
+    def check(self, call: Call) -> None:
+        self.require_dtypes(call, call.device.cube.dtypes | {DType.FLOAT32})
+
+    def product(self, call: Call) -> Product:
+        raise NotImplementedError
+
+    def steps(self, call: Call) -> list[Step]:
+        """The vector work that the op itself asks for, such as its activation."""
+        return []
+
+    def create(self, call: Call) -> Kernel:
+        return tile_product(call, self.product(call), [*self.steps(call), *call.epilogue])
+
+
+def is_reference(desc: TensorDesc, device: Device) -> bool:
+    return desc.dtype not in device.cube.dtypes
+
+
+def tile_product(call: Call, product: Product, steps: Sequence[Step]) -> Kernel:
+    """The fastest way to split the product over the cores."""
+    if not product.count * product.rows * product.depth * product.columns:
+        raise UnsuitableError("the cube does not take empty tensors")
+    if steps:
+        require_room(len(call.reads), call.device)
+    kernels = [_kernel(call, product, part, steps) for part in _parts(product, call.device.cube.cores)]
+    best = min(kernels, key=lambda kernel: time_kernel(kernel, call.device, Traffic()).cycles)
+    if is_reference(call.input(), call.device):
+        note = f"A reference kernel: the real cube takes no {call.input().dtype}."
+        return replace(best, name="_reference", calibrated=False, notes=(note, *best.notes))
+    return best
+
+
+def _parts(product: Product, cores: int) -> Iterator[_Part]:
+    """Whole products go to different cores first; the cores left over split the columns and rows."""
+    splits = [each for each in range(1, cores + 1) if cores % each == 0]
+    counts = {1, *[each for each in splits if each <= product.count][-1:], min(product.count, cores)}
+    for count_cores in sorted(counts):
+        spare = cores // count_cores
+        for column_cores in sorted({min(each, product.columns) for each in splits if each <= spare}):
+            count = ceil_div(product.count, count_cores)
+            rows = ceil_div(product.rows, spare // column_cores)
+            columns = ceil_div(product.columns, column_cores)
+            used = ceil_div(product.count, count) * ceil_div(product.rows, rows)
+            yield _Part(used * ceil_div(product.columns, columns), count, rows, columns)
+
+
+def _kernel(call: Call, product: Product, part: _Part, steps: Sequence[Step]) -> Kernel:
+    cube = call.device.cube
+    row_tiles, column_tiles = _tile_counts(part, call.device)
+    blocks = part.count * part.rows * part.columns
+    share = blocks / (product.count * product.rows * product.columns)
+    slowdown = REFERENCE_SLOWDOWN if is_reference(call.input(), call.device) else 1
+    operand_bytes = part.count * product.depth * BLOCK * max(32, 2 * call.input().dtype.bits)
+    compute = {
+        Pipe.MTE1: operand_bytes * part.rows * column_tiles / cube.l0a_bytes_per_cycle
+        + operand_bytes * part.columns * row_tiles / cube.l0b_bytes_per_cycle,
+        Pipe.CUBE: blocks * product.depth * slowdown / cube.efficiency,
+        **_drain(blocks, share, steps, call.device),
+    }
+    left = product.left_bytes / product.count * part.rows / product.rows
+    right = product.right_bytes / product.count * part.columns / product.columns
+    others = max(sum(call.reads) - product.left_bytes - product.right_bytes, 0)
+    loaded = part.count * _loaded(left, right, row_tiles, column_tiles, call.device) + others * share
+    tile = f"{ceil_div(part.rows, row_tiles) * BLOCK}×{ceil_div(part.columns, column_tiles) * BLOCK}"
+    notes = (
+        f"Blocks: {product.count} × ({product.rows}×{product.depth} by {product.depth}×{product.columns}): "
+        f"{product.count * product.rows * product.depth * product.columns:,} cube cycles at best.",
+        f"A core takes {part.count} × {part.rows}×{part.columns} result blocks, in tiles of {tile} sums.",
+    )
+    return Kernel(
+        CUBE,
+        part.cores,
+        part.count * row_tiles * column_tiles,
+        compute,
+        loaded,
+        call.written * share,
+        call.reads,
+        call.written,
+        product.flops + sum(step.flops for step in steps),
+        notes=notes,
+    )
+
+
+def _tile_counts(part: _Part, device: Device) -> tuple[int, int]:
+    """Tiles fill half of L0C, and are as square as the part allows, which reloads the operands least."""
+    room = max(1, device.cube.l0c_kib * KIB // 2 // SUM_BYTES)
+    columns = min(part.columns, max(int(room**0.5), room // part.rows))
+    column_tiles = ceil_div(part.columns, columns)
+    rows = max(1, room // ceil_div(part.columns, column_tiles))
+    return ceil_div(part.rows, rows), column_tiles
+
+
+def _loaded(left: float, right: float, row_tiles: int, column_tiles: int, device: Device) -> float:
+    """Half of L1 keeps a panel of one operand, while all of the other streams past it."""
+    panel = device.cube.l1_kib * KIB / 2
+    keep_left = left + right * min(ceil_div(left, panel), row_tiles)
+    keep_right = right + left * min(ceil_div(right, panel), column_tiles)
+    if left / row_tiles > panel and right / column_tiles > panel:  # not even one tile's panel fits
+        return left * column_tiles + right * row_tiles
+    return min(keep_left, keep_right)
+
+
+def _drain(blocks: int, share: float, steps: Sequence[Step], device: Device) -> dict[Pipe, float]:
+    """The cycles that take the sums out of L0C and through the epilogue."""
+    vector = device.vector
+    if not device.cube.fixpipe:
+        move = blocks * SUM_BYTES / 2 / vector.lanes * vector.instruction_cycles
+        return {Pipe.VECTOR: move + share * sum(step.cycles for step in steps)}
+    helpers = max(1, vector.cores // device.cube.cores)
+    cycles = share * sum(step.cycles for step in steps if step.op not in FIXPIPE_OPS) / helpers
+    return {Pipe.FIXPIPE: blocks * FIXPIPE_CYCLES, Pipe.VECTOR: cycles}
+
+
+def repacking_step(call: Call) -> Step:
+    """Packs every operand and unpacks the result, with each tile passing through the UB and back."""
+    return Step("repacking", 2 * sum(shuffle_cycles(desc, call.device) for desc in call.operands))

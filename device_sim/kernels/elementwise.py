@@ -1,0 +1,129 @@
+"""Elementwise ops, on the vector unit or, for the dtypes that it lacks, on the scalar unit."""
+
+from collections.abc import Sequence
+
+from compiler_core.backend.target import SCALAR, Layout
+from compiler_core.ir import DType, Format, TensorDesc
+from compiler_core.metadef import Trait
+
+from ..timing import Kernel
+from .factory import Call, KernelFactory, Step
+from .streaming import stream, vector_cycles
+
+# Vector instructions for one element. Add, Mul, Cast and Sigmoid are measured; the others count the
+# instructions of the usual formula, with 2 for an exponential, a logarithm, a root or a division.
+_BY_COST = {
+    1: "Abs Add And Cast CastLike Ceil Floor Identity LeakyRelu Max Min Mul Neg Not Or Relu Round Sub Sum",
+    2: "Clip Div Equal Exp Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Log Mean MulAdd Reciprocal "
+    "Sqrt Where Xor BatchNormalization",
+    3: "DequantizeLinear PRelu Sign ThresholdedRelu",
+    4: "HardSigmoid QuantizeLinear",
+    5: "HardSwish Pow Softsign Mod",
+    7: "Celu Elu Selu Sigmoid Softplus",
+    8: "Swish Tanh",
+    14: "Cos Erf Gelu Sin",
+    16: "Mish",
+}
+INSTRUCTIONS = {op: cost for cost, ops in _BY_COST.items() for op in ops.split()}
+OTHER_INSTRUCTIONS = 12  # a polynomial
+MEASURED = frozenset({"Add", "Sub", "Mul", "Cast", "Sigmoid", "Swish", "Relu", "Clip"})
+PACKED = (Format.NC1HWC0, Format.FRACTAL_NZ, Format.NHWC)
+WIDE_INTEGERS = frozenset({DType.INT64, DType.UINT64, DType.UINT32, DType.UINT16})
+
+
+def activation_step(call: Call) -> list[Step]:
+    """The step for the `activation` attribute of a fused op."""
+    op = call["activation"]
+    if not op:
+        return []
+    count = INSTRUCTIONS.get(op, OTHER_INSTRUCTIONS)
+    return [Step(op, vector_cycles(count, call.output, call.device), count * call.output.origin.elements)]
+
+
+def broadcasts_in(format: Format, shape: tuple[int, ...], result: tuple[int, ...]) -> bool:
+    """Whether an operand, once packed, still lines up with the packed result."""
+    if len(shape) != len(result):
+        return False
+    blocked = {Format.NC1HWC0: (1,), Format.FRACTAL_NZ: (-2, -1)}.get(format, ())
+    return all(shape[axis] == result[axis] for axis in blocked)
+
+
+class ElementwiseKernel(KernelFactory):
+    """Runs in any format, and can join an elementwise chain or a cube op's epilogue."""
+
+    instructions: float | None = None  # for one element: an Add is 1, and a Sigmoid 7
+
+    def computed_on(self, call: Call) -> Sequence[TensorDesc]:
+        return [desc for desc in call.operands if desc.elements > 1] or [call.output]
+
+    def layouts(self, call: Call) -> Sequence[Layout]:
+        result = call.output_shape
+        found = [call.layout()]
+        for format in (each for each in PACKED if each.fits_rank(len(result))):
+            # An operand that does not line up stays plain, which only a small one such as a bias can afford.
+            packs = [bool(desc and broadcasts_in(format, desc.origin.sizes, result)) for desc in call.inputs]
+            plain = [desc for desc, pack in zip(call.inputs, packs, strict=True) if desc and not pack]
+            if any(packs) and all(desc.origin.elements <= max(result) for desc in plain):
+                found.append(Layout(tuple(format if pack else Format.ND for pack in packs), format))
+        return found
+
+    def count(self, call: Call) -> float:
+        if self.instructions is not None:
+            return self.instructions
+        op = call.node.op
+        if op == "Pow" and (exponent := call.input(1).constant) is not None and (exponent == 2).all():
+            return 1
+        operands = len(call.inputs) - 1 if op in ("Sum", "Mean", "Max", "Min") else 1
+        return INSTRUCTIONS.get(op, OTHER_INSTRUCTIONS) * max(operands, 1)
+
+    def step(self, call: Call) -> Step:
+        widest = max(self.computed_on(call), key=lambda desc: desc.dtype.bits).dtype
+        cycles = vector_cycles(self.count(call), TensorDesc(widest, call.output.shape), call.device)
+        return Step(call.node.op, cycles, self.count(call) * call.output.origin.elements)
+
+    def create(self, call: Call) -> Kernel:
+        step = self.step(call)
+        note = f"{self.count(call):g} vector instructions for each of {call.output.elements:,} elements."
+        return stream(call, step.cycles, flops=step.flops, note=note)
+
+
+class Elementwise(ElementwiseKernel):
+    name = "elementwise"
+    ops = ("Cast", "QuantizeLinear", "DequantizeLinear")
+    trait = Trait.ELEMENTWISE
+
+    def is_calibrated(self, call: Call) -> bool:
+        return call.node.op in MEASURED
+
+
+class ChannelAffine(ElementwiseKernel):
+    """A BatchNorm that was not folded: one scale and one shift for each channel."""
+
+    name = "channel_affine"
+    ops = ("BatchNormalization",)
+
+    def layouts(self, call: Call) -> Sequence[Layout]:
+        packed = [call.layout(Format.NC1HWC0)] if len(call.shape()) == 4 else []
+        return [call.layout(), *packed]
+
+
+class ScalarElementwise(Elementwise):
+    """One element at a time: for a lone number, and for the integers that the vector unit lacks."""
+
+    name = "scalar"
+    unit = SCALAR
+
+    def check(self, call: Call) -> None:
+        self.require_dtypes(call, call.device.vector.dtypes | WIDE_INTEGERS)
+
+    def layouts(self, call: Call) -> Sequence[Layout]:
+        return [call.layout()]
+
+    def is_calibrated(self, call: Call) -> bool:
+        return False
+
+    def create(self, call: Call) -> Kernel:
+        operations = self.count(call) * call.output.elements
+        note = f"{operations:,.0f} scalar operations."
+        cycles = operations * call.device.vector.scalar_cycles
+        return stream(call, cycles, flops=operations, unit=SCALAR, note=note)
