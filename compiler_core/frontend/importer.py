@@ -30,11 +30,12 @@ from ..errors import PasslensError, UnsupportedError
 from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Format, Graph, Node, Ref, Sym, TensorDesc, Weight
 from ..metadef.onnx_defs import find_definition
 from ..metadef.onnx_types import read_type
+from ..text_files import did_you_mean
 from .functions import instantiate
 from .names import Names, scope_of
 from .opsets import domain_of, op_and_opset, read_opsets
 from .tensors import WeightReader
-from .wiring import captured_names, did_you_mean, given_names, label, read_names, sort_nodes, walk
+from .wiring import captured_names, given_names, label, read_names, sort_nodes, walk
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
 NO_NAME = ("", "none", "null", "*", "unk", "unknown")  # what exporters write for a size that has none
@@ -117,9 +118,11 @@ class _GraphImporter:
             if name not in known:
                 node = next((node for node in self.proto.node if node.name == name and node.output), None)
                 hint = (
-                    f" That is a node; its output is {node.output[0]}." if node else did_you_mean(name, known)
+                    f": that is a node, whose output is {node.output[0]}"
+                    if node
+                    else did_you_mean(name, known)
                 )
-                raise PasslensError(f"the graph has no tensor {name} to cut at.{hint}")
+                raise PasslensError(f"the graph has no tensor {name} to cut at{hint}")
 
     # Inputs, weights and outputs
 
@@ -183,7 +186,7 @@ class _GraphImporter:
             self._add_source(CONSTANT, name, {"value": self.place.constants[name]})
         if name not in self.tensors:
             what = f"{label(reader)} reads {name}" if reader else f"the graph has the output {name}"
-            raise PasslensError(f"{what}, which nothing defines.{did_you_mean(name, self.tensors)}")
+            raise PasslensError(f"{what}, which nothing defines{did_you_mean(name, self.tensors)}")
         return self.tensors[name]
 
     # Operators
@@ -259,7 +262,7 @@ class _GraphImporter:
         )
 
     def _capture(self, proto: NodeProto, place: _Place) -> tuple[list[Ref], _Place]:
-        """The outer tensors to hand in to a node's graphs. Constants are copied in, and share their weight."""
+        """The outer tensors to hand in to a node's graphs. Constants are copied in instead."""
         refs, constants = {}, {}
         for name in captured_names(proto):
             if name not in self.tensors and name in self.place.constants:

@@ -105,5 +105,5 @@ def _what_is_wrong(data: bytes) -> str:
     if other := _other_format(data):
         return other
     if re.match(rb"\x08[\x01-\x20]([\x12\x1a\x22\x28\x32\x3a\x42]|$)", data):  # the IR version, then a field
-        return f"is cut off or damaged: it starts as an ONNX model, but its {len(data):,} bytes hold no whole graph"
+        return f"is cut off or damaged: it starts as ONNX, but its {len(data):,} bytes hold no whole graph"
     return f"is not an ONNX model: it starts with {data[:16]!r}"

@@ -1,6 +1,5 @@
 """How ONNX's nodes connect: by the names of tensors, which a nested graph may take from around it."""
 
-import difflib
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from onnx import GraphProto, NodeProto
@@ -85,8 +84,3 @@ def _producers(nodes: Sequence[NodeProto], given: Container[str]) -> dict[str, i
                 raise PasslensError(f"the tensor {name} is defined twice: {first}, and by {label(node)}")
             producers[name] = index
     return producers
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""

@@ -110,7 +110,8 @@ def check_attributes(node: Node, metadef: MetaDef) -> Iterator[Diagnostic]:
         if name not in attributes and not name.startswith("_"):  # tools keep their own notes under "_"
             known = ", ".join(attributes) or "none"
             hint = _did_you_mean(name, attributes) + f"This version of {node.op} has: {known}."
-            details = {"where": name, "expected": known, "actual": name}
+            severity = Severity.WARNING if metadef.schema.is_open else Severity.ERROR
+            details = {"where": name, "expected": known, "actual": name, "severity": severity}
             yield problem(
                 Code.ATTRIBUTE_UNKNOWN, node, f"{node.op} has no attribute {name}", hint=hint, **details
             )

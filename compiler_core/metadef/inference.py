@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..errors import UnsupportedError
 from ..ir import UNKNOWN, Array, DType, Format, Node, Sym, TensorDesc
 from ..ir.dims import is_static
 from ..ir.tensor_desc import SMALL
@@ -26,8 +27,13 @@ def infer(metadef: MetaDef, site: Site, registry: Registry) -> Outputs:
     if not raw and any(desc and desc.shape is None for desc in site.inputs):
         metadef = registry.on_host(node) or metadef  # ONNX can still tell the dtype, and sometimes the rank
     inputs = site.inputs if raw else [desc and desc.logical for desc in site.inputs]
-    inputs = arguments(metadef, site, inputs, TensorDesc.of)
-    result = metadef.op.infer(site, *inputs)
+    try:
+        result = metadef.op.infer(site, *arguments(metadef, site, inputs, TensorDesc.of))
+    except UnsupportedError:  # a mode that the native op leaves to the host
+        host = registry.on_host(node)
+        if host is None or metadef.tier is Tier.LONG_TAIL:
+            raise
+        metadef, result = host, host.op.infer(site, *inputs)
     descs = [result] if isinstance(result, TensorDesc) else list(result)
     outputs: list[TensorDesc | None] = []
     for index, name in enumerate(node.tensor_names):
@@ -40,7 +46,7 @@ def infer(metadef: MetaDef, site: Site, registry: Registry) -> Outputs:
         else:
             outputs.append(None)
     if metadef.tier is Tier.NATIVE and outputs and not node.bodies:
-        return _with_values(tuple(outputs), metadef, site, inputs)
+        return _with_values(tuple(outputs), metadef, site, arguments(metadef, site, inputs, TensorDesc.of))
     return tuple(outputs)
 
 
@@ -67,7 +73,10 @@ def _lowered(desc: TensorDesc, metadef: MetaDef, site: Site, index: int) -> Tens
         return desc
     before = site.node.outputs[index] if site.node.outputs else None
     origin_dtype = before.origin.dtype if before else desc.dtype
-    format = metadef.op.output_format(site, desc)
+    if pinned := site.node.attrs.get("_format"):  # `assign_layout` has chosen
+        format = Format(pinned) if index == 0 else Format.ND
+    else:
+        format = metadef.op.output_format(site, desc)
     if origin_dtype is desc.dtype and format is Format.ND:
         return desc
     return replace(desc, dtype=origin_dtype).lower(desc.dtype, format)

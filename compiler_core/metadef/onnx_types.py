@@ -78,3 +78,8 @@ def _plain(value: Any) -> Any:
 def make_node(op: str, inputs: list[str], outputs: list[str], name: str = "") -> onnx.NodeProto:
     domain, _, op_type = op.rpartition(".")
     return helper.make_node(op_type, inputs, outputs, name or None, domain=domain or None)
+
+
+def ir_version_for(opset: int) -> int:
+    """The oldest that has this opset and local functions with all their parts."""
+    return max(10, helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
 from typing import Any, ClassVar, Protocol
@@ -60,6 +60,10 @@ class InferenceError(Exception):
         self.where, self.expected, self.actual, self.hint = where, str(expected), str(actual), hint
 
 
+class BodyFailedError(Exception):
+    """A nested graph is invalid for the inputs that it was given. It has its own diagnostics."""
+
+
 class Runtime(Protocol):
     """What the interpreter offers to an op that it evaluates."""
 
@@ -83,6 +87,7 @@ class Site:
     defaults: Mapping[str, Any]
     inputs: Sequence[TensorDesc | None] = ()
     infer_body: BodyInferer = field(init=False)  # while inferring
+    warn: Callable[[str], None] = field(init=False)  # while inferring
     runtime: Runtime = field(init=False)  # while the interpreter runs
 
     def __getitem__(self, name: str) -> Any:

@@ -139,7 +139,7 @@ def _refined(schema: Schema, primitive: Primitive, op: Op) -> Schema:
         for name, each in schema.attributes.items()
     }
     formats = op.formats
-    if Trait.ELEMENTWISE in op.traits and not formats:
+    if op.traits & (Trait.ELEMENTWISE | Trait.VIEW | Trait.READS_SHAPE) and not formats:
         formats = {port.name: ELEMENTWISE_FORMATS for port in primitive.inputs}
     deprecated = op.deprecated or schema.deprecated
     return replace(schema, attributes=attributes, formats=formats, deprecated=deprecated)

@@ -83,3 +83,4 @@ class Schema:
     types: Mapping[str, frozenset[ElementType]]  # by type variable; one that is missing allows anything
     formats: Mapping[str, tuple[Format, ...]] = field(default_factory=dict)  # by port, besides the plain
     deprecated: str = ""  # what to do instead
+    is_open: bool = False  # it may take attributes that it does not list

@@ -7,19 +7,15 @@ and the nodes after it are "not inferred": they are checked as far as they can b
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..errors import CancelledError, CancelToken
+from ..errors import CancelledError, CancelToken, UnsupportedError
 from ..ir import Graph, Node, TensorDesc
 from ..ir.graph import input_descs
 from ..source_lines import describe_exception
 from . import checks
-from .diagnostics import Code, Diagnostic
+from .diagnostics import Code, Diagnostic, Severity
 from .inference import infer
-from .op import InferenceError
+from .op import BodyFailedError, InferenceError
 from .registry import MetaDef, Registry
-
-
-class _BodyFailedError(Exception):
-    """A nested graph has reported its own failure."""
 
 
 def validate_graph(
@@ -62,17 +58,21 @@ def _infer(
     bodies: dict[str, tuple[Graph, list[Diagnostic]]] = {}
 
     def infer_body(name: str, inputs: Sequence[TensorDesc]) -> list[TensorDesc]:
-        body, _ = bodies[name] = validate_graph(_bind(node.attrs[name], name, inputs), registry)
-        if any(body[ref.node].outputs is None for ref in body.results):
-            raise _BodyFailedError
+        body, inner = bodies[name] = validate_graph(_bind(node.attrs[name], name, inputs), registry)
+        if failure := next((each for each in inner if each.is_error), None):
+            raise BodyFailedError(f"{failure.node}: {failure.message}")
         return [body.desc(ref) for ref in body.results]
 
+    def warn(message: str) -> None:
+        found.append(checks.problem(Code.INFERENCE_FAILED, node, message, severity=Severity.WARNING))
+
+    found: list[Diagnostic] = []
     site = metadef.site(node, inputs)
-    site.infer_body = infer_body
-    outputs, found = None, []
+    site.infer_body, site.warn = infer_body, warn
+    outputs = None
     try:
         outputs = infer(metadef, site, registry)
-    except _BodyFailedError:
+    except BodyFailedError:
         pass
     except CancelledError:
         raise
@@ -96,6 +96,7 @@ def _inference_failure(node: Node, inputs: Sequence[TensorDesc | None], error: E
     given = f"Its inputs are {', '.join(str(desc) for desc in inputs if desc) or 'none'}."
     if not isinstance(error, InferenceError):
         message = f"the inferer of {node.op} raised {describe_exception(error)}"
+        message = str(error) if isinstance(error, UnsupportedError) else message
         return checks.problem(Code.INFERENCE_FAILED, node, message, hint=given)
     details = {"where": error.where, "expected": error.expected, "actual": error.actual}
     return checks.problem(

@@ -1,7 +1,109 @@
-"""The long tail: standard and ONNX Runtime ops that have no native version."""
+"""The long tail: standard and ONNX Runtime ops that have no native version.
 
-from ..metadef import MetaDef
+Such a node keeps its opset. It is wrapped in a model of its own, which ONNX Runtime or onnx infers and runs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..errors import UnsupportedError
+from ..ir import DType, TensorDesc
+from ..metadef import Family, InferenceError, MetaDef, Op, Site, Tier, Trait, Value
+from ..metadef.onnx_defs import find_definition, read_primitive, read_schema
+from ..metadef.op import Runtime
+from . import host_engines as engines
+from .host_inference import infer_on_host
+from .host_model import HostDefinition
+
+SEEDED_BUT_NOT_RANDOM = ("com.microsoft.MurmurHash3",)
+
+_have_drawn: WeakKeyDictionary[Runtime, set[int]] = WeakKeyDictionary()  # node ids, by run
 
 
+@cache
 def find_on_host(op: str, opset: int) -> MetaDef | None:
-    return None
+    standard = find_definition(op, opset)
+    definition = standard or engines.find_runtime_definition(op, opset)
+    if definition is None:
+        return None
+    schema = replace(read_schema(definition), is_open=standard is None)
+    is_random = ("seed" in schema.attributes and op not in SEEDED_BUT_NOT_RANDOM) or op.endswith(".Sampling")
+    host_op = _RandomOnHost if is_random else _OnHost
+    primitive = read_primitive(op, definition)
+    found = HostDefinition(primitive, schema, _opset_to_run(op, opset, definition), standard is not None)
+    return MetaDef(primitive, schema, host_op(found), Tier.LONG_TAIL)
+
+
+def _opset_to_run(op: str, opset: int, definition: Any) -> int:
+    """The oldest opset with this meaning: ONNX Runtime does not load the newest."""
+    version: int = definition.since_version
+    if definition.deprecated and version > 1:  # that version only says so; the one before it runs
+        version -= bool(find_definition(op, version - 1) or engines.find_runtime_definition(op, version - 1))
+    return version if "." in op else max(version, min(opset, 7))
+
+
+class _OnHost(Op):
+    """An op that ONNX Runtime or onnx computes on the host."""
+
+    family = Family.OTHER
+    traits = Trait.RAW | Trait.SEALED
+
+    def __init__(self, definition: HostDefinition) -> None:
+        self.definition = definition
+
+    def infer(self, site: Site, *inputs: TensorDesc | None) -> Sequence[TensorDesc | None]:
+        captures = [each for each in inputs[len(inputs) - site.node.captures :] if each]
+        for name, body in site.node.bodies.items():
+            own = [node.attrs.get("desc") for node in body.input_nodes[: len(body.inputs) - len(captures)]]
+            if None in own:
+                raise InferenceError(f"the inputs of {name} must declare their types", where=name)
+            site.infer_body(name, [*filter(None, own), *captures])
+        return infer_on_host(self.definition, site.node, inputs)
+
+    def evaluate(self, site: Site, *inputs: Value) -> tuple[Value, ...]:
+        """It may stand in for a native op, whose tensors can be packed."""
+        values = [x if desc is None else desc.unpack(x) for x, desc in zip(inputs, site.inputs, strict=True)]
+        results = iter(self._run(site, values))
+        return tuple(desc and _stored(next(results), desc) for desc in site.node.outputs or ())
+
+    def _run(self, site: Site, values: list[Value]) -> list[Value]:
+        refusals = []
+        for engine in engines.in_order_of_trust(self.definition, site):
+            try:
+                return engine(self.definition, site, values)
+            except engines.RefusedError as refusal:
+                refusals.append(str(refusal))
+        given = ", ".join(str(desc.logical) for desc in site.inputs if desc) or "no inputs"
+        raise UnsupportedError(f"{site.node.name} ({site.node.op}) on {given}. {' '.join(refusals)}")
+
+
+class _RandomOnHost(_OnHost):
+    """A random op that ONNX Runtime or onnx computes on the host."""
+
+    traits = _OnHost.traits | Trait.RANDOM
+
+    def _run(self, site: Site, values: list[Value]) -> list[Value]:
+        """Each use is seeded from the node's own stream, so that every step draws the same numbers."""
+        seed = self.definition.schema.attributes.get("seed")
+        if seed is None:
+            return super()._run(site, values)
+        drawn = seed.type(site.runtime.random(site.node).integers(1, 2**24))
+        seen = _have_drawn.setdefault(site.runtime, set())
+        if site.node.id in seen or "seed" not in site.node.attrs:  # the model's own seed serves the first use
+            site = Site(site.node.with_attrs(seed=drawn), site.defaults, site.inputs)
+        seen.add(site.node.id)
+        return super()._run(site, values)
+
+
+def _stored(value: Value, desc: TensorDesc) -> Value:
+    if desc.container:
+        return value
+    array = np.asarray(value)
+    if desc.dtype is DType.STRING:
+        return array.astype(object)
+    return desc.pack(array.astype(desc.dtype.numpy, copy=False))

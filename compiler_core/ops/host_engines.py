@@ -1,0 +1,142 @@
+"""The two engines that compute the long tail: ONNX Runtime, and onnx's reference implementation."""
+
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, helper
+
+from ..ir import UNKNOWN, DType, TensorDesc
+from ..metadef import Site, Value
+from .host_model import HostDefinition, input_name, one_node_model
+
+Engine = Callable[[HostDefinition, Site, Sequence[Value]], list[Value]]
+
+RUNTIME_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc")
+SILENT = 4  # ONNX Runtime's log level for fatal errors; the others come to us as exceptions
+
+# The reference takes these inputs and attributes of the recurrent ops, and computes as if it had not.
+_RECURRENT = ("RNN", "GRU", "LSTM")
+_SEQUENCE_LENS = 4
+_IGNORED_BY_REFERENCE = ("activations", "clip", "input_forget")
+
+
+class RefusedError(Exception):
+    """An engine cannot compute a node. The other one may."""
+
+
+def find_runtime_definition(op: str, opset: int) -> Any:
+    """The schema of an op that only ONNX Runtime defines, or None."""
+    if op.rpartition(".")[0] not in RUNTIME_DOMAINS:
+        return None
+    versions = [each for each in _runtime_definitions().get(op, ()) if each.since_version <= opset]
+    return max(versions, key=lambda each: each.since_version, default=None)
+
+
+@cache
+def _runtime_definitions() -> dict[str, list[Any]]:
+    from onnxruntime.capi import onnxruntime_pybind11_state as runtime  # slow to load, and seldom needed
+
+    found: dict[str, list[Any]] = {}
+    for each in runtime.get_all_operator_schema():
+        found.setdefault(f"{each.domain}.{each.name}".lstrip("."), []).append(each)
+    return found
+
+
+def in_order_of_trust(definition: HostDefinition, site: Site) -> list[Engine]:
+    if not definition.is_standard:
+        return [run_on_runtime]
+    descs = [desc for desc in (*site.inputs, *(site.node.outputs or ())) if desc]
+    if any(_is_foreign(desc.dtype) for desc in descs):
+        return [run_on_reference, run_on_runtime]
+    return [run_on_runtime, run_on_reference]
+
+
+def _is_foreign(dtype: DType) -> bool:
+    """Whether NumPy has it only through ml_dtypes, so that it cannot be handed to ONNX Runtime."""
+    return dtype.numpy.isbuiltin != 1
+
+
+@lru_cache(256)
+def open_session(model: bytes) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = SILENT
+    options.intra_op_num_threads = 1  # or each of many sessions would keep a pool of threads,
+    options.enable_cpu_mem_arena = False  # and the most memory that it has ever needed
+    try:
+        return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
+    except Exception as error:
+        raise RefusedError(f"ONNX Runtime: {tidy(error)}.") from error
+
+
+def run_on_runtime(definition: HostDefinition, site: Site, values: Sequence[Value]) -> list[Value]:
+    descs = [desc and _open_sized(desc, value) for desc, value in zip(site.inputs, values, strict=True)]
+    stored = {i: values[i] for i, x in enumerate(descs) if x and _is_foreign(x.dtype) and not x.container}
+    model = one_node_model(definition, site.node, descs, stored)
+    _widen_foreign_outputs(model, site)
+    is_stateful = "seed" in site.node.attrs
+    opener = open_session.__wrapped__ if stored or is_stateful else open_session
+    session = opener(model.SerializeToString())
+    feeds = {input_name(i): _contiguous(values[i]) for i, x in enumerate(descs) if x and i not in stored}
+    try:
+        return list(session.run(None, feeds))
+    except Exception as error:
+        raise RefusedError(f"ONNX Runtime: {tidy(error)}.") from error
+
+
+def _open_sized(desc: TensorDesc, value: Value) -> TensorDesc:
+    """The rank alone, so that one session serves every size."""
+    if desc.container:
+        return replace(desc, shape=desc.shape and None)
+    return TensorDesc(desc.dtype, (UNKNOWN,) * value.ndim)
+
+
+def _contiguous(value: Value) -> Value:
+    return np.asarray(value, order="C") if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _widen_foreign_outputs(model: ModelProto, site: Site) -> None:
+    """float32 holds each of their values exactly."""
+    for output, desc in zip(model.graph.output, filter(None, site.node.outputs or ()), strict=True):
+        if _is_foreign(desc.dtype) and not desc.container:
+            wide = f"{output.name}_wide"
+            model.graph.node.append(helper.make_node("Cast", [output.name], [wide], to=DType.FLOAT32.code))
+            output.name = wide
+
+
+def run_on_reference(definition: HostDefinition, site: Site, values: Sequence[Value]) -> list[Value]:
+    from onnx.reference import ReferenceEvaluator
+
+    node = site.node
+    if node.op in _RECURRENT:
+        lengths = values[_SEQUENCE_LENS] if len(values) > _SEQUENCE_LENS else None
+        steps = values[0].shape[1 if site["layout"] else 0]
+        ignored = [name for name in _IGNORED_BY_REFERENCE if node.attrs.get(name)]
+        ignored += ["sequence_lens"] if lengths is not None and np.any(lengths != steps) else []
+        if ignored:
+            raise RefusedError(f"onnx: it ignores {ignored[0]}.")
+    descs = [
+        desc if desc is None or desc.container else TensorDesc(desc.dtype, value.shape)
+        for desc, value in zip(site.inputs, values, strict=True)
+    ]
+    feeds = {input_name(index): values[index] for index, desc in enumerate(descs) if desc}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return list(ReferenceEvaluator(one_node_model(definition, node, descs, {})).run(None, feeds))
+    except Exception as error:
+        raise RefusedError(f"onnx: {tidy(error)}.") from error
+
+
+def tidy(error: BaseException | None) -> str:
+    """An engine's message without its codes, C++ signatures and source paths."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    text = re.split(r"InferenceError\]|Status Message:|ONNXRuntimeError\] : \d+ : \w+ :", text)[-1]
+    text = re.sub(r"\S+\.(cc|h|cpp):\d+ .*?\)( const)?( \[with .*?\])? ", "", text)
+    return text.replace(" node with name ''", "").strip(" .")[:300]
