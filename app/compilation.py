@@ -25,8 +25,8 @@ from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY, resume, run_pipeline
 from compiler_core.trace import Status, Step, Trace
 
 from . import switches
+from .extensions import load_plugins
 from .inputs import InputsLike, check_inputs, draw_inputs, read_inputs
-from .plugins import load_plugins
 from .settings import PathLike, Settings, Shapes
 from .sources import Source
 
@@ -84,7 +84,7 @@ class Compilation:
 
     @property
     def open_sizes(self) -> dict[str, tuple[Shape | None, tuple[int, ...] | None]]:
-        """For each input that the model leaves open: its shape in the model, and the one it is compiled for."""
+        """For each input with open sizes: its shape in the model, and the one that it is compiled for."""
         bound = bind_sizes(self._graph, self.context.options.input_shape).shapes
         descs = {node.attrs["name"]: node.attrs.get("desc") for node in self._graph.input_nodes}
         tensors = {name: desc for name, desc in descs.items() if desc and not desc.container}
@@ -171,10 +171,7 @@ class Compilation:
         from device_sim.arena import run_in_arena
 
         program = _program(step)
-        runs = sorted(
-            device_sim.simulate(program, self.target).runs, key=lambda run: (run.start_us, run.task)
-        )
-        order = list(dict.fromkeys(run.task for run in runs))
+        order = device_sim.simulate(program, self.target).task_order
         return list(run_in_arena(program, self.registry, inputs, order, self.settings.seed))
 
     def _finished(self) -> Trace:
@@ -232,7 +229,7 @@ class Compilation:
             off, warnings = switches.read_fusion_switches(Path(self.settings.fusion_switch_file), self.passes)
             disabled |= off
             self._warnings += warnings
-        return disabled
+        return disabled | switches.rules_of(disabled, self.passes)
 
 
 def _usable(trace: Trace, name: str | None) -> Step:

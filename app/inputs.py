@@ -35,7 +35,7 @@ def read_inputs(inputs: InputsLike) -> dict[str, Value]:
 
 
 def write_outputs(path: Path, outputs: Mapping[str, Value]) -> None:
-    """Writes an .npz file. A sequence's elements are NAME/0, NAME/1 and so on; an empty optional is left out."""
+    """Writes an .npz file. A sequence becomes NAME/0, NAME/1 and so on; an empty optional is left out."""
     with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         for name, array in flatten(outputs).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

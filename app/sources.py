@@ -74,7 +74,7 @@ def load_source(source: SourceLike) -> Source:
             f"a source is a path, a sample's name or an onnx.ModelProto, not {type(source).__name__}"
         )
     path = Path(source)
-    if isinstance(source, str) and source.isidentifier() and not path.is_file():
-        if not path.is_dir() or any(sample.name == source for sample in list_samples()):
-            return load_sample(source)
+    is_name = isinstance(source, str) and source.isidentifier() and not path.is_file()
+    if is_name and (not path.is_dir() or any(sample.name == source for sample in list_samples())):
+        return load_sample(str(source))
     return Source.of(read_model(path), path.name, path.absolute().parent)

@@ -47,6 +47,13 @@ def check_disabled(names: Iterable[str], passes: Sequence[Pass]) -> None:
         raise PasslensError(f"there is no pass or rule {name!r} to switch off{hint}")
 
 
+def rules_of(disabled: frozenset[str], passes: Sequence[Pass]) -> set[str]:
+    """A pass that is off takes its rules with it, also from the later passes that borrow them."""
+    home = {rule.name: each.name for each in reversed(passes) for rule in each.all_rules}
+    borrowed = {rule.name for each in passes for rule in each.all_rules if home[rule.name] != each.name}
+    return {name for name in borrowed if home[name] in disabled}
+
+
 def unmatched(name: str, where: str, known: Iterable[str]) -> Diagnostic:
     message = f"{name} in {where} matches no rule, so it has no effect{did_you_mean(name, known)}"
     hint = "`passlens list rules` names the rules."

@@ -107,7 +107,8 @@ def _failure(each: Pass, error: Exception) -> Diagnostic:
     hint = "The earlier steps can still be used."
     if isinstance(error, RuleFailedError):
         hint += " Switch the rule off with --disable to get past it."
-        return Diagnostic(Code.PASS_FAILED, str(error), error.node.name, error.node.id, hint=hint)
+        name, id = (error.node.name, error.node.id) if error.node else (None, None)
+        return Diagnostic(Code.PASS_FAILED, str(error), name, id, hint=hint)
     what = (
         str(error) if isinstance(error, PasslensError) else f"{each.name} raised {describe_exception(error)}"
     )

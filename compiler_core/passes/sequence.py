@@ -1,12 +1,28 @@
 """The built-in passes, in order."""
 
 from .base import Pass
+from .deduplicate import Deduplicate
+from .fold_constants import FoldConstants
+from .fold_shapes import FoldShapes
+from .fuse_ops import FuseOps
 from .lowering import DEVICE_PASSES
 from .normalize import Normalize
+from .prune import Prune
+from .recognize import Recognize
+from .simplify import Simplify
 from .specialize import Specialize
 from .validate import Validate
 
-# These know nothing of the device.
-GRAPH_PASSES: tuple[Pass, ...] = (Normalize(), Validate(), Specialize())
+# These know nothing of the device, and keep sizes symbolic.
+GRAPH_PASSES: tuple[Pass, ...] = (
+    Normalize(),
+    Validate(),
+    Prune(),
+    FoldConstants(),
+    Simplify(),
+    Deduplicate(),
+    Recognize(),
+    FuseOps(),
+)
 
-PASSES = (*GRAPH_PASSES, *DEVICE_PASSES)
+PASSES = (*GRAPH_PASSES, Specialize(), FoldShapes(), *DEVICE_PASSES)

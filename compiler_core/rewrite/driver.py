@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ..context import Context
 from ..errors import CancelledError
 from ..ir import Node, Ref
@@ -18,7 +20,7 @@ REWRITES_PER_NODE = 20  # beyond this, rules are undoing each other
 
 
 class RuleFailedError(Exception):
-    def __init__(self, rule: Rule, node: Node, what: str) -> None:
+    def __init__(self, rule: Rule, node: Node | None, what: str) -> None:
         super().__init__(f"rule {rule.name} {what}")
         self.node = node
 
@@ -37,17 +39,19 @@ def apply_rules(editor: Editor, rules: Sequence[Rule], context: Context) -> None
     while idle < len(active):  # until every rule has seen the final graph
         rule = active[turn % len(active)]
         before = len(log.rewrites)
-        refusals[rule.name] = _sweep(editor, rule, nodes, context, budget)
+        refusals[rule.name] = _sweep(editor, rule, nodes, context)
         turn, idle = turn + 1, idle + 1
+        if len(log.rewrites) > budget:
+            what = f"never settles: it used up the pass's budget of rewrites ({rule.source})"
+            raise RuleFailedError(rule, editor.nodes.get(log.rewrites[-1].root or -1), what)
         if len(log.rewrites) > before:
             idle, nodes = 0, list(editor.freeze())
     log.refusals += [refusal for found in refusals.values() for refusal in found]
 
 
-def _sweep(editor: Editor, rule: Rule, nodes: list[Node], context: Context, budget: int) -> list[Refusal]:
+def _sweep(editor: Editor, rule: Rule, nodes: list[Node], context: Context) -> list[Refusal]:
     if rule.pattern is None:
-        rule.function(editor)
-        return []
+        return _sweep_by_itself(editor, rule)
     roots = rule.pattern.root_ops
     refusals = []
     for id in [node.id for node in nodes if (node.op in roots if roots else node.is_operator)]:
@@ -55,15 +59,24 @@ def _sweep(editor: Editor, rule: Rule, nodes: list[Node], context: Context, budg
         if root is None or root.outputs is None:
             continue
         try:
-            refusal = _try(editor, rule, rule.pattern, root, context)
+            with np.errstate(all="ignore"):  # a rule checks its numbers by itself
+                refusal = _try(editor, rule, rule.pattern, root, context)
         except CancelledError:
             raise
         except Exception as error:
             raise RuleFailedError(rule, root, f"raised {describe_exception(error)}") from error
         if refusal:
             refusals.append(refusal)
-        if len(editor.log.rewrites) > budget:
-            raise RuleFailedError(rule, root, f"never settles: it used up the pass's budget ({rule.source})")
+    return refusals
+
+
+def _sweep_by_itself(editor: Editor, rule: Rule) -> list[Refusal]:
+    """A rule without a pattern walks the graph on its own, and logs its refusals."""
+    known = len(editor.log.refusals)
+    rule.function(editor)
+    editor.commit(rule.name, rule.source)
+    refusals = editor.log.refusals[known:]
+    del editor.log.refusals[known:]  # only those of its last sweep are kept
     return refusals
 
 

@@ -24,7 +24,7 @@ def check_rewrite(
         root,
     )
     consumed = _consumed(editor, match, read)
-    for node in consumed:
+    for node in consumed if any(results) else ():  # to drop a dead node is always safe
         _check_effects(editor, node, {each.op for each in staged})
     for node in consumed[1:]:
         _check_unshared(editor, node, consumed)

@@ -54,7 +54,19 @@ class Tensor:
 
     @property
     def inputs(self) -> list[Tensor | None]:
-        return [ref and Tensor.at(self.editor, ref) for ref in self.node.inputs]
+        return [self.input(index) for index in range(len(self.node.inputs))]
+
+    def input(self, index: int) -> Tensor | None:
+        """An optional input of the node."""
+        ref = self.node.inputs[index] if index < len(self.node.inputs) else None
+        return None if ref is None else Tensor.at(self.editor, ref)
+
+    def operand(self, index: int) -> Tensor:
+        """An input that the node's op requires."""
+        tensor = self.input(index)
+        if tensor is None:
+            raise IndexError(f"{self} has no input {index}")
+        return tensor
 
     @property
     def desc(self) -> TensorDesc:

@@ -1,0 +1,5 @@
+"""`python -m passlens`."""
+
+from .cli import main
+
+main()

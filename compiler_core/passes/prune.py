@@ -1,0 +1,31 @@
+"""`prune`: dead code. It goes first, as a dead user would block a fusion like a live one.
+
+x ─► Relu ─► y          x ─► Relu ─► y
+└──► Exp          ──►
+"""
+
+from ..rewrite import Builder, Tensor, op, rule, var
+from .base import Pass
+
+
+def _is_dead(tensor: Tensor) -> bool:
+    return tensor.editor.is_removable(tensor.node)
+
+
+@rule(var().where(_is_dead))
+def remove_dead_node(g: Builder) -> list[Tensor]:
+    """Nothing reads this node's outputs. Whatever only fed it goes with it."""
+    return []
+
+
+@rule(op.Constant().where(_is_dead))
+def remove_dead_weight(g: Builder) -> list[Tensor]:
+    """Nothing reads this weight."""
+    return []
+
+
+class Prune(Pass):
+    """Removes what no output depends on."""
+
+    name = "prune"
+    rules = (remove_dead_node, remove_dead_weight)
