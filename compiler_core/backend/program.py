@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from ..ir import Graph, Ref
@@ -28,8 +28,9 @@ class Task:
     stream: int
     waits: tuple[int, ...] = ()  # events: tasks on other streams
     tensor: Ref | None = None  # what a copy or prefetch moves
+    nbytes: int = 0  # how much it moves; 0 where the size depends on values
     is_transfer: bool = False  # it copies a graph input in or an output out, which latency leaves out
-    bodies: Mapping[str, Program] = field(default_factory=dict)
+    bodies: Mapping[str, Program] = field(default_factory=dict)  # their buffers lie in this task's workspace
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class MemoryPlan:
 
     buffers: tuple[Buffer, ...]
     peak_bytes: int
-    lower_bound_bytes: int  # the most that is live at once
+    lower_bound_bytes: int  # the most that is live at once when the tasks run one by one, in their order
     no_reuse_bytes: int
 
 
@@ -61,3 +62,16 @@ class Program:
     tasks: tuple[Task, ...]  # in an order that respects every stream and event
     memory: MemoryPlan | None = None  # None until `plan_memory`
     partial: tuple[str, ...] = ()  # why times and sizes leave something out, as for value-dependent shapes
+
+    def on(self, graph: Graph) -> Program:
+        """The same program for a later version of its graph, in which only placements have changed."""
+        tasks = tuple(
+            replace(
+                task,
+                bodies={name: body.on(graph[task.node].attrs[name]) for name, body in task.bodies.items()},
+            )
+            if task.bodies
+            else task
+            for task in self.tasks
+        )
+        return replace(self, graph=graph, tasks=tasks)

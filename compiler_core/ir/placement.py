@@ -5,8 +5,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    unit: str  # "cube", "vector", "scalar", "host", or "view" for a node that costs nothing
+    # "cube", "vector", "scalar" or "host". Two more need no kernel: "view", for a node that only renames
+    # its input's bytes, and "aipp", for what the image preprocessor does on the way in.
+    unit: str
     kernel: str = ""
     reason: str = ""  # why here, and not elsewhere
+    time_us: float = 0.0  # by the cost model, with the device to itself
+    workspace_bytes: int = 0
+    subgraph: int | None = None  # which of the graph's delegated subgraphs it belongs to
     device: int = 0
     stream: int | None = None
+    prefetched: int | None = None  # the input whose weight is loaded into L2 ahead of time
+    overwrites: int | None = None  # the input whose buffer the result takes over

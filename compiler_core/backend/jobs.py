@@ -1,0 +1,81 @@
+"""The work that a placed graph makes: kernels, host nodes, and the copies between the two sides."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..ir import CONSTANT, OUTPUT, Graph, Node, Ref
+from .program import TaskKind
+from .target import HOST, Target
+from .variants import AIPP, runs_kernel
+from .views import is_view, view_roots
+
+
+@dataclass(eq=False)
+class Job:
+    """A task before it has its events."""
+
+    kind: TaskKind
+    name: str
+    node: Node
+    time_us: float
+    needs: list[Job] = field(default_factory=list)
+    tensor: Ref | None = None
+    nbytes: int = 0
+    is_transfer: bool = False
+    stream: int = 0
+
+
+def needs_no_task(node: Node) -> bool:
+    return not node.is_operator or is_view(node) or _by_aipp(node)
+
+
+def _by_aipp(node: Node) -> bool:
+    return node.placement is not None and node.placement.unit == AIPP
+
+
+def jobs_of(graph: Graph, target: Target, is_outermost: bool) -> list[Job]:
+    """Each after those that it needs. A tensor is copied once, however many read it on the other side."""
+    roots = view_roots(graph)
+    jobs: list[Job] = []
+    of_node: dict[int, Job] = {}
+    copies: dict[Ref, Job] = {}
+
+    def provider(ref: Ref, reader: Node) -> Job | None:
+        ref = roots.get(ref, ref)
+        producer = graph[ref.node]
+        if producer.op == CONSTANT or runs_kernel(producer) == runs_kernel(reader):
+            return of_node.get(ref.node)
+        if ref not in copies:
+            copies[ref] = _copy(graph, ref, of_node.get(ref.node), target)
+            copies[ref].is_transfer = is_outermost
+            jobs.append(copies[ref])
+        if reader.op != OUTPUT and ref.node in of_node:  # a task waits at each end, so latency includes it
+            copies[ref].is_transfer = False
+        return copies[ref]
+
+    for node in graph:
+        if node.op == OUTPUT or not needs_no_task(node):
+            needs = [*(provider(ref, node) for ref in node.inputs if ref), *map(of_node.get, node.after)]
+            if node.op != OUTPUT:
+                kind = TaskKind.KERNEL if runs_kernel(node) else TaskKind.HOST
+                time_us = node.placement.time_us if node.placement else 0.0
+                of_node[node.id] = Job(
+                    kind, node.name, node, time_us, list(dict.fromkeys(filter(None, needs)))
+                )
+                jobs.append(of_node[node.id])
+    return jobs
+
+
+def _copy(graph: Graph, ref: Ref, after: Job | None, target: Target) -> Job:
+    producer, desc = graph[ref.node], graph.desc(ref)
+    kind = TaskKind.TO_HOST if runs_kernel(producer) else TaskKind.TO_DEVICE
+    nbytes = desc.origin.elements if _by_aipp(producer) else desc.nbytes  # an image travels as uint8
+    name = f"{producer.tensor_names[ref.output]} {kind}"
+    return Job(kind, name, producer, target.copy_time_us(nbytes), [after] if after else [], ref, nbytes)
+
+
+def unit_of(job: Job) -> str:
+    if job.kind is TaskKind.KERNEL and job.node.placement:
+        return job.node.placement.unit
+    return HOST if job.kind is TaskKind.HOST else "link"

@@ -1,0 +1,74 @@
+"""The white, grey and black lists of mixed precision, and the user's changes to them."""
+
+from functools import cache
+
+from ..ir import Node
+from ..metadef import Family, Registry, Trait
+from ..options import MixList
+from .overrides import BLACK, GREY, WHITE
+
+# White: the cube's work, which is what lowering is for.
+WHITE_FAMILIES = {Family.CONVOLUTION, Family.MATRIX, Family.ATTENTION}
+
+# Grey: a result is no larger than the inputs, or not by much. Kernels accumulate in float32.
+GREY_FAMILIES = {Family.ACTIVATION, Family.NORMALIZATION, Family.POOLING, Family.SHAPE, Family.INDEXING}
+GREY_OPS = {
+    *(
+        "Abs",
+        "Add",
+        "Cast",
+        "Clip",
+        "Div",
+        "Erf",
+        "Max",
+        "Mean",
+        "Min",
+        "Mul",
+        "MulAdd",
+        "Neg",
+        "Sign",
+        "Sqrt",
+    ),
+    *("Sub", "Sum", "Tanh", "Where", "Rotary", "RotaryEmbedding", "Resize", "Upsample", "Softmax"),
+    *("ArgMax", "ArgMin", "ReduceMax", "ReduceMean", "ReduceMin", "TopK"),
+}
+
+# Black: everything else. Exp, Pow and sums outgrow float16, Floor and comparisons turn a small error
+# into a large one, and of a plug-in's op we know nothing.
+
+# The other names that an op answers to in the user's files: those of what it was fused from, and GE's.
+OTHER_NAMES = {
+    "FusedConv": ("Conv",),
+    "FusedMatMul": ("MatMul", "Gemm"),
+    "FusedAttention": ("Attention",),
+    "MulAdd": ("Mul", "Add"),
+    "AddLayerNormalization": ("LayerNormalization",),
+    "Conv": ("Conv2D", "Conv3D", "DepthwiseConv2D"),
+    "ConvTranspose": ("Conv2DTranspose", "Deconvolution"),
+    "MatMul": ("MatMulV2", "BatchMatMul", "BatchMatMulV2"),
+    "Gemm": ("MatMulV2",),
+    "BatchNormalization": ("BatchNorm", "BNInference"),
+    "LayerNormalization": ("LayerNorm",),
+    "Softmax": ("SoftmaxV2",),
+    "Div": ("RealDiv",),
+}
+
+
+@cache
+def names_of(op: str) -> tuple[str, ...]:
+    return (op, *(name for other in OTHER_NAMES.get(op, ()) for name in names_of(other)))
+
+
+def usual_list(node: Node, registry: Registry) -> str:
+    op = registry.of(node).op
+    if node.op in GREY_OPS or op.family in GREY_FAMILIES or op.traits & (Trait.VIEW | Trait.MOVES_DATA):
+        return GREY
+    return WHITE if op.family in WHITE_FAMILIES else BLACK
+
+
+def chosen_list(node: Node, registry: Registry, changes: MixList) -> str | None:
+    """The list that the user has moved the node's op to, if any."""
+    names = names_of(node.op)
+    if added := [changes.added[name] for name in names if name in changes.added]:
+        return added[0]
+    return GREY if usual_list(node, registry) in map(changes.removed.get, names) else None

@@ -1,0 +1,115 @@
+"""The ways in which the device could run a node. The passes try these before they change anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..context import Context
+from ..ir import DType, Format, Node, Placement, TensorDesc
+from ..metadef import Tier, Trait
+from ..metadef.validation import validate_node
+from .target import CUBE, SCALAR, VECTOR, Inputs, KernelChoice, Layout, NoKernel
+from .views import bytes_agree
+
+AIPP = "aipp"  # the unit of what the image preprocessor does
+FORMAT = "_format"  # the attribute that fixes a result's format
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A valid node with the descriptors that it would read."""
+
+    node: Node
+    inputs: Inputs
+
+    @staticmethod
+    def of(node: Node, inputs: Inputs, context: Context) -> Variant | None:
+        """None if the op does not take such inputs."""
+        node, _ = validate_node(node, inputs, context.registry)
+        return None if node.outputs is None else Variant(node, inputs)
+
+    def with_placement(self, placement: Placement) -> Variant:
+        return Variant(replace(self.node, placement=placement), self.inputs)
+
+
+def runs_kernel(node: Node) -> bool:
+    return node.placement is not None and node.placement.unit in (CUBE, VECTOR, SCALAR)
+
+
+def placed(kernel: KernelChoice, old: Placement | None = None) -> Placement:
+    """The placement for a kernel, in the same subgraph and for the same reason as `old`."""
+    return replace(
+        old or Placement(kernel.unit),
+        unit=kernel.unit,
+        kernel=kernel.name,
+        time_us=kernel.time_us,
+        workspace_bytes=kernel.workspace_bytes,
+    )
+
+
+def can_be_view(node: Node, inputs: Inputs, context: Context) -> bool:
+    if Trait.VIEW not in context.registry.traits(node, inputs) or node.after or any(node.tensor_names[1:]):
+        return False
+    return inputs[0] is not None and bytes_agree(inputs[0], node.desc())
+
+
+def why_never_on_device(node: Node, inputs: Inputs, context: Context) -> str:
+    """What keeps a node off any device, whatever its kernels. Empty if nothing does."""
+    if node.bodies and Trait.SEALED not in context.registry.of(node).op.traits:
+        return "the host steers control flow, and launches the kernels inside"
+    for desc in filter(None, (*inputs, *(node.outputs or ()))):
+        if desc.container:
+            return f"it handles {'an' if desc.container[0] == 'optional' else 'a'} {desc.container[0]}"
+        if not desc.is_static:
+            return "the size of one of its tensors depends on values"
+        if desc.dtype is DType.STRING:
+            return "it handles strings"
+    if context.registry.of(node).tier is Tier.LONG_TAIL:
+        return f"{node.op} is a long-tail op, which only the host computes"
+    return ""
+
+
+def any_kernel(node: Node, inputs: Inputs, context: Context) -> KernelChoice | NoKernel:
+    """The kernel for the node as it is, or else one that needs another layout."""
+    if reason := why_never_on_device(node, inputs, context):
+        return NoKernel(reason)
+    kernel = context.target.kernel_for(node, inputs)
+    if isinstance(kernel, KernelChoice) or not layouts_are_chosen(context):
+        return kernel
+    return next((found for _, found in in_layouts(node, inputs, context)), kernel)
+
+
+def layouts_are_chosen(context: Context) -> bool:
+    return context.options.layout != "nd" and all(map(context.is_enabled, ("assign_layout", "pack_region")))
+
+
+def in_layouts(node: Node, inputs: Inputs, context: Context) -> Iterator[tuple[Variant, KernelChoice]]:
+    """The node in each packed layout that both its schema and one of the device's kernels take."""
+    if not node.outputs or not node.outputs[0] or any(d and not d.elements for d in (*inputs, *node.outputs)):
+        return
+    for layout in context.target.layouts(node, inputs):
+        if not all(format.is_plain for format in (*layout.inputs, layout.output)):
+            variant = in_layout(node, inputs, layout, context)
+            if variant and isinstance(
+                kernel := context.target.kernel_for(variant.node, variant.inputs), KernelChoice
+            ):
+                yield variant, kernel
+
+
+def in_layout(node: Node, inputs: Inputs, layout: Layout, context: Context) -> Variant | None:
+    formats: Sequence[Format] = (*layout.inputs, *[Format.ND] * len(inputs))
+    stored = [*zip(inputs, formats, strict=False), (node.desc(), layout.output)]
+    if not all(desc is None or format.fits_rank(desc.rank) for desc, format in stored):
+        return None
+    groups = node.attrs.get("group", 1)
+    packed = [desc and _stored_as(desc, format, groups) for desc, format in stored[:-1]]
+    wanted = Format.ND if layout.output.is_plain else layout.output
+    variant = Variant.of(node, packed, context)
+    if variant and variant.node.desc().format is not wanted:  # the kernel converts on the way
+        variant = Variant.of(node.with_attrs(**{FORMAT: wanted.value}), packed, context)
+    return variant if variant and variant.node.desc().format is wanted else None
+
+
+def _stored_as(desc: TensorDesc, format: Format, groups: int) -> TensorDesc:
+    return desc if format.is_plain else desc.lower(format=format, groups=groups)

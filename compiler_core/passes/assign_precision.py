@@ -1,0 +1,254 @@
+"""`assign_precision`: which nodes compute in half precision.
+
+    x ─ Conv ─ Relu ─ Exp ─ y    →    x ─ Cast ─ Conv ─ Relu ─ Cast ─ Exp ─ y
+                                                 └ float16 ┘
+
+1. Each float32 node is tried in the half type. It is a candidate if it is valid and has a kernel.
+2. Some candidates must stay: those that the user keeps, and those that compute a size or an index.
+3. `fp16` and `bf16` lower all the others. `mixed` lowers the white list, and leaves the black list and
+   what `backend/hazards.py` finds in danger. Grey nodes go whichever way needs the fewest Casts and,
+   where that is a tie, follow the node before them.
+4. Each connected region is lowered in one rewrite, with Casts at its border. Weights need none.
+"""
+
+import difflib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from ..backend.choices import Option, Problem, cheapest
+from ..backend.conversions import Converter, editors, regions
+from ..backend.hazards import Hazards, main_ports
+from ..backend.mixlist import chosen_list, names_of, usual_list
+from ..backend.overrides import BLACK, GREY, OP_TYPE, WHITE
+from ..backend.target import NoKernel
+from ..backend.variants import Variant, any_kernel, can_be_view, why_never_on_device
+from ..context import Context
+from ..ir import CONSTANT, DType, Graph, Node, Ref
+from ..metadef import Code, Diagnostic, Family, Severity, Trait
+from ..options import KeepDtype, MixList, Options
+from ..rewrite import Editor, Reason, Refusal, Rule
+from .base import Pass
+
+FULL = DType.FLOAT32
+HALF_TYPES = {"fp16": DType.FLOAT16, "bf16": DType.BFLOAT16, "mixed": DType.FLOAT16}
+
+
+def lower_region(converter: Converter, region: dict[int, Variant]) -> None:
+    """Computes a connected region in half precision. Its weights are rounded at compile time, and other
+    tensors get a Cast where they cross its border."""
+    converter.install(region)
+
+
+LOWER = Rule.of(lower_region)
+
+
+@dataclass
+class Plan:
+    lowered: dict[int, Variant] = field(default_factory=dict)
+    kept: dict[int, tuple[Reason, str]] = field(default_factory=dict)  # why a node stays in float32
+
+    def because(self, node: Node) -> str:
+        return f"stays in float32: {self.kept[node.id][1]}" if node.id in self.kept else ""
+
+
+class AssignPrecision(Pass):
+    """Lowers float32 to half precision where the device has a kernel for it, with as few Casts as possible."""
+
+    name = "assign_precision"
+    rules = (LOWER,)
+
+    def run(self, editor: Editor, context: Context) -> None:
+        graph = editor.freeze()
+        plan = _plan(graph, context)
+        for message, hint in _idle_overrides(graph, plan, context):
+            editor.report(Diagnostic(Code.NO_EFFECT, message, hint=hint, severity=Severity.WARNING))
+        editor.log.refusals += [Refusal(LOWER.name, *why, id, id, (id,)) for id, why in plan.kept.items()]
+        for each in editors(editor):
+            converter = Converter(each, context, plan.because)
+            for region in regions({id: plan.lowered[id] for id in each.nodes if id in plan.lowered}):
+                lower_region(converter, region)
+                each.commit(LOWER.name, LOWER.source, next(iter(region)))
+
+
+def _plan(graph: Graph, context: Context) -> Plan:
+    plan, options, registry = Plan(), context.options, context.registry
+    if options.precision == "origin" or not context.is_enabled(LOWER.name):
+        return plan
+
+    def list_of(node: Node) -> str:
+        return chosen_list(node, registry, options.modify_mixlist) or usual_list(node, registry)
+
+    hazards = Hazards(graph, registry, list_of).reasons if options.precision == "mixed" else {}
+    for each in (graph, *(body for node in graph.walk() for body in node.bodies.values())):
+        exact = _must_be_exact(each, context)
+        candidates: dict[int, tuple[Variant, str]] = {}
+        for node in each.operators:
+            context.cancel.check()
+            variant = _in_half(node, each, context)
+            if isinstance(variant, NoKernel):
+                plan.kept[node.id] = Reason.NO_KERNEL, variant.reason
+            elif variant is None:
+                continue
+            elif why := _why_kept(node, context, list_of, exact, hazards):
+                plan.kept[node.id] = why
+            elif options.precision == "mixed":
+                candidates[node.id] = variant, list_of(node)
+            else:
+                candidates[node.id] = variant, GREY if _is_indifferent(node, context) else WHITE
+        plan.lowered |= _with_fewest_casts(each, candidates)
+    return plan
+
+
+def _in_half(node: Node, graph: Graph, context: Context) -> Variant | NoKernel | None:
+    """The node in half precision; None if there is nothing about it to lower."""
+    half, inputs = HALF_TYPES[context.options.precision], graph.input_descs(node)
+    metadef = context.registry.of(node)
+    ports = [i for i in main_ports(node, graph, context.registry) if (d := inputs[i]) and d.dtype is FULL]
+    if node.op == "Cast" and node.desc().dtype is FULL:
+        node = node.with_attrs(to=half.code)
+    elif not ports:
+        return None
+    if reason := why_never_on_device(node, inputs, context):
+        return NoKernel(reason)
+    if metadef.op.family is Family.CONVERSION and node.op != "Cast":
+        return NoKernel("its scales decide how other tensors are rounded")
+    lowered = [desc and (desc.lower(half) if i in ports else desc) for i, desc in enumerate(inputs)]
+    variant = Variant.of(node, lowered, context)
+    shapes = [
+        [desc and desc.shape for desc in each.outputs or ()]
+        for each in (node, variant.node if variant else node)
+    ]
+    if variant is None or shapes[0] != shapes[1]:
+        return NoKernel(f"{node.op} cannot take these inputs in {half}")
+    if can_be_view(variant.node, lowered, context):
+        return variant
+    kernel = any_kernel(variant.node, lowered, context)
+    return kernel if isinstance(kernel, NoKernel) else variant
+
+
+def _is_indifferent(node: Node, context: Context) -> bool:
+    """Whether it computes nothing, so that even a strict mode leaves it to save Casts."""
+    return node.op == "Cast" or bool(context.registry.traits(node) & (Trait.VIEW | Trait.READS_SHAPE))
+
+
+def _must_be_exact(graph: Graph, context: Context) -> dict[int, str]:
+    """The nodes that compute a float which becomes an integer or a size, each with the node that needs it.
+
+    Rounding 2049 to 2048 there is no small error. The search ends at the cube, whose results are data.
+    """
+    exact: dict[int, str] = {}
+    for node in reversed(graph.operators):
+        if node.op == "Range" or (node.op == "Cast" and node.desc().dtype.is_integer):
+            exact[node.id] = node.name
+        if node.id in exact and usual_list(node, context.registry) == WHITE:
+            del exact[node.id]
+        sizes = range(1, len(node.inputs)) if node.op in ("Resize", "Upsample", "OneHot") else ()
+        for index, ref in enumerate(node.inputs):
+            if ref and graph.desc(ref).dtype is FULL and (node.id in exact or index in sizes):
+                exact.setdefault(ref.node, exact.get(node.id, node.name))
+    return exact
+
+
+def _why_kept(
+    node: Node,
+    context: Context,
+    list_of: Callable[[Node], str],
+    exact: dict[int, str],
+    hazards: dict[int, str],
+) -> tuple[Reason, str] | None:
+    options = context.options
+    keep = options.keep_dtype
+    if not {node.name, *node.origins}.isdisjoint(keep.nodes) or not set(names_of(node.op)).isdisjoint(
+        keep.ops
+    ):
+        return Reason.WRONG_DTYPE, "keep_dtype names it"
+    if node.id in exact and not (node.op == "Cast" and node.desc().dtype.is_integer):
+        return Reason.WRONG_VALUE, f"{exact[node.id]} makes a size or an integer of its result"
+    if options.precision == "mixed" and list_of(node) == BLACK:
+        return Reason.WRONG_DTYPE, f"{node.op} is on the black list"
+    if node.id in hazards and not chosen_list(node, context.registry, options.modify_mixlist):
+        return Reason.WRONG_VALUE, hazards[node.id]
+    return None
+
+
+def _with_fewest_casts(graph: Graph, candidates: dict[int, tuple[Variant, str]]) -> dict[int, Variant]:
+    """The white candidates, and those grey ones that the best choice lowers."""
+    if not candidates:
+        return {}
+    count = len(graph.nodes)
+    places = {id: place for place, id in enumerate(graph.nodes)}
+
+    def option(cost: float, variant: Variant) -> Option[DType]:
+        node = variant.node
+        reads = [
+            (ref, desc.dtype) for ref, desc in zip(node.inputs, variant.inputs, strict=True) if ref and desc
+        ]
+        return Option(cost, reads, {Ref(node.id, i): d.dtype for i, d in enumerate(node.outputs or ()) if d})
+
+    options: dict[int, list[Option[DType]]] = {}
+    for node in graph:
+        variant, colour = candidates.get(node.id, (None, BLACK))
+        as_it_is = [] if colour == WHITE else [option(0, Variant(node, graph.input_descs(node)))]
+        if node.op != CONSTANT:
+            options[node.id] = as_it_is + ([option(1, variant)] if variant else [])
+    # One Cast outweighs all the small terms, which break ties: cast as late as possible.
+    picks = cheapest(Problem(options, lambda ref, *_: 4 * count**2 - 2 * places[ref.node]))
+    return {id: variant for id, (variant, _) in candidates.items() if options[id][picks[id]].cost}
+
+
+def _idle_overrides(graph: Graph, plan: Plan, context: Context) -> Iterator[tuple[str, str]]:
+    """A message and a hint for each choice of the user's that changed nothing."""
+    options = context.options
+    if not plan.lowered and options.precision in ("fp16", "bf16"):
+        for reason in [why for kind, why in plan.kept.values() if kind is Reason.NO_KERNEL][:1]:
+            yield (
+                f"the precision {options.precision} lowered no node on {context.target.name}",
+                f"For one: {reason}.",
+            )
+    entries = _entries(options)
+    if not entries:
+        return
+    plain = replace(options, keep_dtype=KeepDtype(), modify_mixlist=MixList())
+    changed = _plan(graph, replace(context, options=plain)).lowered.keys() ^ plan.lowered.keys()
+    named: dict[tuple[bool, str], list[Node]] = {}
+    for node in filter(lambda node: node.is_operator, graph.walk()):
+        for key in {
+            *((True, op) for op in names_of(node.op)),
+            *((False, n) for n in (node.name, *node.origins)),
+        }:
+            named.setdefault(key, []).append(node)
+    for title, key in entries:
+        nodes = named.get(key, [])
+        if changed.isdisjoint(node.id for node in nodes):
+            known = [name for is_op, name in named if is_op == key[0]]
+            yield f"{title} had no effect", _why_idle(title, key[1], nodes, known, plan, options)
+
+
+def _entries(options: Options) -> list[tuple[str, tuple[bool, str]]]:
+    """Each line of the user's files: how to call it, whether it names an op type, and the name."""
+    keep, mix = options.keep_dtype, options.modify_mixlist
+    return [
+        *((f"keep_dtype: {name}", (False, name)) for name in keep.nodes),
+        *((f"keep_dtype: {OP_TYPE}{op}", (True, op)) for op in keep.ops),
+        *((f"modify_mixlist: adding {op} to the {to} list", (True, op)) for op, to in mix.added.items()),
+        *(
+            (f"modify_mixlist: removing {op} from the {of} list", (True, op))
+            for op, of in mix.removed.items()
+        ),
+    ]
+
+
+def _why_idle(
+    title: str, name: str, nodes: list[Node], known: list[str], plan: Plan, options: Options
+) -> str:
+    if not nodes:
+        close = "".join(
+            f" Did you mean {each}?" for each in difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+        )
+        return f"Nothing in the graph is called {name}; an earlier pass may have folded or fused it.{close}"
+    if options.precision == "origin":
+        return "The precision origin lowers nothing."
+    if options.precision != "mixed" and title.startswith("modify_mixlist"):
+        return "The lists count only under the precision mixed."
+    dtype = "half precision" if nodes[0].id in plan.lowered else "its own dtype"
+    return f"{nodes[0].name} computes in {dtype} either way."

@@ -1,0 +1,225 @@
+"""Runs a program in one array of bytes, at the offsets that `plan_memory` chose.
+
+Kernels read their inputs from the array and write their results into it, and a view is only another way
+to read the same bytes. So the outputs are right only if the inferers, the events and the memory plan are.
+Before each write the arena checks what it would hit, and stops with the kernel and the tensor at fault.
+"""
+
+from __future__ import annotations
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from compiler_core.backend.jobs import needs_no_task
+from compiler_core.backend.lifetimes import overwritable_inputs, read_by, written_by
+from compiler_core.backend.program import Buffer, Program, Task, TaskKind
+from compiler_core.backend.views import view_roots
+from compiler_core.errors import CancelToken, PasslensError
+from compiler_core.interpreter import Interpreter
+from compiler_core.ir import CONSTANT, Array, Graph, Node, Ref, TensorDesc
+from compiler_core.ir.printer import tensor_name
+from compiler_core.metadef import Registry, Value
+
+GARBAGE = 0xFF  # as a float of any width it is NaN, so a read of unwritten bytes shows
+
+
+class ArenaError(PasslensError):
+    """A fault in the program: `kernel` would have spoiled `tensor`, or read it too early."""
+
+    def __init__(self, message: str, kernel: str, tensor: str) -> None:
+        super().__init__(message)
+        self.kernel, self.tensor = kernel, tensor
+
+
+def run_in_arena(
+    program: Program,
+    registry: Registry,
+    inputs: Sequence[Value],
+    order: Sequence[int] | None = None,
+    seed: int = 0,
+    cancel: CancelToken | None = None,
+) -> list[Value]:
+    """The graph's outputs. `order` holds the ids of the tasks; without it they run as they are listed."""
+    if program.memory is None:
+        raise PasslensError("the arena needs a program that has been through plan_memory")
+    order = range(len(program.tasks)) if order is None else order
+    _check_order(program, order)
+    machine = _Machine(registry, seed, cancel)
+    machine.memory = np.full(program.memory.peak_bytes, GARBAGE, np.uint8)
+    return _Run(machine, program, inputs).outputs(order)
+
+
+def random_order(program: Program, seed: int) -> list[int]:
+    """One of the orders that the streams and events allow. Streams get unequal shares, so that some lag."""
+    dice = random.Random(seed)
+    queues: dict[int, list[Task]] = defaultdict(list)
+    for task in reversed(program.tasks):
+        queues[task.stream].append(task)
+    shares = {stream: 100 ** dice.random() for stream in queues}
+    done: dict[int, None] = {}
+    while ready := [s for s, queue in queues.items() if queue and all(id in done for id in queue[-1].waits)]:
+        [stream] = dice.choices(ready, [shares[each] for each in ready])
+        done[queues[stream].pop().id] = None
+    return list(done)
+
+
+def _check_order(program: Program, order: Sequence[int]) -> None:
+    if sorted(order) != list(range(len(program.tasks))):
+        raise PasslensError(f"an order must name each of the program's {len(program.tasks)} tasks once")
+    place = {id: index for index, id in enumerate(order)}
+    last: dict[int, tuple[int]] = {}
+    for task in program.tasks:
+        for id in (*last.get(task.stream, ()), *task.waits):
+            if place[id] > place[task.id]:
+                raise PasslensError(
+                    f"the order is not legal: {task.name} must follow {program.tasks[id].name}"
+                )
+        last[task.stream] = (task.id,)
+
+
+class _Machine(Interpreter):
+    """An interpreter that runs the nested graphs of If and Loop as programs, in the same arena."""
+
+    def __init__(self, registry: Registry, seed: int, cancel: CancelToken | None) -> None:
+        super().__init__(registry, seed, cancel)
+        self.memory: Array = np.zeros(0, np.uint8)
+        self.programs: dict[int, Program] = {}  # by the identity of their graphs
+
+    def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
+        if program := self.programs.get(id(graph)):
+            return _Run(self, program, inputs).outputs(range(len(program.tasks)))
+        return super().run(graph, inputs)
+
+
+class _Run:
+    """One run of one graph's tasks."""
+
+    def __init__(self, machine: _Machine, program: Program, inputs: Sequence[Value]) -> None:
+        assert program.memory is not None
+        self.machine, self.tasks, self.graph = machine, program.tasks, program.graph
+        self.roots = view_roots(self.graph)
+        self.buffers = {ref: buffer for buffer in program.memory.buffers for ref in buffer.tensors}
+        self.workspaces = {buffer.first: buffer for buffer in program.memory.buffers if not buffer.tensors}
+        self.on_host = {Ref(id): value for id, value in zip(self.graph.inputs, inputs, strict=True)}
+        self.live: dict[Ref, range] = {}  # the bytes of each tensor that has yet to be read
+        self.readers: dict[Ref, set[int]] = defaultdict(set)  # from the graph, so as not to trust the plan
+        for task in self.tasks:
+            for ref in read_by(task, self.graph):
+                self.readers[self.roots.get(ref, ref)].add(task.id)
+
+    def outputs(self, order: Sequence[int]) -> list[Value]:
+        for id in order:
+            self.machine.cancel.check()
+            self._execute(self.tasks[id])
+        return [self._host_value(ref, "the caller") for ref in self.graph.results]
+
+    def _execute(self, task: Task) -> None:
+        node = self.graph[task.node]
+        if workspace := self.workspaces.get(task.id):
+            self._write(task, workspace, "its workspace", np.full(workspace.size, GARBAGE, np.uint8))
+        if task.kind is TaskKind.KERNEL:
+            self._run_kernel(task, node)
+        elif task.kind is TaskKind.HOST:
+            self.machine.programs |= {id(node.attrs[name]): body for name, body in task.bodies.items()}
+            self._run_on_host(node, task.name)
+        elif task.kind is TaskKind.TO_DEVICE and task.tensor:
+            self._store(task, task.tensor, self._host_value(task.tensor, task.name))
+        elif task.kind is TaskKind.TO_HOST and task.tensor:
+            self.on_host[task.tensor] = self._device_value(task.tensor, task)
+        for root in {self.roots.get(ref, ref) for ref in read_by(task, self.graph)}:
+            self.readers[root].discard(task.id)
+            if not self.readers[root]:
+                self.live.pop(root, None)
+        for ref in written_by(task, self.graph):
+            if not self.readers[ref]:
+                del self.live[ref]
+
+    def _run_kernel(self, task: Task, node: Node) -> None:
+        inputs = [self._device_value(ref, task) if ref else None for ref in node.inputs]
+        results = self.machine.compute_node(node, self.graph.input_descs(node), inputs)
+        for index in overwritable_inputs(node, self.graph, self.roots, self.machine.registry):
+            root = self.roots.get(ref, ref) if (ref := node.inputs[index]) else None
+            if root in self.live and self.readers[root] == {task.id}:
+                if self.live[root].start == self.buffers[Ref(node.id)].offset:
+                    del self.live[root]  # in place: each element is read before it is written
+        for ref in written_by(task, self.graph):
+            self._store(task, ref, results[ref.output])
+
+    def _run_on_host(self, node: Node, reader: str) -> None:
+        inputs = [self._host_value(ref, reader) if ref else None for ref in node.inputs]
+        results = self.machine.run_node(node, self.graph.input_descs(node), inputs)
+        self.on_host |= {Ref(node.id, index): value for index, value in enumerate(results)}
+
+    def _host_value(self, ref: Ref, reader: str) -> Value:
+        root = self.roots.get(ref, ref)
+        producer = self.graph[root.node]
+        if root not in self.on_host and producer.is_operator and needs_no_task(producer):
+            self._run_on_host(producer, reader)  # the image preprocessor
+        if producer.op != CONSTANT and root not in self.on_host:
+            raise self._too_early(reader, root)
+        value = producer.weight.load() if producer.op == CONSTANT else self.on_host[root]
+        return value if root == ref else np.reshape(value, self.graph.desc(ref).sizes)
+
+    def _device_value(self, ref: Ref, task: Task) -> Value:
+        root = self.roots.get(ref, ref)
+        if self.graph[root.node].op == CONSTANT:
+            return self._host_value(ref, task.name)
+        if root not in self.live:
+            raise self._too_early(task.name, root)
+        desc, offset = self.graph.desc(ref), self.buffers[ref].offset
+        return _from_bytes(self.machine.memory[offset : offset + desc.nbytes], desc)
+
+    def _too_early(self, reader: str, ref: Ref) -> ArenaError:
+        name = tensor_name(self.graph, ref)
+        return ArenaError(f"missing event: {reader} reads {name} before it has arrived", reader, name)
+
+    def _store(self, task: Task, ref: Ref, value: Value) -> None:
+        desc, name, buffer = self.graph.desc(ref), tensor_name(self.graph, ref), self.buffers[ref]
+        real = TensorDesc.of(np.asarray(value))
+        if (real.dtype, real.shape) != (desc.dtype, desc.shape):
+            message = f"descriptor mismatch: {task.name} gives {name} as {real}, but {desc} was inferred"
+            victim = self._victim(buffer.offset + buffer.size, buffer.offset + real.nbytes)
+            overrun = f"; it would overrun its buffer and trample {victim}" if victim else ""
+            raise ArenaError(message + overrun, task.name, victim or name)
+        self._write(task, buffer, name, _to_bytes(np.asarray(value), desc))
+        self.live[ref] = range(buffer.offset, buffer.offset + desc.nbytes)
+
+    def _write(self, task: Task, buffer: Buffer, name: str, data: Array) -> None:
+        start, end = buffer.offset, buffer.offset + len(data)
+        limit = min(start + buffer.size, len(self.machine.memory))
+        if end > limit or start < 0:
+            victim = self._victim(limit, end)
+            message = (
+                f"overrun: {task.name} writes {len(data)} bytes of {name} where {max(limit - start, 0)} fit"
+            )
+            raise ArenaError(
+                message + (f", and would trample {victim}" if victim else ""), task.name, victim or name
+            )
+        if victim := self._victim(start, end):
+            message = f"premature reuse: {task.name} writes {name} at {start}, and would trample {victim}"
+            raise ArenaError(f"{message}, which has yet to be read", task.name, victim)
+        self.machine.memory[start:end] = data
+
+    def _victim(self, start: int, end: int) -> str:
+        """The name of a live tensor within these bytes; empty if there is none."""
+        hit = (ref for ref, held in self.live.items() if max(start, held.start) < min(end, held.stop))
+        return next((tensor_name(self.graph, ref) for ref in hit), "")
+
+
+def _to_bytes(array: Array, desc: TensorDesc) -> Array:
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    if desc.dtype.bits >= 8:
+        return data
+    # NumPy spends a byte on each narrow element, and the device does not.
+    bits = np.unpackbits(data[:, None], axis=1, count=desc.dtype.bits, bitorder="little")
+    return np.packbits(bits, bitorder="little")
+
+
+def _from_bytes(data: Array, desc: TensorDesc) -> Array:
+    if desc.dtype.bits < 8:
+        bits = np.unpackbits(data, count=desc.elements * desc.dtype.bits, bitorder="little")
+        data = np.packbits(bits.reshape(-1, desc.dtype.bits), axis=1, bitorder="little")
+    return data.copy().view(desc.dtype.numpy).reshape(desc.sizes)
