@@ -1,6 +1,7 @@
 """ONNX in and out."""
 
+from .export import export_model, save_model
 from .importer import import_model
 from .reader import parse_text, read_model
 
-__all__ = ["import_model", "parse_text", "read_model"]
+__all__ = ["export_model", "import_model", "parse_text", "read_model", "save_model"]

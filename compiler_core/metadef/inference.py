@@ -60,6 +60,8 @@ def _with_own_symbols(desc: TensorDesc, node: Node, index: int) -> TensorDesc:
         )
     if shape and any(type(size) is int and size < 0 for size in shape):
         raise InferenceError(f"output {index} would have a negative size", actual=replace(desc, shape=shape))
+    if shape is not desc.shape and desc.lowered_from and desc.format.is_plain:
+        desc = replace(desc, lowered_from=replace(desc.lowered_from, shape=shape))
     return desc if shape is desc.shape and desc.value is None else replace(desc, shape=shape, value=None)
 
 

@@ -11,8 +11,6 @@ def join(a: TensorDesc, b: TensorDesc, what: str) -> TensorDesc:
     """The descriptor that holds for both. A tensor or sequence may stand where an optional one does."""
     if a.dtype is not b.dtype or present(a).container != present(b).container:
         raise InferenceError(f"{what} is now {a} and now {b}, but must keep its type", expected=a, actual=b)
-    if a == b:
-        return replace(a, value=None)
     container = max(a.container, b.container, key=len)
     if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
         return TensorDesc(a.dtype, None, container=container)

@@ -14,7 +14,7 @@ from ..ir import UNKNOWN, Array, Dim, DType, Graph, Sym, TensorDesc
 from ..ir.dims import surely_differ
 from ..metadef import Attribute, Family, InferenceError, Op, Port, Site, Trait, Value, at_least, one_of
 from ..metadef.op import BodyFailedError
-from ._joins import join, present, seen_from_outside, with_sizes
+from ._joins import join, seen_from_outside, with_sizes
 
 MAX_TRIPS = 1_000_000  # a loop that has not ended by then is taken to be endless
 BRANCHES = ("else_branch", "then_branch")  # by the condition's value
@@ -227,17 +227,12 @@ def _settle(
     while True:
         results = site.infer_body("body", body_inputs(state))
         pairs = zip(state, results[first:], strict=False)
-        wider = [old if _covers(old, new) else join(old, new, "a carried tensor") for old, new in pairs]
+        wider = [join(old, new, "a carried tensor") for old, new in pairs]
         if len(wider) < len(state):
             raise InferenceError("the body must have an output for each tensor that it carries")
         if wider == state:
             return state, results
         state = wider
-
-
-def _covers(old: TensorDesc, new: TensorDesc) -> bool:
-    joined = join(old, new, "a carried tensor")
-    return joined.shape == old.shape and present(joined).container == present(old).container
 
 
 def _split(site: Site, inputs: Sequence[Any], least: int) -> tuple[list[Any], list[Any]]:

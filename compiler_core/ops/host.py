@@ -12,13 +12,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..errors import UnsupportedError
-from ..ir import DType, TensorDesc
+from ..ir import UNKNOWN, DType, Node, TensorDesc
 from ..metadef import Family, InferenceError, MetaDef, Op, Site, Tier, Trait, Value
 from ..metadef.onnx_defs import find_definition, read_primitive, read_schema
 from ..metadef.op import Runtime
 from . import host_engines as engines
+from ._joins import with_sizes
 from .host_inference import infer_on_host
-from .host_model import HostDefinition
+from .host_model import HostDefinition, one_node_model
 
 SEEDED_BUT_NOT_RANDOM = ("com.microsoft.MurmurHash3",)
 
@@ -37,6 +38,16 @@ def find_on_host(op: str, opset: int) -> MetaDef | None:
     primitive = read_primitive(op, definition)
     found = HostDefinition(primitive, schema, _opset_to_run(op, opset, definition), standard is not None)
     return MetaDef(primitive, schema, host_op(found), Tier.LONG_TAIL)
+
+
+def runtime_loads(node: Node, inputs: Sequence[TensorDesc | None], opset: int) -> bool:
+    """Whether ONNX Runtime accepts a standard node in a model of this opset."""
+    metadef = find_on_host(node.op, opset)
+    if metadef is None:
+        return False
+    definition = HostDefinition(metadef.primitive, metadef.schema, opset, is_standard=True)
+    descs = [desc and with_sizes(desc, desc.shape and (UNKNOWN,) * desc.rank) for desc in inputs]
+    return engines.can_open(one_node_model(definition, node, descs, {}).SerializeToString())
 
 
 def _opset_to_run(op: str, opset: int, definition: Any) -> int:

@@ -76,6 +76,15 @@ def open_session(model: bytes) -> Any:
         raise RefusedError(f"ONNX Runtime: {tidy(error)}.") from error
 
 
+@lru_cache(1024)
+def can_open(model: bytes) -> bool:
+    try:
+        open_session.__wrapped__(model)
+    except RefusedError:
+        return False
+    return True
+
+
 def run_on_runtime(definition: HostDefinition, site: Site, values: Sequence[Value]) -> list[Value]:
     descs = [desc and _open_sized(desc, value) for desc, value in zip(site.inputs, values, strict=True)]
     stored = {i: values[i] for i, x in enumerate(descs) if x and _is_foreign(x.dtype) and not x.container}

@@ -30,7 +30,7 @@ def _element_of(sequence: TensorDesc) -> TensorDesc:
 
 def _position(position: Array | None, length: int, last: int) -> int:
     index = last if position is None else int(position.item())
-    if not -length <= index <= last or index + length < 0 or last < 0:
+    if not -length <= index <= last or last < 0:
         raise IndexError(f"a sequence of {length} has no position {index}")
     return index + length if index < 0 else index
 

@@ -1,0 +1,234 @@
+"""Writes a graph as a standard ONNX model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+import onnx.printer
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    helper,
+    numpy_helper,
+)
+
+from ..errors import PasslensError, UnsupportedError
+from ..ir import CONSTANT, DType, Graph, Node, Ref, Sym, TensorDesc, Weight
+from ..ir.dims import shapes_conflict
+from ..metadef import Registry
+from ..metadef.onnx_types import ir_version_for, make_node, write_attribute, write_type
+from ..text_files import atomic_path
+from .names import Names
+from .opsets import OWN_DOMAIN
+from .reader import PROTOBUF_LIMIT, TEXT_SUFFIXES
+from .standardize import standardize
+from .versions import version_of
+
+INLINE_BYTES = PROTOBUF_LIMIT - (64 << 20)  # more weights than this go in a file of their own
+ALIGNMENT = 4096  # of each weight in that file, so that it can be mapped
+
+
+def export_model(graph: Graph, registry: Registry) -> ModelProto:
+    """The graph as a model that holds its weights. Above 2 GB, only `save_model` can store it."""
+    return _ModelWriter(graph, registry).model
+
+
+def save_model(graph: Graph, registry: Registry, path: Path) -> None:
+    """Writes the model, as text if the suffix says so. Weights above 2 GB go beside it, in NAME.data."""
+    weights = {x for node in graph.walk() for x in node.attrs.values() if isinstance(x, Weight)}
+    with atomic_path(path) as partial:
+        if sum(weight.desc.nbytes for weight in weights) <= INLINE_BYTES:
+            model = export_model(graph, registry)
+        else:
+            location = f"{path.name}.data"
+            with atomic_path(path.with_name(location)) as data, data.open("wb") as file:
+                model = _ModelWriter(graph, registry, (location, file)).model
+        is_text = path.suffix.lower() in TEXT_SUFFIXES
+        partial.write_bytes(onnx.printer.to_text(model).encode() if is_text else model.SerializeToString())
+
+
+def _require_unlowered(graph: Graph) -> None:
+    for node in graph.walk():
+        is_lowered = any(desc and desc.lowered_from for desc in node.outputs or ())
+        if is_lowered or node.placement or node.op in ("TransData", "FusedKernel"):
+            raise PasslensError(
+                f"this step has been lowered for a device ({node.name} is), and ONNX cannot say that. "
+                "Export fuse_ops or an earlier step."
+            )
+
+
+class _ModelWriter:
+    def __init__(
+        self, graph: Graph, registry: Registry, external: tuple[str, BinaryIO] | None = None
+    ) -> None:
+        _require_unlowered(graph)
+        graph, opset = standardize(graph, registry)
+        self.registry, self.external = registry, external
+        self.opsets = {"": opset}
+        self.model = ModelProto(ir_version=ir_version_for(opset), producer_name="passlens")
+        self._functions: dict[bytes, str] = {}
+        self._function_names = Names()
+        _Scope(self, in_function=False).write_model(graph, self.model.graph)
+        imports = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
+        for holder in (self.model, *self.model.functions):
+            holder.opset_import.extend(imports)
+
+    def function(self, wish: str, body: Graph, prefix: str) -> str:
+        """The name of a local function with this body. Like bodies share one."""
+        proto = FunctionProto(domain=OWN_DOMAIN)
+        _Scope(self, in_function=True, prefix=prefix).write_function(body, proto)
+        key = proto.SerializeToString()
+        if key not in self._functions:
+            proto.name = self._functions[key] = self._function_names.take(wish.replace(".", "_"))
+            self.model.functions.append(proto)
+        return self._functions[key]
+
+    def store(self, weight: Weight, name: str, proto: TensorProto) -> None:
+        tensor = numpy_helper.from_array(weight.load(keep=False), name)
+        if self.external and weight.desc.value is None and weight.desc.dtype is not DType.STRING:
+            location, file = self.external
+            file.write(bytes(-file.tell() % ALIGNMENT))
+            place = {"location": location, "offset": file.tell(), "length": file.write(tensor.raw_data)}
+            tensor = TensorProto(name=name, dims=tensor.dims, data_type=tensor.data_type)
+            tensor.data_location = TensorProto.EXTERNAL
+            for key, value in place.items():
+                tensor.external_data.add(key=key, value=str(value))
+        proto.CopyFrom(tensor)
+
+
+class _Scope:
+    """One space of tensor names: the model's graph or a function, with the graphs nested in it."""
+
+    def __init__(self, writer: _ModelWriter, in_function: bool, prefix: str = "") -> None:
+        self.writer, self.in_function, self.prefix = writer, in_function, prefix
+        self.names = Names()
+        self.tensors: dict[Ref, str] = {}
+        self.large_weights: dict[Weight, str] = {}
+
+    def write_model(self, graph: Graph, proto: GraphProto) -> None:
+        proto.name = graph.name or "graph"
+        for node in graph.input_nodes:
+            name = self.tensors[Ref(node.id)] = self.names.take(node.attrs["name"])
+            _declare(proto.input.add(name=name), node.attrs.get("desc"))
+            if default := node.attrs.get("default"):
+                self.writer.store(default, name, proto.initializer.add())
+        inputs = {name: ref for ref, name in self.tensors.items()}
+        results: dict[str, Ref] = {}
+        for node, ref in zip(graph.output_nodes, graph.results, strict=True):
+            name = node.attrs["name"]
+            _declare(proto.output.add(name=name), _promised(graph.input_descs(node)[0], node.declared))
+            if name not in inputs and name not in results:
+                results[self.names.take(name)] = ref
+            elif inputs.get(name, ref) != ref:
+                raise UnsupportedError(f"exporting an output that has the name of the input {name}")
+        self._write_nodes(graph, proto, results)
+
+    def write_function(self, graph: Graph, proto: FunctionProto) -> None:
+        proto.input.extend(self._name(graph, Ref(id)) for id in graph.inputs)
+        proto.output.extend(self._write_body(graph, proto))
+
+    def _write_nested(self, graph: Graph, captures: Sequence[str], proto: GraphProto) -> None:
+        proto.name = graph.name or "body"
+        own = graph.input_nodes[: len(graph.inputs) - len(captures)]
+        self.tensors |= dict(zip(map(Ref, graph.inputs[len(own) :]), captures, strict=True))
+        for node in own:
+            _declare(proto.input.add(name=self._name(graph, Ref(node.id))), node.attrs.get("desc"))
+        for name, node in zip(self._write_body(graph, proto), graph.output_nodes, strict=True):
+            desc = graph.input_descs(node)[0]
+            _declare(proto.output.add(name=name), desc and replace(desc, shape=None))
+
+    def _write_body(self, graph: Graph, proto: GraphProto | FunctionProto) -> list[str]:
+        results = {self._fresh(graph[ref.node].tensor_names[ref.output]): ref for ref in graph.results}
+        self._write_nodes(graph, proto, results)
+        return list(results)
+
+    def _write_nodes(
+        self, graph: Graph, proto: GraphProto | FunctionProto, results: Mapping[str, Ref]
+    ) -> None:
+        """A result takes its name from the start if it can, and else through an Identity."""
+        for name, ref in results.items():
+            self.tensors.setdefault(ref, name)
+        for node in graph:
+            if node.op == CONSTANT:
+                self._write_constant(graph, node, proto)
+            elif node.is_operator:
+                self._write_operator(graph, node, proto.node.add())
+        for name, ref in results.items():
+            if self.tensors[ref] != name:
+                proto.node.append(make_node("Identity", [self.tensors[ref]], [name]))
+
+    def _write_constant(self, graph: Graph, node: Node, proto: GraphProto | FunctionProto) -> None:
+        ref, weight = Ref(node.id), node.weight
+        if self.in_function or isinstance(proto, FunctionProto) or ref in self.tensors:
+            constant = proto.node.add(op_type=CONSTANT, output=[self._name(graph, ref)])
+            self.writer.store(weight, "", constant.attribute.add(name="value", type=AttributeProto.TENSOR).t)
+        elif weight.desc.value is not None:
+            self.writer.store(weight, self._name(graph, ref), proto.initializer.add())
+        elif weight in self.large_weights:
+            self.tensors[ref] = self.large_weights[weight]
+        else:  # stored once, where every nested graph can read it
+            name = self.large_weights[weight] = self._name(graph, ref)
+            self.writer.store(weight, name, self.writer.model.graph.initializer.add())
+
+    def _write_operator(self, graph: Graph, node: Node, proto: NodeProto) -> None:
+        inputs = [self._name(graph, ref) if ref else "" for ref in node.inputs]
+        outputs = [name and self._name(graph, Ref(node.id, i)) for i, name in enumerate(node.tensor_names)]
+        name = node.name.removeprefix(self.prefix)
+        if node.op == "Call":
+            body = node.attrs["body"]
+            prefix = f"{node.name}/" if node.attrs["function"] == body.name else ""
+            function = self.writer.function(node.attrs["function"], body, prefix)
+            proto.CopyFrom(make_node(f"{OWN_DOMAIN}.{function}", inputs, list(filter(None, outputs)), name))
+        else:
+            is_ours = node.opset is None and "." not in node.op and version_of(node) is None
+            own = len(inputs) - node.captures
+            proto.CopyFrom(
+                make_node(f"{OWN_DOMAIN}.{node.op}" if is_ours else node.op, inputs[:own], outputs, name)
+            )
+            self._write_attributes(node, inputs[own:], proto)
+        if proto.domain:
+            self.writer.opsets[proto.domain] = max(self.writer.opsets.get(proto.domain, 1), node.opset or 1)
+
+    def _write_attributes(self, node: Node, captures: Sequence[str], proto: NodeProto) -> None:
+        metadef = self.writer.registry.find(node.op, node.opset)
+        for name, value in sorted(node.attrs.items()):
+            if isinstance(value, Graph):
+                self._write_nested(
+                    value, captures, proto.attribute.add(name=name, type=AttributeProto.GRAPH).g
+                )
+            elif not name.startswith("_"):
+                proto.attribute.append(
+                    write_attribute(name, value, metadef and metadef.schema.attributes.get(name))
+                )
+
+    def _name(self, graph: Graph, ref: Ref) -> str:
+        if ref not in self.tensors:
+            self.tensors[ref] = self._fresh(graph[ref.node].tensor_names[ref.output])
+        return self.tensors[ref]
+
+    def _fresh(self, wish: str) -> str:
+        return self.names.take(wish.removeprefix(self.prefix) or "tensor")
+
+
+def _declare(info: onnx.ValueInfoProto, desc: TensorDesc | None) -> None:
+    if desc:
+        info.type.CopyFrom(write_type(desc))
+
+
+def _promised(inferred: TensorDesc | None, claims: Sequence[TensorDesc | None]) -> TensorDesc | None:
+    """An output's type: what inference found, with the source's names for the sizes that are still open."""
+    declared = claims[0] if claims else None
+    if inferred is None or declared is None:
+        return inferred or declared
+    if inferred.shape is None or declared.shape is None or shapes_conflict(inferred.shape, declared.shape):
+        return replace(inferred, shape=declared.shape) if inferred.shape is None else inferred
+    pairs = zip(inferred.shape, declared.shape, strict=True)
+    sizes = [
+        ours if isinstance(ours, int) or (isinstance(x, Sym) and x.is_anonymous) else x for ours, x in pairs
+    ]
+    return replace(inferred, shape=tuple(sizes))

@@ -1,0 +1,105 @@
+"""Spells one node out as a graph of others, for an opset that does not have it as it is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx.version_converter
+from onnx import FunctionProto, ModelProto, helper
+
+from ..errors import UnsupportedError
+from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref, TensorDesc, Weight
+from ..metadef import MetaDef, Registry
+from ..metadef.onnx_defs import CURRENT_OPSET, find_definition
+from ..metadef.onnx_types import write_type
+from ..metadef.validation import validate_graph
+from ..ops.composite import Composite
+from ..ops.host_model import HostDefinition, one_node_model
+from .importer import import_model
+from .opsets import OWN_DOMAIN
+from .versions import MODERN_OPSET, Inputs
+
+# The converter keeps these nodes as they are, though their meaning has changed.
+_CONVERTED_WRONGLY = {"Resize": 11, "Upsample": CURRENT_OPSET, "Scan": 9}
+
+
+def expand_composite(
+    op: Composite, metadef: MetaDef, node: Node, inputs: Inputs, registry: Registry
+) -> Graph:
+    """One of our own ops in standard ones. The graph takes the inputs that are not left out."""
+    nodes: dict[int, Node] = {}
+
+    def add(op: str, operands: Sequence[Ref | None], attrs: dict[str, Any], name: str = "") -> Ref:
+        id = len(nodes)
+        name = name or f"{op}_{id}"
+        nodes[id] = Node(id, name, op, tuple(operands), attrs, () if op == OUTPUT else (name,))
+        return Ref(id)
+
+    def call(op: str, /, *operands: Any, **attrs: Any) -> Ref:
+        refs = [
+            add(CONSTANT, (), {"value": Weight.of(x)}) if isinstance(x, np.ndarray) else x for x in operands
+        ]
+        while refs and refs[-1] is None:
+            refs.pop()
+        return add(op, refs, {name: value for name, value in attrs.items() if value is not None})
+
+    operands = [desc and add(INPUT, (), {"name": "", "desc": desc}) for desc in inputs]
+    result = op.expand(metadef.site(node, inputs), call, *operands)
+    output = add(OUTPUT, [result], {"name": "Y"})
+    graph = Graph(node.op, nodes, tuple(ref.node for ref in operands if ref), (output.node,))
+    return validate_graph(graph, registry)[0]
+
+
+def expand_function(node: Node, inputs: Inputs, registry: Registry) -> Graph | None:
+    """The body by which ONNX defines a standard op, if it has one."""
+    opset = node.opset or CURRENT_OPSET
+    definition, metadef = find_definition(node.op, opset), registry.on_host(node)
+    if definition is None or metadef is None or node.bodies:
+        return None
+    defaults = {name: value for name, value in metadef.defaults.items() if value is not None}
+    model = _alone(replace(node, attrs=defaults | dict(node.attrs)), inputs, metadef, opset)
+    call = model.graph.node[0]
+    if versions := [each for each in definition.context_dependent_function_opset_versions if each <= opset]:
+        types = [(write_type(desc) if desc else onnx.TypeProto()).SerializeToString() for desc in inputs]
+        try:
+            body = definition.get_context_dependent_function_with_opset_version(
+                max(versions), call.SerializeToString(), types
+            )
+        except ValueError:
+            return None
+    elif versions := [each for each in definition.function_opset_versions if each <= opset]:
+        body = definition.get_function_with_opset_version(max(versions))
+    if not versions or not body:
+        return None
+    model.functions.append(FunctionProto.FromString(body))
+    model.functions[0].domain = call.domain = OWN_DOMAIN
+    spelled: Graph = _inferred(model, inputs, registry).operators[0].attrs["body"]
+    return spelled
+
+
+def convert(node: Node, inputs: Inputs, registry: Registry) -> Graph:
+    """An old node as `MODERN_OPSET` has it."""
+    metadef, opset = registry.on_host(node), node.opset or CURRENT_OPSET
+    what = f"exporting {node.name}, a {node.op} of opset {opset}, beside newer ops"
+    if metadef is None or node.bodies or opset < _CONVERTED_WRONGLY.get(node.op, 0):
+        raise UnsupportedError(what)
+    try:
+        model = onnx.version_converter.convert_version(_alone(node, inputs, metadef, opset), MODERN_OPSET)
+    except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
+        raise UnsupportedError(f"{what}: {error}") from None
+    return _inferred(model, inputs, registry)
+
+
+def _alone(node: Node, inputs: Inputs, metadef: MetaDef, opset: int) -> ModelProto:
+    model = one_node_model(HostDefinition(metadef.primitive, metadef.schema, opset, True), node, inputs, {})
+    for output, desc in zip(model.graph.output, filter(None, node.outputs or ()), strict=False):
+        output.CopyFrom(helper.make_value_info(output.name, write_type(replace(desc, shape=None))))
+    return model
+
+
+def _inferred(model: ModelProto, inputs: Inputs, registry: Registry) -> Graph:
+    graph = import_model(model)
+    given: list[TensorDesc] = [replace(desc, value=None) for desc in inputs if desc]
+    bound = {id: graph[id].with_attrs(desc=desc) for id, desc in zip(graph.inputs, given, strict=True)}
+    return validate_graph(replace(graph, nodes={**graph.nodes, **bound}), registry)[0]
