@@ -9,7 +9,7 @@ from ..ir import Array, TensorDesc
 from ..metadef import Family, Op, Site, one_of
 from .elementwise import _Binary, _Unary
 from .functions import erf
-from .operands import MATRIX_FORMATS, axis_of, is_before, require_broadcasts_to, require_scalar
+from .operands import MATRIX_FORMATS, axis_of, is_before, require_broadcasts_to, require_scalar, require_shape
 
 
 def sigmoid(x: Array) -> Any:
@@ -18,6 +18,12 @@ def sigmoid(x: Array) -> Any:
 
 def softplus(x: Array) -> Any:
     return np.logaddexp(x, 0)
+
+
+def gelu(x: Array, approximate: str) -> Any:
+    if approximate == "tanh":
+        return 0.5 * x * (1 + np.tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x)))
+    return 0.5 * x * (1 + erf(x * sqrt(0.5)))
 
 
 def softmax(x: Array, axis: int) -> Any:
@@ -57,16 +63,11 @@ class PRelu(_Binary):
     family = Family.ACTIVATION
 
     def infer(self, site: Site, a: TensorDesc, b: TensorDesc) -> TensorDesc:
-        slope = b.with_shape(b.dims + (1,) * self.missing_axes(site, a.rank, b.rank))
-        require_broadcasts_to(slope, "slope", a.dims)
+        require_broadcasts_to(b, "slope", a.dims)
         return a
 
-    def compute(self, site: Site, a: Array, b: Array) -> Any:
+    def evaluate(self, site: Site, a: Array, b: Array) -> Any:
         return np.where(a < 0, a * b, a)
-
-    def missing_axes(self, site: Site, a_rank: int, b_rank: int) -> int:
-        """Before opset 7, a list of slopes had one for each channel."""
-        return max(a_rank - 2, 0) if is_before(site, 7) and b_rank == 1 else 0
 
 
 class Clip(_Activation):
@@ -127,9 +128,31 @@ class Gelu(_Activation):
     ranges = {"approximate": one_of("none", "tanh")}
 
     def evaluate(self, site: Site, x: Array) -> Any:
-        if site["approximate"] == "tanh":
-            return 0.5 * x * (1 + np.tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x)))
-        return 0.5 * x * (1 + erf(x * sqrt(0.5)))
+        return gelu(x, site["approximate"])
+
+
+class _Gated(_Binary):
+    family = Family.ACTIVATION
+
+    def infer(self, site: Site, a: TensorDesc, b: TensorDesc) -> TensorDesc:
+        require_shape(b, "B", a.dims, "The gate and the value are not broadcast.")
+        return a
+
+
+class SwiGLU(_Gated):
+    """Swish(A) × B."""
+
+    def evaluate(self, site: Site, a: Array, b: Array) -> Any:
+        return a * sigmoid(a * site["alpha"]) * b
+
+
+class GeGLU(_Gated):
+    """Gelu(A) × B."""
+
+    ranges = Gelu.ranges
+
+    def evaluate(self, site: Site, a: Array, b: Array) -> Any:
+        return gelu(a, site["approximate"]) * b
 
 
 class Mish(_Activation):

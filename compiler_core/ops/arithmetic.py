@@ -58,7 +58,7 @@ class Mul(_Binary):
 class Div(_Binary):
     """A / B. Integers are rounded towards zero."""
 
-    def compute(self, site: Site, a: Array, b: Array) -> Any:
+    def evaluate(self, site: Site, a: Array, b: Array) -> Any:
         return divide(a, b)
 
     def of_sizes(self, a: Dim, b: Dim) -> Dim | None:
@@ -70,7 +70,7 @@ class Mod(_Binary):
 
     ranges = {"fmod": FLAG}
 
-    def compute(self, site: Site, a: Array, b: Array) -> Any:
+    def evaluate(self, site: Site, a: Array, b: Array) -> Any:
         _refuse_zero(a, b)
         return np.fmod(a, b) if site["fmod"] else np.mod(a, b)
 
@@ -81,7 +81,7 @@ class Mod(_Binary):
 class Pow(_Binary):
     """X to the power of Y, in the dtype of X."""
 
-    def compute(self, site: Site, a: Array, b: Array) -> Any:
+    def evaluate(self, site: Site, a: Array, b: Array) -> Any:
         if a.dtype.kind == "f" or b.dtype.kind == "f":
             return np.power(a, b)
         # NumPy refuses negative powers of integers. They are fractions, and so 0, unless the base is ±1.

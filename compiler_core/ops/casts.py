@@ -65,7 +65,6 @@ class Cast(_Cast):
     """Converts to another dtype."""
 
     traits = Trait.ELEMENTWISE
-    since = 6  # `to` was a string
 
     def target(self, site: Site) -> DType:
         return dtype_of(site, "to")

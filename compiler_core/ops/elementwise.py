@@ -45,28 +45,17 @@ class _Binary(Op):
     result: ClassVar[DType | None] = None  # that of the first input unless set
 
     def infer(self, site: Site, a: TensorDesc, b: TensorDesc) -> TensorDesc:
-        if missing := self.missing_axes(site, a.rank, b.rank):
-            b = b.with_shape(b.dims + (1,) * missing)
         return broadcast_result(self.result or a.dtype, a, b)
 
     def evaluate(self, site: Site, a: Array, b: Array) -> Any:
-        return self.compute(site, a, b.reshape(b.shape + (1,) * self.missing_axes(site, a.ndim, b.ndim)))
+        return self.function(a, b)
 
     def propagate(self, site: Site, a: TensorDesc, b: TensorDesc) -> Array | None:
-        return None if self.missing_axes(site, a.rank, b.rank) else map_sizes(self.of_sizes, a, b)
-
-    def compute(self, site: Site, a: Array, b: Array) -> Any:
-        return self.function(a, b)
+        return map_sizes(self.of_sizes, a, b)
 
     def of_sizes(self, a: Any, b: Any) -> Any:
         """The result for two sizes that may be symbolic, or None."""
         return None
-
-    def missing_axes(self, site: Site, a_rank: int, b_rank: int) -> int:
-        """Before opset 7, `axis` could line B up with the middle of A. How many axes B then lacks."""
-        if not site["broadcast"] or site["axis"] is None or not a_rank:
-            return 0
-        return max(a_rank - b_rank - int(site["axis"]) % a_rank, 0)
 
 
 class _Variadic(Op):

@@ -81,15 +81,27 @@ class GatherND(_Gather):
 
 class _Scatter(Op):
     family = Family.INDEXING
-    ranges = {"reduction": one_of("none", *REDUCTIONS)}
+    ranges = {"reduction": one_of("none", "mean", *REDUCTIONS)}
 
     def write(self, site: Site, x: Array, index: tuple[Array, ...], updates: Array) -> Array:
         y = x.copy()
         if site["reduction"] in REDUCTIONS:
             REDUCTIONS[site["reduction"]].at(y, index, updates)
+        elif site["reduction"] == "mean":
+            return _scattered_mean(x, index, updates)
         else:
             y[index] = updates
         return y
+
+
+def _scattered_mean(x: Array, index: tuple[Array, ...], updates: Array) -> Any:
+    """The old element counts once. Sums are kept in a type in which they cannot overflow."""
+    is_float = x.dtype.kind == "f"
+    wide = np.longdouble if is_float else object
+    sums, counts = x.astype(wide), np.ones(x.shape, np.int64)
+    np.add.at(sums, index, updates.astype(wide))
+    np.add.at(counts, index, 1)
+    return sums / counts if is_float else sums // counts.astype(object)
 
 
 class ScatterElements(_Scatter):
@@ -123,7 +135,8 @@ class ScatterND(_Scatter):
         return x
 
     def evaluate(self, site: Site, x: Array, indices: Array, updates: Array) -> Array:
-        return self.write(site, x, tuple(np.moveaxis(indices, -1, 0)), updates)
+        first = np.zeros(indices.shape[:-1], np.intp)  # into an added axis, so that empty tuples work too
+        return self.write(site, x[None], (first, *np.moveaxis(indices, -1, 0)), updates).reshape(x.shape)
 
 
 class NonZero(Op):

@@ -129,7 +129,7 @@ class BitShift(_Binary):
 
     ranges = {"direction": one_of("LEFT", "RIGHT")}
 
-    def compute(self, site: Site, a: Array, b: Array) -> Any:
+    def evaluate(self, site: Site, a: Array, b: Array) -> Any:
         return a << b if site["direction"] == "LEFT" else a >> b
 
 

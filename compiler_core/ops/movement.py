@@ -57,7 +57,6 @@ class Transpose(_Movement):
 class Concat(_Movement):
     """Joins tensors along an axis."""
 
-    since = 4  # `axis` had a default
     formats = {"inputs": IMAGE_FORMATS}
 
     def infer(self, site: Site, first: TensorDesc, *others: TensorDesc) -> TensorDesc:
@@ -92,8 +91,6 @@ class Expand(_Movement):
 class Tile(_Movement):
     """Repeats a whole tensor along each axis."""
 
-    since = 6  # it took one axis
-
     def infer(self, site: Site, x: TensorDesc, repeats: TensorDesc) -> TensorDesc:
         if (count := length_of(repeats, "repeats")) is not None:
             require_count(count, x.rank, "repeats", "one count for each axis")
@@ -107,7 +104,6 @@ class Tile(_Movement):
 class Pad(_Movement):
     """Adds elements at both ends of axes or, where a pad is negative, removes them."""
 
-    since = 2  # `pads` had another name
     ranges = {"mode": one_of("constant", "reflect", "edge", "wrap")}
     moved = {"pads": "pads", "value": "constant_value"}
     formats = {"data": IMAGE_FORMATS}

@@ -64,8 +64,6 @@ class AveragePool(_Pool):
 class LpPool(_Pool):
     """The p-norm of each window."""
 
-    since = 2  # p was a float
-
     def evaluate(self, site: Site, x: Array) -> Any:
         return _combined(np.add, Window.of(site, x.shape).taps(np.abs(x) ** site["p"])) ** (1 / site["p"])
 
@@ -96,7 +94,6 @@ class GlobalMaxPool(_GlobalPool):
 class GlobalLpPool(_GlobalPool):
     """The p-norm of each channel."""
 
-    since = 2  # p was a float
     ranges = {"p": at_least(1)}
 
     def evaluate(self, site: Site, x: Array) -> Any:

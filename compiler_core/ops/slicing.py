@@ -1,7 +1,5 @@
 """Ops that cut ranges out of a tensor."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..ir import UNKNOWN, Array, Dim, Shape, TensorDesc
@@ -117,7 +115,6 @@ class Split(Op):
 
     family = Family.INDEXING
     traits = Trait.MOVES_DATA
-    since = 2  # `split` was both an attribute and an input
     ranges = {"num_outputs": at_least(1), "split": at_least(0)}
     moved = {"split": "split"}
     formats = {"input": IMAGE_FORMATS}
@@ -132,11 +129,7 @@ class Split(Op):
     def evaluate(self, site: Site, x: Array, split: Array | None = None) -> tuple[Array, ...]:
         sizes = _parts(site, x.shape[site["axis"]], None if split is None else ints(split))
         assert is_static(sizes)
-        return tuple(cut(x, sizes, site["axis"]))
-
-
-def cut(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
-    return np.split(x, np.cumsum(sizes[:-1], dtype=np.int64), axis) if sizes else []
+        return tuple(np.split(x, np.cumsum(sizes[:-1], dtype=np.int64), site["axis"]))
 
 
 def _parts(site: Site, size: Dim, given: Shape | None) -> Shape:

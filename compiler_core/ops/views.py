@@ -30,7 +30,6 @@ class Reshape(_View):
     """The same elements in another shape. In it, 0 keeps the input's size and -1 takes what is left."""
 
     ranges = {"allowzero": FLAG}
-    moved = {"shape": "shape"}
 
     def infer(self, site: Site, x: TensorDesc, shape: TensorDesc) -> TensorDesc:
         rank = length_of(shape, "shape")
