@@ -15,28 +15,36 @@ def expected_traffic(kernel: Kernel, weights: Collection[int], device: Device) -
 
 
 class Cache:
-    """Keeps whole tensors, or parts of them, and drops the least recently used first."""
+    """Keeps tensors, or parts of them. To make room it writes back those that were used longest ago."""
 
     def __init__(self, capacity: float) -> None:
-        self._capacity = capacity
-        self._held: OrderedDict[Hashable, float] = OrderedDict()
-        self._used = 0.0
+        self._free = self._capacity = int(capacity)
+        self._held: OrderedDict[Hashable, int] = OrderedDict()
+        self._unsaved: set[Hashable] = set()  # results that DRAM has no copy of
 
-    def missing(self, key: Hashable, nbytes: float) -> float:
+    def missing(self, key: Hashable, nbytes: int) -> int:
         return max(nbytes - self._held.get(key, 0), 0)
 
-    def put(self, key: Hashable, nbytes: float) -> None:
-        self.drop(key)
-        self._held[key] = min(nbytes, self._capacity)
-        self._used += self._held[key]
-        while self._used > self._capacity + 1:
-            oldest = next(iter(self._held))
-            excess = self._used - self._capacity
-            if self._held[oldest] <= excess:
+    def put(self, key: Hashable, nbytes: int, is_result: bool = False) -> int:
+        """Returns how many bytes had to be written to DRAM."""
+        kept = min(max(nbytes, self._held.get(key, 0)), self._capacity)
+        written = max(nbytes - kept, 0) if is_result else 0
+        self._free += self._held.pop(key, 0)
+        while self._free < kept:
+            oldest, size = next(iter(self._held.items()))
+            evicted = min(size, kept - self._free)
+            written += evicted if oldest in self._unsaved else 0
+            self._held[oldest] -= evicted
+            self._free += evicted
+            if evicted == size:
                 self.drop(oldest)
-            else:
-                self._held[oldest] -= excess
-                self._used -= excess
+        self._held[key] = kept
+        self._free -= kept
+        if is_result:
+            self._unsaved.add(key)
+        return written
 
     def drop(self, key: Hashable) -> None:
-        self._used -= self._held.pop(key, 0)
+        """For a dead tensor. Its buffer will be overwritten, so it is never written back."""
+        self._free += self._held.pop(key, 0)
+        self._unsaved.discard(key)

@@ -1,0 +1,243 @@
+"""The discrete-event engine. Each stream is a process that runs its tasks in turn.
+
+A kernel's time on its own comes from timing.py. What is added here is what only the whole program shows:
+which tensors are still in L2, who holds the cores, and who else draws on DRAM.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import simpy
+
+from compiler_core.backend.program import Program, Task, TaskKind
+from compiler_core.backend.target import CUBE, HOST, VECTOR, NoKernel
+from compiler_core.backend.views import view_roots
+from compiler_core.errors import CancelToken, PasslensError
+from compiler_core.ir import Node, Ref
+
+from .breakdown import bound_of
+from .cache import Cache
+from .control import bodies_to_run
+from .host import known_bytes
+from .profile import COPY, PREFETCH, Event, Profile, TaskRun
+from .resources import Bandwidth, Cores
+from .target import DeviceTarget
+from .timing import Kernel, Pipe, Traffic, time_kernel
+
+Process = Generator[simpy.Event, Any, None]
+
+
+@dataclass
+class _Frame:
+    """One run of a program."""
+
+    program: Program
+    depth: int = 0
+    repeats: int = 1
+    caller: int | None = None  # the run that started it
+    done: list[simpy.Event] = field(default_factory=list)  # by task; the value is the index of its run
+    roots: Mapping[Ref, Ref] = field(default_factory=dict)
+    uses: Counter[Ref] = field(default_factory=Counter)  # how many kernels are still to read each tensor
+
+    def tensors_read(self, node: Node) -> list[Ref | None]:
+        return [ref and self.roots.get(ref, ref) for ref in node.inputs]
+
+
+class Engine:
+    def __init__(self, target: DeviceTarget, cancel: CancelToken) -> None:
+        self._target, self._device, self._cancel = target, target.device, cancel
+        self._env = simpy.Environment()
+        pools = {CUBE: self._device.cube.cores, VECTOR: self._device.vector.cores}
+        if not self._device.vector.separate:
+            pools = {CUBE: max(pools.values())}
+        self._cores = Cores(self._env, {**pools, HOST: 1, COPY: 1, PREFETCH: 1})
+        self._dram = Bandwidth(self._env)
+        self._l2 = Cache(self._device.l2_bytes)
+        self._runs: list[TaskRun] = []
+        self._events: list[Event] = []
+        self._held_up_by: dict[int, int | None] = {}
+        self._last_ended: int | None = None
+        self._partial: dict[str, None] = {}
+
+    def run(self, program: Program) -> Profile:
+        whole = self._env.process(self._program(_Frame(program)))
+        self._env.run()
+        if not whole.triggered:
+            raise PasslensError("the program cannot finish: its streams wait for each other")
+        latency = float(self._env.now)
+        runs = _with_transfers(self._runs, latency, self._target)
+        return Profile(
+            self._device,
+            latency,
+            sum(run.duration_us for run in runs if run.is_transfer),
+            runs,
+            tuple(self._events),
+            self._critical_path(),
+            tuple(self._partial),
+            program.memory,
+            replace(self._target.counters),
+        )
+
+    def _program(self, frame: _Frame) -> Process:
+        program = frame.program
+        self._partial.update(dict.fromkeys(program.partial))
+        frame.roots = view_roots(program.graph)
+        frame.done = [self._env.event() for _ in program.tasks]
+        streams: dict[int, list[Task]] = defaultdict(list)
+        for task in program.tasks:
+            streams[task.stream].append(task)
+            if task.kind is TaskKind.KERNEL:
+                frame.uses.update(filter(None, frame.tensors_read(program.graph[task.node])))
+        yield self._env.all_of([self._env.process(self._stream(tasks, frame)) for tasks in streams.values()])
+
+    def _stream(self, tasks: list[Task], frame: _Frame) -> Process:
+        previous = frame.caller
+        for task in tasks:
+            self._cancel.check()
+            sources = []
+            for id in task.waits:
+                sources.append((yield frame.done[id]))
+            before = [index for index in (previous, *sources) if index is not None]
+            cause = max(before, key=lambda index: self._runs[index].end_us, default=None)
+            previous = yield from self._task(task, frame, cause)
+            self._events += [Event(source, previous) for source in sources]
+            frame.done[task.id].succeed(previous)
+
+    def _task(self, task: Task, frame: _Frame, cause: int | None) -> Generator[simpy.Event, Any, int]:
+        graph = frame.program.graph
+        node = graph[task.node]
+        inputs = graph.input_descs(node)
+        kernel = self._kernel(node, frame) if task.kind is TaskKind.KERNEL else None
+        unit = kernel.unit if kernel else _UNITS.get(task.kind, HOST)
+        needs = {} if task.is_transfer else self._needs(kernel, unit)
+        ready = self._env.now
+        yield self._cores.acquire(needs, task.id)
+
+        index = len(self._runs)
+        self._held_up_by[index] = cause if self._env.now == ready else self._last_ended
+        run = TaskRun(
+            index, task.id, task.kind, task.name, node.id, node.op, unit, task.stream, self._env.now, 0,
+            node.origins, is_transfer=task.is_transfer, depth=frame.depth, repeats=frame.repeats,
+            inputs=tuple(inputs), outputs=node.outputs or (),
+        )  # fmt: skip
+        self._runs.append(run)
+        if kernel:
+            found = yield from self._run_kernel(kernel, node, frame)
+        elif task.tensor:
+            found = yield from self._move(task, task.tensor, frame)
+        else:
+            yield self._env.timeout(
+                self._device.host.op_us if task.bodies else self._target.host_time_us(node, inputs)
+            )
+            found = {"bound": HOST}
+        self._cores.release(needs)
+        self._runs[index] = replace(run, duration_us=self._env.now - run.start_us, **found)
+        if not task.is_transfer:
+            self._last_ended = index
+        if task.bodies:
+            return (yield from self._nested(task, frame, index))
+        return index
+
+    def _kernel(self, node: Node, frame: _Frame) -> Kernel | None:
+        found = self._target.select(node, frame.program.graph.input_descs(node))
+        if isinstance(found, NoKernel):
+            self._partial[f"{node.name} has no kernel ({found.reason}), and is timed as a host op"] = None
+            return None
+        return found.kernel
+
+    def _needs(self, kernel: Kernel | None, unit: str) -> dict[str, int]:
+        vector = self._device.vector
+        if kernel is None:
+            return {unit: 1}
+        if not vector.separate:
+            return {CUBE: kernel.cores}
+        if unit != CUBE:
+            return {VECTOR: kernel.cores}
+        helpers = kernel.cores * max(1, vector.cores // self._device.cube.cores)
+        return {CUBE: kernel.cores, VECTOR: min(helpers, vector.cores) if kernel.compute[Pipe.VECTOR] else 0}
+
+    def _run_kernel(
+        self, kernel: Kernel, node: Node, frame: _Frame
+    ) -> Generator[simpy.Event, Any, dict[str, Any]]:
+        traffic = self._traffic(kernel, node, frame)
+        timing = time_kernel(kernel, self._device, traffic)
+        clock = self._device.clock_mhz
+        yield self._env.timeout(self._device.launch_us)
+        yield self._dram.use(timing.cycles / clock, min(timing.dram_cycles / (timing.cycles or 1), 1))
+        return {
+            "kernel": kernel.name,
+            "cores": kernel.cores,
+            "pipes_us": {stage.pipe.value: stage.busy * timing.tiles / clock for stage in timing.stages},
+            "bound": bound_of(timing, self._device),
+            "flops": kernel.flops,
+            "nbytes": sum(kernel.reads) + kernel.written,
+            "dram_bytes": sum(traffic),
+            "calibrated": kernel.calibrated,
+            "work": kernel,
+            "timing": timing,
+        }
+
+    def _traffic(self, kernel: Kernel, node: Node, frame: _Frame) -> Traffic:
+        """Plays a kernel's reads and writes on L2."""
+        tensors = frame.tensors_read(node)
+        frame.uses.subtract(filter(None, tensors))
+        reads = {ref: nbytes for ref, nbytes in zip(tensors, kernel.reads, strict=True) if ref}
+        missed = sum(self._l2.missing(ref, nbytes) for ref, nbytes in reads.items())
+        for ref in reads:
+            if not frame.uses[ref]:
+                self._l2.drop(ref)
+        written = sum(self._l2.put(ref, nbytes) for ref, nbytes in reads.items() if frame.uses[ref])
+        for output, desc in enumerate(node.outputs or ()):
+            written += self._l2.put(Ref(node.id, output), known_bytes(desc), is_result=True)
+        return Traffic(missed, written)
+
+    def _move(self, task: Task, tensor: Ref, frame: _Frame) -> Generator[simpy.Event, Any, dict[str, Any]]:
+        nbytes = known_bytes(frame.program.graph.desc(tensor))
+        if task.kind is TaskKind.PREFETCH:
+            yield self._env.timeout(self._device.launch_us)
+            yield self._dram.use(nbytes / self._device.dram_bytes_per_cycle / self._device.clock_mhz, 1)
+            if frame.uses[tensor]:  # or else it came too late
+                self._l2.put(tensor, nbytes)
+            return {"bound": "DRAM", "nbytes": nbytes, "dram_bytes": nbytes}
+        if not task.is_transfer:
+            yield self._env.timeout(self._target.copy_time_us(nbytes))
+        return {"bound": "link", "nbytes": nbytes}
+
+    def _nested(self, task: Task, frame: _Frame, caller: int) -> Generator[simpy.Event, Any, int]:
+        """Returns the run that ended last. One trip of a loop is played, and the others take as long."""
+        bodies, trips, doubt = bodies_to_run(task, frame.program.graph)
+        if doubt:
+            self._partial[doubt] = None
+        start, first = self._env.now, len(self._runs)
+        for body in bodies:
+            yield from self._program(_Frame(body, frame.depth + 1, frame.repeats * trips, caller))
+        inside = [run for run in self._runs[first:] if run.depth > frame.depth]
+        trip = self._env.now - start + self._device.host.op_us
+        yield self._env.timeout(max(trips - 1, 0) * trip)
+        return max(inside, key=lambda run: run.end_us).index if inside else caller
+
+    def _critical_path(self) -> tuple[int, ...]:
+        path = []
+        index = self._last_ended
+        while index is not None:
+            if not self._runs[index].is_transfer:
+                path.append(index)
+            index = self._held_up_by[index]
+        return tuple(reversed(path))
+
+
+_UNITS = {TaskKind.TO_DEVICE: COPY, TaskKind.TO_HOST: COPY, TaskKind.PREFETCH: PREFETCH}
+
+
+def _with_transfers(runs: list[TaskRun], latency: float, target: DeviceTarget) -> tuple[TaskRun, ...]:
+    """Latency leaves out the copies of inputs and outputs, so they took no time. They go before and after."""
+    times = {run.index: target.copy_time_us(run.nbytes) for run in runs if run.is_transfer}
+    inward = sum(time for index, time in times.items() if runs[index].kind is TaskKind.TO_DEVICE)
+    clock = {TaskKind.TO_DEVICE: -inward, TaskKind.TO_HOST: latency}
+    placed = list(runs)
+    for index, time in times.items():
+        placed[index] = replace(runs[index], start_us=clock[runs[index].kind], duration_us=time)
+        clock[runs[index].kind] += time
+    return tuple(placed)

@@ -1,0 +1,103 @@
+"""What a simulation found. Time 0 is when the inputs have arrived, so their copies have negative times."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from compiler_core.backend.program import MemoryPlan, TaskKind
+from compiler_core.ir import TensorDesc
+
+from .device import Device
+from .target import KernelCounters
+from .timing import Kernel, Timing
+
+COPY, PREFETCH = "copy", "prefetch"  # the units of tasks that only move bytes
+
+
+@dataclass(frozen=True)
+class TaskRun:
+    """One task on the timeline."""
+
+    index: int  # in the profile's runs
+    task: int  # its id in its own program
+    kind: TaskKind
+    name: str
+    node: int
+    op: str
+    unit: str  # "cube", "vector", "scalar", "host", "copy" or "prefetch"
+    stream: int
+    start_us: float
+    duration_us: float
+    origins: tuple[str, ...] = ()
+    kernel: str = ""  # its name in the registry
+    cores: int = 0
+    pipes_us: Mapping[str, float] = field(default_factory=dict)  # how long each pipe of a core is busy
+    bound: str = ""  # a pipe, "DRAM", "L2", "launch", "host" or "link"
+    flops: float = 0
+    nbytes: int = 0  # read and written, each byte counted once
+    dram_bytes: float = 0  # those that missed L2
+    calibrated: bool = False  # whether measurements of such a kernel stand behind its time
+    is_transfer: bool = False  # it copies a graph input in or an output out, which latency leaves out
+    depth: int = 0  # how deep it lies in nested programs
+    repeats: int = 1  # a loop's first trip stands for all of them
+    inputs: tuple[TensorDesc | None, ...] = field(default=(), repr=False)
+    outputs: tuple[TensorDesc | None, ...] = field(default=(), repr=False)
+    # What `explain` and `tiles_of` work from.
+    work: Kernel | None = field(default=None, repr=False, compare=False)
+    timing: Timing | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def end_us(self) -> float:
+        return self.start_us + self.duration_us
+
+
+class Event(NamedTuple):
+    """One run waits for another on a different stream. Both are indices of runs."""
+
+    source: int
+    target: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    device: Device
+    latency_us: float
+    transfer_us: float  # copying inputs in and outputs out
+    runs: tuple[TaskRun, ...]  # in the order in which they were let go
+    events: tuple[Event, ...]
+    critical_path: tuple[int, ...]  # indices of runs, each of which held up the next
+    partial: tuple[str, ...]  # what the times leave out
+    memory: MemoryPlan | None
+    counters: KernelCounters = field(compare=False)
+
+    @property
+    def kernels(self) -> list[TaskRun]:
+        """Device kernels and host ops, without the copies."""
+        return [run for run in self.runs if run.kind in (TaskKind.KERNEL, TaskKind.HOST)]
+
+    @property
+    def task_order(self) -> list[int]:
+        """The ids of the outermost program's tasks, in a legal order: that in which they started."""
+        return [run.task for run in self.runs if not run.depth]
+
+    @property
+    def calibrated_share(self) -> float:
+        """How much of the kernels' time rests on measurements."""
+        total = sum(run.duration_us * run.repeats for run in self.kernels)
+        return sum(run.duration_us * run.repeats for run in self.kernels if run.calibrated) / (total or 1)
+
+    def to_json(self) -> dict[str, Any]:
+        sizes = ("peak_bytes", "lower_bound_bytes", "no_reuse_bytes")
+        return {
+            "device": self.device.name,
+            "latency_us": self.latency_us,
+            "transfer_us": self.transfer_us,
+            "kernels": [_kernel_json(run) for run in self.kernels],
+            "memory": {key: getattr(self.memory, key, None) for key in sizes},
+            "partial": list(self.partial),
+        }
+
+
+def _kernel_json(run: TaskRun) -> dict[str, Any]:
+    keys = ("name", "op", "kernel", "unit", "stream", "start_us", "duration_us", "bound", "calibrated")
+    return {**{key: getattr(run, key) for key in keys}, "origins": list(run.origins)}
