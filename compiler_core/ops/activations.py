@@ -239,7 +239,9 @@ class LogSoftmax(_AlongAxis):
 
     def along(self, x: Array, axis: int) -> Any:
         shifted = x - x.max(axis, keepdims=True)
-        return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+        others = np.exp(shifted)
+        np.put_along_axis(others, x.argmax(axis, keepdims=True), 0, axis)  # its 1 would swamp a small rest
+        return shifted - np.log1p(others.sum(axis, keepdims=True))
 
 
 class Hardmax(_AlongAxis):

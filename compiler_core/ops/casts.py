@@ -27,7 +27,7 @@ def cast(x: Array, dtype: DType, saturate: bool = True, round_mode: str = "up") 
         largest = float(ml_dtypes.finfo(dtype.numpy).max)
         x = np.clip(x, -largest, largest)
     if dtype.is_integer and dtype.bits < 8:
-        x = x.astype(np.int64)
+        x = x.astype(np.float32 if source.is_float else np.int64)
     return x.astype(dtype.numpy)
 
 

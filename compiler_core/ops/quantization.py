@@ -20,7 +20,7 @@ from .windows import WINDOW_RANGES
 
 
 def _check_parameter(site: Site, x: TensorDesc, parameter: TensorDesc | None, where: str) -> None:
-    """A scale or zero point is one for the tensor, one for each slice along an axis, or one for each block."""
+    """A scale or zero point is one value for the tensor, for each slice along an axis, or for each block."""
     if parameter is None or not parameter.is_static or parameter.elements == 1:
         return
     axis, block = axis_of(site["axis"], x.rank), site["block_size"]
