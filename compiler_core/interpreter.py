@@ -48,22 +48,28 @@ class Interpreter:
         return [read(ref) for ref in graph.results]
 
     def run_node(self, node: Node, descs: Sequence[TensorDesc | None], inputs: list[Value]) -> list[Value]:
-        self.cancel.check()
-        if node.outputs is None:
-            raise PasslensError(f"{node.name} ({node.op}) cannot run, as it did not pass validation")
-        try:
-            outputs = self._evaluate_anywhere(node, descs, inputs)
-        except (PasslensError, CancelledError):
-            raise
-        except Exception as error:
-            raise PasslensError(f"{node.name} ({node.op}) failed: {describe_exception(error)}") from error
-        for value, desc in zip(outputs, node.outputs, strict=True):
+        """A node's outputs, held against what was inferred, and shown to the observer."""
+        outputs = self.compute_node(node, descs, inputs)
+        for value, desc in zip(outputs, node.outputs or (), strict=True):
             if desc and not desc.container and shapes_conflict(value.shape, desc.shape):
                 actual = format_shape(value.shape)
                 raise PasslensError(f"{node.name} ({node.op}) gave {actual} where {desc} was inferred")
         if self._observer:
             self._observer(node, inputs, outputs)
         return outputs
+
+    def compute_node(
+        self, node: Node, descs: Sequence[TensorDesc | None], inputs: list[Value]
+    ) -> list[Value]:
+        self.cancel.check()
+        if node.outputs is None:
+            raise PasslensError(f"{node.name} ({node.op}) cannot run, as it did not pass validation")
+        try:
+            return self._evaluate_anywhere(node, descs, inputs)
+        except (PasslensError, CancelledError):
+            raise
+        except Exception as error:
+            raise PasslensError(f"{node.name} ({node.op}) failed: {describe_exception(error)}") from error
 
     def random(self, node: Node) -> np.random.Generator:
         """Each node draws from a stream of its own, so that every step draws the same numbers."""
