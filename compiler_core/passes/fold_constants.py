@@ -17,6 +17,7 @@ from ..ir.tensor_desc import SMALL
 from ..metadef import Trait
 from ..rewrite import Builder, Reason, RefusedError, Tensor, op, require, rule, var
 from .base import Pass
+from .inline import inline_taken_branch
 
 MAX_GROWTH = 1 << 20  # elements; a result may be any size if its inputs are as large
 
@@ -94,4 +95,4 @@ class FoldConstants(Pass):
     """Computes at compile time whatever does not depend on the inputs' values."""
 
     name = "fold_constants"
-    rules = (fold_known_value, resolve_cast_like, fold_weights)
+    rules = (fold_known_value, resolve_cast_like, fold_weights, inline_taken_branch)

@@ -63,7 +63,7 @@ def _has_constant_target(reshape: Tensor) -> bool:
 
 @rule(op.Reshape("x").where(_has_constant_target))
 def constant_reshape_target(g: Builder, root: Tensor, x: Tensor) -> Tensor:
-    """The target is computed at run time, but a constant says the same: 0 copies a size, −1 takes the rest."""
+    """The target is computed at run time, but a constant says the same: 0 copies a size, −1 fills up."""
     return reshaped(g, x, like=root)
 
 
