@@ -82,6 +82,8 @@ class Pow(_Binary):
     """X to the power of Y, in the dtype of X."""
 
     def evaluate(self, site: Site, a: Array, b: Array) -> Any:
+        if a.dtype.kind == "f" and b.ndim <= a.ndim and b.size == 1 and b.item() == 3:
+            return a * a * a  # as in GELU; NumPy's general power is far slower
         if a.dtype.kind == "f" or b.dtype.kind == "f":
             return np.power(a, b)
         # NumPy refuses negative powers of integers. They are fractions, and so 0, unless the base is ±1.

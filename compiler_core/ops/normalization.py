@@ -74,6 +74,8 @@ class BatchNormalization(_Normalization):
 class InstanceNormalization(_Normalization):
     """Normalises each channel of each sample by its own mean and variance."""
 
+    formats = {"input": IMAGE_FORMATS}
+
     def infer(self, site: Site, x: TensorDesc, scale: TensorDesc, bias: TensorDesc) -> TensorDesc:
         require_rank_from(x, "input", 2)
         for name, desc in (("scale", scale), ("B", bias)):
@@ -90,6 +92,7 @@ class GroupNormalization(_Normalization):
     """Normalises each group of channels of each sample by its own mean and variance."""
 
     ranges = {"num_groups": at_least(1)}
+    formats = {"X": IMAGE_FORMATS}
 
     def infer(self, site: Site, x: TensorDesc, scale: TensorDesc, bias: TensorDesc) -> TensorDesc:
         require_rank_from(x, "X", 2)

@@ -8,14 +8,24 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ..ir import Array, DType, TensorDesc
+from ..ir import Array, DType, Format, TensorDesc
 from ..ir.dims import ceil_divide
 from ..ir.dtypes import HALVES
 from ..metadef import Family, InferenceError, Op, Site, at_least
 from .casts import cast
 from .convolution import convolution_shape, convolve, per_channel
 from .matrix import matmul, product_shape
-from .operands import FLAG, axis_of, dtype_of, image, require_scalar, require_shape, with_size
+from .operands import (
+    FLAG,
+    IMAGE_FORMATS,
+    MATRIX_FORMATS,
+    axis_of,
+    dtype_of,
+    image,
+    require_scalar,
+    require_shape,
+    with_size,
+)
 from .windows import WINDOW_RANGES
 
 
@@ -54,6 +64,7 @@ def _saturated(x: Array, dtype: DType) -> Array:
 class _Scaling(Op):
     family = Family.CONVERSION
     ranges = {"block_size": at_least(0), "saturate": FLAG}
+    formats = {"x": IMAGE_FORMATS + MATRIX_FORMATS}
 
 
 class QuantizeLinear(_Scaling):
@@ -142,6 +153,7 @@ class MatMulInteger(Op):
     """The matrix product of 8-bit integers less their zero points, in int32."""
 
     family = Family.MATRIX
+    formats = {"A": MATRIX_FORMATS, "B": MATRIX_FORMATS}
 
     def infer(self, site: Site, a: TensorDesc, b: TensorDesc, *zeros: TensorDesc | None) -> TensorDesc:
         return TensorDesc(DType.INT32, product_shape(a, b))
@@ -156,6 +168,7 @@ class QLinearMatMul(Op):
     """The matrix product of quantised tensors, quantised again."""
 
     family = Family.MATRIX
+    formats = {"a": MATRIX_FORMATS, "b": MATRIX_FORMATS}
 
     def infer(self, site: Site, *inputs: TensorDesc) -> TensorDesc:
         a, _, _, b, *_, y_zero = inputs
@@ -172,6 +185,7 @@ class ConvInteger(Op):
 
     family = Family.CONVOLUTION
     ranges = WINDOW_RANGES
+    formats = {"x": IMAGE_FORMATS, "w": (Format.FRACTAL_Z,)}
 
     def infer(
         self,
@@ -195,6 +209,7 @@ class QLinearConv(Op):
 
     family = Family.CONVOLUTION
     ranges = WINDOW_RANGES
+    formats = {"x": IMAGE_FORMATS, "w": (Format.FRACTAL_Z,)}
 
     def infer(self, site: Site, *inputs: TensorDesc) -> TensorDesc:
         x, x_scale, x_zero, w, _, _, y_scale, y_zero, *bias = inputs

@@ -9,7 +9,7 @@ import numpy as np
 from ..ir import UNKNOWN, Array, Dim, DType, Shape, TensorDesc
 from ..metadef import Family, InferenceError, Op, Site
 from .arithmetic import divide
-from .operands import FLAG, axis_of, ints, known_ints, length_of, require_scalar, with_size
+from .operands import FLAG, IMAGE_FORMATS, axis_of, ints, known_ints, length_of, require_scalar, with_size
 from .sizes import at_most, larger, smaller
 
 Axes = tuple[int, ...]
@@ -38,6 +38,7 @@ class _Reduce(Op):
     family = Family.REDUCTION
     ranges = {"keepdims": FLAG, "noop_with_empty_axes": FLAG}
     moved = {"axes": "axes"}
+    formats = {"data": IMAGE_FORMATS}
 
     def infer(self, site: Site, x: TensorDesc, axes: TensorDesc | None = None) -> TensorDesc:
         count = length_of(axes, "axes") if axes else 0
