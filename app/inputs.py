@@ -10,6 +10,7 @@ import numpy as np
 from compiler_core.errors import PasslensError
 from compiler_core.ir import Array, DType, Graph, Node, TensorDesc
 from compiler_core.metadef import Registry, Trait, Value
+from compiler_core.metadef.onnx_types import MAP, STRING_MAP
 from compiler_core.text_files import atomic_path, did_you_mean
 
 InputsLike = Mapping[str, Value] | str | os.PathLike[str]
@@ -96,7 +97,7 @@ def _gather_sequences(values: Mapping[str, Value], nodes: Mapping[str, Node]) ->
 
 def _converted(name: str, value: Value, desc: TensorDesc, depth: int = 0) -> Value:
     container = desc.container[depth] if depth < len(desc.container) else None
-    if container == "map" or (container == "optional" and value is None):
+    if container in (MAP, STRING_MAP) or (container == "optional" and value is None):
         return value
     if container == "optional":
         return _converted(name, value, desc, depth + 1)

@@ -1,5 +1,7 @@
 """Oracles and checks that many tests share."""
 
+from itertools import pairwise
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -57,7 +59,7 @@ def changed_steps(compilation):
     steps = compilation.steps
     return [
         steps[0],
-        *(step for before, step in zip(steps, steps[1:], strict=False) if step.graph is not before.graph),
+        *(step for before, step in pairwise(steps) if step.graph is not before.graph),
     ]
 
 
@@ -65,7 +67,7 @@ def assert_sound_trace(compilation):
     """Every step is valid, has the descriptors that it would get anew, and is the replay of its rewrites."""
     assert [each.message for each in compilation.diagnostics if each.is_error] == []
     steps = changed_steps(compilation)
-    for before, step in zip(steps, steps[1:], strict=False):
+    for before, step in pairwise(steps):
         assert replay(before.graph, step.rewrites) == step.graph, step.name
         inferred, found = validate_graph(step.graph, compilation.registry)
         assert [each.message for each in found if each.is_error] == [], step.name

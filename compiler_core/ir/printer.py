@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .dims import format_shape
 from .graph import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref
 from .weights import Weight
 
@@ -26,7 +27,8 @@ def format_attribute(value: Any) -> str:
         if not few:
             return f"<{value.desc}>"
         array = value.load()
-        return format_attribute(tuple(array.ravel().tolist()) if array.ndim else array.item())
+        elements = format_attribute(tuple(array.ravel().tolist()) if array.ndim else array.item())
+        return f"{format_shape(array.shape)} {elements}" if array.ndim > 1 else elements
     if isinstance(value, Graph):
         return f"graph of {len(value.operators)} operators"
     return str(value)

@@ -18,8 +18,8 @@ from .fuse_padding import pad_conv, pad_pool
 from .helpers import is_float, permutation, require_attribute, require_shape, reshape_target, reshaped, scalar
 
 _CONV = any_of(["Conv", "FusedConv"], "x", "w", optional("bias"), optional("z")).named("conv")
-_PRODUCT = any_of(["MatMul", "Gemm", "FusedMatMul"], "a", "b", optional("c"), optional("z"))
-_PRODUCT = _PRODUCT.named("product").where(is_float)
+_PRODUCTS = ("MatMul", "Gemm", "FusedMatMul")
+_PRODUCT = any_of(_PRODUCTS, "a", "b", optional("c"), optional("z")).named("product").where(is_float)
 
 
 def _activation(x: Pattern) -> Pattern:
@@ -52,7 +52,12 @@ def conv_add(
     g: Builder, conv: Tensor, x: Tensor, w: Tensor, bias: Tensor | None, z: Tensor | None, addend: Tensor
 ) -> Tensor:
     """A convolution adds the residual branch to each tile of its result before it stores it."""
-    require(not z and not conv["activation"], Reason.WRONG_ATTRIBUTE, f"{conv} has ended its sum", conv)
+    require(
+        not z and not conv["activation"],
+        Reason.WRONG_ATTRIBUTE,
+        f"{conv} already has a residual or an activation",
+        conv,
+    )
     require_shape(addend, conv.shape)
     return g.add("FusedConv", x, w, bias, addend, **conv.node.attrs)
 
@@ -63,13 +68,10 @@ def conv_activation(g: Builder, root: Tensor, conv: Tensor) -> Tensor:
     return g.add("FusedConv", *conv.inputs, **conv.node.attrs | _epilogue(root, conv))
 
 
-@rule(
-    op.Reshape(
-        any_of(["MatMul", "Gemm", "FusedMatMul"], op.Reshape("x").named("flat").shared(), "b").named(
-            "product"
-        )
-    )
-)
+_FLAT = op.Reshape("x").named("flat").shared().where(lambda each: len(each.desc.shape or ()) == 2)
+
+
+@rule(op.Reshape(any_of(_PRODUCTS, _FLAT, "b").named("product")))
 def matmul_without_reshapes(
     g: Builder, root: Tensor, product: Tensor, flat: Tensor, x: Tensor, b: Tensor
 ) -> Tensor:
@@ -101,7 +103,7 @@ def matmul_add(
     )
     if addend.shape != product.shape and not c and not product["activation"]:
         return g.add("FusedMatMul", a, b, addend, z, **attrs)
-    require(not z, Reason.WRONG_ATTRIBUTE, f"{product} has ended its sum", product)
+    require(not z, Reason.WRONG_ATTRIBUTE, f"{product} already has a residual", product)
     return g.add("FusedMatMul", a, b, c, addend, **attrs)
 
 

@@ -97,20 +97,39 @@ def hard_swish(
 _SHIFTED = either(op.Sub("x", op.ReduceMax("x").named("peak")), "x")
 
 
-@rule(op.Div(op.Exp(_SHIFTED).named("exp"), op.ReduceSum("exp").named("total")))
-def softmax(g: Builder, x: Tensor, peak: Tensor | None, total: Tensor) -> Tensor:
-    """exp(x − max) over its sum along one axis is Softmax."""
+def _softmax_axis(peak: Tensor | None, total: Tensor) -> int:
     axes = reduced_axes(total)
     require(len(axes) == 1, Reason.WRONG_ATTRIBUTE, f"{total} sums over {len(axes)} axes, not one", total)
     if peak:
         require(
             reduced_axes(peak) == axes, Reason.WRONG_ATTRIBUTE, f"{peak} and {total} differ in axes", peak
         )
-    return g.add("Softmax", x, axis=axes[0])
+    return axes[0]
+
+
+@rule(op.Div(op.Exp(_SHIFTED).named("exp"), op.ReduceSum("exp").named("total")))
+def softmax(g: Builder, x: Tensor, peak: Tensor | None, total: Tensor) -> Tensor:
+    """exp(x − max) over its sum along one axis is Softmax."""
+    return g.add("Softmax", x, axis=_softmax_axis(peak, total))
+
+
+@rule(op.Sub(_SHIFTED.named("shifted"), op.Log(op.ReduceSum(op.Exp("shifted")).named("total"))))
+def log_softmax(g: Builder, x: Tensor, peak: Tensor | None, total: Tensor) -> Tensor:
+    """x − max, less the logarithm of the sum of its exponentials along one axis, is LogSoftmax."""
+    return g.add("LogSoftmax", x, axis=_softmax_axis(peak, total))
 
 
 class Recognize(Pass):
     """Recovers the ops that an exporter spelled out, such as LayerNorm, GELU and attention."""
 
     name = "recognize"
-    rules = (*recognize_norms.RULES, gelu, gelu_tanh, silu, hard_swish, softmax, *recognize_attention.RULES)
+    rules = (
+        *recognize_norms.RULES,
+        gelu,
+        gelu_tanh,
+        silu,
+        hard_swish,
+        softmax,
+        log_softmax,
+        *recognize_attention.RULES,
+    )

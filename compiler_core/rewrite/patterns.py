@@ -115,6 +115,7 @@ class Matcher:
     def __init__(self, editor: Editor, outdated: bool = False) -> None:
         self._editor = editor
         self._outdated = outdated
+        self._merit = (0, True)
         self.nearest: Miss | None = None
 
     def matches(self, pattern: Pattern, ref: Ref | None, so_far: Match) -> Iterator[Match]:
@@ -171,5 +172,8 @@ class Matcher:
             yield from self._match_all(patterns[1:], refs[1:], match)
 
     def _miss(self, so_far: Match, ref: Ref, what: str) -> None:
-        if self.nearest is None or len(so_far.nodes) > len(self.nearest.so_far.nodes):
-            self.nearest = Miss(so_far, ref.node, f"{self._editor[ref.node].name} {what}")
+        """Of two misses that got equally far, one at an operator says more than one at a constant."""
+        node = self._editor[ref.node]
+        merit = (len(so_far.nodes), node.is_operator)
+        if merit > self._merit:
+            self._merit, self.nearest = merit, Miss(so_far, node.id, f"{node.name} {what}")

@@ -65,10 +65,14 @@ def _check_effects(editor: Editor, node: Node, new_ops: set[str]) -> None:
 def _check_unshared(editor: Editor, node: Node, consumed: list[Node]) -> None:
     inside = {each.id for each in consumed}
     for user in editor.users(node.id):
-        if user.op == OUTPUT:
-            raise RefusedError(Reason.GRAPH_OUTPUT, f"{node.name}'s output is an output of the graph", node)
         if user.id not in inside:
-            raise RefusedError(Reason.SHARED, f"{node.name}'s output is also used by {user.name}", node)
+            raise _still_needed(f"{node.name}'s output", node, user)
+
+
+def _still_needed(tensor: str, node: Node, user: Node) -> RefusedError:
+    if user.op == OUTPUT:
+        return RefusedError(Reason.GRAPH_OUTPUT, f"{tensor} is an output of the graph", node)
+    return RefusedError(Reason.SHARED, f"{tensor} is also used by {user.name}", node)
 
 
 def _check_results(editor: Editor, root: Node, results: Sequence[Tensor | None]) -> None:
@@ -76,9 +80,7 @@ def _check_results(editor: Editor, root: Node, results: Sequence[Tensor | None])
         result = results[index] if index < len(results) else None
         if result is None:
             for reader in editor.readers(Ref(root.id, index)):
-                raise RefusedError(
-                    Reason.SHARED, f"{root.name}'s output {name} is used by {reader.name}", root
-                )
+                raise _still_needed(f"{root.name}'s output {name}", root, reader)
         elif name and not _stands_in_for(result.desc, root.desc(index)):
             message = f"{name} would change from {root.desc(index)} to {result.desc}"
             raise RefusedError(Reason.CHANGES_DESCRIPTOR, message, root)

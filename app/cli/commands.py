@@ -1,0 +1,216 @@
+"""One function for each command."""
+
+import json
+import sys
+from enum import StrEnum
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .. import compile as compile_source
+from .options import compiles
+
+if TYPE_CHECKING:
+    from ..compilation import Compilation
+
+COMMANDS = ("open", "compile", "run", "export", "simulate", "allocate", "list")
+DEFAULT_PORT = 8050
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Options = dict[str, Any]
+Source = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="An .onnx or .onnxtxt file, or a sample's name.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the tables.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"passlens {metadata.version('passlens')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A visual debugger for graph compilers. Without a command, it opens the page."""
+
+
+@app.command("open")
+@compiles
+def open_page(
+    options: Options,
+    source: Annotated[
+        str | None, typer.Argument(metavar="[SOURCE]", help="A model; a sample unless told.")
+    ] = None,
+    host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(metavar="P", min=0, max=65535, help="0 takes any free one.")
+    ] = DEFAULT_PORT,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Step through a model's compilation in the browser."""
+    from ..compilation import Compilation
+    from ..page.server import serve
+    from ..settings import Settings
+    from ..sources import DEFAULT_SAMPLE, load_sample, load_source
+
+    model = load_sample(DEFAULT_SAMPLE) if source is None else load_source(source)
+    serve(Compilation(model, Settings.of(options)), host, port, not no_browser)
+
+
+@app.command("compile")
+@compiles
+def compile_model(
+    options: Options,
+    source: Source,
+    dump: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Write each step as text, and as ONNX where it can be."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run the passes, and show what each did."""
+    from ..dumps import write_dumps
+    from . import reports
+
+    compilation = compile_source(source, **options)
+    for note in write_dumps(compilation, dump) if dump else ():
+        print(note, file=sys.stderr)
+    if as_json:
+        print(json.dumps(reports.compilation_json(compilation), indent=2))
+    else:
+        reports.print_steps(compilation)
+        reports.print_diagnostics(compilation.diagnostics)
+    if any(each.is_error for each in compilation.diagnostics):
+        raise typer.Exit(1)
+
+
+@app.command()
+@compiles
+def run(
+    options: Options,
+    source: Source,
+    output: Output,
+    after: Annotated[
+        str | None, typer.Option(metavar="STEP", help="The step to run; the last unless told.")
+    ] = None,
+    arena: Annotated[bool, typer.Option("--arena", help="Run in one block of memory, as planned.")] = False,
+) -> None:
+    """Run the graph after a step, and write its outputs as an .npz file."""
+    from ..inputs import write_outputs
+    from . import reports
+
+    outputs = _compile_and_warn(source, options).run(after=after, arena=arena)
+    write_outputs(output, outputs)
+    reports.print_outputs(outputs, output)
+
+
+@app.command()
+@compiles
+def export(
+    options: Options,
+    source: Source,
+    output: Output,
+    after: Annotated[str, typer.Option(metavar="STEP", help="The step to export.")] = "fuse_ops",
+) -> None:
+    """Write the graph after a step as standard ONNX."""
+    compilation = _compile_and_warn(source, options, until=after)
+    compilation.export(output, after)
+    print(f"Wrote {output}: {compilation.trace[after].nodes} operators, after {after}.")
+
+
+@app.command()
+@compiles
+def simulate(
+    options: Options,
+    source: Source,
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Write a trace for Perfetto.")
+    ] = None,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write the kernels as op_summary.csv.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate the compiled program: latency, kernels and memory."""
+    from device_sim import write_op_summary, write_trace
+
+    from . import reports
+
+    compilation = _compile_and_warn(source, options)
+    profile = compilation.simulate()
+    if trace:
+        write_trace(profile, trace)
+    if csv:
+        write_op_summary(profile, csv)
+    if as_json:
+        print(json.dumps(profile.to_json(), indent=2))
+    else:
+        reports.print_profile(compilation, profile)
+
+
+@app.command()
+def allocate(
+    buffers: Annotated[Path, typer.Argument(metavar="BUFFERS.csv", help="Columns: id, lower, upper, size.")],
+    output: Output,
+    seconds: Annotated[float, typer.Option(metavar="S", min=0, help="How long to search.")] = 3.0,
+) -> None:
+    """Place buffers with known lifetimes in as little memory as it can. Adds a column `offset`."""
+    from compiler_core.backend.buffer_csv import allocate_csv
+
+    placed = allocate_csv(buffers, seconds, output)
+    print(
+        f"Wrote {output}: {placed.buffers} buffers, peak {placed.peak:,}, lower bound {placed.lower_bound:,}."
+    )
+
+
+class Topic(StrEnum):
+    SAMPLES = "samples"
+    PASSES = "passes"
+    RULES = "rules"
+    OPS = "ops"
+    DEVICES = "devices"
+
+
+@app.command("list")
+def list_things(
+    topic: Topic,
+    plugin: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE.py", help="Also list what it adds.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List the samples, passes, rules, ops or devices."""
+    from ..extensions import load_plugins
+    from . import listings, reports
+
+    rows = listings.TOPICS[topic](load_plugins(plugin or ()))
+    if as_json:
+        print(json.dumps({topic: rows}, indent=2))
+    else:
+        reports.print_listing(rows)
+
+
+def _compile_and_warn(source: str, options: Options, until: str | None = None) -> "Compilation":
+    """Warnings go to standard error, which leaves standard output to the result."""
+    from . import reports
+
+    compilation = compile_source(source, **options)
+    trace = compilation.trace
+    steps = trace.steps if until is None else trace.steps[: trace.index(until) + 1]
+    warnings = [each for step in steps for each in step.diagnostics if not each.is_error]
+    reports.print_diagnostics(warnings, to_stderr=True)
+    return compilation

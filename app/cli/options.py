@@ -1,0 +1,78 @@
+"""The options that every command which compiles has in common."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(flag: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, show_default=False)
+
+
+def _shared(
+    *,
+    device: Annotated[
+        str | None, _option("--device", "NAME|FILE.toml", "ascend310p3 unless told; see `list devices`.")
+    ] = None,
+    precision: Annotated[
+        str | None, _option("--precision", "MODE", "origin, fp16, bf16 or mixed (default), or ATC's names.")
+    ] = None,
+    input_shape: Annotated[
+        list[str] | None, _option("--input-shape", "SHAPES", 'Binds symbolic sizes: "a:1,3,224,224;b:1,10".')
+    ] = None,
+    inputs: Annotated[
+        str | None, _option("--inputs", "FILE.npz", "Input values by name. They bind sizes too.")
+    ] = None,
+    seed: Annotated[int, _option("--seed", "N", "Draws the inputs if none are given.")] = 0,
+    outputs: Annotated[
+        list[str] | None, _option("--outputs", "A,B", "Cuts the graph at these tensors.")
+    ] = None,
+    disable: Annotated[
+        list[str] | None, _option("--disable", "NAME", "Switches off a pass or a rule. Repeatable.")
+    ] = None,
+    plugin: Annotated[
+        list[str] | None, _option("--plugin", "FILE.py", "Adds ops, kernels, rules or passes. Repeatable.")
+    ] = None,
+    fusion_switch_file: Annotated[
+        str | None, _option("--fusion-switch-file", "FILE", "ATC's file of fusions to switch on and off.")
+    ] = None,
+    keep_dtype: Annotated[
+        str | None, _option("--keep-dtype", "FILE", "ATC's file of nodes and op types that keep their dtype.")
+    ] = None,
+    modify_mixlist: Annotated[
+        str | None, _option("--modify-mixlist", "FILE", "ATC's file of changes to the lists of `mixed`.")
+    ] = None,
+    placement: Annotated[
+        str | None, _option("--placement", "all|cost", "Delegate all that is supported, or only what pays.")
+    ] = None,
+    layout: Annotated[
+        str | None, _option("--layout", "optimal|greedy|nd", "How formats are chosen; optimal unless told.")
+    ] = None,
+    memory_reuse: Annotated[
+        bool, _option("--memory-reuse/--no-memory-reuse", None, "Let tensors share memory (default).")
+    ] = True,
+    streams: Annotated[int | None, _option("--streams", "N", "Use at most this many streams.")] = None,
+    aipp: Annotated[bool, _option("--aipp", None, "Images arrive through the chip's preprocessor.")] = False,
+) -> None:
+    """Only its signature is used."""
+
+
+def compiles(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the shared options, which it receives as `options`: the keywords of `compile`."""
+    shared = inspect.signature(_shared).parameters
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        options = {name: given.pop(name) for name in shared}
+        options["input_shape"] = ";".join(options["input_shape"] or ())
+        options["outputs"] = ",".join(options["outputs"] or ())
+        command(options, **given)
+
+    parameters = [*own, *shared.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

@@ -1,0 +1,131 @@
+"""What the commands print: short tables, or JSON."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from compiler_core.ir import TensorDesc
+from compiler_core.metadef import Diagnostic, Value
+from compiler_core.trace import Status, Step
+
+from ..inputs import flatten
+
+if TYPE_CHECKING:
+    from device_sim.profile import Profile
+
+    from ..compilation import Compilation
+
+SHOWN = 10  # rows of a table that could be long
+PIPE_WIDTH = 1000  # a file or a pipe gets whole lines
+
+
+def _console(to_stderr: bool = False) -> Console:
+    """Names from a model are text, never markup."""
+    is_terminal = (sys.stderr if to_stderr else sys.stdout).isatty()
+    width = None if is_terminal else PIPE_WIDTH
+    return Console(stderr=to_stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def _print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    """A header that starts with ">" aligns its column to the right."""
+    columns = [
+        Column(each.lstrip(">"), justify="right" if each.startswith(">") else "left", overflow="fold")
+        for each in headers
+    ]
+    table = Table(*columns, box=None, pad_edge=False, header_style="bold")
+    for row in rows:
+        table.add_row(*row)
+    console = _console()
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def compilation_json(compilation: "Compilation") -> dict[str, Any]:
+    keys = ("code", "severity", "step", "node", "message", "where", "expected", "actual", "hint")
+    return {
+        "steps": [_step_json(step) for step in compilation.steps],
+        "diagnostics": [{key: getattr(each, key) for key in keys} for each in compilation.diagnostics],
+    }
+
+
+def _step_json(step: Step) -> dict[str, Any]:
+    counts = [each for each in step.rule_counts if each.matched]
+    return {
+        "name": step.name,
+        "nodes": step.nodes,
+        "rewrites": len(step.rewrites),
+        "status": step.status,
+        "reason": step.reason,
+        "rules": [
+            {"name": each.rule.name, "matched": each.matched, "applied": each.applied} for each in counts
+        ],
+    }
+
+
+def print_steps(compilation: "Compilation") -> None:
+    ran = [step for step in compilation.steps if step.status is not Status.SKIPPED]
+    rows = [(step.name, f"{step.nodes:,}", f"{len(step.rewrites):,}", _what_it_did(step)) for step in ran]
+    _print_table(("step", ">nodes", ">rewrites", ""), rows)
+    if skipped := compilation.steps[len(ran) :]:
+        print(f"{skipped[0].name} and the steps after it cannot run, as {ran[-1].name} failed.")
+
+
+def _what_it_did(step: Step) -> Text:
+    if step.status is not Status.DONE:
+        return Text(step.status, "red" if step.status is Status.FAILED else "dim")
+    common = Counter(rewrite.rule for rewrite in step.rewrites).most_common()
+    return Text(", ".join(f"{rule} {count}" for rule, count in common[:3]) + ", …" * (len(common) > 3), "dim")
+
+
+def print_diagnostics(diagnostics: Sequence[Diagnostic], to_stderr: bool = False) -> None:
+    console = _console(to_stderr)
+    for each in sorted(diagnostics, key=lambda each: not each.is_error)[:SHOWN]:
+        label = Text(f"{each.severity} [{each.code}]", "bold red" if each.is_error else "yellow")
+        where = f"{each.step}, {each.node}" if each.node else each.step
+        console.print(label, f"{where}: {each.message}", soft_wrap=True)
+        if each.hint:
+            console.print(Text(f"  {each.hint}", "dim"), soft_wrap=True)
+    if len(diagnostics) > SHOWN:
+        console.print(f"{len(diagnostics) - SHOWN:,} more; `passlens compile --json` lists them all.")
+
+
+def print_outputs(outputs: Mapping[str, Value], path: Path) -> None:
+    rows = []
+    for name, array in flatten(outputs).items():
+        numeric = array.size and array.dtype.kind not in "OUc"
+        limits = [f"{float(each):.6g}" for each in (array.min(), array.max())] if numeric else ["", ""]
+        rows.append((name, str(TensorDesc.of(array)), *limits))
+    _print_table(("output", "descriptor", ">min", ">max"), rows[:SHOWN])
+    print(f"Wrote {path}.")
+
+
+def print_profile(compilation: "Compilation", profile: "Profile") -> None:
+    kernels = profile.kernels
+    print(f"{compilation.name} on {profile.device.name}, {compilation.context.options.precision} (simulated)")
+    transfers = f"transfers {profile.transfer_us:,.1f} µs more"
+    print(f"latency  {profile.latency_us:,.1f} µs in {len(kernels):,} kernels; {transfers}")
+    if memory := profile.memory:
+        peak, bound, apart = map(_size, (memory.peak_bytes, memory.lower_bound_bytes, memory.no_reuse_bytes))
+        print(f"memory   {peak} at the peak; lower bound {bound}; without reuse {apart}")
+    for reason in profile.partial[:SHOWN]:
+        print(f"partial  {reason}")
+    slowest = sorted(kernels, key=lambda run: -run.duration_us)[:SHOWN]
+    if slowest:
+        print()
+        rows = [(run.name, run.op, run.unit, f"{run.duration_us:,.1f}", run.bound) for run in slowest]
+        _print_table(("slowest kernels", "op", "unit", ">µs", "bound by"), rows)
+
+
+def _size(nbytes: int) -> str:
+    return f"{nbytes / 2**20:,.2f} MiB" if nbytes >= 2**20 else f"{nbytes / 2**10:,.1f} KiB"
+
+
+def print_listing(rows: Sequence[Mapping[str, str]]) -> None:
+    _print_table(list(rows[0]), [list(row.values()) for row in rows])
