@@ -1,12 +1,14 @@
 """Spells one node out as a graph of others, for an opset that does not have it as it is."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import onnx.parser
 import onnx.version_converter
-from onnx import FunctionProto, ModelProto, helper
+from onnx import FunctionProto, ModelProto, NodeProto, TypeProto, helper
 
 from ..errors import UnsupportedError
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref, TensorDesc, Weight
@@ -22,6 +24,21 @@ from .versions import MODERN_OPSET, Inputs
 
 # The converter keeps these nodes as they are, though their meaning has changed.
 _CONVERTED_WRONGLY = {"Resize": 11, "Upsample": CURRENT_OPSET, "Scan": 9}
+
+# New ops for which ONNX gives no function. These forms keep their precision near zero, as the ops must.
+_OWN_FUNCTIONS = {
+    "Expm1": """
+        power = Exp(x)  far = Sub(power, unit)
+        two = Add(unit, unit)  half = Div(x, two)  t = Tanh(half)
+        above = Add(t, t)  below = Sub(unit, t)  near = Div(above, below)
+        size = Abs(x)  is_small = Less(size, unit)  y = Where(is_small, near, far)
+    """,
+    "Log1p": """
+        sum = Add(unit, x)  far = Log(sum)
+        kept = Sub(sum, unit)  lost = Sub(x, kept)  correction = Div(lost, sum)  near = Add(far, correction)
+        size = Abs(x)  is_small = Less(size, unit)  y = Where(is_small, near, far)
+    """,
+}
 
 
 def expand_composite(
@@ -60,17 +77,8 @@ def expand_function(node: Node, inputs: Inputs, registry: Registry) -> Graph | N
     defaults = {name: value for name, value in metadef.defaults.items() if value is not None}
     model = _alone(replace(node, attrs=defaults | dict(node.attrs)), inputs, metadef, opset)
     call = model.graph.node[0]
-    if versions := [each for each in definition.context_dependent_function_opset_versions if each <= opset]:
-        types = [(write_type(desc) if desc else onnx.TypeProto()).SerializeToString() for desc in inputs]
-        try:
-            body = definition.get_context_dependent_function_with_opset_version(
-                max(versions), call.SerializeToString(), types
-            )
-        except ValueError:
-            return None
-    elif versions := [each for each in definition.function_opset_versions if each <= opset]:
-        body = definition.get_function_with_opset_version(max(versions))
-    if not versions or not body:
+    body = _own_function(node.op) or _standard_function(definition, opset, call, inputs)
+    if not body:
         return None
     model.functions.append(FunctionProto.FromString(body))
     model.functions[0].domain = call.domain = OWN_DOMAIN
@@ -78,11 +86,31 @@ def expand_function(node: Node, inputs: Inputs, registry: Registry) -> Graph | N
     return spelled
 
 
+def _own_function(op: str) -> bytes | None:
+    if op not in _OWN_FUNCTIONS:
+        return None
+    header = f'<domain: "", opset_import: ["" : {MODERN_OPSET}]> {op} (x) => (y)'
+    ones = "one = Constant <value_float = 1.0> () \n unit = CastLike(one, x)"
+    return onnx.parser.parse_function(f"{header} {{ {ones} {_OWN_FUNCTIONS[op]} }}").SerializeToString()
+
+
+def _standard_function(definition: Any, opset: int, call: NodeProto, inputs: Inputs) -> bytes | None:
+    """Some bodies depend on the node's attributes and dtypes."""
+    if versions := [each for each in definition.context_dependent_function_opset_versions if each <= opset]:
+        types = [(write_type(desc) if desc else TypeProto()).SerializeToString() for desc in inputs]
+        build = definition.get_context_dependent_function_with_opset_version
+        with suppress(ValueError):
+            return bytes(build(min(versions), call.SerializeToString(), types))
+    elif versions := [each for each in definition.function_opset_versions if each <= opset]:
+        return bytes(definition.get_function_with_opset_version(min(versions)))
+    return None
+
+
 def convert(node: Node, inputs: Inputs, registry: Registry) -> Graph:
     """An old node as `MODERN_OPSET` has it."""
     metadef, opset = registry.on_host(node), node.opset or CURRENT_OPSET
     what = f"exporting {node.name}, a {node.op} of opset {opset}, beside newer ops"
-    if metadef is None or node.bodies or opset < _CONVERTED_WRONGLY.get(node.op, 0):
+    if metadef is None or node.outputs is None or node.bodies or opset < _CONVERTED_WRONGLY.get(node.op, 0):
         raise UnsupportedError(what)
     try:
         model = onnx.version_converter.convert_version(_alone(node, inputs, metadef, opset), MODERN_OPSET)

@@ -16,6 +16,10 @@ def _rounds_up(node: Node, inputs: Inputs) -> bool:
     return bool(node.attrs.get("ceil_mode"))
 
 
+def _averages(node: Node, inputs: Inputs) -> bool:
+    return node.attrs.get("reduction") == "mean"
+
+
 def _makes_float8(node: Node, inputs: Inputs) -> bool:
     return any(desc and desc.dtype.is_float and desc.dtype.bits == 8 for desc in node.outputs or ())
 
@@ -36,6 +40,8 @@ _CHANGES: dict[str, tuple[int, Callable[[Node, Inputs], bool]]] = {
         lambda node, inputs: not node.attrs.get("fmod") and _first(lambda x: x.dtype.is_float)(node, inputs),
     ),
     "Gemm": (29, _first(lambda a: len(a.shape or "..") != 2)),  # A may have any rank
+    "ScatterElements": (29, _averages),
+    "ScatterND": (29, _averages),
     "HammingWindow": (29, lambda node, inputs: True),
     "MeanVarianceNormalization": (29, lambda node, inputs: True),
 }

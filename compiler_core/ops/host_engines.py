@@ -19,10 +19,11 @@ Engine = Callable[[HostDefinition, Site, Sequence[Value]], list[Value]]
 RUNTIME_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc")
 SILENT = 4  # ONNX Runtime's log level for fatal errors; the others come to us as exceptions
 
-# The reference takes these inputs and attributes of the recurrent ops, and computes as if it had not.
-_RECURRENT = ("RNN", "GRU", "LSTM")
-_SEQUENCE_LENS = 4
-_IGNORED_BY_REFERENCE = ("activations", "clip", "input_forget")
+# ONNX Runtime's transforms keep only five digits, and it rounds a small loss to zero.
+_BETTER_ON_REFERENCE = ("DFT", "STFT", "SoftmaxCrossEntropyLoss")
+# The reference knows these ops only as they have been since this opset.
+_REDEFINED = {"Hardmax": 13, "LogSoftmax": 13, "Softmax": 13, "Resize": 11, "RoiAlign": 16, "Scan": 9}
+_SEQUENCE_LENS = 4  # its place among the inputs of a recurrent op
 
 
 class RefusedError(Exception):
@@ -51,7 +52,7 @@ def in_order_of_trust(definition: HostDefinition, site: Site) -> list[Engine]:
     if not definition.is_standard:
         return [run_on_runtime]
     descs = [desc for desc in (*site.inputs, *(site.node.outputs or ())) if desc]
-    if any(_is_foreign(desc.dtype) for desc in descs):
+    if site.node.op in _BETTER_ON_REFERENCE or any(_is_foreign(desc.dtype) for desc in descs):
         return [run_on_reference, run_on_runtime]
     return [run_on_runtime, run_on_reference]
 
@@ -123,14 +124,11 @@ def _widen_foreign_outputs(model: ModelProto, site: Site) -> None:
 def run_on_reference(definition: HostDefinition, site: Site, values: Sequence[Value]) -> list[Value]:
     from onnx.reference import ReferenceEvaluator
 
-    node = site.node
-    if node.op in _RECURRENT:
-        lengths = values[_SEQUENCE_LENS] if len(values) > _SEQUENCE_LENS else None
-        steps = values[0].shape[1 if site["layout"] else 0]
-        ignored = [name for name in _IGNORED_BY_REFERENCE if node.attrs.get(name)]
-        ignored += ["sequence_lens"] if lengths is not None and np.any(lengths != steps) else []
-        if ignored:
-            raise RefusedError(f"onnx: it ignores {ignored[0]}.")
+    if ignored := _ignored_by_reference(definition, site, values):
+        raise RefusedError(f"onnx: it ignores {ignored}.")
+    defaults = {name: each.default for name, each in definition.schema.attributes.items()}
+    given = {name: value for name, value in defaults.items() if value is not None} | dict(site.node.attrs)
+    node = replace(site.node, attrs=given)  # or it would take the defaults of the newest version
     descs = [
         desc if desc is None or desc.container else TensorDesc(desc.dtype, value.shape)
         for desc, value in zip(site.inputs, values, strict=True)
@@ -141,6 +139,18 @@ def run_on_reference(definition: HostDefinition, site: Site, values: Sequence[Va
             return list(ReferenceEvaluator(one_node_model(definition, node, descs, {})).run(None, feeds))
     except Exception as error:
         raise RefusedError(f"onnx: {tidy(error)}.") from error
+
+
+def _ignored_by_reference(definition: HostDefinition, site: Site, values: Sequence[Value]) -> str | None:
+    """What the reference would accept, and then compute as if it had not been said."""
+    if definition.opset < _REDEFINED.get(site.node.op, 0):
+        return f"what the op meant at opset {definition.opset}"
+    if site.node.op not in ("RNN", "GRU", "LSTM"):
+        return None
+    lengths = values[_SEQUENCE_LENS] if len(values) > _SEQUENCE_LENS else None
+    if lengths is not None and np.any(lengths != values[0].shape[1 if site["layout"] else 0]):
+        return "sequence_lens"
+    return next((name for name in ("activations", "clip", "input_forget") if site.node.attrs.get(name)), None)
 
 
 def tidy(error: BaseException | None) -> str:
