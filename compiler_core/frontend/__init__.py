@@ -1,7 +1,8 @@
 """ONNX in and out."""
 
+from .cutting import cut_graph
 from .export import export_model, save_model
 from .importer import import_model
 from .reader import parse_text, read_model
 
-__all__ = ["export_model", "import_model", "parse_text", "read_model", "save_model"]
+__all__ = ["cut_graph", "export_model", "import_model", "parse_text", "read_model", "save_model"]

@@ -31,11 +31,12 @@ from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Format, Graph, Node, Ref, Sym, Te
 from ..metadef.onnx_defs import find_definition
 from ..metadef.onnx_types import read_type
 from ..text_files import did_you_mean
+from .cutting import cut_graph
 from .functions import instantiate
 from .names import Names, scope_of
 from .opsets import domain_of, op_and_opset, read_opsets
 from .tensors import WeightReader
-from .wiring import captured_names, given_names, label, read_names, sort_nodes, walk
+from .wiring import captured_names, given_names, label, sort_nodes, walk
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
 NO_NAME = ("", "none", "null", "*", "unk", "unknown")  # what exporters write for a size that has none
@@ -57,7 +58,7 @@ def import_model(model: ModelProto, folder: Path | None = None, outputs: Sequenc
         node_names=Names(node.name for node in walk(graph.node)),
         tensor_names=Names([*given_names(graph), *(name for node in graph.node for name in node.output)]),
     )
-    return _GraphImporter(shared, graph, _Place(read_opsets(model.opset_import))).run(cut=outputs)
+    return cut_graph(_GraphImporter(shared, graph, _Place(read_opsets(model.opset_import))).run(), outputs)
 
 
 @dataclass(frozen=True)
@@ -95,51 +96,27 @@ class _GraphImporter:
         self.declared = {each.name: each for each in proto.value_info}
         self.convolved = {name for x in proto.node if x.op_type in CONVOLUTIONS for name in x.input[:2]}
 
-    def run(self, cut: Sequence[str] = ()) -> Graph:
-        proto = self.proto
-        if cut:
-            self._check_cut(cut)
-        nodes = sort_nodes(proto.node, set(given_names(proto)), cut)
-        needed = {*cut, *(name for node in nodes for name in read_names(node))} if cut else None
-        inputs = self._add_given(needed)
-        for node in nodes:
+    def run(self) -> Graph:
+        inputs = self._add_given()
+        for node in sort_nodes(self.proto.node, set(given_names(self.proto))):
             self._add_operator(node)
-        known = self.declared | {each.name: each for each in proto.output}
-        wanted = [known.get(name, ValueInfoProto(name=name)) for name in dict.fromkeys(cut)] or proto.output
-        outputs = tuple(self._add_output(each) for each in wanted)
-        return Graph(proto.name, self.nodes, inputs, outputs)
-
-    def _check_cut(self, cut: Sequence[str]) -> None:
-        known = {
-            *given_names(self.proto),
-            *(name for node in self.proto.node for name in node.output if name),
-        }
-        for name in cut:
-            if name not in known:
-                node = next((node for node in self.proto.node if node.name == name and node.output), None)
-                hint = (
-                    f": that is a node, whose output is {node.output[0]}"
-                    if node
-                    else did_you_mean(name, known)
-                )
-                raise PasslensError(f"the graph has no tensor {name} to cut at{hint}")
+        outputs = tuple(self._add_output(each) for each in self.proto.output)
+        return Graph(self.proto.name, self.nodes, inputs, outputs)
 
     # Inputs, weights and outputs
 
-    def _add_given(self, needed: set[str] | None) -> tuple[int, ...]:
+    def _add_given(self) -> tuple[int, ...]:
         """Adds the inputs and the weights, and gives the inputs' ids."""
         stored: list[tuple[str, Dense | Sparse]] = [(each.name, each) for each in self.proto.initializer]
         stored += [(each.values.name, each) for each in self.proto.sparse_initializer]
         _require_distinct([name for name, _ in stored], "weights")
         _require_distinct([each.name for each in self.proto.input], "inputs")
-        weights = {
-            name: self._weight(each, name) for name, each in stored if needed is None or name in needed
-        }
+        weights = {name: self._weight(each, name) for name, each in stored}
         overridable = self.model.ir_version >= 4  # before, every weight had to be listed as an input
         own = [
             self._add_input(each, weights.pop(each.name, None))
             for each in self.proto.input
-            if (needed is None or each.name in needed) and (overridable or each.name not in weights)
+            if overridable or each.name not in weights
         ]
         shadowed = {*self.tensors, *weights, *(name for node in self.proto.node for name in node.output)}
         captured = [self._add_source(INPUT, name, {}, name not in shadowed) for name in self.place.captures]

@@ -50,10 +50,8 @@ def label(node: NodeProto) -> str:
     )
 
 
-def sort_nodes(
-    nodes: Sequence[NodeProto], given: Container[str], wanted: Sequence[str] = ()
-) -> list[NodeProto]:
-    """Each node after those that it reads. With `wanted`, only the nodes that these tensors need."""
+def sort_nodes(nodes: Sequence[NodeProto], given: Container[str]) -> list[NodeProto]:
+    """Each node after those that it reads."""
     producers = _producers(nodes, given)
 
     def predecessors(index: int) -> list[int]:
@@ -65,11 +63,6 @@ def sort_nodes(
         cycle = [label(nodes[index]) for index in reversed(error.cycle)]
         shown = cycle if len(cycle) <= 6 else [*cycle[:5], "…"]
         raise PasslensError(f"the graph has a cycle: {' → '.join([*shown, cycle[0]])}") from None
-    if wanted:
-        needed = set(
-            topological_order([producers[name] for name in wanted if name in producers], predecessors)
-        )
-        order = [index for index in order if index in needed]
     return [nodes[index] for index in order]
 
 
