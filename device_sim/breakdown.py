@@ -22,7 +22,7 @@ def bound_of(timing: Timing, device: Device) -> str:
     busy = {stage.pipe: stage.busy * timing.tiles for stage in timing.stages}
     bus = busy.pop(Pipe.MTE2, 0) + busy.pop(Pipe.MTE3, 0)
     cycles = {
-        "launch": device.launch_us * device.clock_mhz + 2 * timing.latency,
+        "launch": device.launch_us * device.clock_mhz + device.startup_cycles + 2 * timing.latency,
         "DRAM" if timing.dram_cycles > bus / 2 else "L2": bus,
         **{pipe.value: each for pipe, each in busy.items()},
     }
@@ -67,8 +67,8 @@ def explain(run: TaskRun, device: Device) -> list[str]:
         pace = "the longest stage sets the pace" if timing.double_buffered else "one buffer, so none overlap"
         lines.append(f"{timing.tiles:,} tiles: {pace}.")
     lines.append(
-        f"2 × {timing.latency:g} of latency + {first:,.0f} + {timing.tiles - 1:,} × {timing.period:,.0f} "
-        f"= {timing.cycles:,.0f} cycles."
+        f"{timing.setup:,.0f} to set up + 2 × {timing.latency:g} of latency + {first:,.0f} "
+        f"+ {timing.tiles - 1:,} × {timing.period:,.0f} = {timing.cycles:,.0f} cycles."
     )
     lines.append(
         f"{timing.cycles:,.0f} cycles at {device.clock_mhz:g} MHz + {device.launch_us:g} µs to launch "

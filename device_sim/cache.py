@@ -11,7 +11,10 @@ def expected_traffic(kernel: Kernel, weights: Collection[int], device: Device) -
     """For a kernel on its own: weights come from DRAM, and activations are in L2 as far as they fit."""
     cold = sum(kernel.reads[index] for index in weights)
     warm = sum(kernel.reads) - cold
-    return Traffic(cold + max(warm - device.l2_bytes, 0), max(kernel.written - device.l2_bytes, 0))
+    read, written = (
+        max(each - device.l2_bytes, 0) * device.memory.l2_spill for each in (warm, kernel.written)
+    )
+    return Traffic(cold + read, written)
 
 
 class Cache:

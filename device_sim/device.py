@@ -24,6 +24,7 @@ class Cube:
     dtypes: frozenset[DType]
     l0c_kib: int  # holds a tile's sums
     l1_kib: int  # holds operands for reuse
+    l0_kib: int = 64  # L0A and L0B each, which hold a slice of the operands
     l0a_bytes_per_cycle: float = 256
     l0b_bytes_per_cycle: float = 128
     fixpipe: bool = False  # drains L0C, and can cast, apply Relu and unpack FRACTAL_NZ on the way
@@ -54,6 +55,7 @@ class Memory:
     dram_gb_per_s: float
     l2_efficiency: float = _share(1)
     l2_usable: float = _share(1, may_be_zero=True)  # the part of L2 that keeps tensors between kernels
+    l2_spill: float = _share(1)  # of the activations that overflow L2, the part that is paid for in DRAM
     dram_efficiency: float = _share(1)
     latency_cycles: float = _at_least_zero(0)  # until a transfer starts
     burst_cycles: float = _at_least_zero(0)  # for each contiguous run of a strided transfer
@@ -78,6 +80,7 @@ class Device:
     host: Host = Host()
     description: str = ""
     launch_us: float = _at_least_zero(0)  # what a task costs on top of its cycles
+    startup_cycles: float = _at_least_zero(0)  # a kernel fetches its code and works out its addresses
     streams: int = 2
     disabled_rules: frozenset[str] = frozenset()
     calibrated: bool = False  # whether its figures were fitted to measurements of this chip
@@ -91,6 +94,10 @@ class Device:
     def l2_bytes(self) -> float:
         """How much of L2 keeps tensors from one kernel to the next."""
         return self.memory.l2_mib * KIB * KIB * self.memory.l2_usable
+
+    @property
+    def vectors_per_cube(self) -> int:
+        return max(1, self.vector.cores // self.cube.cores)
 
     @property
     def peak_tflops(self) -> float:

@@ -12,7 +12,8 @@ from typing import Any
 import simpy
 
 from compiler_core.backend.program import Program, Task, TaskKind
-from compiler_core.backend.target import CUBE, HOST, VECTOR, NoKernel
+from compiler_core.backend.target import HOST, NoKernel
+from compiler_core.backend.variants import runs_kernel
 from compiler_core.backend.views import view_roots
 from compiler_core.errors import CancelToken, PasslensError
 from compiler_core.ir import Node, Ref
@@ -24,7 +25,7 @@ from .host import known_bytes
 from .profile import COPY, PREFETCH, Event, Profile, TaskRun
 from .resources import Bandwidth, Cores
 from .target import DeviceTarget
-from .timing import Kernel, Pipe, Traffic, time_kernel
+from .timing import Kernel, Traffic, core_pools, cores_held, time_kernel
 
 Process = Generator[simpy.Event, Any, None]
 
@@ -49,10 +50,7 @@ class Engine:
     def __init__(self, target: DeviceTarget, cancel: CancelToken) -> None:
         self._target, self._device, self._cancel = target, target.device, cancel
         self._env = simpy.Environment()
-        pools = {CUBE: self._device.cube.cores, VECTOR: self._device.vector.cores}
-        if not self._device.vector.separate:
-            pools = {CUBE: max(pools.values())}
-        self._cores = Cores(self._env, {**pools, HOST: 1, COPY: 1, PREFETCH: 1})
+        self._cores = Cores(self._env, {**core_pools(self._device), HOST: 1, COPY: 1, PREFETCH: 1})
         self._dram = Bandwidth(self._env)
         self._l2 = Cache(self._device.l2_bytes)
         self._runs: list[TaskRun] = []
@@ -111,7 +109,7 @@ class Engine:
         inputs = graph.input_descs(node)
         kernel = self._kernel(node, frame) if task.kind is TaskKind.KERNEL else None
         unit = kernel.unit if kernel else _UNITS.get(task.kind, HOST)
-        needs = {} if task.is_transfer else self._needs(kernel, unit)
+        needs = {} if task.is_transfer else cores_held(kernel, self._device) if kernel else {unit: 1}
         ready = self._env.now
         yield self._cores.acquire(needs, task.id)
 
@@ -147,17 +145,6 @@ class Engine:
             return None
         return found.kernel
 
-    def _needs(self, kernel: Kernel | None, unit: str) -> dict[str, int]:
-        vector = self._device.vector
-        if kernel is None:
-            return {unit: 1}
-        if not vector.separate:
-            return {CUBE: kernel.cores}
-        if unit != CUBE:
-            return {VECTOR: kernel.cores}
-        helpers = kernel.cores * max(1, vector.cores // self._device.cube.cores)
-        return {CUBE: kernel.cores, VECTOR: min(helpers, vector.cores) if kernel.compute[Pipe.VECTOR] else 0}
-
     def _run_kernel(
         self, kernel: Kernel, node: Node, frame: _Frame
     ) -> Generator[simpy.Event, Any, dict[str, Any]]:
@@ -184,17 +171,21 @@ class Engine:
         tensors = frame.tensors_read(node)
         frame.uses.subtract(filter(None, tensors))
         reads = {ref: nbytes for ref, nbytes in zip(tensors, kernel.reads, strict=True) if ref}
-        missed = sum(self._l2.missing(ref, nbytes) for ref, nbytes in reads.items())
+        spill, graph = self._device.memory.l2_spill, frame.program.graph
+        missed = sum(
+            self._l2.missing(ref, nbytes) * (spill if runs_kernel(graph[ref.node]) else 1)
+            for ref, nbytes in reads.items()
+        )
         for ref in reads:
             if not frame.uses[ref]:
                 self._l2.drop(ref)
         written = sum(self._l2.put(ref, nbytes) for ref, nbytes in reads.items() if frame.uses[ref])
         for output, desc in enumerate(node.outputs or ()):
             written += self._l2.put(Ref(node.id, output), known_bytes(desc), is_result=True)
-        return Traffic(missed, written)
+        return Traffic(missed, written * spill)
 
     def _move(self, task: Task, tensor: Ref, frame: _Frame) -> Generator[simpy.Event, Any, dict[str, Any]]:
-        nbytes = known_bytes(frame.program.graph.desc(tensor))
+        nbytes = task.nbytes or known_bytes(frame.program.graph.desc(tensor))
         if task.kind is TaskKind.PREFETCH:
             yield self._env.timeout(self._device.launch_us)
             yield self._dram.use(nbytes / self._device.dram_bytes_per_cycle / self._device.clock_mhz, 1)

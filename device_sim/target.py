@@ -14,7 +14,7 @@ from .host import copy_time_us, host_time_us
 from .kernels import KernelRegistry, UnsuitableError
 from .kernels.fusion import select_fused
 from .kernels.selection import Selected, Selector
-from .timing import Timing, Traffic, duration_us, time_kernel
+from .timing import Timing, Traffic, core_pools, cores_held, duration_us, time_kernel
 
 FUSED = "FusedKernel"
 FEW = 8  # a constant with at most this many elements, such as a list of axes, may decide a kernel's cost
@@ -67,7 +67,9 @@ class DeviceTarget:
         found = self.select(node, inputs)
         if isinstance(found, NoKernel):
             return found
-        return KernelChoice(found.kernel.name, found.kernel.unit, found.time_us, found.kernel.workspace_bytes)
+        kernel, pools = found.kernel, core_pools(self.device)
+        shares = {pool: cores / pools[pool] for pool, cores in cores_held(kernel, self.device).items()}
+        return KernelChoice(kernel.name, kernel.unit, found.time_us, kernel.workspace_bytes, shares)
 
     def layouts(self, node: Node, inputs: Inputs) -> Sequence[Layout]:
         key = _signature(node, inputs)

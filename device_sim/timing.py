@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from compiler_core.backend.target import CUBE
+from compiler_core.backend.target import CUBE, VECTOR
 
 from .device import Device
 
@@ -46,7 +46,8 @@ class Kernel:
     load_bursts: float = 0  # contiguous runs, in a transfer with strides
     store_bursts: float = 0
     double_buffered: bool = True
-    workspace_bytes: int = 0  # written and read back
+    serial_cycles: float = 0  # work that no tile overlaps, such as waiting for all cores
+    workspace_bytes: int = 0
     name: str = ""  # a factory gives a suffix at most, and its own name is put in front
     calibrated: bool = True
     notes: tuple[str, ...] = field(default=(), repr=False)  # how the figures came about
@@ -82,6 +83,7 @@ class Timing:
     tiles: int
     double_buffered: bool
     latency: float  # cycles until the first load starts, and again until the last store has landed
+    setup: float  # cycles outside the tiles
     dram_cycles: float  # how long its traffic would take at DRAM's full rate
 
     @property
@@ -93,13 +95,13 @@ class Timing:
     @property
     def cycles(self) -> float:
         first_tile = sum(stage.busy + stage.stall for stage in self.stages)
-        return 2 * self.latency + first_tile + (self.tiles - 1) * self.period
+        return self.setup + 2 * self.latency + first_tile + (self.tiles - 1) * self.period
 
     def expand(self) -> Iterator[Tile]:
         """Plays the tiles one by one, which `cycles` sums up in closed form."""
         ends: list[list[float]] = []  # of the last two tiles, by stage
         for number in range(self.tiles):
-            ready = ends[-1][-1] if ends and not self.double_buffered else self.latency
+            ready = ends[-1][-1] if ends and not self.double_buffered else self.setup + self.latency
             row = []
             for index, stage in enumerate(self.stages):
                 pipe_free = ends[-1][index] if ends else 0
@@ -131,7 +133,8 @@ def time_kernel(kernel: Kernel, device: Device, traffic: Traffic) -> Timing:
         if busy.get(pipe) or pipe is slowest
     )
     dram_cycles = sum(traffic) / device.dram_bytes_per_cycle
-    return Timing(stages, tiles, kernel.double_buffered, memory.latency_cycles, dram_cycles)
+    setup = device.startup_cycles + kernel.serial_cycles
+    return Timing(stages, tiles, kernel.double_buffered, memory.latency_cycles, setup, dram_cycles)
 
 
 def _transfer_cycles(moved: float, missed: float, l2_rate: float, kernel: Kernel, device: Device) -> float:
@@ -152,6 +155,24 @@ def _steady_cycles(busy: Mapping[Pipe, float], kernel: Kernel, device: Device) -
 
 def _overlapped(a: float, b: float, overlap: float) -> float:
     return a + b - overlap * min(a, b)
+
+
+def core_pools(device: Device) -> dict[str, int]:
+    """Where a vector unit is part of a cube core, every kernel draws on one pool."""
+    if device.vector.separate:
+        return {CUBE: device.cube.cores, VECTOR: device.vector.cores}
+    return {CUBE: max(device.cube.cores, device.vector.cores)}
+
+
+def cores_held(kernel: Kernel, device: Device) -> dict[str, int]:
+    """By pool. A cube kernel with an epilogue also holds the vector cores beside its own."""
+    if not device.vector.separate:
+        return {CUBE: kernel.cores}
+    if kernel.unit != CUBE:
+        return {VECTOR: kernel.cores}
+    if not kernel.compute.get(Pipe.VECTOR):
+        return {CUBE: kernel.cores}
+    return {CUBE: kernel.cores, VECTOR: min(kernel.cores * device.vectors_per_cube, device.vector.cores)}
 
 
 def duration_us(timing: Timing, device: Device) -> float:

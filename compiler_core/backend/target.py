@@ -1,7 +1,7 @@
 """What a device tells the compiler. Placement, precision, layout and fusion all ask the same cost model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..ir import Format, Node, TensorDesc
@@ -18,6 +18,7 @@ class KernelChoice:
     unit: str
     time_us: float
     workspace_bytes: int = 0
+    shares: Mapping[str, float] = field(default_factory=dict)  # of each pool of cores, the part that it holds
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from . import attention, convolution, elementwise, matrix, movement, rows
+from . import attention, convolution, elementwise, matrix, movement, recurrent, rows
 from .elementwise import ElementwiseKernel
 from .factory import Call, KernelFactory, UnsuitableError
 from .registry import KernelRegistry
@@ -33,6 +33,7 @@ def builtin_kernels() -> KernelRegistry:
             matrix.RepackingMatMul,
             matrix.VectorMatMul,
             attention.Attention,
+            recurrent.Recurrent,
             elementwise.Elementwise,
             elementwise.ScalarElementwise,
             elementwise.ChannelAffine,
@@ -47,6 +48,7 @@ def builtin_kernels() -> KernelRegistry:
             rows.Pool,
             rows.Rotary,
             rows.LocalResponseNorm,
+            rows.DynamicQuantize,
             rows.TopK,
             movement.Copy,
             movement.Concat,

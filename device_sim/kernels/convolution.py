@@ -10,7 +10,7 @@ from compiler_core.ir import Format
 from compiler_core.ir.formats import BLOCK, c0_of, merged_groups
 
 from ..timing import Kernel
-from .cube import CubeKernel, Product, repacking_step
+from .cube import CubeKernel, Product, with_repacking
 from .elementwise import activation_step
 from .factory import Call, Step, UnsuitableError, ceil_div
 from .streaming import vector_cycles
@@ -66,10 +66,21 @@ class _Convolution(CubeKernel):
             rows=batch * ceil_div(pixels, BLOCK),
             depth=ceil_div(merged * inputs, c0) * window,
             columns=ceil_div(merged * outputs, BLOCK),
-            left_bytes=call.input().nbytes,
+            left_bytes=self.image_bytes(call),
             right_bytes=call.input(_filter_input(call)).nbytes,
             flops=2 * batch * applied * groups * outputs * inputs * window,
         )
+
+    def create(self, call: Call) -> Kernel:
+        reads = list(call.reads)
+        if call.input().nbytes in reads:  # a fused kernel has its inputs in another order
+            reads[reads.index(call.input().nbytes)] = self.image_bytes(call)
+        return super().create(replace(call, reads=tuple(reads)))
+
+    def image_bytes(self, call: Call) -> int:
+        """A filter that is lower than its stride skips whole rows."""
+        touched = call.output_shape[2] * _filter(call)[2]
+        return call.input().nbytes * min(touched, call.shape()[2]) // max(call.shape()[2], 1)
 
     def steps(self, call: Call) -> list[Step]:
         add = Step("Add", vector_cycles(1, call.output, call.device), call.output.origin.elements)
@@ -128,30 +139,24 @@ class SmallChannelConvolution(_Convolution):
         if not call["_aipp"] or call.shape()[1] > SMALL_C0 or _groups(call) > 1:
             raise UnsuitableError("its input is not an image from the preprocessor")
 
-    def create(self, call: Call) -> Kernel:
-        image = call.input().nbytes
-        reads = tuple(self._image_bytes(call) if size == image else size for size in call.reads)
-        return super().create(replace(call, reads=reads))
-
     def product(self, call: Call) -> Product:
         depth = ceil_div(SMALL_C0 * prod(_filter(call)[2:]), c0_of(call.input().dtype))
-        return replace(super().product(call), depth=depth, left_bytes=self._image_bytes(call))
+        return replace(super().product(call), depth=depth)
 
-    def _image_bytes(self, call: Call) -> int:
+    def image_bytes(self, call: Call) -> int:
         """One byte a channel, as the camera gave it."""
         return call.shape()[0] * prod(call.shape()[2:]) * SMALL_C0
 
 
 class RepackingConvolution(_Convolution):
-    """Takes plain tensors of any rank, and packs and unpacks each tile on the vector unit."""
+    """Takes plain tensors of any rank, and packs them itself."""
 
     name = "conv_repacking"
     ops = GeneralConvolution.ops
     is_fallback = True
-    calibrated = False
 
     def layouts(self, call: Call) -> Sequence[Layout]:
         return [call.layout()]
 
-    def steps(self, call: Call) -> list[Step]:
-        return [repacking_step(call), *super().steps(call)]
+    def create(self, call: Call) -> Kernel:
+        return with_repacking(super().create(call), call)

@@ -15,9 +15,11 @@ from compiler_core.ir.formats import BLOCK
 from ..device import KIB, Device
 from ..timing import Kernel, Pipe, Traffic, time_kernel
 from .factory import Call, KernelFactory, Step, UnsuitableError, ceil_div
-from .streaming import require_room, shuffle_cycles
+from .streaming import require_room, shuffle_cycles, single_buffered, stream
 
 SUM_BYTES = BLOCK * BLOCK * 4  # a block of float32 sums
+BLOCK_BYTES = BLOCK * BLOCK * 2  # a block of an operand
+DEEP = 64  # blocks
 FIXPIPE_CYCLES = 4  # to drain a block of sums
 FIXPIPE_OPS = frozenset({"Relu", "LeakyRelu", "Cast", "QuantizeLinear", "DequantizeLinear"})
 REFERENCE_SLOWDOWN = 4  # of a float32 product, which takes four products of halves
@@ -99,7 +101,7 @@ def _parts(product: Product, cores: int) -> Iterator[_Part]:
 
 def _kernel(call: Call, product: Product, part: _Part, steps: Sequence[Step]) -> Kernel:
     cube = call.device.cube
-    row_tiles, column_tiles = _tile_counts(part, call.device)
+    row_tiles, column_tiles = _tile_counts(part, product.depth, call.device)
     blocks = part.count * part.rows * part.columns
     share = blocks / (product.count * product.rows * product.columns)
     slowdown = REFERENCE_SLOWDOWN if is_reference(call.input(), call.device) else 1
@@ -114,16 +116,20 @@ def _kernel(call: Call, product: Product, part: _Part, steps: Sequence[Step]) ->
     right = product.right_bytes / product.count * part.columns / product.columns
     others = max(sum(call.reads) - product.left_bytes - product.right_bytes, 0)
     loaded = part.count * _loaded(left, right, row_tiles, column_tiles, call.device) + others * share
-    tile = f"{ceil_div(part.rows, row_tiles) * BLOCK}×{ceil_div(part.columns, column_tiles) * BLOCK}"
+    rows, columns = ceil_div(part.rows, row_tiles), ceil_div(part.columns, column_tiles)
+    slices = min(
+        product.depth, ceil_div(max(rows, columns) * product.depth * BLOCK_BYTES, cube.l0_kib * KIB / 2)
+    )
     notes = (
         f"Blocks: {product.count} × ({product.rows}×{product.depth} by {product.depth}×{product.columns}): "
         f"{product.count * product.rows * product.depth * product.columns:,} cube cycles at best.",
-        f"A core takes {part.count} × {part.rows}×{part.columns} result blocks, in tiles of {tile} sums.",
+        f"A core takes {part.count} × {part.rows}×{part.columns} result blocks, {rows}×{columns} at a time.",
+        f"For L0A and L0B to hold it, the depth is cut into {slices}; each slice counts as a tile.",
     )
     return Kernel(
         CUBE,
         part.cores,
-        part.count * row_tiles * column_tiles,
+        part.count * row_tiles * column_tiles * slices,
         compute,
         loaded,
         call.written * share,
@@ -134,9 +140,12 @@ def _kernel(call: Call, product: Product, part: _Part, steps: Sequence[Step]) ->
     )
 
 
-def _tile_counts(part: _Part, device: Device) -> tuple[int, int]:
-    """Tiles fill half of L0C, and are as square as the part allows, which reloads the operands least."""
-    room = max(1, device.cube.l0c_kib * KIB // 2 // SUM_BYTES)
+def _tile_counts(part: _Part, depth: int, device: Device) -> tuple[int, int]:
+    """Tiles are as square as the part allows, which reloads the operands least.
+
+    One fills half of L0C while the other half drains. A deep product drains so rarely that it takes both.
+    """
+    room = max(1, device.cube.l0c_kib * KIB // SUM_BYTES // (1 if depth >= DEEP else 2))
     columns = min(part.columns, max(int(room**0.5), room // part.rows))
     column_tiles = ceil_div(part.columns, columns)
     rows = max(1, room // ceil_div(part.columns, column_tiles))
@@ -144,13 +153,14 @@ def _tile_counts(part: _Part, device: Device) -> tuple[int, int]:
 
 
 def _loaded(left: float, right: float, row_tiles: int, column_tiles: int, device: Device) -> float:
-    """Half of L1 keeps a panel of one operand, while all of the other streams past it."""
+    """Half of L1 keeps a panel of one operand, if a tile's worth fits, while the other streams past it."""
     panel = device.cube.l1_kib * KIB / 2
-    keep_left = left + right * min(ceil_div(left, panel), row_tiles)
-    keep_right = right + left * min(ceil_div(right, panel), column_tiles)
-    if left / row_tiles > panel and right / column_tiles > panel:  # not even one tile's panel fits
-        return left * column_tiles + right * row_tiles
-    return min(keep_left, keep_right)
+    ways = [left * column_tiles + right * row_tiles]
+    if left / row_tiles <= panel:
+        ways.append(left + right * ceil_div(left, panel))
+    if right / column_tiles <= panel:
+        ways.append(right + left * ceil_div(right, panel))
+    return min(ways)
 
 
 def _drain(blocks: int, share: float, steps: Sequence[Step], device: Device) -> dict[Pipe, float]:
@@ -159,11 +169,26 @@ def _drain(blocks: int, share: float, steps: Sequence[Step], device: Device) -> 
     if not device.cube.fixpipe:
         move = blocks * SUM_BYTES / 2 / vector.lanes * vector.instruction_cycles
         return {Pipe.VECTOR: move + share * sum(step.cycles for step in steps)}
-    helpers = max(1, vector.cores // device.cube.cores)
-    cycles = share * sum(step.cycles for step in steps if step.op not in FIXPIPE_OPS) / helpers
-    return {Pipe.FIXPIPE: blocks * FIXPIPE_CYCLES, Pipe.VECTOR: cycles}
+    cycles = share * sum(step.cycles for step in steps if step.op not in FIXPIPE_OPS)
+    return {Pipe.FIXPIPE: blocks * FIXPIPE_CYCLES, Pipe.VECTOR: cycles / device.vectors_per_cube}
 
 
-def repacking_step(call: Call) -> Step:
-    """Packs every operand and unpacks the result, with each tile passing through the UB and back."""
-    return Step("repacking", 2 * sum(shuffle_cycles(desc, call.device) for desc in call.operands))
+def with_repacking(kernel: Kernel, call: Call) -> Kernel:
+    """For plain operands. Each is packed or unpacked in a pass of its own, through a workspace."""
+    device, cycles = call.device, 0.0
+    operands = [desc for desc in call.operands if desc.rank > 1]
+    for desc in operands:
+        copy = replace(call, reads=(desc.nbytes,), written=desc.nbytes)
+        packing = single_buffered(stream(copy, shuffle_cycles(desc, device)))
+        # All cores wait for the end of a pass, which costs as much as a launch.
+        cycles += time_kernel(packing, device, Traffic()).cycles + device.launch_us * device.clock_mhz
+    return replace(
+        kernel,
+        serial_cycles=kernel.serial_cycles + cycles,
+        workspace_bytes=kernel.workspace_bytes + sum(desc.nbytes for desc in operands),
+        calibrated=False,
+        notes=(
+            *kernel.notes,
+            f"Packing and unpacking its plain operands takes {cycles:,.0f} cycles to set up.",
+        ),
+    )

@@ -13,15 +13,17 @@ from .streaming import stream, vector_cycles
 # Vector instructions for one element. Add, Mul, Cast and Sigmoid are measured; the others count the
 # instructions of the usual formula, with 2 for an exponential, a logarithm, a root or a division.
 _BY_COST = {
-    1: "Abs Add And Cast CastLike Ceil Floor Identity LeakyRelu Max Min Mul Neg Not Or Relu Round Sub Sum",
-    2: "Clip Div Equal Exp Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Log Mean MulAdd Reciprocal "
-    "Sqrt Where Xor BatchNormalization",
-    3: "DequantizeLinear PRelu Sign ThresholdedRelu",
+    1: "Abs Add And BitShift BitwiseAnd BitwiseNot BitwiseOr Cast CastLike Ceil Floor LeakyRelu Max Min Mul "
+    "Neg Not Or Relu Round Sub Sum",
+    2: "BatchNormalization Clip Div Equal Exp Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Log Mean "
+    "MulAdd Reciprocal Sqrt Where",
+    3: "BitwiseXor DequantizeLinear Expm1 Log1p PRelu Sign ThresholdedRelu Xor",
     4: "HardSigmoid QuantizeLinear",
-    5: "HardSwish Pow Softsign Mod",
+    5: "HardSwish Mod Pow Shrink Softsign",
     7: "Celu Elu Selu Sigmoid Softplus",
     8: "Swish Tanh",
-    14: "Cos Erf Gelu Sin",
+    9: "SwiGLU",
+    14: "Cos Erf GeGLU Gelu GeluTanh Sin",
     16: "Mish",
 }
 INSTRUCTIONS = {op: cost for cost, ops in _BY_COST.items() for op in ops.split()}
@@ -54,7 +56,7 @@ class ElementwiseKernel(KernelFactory):
     instructions: float | None = None  # for one element: an Add is 1, and a Sigmoid 7
 
     def computed_on(self, call: Call) -> Sequence[TensorDesc]:
-        return [desc for desc in call.operands if desc.elements > 1] or [call.output]
+        return [desc for desc in call.operands if desc.elements > 1 or desc.dtype.is_float] or [call.output]
 
     def layouts(self, call: Call) -> Sequence[Layout]:
         result = call.output_shape
@@ -77,7 +79,8 @@ class ElementwiseKernel(KernelFactory):
         return INSTRUCTIONS.get(op, OTHER_INSTRUCTIONS) * max(operands, 1)
 
     def step(self, call: Call) -> Step:
-        widest = max(self.computed_on(call), key=lambda desc: desc.dtype.bits).dtype
+        whole = [desc for desc in call.operands if desc.elements >= call.output.origin.elements]
+        widest = max(whole, key=lambda desc: desc.dtype.bits).dtype
         cycles = vector_cycles(self.count(call), TensorDesc(widest, call.output.shape), call.device)
         return Step(call.node.op, cycles, self.count(call) * call.output.origin.elements)
 
@@ -89,7 +92,7 @@ class ElementwiseKernel(KernelFactory):
 
 class Elementwise(ElementwiseKernel):
     name = "elementwise"
-    ops = ("Cast", "QuantizeLinear", "DequantizeLinear")
+    ops = ("CastLike", "QuantizeLinear", "DequantizeLinear")
     trait = Trait.ELEMENTWISE
 
     def is_calibrated(self, call: Call) -> bool:

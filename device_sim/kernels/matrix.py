@@ -9,7 +9,7 @@ from compiler_core.ir import Format
 from compiler_core.ir.formats import BLOCK, c0_of
 
 from ..timing import Kernel
-from .cube import CubeKernel, Product, repacking_step
+from .cube import CubeKernel, Product, with_repacking
 from .elementwise import activation_step
 from .factory import Call, KernelFactory, Step, UnsuitableError, ceil_div
 from .streaming import stream, vector_cycles
@@ -140,7 +140,7 @@ class CubeMatMul(CubeKernel):
 
 
 class RepackingMatMul(CubeMatMul):
-    """Takes plain tensors, and packs and unpacks each tile on the vector unit."""
+    """Takes plain tensors, and packs them itself."""
 
     name = "matmul_repacking"
     is_fallback = True
@@ -148,11 +148,8 @@ class RepackingMatMul(CubeMatMul):
     def layouts(self, call: Call) -> Sequence[Layout]:
         return [call.layout()]
 
-    def steps(self, call: Call) -> list[Step]:
-        return [repacking_step(call), *_own_steps(call)]
-
-    def is_calibrated(self, call: Call) -> bool:
-        return False
+    def create(self, call: Call) -> Kernel:
+        return with_repacking(super().create(call), call)
 
 
 class VectorMatMul(KernelFactory):

@@ -50,7 +50,7 @@ class Copy(_Movement):
     """Slices, pads, broadcasts and the like: the result is a part of the input, or the input a part of it."""
 
     name = "copy"
-    ops = ("Slice", "Pad", "Expand", "Tile", "Trilu", "ScatterND", "ScatterElements")
+    ops = ("Slice", "Pad", "Expand", "Tile", "Trilu", "Scatter", "ScatterND", "ScatterElements")
     trait = Trait.MOVES_DATA | Trait.VIEW
 
     def layouts(self, call: Call) -> Sequence[Layout]:

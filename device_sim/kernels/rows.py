@@ -9,7 +9,7 @@ from compiler_core.ir import DType, Format, TensorDesc
 
 from ..device import KIB, Device
 from ..timing import Kernel
-from .factory import Call, KernelFactory, ceil_div
+from .factory import Call, KernelFactory
 from .streaming import VectorKernel, stream, vector_cycles, vectors
 
 SOFTMAX_INSTRUCTIONS = 6  # subtract the maximum, exponentiate, scale by the sum, and widen and narrow for it
@@ -140,7 +140,7 @@ class Search(_RowKernel):
     """Ops that carry a position or a running value along the row."""
 
     name = "scan"
-    ops = ("ArgMax", "ArgMin", "CumSum", "LpNormalization")
+    ops = ("ArgMax", "ArgMin", "CumSum", "CumProd", "LpNormalization")
     instructions, folds = 2, 2
 
     def axes(self, call: Call) -> Sequence[int]:
@@ -174,9 +174,9 @@ class Pool(KernelFactory):
 
     def create(self, call: Call) -> Kernel:
         window, device = call["kernel_shape"], call.device
-        overlap = ceil_div(call.input().elements, max(call.output.elements, 1))
-        # Rows first and then columns, which needs fewer instructions than each tap on its own.
-        taps = max(min(prod(window), sum(window) * overlap), 1)
+        # Overlapping windows share work, if they are folded along one axis and then along the next.
+        separately = sum(size - 1 for size in window) * max(call["strides"] or (1,))
+        taps = max(min(prod(window) - 1, separately), 1) + (call.node.op != "MaxPool")
         cycles = vector_cycles(taps, call.output, device)
         if call.input().format.is_plain:
             cycles *= device.vector.shuffle_cycles
@@ -195,6 +195,12 @@ class LocalResponseNorm(VectorKernel):
     name = "lrn"
     ops = ("LRN",)
     instructions = 14  # square, sum some five channels, and a power
+
+
+class DynamicQuantize(VectorKernel):
+    name = "dynamic_quantize"
+    ops = ("DynamicQuantizeLinear",)
+    instructions = 6  # the least, the greatest, and a QuantizeLinear
 
 
 class TopK(VectorKernel):
