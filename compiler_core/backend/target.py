@@ -59,4 +59,4 @@ class Target(Protocol):
     def prefetch_gain_us(
         self, node: Node, inputs: Inputs, index: int, during: Node, during_inputs: Inputs
     ) -> float:
-        """What is won, net of the bandwidth spent, by loading the weight `index` into L2 while `during` runs."""
+        """What is won, net of the bandwidth spent, by loading weight `index` into L2 while `during` runs."""
