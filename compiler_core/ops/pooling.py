@@ -54,6 +54,15 @@ class MaxPool(_Pool):
 class AveragePool(_Pool):
     """The mean of each window."""
 
+    def infer(self, site: Site, x: TensorDesc) -> Any:
+        y = super().infer(site, x)
+        if site["count_include_pad"] and Window.of(site, x.dims).hangs_over(x.dims):
+            site.warn(
+                "runtimes disagree on a window that hangs over the pads: the part outside is left out of the"
+                " mean here and in ONNX Runtime, but counts as zeros in onnx.reference"
+            )
+        return y
+
     def evaluate(self, site: Site, x: Array) -> Array:
         window = Window.of(site, x.shape)
         ones = np.ones((1, 1, *x.shape[2:]), x.dtype)

@@ -236,8 +236,11 @@ class TopK(Op):
     def evaluate(self, site: Site, x: Array, k: Array) -> tuple[Array, Array]:
         axis = site["axis"]
         _require_enough(x.shape[axis], k.item())
-        keys = x if not site["largest"] else -x if x.dtype.kind == "f" else ~x  # -x could overflow
-        indices = np.argsort(keys, axis, kind="stable").take(np.arange(k.item()), axis)
+        if site["largest"]:  # sorted from the back, so that ties keep their order and NaN comes first
+            order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+        else:
+            order = np.argsort(x, axis, kind="stable")
+        indices = order.take(np.arange(k.item()), axis)
         return np.take_along_axis(x, indices, axis), indices
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,6 +13,7 @@ from ..ir import Array, Dim, Shape
 from ..ir.dims import ceil_divide, format_shape, is_static
 from ..metadef import InferenceError, Site, at_least, one_of
 from .operands import FLAG, require_count
+from .sizes import at_most
 
 WINDOW_RANGES = {
     "auto_pad": one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
@@ -46,7 +48,7 @@ class Window:
     @staticmethod
     def of(site: Site, shape: Shape, kernel: Sequence[int] | None = None) -> Window:
         """The window on an input of this whole shape. A convolution's `kernel` comes from its weights."""
-        sizes = shape[2:]
+        sizes, is_pool = shape[2:], kernel is None
         kernel = per_axis(site, "kernel_shape", len(sizes), 1) if kernel is None else tuple(kernel)
         strides, dilations = (per_axis(site, name, len(sizes), 1) for name in ("strides", "dilations"))
         spans = _spans(kernel, dilations)
@@ -59,7 +61,7 @@ class Window:
             else per_axis(site, "pads", 2 * len(sizes), 0)
         )
         axes = zip(sizes, spans, strides, pads, pads[len(sizes) :], strict=False)
-        output = tuple(_positions(*axis, ceil=bool(site["ceil_mode"])) for axis in axes)
+        output = tuple(_positions(*axis, bool(site["ceil_mode"]), is_pool) for axis in axes)
         if any(
             isinstance(count, int) and count < 1 and size != 0
             for count, size in zip(output, sizes, strict=True)
@@ -78,6 +80,18 @@ class Window:
         """How far the kernel reaches, with its dilation."""
         return _spans(self.kernel, self.dilations)
 
+    @property
+    def _reach(self) -> list[Any]:
+        """From the start of the first window to the end of the last."""
+        return [(n - 1) * s + span for n, s, span in zip(self.output, self.strides, self.spans, strict=True)]
+
+    def hangs_over(self, shape: Shape) -> bool:
+        """Whether the last window surely ends beyond the pads, as it may under `ceil_mode`."""
+        if self.pads is None:
+            return False
+        axes = zip(self._reach, shape[2:], self.pads, self.pads[len(self.kernel) :], strict=False)
+        return any(at_most(before + size + after + 1, reach) for reach, size, before, after in axes)
+
     def patches(self, x: Array, fill: float = 0, overhang: float | None = None) -> Array:
         """A view of `x` as N × C × kernel × output.
 
@@ -88,10 +102,8 @@ class Window:
         before, after = self.pads[:rank], self.pads[rank:]
         if overhang is not None:
             x, before, fill = _padded(x, before, after, fill), (0,) * rank, overhang
-        reach = [(n - 1) * s + span for n, s, span in zip(self.output, self.strides, self.spans, strict=True)]
-        x = _padded(
-            x, before, [max(r - b - n, 0) for r, b, n in zip(reach, before, x.shape[2:], strict=True)], fill
-        )
+        missing = [max(r - b - n, 0) for r, b, n in zip(self._reach, before, x.shape[2:], strict=True)]
+        x = _padded(x, before, missing, fill)
         spatial = tuple(range(2, 2 + rank))
         view = sliding_window_view(x, self.spans, spatial)  # type: ignore[call-overload]
         positions = [slice(0, n * s, s) for n, s in zip(self.output, self.strides, strict=True)]
@@ -108,10 +120,15 @@ def _spans(kernel: Sequence[int], dilations: Sequence[int]) -> tuple[int, ...]:
     return tuple((size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True))
 
 
-def _positions(size: Dim, span: int, stride: int, before: int, after: int, ceil: bool) -> Dim:
+def _positions(size: Dim, span: int, stride: int, before: int, after: int, ceil: bool, is_pool: bool) -> Dim:
     if ceil:  # the last window may hang over the end, but may not start in the pad there
         return ceil_divide(size + before + min(after - span + stride, 0), stride)
-    return (size + before + after - span + stride) // stride
+    room = size + before + after - span
+    # Runtimes round towards zero, so a pool keeps one window that is a little too large for its input.
+    # A symbolic size is taken to hold a whole window.
+    if is_pool and isinstance(room, int) and -stride < room < 0 and size != 0:
+        return 1
+    return (room + stride) // stride
 
 
 def _same_pads(

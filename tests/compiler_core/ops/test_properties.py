@@ -1,0 +1,37 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from compiler_core.ir import CONSTANT, INPUT, OUTPUT
+from compiler_core.metadef.onnx_defs import CURRENT_OPSET, find_definition
+from tests.compiler_core.ops.checks import REGISTRY, check_inferer, check_numbers
+from tests.compiler_core.ops.dice import GENERATORS, Dice
+
+
+def for_random_uses(op, check):
+    @settings(
+        max_examples=GENERATORS[op][1],
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.randoms(note_method_calls=False))
+    def run(random):
+        check(Dice(random, op))
+
+    run()
+
+
+def test_every_native_op_has_a_generator():
+    assert set(GENERATORS) == set(REGISTRY.native) - {INPUT, CONSTANT, OUTPUT}  # every case has these three
+
+
+@pytest.mark.parametrize("op", GENERATORS)
+def test_what_the_inferer_claims_holds_when_the_op_runs(op):
+    for_random_uses(op, check_inferer)
+
+
+@pytest.mark.parametrize("op", [op for op in GENERATORS if find_definition(op, CURRENT_OPSET)])
+def test_every_version_agrees_with_the_oracle_before_and_after_normalize(op):
+    for_random_uses(op, check_numbers)
