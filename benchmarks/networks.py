@@ -7,21 +7,27 @@ from network_builder import Builder, Value
 from onnx import TensorProto
 
 Network = Callable[[Builder, int], list[Value]]
+Branch = Callable[[Builder, Value, int, int], Value]  # of a residual block, from its width and stride
 
 
-def resnet(b: Builder, batch: int, blocks: tuple[int, ...], bottleneck: bool) -> list[Value]:
+def resnet(b: Builder, batch: int, blocks: tuple[int, ...], branch: Branch) -> list[Value]:
     x = b.pool(b.relu(b.conv(b.input("image", (batch, 3, 224, 224)), 64, 7, 2)), 3, 2, 1)
     for stage, repeats in enumerate(blocks):
-        width = 64 << stage
         for block in range(repeats):
             stride = 2 if stage and not block else 1
-            if bottleneck:
-                y = b.conv(b.relu(b.conv(b.relu(b.conv(x, width, 1)), width, 3, stride)), 4 * width, 1)
-            else:
-                y = b.conv(b.relu(b.conv(x, width, 3, stride)), width, 3)
+            y = branch(b, x, 64 << stage, stride)
             skip = x if stride == 1 and x.channels == y.channels else b.conv(x, y.channels, 1, stride)
             x = b.relu(b.op("Add", y, skip))
     return [b.classifier(x)]
+
+
+def basic(b: Builder, x: Value, width: int, stride: int) -> Value:
+    return b.conv(b.relu(b.conv(x, width, 3, stride)), width, 3)
+
+
+def bottleneck(b: Builder, x: Value, width: int, stride: int, widen: int = 1, groups: int = 1) -> Value:
+    y = b.relu(b.conv(x, widen * width, 1))
+    return b.conv(b.relu(b.conv(y, y.channels, 3, stride, groups)), 4 * width, 1)
 
 
 def mobilenet_v2(b: Builder, batch: int) -> list[Value]:
@@ -103,8 +109,8 @@ def bert_base(b: Builder, batch: int, length: int = 512) -> list[Value]:
 
 
 NETWORKS: dict[str, Network] = {
-    "ResNet-18": partial(resnet, blocks=(2, 2, 2, 2), bottleneck=False),
-    "ResNet-50": partial(resnet, blocks=(3, 4, 6, 3), bottleneck=True),
+    "ResNet-18": partial(resnet, blocks=(2, 2, 2, 2), branch=basic),
+    "ResNet-50": partial(resnet, blocks=(3, 4, 6, 3), branch=bottleneck),
     "MobileNetV2": mobilenet_v2,
     "VGG16": vgg16,
     "ViT-B/16": partial(vit, width=768, heads=12),
