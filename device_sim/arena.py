@@ -142,9 +142,9 @@ class _Run:
         results = self.machine.compute_node(node, self.graph.input_descs(node), inputs)
         for index in overwritable_inputs(node, self.graph, self.roots, self.machine.registry):
             root = self.roots.get(ref, ref) if (ref := node.inputs[index]) else None
-            if root in self.live and self.readers[root] == {task.id}:
-                if self.live[root].start == self.buffers[Ref(node.id)].offset:
-                    del self.live[root]  # in place: each element is read before it is written
+            is_last = root in self.live and self.readers[root] == {task.id}
+            if root and is_last and self.live[root].start == self.buffers[Ref(node.id)].offset:
+                del self.live[root]  # in place: each element is read before it is written
         for ref in written_by(task, self.graph):
             self._store(task, ref, results[ref.output])
 

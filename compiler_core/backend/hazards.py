@@ -75,10 +75,9 @@ class Hazards:
         """The nodes whose result matters in float32. One that only feeds the cube is rounded anyway."""
         exposed: set[int] = set()
         for node in reversed(graph.nodes.values()):
-            if node.id in exposed or node.op == OUTPUT or self._list_of(node) == BLACK or self._settles(node):
-                if node.op == OUTPUT or self._list_of(node) != WHITE:
-                    exposed.add(node.id)
-                    exposed.update(node.predecessors)
+            colour = BLACK if node.op == OUTPUT else self._list_of(node)
+            if colour == BLACK or (colour != WHITE and (node.id in exposed or self._settles(node))):
+                exposed.update((node.id, *node.predecessors))
         return exposed
 
     def _enter(self, node: Node) -> Extent:
@@ -166,16 +165,17 @@ class Hazards:
 
 def main_ports(node: Node, graph: Graph, registry: Registry) -> list[int]:
     """The float inputs that hold the data, as against masks, scales and exponents of another type."""
-    primitive = registry.of(node).primitive
-    floats = {
-        index: port.type
+    metadef = registry.of(node)
+    primitive = metadef.primitive
+    ports = [primitive.output_port(0), None if node.op == "OneHot" else primitive.input_port(0)]
+    types = {port.type for port in ports if port}
+    if metadef.op.family is Family.ATTENTION:
+        types.add("T2")  # V has a type of its own
+    return [
+        index
         for index, desc in enumerate(graph.input_descs(node))
-        if desc and desc.dtype.is_float and (port := primitive.input_port(index))
-    }
-    first = next(iter(floats.values()), None)
-    # Attention's V has a type of its own, which only its past values share.
-    twins = {first, "T2"} if registry.of(node).op.family is Family.ATTENTION else {first}
-    return [index for index, variable in floats.items() if variable in twins]
+        if desc and desc.dtype.is_float and (port := primitive.input_port(index)) and port.type in types
+    ]
 
 
 def _extent_of(weight: Weight, reader: Node, index: int) -> Extent:

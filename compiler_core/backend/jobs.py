@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..ir import CONSTANT, OUTPUT, Graph, Node, Ref
 from .program import TaskKind
-from .target import HOST, Target
+from .target import KernelChoice, Target
 from .variants import AIPP, runs_kernel
 from .views import is_view, view_roots
 
@@ -23,6 +24,7 @@ class Job:
     tensor: Ref | None = None
     nbytes: int = 0
     is_transfer: bool = False
+    shares: Mapping[str, float] = field(default_factory=dict)  # of each pool of cores, while it runs
     stream: int = 0
 
 
@@ -58,13 +60,18 @@ def jobs_of(graph: Graph, target: Target, is_outermost: bool) -> list[Job]:
         if node.op == OUTPUT or not needs_no_task(node):
             needs = [*(provider(ref, node) for ref in node.inputs if ref), *map(of_node.get, node.after)]
             if node.op != OUTPUT:
-                kind = TaskKind.KERNEL if runs_kernel(node) else TaskKind.HOST
-                time_us = node.placement.time_us if node.placement else 0.0
-                of_node[node.id] = Job(
-                    kind, node.name, node, time_us, list(dict.fromkeys(filter(None, needs)))
-                )
+                of_node[node.id] = _work(graph, node, list(dict.fromkeys(filter(None, needs))), target)
                 jobs.append(of_node[node.id])
     return jobs
+
+
+def _work(graph: Graph, node: Node, needs: list[Job], target: Target) -> Job:
+    time_us = node.placement.time_us if node.placement else 0.0
+    if not runs_kernel(node):
+        return Job(TaskKind.HOST, node.name, node, time_us, needs)
+    kernel = target.kernel_for(node, graph.input_descs(node))
+    shares = kernel.shares if isinstance(kernel, KernelChoice) else {}
+    return Job(TaskKind.KERNEL, node.name, node, time_us, needs, shares=shares)
 
 
 def _copy(graph: Graph, ref: Ref, after: Job | None, target: Target) -> Job:
@@ -73,9 +80,3 @@ def _copy(graph: Graph, ref: Ref, after: Job | None, target: Target) -> Job:
     nbytes = desc.origin.elements if _by_aipp(producer) else desc.nbytes  # an image travels as uint8
     name = f"{producer.tensor_names[ref.output]} {kind}"
     return Job(kind, name, producer, target.copy_time_us(nbytes), [after] if after else [], ref, nbytes)
-
-
-def unit_of(job: Job) -> str:
-    if job.kind is TaskKind.KERNEL and job.node.placement:
-        return job.node.placement.unit
-    return HOST if job.kind is TaskKind.HOST else "link"

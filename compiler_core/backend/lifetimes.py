@@ -5,12 +5,16 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
 
 from ..ir import Graph, Node, Ref, TensorDesc
 from ..metadef import Registry, Trait
-from .program import Program, Task, TaskKind
-from .streams import Clocks
+from .packing import Block
+from .program import Buffer, Program, Task, TaskKind
+from .streams import Clocks, with_fewest_events
 from .views import view_roots
 
 ALIGNMENT = 512
@@ -30,6 +34,10 @@ class Lifetime:
     size: int
     users: list[int]  # tasks; the first writes it
     tensors: list[Ref] = field(default_factory=list)
+
+    @property
+    def block(self) -> Block:
+        return Block(self.users[0], max(self.users) + 1, self.size)
 
 
 def written_by(task: Task, graph: Graph) -> list[Ref]:
@@ -80,23 +88,53 @@ def _alike(operand: TensorDesc, result: TensorDesc) -> bool:
     return same_order and same_size and operand.dtype.bits == result.dtype.bits
 
 
-def safe_ends(lifetimes: Sequence[Lifetime], clocks: Clocks) -> list[int]:
-    """For each buffer, the last task that might write another one while this is still in use.
+def safe_blocks(lifetimes: Sequence[Lifetime], clocks: Clocks) -> list[Block]:
+    """Each buffer, reserved up to the last task that might write another while this one is still in use.
 
     On one stream that is its last user. A task on another stream may run earlier than its place in the
-    list, unless events hold it back, so the buffer must stay reserved until they do.
+    list, so the buffer stays reserved until the events make sure that it cannot.
     """
     writers: dict[int, list[int]] = defaultdict(list)
     for id in sorted({each.users[0] for each in lifetimes}):
         writers[clocks.streams[id]].append(id)
 
+    @cache
     def end(user: int) -> int:
         last = user
         for ids in writers.values():
             if unordered := bisect_left(ids, True, key=lambda id: clocks.precedes(user, id)):
                 last = max(last, ids[unordered - 1])
-        return last
+        return last + 1
 
-    return [
-        max(map(end, {clocks.streams[id]: id for id in sorted(each.users)}.values())) for each in lifetimes
-    ]
+    return [each.block._replace(end=max(map(end, each.users))) for each in lifetimes]
+
+
+def shortened(tight: Sequence[Block], safe: Sequence[Block], limit: int) -> list[Block]:
+    """The safe blocks, cut back towards the tight ones wherever more than `limit` would be reserved."""
+    changes = np.zeros(max((block.end for block in safe), default=0) + 1, np.int64)
+    for block in tight:
+        changes[block.start] += block.size
+        changes[block.end] -= block.size
+    reserved = np.cumsum(changes)
+    blocks = list(tight)
+    for index in sorted(range(len(tight)), key=lambda index: tight[index].size):
+        start, end, size = tight[index]
+        full = np.flatnonzero(reserved[end : safe[index].end] + size > limit)
+        blocks[index] = Block(start, end + int(full[0]) if len(full) else safe[index].end, size)
+        reserved[end : blocks[index].end] += size
+    return blocks
+
+
+def with_reuse_events(
+    tasks: Sequence[Task], buffers: Sequence[Buffer], safe: Sequence[Block]
+) -> tuple[Task, ...]:
+    """Makes a task wait for the users of the bytes that it takes over, where nothing else does."""
+    waits = {task.id: set(task.waits) for task in tasks}
+    for old, block in zip(buffers, safe, strict=True):
+        start, end = (
+            bisect_left(buffers, id, key=lambda each: each.first) for id in (old.users[-1] + 1, block.end)
+        )
+        for new in buffers[start:end]:
+            if new.offset < old.offset + old.size and old.offset < new.offset + new.size:
+                waits[new.first].update(old.users)
+    return with_fewest_events([replace(task, waits=tuple(waits[task.id])) for task in tasks])

@@ -2,18 +2,28 @@
 
 No plan can be lower than the most that is live at once, and finding the lowest is NP-hard. Networks nearly
 always reach that bound with a simple rule: take the blocks in some order, and put each into the lowest
-gap that it fits. Blocks that stick out above the bound go earlier in the next round.
+gap that it fits. Blocks that stick out above the bound go earlier in the next round. What is still too high
+after some rounds goes to an exact search.
 """
 
 import itertools
+import math
 import random
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..errors import CancelToken
+import numpy as np
 
-EFFORT = 3_000_000  # pairs of blocks to compare; a count and not a time, so that plans can be repeated
-MOST_ROUNDS = 200
+from .packing_search import Search
+
+# Told how much work has been done since it was last asked, and says whether to go on. A unit of work is one
+# cell of the search's table of sections and blocks.
+Budget = Callable[[int], bool]
+PAIR_WORK, STEP_WORK = 10, 5000
+
+ROUNDS_BEFORE_SEARCH = 30
+MOST_SEARCHED = 1000  # blocks; a step of the search takes time in the square of this
 
 
 class Block(NamedTuple):
@@ -65,22 +75,53 @@ def first_fit(
     return offsets
 
 
-def pack(blocks: Sequence[Block], cancel: CancelToken | None = None) -> list[int]:
+def pack(blocks: Sequence[Block], may_spend: Budget) -> list[int]:
+    """The lowest offsets that are found before the budget ends."""
+    unit = math.gcd(*(block.size for block in blocks)) or 1
+    real = {index: block for index, block in enumerate(blocks) if block.size and block.start < block.end}
+    scaled = [block._replace(size=block.size // unit) for block in real.values()]
+    searchable = len(scaled) <= MOST_SEARCHED
+    offsets = _by_first_fit(scaled, ROUNDS_BEFORE_SEARCH if searchable else sys.maxsize, may_spend)
+    if searchable and peak(scaled, offsets) > most_live(scaled):
+        offsets = _by_search(scaled, offsets, may_spend)
+    found = dict(zip(real, offsets, strict=True))
+    return [found.get(index, 0) * unit for index in range(len(blocks))]
+
+
+def _by_first_fit(blocks: Sequence[Block], rounds: int, may_spend: Budget) -> list[int]:
     neighbours, bound = neighbours_of(blocks), most_live(blocks)
-    priority = [float(block.size) for block in blocks]
+    work = PAIR_WORK * (len(blocks) + sum(map(len, neighbours)))
+    priority = [math.log(block.size) for block in blocks]
     dice = random.Random(0)
     best: list[int] = []
-    for _ in range(min(MOST_ROUNDS, 1 + EFFORT // (1 + len(blocks) + sum(map(len, neighbours))))):
-        if cancel:
-            cancel.check()
+    for _ in range(rounds):
         offsets = first_fit(
             blocks, neighbours, sorted(range(len(blocks)), key=lambda index: -priority[index])
         )
         if not best or peak(blocks, offsets) < peak(blocks, best):
             best = offsets
-        if peak(blocks, best) <= bound:
+        if peak(blocks, best) <= bound or not may_spend(work):
             break
         for index, block in enumerate(blocks):
             if offsets[index] + block.size > bound:
-                priority[index] *= 1 + dice.random()
+                priority[index] += dice.random()
+    return best
+
+
+def _by_search(blocks: Sequence[Block], best: list[int], may_spend: Budget) -> list[int]:
+    """Aims in turn at the bound, where pruning is sharpest, and at some way below the best so far."""
+    starts, ends, sizes = np.array(blocks, np.int64).T
+    search = Search(starts, ends, sizes, lambda cells: may_spend(cells + STEP_WORK))
+    bound, dice = most_live(blocks), random.Random(0)
+    for attempt in itertools.count(1):
+        gap = peak(blocks, best) - bound
+        if gap <= 0 or not may_spend(0):
+            break
+        capacity = bound if attempt % 2 else bound + int(gap * dice.uniform(0.3, 0.9))
+        patience = ((attempt + 1) // 2 & -((attempt + 1) // 2)).bit_length()  # 1, 2, 1, 3, 1, 2, 1, 4, ...
+        fits = search.fits(capacity, steps=2 * patience * len(blocks))
+        if fits:
+            best = search.offsets.tolist()
+        elif fits is not None:
+            bound = capacity + 1
     return best

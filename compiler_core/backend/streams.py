@@ -8,8 +8,9 @@ such task.
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from .jobs import Job, unit_of
+from .jobs import Job
 from .program import Task, TaskKind
 
 EVENT_US = 2.0  # a kernel leaves its inputs' stream only if it then starts at least this much sooner
@@ -40,42 +41,50 @@ def by_critical_path(jobs: Sequence[Job]) -> list[Job]:
 def spread_over_streams(jobs: Sequence[Job], count: int) -> list[Job]:
     """Gives each job a stream, and sorts them by when they should start.
 
-    Kernels get streams below `count`; the next two are for the host and for copies. Kernels on one unit
-    take turns, so only those on different units gain from different streams.
+    Kernels get streams below `count`; the next two are for the host and for copies.
     """
     inputs = [job for job in jobs if job.is_transfer and job.kind is TaskKind.TO_DEVICE]
     outputs = [job for job in jobs if job.is_transfer and job.kind is TaskKind.TO_HOST]
     starts: dict[Job, float] = {}
-    stream_free: dict[int, float] = defaultdict(float)
-    unit_free: dict[str, float] = defaultdict(float)
+    ends: dict[Job, float] = {}
+    last: dict[int, Job] = {}  # on each stream
+
+    def start_on(stream: int, job: Job) -> float:
+        """It waits for its inputs, for its stream, and for other streams to leave it enough cores."""
+        start = max((ends.get(each, 0.0) for each in (*job.needs, last.get(stream, job))), default=0.0)
+        held = dict(job.shares)
+        for other in sorted(last.values(), key=ends.__getitem__, reverse=True):
+            held = {pool: share + other.shares.get(pool, 0.0) for pool, share in held.items()}
+            if any(share > 1.001 for share in held.values()):
+                return max(start, ends[other])
+        return start
+
     for job in by_critical_path(jobs):
         job.stream = count if job.kind is TaskKind.HOST else count + 1
-        if job.is_transfer:
-            continue
-        needs = [need for need in job.needs if not need.is_transfer]
-        ready = max([unit_free[unit_of(job)], *(starts[need] + need.time_us for need in needs)])
         if job.kind is TaskKind.KERNEL:
-            near = {need.stream for need in needs if need.kind is TaskKind.KERNEL} or {0}
-            delays = [max(ready, stream_free[each]) + EVENT_US * (each not in near) for each in range(count)]
-            job.stream = delays.index(min(delays))
-        starts[job] = max(ready, stream_free[job.stream])
-        stream_free[job.stream] = unit_free[unit_of(job)] = starts[job] + job.time_us
+            near = {need.stream for need in job.needs if need.kind is TaskKind.KERNEL} or {0}
+            options = [start_on(stream, job) + EVENT_US * (stream not in near) for stream in range(count)]
+            job.stream = options.index(min(options))
+        if not job.is_transfer:
+            starts[job] = start_on(job.stream, job)
+            ends[job], last[job.stream] = starts[job] + job.time_us, job
     return [*inputs, *sorted(starts, key=starts.__getitem__), *outputs]
 
 
-def fewest_events(jobs: Sequence[Job]) -> list[tuple[int, ...]]:
-    """For each job, those to wait for. What its stream or another event already implies is left out."""
-    ids = {job: id for id, job in enumerate(jobs)}
+def with_fewest_events(tasks: Sequence[Task]) -> tuple[Task, ...]:
+    """The tasks without the waits that their streams, or their other waits, already imply."""
     clocks = Clocks()
-    for job in jobs:
-        implied = clocks.at_start(job.stream, ())
-        waits = []
-        for id in sorted((ids[need] for need in job.needs), reverse=True):
-            if implied.get(jobs[id].stream, -1) < id:
-                waits.append(id)
+    reduced = []
+    for task in tasks:
+        implied = clocks.at_start(task.stream, ())
+        waits: list[int] = []
+        for id in sorted(task.waits, reverse=True):
+            if implied.get(tasks[id].stream, -1) < id:
+                waits.insert(0, id)
                 implied = _latest([implied, clocks.at_end[id]])
-        clocks.add(job.stream, tuple(reversed(waits)))
-    return clocks.waits
+        reduced.append(replace(task, waits=tuple(waits)))
+        clocks.add(reduced[-1])
+    return tuple(reduced)
 
 
 class Clocks:
@@ -84,19 +93,17 @@ class Clocks:
     def __init__(self, tasks: Iterable[Task] = ()) -> None:
         self.at_end: list[Clock] = []
         self.streams: list[int] = []
-        self.waits: list[tuple[int, ...]] = []
         self._last: dict[int, Clock] = {}
         for task in tasks:
-            self.add(task.stream, task.waits)
+            self.add(task)
 
     def at_start(self, stream: int, waits: Sequence[int]) -> Clock:
         return _latest([self._last.get(stream, {}), *(self.at_end[id] for id in waits)])
 
-    def add(self, stream: int, waits: tuple[int, ...]) -> None:
-        self._last[stream] = self.at_start(stream, waits) | {stream: len(self.at_end)}
-        self.at_end.append(self._last[stream])
-        self.streams.append(stream)
-        self.waits.append(waits)
+    def add(self, task: Task) -> None:
+        self._last[task.stream] = self.at_start(task.stream, task.waits) | {task.stream: task.id}
+        self.at_end.append(self._last[task.stream])
+        self.streams.append(task.stream)
 
     def precedes(self, first: int, second: int) -> bool:
         return first != second and self.at_end[second].get(self.streams[first], -1) >= first

@@ -52,7 +52,7 @@ class Plan:
 
 
 class AssignPrecision(Pass):
-    """Lowers float32 to half precision where the device has a kernel for it, with as few Casts as possible."""
+    """Lowers float32 to half precision where the device has a kernel, with as few Casts as possible."""
 
     name = "assign_precision"
     rules = (LOWER,)

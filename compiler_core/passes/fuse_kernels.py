@@ -27,7 +27,7 @@ MOST_NODES = 16
 
 
 def fuse_epilogue(editor: Editor, members: Sequence[Node], kernel: KernelChoice) -> None:
-    """Applies the elementwise ops after a cube op to each tile of its result, while that is still on the chip."""
+    """Applies the elementwise ops after a cube op to each tile of its result while it is on the chip."""
     _install(editor, members, kernel, "the cube op's result passes through the rest on the chip")
 
 

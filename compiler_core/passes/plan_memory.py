@@ -7,15 +7,24 @@
 1. Each tensor that a task writes gets a buffer, which its views share. So does each kernel's workspace,
    and the nested graphs of an If or a Loop get one between them.
 2. An elementwise kernel writes over an input that nothing else will read.
-3. A buffer stays reserved for as long as any legal order of the streams could still be using it.
+3. A buffer stays reserved for as long as any legal order of the streams could still be using it. Where
+   that would raise the peak, the task that takes over its bytes gets an event to wait for instead.
 4. `backend/packing.py` gives each buffer an offset, so that those reserved at the same time lie apart.
 """
 
 import itertools
 from dataclasses import replace
 
-from ..backend.lifetimes import Lifetime, block_size, lifetimes_of, overwritable_inputs, safe_ends
-from ..backend.packing import Block, most_live, pack, peak
+from ..backend.lifetimes import (
+    Lifetime,
+    block_size,
+    lifetimes_of,
+    overwritable_inputs,
+    safe_blocks,
+    shortened,
+    with_reuse_events,
+)
+from ..backend.packing import Block, Budget, most_live, pack, peak
 from ..backend.program import Buffer, MemoryPlan, Program, Task, TaskKind
 from ..backend.streams import Clocks
 from ..backend.views import view_roots
@@ -23,6 +32,9 @@ from ..context import Context
 from ..ir import Node, Ref
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
+
+WORTH_AN_EVENT = 1.02  # streams run freely as long as that keeps the peak within this much of the bound
+PACKING_WORK = 30_000_000  # a few tenths of a second
 
 
 def run_in_place(editor: Editor, node: Node, index: int) -> None:
@@ -61,14 +73,8 @@ def _plan(editor: Editor, program: Program, context: Context) -> tuple[Program, 
     lifetimes = sorted(
         [*dict.fromkeys(by_tensor.values()), *scratch.values()], key=lambda each: each.users[0]
     )
-    blocks = [Block(each.users[0], max(each.users) + 1, each.size) for each in lifetimes]
-    if reuse:
-        ends = safe_ends(lifetimes, clocks)
-        offsets = pack(
-            [block._replace(end=end + 1) for block, end in zip(blocks, ends, strict=True)], context.cancel
-        )
-    else:
-        offsets = list(itertools.accumulate((block.size for block in blocks), initial=0))[:-1]
+    blocks, safe = [each.block for each in lifetimes], safe_blocks(lifetimes, clocks)
+    offsets = _offsets(blocks, safe, context)
     buffers = tuple(
         Buffer(
             id, each.name, tuple(each.tensors), each.size, offset, each.users[0], tuple(sorted({*each.users}))
@@ -79,7 +85,30 @@ def _plan(editor: Editor, program: Program, context: Context) -> tuple[Program, 
         if not buffer.tensors:
             tasks[buffer.first] = _moved(tasks[buffer.first], buffer.offset)
     memory = MemoryPlan(buffers, peak(blocks, offsets), most_live(blocks), no_reuse)
-    return replace(program, tasks=tuple(tasks), memory=memory), memory
+    return replace(program, tasks=with_reuse_events(tasks, buffers, safe), memory=memory), memory
+
+
+def _offsets(blocks: list[Block], safe: list[Block], context: Context) -> list[int]:
+    if not context.options.memory_reuse:
+        return list(itertools.accumulate((block.size for block in blocks), initial=0))[:-1]
+    limit = int(most_live(blocks) * WORTH_AN_EVENT)
+    offsets = pack(shortened(blocks, safe, limit), _effort(context))
+    if peak(blocks, offsets) > limit and safe != blocks:
+        return min(offsets, pack(blocks, _effort(context)), key=lambda each: peak(blocks, each))
+    return offsets
+
+
+def _effort(context: Context) -> Budget:
+    """A budget in work and not in time, so that a plan is the same on every machine."""
+    left = PACKING_WORK
+
+    def may_spend(work: int) -> bool:
+        nonlocal left
+        context.cancel.check()
+        left -= work
+        return left > 0
+
+    return may_spend
 
 
 def _with_workspace(editor: Editor, task: Task, context: Context) -> tuple[Task, int, int]:

@@ -1,7 +1,7 @@
 """`schedule`: the order in which the device is given its work.
 
          ┌─ B (cube) ───┐               stream 0:  A  B ─────── D
-    A ───┤              ├─ D     →                  ╲          ╱        two events
+    A ───┤              ├─ D     →                  ↘          ↗        two events
          └─ C (vector) ─┘               stream 1:    C ───────
 
 1. Each kernel and host node becomes a task, and so does each copy between host and device. Views need none.
@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from ..backend.jobs import Job, jobs_of
 from ..backend.program import Program, Task, TaskKind
-from ..backend.streams import fewest_events, spread_over_streams
+from ..backend.streams import spread_over_streams, with_fewest_events
 from ..backend.variants import why_never_on_device
 from ..context import Context
 from ..ir import CONSTANT, Graph, Placement
@@ -65,18 +65,27 @@ def _schedule(editor: Editor, context: Context) -> Program:
         editor.commit(ASSIGN.name, ASSIGN.source, own[0].node.id if own else None)
     if context.is_enabled(PREFETCH.name):
         jobs = _with_prefetches(editor, jobs, count + 2, context)
-    tasks = tuple(
-        Task(id, job.kind, job.name, job.node.id, job.stream, waits, job.tensor, job.nbytes, job.is_transfer)
-        for id, (job, waits) in enumerate(zip(jobs, fewest_events(jobs), strict=True))
-    )
-    tasks = tuple(
-        replace(task, bodies=bodies[task.node])
-        if task.kind is TaskKind.HOST and task.node in bodies
-        else task
-        for task in tasks
-    )
+    ids = {job: id for id, job in enumerate(jobs)}
+    tasks = with_fewest_events([_task(job, ids, bodies) for job in jobs])
     inner_gaps = [gap for each in bodies.values() for body in each.values() for gap in body.partial]
     return Program(graph, tasks, partial=(*_gaps(graph, context), *inner_gaps))
+
+
+def _task(job: Job, ids: dict[Job, int], bodies: dict[int, dict[str, Program]]) -> Task:
+    waits = tuple(ids[need] for need in job.needs)
+    own = bodies.get(job.node.id, {}) if job.kind is TaskKind.HOST else {}
+    return Task(
+        ids[job],
+        job.kind,
+        job.name,
+        job.node.id,
+        job.stream,
+        waits,
+        job.tensor,
+        job.nbytes,
+        job.is_transfer,
+        own,
+    )
 
 
 def _with_prefetches(editor: Editor, jobs: list[Job], stream: int, context: Context) -> list[Job]:

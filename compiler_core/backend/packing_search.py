@@ -1,0 +1,173 @@
+"""An exact search for offsets below a capacity, for the problems that first fit leaves too high.
+
+Time is cut into sections, in each of which the same blocks are live. Blocks drop onto a skyline: at the
+bottom of a valley, one of the blocks that could lie there either does, or else must rest on a block that is
+not placed yet. Four things keep the search small. The first two follow MiniMalloc (Moffitt, ASPLOS 2023).
+
+- A section is hopeless if the blocks that cannot go below some height do not fit above it.
+- Blocks that no longer share a section are searched apart, and each answer is remembered.
+- It branches where there are the fewest choices, and where it has failed most often.
+- It gives up early and starts again in another order, since a bad first choice is rarely mended.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Generator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..ir import Array
+
+SKY = 1 << 62
+MOST_REMEMBERED = 200_000
+
+
+class State(NamedTuple):
+    """The blocks that are still to be placed."""
+
+    ids: Array
+    support: Array  # the top of what each would rest on
+    least: Array  # its least offset; above `support` once it is known not to rest there
+
+    def subset(self, chosen: Array) -> State:
+        return State(self.ids[chosen], self.support[chosen], self.least[chosen])
+
+
+Steps = Generator[State, bool, bool]  # yields a smaller problem, and is told whether that could be solved
+
+
+class _GaveUpError(Exception):
+    pass
+
+
+class Search:
+    def __init__(self, starts: Array, ends: Array, sizes: Array, may_spend: Callable[[int], bool]) -> None:
+        # A moment matters only if some block ends before the next one starts: else that next moment is fuller.
+        moments, stops = np.unique(starts), np.unique(ends)
+        moments = moments[
+            stops[np.searchsorted(stops, moments, "right")] <= np.append(moments[1:], stops[-1])
+        ]
+        self.first, self.stop = np.searchsorted(moments, starts), np.searchsorted(moments, ends)
+        self.sizes, self.lengths = sizes, (ends - starts).astype(float)
+        sections = np.arange(len(moments))[:, None]
+        self.covers = (self.first <= sections) & (sections < self.stop)  # by section and block
+        self.offsets = np.zeros_like(sizes)
+        self._may_spend = may_spend
+        self._dice = np.random.default_rng(0)
+        self._failures = np.ones(len(moments))
+        self._priority = np.ones(len(sizes))
+        self._solved: dict[bytes, Array] = {}
+        self._hopeless: dict[bytes, int] = {}  # the greatest capacity at which it is
+        self._capacity = self._steps_left = 0
+
+    def fits(self, capacity: int, steps: int) -> bool | None:
+        """True if `offsets` now fit the capacity, False if nothing can, and None if it gave up."""
+        self._capacity, self._steps_left = capacity, steps
+        self._start_afresh()
+        floor = np.zeros_like(self.sizes)
+        stack = [self._recall_or_solve(State(np.arange(len(floor)), floor, floor))]
+        answer: bool | None = None
+        while stack:  # the search is as deep as there are blocks, which Python's own stack is not
+            try:
+                stack.append(
+                    self._recall_or_solve(next(stack[-1]) if answer is None else stack[-1].send(answer))
+                )
+                answer = None
+            except StopIteration as done:
+                answer = done.value
+                stack.pop()
+            except _GaveUpError:
+                return None
+        return answer
+
+    def _start_afresh(self) -> None:
+        """Draws an order in which to try blocks. No one order suits all problems."""
+        dice, widths = self._dice, self.stop - self.first
+        load = self.covers @ self.sizes.astype(float)
+        crowding = (self.covers * (load / load.max())[:, None]).max(0)
+        priority = (widths if dice.random() < 0.5 else self.lengths) * self.sizes ** dice.choice([0.0, 1.0])
+        priority = priority * dice.lognormal(0, dice.choice([0.1, 0.3, 0.6]), len(widths))
+        if dice.random() < 0.4:
+            priority = priority * (self._failures @ self.covers) / widths
+        self._priority = priority / priority.max() + crowding * dice.choice([0, 100])
+        self._failures = (1 + self._failures) / 2
+        if len(self._solved) + len(self._hopeless) > MOST_REMEMBERED:
+            self._solved, self._hopeless = {}, {}
+
+    def _recall_or_solve(self, state: State) -> Steps:
+        if not len(state.ids):
+            return True
+        key = hashlib.blake2b(b"".join(each.tobytes() for each in state), digest_size=16).digest()
+        if self._hopeless.get(key, -1) >= self._capacity:
+            return False
+        if key in self._solved and (self._solved[key] + self.sizes[state.ids]).max() <= self._capacity:
+            self.offsets[state.ids] = self._solved[key]
+            return True
+        parts = self._parts(state)
+        if len(parts) == 1:
+            solved = yield from self._branch(state)
+            if not solved:
+                self._hopeless[key] = self._capacity
+            return solved
+        for part in parts:
+            if not (yield part):
+                return False
+        self._solved[key] = self.offsets[state.ids]
+        return True
+
+    def _parts(self, state: State) -> list[State]:
+        """The groups of blocks that share no section, the most troublesome first."""
+        first, stop, count = self.first[state.ids], self.stop[state.ids], len(self.covers) + 1
+        straddling = np.cumsum(np.bincount(first + 1, minlength=count) - np.bincount(stop, minlength=count))
+        groups = np.cumsum(straddling == 0)[first]
+        if groups.min() == groups.max():
+            return [state]
+        masks = [groups == group for group in np.unique(groups)]
+        masks.sort(key=lambda mask: -self._failures[first[mask].min() : stop[mask].max()].max())
+        return [state.subset(mask) for mask in masks]
+
+    def _branch(self, state: State) -> Steps:
+        ids, support, least = state
+        first, stop, sizes = self.first[ids], self.stop[ids], self.sizes[ids]
+        span = slice(first.min(), stop.max())
+        covers = self.covers[span][:, ids]
+        while True:
+            self._steps_left -= 1
+            if self._steps_left < 0 or not self._may_spend(covers.size):
+                raise _GaveUpError
+            highest_first = np.argsort(-least)
+            stacked = np.cumsum(covers[:, highest_first] * sizes[highest_first], axis=1)
+            overfull = (stacked + least[highest_first]).max(1) > self._capacity
+            if overfull.any():
+                self._failures[span] += overfull
+                return False
+            block = self._choose(State(ids, support, least), covers, stacked[:, -1], self._failures[span])
+            meets = (first < stop[block]) & (first[block] < stop)
+            meets[block] = False
+            if support[block] == least[block]:
+                self.offsets[ids[block]] = least[block]
+                top = least[block] + sizes[block]
+                # Two blocks of one lifetime can swap places, so one that failed below need not be tried on top.
+                twins = (first == first[block]) & (stop == stop[block]) & (support < least)
+                raised = np.where(meets & ~twins, np.maximum(support, top), support)
+                rest = State(ids, raised, np.where(meets, np.maximum(least, top), least))
+                if (yield rest.subset(ids != ids[block])):
+                    return True
+            if not meets.any():
+                return False
+            least = least.copy()
+            least[block] = (least + sizes)[meets].min()
+
+    def _choose(self, state: State, covers: Array, load: Array, failures: Array) -> int:
+        """A block at the bottom of a valley, so that no other could go beneath it."""
+        least = state.least
+        bottom = np.where(covers, least, SKY).min(1)
+        at_bottom = covers & (least == bottom[:, None])
+        in_valley = np.where(covers, bottom[:, None], SKY).min(0) == least
+        resting = at_bottom & (state.support == least)
+        choices = resting.sum(1) + (bottom + load < self._capacity)  # one more if a gap can be afforded
+        section = np.where((at_bottom & ~in_valley).any(1), np.inf, choices / failures).argmin()
+        candidates = resting[section] if resting[section].any() else at_bottom[section]
+        return int(np.where(candidates, self._priority[state.ids], -1).argmax())
