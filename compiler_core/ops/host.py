@@ -34,7 +34,7 @@ def find_on_host(op: str, opset: int) -> MetaDef | None:
         return None
     schema = replace(read_schema(definition), is_open=standard is None)
     is_random = ("seed" in schema.attributes and op not in SEEDED_BUT_NOT_RANDOM) or op.endswith(".Sampling")
-    host_op = _RandomOnHost if is_random else _OnHost
+    host_op = _RandomOnHost if is_random else _StftOnHost if op == "STFT" else _OnHost
     primitive = read_primitive(op, definition)
     found = HostDefinition(primitive, schema, _opset_to_run(op, opset, definition), standard is not None)
     return MetaDef(primitive, schema, host_op(found), Tier.LONG_TAIL)
@@ -109,6 +109,19 @@ class _RandomOnHost(_OnHost):
             site = Site(site.node.with_attrs(seed=drawn), site.defaults, site.inputs)
         seen.add(site.node.id)
         return super()._run(site, values)
+
+
+class _StftOnHost(_OnHost):
+    """The short-time Fourier transform. PyTorch exports a real signal without its last axis of one."""
+
+    def infer(self, site: Site, *inputs: TensorDesc | None) -> Sequence[TensorDesc | None]:
+        signal, *others = inputs
+        if signal and signal.shape and signal.rank == 2:
+            signal = signal.with_shape((*signal.shape, 1))
+        return super().infer(site, signal, *others)
+
+    def _run(self, site: Site, values: list[Value]) -> list[Value]:
+        return super()._run(site, [np.atleast_3d(values[0]), *values[1:]])
 
 
 def _stored(value: Value, desc: TensorDesc) -> Value:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, helper
 
-from ..ir import UNKNOWN, DType, TensorDesc
+from ..ir import DType, TensorDesc
 from ..metadef import Site, Value
 from .host_model import HostDefinition, input_name, one_node_model
 
@@ -87,7 +87,7 @@ def can_open(model: bytes) -> bool:
 
 
 def run_on_runtime(definition: HostDefinition, site: Site, values: Sequence[Value]) -> list[Value]:
-    descs = [desc and _open_sized(desc, value) for desc, value in zip(site.inputs, values, strict=True)]
+    descs = _as_fed(site, values)
     stored = {i: values[i] for i, x in enumerate(descs) if x and _is_foreign(x.dtype) and not x.container}
     model = one_node_model(definition, site.node, descs, stored)
     _widen_foreign_outputs(model, site)
@@ -101,11 +101,12 @@ def run_on_runtime(definition: HostDefinition, site: Site, values: Sequence[Valu
         raise RefusedError(f"ONNX Runtime: {tidy(error)}.") from error
 
 
-def _open_sized(desc: TensorDesc, value: Value) -> TensorDesc:
-    """The rank alone, so that one session serves every size."""
-    if desc.container:
-        return replace(desc, shape=desc.shape and None)
-    return TensorDesc(desc.dtype, (UNKNOWN,) * value.ndim)
+def _as_fed(site: Site, values: Sequence[Value]) -> list[TensorDesc | None]:
+    """With the sizes that the values have, which some ops insist on knowing."""
+    return [
+        desc and (replace(desc, shape=None) if desc.container else TensorDesc(desc.dtype, value.shape))
+        for desc, value in zip(site.inputs, values, strict=True)
+    ]
 
 
 def _contiguous(value: Value) -> Value:
@@ -129,10 +130,7 @@ def run_on_reference(definition: HostDefinition, site: Site, values: Sequence[Va
     defaults = {name: each.default for name, each in definition.schema.attributes.items()}
     given = {name: value for name, value in defaults.items() if value is not None} | dict(site.node.attrs)
     node = replace(site.node, attrs=given)  # or it would take the defaults of the newest version
-    descs = [
-        desc if desc is None or desc.container else TensorDesc(desc.dtype, value.shape)
-        for desc, value in zip(site.inputs, values, strict=True)
-    ]
+    descs = _as_fed(site, values)
     feeds = {input_name(index): values[index] for index, desc in enumerate(descs) if desc}
     try:
         with warnings.catch_warnings(action="ignore"):
