@@ -1,6 +1,6 @@
 """Arithmetic on two tensors or more."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -110,7 +110,7 @@ class Max(_Variadic):
     function = np.maximum
 
     def propagate(self, site: Site, *inputs: TensorDesc) -> Array | None:
-        return map_sizes(lambda *sizes: reduce(larger, sizes), *inputs)
+        return map_sizes(lambda *sizes: reduce(partial(larger, may_be_empty=True), sizes), *inputs)
 
 
 class Min(_Variadic):
@@ -119,4 +119,4 @@ class Min(_Variadic):
     function = np.minimum
 
     def propagate(self, site: Site, *inputs: TensorDesc) -> Array | None:
-        return map_sizes(lambda *sizes: reduce(smaller, sizes), *inputs)
+        return map_sizes(lambda *sizes: reduce(partial(smaller, may_be_empty=True), sizes), *inputs)

@@ -18,6 +18,7 @@ from .operands import (
     same_size,
     with_size,
 )
+from .sizes import smaller
 
 
 def _head_shape(site: Site, desc: TensorDesc, where: str, heads: str) -> Shape:
@@ -89,7 +90,7 @@ class Attention(Op):
             require_shape(past_value, "past_value", with_size(values, 2, past_key.dims[2]))
             total += past_key.dims[2]
         if mask and mask.rank:  # its last axis may fall short of the keys
-            require_broadcasts_to(mask, "attn_mask", (batch, heads, queries, mask.dims[-1]))
+            require_broadcasts_to(mask, "attn_mask", (batch, heads, queries, smaller(mask.dims[-1], total)))
         return [
             q.with_shape(
                 (batch, heads, queries, values[3]) if q.rank == 4 else (batch, queries, heads * values[3])
@@ -121,7 +122,9 @@ class Attention(Op):
             )
         scores = _by_head(queries * site.get("scale", 1 / sqrt(queries.shape[3])), k.mT)
         capped = site["softcap"] * np.tanh(scores / site["softcap"]) if site["softcap"] > 0 else scores
-        bias = np.where(_visible(site, *scores.shape[2:], past, lengths), _bias(site, mask, scores), -np.inf)
+        bias = np.where(
+            _visible(site, queries.shape[2], k.shape[2], past, lengths), _bias(site, mask, scores), -np.inf
+        )
         masked = capped + bias
         sees_nothing = np.isneginf(bias).all(-1, keepdims=True)
         weights = np.where(sees_nothing, 0, softmax(masked, -1))
@@ -181,11 +184,11 @@ class RotaryEmbedding(Op):
         if positions is not None:
             cos, sin = cos[np.atleast_2d(positions)], sin[np.atleast_2d(positions)]
         cos, sin, pairs = cos[:, None], sin[:, None], cos.shape[-1]  # every head turns alike
-        first, second = np.s_[..., :pairs], np.s_[..., pairs : 2 * pairs]
+        first, second = slice(0, pairs, 1), slice(pairs, 2 * pairs, 1)
         if site["interleaved"]:
-            first, second = np.s_[..., 0 : 2 * pairs : 2], np.s_[..., 1 : 2 * pairs : 2]
+            first, second = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
         heads = _split_heads(x, site["num_heads"])
         y = heads.copy()
-        y[first] = heads[first] * cos - heads[second] * sin
-        y[second] = heads[first] * sin + heads[second] * cos
+        y[..., first] = heads[..., first] * cos - heads[..., second] * sin
+        y[..., second] = heads[..., first] * sin + heads[..., second] * cos
         return y if x.ndim == 4 else _join_heads(y)

@@ -19,7 +19,7 @@ REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.mi
 
 def _along_axis(indices: Array, axis: int) -> tuple[Array, ...]:
     """The index that takes `indices` on one axis, and each element's own position on the others."""
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
     return tuple(index)
 
@@ -94,14 +94,14 @@ class _Scatter(Op):
         return y
 
 
-def _scattered_mean(x: Array, index: tuple[Array, ...], updates: Array) -> Any:
+def _scattered_mean(x: Array, index: tuple[Array, ...], updates: Array) -> Array:
     """The old element counts once. Sums are kept in a type in which they cannot overflow."""
     is_float = x.dtype.kind == "f"
     wide = np.longdouble if is_float else object
     sums, counts = x.astype(wide), np.ones(x.shape, np.int64)
     np.add.at(sums, index, updates.astype(wide))
     np.add.at(counts, index, 1)
-    return sums / counts if is_float else sums // counts.astype(object)
+    return np.asarray(sums / counts if is_float else sums // counts.astype(object))
 
 
 class ScatterElements(_Scatter):

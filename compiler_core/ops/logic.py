@@ -13,13 +13,9 @@ from .sizes import at_most
 
 
 def _is_less(a: Dim, b: Dim) -> bool | None:
-    """Decided only if an empty input would not change it, as models test their sizes for just that."""
-    gap = b - a
-    return True if _is_nonnegative(gap - 1) else False if _is_nonnegative(-gap) else None
-
-
-def _is_nonnegative(size: Dim) -> bool:
-    return size >= 0 if isinstance(size, int) else size.is_nonnegative and at_most(0, size)
+    return (
+        True if at_most(a + 1, b, may_be_empty=True) else False if at_most(b, a, may_be_empty=True) else None
+    )
 
 
 class _Comparison(_Binary):

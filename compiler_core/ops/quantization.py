@@ -45,9 +45,9 @@ def _check_parameter(site: Site, x: TensorDesc, parameter: TensorDesc | None, wh
         )
 
 
-def _spread(site: Site, x: Array, parameter: Array | None, dtype: type = np.float32) -> Array:
+def _spread(site: Site, x: Array, parameter: Array | None) -> Any:
     """A scale or zero point in a shape that broadcasts against `x`."""
-    values = np.zeros((), dtype) if parameter is None else parameter.astype(dtype)
+    values: Array = np.zeros((), np.float32) if parameter is None else parameter.astype(np.float32)
     if values.size == 1:
         return values.reshape(())
     axis = site["axis"] % x.ndim
@@ -57,7 +57,7 @@ def _spread(site: Site, x: Array, parameter: Array | None, dtype: type = np.floa
 
 
 def _saturated(x: Array, dtype: DType) -> Array:
-    limits = ml_dtypes.iinfo(dtype.numpy)
+    limits = ml_dtypes.iinfo(dtype.numpy)  # type: ignore[no-untyped-call]
     return cast(np.clip(x, limits.min, limits.max), dtype)
 
 

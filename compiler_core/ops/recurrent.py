@@ -72,12 +72,9 @@ class _Recurrent(Op):
         return [x.with_shape(whole), *[x.with_shape(state)] * self.states]
 
     def evaluate(self, site: Site, x: Array, w: Array, r: Array, *others: Array | None) -> tuple[Array, ...]:
-        bias, lengths, *initial, peepholes = (*others, *[None] * (5 - len(others)))
+        bias, lengths, *initial, peepholes = [*others, None, None, None, None, None][:5]
         if site["layout"]:
-            x, *initial = (
-                x.swapaxes(0, 1),
-                *(None if each is None else each.swapaxes(0, 1) for each in initial),
-            )
+            x, initial = x.swapaxes(0, 1), [None if each is None else each.swapaxes(0, 1) for each in initial]
         (steps, batch, _), (directions, width, hidden) = x.shape, r.shape
         bias = np.zeros((directions, 2 * width), x.dtype) if bias is None else bias
         peepholes = np.zeros((directions, 3 * hidden), x.dtype) if peepholes is None else peepholes

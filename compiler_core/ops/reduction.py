@@ -99,7 +99,7 @@ class ReduceMax(_ReduceSizes):
         return x.max(axes, keepdims=True, initial=lowest(x.dtype))
 
     def of_sizes(self, a: Dim, b: Dim) -> Dim:
-        return larger(a, b)
+        return larger(a, b, may_be_empty=True)
 
 
 class ReduceMin(_ReduceSizes):
@@ -109,7 +109,7 @@ class ReduceMin(_ReduceSizes):
         return x.min(axes, keepdims=True, initial=highest(x.dtype))
 
     def of_sizes(self, a: Dim, b: Dim) -> Dim:
-        return smaller(a, b)
+        return smaller(a, b, may_be_empty=True)
 
 
 class ReduceMean(_Reduce):

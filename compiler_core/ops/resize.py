@@ -1,5 +1,6 @@
 """Resizing, one axis at a time: each output element is a weighted sum of a few inputs along the axis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil, floor
 from typing import Any
@@ -22,9 +23,10 @@ COORDINATE_MODES = (
     "tf_crop_and_resize",
     REMOVED_MODE,
 )
-ROUNDINGS = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+TIE = 1e-6  # this near to a half, a coordinate is taken to have missed it by rounding
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - TIE),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -55,7 +57,8 @@ class _Axis:
             case "pytorch_half_pixel" if self.after == 1:
                 return x
             case "half_pixel_symmetric":
-                return (x + 0.5) / scale - 0.5 + (self.before - self.after / scale) / 2
+                covered = np.float32(self.after) / (np.float32(scale) * self.before)
+                return self.before / 2 * (1 - covered) + (x + 0.5) / scale - 0.5
         return (x + 0.5) / scale - 0.5
 
     def along(self, values: Array, rank: int) -> Array:
@@ -124,7 +127,8 @@ def _plan(site: Site, x: Array, roi: Array | None, scales: Array | None, sizes: 
 
 
 def _nearest(x: Array, axis: _Axis, coordinates: Array, rounding: str) -> Array:
-    return x.take(ROUNDINGS[rounding](coordinates).astype(np.intp), axis.index, mode="clip")
+    nearest = ROUNDINGS[rounding](coordinates.astype(np.float64))
+    return x.take(nearest.astype(np.intp), axis.index, mode="clip")
 
 
 def _interpolated(site: Site, x: Array, axis: _Axis, coordinates: Array) -> Any:

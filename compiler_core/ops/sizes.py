@@ -1,7 +1,9 @@
 """What inferers can prove of symbolic sizes: their order, the lesser of two, and how they broadcast.
 
-Every claim holds for inputs that are not empty: a size that the model names is taken to be at least 1.
-Nothing of the kind is assumed of other sizes, such as the number of elements that NonZero finds.
+Claims about shapes hold for inputs that are not empty: a size that the model names is taken to be at
+least 1. Nothing of the kind is assumed of other sizes, such as the number of elements that NonZero finds.
+Nor is it where a model compares or clamps a size, as it may be testing for an empty cache: there, callers
+pass `may_be_empty`.
 """
 
 from collections.abc import Iterable
@@ -39,7 +41,7 @@ def _extreme(kind: str, a: Dim, b: Dim) -> Dim:
     return Sym.named(name) if len(name) <= LONGEST_NAME else UNKNOWN
 
 
-def _least(size: Dim) -> int | None:
+def _least(size: Dim, may_be_empty: bool) -> int | None:
     """A number that the size cannot be under."""
     if not isinstance(size, Sym):
         return size
@@ -47,6 +49,8 @@ def _least(size: Dim) -> int | None:
     varying = size - constant
     if size == UNKNOWN or not isinstance(varying, Sym) or not varying.is_nonnegative:
         return None
+    if may_be_empty:
+        return constant
     return constant + sum(factor for symbols, factor in varying.terms if all(map(_is_positive, symbols)))
 
 
@@ -56,20 +60,20 @@ def _is_positive(symbol: str) -> bool:
     return "?" not in symbol and "(" not in symbol
 
 
-def at_most(a: Dim, b: Dim) -> bool:
+def at_most(a: Dim, b: Dim, may_be_empty: bool = False) -> bool:
     """Whether `a <= b` is sure."""
     if not isinstance(a, Sym) and not isinstance(b, Sym):
         return a <= b
-    gaps = (_least(y - x) for x in {a, *_operands(a, "min")} for y in {b, *_operands(b, "max")})
+    gaps = (_least(y - x, may_be_empty) for x in {a, *_operands(a, "min")} for y in {b, *_operands(b, "max")})
     return any(gap is not None and gap >= 0 for gap in gaps)
 
 
-def smaller(a: Dim, b: Dim) -> Dim:
-    return a if at_most(a, b) else b if at_most(b, a) else _extreme("min", a, b)
+def smaller(a: Dim, b: Dim, may_be_empty: bool = False) -> Dim:
+    return a if at_most(a, b, may_be_empty) else b if at_most(b, a, may_be_empty) else _extreme("min", a, b)
 
 
-def larger(a: Dim, b: Dim) -> Dim:
-    return b if at_most(a, b) else a if at_most(b, a) else _extreme("max", a, b)
+def larger(a: Dim, b: Dim, may_be_empty: bool = False) -> Dim:
+    return b if at_most(a, b, may_be_empty) else a if at_most(b, a, may_be_empty) else _extreme("max", a, b)
 
 
 def broadcast(shapes: Iterable[Shape]) -> Shape:
@@ -102,7 +106,8 @@ def _broadcast_sizes(a: Dim, b: Dim) -> Dim:
     if isinstance(a, int) or isinstance(b, int):  # the symbol is 1 or that number, or the node fails
         return a if isinstance(a, int) else b
     for whole, part in ((a, b), (b, a)):
-        if whole in _operands(part, "min"):  # positions[:seq] beside seq: it fails if the slice fell short
-            return whole
+        limits = _operands(part, "min")
+        if whole in limits and all(at_most(1, limit) for limit in limits - {whole}):
+            return whole  # positions[:seq] beside seq: the node fails if the slice fell short
     # A size that may be 0 is not the lesser one: 0 and 1 broadcast to 0.
     return larger(a, b) if at_most(1, a) and at_most(1, b) else UNKNOWN

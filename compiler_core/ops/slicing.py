@@ -71,7 +71,7 @@ class Slice(Op):
         index = [slice(None)] * x.ndim
         for axis, start, end, step in zip(chosen, ints(starts), ints(ends), strides, strict=True):
             index[axis] = _slice(x.shape[axis], start, end, step)
-        return x[(*index, ...)]
+        return x[tuple(index)]
 
 
 def _slice(size: int, start: int, end: int, step: int) -> slice:
@@ -121,9 +121,9 @@ class Split(Op):
 
     def infer(self, site: Site, x: TensorDesc, split: TensorDesc | None = None) -> list[TensorDesc]:
         axis = axis_of(site["axis"], x.rank)
-        given = split and (split.integers or (UNKNOWN,) * site.output_count)
-        if split and split.shape == (0,):
-            given = None
+        given = None
+        if split and split.shape != (0,):
+            given = split.integers or (UNKNOWN,) * site.output_count
         return [resized(x, with_size(x.dims, axis, size)) for size in _parts(site, x.dims[axis], given)]
 
     def evaluate(self, site: Site, x: Array, split: Array | None = None) -> tuple[Array, ...]:

@@ -12,11 +12,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..ir import Array, Dim, Shape
 from ..ir.dims import ceil_divide, format_shape, is_static
 from ..metadef import InferenceError, Site, at_least, one_of
+from ..metadef.schema import Range
 from .operands import FLAG, require_count
 from .sizes import at_most
 
+_AUTO_PAD = one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")  # some exporters write "" for the first
 WINDOW_RANGES = {
-    "auto_pad": one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
+    "auto_pad": Range(_AUTO_PAD.text, lambda mode: not mode or _AUTO_PAD.allows(mode)),
     "ceil_mode": FLAG,
     "dilations": at_least(1),
     "group": at_least(1),
@@ -105,10 +107,11 @@ class Window:
         missing = [max(r - b - n, 0) for r, b, n in zip(self._reach, before, x.shape[2:], strict=True)]
         x = _padded(x, before, missing, fill)
         spatial = tuple(range(2, 2 + rank))
-        view = sliding_window_view(x, self.spans, spatial)  # type: ignore[call-overload]
-        positions = [slice(0, n * s, s) for n, s in zip(self.output, self.strides, strict=True)]
-        view = view[(..., *positions, *(slice(None, None, step) for step in self.dilations))]
-        return np.moveaxis(view, spatial, range(-rank, 0))
+        view = sliding_window_view(x, self.spans, spatial)
+        index = [slice(None), slice(None)]
+        index += [slice(0, n * s, s) for n, s in zip(self.output, self.strides, strict=True)]
+        index += [slice(None, None, step) for step in self.dilations]
+        return np.moveaxis(view[tuple(index)], spatial, range(-rank, 0))
 
     def taps(self, x: Array, fill: float = 0, overhang: float | None = None) -> Iterator[Array]:
         """For each element of the kernel, what it sees at every position."""

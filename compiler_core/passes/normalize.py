@@ -69,7 +69,8 @@ def upgrade_dropout(g: Builder, root: Tensor, x: Tensor) -> list[Tensor]:
 
 
 def _has_no_sizes(root: Tensor) -> bool:
-    return _is_before(root, 18) and not root["split"] and not any(root.node.inputs[1:])
+    given = root["split"] or any(each and each.desc.shape != (0,) for each in root.inputs[1:])
+    return _is_before(root, 18) and not given
 
 
 @rule(any_of(["Split"], "x").where(_has_no_sizes), outdated=True)
@@ -176,6 +177,13 @@ def upgrade_attention(g: Builder, root: Tensor) -> list[Tensor]:
     return _renewed(g, root, *root.inputs, q_num_heads=None, kv_num_heads=None)
 
 
+@rule(any_of(["STFT"], var("x").where(lambda x: len(x.desc.shape or ()) == 2)), outdated=True)
+def complete_stft_signal(g: Builder, root: Tensor, x: Tensor) -> Tensor:
+    """PyTorch leaves out the last axis of a real signal. Runtimes accept that, but the standard does not."""
+    signal = g.add("Unsqueeze", x, g.constant(np.array([-1])))
+    return g.add("STFT", signal, *root.inputs[1:], onesided=root["onesided"])
+
+
 UPGRADES: tuple[Rule, ...] = (
     upgrade_dropout,
     count_split_outputs,
@@ -228,9 +236,9 @@ class Normalize(Pass):
 
     name = "normalize"
     required = True
-    rules = (inline_calls, *UPGRADES)
+    rules = (inline_calls, *UPGRADES, complete_stft_signal)
 
     def run(self, editor: Editor, context: Context) -> None:
         apply_rules(editor, [inline_calls], context)  # first, so that each body is upgraded where it ends up
-        apply_rules(editor, [*self.extra_rules, *UPGRADES], context)
+        apply_rules(editor, [each for each in self.all_rules if each is not inline_calls], context)
         _relabel(editor)

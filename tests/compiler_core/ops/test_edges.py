@@ -123,6 +123,13 @@ def test_a_pool_keeps_a_window_that_is_a_little_too_large(op, pads):
     assert_close(outputs(case), list(run_onnxruntime(case.model(), case.feeds).values()))
 
 
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+def test_a_coordinate_that_float32_moves_off_a_half_is_still_a_tie(rounding):
+    attrs = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
+    [result] = outputs(Case("Resize", 19, [f32(range(7)), None, None, i64([2])], attrs))
+    assert result.tolist() == [0, 3 if rounding == "round_prefer_floor" else 4]
+
+
 def test_a_convolution_too_large_for_one_product_is_done_in_bands(monkeypatch):
     monkeypatch.setattr(convolution, "COLUMN_BYTES", 5000)
     case = Case("Conv", 22, [noise(2, 4, 11, 7), noise(6, 2, 3, 3)], {"group": 2, "pads": [1, 1, 1, 1]})

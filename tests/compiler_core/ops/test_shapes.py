@@ -62,9 +62,10 @@ def test_symbolic_sizes(inputs, body, expected):
     assert str(graph.desc(graph.results[0])).partition(" ")[2] == expected
 
 
-def test_a_test_for_an_empty_cache_is_left_to_run_time():
-    graph, _ = inferred(TOKENS, f"{SEQ} y = Equal(s, zero)")
-    assert graph.desc(graph.results[0]).value is None
+@pytest.mark.parametrize("test", ["Equal(s, zero)", "Greater(s, zero)", "Min(s, one)"])
+def test_a_test_for_an_empty_cache_is_left_to_run_time(test):
+    graph, _ = inferred(TOKENS, f"{SEQ} y = {test}")
+    assert graph.desc(graph.results[0]).constant is None
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 
 import passlens
 from compiler_core.frontend import import_model
+from compiler_core.interpreter import Interpreter
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.passes.normalize import UPGRADES
 from compiler_core.rewrite import replay
@@ -117,6 +118,14 @@ def test_what_the_current_version_cannot_express_keeps_its_opset(opset, inputs, 
 def test_an_op_that_has_lost_its_dtype_keeps_its_opset():
     after, _ = normalized(validated(import_model(model_of(9, "", "t = Erf(x) y = Neg(t)", "int32[2] x"))))
     assert outdated(after) == ["Erf"]
+
+
+def test_a_signal_gets_the_axis_that_the_standard_asks_for():
+    model = model_of(17, "int64 step = {4}, int64 size = {8}", "y = STFT(x, step, , size)", "float[2,24] x")
+    after, _ = normalized(validated(import_model(model)))
+    assert [node.op for node in after.operators] == ["Unsqueeze", "STFT"]
+    feeds = {"x": FEEDS["x"].reshape(2, 24)}
+    assert_close(Interpreter(REGISTRY).run(after, [feeds["x"]]), list(run_onnxruntime(model, feeds).values()))
 
 
 def test_an_invalid_node_keeps_its_opset():
