@@ -24,9 +24,8 @@ def report_models(title: str, path: Path) -> None:
     errors = relative_errors(np.array([each.times_us(load_device(each.device)) for each in models]), models)
     print(f"{title:16} {'device':12} batch  measured µs  simulator  roofline")
     for each, (ours, roofline) in zip(models, errors, strict=True):
-        print(
-            f"{each.model:16} {each.device:12} {each.batch:5} {each.measured_us:12,.0f} {ours:+10.0%} {roofline:+9.0%}"
-        )
+        row = f"{each.model:16} {each.device:12} {each.batch:5} {each.measured_us:12,.0f}"
+        print(f"{row} {ours:+10.0%} {roofline:+9.0%}")
     ours, roofline = abs(errors).mean(axis=0)
     print(f"{title}, {len(models)} rows: mean error {ours:.1%}; roofline {roofline:.1%}\n")
 

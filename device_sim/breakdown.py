@@ -87,7 +87,7 @@ def _explain_other(run: TaskRun, device: Device) -> str:
         rate = f"{host.link_latency_us:g} µs + {run.nbytes:,} B at {host.link_gb_per_s:g} GB/s"
         return f"A copy over the host's link: {rate} = {run.duration_us:,.2f} µs."
     if run.bound == "DRAM":
-        return f"It loads {run.nbytes:,} B of weights into L2, with the bandwidth that kernels leave it."
+        return f"It loads {run.nbytes:,} B of weights into L2, and shares DRAM with the kernels beside it."
     return (
         f"An estimate for the host: {host.op_us:g} µs, plus the longer of its arithmetic at "
         f"{host.gflops:g} GFLOP/s and its bytes at {host.memory_gb_per_s:g} GB/s."

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from compiler_core.backend.program import Program, Task
 from compiler_core.ir import Graph, Node, TensorDesc
 
+ENDLESS = 2**31 - 1  # the trip count that exporters give a loop that only its condition ends
+
 
 class Course(NamedTuple):
     bodies: list[Program]
@@ -21,16 +23,17 @@ def bodies_to_run(task: Task, graph: Graph) -> Course:
             return Course([task.bodies["then_branch" if condition else "else_branch"]])
         doubt = f"the branch that {node.name} takes depends on values; the slower one is timed"
         return Course([max(bodies, key=_estimate_us)], doubt=doubt)
+    if node.op == "Call":
+        return Course(bodies)
     trips = _number(inputs[0]) if node.op == "Loop" and inputs else _scan_length(node, inputs)
-    if trips is None:
+    may_stop = node.op == "Loop" and _may_stop_early(node, inputs)
+    if trips is None or (may_stop and trips >= ENDLESS):
         return Course(bodies, doubt=f"how often {node.name} runs depends on values; one trip is timed")
     if trips <= 0:
         return Course([], 0)
-    if node.op == "Loop" and _may_stop_early(node, inputs):
-        if trips >= 2**31 - 1:  # how exporters write a loop that only its condition ends
-            return Course(bodies, doubt=f"how often {node.name} runs depends on values; one trip is timed")
-        return Course(bodies, trips, f"{node.name} may stop early; all {trips:,} trips are timed")
-    return Course(bodies, trips)
+    return Course(
+        bodies, trips, f"{node.name} may stop early; all {trips:,} trips are timed" if may_stop else ""
+    )
 
 
 def _number(desc: TensorDesc | None) -> int | None:

@@ -83,7 +83,11 @@ class Device:
     startup_cycles: float = _at_least_zero(0)  # a kernel fetches its code and works out its addresses
     streams: int = 2
     disabled_rules: frozenset[str] = frozenset()
-    calibrated: bool = False  # whether its figures were fitted to measurements of this chip
+    calibrated_kernels: frozenset[str] = frozenset()  # those that measurements of this chip cover
+
+    @property
+    def calibrated(self) -> bool:
+        return bool(self.calibrated_kernels)
 
     @property
     def dram_bytes_per_cycle(self) -> float:

@@ -70,7 +70,7 @@ def _on_base(table: dict[str, Any]) -> dict[str, Any]:
     if name not in device_names():
         raise _KeyProblemError(f"base must be one of {', '.join(device_names())}, not {name!r}")
     base = tomllib.loads(_builtin_text(name))
-    for own in ("format", "name", "description", "calibrated"):
+    for own in ("format", "name", "description", "calibrated_kernels"):
         base.pop(own, None)
     for key, value in table.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)

@@ -28,6 +28,7 @@ from .target import DeviceTarget
 from .timing import Kernel, Traffic, core_pools, cores_held, time_kernel
 
 Process = Generator[simpy.Event, Any, None]
+Work = Generator[simpy.Event, Any, TaskRun]  # it returns its run, with what it found out filled in
 
 
 @dataclass
@@ -99,44 +100,57 @@ class Engine:
                 sources.append((yield frame.done[id]))
             before = [index for index in (previous, *sources) if index is not None]
             cause = max(before, key=lambda index: self._runs[index].end_us, default=None)
-            previous = yield from self._task(task, frame, cause)
-            self._events += [Event(source, previous) for source in sources]
+            index = yield from self._task(task, frame, cause)
+            self._events += [Event(source, index) for source in sources]
+            previous = (yield from self._nested(task, frame, index)) if task.bodies else index
             frame.done[task.id].succeed(previous)
 
     def _task(self, task: Task, frame: _Frame, cause: int | None) -> Generator[simpy.Event, Any, int]:
-        graph = frame.program.graph
-        node = graph[task.node]
-        inputs = graph.input_descs(node)
+        """Takes cores, does the work and gives them back. Returns the index of its run."""
+        node = frame.program.graph[task.node]
         kernel = self._kernel(node, frame) if task.kind is TaskKind.KERNEL else None
         unit = kernel.unit if kernel else _UNITS.get(task.kind, HOST)
         needs = {} if task.is_transfer else cores_held(kernel, self._device) if kernel else {unit: 1}
         ready = self._env.now
         yield self._cores.acquire(needs, task.id)
-
-        index = len(self._runs)
-        self._held_up_by[index] = cause if self._env.now == ready else self._last_ended
-        run = TaskRun(
-            index, task.id, task.kind, task.name, node.id, node.op, unit, task.stream, self._env.now, 0,
-            node.origins, is_transfer=task.is_transfer, depth=frame.depth, repeats=frame.repeats,
-            inputs=tuple(inputs), outputs=node.outputs or (),
-        )  # fmt: skip
-        self._runs.append(run)
+        run = self._begin(task, unit, frame)
+        self._held_up_by[run.index] = cause if self._env.now == ready else self._last_ended
         if kernel:
-            found = yield from self._run_kernel(kernel, node, frame)
+            run = yield from self._run_kernel(run, kernel, frame)
         elif task.tensor:
-            found = yield from self._move(task, task.tensor, frame)
+            run = yield from self._move(run, task, task.tensor, frame)
         else:
-            yield self._env.timeout(
-                self._device.host.op_us if task.bodies else self._target.host_time_us(node, inputs)
-            )
-            found = {"bound": HOST}
+            steering = self._device.host.op_us
+            yield self._env.timeout(steering if task.bodies else self._target.host_time_us(node, run.inputs))
         self._cores.release(needs)
-        self._runs[index] = replace(run, duration_us=self._env.now - run.start_us, **found)
+        self._runs[run.index] = replace(run, duration_us=self._env.now - run.start_us)
         if not task.is_transfer:
-            self._last_ended = index
-        if task.bodies:
-            return (yield from self._nested(task, frame, index))
-        return index
+            self._last_ended = run.index
+        return run.index
+
+    def _begin(self, task: Task, unit: str, frame: _Frame) -> TaskRun:
+        node = frame.program.graph[task.node]
+        run = TaskRun(
+            index=len(self._runs),
+            task=task.id,
+            kind=task.kind,
+            name=task.name,
+            node=node.id,
+            op=node.op,
+            unit=unit,
+            stream=task.stream,
+            start_us=float(self._env.now),
+            duration_us=0,
+            origins=node.origins,
+            bound=HOST,
+            is_transfer=task.is_transfer,
+            depth=frame.depth,
+            repeats=frame.repeats,
+            inputs=tuple(frame.program.graph.input_descs(node)),
+            outputs=node.outputs or (),
+        )
+        self._runs.append(run)
+        return run
 
     def _kernel(self, node: Node, frame: _Frame) -> Kernel | None:
         found = self._target.select(node, frame.program.graph.input_descs(node))
@@ -145,26 +159,25 @@ class Engine:
             return None
         return found.kernel
 
-    def _run_kernel(
-        self, kernel: Kernel, node: Node, frame: _Frame
-    ) -> Generator[simpy.Event, Any, dict[str, Any]]:
-        traffic = self._traffic(kernel, node, frame)
+    def _run_kernel(self, run: TaskRun, kernel: Kernel, frame: _Frame) -> Work:
+        traffic = self._traffic(kernel, frame.program.graph[run.node], frame)
         timing = time_kernel(kernel, self._device, traffic)
         clock = self._device.clock_mhz
         yield self._env.timeout(self._device.launch_us)
         yield self._dram.use(timing.cycles / clock, min(timing.dram_cycles / (timing.cycles or 1), 1))
-        return {
-            "kernel": kernel.name,
-            "cores": kernel.cores,
-            "pipes_us": {stage.pipe.value: stage.busy * timing.tiles / clock for stage in timing.stages},
-            "bound": bound_of(timing, self._device),
-            "flops": kernel.flops,
-            "nbytes": sum(kernel.reads) + kernel.written,
-            "dram_bytes": sum(traffic),
-            "calibrated": kernel.calibrated,
-            "work": kernel,
-            "timing": timing,
-        }
+        return replace(
+            run,
+            kernel=kernel.name,
+            cores=kernel.cores,
+            pipes_us={stage.pipe.value: stage.busy * timing.tiles / clock for stage in timing.stages},
+            bound=bound_of(timing, self._device),
+            flops=kernel.flops,
+            nbytes=sum(kernel.reads) + kernel.written,
+            dram_bytes=sum(traffic),
+            calibrated=kernel.calibrated,
+            work=kernel,
+            timing=timing,
+        )
 
     def _traffic(self, kernel: Kernel, node: Node, frame: _Frame) -> Traffic:
         """Plays a kernel's reads and writes on L2."""
@@ -184,17 +197,17 @@ class Engine:
             written += self._l2.put(Ref(node.id, output), known_bytes(desc), is_result=True)
         return Traffic(missed, written * spill)
 
-    def _move(self, task: Task, tensor: Ref, frame: _Frame) -> Generator[simpy.Event, Any, dict[str, Any]]:
+    def _move(self, run: TaskRun, task: Task, tensor: Ref, frame: _Frame) -> Work:
         nbytes = task.nbytes or known_bytes(frame.program.graph.desc(tensor))
         if task.kind is TaskKind.PREFETCH:
             yield self._env.timeout(self._device.launch_us)
             yield self._dram.use(nbytes / self._device.dram_bytes_per_cycle / self._device.clock_mhz, 1)
             if frame.uses[tensor]:  # or else it came too late
                 self._l2.put(tensor, nbytes)
-            return {"bound": "DRAM", "nbytes": nbytes, "dram_bytes": nbytes}
+            return replace(run, bound="DRAM", nbytes=nbytes, dram_bytes=nbytes)
         if not task.is_transfer:
             yield self._env.timeout(self._target.copy_time_us(nbytes))
-        return {"bound": "link", "nbytes": nbytes}
+        return replace(run, bound="link", nbytes=nbytes)
 
     def _nested(self, task: Task, frame: _Frame, caller: int) -> Generator[simpy.Event, Any, int]:
         """Returns the run that ended last. One trip of a loop is played, and the others take as long."""

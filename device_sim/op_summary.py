@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
+from itertools import accumulate
 from pathlib import Path
 
 from compiler_core.backend.target import CUBE, HOST, VECTOR
@@ -122,22 +123,28 @@ def read_op_summary(path: Path | str) -> list[MeasuredKernel]:
 def parse_op_summary(text: str, source: str) -> list[MeasuredKernel]:
     """Columns vary with the chip and the version, so only a name and a duration are required."""
     kernels, starts = [], []
-    clock = Decimal(0)  # start times have 19 digits, which a float would round
     for row in _rows(text, source):
         duration = row.time(DURATION)
         if duration is None:  # the profiler writes N/A for a task that it did not time
             continue
-        start = row.time(START)
-        starts.append(clock if start is None else start)
-        clock = starts[-1] + duration
+        starts.append(row.time(START))
         kernels.append(_measured(row, float(duration)))
     if not kernels:
         raise PasslensError(f"{source} lists no kernel with a duration")
-    first = min(starts)
-    timed = [
-        replace(kernel, start_us=float(start - first)) for kernel, start in zip(kernels, starts, strict=True)
-    ]
+    times = _start_times(kernels, starts)
+    timed = [replace(kernel, start_us=start) for kernel, start in zip(kernels, times, strict=True)]
     return sorted(timed, key=lambda kernel: kernel.start_us)
+
+
+def _start_times(kernels: Sequence[MeasuredKernel], starts: Sequence[Decimal | None]) -> list[float]:
+    """The profiler's times have 19 digits. If they are missing, or a spreadsheet has rounded them until
+    kernels of one stream start together, the kernels are laid end to end."""
+    known = [start for start in starts if start is not None]
+    distinct = {(kernel.stream, start) for kernel, start in zip(kernels, starts, strict=True)}
+    if len(known) < len(kernels) or len(distinct) <= len(kernels) / 2:
+        return [0, *accumulate(kernel.duration_us for kernel in kernels[:-1])]
+    first = min(known)
+    return [float(start - first) for start in known]
 
 
 @dataclass(frozen=True)

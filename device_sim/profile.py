@@ -100,4 +100,4 @@ class Profile:
 
 def _kernel_json(run: TaskRun) -> dict[str, Any]:
     keys = ("name", "op", "kernel", "unit", "stream", "start_us", "duration_us", "bound", "calibrated")
-    return {**{key: getattr(run, key) for key in keys}, "origins": list(run.origins)}
+    return {**{key: getattr(run, key) for key in keys}, "repeats": run.repeats, "origins": list(run.origins)}

@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from compiler_core.backend.target import Inputs, KernelChoice, Layout, NoKernel
-from compiler_core.ir import Graph, Node, TensorDesc
+from compiler_core.ir import DType, Graph, Node, TensorDesc
 from compiler_core.metadef import Registry
 
 from .cache import expected_traffic
@@ -82,6 +82,9 @@ class DeviceTarget:
 
     def host_time_us(self, node: Node, inputs: Inputs) -> float:
         found = self.select(node, inputs)
+        if isinstance(found, NoKernel):  # a kernel for another dtype would still count the arithmetic
+            outputs = tuple(map(_as_float32, node.outputs or ()))
+            found = self.select(replace(node, outputs=outputs), list(map(_as_float32, inputs)))
         flops = None if isinstance(found, NoKernel) else found.kernel.flops
         return host_time_us(node, inputs, flops, self.device.host)
 
@@ -117,6 +120,10 @@ class DeviceTarget:
             return self._selector.fastest(call, self._selector.factories_for(call))
         except UnsuitableError as error:
             return NoKernel(str(error))
+
+
+def _as_float32(desc: TensorDesc | None) -> TensorDesc | None:
+    return replace(desc, dtype=DType.FLOAT32) if desc and desc.dtype.is_float else desc
 
 
 def _signature(node: Node, inputs: Inputs) -> Hashable:

@@ -40,7 +40,6 @@ class Attention(CubeKernel):
 
     name = "attention"
     ops = ("FusedAttention", "Attention")
-    calibrated = True
 
     def layouts(self, call: Call) -> Sequence[Layout]:
         return [call.layout(), call.layout(*[Format.FRACTAL_NZ] * 3)]

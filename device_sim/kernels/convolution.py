@@ -41,7 +41,6 @@ def _is_pointwise(call: Call) -> bool:
 
 class _Convolution(CubeKernel):
     ops: ClassVar[tuple[str, ...]] = ("Conv", "FusedConv")
-    calibrated = True
 
     def layouts(self, call: Call) -> Sequence[Layout]:
         if len(call.shape()) != 4:
@@ -99,8 +98,8 @@ class GeneralConvolution(_Convolution):
     name = "conv_general"
     ops = ("Conv", "FusedConv", "ConvTranspose", "ConvInteger", "QLinearConv")
 
-    def is_calibrated(self, call: Call) -> bool:
-        return call.node.op in _Convolution.ops and _groups(call) == 1
+    def is_typical(self, call: Call) -> bool:
+        return super().is_typical(call) and call.node.op != "ConvTranspose" and _groups(call) == 1
 
 
 class PointwiseConvolution(_Convolution):

@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 
 from compiler_core.backend.target import CUBE
 from compiler_core.ir import DType, TensorDesc
+from compiler_core.ir.dtypes import HALVES
 from compiler_core.ir.formats import BLOCK
 
 from ..device import KIB, Device
 from ..timing import Kernel, Pipe, Traffic, time_kernel
 from .factory import Call, KernelFactory, Step, UnsuitableError, ceil_div
-from .streaming import require_room, shuffle_cycles, single_buffered, stream
+from .streaming import shuffle_cycles, single_buffered, stream
 
 SUM_BYTES = BLOCK * BLOCK * 4  # a block of float32 sums
 BLOCK_BYTES = BLOCK * BLOCK * 2  # a block of an operand
@@ -56,6 +57,9 @@ class CubeKernel(KernelFactory):
     def check(self, call: Call) -> None:
         self.require_dtypes(call, call.device.cube.dtypes | {DType.FLOAT32})
 
+    def is_typical(self, call: Call) -> bool:
+        return call.input().dtype in HALVES
+
     def product(self, call: Call) -> Product:
         raise NotImplementedError
 
@@ -75,13 +79,11 @@ def tile_product(call: Call, product: Product, steps: Sequence[Step]) -> Kernel:
     """The fastest way to split the product over the cores."""
     if not product.count * product.rows * product.depth * product.columns:
         raise UnsuitableError("the cube does not take empty tensors")
-    if steps:
-        require_room(len(call.reads), call.device)
     kernels = [_kernel(call, product, part, steps) for part in _parts(product, call.device.cube.cores)]
     best = min(kernels, key=lambda kernel: time_kernel(kernel, call.device, Traffic()).cycles)
     if is_reference(call.input(), call.device):
         note = f"A reference kernel: the real cube takes no {call.input().dtype}."
-        return replace(best, name="_reference", calibrated=False, notes=(note, *best.notes))
+        return replace(best, name="_reference", notes=(note, *best.notes))
     return best
 
 

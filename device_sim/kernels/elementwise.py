@@ -7,7 +7,7 @@ from compiler_core.ir import DType, Format, TensorDesc
 from compiler_core.metadef import Trait
 
 from ..timing import Kernel
-from .factory import Call, KernelFactory, Step
+from .factory import Call, KernelFactory, Step, UnsuitableError
 from .streaming import stream, vector_cycles
 
 # Vector instructions for one element. Add, Mul, Cast and Sigmoid are measured; the others count the
@@ -95,8 +95,13 @@ class Elementwise(ElementwiseKernel):
     ops = ("CastLike", "QuantizeLinear", "DequantizeLinear")
     trait = Trait.ELEMENTWISE
 
-    def is_calibrated(self, call: Call) -> bool:
+    def is_typical(self, call: Call) -> bool:
         return call.node.op in MEASURED
+
+    def create(self, call: Call) -> Kernel:
+        if call.output.elements == 1:
+            raise UnsuitableError("a single element is work for the scalar unit")
+        return super().create(call)
 
 
 class ChannelAffine(ElementwiseKernel):
@@ -121,9 +126,6 @@ class ScalarElementwise(Elementwise):
 
     def layouts(self, call: Call) -> Sequence[Layout]:
         return [call.layout()]
-
-    def is_calibrated(self, call: Call) -> bool:
-        return False
 
     def create(self, call: Call) -> Kernel:
         operations = self.count(call) * call.output.elements

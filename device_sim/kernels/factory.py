@@ -87,7 +87,6 @@ class KernelFactory:
     unit: ClassVar[str] = VECTOR
     dtypes: ClassVar[frozenset[DType] | None] = None  # None: those of its unit
     is_fallback: ClassVar[bool] = False  # its layouts are offered only if no other factory has any
-    calibrated: ClassVar[bool] = False  # whether a measurement stands behind its cost
 
     @property
     def label(self) -> str:
@@ -120,7 +119,11 @@ class KernelFactory:
         return ()
 
     def is_calibrated(self, call: Call) -> bool:
-        return self.calibrated
+        return self.label in call.device.calibrated_kernels and self.is_typical(call)
+
+    def is_typical(self, call: Call) -> bool:
+        """Whether the call is like those that were measured."""
+        return True
 
     def implements(self, metadef: MetaDef) -> bool:
         if metadef.schema.version not in self.op_versions:

@@ -44,8 +44,8 @@ def _chain(selector: Selector, outer: Call, calls: Sequence[Call]) -> Selected:
     if any(step.op == "TransData" for step in steps):
         kernel = single_buffered(kernel)
     factories = [selector.factories_for(call)[0] for call in calls]
-    calibrated = outer.device.calibrated and all(map(lambda f, call: f.is_calibrated(call), factories, calls))
-    return selector.timed(replace(kernel, name="elementwise_chain", calibrated=calibrated), factories[0])
+    calibrated = all(factory.is_calibrated(call) for factory, call in zip(factories, calls, strict=True))
+    return selector.timed(replace(kernel, name="elementwise_chain", calibrated=calibrated))
 
 
 def _with_epilogue(selector: Selector, outer: Call, anchor: Call, others: Sequence[Call]) -> Selected:

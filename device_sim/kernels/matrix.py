@@ -135,9 +135,6 @@ class CubeMatMul(CubeKernel):
     def steps(self, call: Call) -> list[Step]:
         return _own_steps(call)
 
-    def is_calibrated(self, call: Call) -> bool:
-        return call.input().dtype.is_float
-
 
 class RepackingMatMul(CubeMatMul):
     """Takes plain tensors, and packs them itself."""

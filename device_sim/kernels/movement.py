@@ -61,7 +61,7 @@ class Copy(_Movement):
                 return [call.layout(), call.layout(Format.NC1HWC0)]
         return [call.layout()]
 
-    def is_calibrated(self, call: Call) -> bool:
+    def is_typical(self, call: Call) -> bool:
         return call.node.op == "Slice"
 
     def create(self, call: Call) -> Kernel:
@@ -75,7 +75,6 @@ class Concat(_Movement):
 
     name = "concat"
     ops = ("Concat", "Split")
-    calibrated = True
 
     def layouts(self, call: Call) -> Sequence[Layout]:
         rank, c0 = len(call.output_shape), c0_of(call.output.dtype)
@@ -107,7 +106,6 @@ class Transpose(_Movement):
 
     name = "transpose"
     ops = ("Transpose", "DepthToSpace", "SpaceToDepth")
-    calibrated = True
 
     def create(self, call: Call) -> Kernel:
         x = call.input()
@@ -132,7 +130,6 @@ class TransData(_Movement):
 
     name = "trans_data"
     ops = ("TransData",)
-    calibrated = True
 
     def layouts(self, call: Call) -> Sequence[Layout]:
         source, result = (Format.ND if each.format.is_plain else each.format for each in call.operands)
@@ -183,7 +180,7 @@ class Resize(KernelFactory):
         only_pixels = len(call.shape()) == 4 and call.shape()[:2] == call.output_shape[:2]
         return [call.layout(), *([call.layout(Format.NC1HWC0)] if only_pixels else [])]
 
-    def is_calibrated(self, call: Call) -> bool:
+    def is_typical(self, call: Call) -> bool:
         return call["mode"] == "nearest" and not call.input().format.is_plain
 
     def create(self, call: Call) -> Kernel:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from compiler_core.metadef import MetaDef, Tier, Trait
+from compiler_core.metadef import MetaDef, Tier
 
 from .factory import KernelFactory
 
@@ -27,10 +27,11 @@ class KernelRegistry:
 
     def find(self, metadef: MetaDef) -> list[KernelFactory]:
         """The factories that name the op or, if none does, those that take it for one of its traits."""
-        named = [each for each in self if metadef.primitive.name in each.ops]
-        if not named and metadef.tier is Tier.NATIVE and Trait.RANDOM not in metadef.op.traits:
-            named = [each for each in self if each.trait & metadef.op.traits]
-        return [each for each in named if each.implements(metadef)]
+        able = [each for each in self if each.implements(metadef)]
+        named = [each for each in able if metadef.primitive.name in each.ops]
+        if named or metadef.tier is not Tier.NATIVE:
+            return named
+        return [each for each in able if each.trait & metadef.op.traits]
 
     def names_for(self, metadef: MetaDef) -> list[str]:
         return [each.label for each in self.find(metadef)]

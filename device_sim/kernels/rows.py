@@ -82,14 +82,12 @@ class Softmax(_LastAxisKernel):
     name = "softmax"
     ops = ("Softmax", "LogSoftmax", "Hardmax")
     instructions, folds = SOFTMAX_INSTRUCTIONS, 2
-    calibrated = True
 
 
 class LayerNorm(_LastAxisKernel):
     name = "layer_norm"
     ops = ("LayerNormalization",)
     instructions, folds = 8, 2  # centre, square, scale twice and shift; the variance is in float32
-    calibrated = True
 
     def axes(self, call: Call) -> Sequence[int]:
         rank = len(call.shape())
@@ -169,7 +167,7 @@ class Pool(KernelFactory):
     def layouts(self, call: Call) -> Sequence[Layout]:
         return _also_in_channel_blocks(call)
 
-    def is_calibrated(self, call: Call) -> bool:
+    def is_typical(self, call: Call) -> bool:
         return call.node.op == "MaxPool" and call.input().format is Format.NC1HWC0
 
     def create(self, call: Call) -> Kernel:
@@ -188,7 +186,6 @@ class Rotary(VectorKernel):
     name = "rotary"
     ops = ("Rotary", "RotaryEmbedding")
     instructions = 5  # swap the halves, negate one, two products and a sum
-    calibrated = True
 
 
 class LocalResponseNorm(VectorKernel):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from compiler_core.backend.target import Inputs, Layout
 from compiler_core.ir import DType, Format, Node, TensorDesc
-from compiler_core.metadef import Family, MetaDef, Registry, Tier, Trait
+from compiler_core.metadef import MetaDef, Registry, Tier, Trait
 
 from ..cache import expected_traffic
 from ..device import Device
@@ -19,7 +19,6 @@ NEVER_ON_DEVICE = frozenset({DType.STRING, DType.FLOAT64, DType.COMPLEX64, DType
 @dataclass(frozen=True)
 class Selected:
     kernel: Kernel
-    factory: KernelFactory
     time_us: float
     weights: tuple[int, ...]  # the inputs that the time assumes to come from DRAM
 
@@ -44,13 +43,13 @@ class Selector:
 
     def suitable(self, call: Call) -> list[KernelFactory]:
         """The factories that take the call in some layout."""
+        if Trait.RANDOM in self._registry.traits(call.node, call.inputs):
+            raise UnsuitableError("it draws random numbers, which only the host does")
         key = call.node.op, call.node.opset
         if key not in self._factories:
             self._factories[key] = self._kernels.find(call.metadef)
         if not self._factories[key]:
             raise UnsuitableError(_why_none(call.metadef))
-        if Trait.RANDOM in self._registry.traits(call.node, call.inputs):
-            raise UnsuitableError("it draws random numbers, which only the host does")
         found, reasons = [], []
         for factory in self._factories[key]:
             try:
@@ -92,17 +91,17 @@ class Selector:
             except UnsuitableError as error:
                 reasons.append(str(error))
                 continue
-            calibrated = kernel.calibrated and factory.is_calibrated(call) and self.device.calibrated
+            calibrated = kernel.calibrated and factory.is_calibrated(call)
             kernel = replace(kernel, name=factory.label + kernel.name, calibrated=calibrated)
             weights = [index if positions is None else positions[index] for index in factory.weights(call)]
-            found.append(self.timed(kernel, factory, tuple(each for each in weights if each is not None)))
+            found.append(self.timed(kernel, tuple(each for each in weights if each is not None)))
         if not found:
             raise UnsuitableError(reasons[0])
         return min(found, key=lambda each: each.time_us)
 
-    def timed(self, kernel: Kernel, factory: KernelFactory, weights: tuple[int, ...] = ()) -> Selected:
+    def timed(self, kernel: Kernel, weights: tuple[int, ...] = ()) -> Selected:
         timing = time_kernel(kernel, self.device, expected_traffic(kernel, weights, self.device))
-        return Selected(kernel, factory, duration_us(timing, self.device), weights)
+        return Selected(kernel, duration_us(timing, self.device), weights)
 
 
 def _require_storable(desc: TensorDesc) -> None:
@@ -118,8 +117,6 @@ def _why_none(metadef: MetaDef) -> str:
     name = metadef.primitive.name
     if metadef.tier is Tier.LONG_TAIL:
         return f"{name} is in the long tail of ops, which have no kernel"
-    if metadef.op.family is Family.CONTROL:
-        return f"the host steers {name}"
     return f"no kernel is registered for {name}"
 
 
