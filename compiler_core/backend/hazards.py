@@ -10,27 +10,29 @@ it back into range, as Softmax does:
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from ..ir import CONSTANT, INPUT, OUTPUT, DType, Graph, Node, Ref, TensorDesc, Weight
+from ..ir import CONSTANT, INPUT, DType, Graph, Node, Ref, Weight
 from ..metadef import Family, Registry, Trait
-from .mixlist import WHITE_FAMILIES
-from .overrides import BLACK, WHITE
+from .mixlist import data_ports
+from .overrides import BLACK, GREY, WHITE
 
 LARGEST, SMALLEST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_normal)
+TINY = SMALLEST / 16  # below this, float16 has too few digits left
 LARGE_FACTOR = 256  # an ordinary activation times this still fits
 
-# Filters and embedding tables larger than this are trained weights: taken to fit, and never read.
+# Filters and embedding tables with more elements than this are trained weights: taken to fit, and not read.
 LARGEST_INSPECTED = 1 << 14
 
 PRODUCTS = {"Mul", "MulAdd"}
-CLAMPS = {"Clip", "Min", "Max"}  # a huge limit is never reached
+CLAMPS = {"Clip", "Min", "Max"}
+SOFTMAXES = {"Softmax", "LogSoftmax"}
 BOUNDED = {"Sigmoid", "HardSigmoid", "Tanh", "Erf", "Softsign", "Sign", "Sin", "Cos", "Softmax", "Hardmax"}
-SHRINKING = {"Log", "Atan"}
+COPIES = Trait.VIEW | Trait.MOVES_DATA
 
 
 class Range(IntEnum):
@@ -40,13 +42,13 @@ class Range(IntEnum):
     UNFIT = 3  # a constant says that it does not
 
 
-@dataclass(frozen=True)
-class Extent:
+class Extent(NamedTuple):
     range: Range
     cause: str = ""
+    pins: bool = False  # the node that meets it must stay in float32, whatever becomes of the result
 
 
-ORDINARY = Extent(Range.ORDINARY)
+UNIT, ORDINARY = Extent(Range.UNIT), Extent(Range.ORDINARY)
 
 
 class Hazards:
@@ -56,155 +58,149 @@ class Hazards:
         self.reasons: dict[int, str] = {}
         self._registry, self._list_of = registry, list_of
         self._extents: dict[Ref, Extent] = {}
-        self._weights: dict[Ref, Weight] = {}
+        self._exposed: set[int] = set()  # nodes whose result matters in float32
+        self._scores: set[int] = set()  # nodes whose result goes into a Softmax, and so may hold a mask
         self._follow(graph)
 
     def _follow(self, graph: Graph) -> None:
-        exposed = self._exposed(graph)
-        for node in graph:
-            if node.op in (CONSTANT, INPUT):
-                if weight := node.attrs.get("value", node.attrs.get("default")):
-                    self._weights[Ref(node.id)] = weight
-                continue
-            result = self._enter(node) if node.bodies else self._judge(node, graph, node.id in exposed)
+        for node in reversed(list(graph)):
+            self._look_back(node, graph)
+        for node in graph.operators:
+            result = self._enter(node, graph) if node.bodies else self._judge(node, graph)
             for index, desc in enumerate(node.outputs or ()):
                 if desc and desc.dtype.is_float:
-                    self._extents[Ref(node.id, index)] = result
+                    self._extents[Ref(node.id, index)] = Extent(result.range, result.cause)
 
-    def _exposed(self, graph: Graph) -> set[int]:
-        """The nodes whose result matters in float32. One that only feeds the cube is rounded anyway."""
-        exposed: set[int] = set()
-        for node in reversed(graph.nodes.values()):
-            colour = BLACK if node.op == OUTPUT else self._list_of(node)
-            if colour == BLACK or (colour != WHITE and (node.id in exposed or self._settles(node))):
-                exposed.update((node.id, *node.predecessors))
-        return exposed
+    def _look_back(self, node: Node, graph: Graph) -> None:
+        """What only feeds the cube is rounded anyway, so it is no use to keep it."""
+        colour = self._list_of(node)
+        if colour == BLACK or (colour == GREY and (node.id in self._exposed or self._settles(node))):
+            self._exposed.update((node.id, *node.predecessors))
+        sources: Iterable[Ref | None] = ()
+        if colour == WHITE and self._family(node) is Family.ATTENTION:
+            sources = node.inputs[3:4]  # the mask
+        elif node.op in SOFTMAXES or (node.id in self._scores and not self._settles(node)):
+            sources = node.inputs[2:] if colour == WHITE else node.inputs
+        self._scores.update(ref.node for ref in sources if ref)
+        self._exposed.update(ref.node for ref in sources if ref)
 
-    def _enter(self, node: Node) -> Extent:
-        """What goes into a nested graph may come out at any of its outputs."""
-        own = node.inputs[: len(node.inputs) - node.captures]
-        carried = _worst([self._extent(ref, node, 0) for ref in own if ref])
-        results = [carried]
+    def _enter(self, node: Node, graph: Graph) -> Extent:
+        """Follows nested graphs. What is carried round a loop may come out at any of its outputs."""
+        given = [self._extent(ref, node, 0, graph) if ref else ORDINARY for ref in node.inputs]
+        own = len(given) - node.captures
+        results = [carried := _worst([ORDINARY, *given[:own]])]
         for body in node.bodies.values():
-            self._extents |= dict.fromkeys(map(Ref, body.inputs), carried)
-            for id, ref in zip(body.inputs[::-1], node.inputs[len(own) :][::-1], strict=False):
-                if ref in self._weights:
-                    self._weights[Ref(id)] = self._weights[ref]
-                elif ref:
-                    self._extents[Ref(id)] = self._extents.get(ref, ORDINARY)
+            extents = [carried] * (len(body.inputs) - node.captures) + given[own:]
+            self._extents.update(zip(map(Ref, body.inputs), extents, strict=True))
             self._follow(body)
-            results += [self._extent(ref, node, 0) for ref in body.results]
+            results += [self._extent(ref, node, 0, body) for ref in body.results]
         return _worst(results)
 
-    def _judge(self, node: Node, graph: Graph, exposed: bool) -> Extent:
+    def _judge(self, node: Node, graph: Graph) -> Extent:
         """Notes whether the node must stay in float32, and gives the extent of its result."""
-        if node.op == OUTPUT:
-            return ORDINARY
-        ports = main_ports(node, graph, self._registry)
+        ports = data_ports(node, graph.input_descs(node), self._registry)
         operands = [
-            self._extent(ref, node, index) for index, ref in enumerate(node.inputs) if ref and index in ports
+            self._extent(ref, node, i, graph) for i, ref in enumerate(node.inputs) if ref and i in ports
         ]
-        worst = _worst([*operands, self._growth(node, graph, operands)])
-        is_white = self._list_of(node) == WHITE
-        if worst.range is Range.UNFIT or (worst.range is Range.DOUBTFUL and exposed and not is_white):
+        found = [*operands, self._growth(node, graph, operands)]
+        if self._list_of(node) == WHITE:  # the cube takes its chance, except with a mask that it adds
+            addends = operands[2:] if node.id in self._scores else []
+            found = [each for each in found if each.range is Range.UNFIT or each.pins] + addends
+        worst = _worst([*found, UNIT] if found else [])
+        matters = node.id in self._exposed and worst.range is Range.DOUBTFUL
+        if matters or worst.range is Range.UNFIT or any(each.pins for each in found):
             self.reasons[node.id] = f"its values may not fit float16, because of {worst.cause}"
         if node.op in BOUNDED:
-            return Extent(Range.UNIT)
-        if self._settles(node) or (is_white and worst.range is not Range.UNFIT):
-            return ORDINARY
-        if worst.range is Range.UNIT and not self._registry.traits(node) & (Trait.VIEW | Trait.MOVES_DATA):
-            return ORDINARY
-        return worst
+            return UNIT
+        is_copy = node.op == "Cast" or self._registry.traits(node) & COPIES
+        return ORDINARY if self._settles(node) or (worst.range is Range.UNIT and not is_copy) else worst
+
+    def _family(self, node: Node) -> Family:
+        return self._registry.of(node).op.family
 
     def _settles(self, node: Node) -> bool:
         """Whether its result is of ordinary size whatever its input."""
-        normalizes = self._registry.of(node).op.family is Family.NORMALIZATION and len(node.tensor_names) == 1
-        return node.op in BOUNDED | SHRINKING or (
-            normalizes and node.op not in ("BatchNormalization", "LogSoftmax")
-        )
+        normalizes = self._family(node) is Family.NORMALIZATION and node.op != "BatchNormalization"
+        return node.op in BOUNDED or node.op == "Log" or (normalizes and not any(node.tensor_names[1:]))
 
     def _growth(self, node: Node, graph: Graph, operands: list[Extent]) -> Extent:
         """What the node itself may do to the range."""
-        variable = [ref is not None and ref not in self._weights for ref in node.inputs]
-        if self._list_of(node) == BLACK and node.op not in BOUNDED:
-            return Extent(Range.DOUBTFUL, f"the {node.op} {node.name}")
-        if (
-            node.op in PRODUCTS
-            and all(variable[:2])
-            and all(each.range > Range.UNIT for each in operands[:2])
-        ):
-            return Extent(Range.DOUBTFUL, f"the product {node.name}") if operands else ORDINARY
-        if node.op == "Div" and variable[1]:
-            return Extent(Range.DOUBTFUL, f"the quotient {node.name}")
-        if node.op == "Cast" and (source := graph.input_descs(node)[0]):
-            if source.dtype is DType.BOOL:
-                return Extent(Range.UNIT)
-            if source.dtype.is_float and node.inputs[0]:
-                return self._extent(node.inputs[0], node, 0)
-            return (
-                Extent(Range.DOUBTFUL, f"the integers in {node.name}") if source.dtype.bits > 8 else ORDINARY
-            )
+        variables = [ref for ref in node.inputs[:2] if ref and graph[ref.node].op != CONSTANT]
         if isinstance(fill := node.attrs.get("value"), Weight):  # ConstantOfShape
-            return _extent_of(fill, node, 0)
-        return Extent(Range.UNIT) if operands else ORDINARY
+            return _extent_of(fill, node, is_factor=False)
+        if node.op == "Cast" and not operands and (source := graph.input_descs(node)[0]):
+            wide = Extent(Range.DOUBTFUL, f"the integers in {node.name}")
+            return UNIT if source.dtype is DType.BOOL else wide if source.dtype.bits > 8 else ORDINARY
+        if self._list_of(node) == BLACK:
+            return Extent(Range.DOUBTFUL, f"the {node.op} {node.name}")
+        if node.op == "Div" and node.inputs[1] in variables:
+            return Extent(Range.DOUBTFUL, f"the quotient {node.name}")
+        if len(variables) == 2 and node.op in PRODUCTS and UNIT not in operands[:2]:
+            return Extent(Range.DOUBTFUL, f"the product {node.name}")
+        is_product = len(variables) == 2 and self._family(node) is Family.MATRIX
+        if is_product and self._source(variables[0], graph) == self._source(variables[1], graph):
+            return Extent(Range.DOUBTFUL, f"the sums of squares in {node.name}", pins=True)
+        return UNIT if operands else ORDINARY
 
-    def _extent(self, ref: Ref, reader: Node, index: int) -> Extent:
-        weight = self._weights.get(ref)
-        if weight is None:
-            return self._extents.get(ref, ORDINARY)
-        op = self._registry.of(reader).op
-        is_table = op.family is Family.INDEXING and index == 0 and weight.desc.rank == 2
-        is_filter = op.family in WHITE_FAMILIES and op.family is not Family.ATTENTION
-        if not weight.desc.dtype.is_float or (
-            (is_table or is_filter or reader.bodies) and weight.desc.elements > LARGEST_INSPECTED
-        ):
-            return ORDINARY
-        extent = _extent_of(weight, reader, index)
-        return extent if extent.range is Range.UNFIT or not is_filter else ORDINARY
+    def _source(self, ref: Ref, graph: Graph) -> Ref:
+        """The tensor of which this is a reshaped or transposed copy."""
+        while (node := graph[ref.node]).op == "Transpose" or Trait.VIEW in self._registry.traits(node):
+            assert node.inputs[0] is not None
+            ref = node.inputs[0]
+        return ref
+
+    def _extent(self, ref: Ref, reader: Node, index: int, graph: Graph) -> Extent:
+        producer, colour = graph[ref.node], self._list_of(reader)
+        weight = producer.weight if producer.op == CONSTANT else None
+        extent = self._extents.get(ref, ORDINARY)
+        if producer.op == INPUT:
+            weight = producer.attrs.get("default")
+            if producer.id in self._scores and (colour != WHITE or index > 1):
+                extent = _worst(
+                    [extent, Extent(Range.DOUBTFUL, f"the input {producer.name}, which may be a mask")]
+                )
+        if weight is None or not weight.desc.dtype.is_float or weight.desc.dtype is DType.FLOAT16:
+            return extent
+        is_trained = producer.id not in self._scores and (
+            colour != GREY or self._family(reader) is Family.INDEXING
+        )
+        if is_trained and weight.desc.elements > LARGEST_INSPECTED:
+            return extent
+        if reader.op == "Div" and index == 1:
+            return _worst([extent, _extent_of_divisor(weight, reader)])
+        return _worst(
+            [extent, _extent_of(weight, reader, index < 2 and (reader.op in PRODUCTS or colour == WHITE))]
+        )
 
 
-def main_ports(node: Node, graph: Graph, registry: Registry) -> list[int]:
-    """The float inputs that hold the data, as against masks, scales and exponents of another type."""
-    metadef = registry.of(node)
-    primitive = metadef.primitive
-    ports = [primitive.output_port(0), None if node.op == "OneHot" else primitive.input_port(0)]
-    types = {port.type for port in ports if port}
-    if metadef.op.family is Family.ATTENTION:
-        types.add("T2")  # V has a type of its own
-    return [
-        index
-        for index, desc in enumerate(graph.input_descs(node))
-        if desc and desc.dtype.is_float and (port := primitive.input_port(index)) and port.type in types
-    ]
-
-
-def _extent_of(weight: Weight, reader: Node, index: int) -> Extent:
-    least, most = _magnitudes(weight)
-    if reader.op == "Div" and index == 1:
-        fits = most <= LARGEST and least >= SMALLEST
-        severity = Range.UNFIT if not fits else Range.DOUBTFUL if least * LARGE_FACTOR < 1 else Range.ORDINARY
-        return Extent(severity, f"the divisor {most if most > LARGEST else least:.3g} of {reader.name}")
+def _extent_of(weight: Weight, reader: Node, is_factor: bool) -> Extent:
+    most = _magnitudes(weight)[1]
     cause = f"the constant {most:.3g} of {reader.name}"
-    if most > LARGEST:
-        return Extent(Range.DOUBTFUL if reader.op in CLAMPS else Range.UNFIT, cause)
-    if 0 < most < SMALLEST:  # a factor takes the result with it; an epsilon only has to be added exactly
-        if index < 2 and reader.op in (*PRODUCTS, "Conv", "FusedConv", "MatMul", "FusedMatMul", "Gemm"):
-            return Extent(Range.UNFIT, cause)
-        return Extent(Range.DOUBTFUL, cause) if weight.desc.elements == 1 else ORDINARY
-    return Extent(Range.DOUBTFUL, cause) if most > LARGE_FACTOR else ORDINARY
+    if most > LARGEST and reader.op not in CLAMPS:  # a huge limit is never reached
+        return Extent(Range.UNFIT, cause)
+    if most < TINY and is_factor:  # it takes the result with it, where an epsilon only has to be added
+        return Extent(Range.UNFIT, cause)
+    is_epsilon = most < SMALLEST and weight.desc.elements == 1
+    return Extent(Range.DOUBTFUL, cause) if is_epsilon or most > LARGE_FACTOR else ORDINARY
+
+
+def _extent_of_divisor(weight: Weight, reader: Node) -> Extent:
+    least, most = _magnitudes(weight)
+    cause = f"the divisor {most if most > LARGEST else least:.3g} of {reader.name}"
+    if least < 1 / LARGEST or most > 1 / TINY:
+        return Extent(Range.UNFIT, cause)
+    if most > LARGEST or least < 1 / LARGE_FACTOR:
+        return Extent(Range.DOUBTFUL, cause, pins=most > LARGEST)
+    return ORDINARY
 
 
 def _magnitudes(weight: Weight) -> tuple[float, float]:
     """The least and the greatest magnitude, but for zeros and infinities, which float16 keeps as they are."""
-    values = np.abs(_plain(weight.desc, weight))
+    with np.errstate(over="ignore"):
+        values = np.abs(weight.load(keep=False).astype(np.float32, copy=False))
     values = values[np.isfinite(values) & (values > 0)]
     return (float(values.min()), float(values.max())) if values.size else (1.0, 1.0)
 
 
-def _plain(desc: TensorDesc, weight: Weight) -> np.typing.NDArray[np.float32]:
-    with np.errstate(over="ignore"):
-        return desc.unpack(weight.load(keep=False)).astype(np.float32, copy=False)
-
-
 def _worst(extents: list[Extent]) -> Extent:
-    return max(extents, key=lambda extent: extent.range, default=ORDINARY)
+    return max(extents, key=lambda extent: (extent.range, extent.pins), default=ORDINARY)

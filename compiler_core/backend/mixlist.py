@@ -6,6 +6,7 @@ from ..ir import Node
 from ..metadef import Family, Registry, Trait
 from ..options import MixList
 from .overrides import BLACK, GREY, WHITE
+from .target import Inputs
 
 # White: the cube's work, which is what lowering is for.
 WHITE_FAMILIES = {Family.CONVOLUTION, Family.MATRIX, Family.ATTENTION}
@@ -72,3 +73,18 @@ def chosen_list(node: Node, registry: Registry, changes: MixList) -> str | None:
     if added := [changes.added[name] for name in names if name in changes.added]:
         return added[0]
     return GREY if usual_list(node, registry) in map(changes.removed.get, names) else None
+
+
+def data_ports(node: Node, inputs: Inputs, registry: Registry) -> list[int]:
+    """The float inputs that are lowered together, as against masks, scales and exponents of another type."""
+    metadef = registry.of(node)
+    primitive = metadef.primitive
+    ports = [primitive.output_port(0), None if node.op == "OneHot" else primitive.input_port(0)]
+    types = {port.type for port in ports if port}
+    if metadef.op.family is Family.ATTENTION:
+        types.add("T2")  # V has a type of its own
+    return [
+        index
+        for index, desc in enumerate(inputs)
+        if desc and desc.dtype.is_float and (port := primitive.input_port(index)) and port.type in types
+    ]

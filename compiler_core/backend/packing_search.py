@@ -4,7 +4,7 @@ Time is cut into sections, in each of which the same blocks are live. Blocks dro
 bottom of a valley, one of the blocks that could lie there either does, or else must rest on a block that is
 not placed yet. Four things keep the search small. The first two follow MiniMalloc (Moffitt, ASPLOS 2023).
 
-- A section is hopeless if the blocks that cannot go below some height do not fit above it.
+- A section is hopeless if its blocks do not fit above the lowest place that any of them can take.
 - Blocks that no longer share a section are searched apart, and each answer is remembered.
 - It branches where there are the fewest choices, and where it has failed most often.
 - It gives up early and starts again in another order, since a bad first choice is rarely mended.
@@ -44,7 +44,7 @@ class _GaveUpError(Exception):
 
 class Search:
     def __init__(self, starts: Array, ends: Array, sizes: Array, may_spend: Callable[[int], bool]) -> None:
-        # A moment matters only if some block ends before the next one starts: else that next moment is fuller.
+        # A moment matters only if a block ends before the next one starts: else the next is fuller.
         moments, stops = np.unique(starts), np.unique(ends)
         moments = moments[
             stops[np.searchsorted(stops, moments, "right")] <= np.append(moments[1:], stops[-1])
@@ -53,6 +53,9 @@ class Search:
         self.sizes, self.lengths = sizes, (ends - starts).astype(float)
         sections = np.arange(len(moments))[:, None]
         self.covers = (self.first <= sections) & (sections < self.stop)  # by section and block
+        # The cells of that table that are set, section by section, and where each section's cells begin.
+        self._sections, self._blocks = map(np.ascontiguousarray, self.covers.nonzero())
+        self._rows = self._sections.searchsorted(np.arange(len(moments) + 1))
         self.offsets = np.zeros_like(sizes)
         self._may_spend = may_spend
         self._dice = np.random.default_rng(0)
@@ -131,25 +134,16 @@ class Search:
     def _branch(self, state: State) -> Steps:
         ids, support, least = state
         first, stop, sizes = self.first[ids], self.stop[ids], self.sizes[ids]
-        span = slice(first.min(), stop.max())
-        covers = self.covers[span][:, ids]
         while True:
-            self._steps_left -= 1
-            if self._steps_left < 0 or not self._may_spend(covers.size):
-                raise _GaveUpError
-            highest_first = np.argsort(-least)
-            stacked = np.cumsum(covers[:, highest_first] * sizes[highest_first], axis=1)
-            overfull = (stacked + least[highest_first]).max(1) > self._capacity
-            if overfull.any():
-                self._failures[span] += overfull
+            block = self._choose(State(ids, support, least), first, stop)
+            if block is None:
                 return False
-            block = self._choose(State(ids, support, least), covers, stacked[:, -1], self._failures[span])
             meets = (first < stop[block]) & (first[block] < stop)
             meets[block] = False
             if support[block] == least[block]:
                 self.offsets[ids[block]] = least[block]
                 top = least[block] + sizes[block]
-                # Two blocks of one lifetime can swap places, so one that failed below need not be tried on top.
+                # Blocks of one lifetime can swap places, so one that failed below is not tried on top.
                 twins = (first == first[block]) & (stop == stop[block]) & (support < least)
                 raised = np.where(meets & ~twins, np.maximum(support, top), support)
                 rest = State(ids, raised, np.where(meets, np.maximum(least, top), least))
@@ -160,14 +154,32 @@ class Search:
             least = least.copy()
             least[block] = (least + sizes)[meets].min()
 
-    def _choose(self, state: State, covers: Array, load: Array, failures: Array) -> int:
-        """A block at the bottom of a valley, so that no other could go beneath it."""
-        least = state.least
-        bottom = np.where(covers, least, SKY).min(1)
-        at_bottom = covers & (least == bottom[:, None])
-        in_valley = np.where(covers, bottom[:, None], SKY).min(0) == least
-        resting = at_bottom & (state.support == least)
-        choices = resting.sum(1) + (bottom + load < self._capacity)  # one more if a gap can be afforded
-        section = np.where((at_bottom & ~in_valley).any(1), np.inf, choices / failures).argmin()
-        candidates = resting[section] if resting[section].any() else at_bottom[section]
-        return int(np.where(candidates, self._priority[state.ids], -1).argmax())
+    def _choose(self, state: State, first: Array, stop: Array) -> int | None:
+        """A block at the bottom of a valley, so that no other could go beneath it. None if all is lost."""
+        ids, support, least = state
+        low, high = int(first.min()), int(stop.max())
+        rows = self._rows[low : high + 1]
+        self._steps_left -= 1
+        if self._steps_left < 0 or not self._may_spend(int(rows[-1] - rows[0])):
+            raise _GaveUpError
+        heights, changes = np.full(len(self.sizes), SKY), np.zeros(high + 1, np.int64)
+        heights[ids] = least
+        np.add.at(changes, first, self.sizes[ids])
+        np.subtract.at(changes, stop, self.sizes[ids])
+        blocks, sections = self._blocks[rows[0] : rows[-1]], self._sections[rows[0] : rows[-1]]
+        cells = heights.take(blocks)
+        bottom = np.full(high + 1, SKY)
+        bottom[low:high] = np.minimum.reduceat(cells, rows[:-1] - rows[0])
+        room = self._capacity - bottom[low:high] - changes.cumsum()[low:high]
+        if room.min() < 0 or (least + self.sizes[ids]).max() > self._capacity:
+            self._failures[low:high] += room < 0
+            return None
+        lowest = (cells == bottom.take(sections)).nonzero()[0]  # each block that is lowest in a section
+        members, sections = ids.searchsorted(blocks[lowest]), sections[lowest] - low
+        in_valley = np.bincount(members, minlength=len(ids)) == stop - first
+        resting = (support == least)[members]
+        choices = np.bincount(sections, resting) + (room > 0)  # one more if a gap can be afforded
+        choices[sections[~in_valley[members]]] = np.inf
+        here = sections == (choices / self._failures[low:high]).argmin()
+        candidates = members[here & resting] if (here & resting).any() else members[here]
+        return int(candidates[self._priority[ids[candidates]].argmax()])

@@ -15,6 +15,12 @@ from .views import bytes_agree
 AIPP = "aipp"  # the unit of what the image preprocessor does
 FORMAT = "_format"  # the attribute that fixes a result's format
 
+WHY_THIS_UNIT = {
+    CUBE: "it does many products for each byte that it loads, which is the cube's work",
+    VECTOR: "it does a few operations for each element, which is the vector unit's work",
+    SCALAR: "it is too small or too irregular for the vector unit",
+}
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -38,11 +44,12 @@ def runs_kernel(node: Node) -> bool:
 
 
 def placed(kernel: KernelChoice, old: Placement | None = None) -> Placement:
-    """The placement for a kernel, in the same subgraph and for the same reason as `old`."""
+    """The placement for a kernel, in the same subgraph as `old`."""
     return replace(
         old or Placement(kernel.unit),
         unit=kernel.unit,
         kernel=kernel.name,
+        reason=WHY_THIS_UNIT.get(kernel.unit, ""),
         time_us=kernel.time_us,
         workspace_bytes=kernel.workspace_bytes,
     )

@@ -17,8 +17,9 @@ from dataclasses import dataclass, field, replace
 
 from ..backend.choices import Option, Problem, cheapest
 from ..backend.conversions import Converter, editors, regions
-from ..backend.hazards import Hazards, main_ports
-from ..backend.mixlist import chosen_list, names_of, usual_list
+from ..backend.delegation import what_does_not_pay
+from ..backend.hazards import Hazards
+from ..backend.mixlist import chosen_list, data_ports, names_of, usual_list
 from ..backend.overrides import BLACK, GREY, OP_TYPE, WHITE
 from ..backend.target import NoKernel
 from ..backend.variants import Variant, any_kernel, can_be_view, why_never_on_device
@@ -95,6 +96,11 @@ def _plan(graph: Graph, context: Context) -> Plan:
                 candidates[node.id] = variant, list_of(node)
             else:
                 candidates[node.id] = variant, GREY if _is_indifferent(node, context) else WHITE
+        if options.placement == "cost":  # what `place` will leave on the host keeps its dtype
+            halves = {id: variant for id, (variant, _) in candidates.items()}
+            for id, reason in what_does_not_pay(each, context, halves).items():
+                if candidates.pop(id, None):
+                    plan.kept[id] = Reason.NO_GAIN, reason
         plan.lowered |= _with_fewest_casts(each, candidates)
     return plan
 
@@ -103,7 +109,7 @@ def _in_half(node: Node, graph: Graph, context: Context) -> Variant | NoKernel |
     """The node in half precision; None if there is nothing about it to lower."""
     half, inputs = HALF_TYPES[context.options.precision], graph.input_descs(node)
     metadef = context.registry.of(node)
-    ports = [i for i in main_ports(node, graph, context.registry) if (d := inputs[i]) and d.dtype is FULL]
+    ports = [i for i in data_ports(node, inputs, context.registry) if (d := inputs[i]) and d.dtype is FULL]
     if node.op == "Cast" and node.desc().dtype is FULL:
         node = node.with_attrs(to=half.code)
     elif not ports:

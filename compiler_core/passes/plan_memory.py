@@ -50,6 +50,7 @@ class PlanMemory(Pass):
 
     name = "plan_memory"
     rules = (IN_PLACE,)
+    optional_rules = rules
     required = True
 
     def run(self, editor: Editor, context: Context) -> Program:

@@ -45,6 +45,7 @@ class Schedule(Pass):
 
     name = "schedule"
     rules = (ASSIGN, PREFETCH)
+    optional_rules = (PREFETCH,)
     required = True
 
     def run(self, editor: Editor, context: Context) -> Program:

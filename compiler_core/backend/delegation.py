@@ -1,0 +1,53 @@
+"""`--placement cost`: which nodes are worth the copies to the device and back."""
+
+from collections.abc import Mapping
+
+from ..context import Context
+from ..ir import CONSTANT, Graph, Node, Ref
+from .choices import Option, Problem, cheapest
+from .target import Inputs, KernelChoice
+from .variants import Variant, any_kernel, can_be_view, in_layouts, layouts_are_chosen
+
+
+def host_time_us(node: Node, inputs: Inputs, context: Context) -> float:
+    """Zero where no size is known to work it out from."""
+    known = all(desc is None or desc.is_static for desc in (*inputs, *(node.outputs or ())))
+    return context.target.host_time_us(node, inputs) if known and not node.bodies else 0.0
+
+
+def what_does_not_pay(graph: Graph, context: Context, lowered: Mapping[int, Variant]) -> dict[int, str]:
+    """The nodes that have a kernel but are better left on the host, and why.
+
+    `lowered` holds the nodes that would run in half precision on the device.
+    """
+    roots: dict[Ref, Ref] = {}  # of views, which are on the side of their input
+    options: dict[int, list[Option[bool]]] = {}
+    for node in graph:
+        inputs = graph.input_descs(node)
+        reads = [roots.get(ref, ref) for ref in node.inputs if ref]
+        writes = [Ref(node.id, index) for index in range(len(node.tensor_names))]
+        if node.is_operator and can_be_view(node, inputs, context):
+            roots[Ref(node.id)] = reads[0]
+        elif node.op != CONSTANT:
+            on_device = _device_time_us(lowered.get(node.id, Variant(node, inputs)), context)
+            times = [0.0] if on_device is None else [host_time_us(node, inputs, context), on_device]
+            options[node.id] = [
+                Option(time, [(ref, side) for ref in reads], dict.fromkeys(writes, side))
+                for side, time in zip((False, True), times, strict=False)
+            ]
+    picks = cheapest(Problem(options, lambda ref, *_: context.target.copy_time_us(graph.desc(ref).nbytes)))
+    return {
+        id: f"it does not pay: {both[0].cost:.1f} µs on the host,"
+        f" against {both[1].cost:.1f} µs on the device and the copies there and back"
+        for id, both in options.items()
+        if len(both) == 2 and not picks[id]
+    }
+
+
+def _device_time_us(variant: Variant, context: Context) -> float | None:
+    """In its best layout; None if it has no kernel."""
+    node, inputs = variant.node, variant.inputs
+    if not node.is_operator or not isinstance(kernel := any_kernel(node, inputs, context), KernelChoice):
+        return None
+    packed = in_layouts(node, inputs, context) if layouts_are_chosen(context) else ()
+    return min([kernel.time_us, *(each.time_us for _, each in packed)])
