@@ -97,7 +97,7 @@ def check_inferer(dice):
     symbols = Symbols(dice)
     known = {name: TensorDesc.of(value) for name, value in tensors.items()}
     hidden = [
-        {name: symbols.describe(x, case.op in NEED_NUMBERS) for name, x in tensors.items()} for _ in range(2)
+        {name: symbols.describe(x, case.op in NEED_NUMBERS) for name, x in tensors.items()} for _ in range(5)
     ]
     for descs in (known, {}, *hidden):
         inferred = _with_inputs(graph, descs)

@@ -25,7 +25,7 @@ def unary(d):
 @generates(
     """Add Sub Mul Div Mod Equal Less LessOrEqual Greater GreaterOrEqual And Or Xor BitwiseAnd BitwiseOr
     BitwiseXor""",
-    examples=20,
+    examples=30,
 )
 def binary(d):
     shape, dtype = d.shape(), d.dtype("int64", *NUMBERS, "bool")
@@ -185,7 +185,7 @@ def _window(d):
     }
 
 
-@generates("MaxPool AveragePool LpPool", examples=60)
+@generates("MaxPool AveragePool LpPool", examples=100)
 def pool(d):
     sizes, attrs = _window(d)
     outputs = d.int(1, 2) if d.has("storage_order") else 1

@@ -145,12 +145,26 @@ def test_batch_first_layout_only_moves_axes(op, gates, count):
     assert_close(outputs(moved), [y.transpose(2, 0, 1, 3), *(each.swapaxes(0, 1) for each in states)])
 
 
-def test_a_rare_mode_runs_on_the_host():
-    case = Case("Cast", 21, [np.array(["1.5", "-INF"], object)], {"to": TensorProto.FLOAT})
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("Cast", 21, [np.array(["1.5", "-INF"], object)], {"to": TensorProto.FLOAT}),
+        Case("Resize", 19, [np.uint8([[0, 9], [50, 200]]), None, f32([2, 2])], {"mode": "linear"}),
+        Case(
+            "RNN",
+            14,
+            [noise(2, 1, 2), *[noise(1, 2, 2)] * 2],
+            {"hidden_size": 2, "activations": ["Softsign"]},
+        ),
+        Case("BatchNormalization", 9, [noise(2, 2, 3), *[f32([1, 2])] * 4], outputs=5),
+    ],
+    ids=lambda case: case.op,
+)
+def test_a_rare_mode_runs_on_the_host(case):
     interpreter = Interpreter(REGISTRY)
-    [result] = interpreter.run(validated(import_model(case.model())), case.inputs)
-    assert result.tolist() == [1.5, -INF]
-    assert interpreter.ran_on_host == {"Cast"}
+    results = interpreter.run(validated(import_model(case.model())), list(case.feeds.values()))
+    assert_close(results[0], run_onnxruntime(case.model(), case.feeds)["y0"])
+    assert interpreter.ran_on_host == {case.op}
 
 
 @pytest.mark.parametrize(

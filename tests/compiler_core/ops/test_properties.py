@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from compiler_core.ir import CONSTANT, INPUT, OUTPUT
@@ -13,10 +13,11 @@ def for_random_uses(op, check):
         max_examples=GENERATORS[op][1],
         derandomize=True,
         database=None,
+        phases=[Phase.generate],  # a seed does not shrink, and the cases are small anyway
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    @given(st.randoms(note_method_calls=False))
+    @given(st.randoms(use_true_random=True))
     def run(random):
         check(Dice(random, op))
 

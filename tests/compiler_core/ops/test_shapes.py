@@ -1,11 +1,18 @@
 """How much the inferers keep of symbolic sizes, and what they say when shapes do not fit."""
 
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
 import pytest
 
 from compiler_core.frontend import import_model
+from compiler_core.interpreter import Interpreter
+from compiler_core.ir import DType, Sym, TensorDesc
 from compiler_core.metadef import Code
-from compiler_core.metadef.validation import validate_graph
+from compiler_core.metadef.validation import validate_graph, validate_node
 from tests.compiler_core.ops.checks import REGISTRY
+from tests.compiler_core.ops.dice import Case, i64
 from tests.support import parse
 
 CONSTANTS = """int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] minus = {-1},
@@ -60,6 +67,42 @@ def test_symbolic_sizes(inputs, body, expected):
     graph, found = inferred(inputs, body)
     assert found == []
     assert str(graph.desc(graph.results[0])).partition(" ")[2] == expected
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        "Add",
+        "Sub",
+        "Mul",
+        "Div",
+        "Mod",
+        "Max",
+        "Min",
+        "Equal",
+        "Less",
+        "LessOrEqual",
+        "Greater",
+        "GreaterOrEqual",
+    ],
+)
+def test_arithmetic_on_sizes_holds_once_they_are_bound(op):
+    a, b = Sym.named("a"), Sym.named("b")
+    sizes = [-1, 1, 2, a, b, a + 1, a - 1, a - b, 2 * a, a + b, a // 2]
+    graph = import_model(Case(op, 21, [i64(1), i64(1)]).model())
+    [node], scalar = graph.operators, TensorDesc(DType.INT64, ())
+    concrete, claims = validate_node(node, [scalar, scalar], REGISTRY)[0], 0
+    for pair in product(sizes, repeat=2):
+        descs = [replace(scalar, value=np.array(size, object)) for size in pair]
+        claim = validate_node(node, descs, REGISTRY)[0].desc().integers
+        claims += claim is not None
+        for numbers in product([1, 2, 5], repeat=2) if claim else ():
+            bound = dict(zip("ab", numbers, strict=True))
+            inputs = [i64(eval(repr(size), dict(bound))) for size in pair]
+            if inputs[1] or op not in ("Div", "Mod"):
+                [result] = Interpreter(REGISTRY).run_node(concrete, [scalar, scalar], inputs)
+                assert eval(repr(claim[0]), dict(bound)) == result, (pair, bound)
+    assert claims > 20
 
 
 @pytest.mark.parametrize("test", ["Equal(s, zero)", "Greater(s, zero)", "Min(s, one)"])
