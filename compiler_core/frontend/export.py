@@ -196,15 +196,14 @@ class _Scope:
 
     def _write_attributes(self, node: Node, captures: Sequence[str], proto: NodeProto) -> None:
         metadef = self.writer.registry.find(node.op, node.opset)
+        schemas = metadef.schema.attributes if metadef else {}
         for name, value in sorted(node.attrs.items()):
             if isinstance(value, Graph):
                 self._write_nested(
                     value, captures, proto.attribute.add(name=name, type=AttributeProto.GRAPH).g
                 )
             elif not name.startswith("_"):
-                proto.attribute.append(
-                    write_attribute(name, value, metadef and metadef.schema.attributes.get(name))
-                )
+                proto.attribute.append(write_attribute(name, value, schemas.get(name)))
 
     def _name(self, graph: Graph, ref: Ref) -> str:
         if ref not in self.tensors:

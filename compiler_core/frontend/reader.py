@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 import onnx.parser
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from ..errors import PasslensError
 from ..text_files import read_text
@@ -46,7 +46,7 @@ def read_model(path: Path) -> onnx.ModelProto:
     if path.suffix.lower() in TEXT_SUFFIXES:
         return parse_text(read_text(path), path.name)
     try:
-        model = onnx.ModelProto.FromString(data)
+        model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError:
         raise PasslensError(f"{path.name} {_what_is_wrong(data)}") from None
     if not (model.ir_version or model.opset_import) or not (model.graph.node or model.graph.output):

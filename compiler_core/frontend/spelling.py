@@ -91,7 +91,8 @@ def _own_function(op: str) -> bytes | None:
         return None
     header = f'<domain: "", opset_import: ["" : {MODERN_OPSET}]> {op} (x) => (y)'
     ones = "one = Constant <value_float = 1.0> () \n unit = CastLike(one, x)"
-    return onnx.parser.parse_function(f"{header} {{ {ones} {_OWN_FUNCTIONS[op]} }}").SerializeToString()
+    function = onnx.parser.parse_function(f"{header} {{ {ones} {_OWN_FUNCTIONS[op]} }}")
+    return bytes(function.SerializeToString())
 
 
 def _standard_function(definition: Any, opset: int, call: NodeProto, inputs: Inputs) -> bytes | None:

@@ -58,5 +58,6 @@ def _stored(value: Value, desc: TensorDesc | None, pack: bool) -> Value:
         return value
     if value is None:
         raise ValueError("an output was not computed")
-    array = np.asarray(value).astype(desc.dtype.numpy, copy=False)
+    # In row-major order, as real memory has it: the order of a later sum, and so its last bit, depends on it.
+    array = np.asarray(value).astype(desc.dtype.numpy, order="C", copy=False)
     return desc.pack(array) if pack and desc.format is not Format.ND else array

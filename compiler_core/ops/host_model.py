@@ -57,7 +57,9 @@ def _add_attributes(
         if isinstance(value, Graph):
             proto.attribute.append(helper.make_attribute(name, _body(value, captures, opsets)))
         elif not name.startswith("_"):
-            proto.attribute.append(write_attribute(name, value, schema and schema.attributes.get(name)))
+            proto.attribute.append(
+                write_attribute(name, value, schema.attributes.get(name) if schema else None)
+            )
 
 
 def _body(graph: Graph, captures: Sequence[str], opsets: dict[str, int]) -> GraphProto:
