@@ -1,1 +1,1 @@
-"""The Dash page and its server."""
+"""The page's frame: the server, each tab's compilation and view, and the shell that holds the panels."""

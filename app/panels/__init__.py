@@ -1,1 +1,1 @@
-"""One module per panel: a pure function from a compilation and a view to components."""
+"""One module for each part of the page. `base` says how to write one, and `catalog` lists them."""

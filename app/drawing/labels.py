@@ -1,0 +1,121 @@
+"""The words on a node's card and on an edge."""
+
+from compiler_core.ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref
+from compiler_core.ir.printer import format_attribute
+from compiler_core.metadef import Family, Registry, Trait
+
+from .wiring import EFFECT
+
+LONGEST = 30  # characters
+HEAVY = (Family.ATTENTION, Family.CONVOLUTION, Family.MATRIX, Family.NORMALIZATION, Family.POOLING)
+TELLING_ATTRIBUTES = ("perm", "axis", "equation", "mode")
+
+
+def is_kernel(node: Node, registry: Registry) -> bool:
+    """Whether its body is a few fused ops, and not a program of its own."""
+    metadef = registry.find(node.op, node.opset)
+    return metadef is not None and Trait.SEALED in metadef.op.traits and bool(node.bodies)
+
+
+def fused_ops(node: Node) -> list[Node]:
+    return [inner for body in node.bodies.values() for inner in body.operators]
+
+
+def family_of(node: Node, registry: Registry) -> Family:
+    """A fused kernel belongs with the heaviest op in it."""
+    if is_kernel(node, registry) and (inside := [family_of(each, registry) for each in fused_ops(node)]):
+        own = [family for family in inside if family is not Family.CONVERSION] or inside
+        return next((family for family in HEAVY if family in inside), own[0])
+    metadef = registry.find(node.op, node.opset)
+    return metadef.op.family if metadef else Family.OTHER
+
+
+def title_of(node: Node) -> str:
+    if node.op in (INPUT, OUTPUT):
+        return shorten(node.attrs.get("name", node.name), keep_end=True)
+    return shorten(node.op.rpartition(".")[2])
+
+
+def detail_of(node: Node, graph: Graph, registry: Registry) -> str:
+    """What tells this node from others of its op."""
+    if is_kernel(node, registry):
+        return shorten(" › ".join(title_of(inner) for inner in fused_ops(node)), LONGEST + 10)
+    if node.bodies:
+        return count(len(fused_ops(node)), "op") + " inside"
+    words = [_window(node), _conversion(node, registry), *_epilogue(node, registry)]
+    return shorten(" · ".join(filter(None, words)) or _telling_attribute(node) or _scalar(node, graph))
+
+
+def edge_label(tensors: tuple[Ref, ...], graph: Graph) -> str:
+    if len(tensors) > 1:
+        return count(len(tensors), "tensor")
+    outputs = graph[tensors[0].node].outputs
+    if tensors[0].output == EFFECT:
+        return "runs before"
+    return shorten(str(outputs[tensors[0].output] or ""), 44) if outputs else ""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shorten(text: str, longest: int = LONGEST, keep_end: bool = False) -> str:
+    text = " ".join(text.split())
+    if len(text) <= longest:
+        return text
+    return "…" + text[1 - longest :] if keep_end else text[: longest - 1] + "…"
+
+
+def text_width(text: str, font_size: float) -> int:
+    """An estimate that is wide enough for the usual interface fonts."""
+    widths = (_character_width(character) for character in text)
+    return round(sum(widths) * font_size)
+
+
+def _character_width(character: str) -> float:
+    if character in " iljtfr.,:·/":
+        return 0.36
+    if character in "mwMW" or ord(character) > 0x2E00:
+        return 1.0
+    return 0.72 if character.isupper() else 0.62
+
+
+def _numbers(node: Node, name: str) -> tuple[object, ...]:
+    value = node.attrs.get(name)
+    return value if isinstance(value, tuple) else ()  # a broken node's may be anything
+
+
+def _window(node: Node) -> str:
+    window, strides = "×".join(map(str, _numbers(node, "kernel_shape"))), _numbers(node, "strides")
+    if window and set(strides) - {1}:
+        window += " /" + ",".join(map(str, strides if len(set(strides)) > 1 else strides[:1]))
+    return window + (f" g{node.attrs['group']}" if window and node.attrs.get("group", 1) != 1 else "")
+
+
+def _conversion(node: Node, registry: Registry) -> str:
+    desc = node.outputs[0] if node.outputs else None
+    if desc is None or family_of(node, registry) is not Family.CONVERSION:
+        return ""
+    return f"to {desc.format if 'format' in node.attrs else desc.dtype}"
+
+
+def _epilogue(node: Node, registry: Registry) -> list[str]:
+    metadef = registry.find(node.op, node.opset)
+    if metadef is None or "activation" not in metadef.schema.attributes:
+        return []
+    ports = zip(metadef.primitive.inputs, node.inputs, strict=False)
+    residual = "+ residual" if any(port.name == "Z" and ref for port, ref in ports) else ""
+    words = [residual, str(node.attrs.get("activation", ""))]
+    return words if metadef.op.family is Family.CONVOLUTION else words[::-1]  # in the order of computing
+
+
+def _telling_attribute(node: Node) -> str:
+    name = next((name for name in TELLING_ATTRIBUTES if name in node.attrs), None)
+    return f"{name} {format_attribute(node.attrs[name])}" if name else ""
+
+
+def _scalar(node: Node, graph: Graph) -> str:
+    """The constant of `x * 0.5` or of `Reshape(x, [1, -1])`."""
+    weights = [graph[ref.node].weight for ref in node.inputs if ref and graph[ref.node].op == CONSTANT]
+    few = len(weights) == 1 and weights[0].desc.value is not None and weights[0].desc.elements <= 4
+    return format_attribute(weights[0]) if few else ""

@@ -1,0 +1,133 @@
+"""Places boxes and routes the lines between them, with Graphviz's `dot`.
+
+`dot` is given numbers only. So no name from a model can reach it, and the layers of a transformer, which
+differ in nothing but names, share one cached layout.
+"""
+
+import json
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import pygraphviz
+
+Point = tuple[float, float]
+Size = tuple[int, int]
+
+POINTS_PER_INCH = 72
+LABEL_HEIGHT = 14
+SPINE_WEIGHT = 40  # keeps the longest path straight, so that shortcuts bend around it
+
+_graphviz = threading.Lock()  # it keeps global state
+
+
+class Link(NamedTuple):
+    source: int
+    target: int
+    label_width: int = 0
+
+
+@dataclass(frozen=True)
+class Route:
+    points: tuple[Point, ...]  # the start, the control points of a quadratic B-spline, and the end
+    label: Point | None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The origin is at the top left."""
+
+    width: float
+    height: float
+    centres: tuple[Point, ...]
+    routes: tuple[Route, ...]
+
+
+@lru_cache(maxsize=256)
+def lay_out(sizes: tuple[Size, ...], links: tuple[Link, ...]) -> Layout:
+    """The links that leave a box do so from left to right in the order given."""
+    with _graphviz:
+        graph = pygraphviz.AGraph(string=_dot_source(sizes, links))
+        try:
+            drawn = json.loads(graph.draw(format="json0", prog="dot", args="-q"))
+        finally:
+            graph.close()
+    width, height = map(float, drawn["bb"].split(",")[2:])
+    boxes = sorted(drawn.get("objects", ()), key=lambda box: int(box["name"]))
+    centres = tuple(_point(box["pos"], height) for box in boxes)
+    edges = {int(edge["id"]): edge for edge in drawn.get("edges", ())}
+    routes = (
+        _route(edges[index], height) if "pos" in edges[index] else _straight(link, centres, sizes)
+        for index, link in enumerate(links)
+    )
+    return Layout(width, height, centres, tuple(routes))
+
+
+def depths(count: int, links: tuple[Link, ...]) -> list[int]:
+    """The length of the longest path to each box. Boxes come in the order of flow; links against it are ignored."""
+    depth = [0] * count
+    for link in sorted(links):
+        if link.source < link.target:
+            depth[link.target] = max(depth[link.target], depth[link.source] + 1)
+    return depth
+
+
+def _dot_source(sizes: tuple[Size, ...], links: tuple[Link, ...]) -> str:
+    spine = _spine(len(sizes), links)
+    # Labels take a rank of their own, which halves `ranksep`. The limits bound the time on dense graphs.
+    ranksep = 0.26 if any(link.label_width for link in links) else 0.42
+    lines = [
+        f"graph [ordering=out, nodesep=0.3, ranksep={ranksep}, nslimit=8, mclimit=0.5]",
+        'node [shape=box, fixedsize=true, label=""]',
+        "edge [dir=none]",
+    ]
+    for index, (width, height) in enumerate(sizes):
+        lines.append(f"{index} [width={width / POINTS_PER_INCH:.4f}, height={height / POINTS_PER_INCH:.4f}]")
+    for index, link in enumerate(links):
+        weight = SPINE_WEIGHT if link[:2] in spine else 1
+        lines.append(f"{link.source} -> {link.target} [id={index}, weight={weight}{_blank_label(link)}]")
+    return "digraph {\n" + "\n".join(lines) + "\n}"
+
+
+def _blank_label(link: Link) -> str:
+    if not link.label_width:
+        return ""
+    size = f'WIDTH="{link.label_width}" HEIGHT="{LABEL_HEIGHT}"'
+    return f', label=<<TABLE BORDER="0" FIXEDSIZE="TRUE" {size}><TR><TD></TD></TR></TABLE>>'
+
+
+def _spine(count: int, links: tuple[Link, ...]) -> set[tuple[int, int]]:
+    depth = depths(count, links)
+    above = {link.target: link.source for link in links if depth[link.target] == depth[link.source] + 1}
+    box = max(range(count), key=depth.__getitem__, default=0)
+    spine = set()
+    while box in above:
+        spine.add((above[box], box))
+        box = above[box]
+    return spine
+
+
+def _point(text: str, height: float) -> Point:
+    x, y = text.split(",")
+    return float(x), height - float(y)
+
+
+def _route(edge: dict[str, Any], height: float) -> Route:
+    """`dot` gives cubic curves. Two quadratic ones, which the canvas can draw, come close to each."""
+    cubic = [_point(text, height) for text in edge["pos"].split()]
+    controls = []
+    for start in range(0, len(cubic) - 1, 3):
+        first, second, third, last = cubic[start : start + 4]
+        controls += [_towards(first, second), _towards(last, third)]
+    return Route((cubic[0], *controls, cubic[-1]), _point(edge["lp"], height) if "lp" in edge else None)
+
+
+def _towards(end: Point, control: Point) -> Point:
+    return end[0] + 0.75 * (control[0] - end[0]), end[1] + 0.75 * (control[1] - end[1])
+
+
+def _straight(link: Link, centres: tuple[Point, ...], sizes: tuple[Size, ...]) -> Route:
+    """For the rare edge that `dot` fails to route."""
+    (x0, y0), (x1, y1) = centres[link.source], centres[link.target]
+    return Route(((x0, y0 + sizes[link.source][1] / 2), (x1, y1 - sizes[link.target][1] / 2)), None)

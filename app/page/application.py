@@ -1,0 +1,100 @@
+"""Joins the shell, the panels and the routes into a Dash app."""
+
+from __future__ import annotations
+
+import json
+import logging
+from functools import partial
+from importlib import resources
+from typing import Any
+
+from dash import ClientsideFunction, Dash, Input, Output, _dash_renderer
+
+from compiler_core.errors import PasslensError
+
+from ..panels.base import Children, Panel
+from ..panels.catalog import PANELS, TAB_BODY, TABS
+from ..panels.widgets import empty, sentence
+from .guard import guard
+from .routes import routes, status
+from .sessions import Sessions
+from .shell import shell, store_of
+from .state import NotReadyError, Page
+from .theme import css_variables
+
+REACT = "19.2.4"  # under an older one, Mantine leaves the page blank
+
+INDEX = """<!DOCTYPE html>
+<html lang="en">
+<head>
+{metas}<title>passlens</title><link rel="icon" href="/assets/logo.svg">
+<style>{variables}</style>{css}
+<script id="start" type="application/json">{start}</script>
+<script type="module" src="/assets/main.js"></script>
+</head>
+<body>
+{app_entry}
+<input id="file" type="file" multiple hidden>
+<div id="drop-hint">Drop an ONNX model to open it</div>
+<div id="toast" role="alert" hidden></div>
+<footer>{config}{scripts}{renderer}</footer>
+</body>
+</html>"""
+
+
+class Application(Dash):
+    def __init__(self, sessions: Sessions) -> None:
+        super().__init__(
+            "passlens",
+            assets_folder=str(resources.files("passlens.assets").joinpath("main.js")).removesuffix("main.js"),
+            assets_ignore=r"\.js$",  # they are modules, which main.js imports
+            suppress_callback_exceptions=True,
+            update_title=None,
+            add_log_handler=False,
+            enable_mcp=False,
+        )
+        self._sessions = sessions
+
+    def interpolate_index(self, *unused: Any, **parts: Any) -> str:
+        """The steps' names come with the page, so that keys work before anything else has loaded."""
+        self._sessions.revive_first()
+        start = {
+            "status": status(self._sessions.first),
+            "panels": {store_of(panel.name): panel.follows for panel in PANELS},
+            "tabs": {tab.name: tab.follows for tab in TABS},
+            "tabStore": store_of(TAB_BODY.name),
+        }
+        return INDEX.format(
+            **parts, variables=css_variables(), start=json.dumps(start).replace("<", "\\u003c")
+        )
+
+
+def create_app(sessions: Sessions, loopback_only: bool) -> Dash:
+    _dash_renderer._set_react_version(REACT)  # type: ignore[no-untyped-call]
+    app = Application(sessions)
+    app.layout = shell()
+    guard(app.server, loopback_only)
+    app.server.register_blueprint(routes(sessions))
+    app.clientside_callback(ClientsideFunction("passlens", "begin"), Input("stage", "id"))
+    for panel in PANELS:
+        wiring = Output(panel.name, "children"), Input(store_of(panel.name), "data")
+        app.callback(*wiring, prevent_initial_call=True)(partial(draw_panel, panel, sessions))
+    for tab in TABS:
+        if tab.register:
+            tab.register(app, partial(Page.of, sessions))
+    return app
+
+
+def draw_panel(panel: Panel, sessions: Sessions, view: object) -> Children:
+    """A panel that cannot be drawn says why, and leaves the rest of the page alone."""
+    try:
+        page = Page.of(sessions, view)
+        try:
+            return panel.draw(page)
+        except NotReadyError:
+            return empty(page.session.stopped or "Still compiling…")
+    except PasslensError as error:
+        return empty(sentence(str(error)))
+    except Exception as error:
+        logging.getLogger(__name__).exception("drawing %s failed", panel.name)
+        return empty(f"This panel failed with {type(error).__name__}: {error}. The terminal has the details.")

@@ -1,0 +1,52 @@
+"""The settings that a browser may change. None of them can name a file on the server."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import device_sim
+from compiler_core.errors import PasslensError
+
+from ..settings import Settings, parse_input_shape
+
+_PLAIN: dict[str, tuple[type, ...]] = {
+    "precision": (str,),
+    "placement": (str,),
+    "layout": (str,),
+    "memory_reuse": (bool,),
+    "aipp": (bool,),
+    "streams": (int, type(None)),
+}
+
+
+def devices(started_with: Settings) -> dict[str, Any]:
+    """The built-in devices, and the file that the server was started with, by the names that menus show."""
+    own = str(started_with.device).replace("\\", "/").rpartition("/")[2]
+    return {name: name for name in device_sim.device_names()} | {own: started_with.device}
+
+
+def checked_changes(asked: Mapping[str, Any], current: Settings, started_with: Settings) -> dict[str, Any]:
+    """Keywords for `Compilation.recompiled`, which checks their values. "switch" turns a name off, or on again."""
+    if "switch" in asked:
+        return {"disable": sorted(current.disabled ^ {str(asked["switch"])})}
+    return {name: _checked(name, value, started_with) for name, value in asked.items()}
+
+
+def _checked(name: str, value: Any, started_with: Settings) -> Any:
+    if type(value) in _PLAIN.get(name, ()):
+        return value
+    if name == "device" and isinstance(value, str) and value in devices(started_with):
+        return devices(started_with)[value]
+    if name in ("disable", "outputs") and isinstance(value, list):
+        return [str(each) for each in value]
+    if name == "input_shape" and isinstance(value, dict):
+        return {input: _sizes(input, str(text)) for input, text in value.items() if str(text).strip()}
+    raise PasslensError(f"the page cannot set {name} to {value!r}")
+
+
+def _sizes(input: str, text: str) -> tuple[int, ...]:
+    try:
+        return parse_input_shape(f"input:{text.replace(';', '?').replace(':', '?')}")["input"]
+    except PasslensError:
+        raise PasslensError(
+            f"the shape of {input} must be sizes such as 1, 3, 224, 224, not {text!r}"
+        ) from None

@@ -1,0 +1,155 @@
+"""The points in a compilation that the page can stand at: after a step, or after one rewrite in it."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from cachetools import LRUCache
+
+from compiler_core.backend.program import Program
+from compiler_core.ir import Graph, Node
+from compiler_core.ir.diff import Diff, NodeIndex, diff_graphs
+from compiler_core.metadef import Diagnostic
+from compiler_core.passes.validate import Validate
+from compiler_core.rewrite import Refusal, Rewrite
+from compiler_core.rewrite.records import replay
+from compiler_core.trace import Step
+
+from ..compilation import Compilation
+from ..drawing.groups import Grouper
+from ..drawing.outline import Outline
+
+
+class Snapshot:
+    """A graph, and the look-ups on it that are worth keeping."""
+
+    def __init__(self, graph: Graph, grouper: Grouper) -> None:
+        self.graph = graph
+        self._grouper = grouper
+
+    @cached_property
+    def index(self) -> NodeIndex:
+        return NodeIndex(self.graph)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.graph, self._grouper)
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    step: Step
+    position: int  # of the step
+    number: int  # of the rewrite, from 1; 0 for the whole step
+    before: Snapshot
+    after: Snapshot
+    heirs: dict[int, int]
+    earlier_program: Program | None
+
+    @property
+    def rewrite(self) -> Rewrite | None:
+        return self.step.rewrites[self.number - 1] if self.number else None
+
+    @cached_property
+    def diff(self) -> Diff:
+        return diff_graphs(self.before.graph, self.after.graph, self.heirs)
+
+    @cached_property
+    def touched_by(self) -> dict[int, int]:
+        """For a node's id, the number of the rewrite that made or removed it, or else first changed it."""
+        numbered = [(self.number, self.rewrite)] if self.rewrite else list(enumerate(self.step.rewrites, 1))
+        updated = {node.id: number for number, each in reversed(numbered) for node in each.updated}
+        return updated | {
+            node.id: number for number, each in numbered for node in (*each.removed, *each.added)
+        }
+
+    @cached_property
+    def refusals(self) -> dict[int, list[Refusal]]:
+        """The step's refusals, by the id of each node that they involve."""
+        found = defaultdict(list)
+        for refusal in self.step.refusals:
+            for id in {refusal.root, refusal.at, *refusal.nodes}:
+                found[id].append(refusal)
+        return dict(found)
+
+    def rule_of(self, id: int) -> str:
+        return self.step.rewrites[self.touched_by[id] - 1].rule if id in self.touched_by else ""
+
+
+class Moments:
+    """Those of one compilation, as far as it has got."""
+
+    def __init__(self, compilation: Compilation) -> None:
+        self.compilation = compilation
+        self.heirs: dict[int, int] = {}  # for each node that any rewrite removed, the one that took over
+        self._whole: list[Moment] = []
+        self._partial: LRUCache[tuple[int, int], Moment] = LRUCache(8)
+        self._lock = threading.RLock()
+
+    @property
+    def steps(self) -> list[Moment]:
+        """One for each finished step."""
+        with self._lock:
+            for step in self.compilation.steps[len(self._whole) :]:
+                self._append(step)
+            return list(self._whole)
+
+    def at(self, step: str, number: int = 0) -> Moment | None:
+        """None until that step has finished."""
+        whole = next((moment for moment in self.steps if moment.step.name == step), None)
+        if whole is None or not 0 < number <= len(whole.step.rewrites):
+            return whole
+        with self._lock:
+            if (whole.position, number) not in self._partial:
+                self._partial[whole.position, number] = self._replayed(whole, number)
+            return self._partial[whole.position, number]
+
+    def find(self, name: str, moment: Moment) -> Node | None:
+        """The node of this name, or the one that stands for it at this moment."""
+        index = moment.after.index
+        if name in index.by_name or not name:
+            return index.by_name.get(name)
+        known = self.last_seen(name, moment)
+        return index.counterpart(known, self.heirs) if known else None
+
+    def last_seen(self, name: str, moment: Moment) -> Node | None:
+        """The node of this name in the nearest step that has one."""
+        nearest = sorted(self.steps, key=lambda each: abs(each.position - moment.position + 0.1))
+        indexes = (each.after.index for each in (moment, *nearest))
+        return next((index.by_name[name] for index in indexes if name in index.by_name), None)
+
+    def problems(self, moment: Moment) -> list[Diagnostic]:
+        """Those found so far, errors first. What `validate` finds was wrong from the start."""
+        steps = [
+            each.step
+            for each in self.steps
+            if each.position <= moment.position or each.step.name == Validate.name
+        ]
+        return sorted(
+            (each for step in steps for each in step.diagnostics), key=lambda each: not each.is_error
+        )
+
+    @cached_property
+    def _grouper(self) -> Grouper:
+        return Grouper(self.compilation.steps[0].graph)
+
+    def _append(self, step: Step) -> None:
+        before = self._whole[-1].after if self._whole else Snapshot(step.graph, self._grouper)
+        after = before if step.graph is before.graph else Snapshot(step.graph, self._grouper)
+        for rewrite in step.rewrites:
+            if rewrite.root is not None:
+                self.heirs |= {node.id: rewrite.root for node in rewrite.removed if node.id != rewrite.root}
+        program = self._whole[-1].step.program if self._whole else None
+        self._whole.append(Moment(step, len(self._whole), 0, before, after, self.heirs, program))
+
+    def _replayed(self, whole: Moment, number: int) -> Moment:
+        rewrites = whole.step.rewrites
+        if previous := self._partial.get((whole.position, number - 1)):
+            before = previous.after
+        else:
+            before = Snapshot(replay(whole.before.graph, rewrites[: number - 1]), self._grouper)
+        after = Snapshot(replay(before.graph, rewrites[number - 1 : number]), self._grouper)
+        return replace(whole, number=number, before=before, after=after)

@@ -1,0 +1,122 @@
+"""The requests that the page's scripts make. They are the page's own business, and no interface for others."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from flask import Blueprint, Response, request
+
+from compiler_core.errors import PasslensError
+from compiler_core.ir.printer import print_graph
+
+from ..compilation import Compilation
+from ..settings import Settings
+from ..sources import Source, load_sample
+from .choices import checked_changes
+from .scene import scene
+from .sessions import ExpiredError, Session, Sessions
+from .state import NotReadyError, Page
+from .uploads import read_upload
+
+Json = dict[str, Any]
+
+
+def status(session: Session) -> Json:
+    compiling = session.is_compiling  # read first, so that the last step is never missed
+    compilation = session.compilation
+    return {
+        "model": session.key,
+        "name": compilation.name,
+        "steps": [name for name, _ in compilation.planned],
+        "rewrites": [len(step.rewrites) for step in compilation.steps],
+        "hasErrors": any(each.is_error for each in compilation.diagnostics),
+        "compiling": compiling,
+    }
+
+
+def routes(sessions: Sessions) -> Blueprint:
+    api = Blueprint("api", __name__, url_prefix="/api")
+
+    def page() -> Page:
+        return Page.of(sessions, _asked().get("view"))
+
+    @api.post("/status")
+    def get_status() -> Json:
+        return status(page().session)
+
+    @api.post("/scene")
+    def get_scene() -> Json:
+        return scene(page(), _previous(sessions, _asked().get("previous")))
+
+    @api.post("/cancel")
+    def cancel() -> Json:
+        page().session.cancel()
+        return status(page().session)
+
+    @api.post("/recompile")
+    def recompile() -> Json:
+        old, asked = page().session, _asked().get("changes")
+        settings = old.compilation.settings, sessions.first.compilation.settings
+        changes = checked_changes(asked if isinstance(asked, dict) else {}, *settings)
+        new = sessions.add(old.compilation.recompiled(**changes), old.file_bytes)
+        if old is not sessions.first:
+            old.cancel()
+        return status(new)
+
+    @api.post("/sample")
+    def open_sample() -> Json:
+        return status(_open(sessions, load_sample(str(_asked().get("name"))), 0))
+
+    @api.post("/upload")
+    def upload() -> Json:
+        return status(_open(sessions, *read_upload(request.files.getlist("files"))))
+
+    @api.post("/export")
+    def export() -> Response:
+        return Response(_exported(page(), _asked().get("format")), mimetype="application/octet-stream")
+
+    # These are answers for the user, and not failures of the request, so their status is 200.
+    api.register_error_handler(NotReadyError, lambda error: {"waiting": True})
+    api.register_error_handler(PasslensError, _refusal)
+    return api
+
+
+def _asked() -> Json:
+    body = request.get_json(silent=True)
+    return body if isinstance(body, dict) else {}
+
+
+def _refusal(error: Exception) -> Json:
+    return {"error": str(error), "expired": isinstance(error, ExpiredError)}
+
+
+def _previous(sessions: Sessions, data: object) -> Page | None:
+    try:
+        page = Page.of(sessions, data)
+    except ExpiredError:
+        return None
+    return page if data and page.moments.at(page.view.step) else None
+
+
+def _open(sessions: Sessions, source: Source, file_bytes: int) -> Session:
+    """The tab's device and options carry over to another model; what was said of the old one does not."""
+    try:
+        settings = sessions[request.args.get("model", "")].compilation.settings
+    except ExpiredError:
+        settings = sessions.first.compilation.settings
+    return sessions.add(Compilation(source, _for_another_model(settings)), file_bytes)
+
+
+def _for_another_model(settings: Settings) -> Settings:
+    return replace(settings, input_shape=None, inputs=None, outputs=None, keep_dtype=None)
+
+
+def _exported(page: Page, format: object) -> bytes:
+    if format == "text":
+        return print_graph(page.moment.after.graph).encode()
+    model = page.compilation.export(after=page.moment.step.name)
+    try:
+        return model.SerializeToString() if model else b""
+    except Exception as error:  # protobuf's limit of 2 GB; which exception tells of it varies
+        raise PasslensError(f"The model does not fit in one file ({error}). Use `passlens export`.") from None

@@ -1,0 +1,125 @@
+"""The compilations that browser tabs are looking at.
+
+A compilation never changes, so tabs can share one. A tab that opens a model or changes an option gets a
+new one, under a key that nobody can guess. The least recently used are forgotten.
+"""
+
+from __future__ import annotations
+
+import logging
+import secrets
+import threading
+from collections import OrderedDict
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from cachetools import LRUCache
+
+from compiler_core.errors import PasslensError
+
+from ..compilation import Compilation
+from .moments import Moments
+
+COMPILING_AT_ONCE = 3
+MOST_SESSIONS = 64
+MOST_BYTES = 3 << 30
+BYTES_PER_NODE = 20_000  # all steps of it, with their look-ups
+
+
+class ExpiredError(PasslensError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The server no longer has this model: it was restarted, or needed the memory. Open the model again."
+        )
+
+
+class Session:
+    def __init__(self, key: str, compilation: Compilation, work: Future[None], file_bytes: int) -> None:
+        self.key = key
+        self.compilation = compilation
+        self.moments = Moments(compilation)
+        self.file_bytes = file_bytes  # of an uploaded model, which only its sessions keep alive
+        self.variants: LRUCache[str, Session] = LRUCache(2)
+        self._work = work
+
+    @property
+    def is_compiling(self) -> bool:
+        return not self.compilation.done and not self._work.done()
+
+    @property
+    def stopped(self) -> str:
+        """Why there will be no further steps, if it is not that all are done."""
+        if self.is_compiling or self.compilation.done:
+            return ""
+        error = None if self._work.cancelled() else self._work.exception()
+        return f"The compilation failed: {error}" if error else "The compilation was cancelled."
+
+    def cancel(self) -> None:
+        if self.is_compiling:  # a finished one may still be run by the script that made it
+            self.compilation.cancel()
+            self._work.cancel()
+        for variant in list(self.variants.values()):
+            variant.cancel()
+
+
+class Sessions:
+    def __init__(self, first: Compilation) -> None:
+        self._pool = ThreadPoolExecutor(COMPILING_AT_ONCE, "passlens-compile")
+        self._lock = threading.RLock()
+        self._others: OrderedDict[str, Session] = OrderedDict()
+        self.first = self._start("", first, 0)
+
+    def __getitem__(self, key: str) -> Session:
+        if not key:
+            return self.first
+        with self._lock:
+            if key not in self._others:
+                raise ExpiredError
+            self._others.move_to_end(key)
+            return self._others[key]
+
+    def add(self, compilation: Compilation, file_bytes: int = 0) -> Session:
+        with self._lock:
+            session = self._start(secrets.token_urlsafe(12), compilation, file_bytes)
+            self._others[session.key] = session
+            while len(self._others) > 1 and (len(self._others) > MOST_SESSIONS or self._bytes() > MOST_BYTES):
+                self._others.popitem(last=False)[1].cancel()
+            return session
+
+    def variant(self, session: Session, changes: dict[str, Any]) -> Session:
+        """The same model with other settings, kept for as long as the session is."""
+        name = repr(sorted(changes.items()))
+        with self._lock:
+            if name not in session.variants or session.variants[name].stopped:
+                session.variants[name] = self._start(name, session.compilation.recompiled(**changes), 0)
+            return session.variants[name]
+
+    def revive_first(self) -> None:
+        """One tab's cancelling must not spoil the start of the next."""
+        with self._lock:
+            if self.first.stopped:
+                self.first = self._start("", self.first.compilation.recompiled(), 0)
+
+    def close(self) -> None:
+        with self._lock:
+            for session in (self.first, *self._others.values()):
+                session.cancel()
+            self._others.clear()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _start(self, key: str, compilation: Compilation, file_bytes: int) -> Session:
+        return Session(key, compilation, self._pool.submit(_advance, compilation), file_bytes)
+
+    def _bytes(self) -> int:
+        sessions = self._others.values()
+        files = {id(each.compilation.source): each.file_bytes for each in sessions}
+        nodes = sum(len(each.compilation.source.graph.nodes) * (1 + len(each.variants)) for each in sessions)
+        return sum(files.values()) + nodes * BYTES_PER_NODE
+
+
+def _advance(compilation: Compilation) -> None:
+    try:
+        compilation.advance()
+    except Exception:
+        logging.getLogger(__name__).exception("compiling %s failed", compilation.name)
+        raise

@@ -1,0 +1,70 @@
+"""All that a panel is drawn from: a compilation, and a view of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from compiler_core.ir import Node
+
+from ..compilation import Compilation
+from ..drawing.labels import is_kernel
+from ..drawing.outline import key_of
+from .moments import Moment, Moments
+from .sessions import Session, Sessions
+from .theme import colours
+from .view import View
+
+
+class NotReadyError(Exception):
+    """The step in view has not been compiled."""
+
+
+@dataclass(frozen=True)
+class Page:
+    sessions: Sessions
+    session: Session
+    view: View
+
+    @staticmethod
+    def of(sessions: Sessions, data: object) -> Page:
+        view = View.of(data)
+        return Page(sessions, sessions[view.model], view)
+
+    @property
+    def compilation(self) -> Compilation:
+        return self.session.compilation
+
+    @property
+    def moments(self) -> Moments:
+        return self.session.moments
+
+    @property
+    def colours(self) -> dict[str, str]:
+        return colours(self.view.theme)
+
+    @cached_property
+    def moment(self) -> Moment:
+        """Raises `NotReadyError`, for which the shell shows that the step is still being compiled."""
+        moment = self.moments.at(self.view.step, self.view.rewrite)
+        if moment is None:
+            raise NotReadyError
+        return moment
+
+    @cached_property
+    def selected(self) -> Node | None:
+        """The selected node in the step in view."""
+        return self.selected_at(self.moment)
+
+    def selected_at(self, moment: Moment) -> Node | None:
+        """A fused kernel stands for the nodes in it, until it is opened."""
+        node = self.moments.find(self.view.node, moment)
+        owner = node and moment.after.index.owner(node)
+        if owner and is_kernel(owner, self.compilation.registry) and key_of(owner) not in self.view.opened:
+            return owner
+        return node
+
+    def variant(self, **changes: Any) -> Compilation:
+        """This model with other settings. It is compiled in the background, and kept; `advance` waits for it."""
+        return self.sessions.variant(self.session, changes).compilation

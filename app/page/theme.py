@@ -1,0 +1,99 @@
+"""Every colour, named once. Style sheets and the canvas read them as CSS variables, figures from `colours`."""
+
+from typing import Any
+
+FONT = 'Inter, system-ui, -apple-system, "Segoe UI", Roboto, sans-serif'
+MONOSPACE = 'ui-monospace, "SF Mono", "Cascadia Mono", Menlo, Consolas, "DejaVu Sans Mono", monospace'
+
+# Light, then dark.
+_INTERFACE = {
+    "canvas": ("#f7f8fa", "#12151b"),
+    "surface": ("#ffffff", "#1a1e26"),
+    "raised": ("#f0f2f5", "#252a35"),
+    "border": ("#e1e4ea", "#2e3441"),
+    "text": ("#1b2130", "#e4e7ee"),
+    "muted": ("#5f6a7d", "#9ba5b7"),
+    "faint": ("#98a1b2", "#687285"),
+    "edge": ("#98a1b2", "#606b7e"),
+    "accent": ("#3358d4", "#86a3ff"),
+    "added": ("#0b8265", "#3ecf9e"),
+    "changed": ("#a86400", "#f0b44c"),
+    "removed": ("#b8326b", "#f283b0"),
+    "error": ("#d42a20", "#ff7168"),
+    "warning": ("#a86400", "#f0b44c"),
+    "alarm": ("#d42a20", "#c9302a"),  # the fill of an invalid node
+}
+
+# Fills that carry white text, in either theme.
+_HUES = {
+    "blue": "#3b68c0",
+    "violet": "#6457c4",
+    "purple": "#9150ab",
+    "rose": "#ab4f7c",
+    "rust": "#b35e43",
+    "ochre": "#a1741c",
+    "olive": "#667f2e",
+    "green": "#338262",
+    "teal": "#257f92",
+    "slate": "#5a677b",
+    "brown": "#877461",
+    "ink": "#434c5e",
+    "grey": "#747c8a",
+}
+
+# The families of ops, and the units of a device.
+_MEANINGS = {
+    "convolution": "blue",
+    "matrix": "violet",
+    "attention": "purple",
+    "indexing": "rose",
+    "activation": "rust",
+    "conversion": "ochre",
+    "reduction": "olive",
+    "normalization": "green",
+    "pooling": "teal",
+    "arithmetic": "slate",
+    "shape": "brown",
+    "control": "ink",
+    "other": "grey",
+    "boundary": "grey",
+    "cube": "blue",
+    "vector": "green",
+    "scalar": "purple",
+    "host": "rust",
+    "view": "brown",
+    "copy": "ochre",
+}
+
+
+def colours(theme: str) -> dict[str, str]:
+    """By name, for "light" or "dark"."""
+    interface = {name: pair[theme == "dark"] for name, pair in _INTERFACE.items()}
+    return interface | _HUES | {meaning: _HUES[hue] for meaning, hue in _MEANINGS.items()}
+
+
+def css_variables() -> str:
+    def block(selector: str, values: dict[str, str]) -> str:
+        return selector + " {" + "".join(f"--{name}: {value};" for name, value in values.items()) + "}"
+
+    fonts = {"font": FONT, "monospace": MONOSPACE}
+    return block(":root", colours("light") | fonts) + block(':root[data-theme="dark"]', colours("dark"))
+
+
+def figure_layout(theme: str) -> dict[str, Any]:
+    """The start of a Plotly layout that matches the page."""
+    named = colours(theme)
+    axis = {"gridcolor": named["raised"], "linecolor": named["border"], "zeroline": False, "automargin": True}
+    return {
+        "paper_bgcolor": named["surface"],
+        "plot_bgcolor": named["surface"],
+        "font": {"family": FONT, "size": 11, "color": named["muted"]},
+        "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
+        "hoverlabel": {
+            "bgcolor": named["surface"],
+            "bordercolor": named["border"],
+            "font": {"family": FONT, "size": 12, "color": named["text"]},
+        },
+        "xaxis": dict(axis),
+        "yaxis": dict(axis),
+    }

@@ -1,0 +1,86 @@
+"""How to write a panel.
+
+A panel is a pure function from a `Page` (page/state.py) to components. The shell calls it again whenever
+one of the view's fields that it `follows` changes (page/view.py), and a tab only while it is showing.
+
+    def draw(page: Page) -> Children:
+        return html.Button(page.selected.name, **goes_to(step="fuse_ops"))
+
+    TAB = Tab("example", "Example", draw, follows=("step", "node"))    # and list it in catalog.py
+
+Reading     `page.compilation`, `page.view`, `page.moment` (the step or rewrite in view, with its graphs and
+            their diff), `page.selected` and `page.selected_at(moment)`. `page.colours` and
+            `theme.figure_layout` give a figure its colours; follow "theme" if you use them.
+            `page.variant(precision="fp16")` is the same model compiled with other settings.
+Acting      Most panels need no callback. `goes_to(...)` makes any element change the view, and
+            `recompiles(...)` makes it change the settings. `goes_to(choices={"name": "value"})` keeps a
+            panel's own state, which comes back in `page.view.choices`; follow "choices.name".
+Selecting   There is one selection, `view.node`. In `widgets.grid`, a row with a "node" selects it and shows
+            when it is selected. `select_on_click` does the same for the points of a figure.
+Callbacks   `register(app, page_of)` is called once. `State(VIEW, "data")` gives the view to a callback, and
+            `page_of` turns it into a `Page`. In a script, `passlens.update({...})` changes the view.
+Failing     A `PasslensError` is shown in the panel's place, as is a step that is still being compiled.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dash import ClientsideFunction, Dash, Input
+
+from compiler_core.ir import Node
+
+from ..page.state import Page
+
+VIEW = "view"  # the id of the store that mirrors the view
+MOMENT = ("step", "rewrite")
+
+Children = Any  # a component, a string, a list of them, or None
+PageOf = Callable[[object], Page]
+Section = Callable[[Page, Node], Children]  # a part of the inspector, for the selected node; None for nothing
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Fills the element of its name. Every panel follows the model."""
+
+    name: str
+    draw: Callable[[Page], Children]
+    follows: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tab:
+    """A panel at the bottom. Follow "progress" to be drawn again as steps finish, or "done" for the last only."""
+
+    name: str
+    title: str
+    draw: Callable[[Page], Children]
+    follows: tuple[str, ...] = ()
+    count: Callable[[Page], int] | None = None  # shown beside the title
+    register: Callable[[Dash, PageOf], None] | None = None
+
+
+def goes_to(**changes: Any) -> dict[str, Any]:
+    """The attribute with which a click on an element changes these fields of the view."""
+    return {"data-view": json.dumps(changes)}
+
+
+def recompiles(**changes: Any) -> dict[str, Any]:
+    """The attribute with which a click compiles again with these settings (page/choices.py), in place."""
+    return does("recompile", changes)
+
+
+def does(command: str, argument: Any = None) -> dict[str, Any]:
+    """The attributes with which a click runs one of the commands in assets/commands.js."""
+    return {"data-command": command, "data-argument": json.dumps(argument)}
+
+
+def select_on_click(app: Dash, graph_id: str) -> None:
+    """A click on a point selects by its `customdata`, or the first item of that: a node's name, or view fields."""
+    app.clientside_callback(
+        ClientsideFunction("passlens", "followPoint"), Input(graph_id, "clickData"), prevent_initial_call=True
+    )

@@ -1,0 +1,82 @@
+"""What stands above the canvas: the step's name, what it does and what it did, and notices on the model."""
+
+from dash import html
+
+from compiler_core.metadef import Code
+from compiler_core.trace import Status
+
+from ..drawing.labels import count, shorten
+from ..page.moments import Moment
+from ..page.state import NotReadyError, Page
+from .base import MOMENT, Children, Panel, does, recompiles
+from .widgets import button, diff_counts, link, sentence
+
+
+def draw(page: Page) -> Children:
+    try:
+        moment = page.moment
+    except NotReadyError:
+        summary = dict(page.compilation.planned).get(page.view.step, "")
+        return _caption([html.H2(page.view.step), html.Span("not compiled yet", className="muted")], summary)
+    return _rewrite(moment) if moment.number else _step(moment)
+
+
+def _caption(head: list[Children], text: str, kind: str = "") -> Children:
+    return [html.Div(head, className="caption-head"), html.P(text, title=text, className=kind)]
+
+
+def _step(moment: Moment) -> Children:
+    step = moment.step
+    head = [
+        html.H2(step.name),
+        html.Span(count(step.nodes, "op"), className="muted"),
+        *diff_counts(moment.diff),
+    ]
+    if step.status is not Status.DONE:
+        verb = "Failed" if step.status is Status.FAILED else "Not run"
+        return _caption(head, sentence(f"{verb}: {step.reason}"), str(step.status))
+    if moment.position and not moment.diff and step.program is None:
+        head.append(html.Span("no change", className="tag"))
+    if step.rewrites:
+        head.append(link(count(len(step.rewrites), "rewrite"), "Go through them one by one (.)", rewrite=1))
+    return _caption(head, step.summary)
+
+
+def _rewrite(moment: Moment) -> Children:
+    step = moment.step
+    rewrite = step.rewrites[moment.number - 1]
+    rule = next((rule for rule in step.rules if rule.name == rewrite.rule), None)
+    head = [
+        html.H2(link(step.name, "Back to the whole step", rewrite=0)),
+        html.Span(f"rewrite {moment.number:,} of {len(step.rewrites):,}", className="muted"),
+        html.Strong(rewrite.rule),
+        html.Code(rewrite.source, className="clipped muted", title=rewrite.source),
+    ]
+    return _caption(head, rule.summary if rule else step.summary)
+
+
+def draw_notices(page: Page) -> Children:
+    compilation = page.compilation
+    notices = []
+    if page.session.is_compiling:
+        text = f"Compiling: {len(compilation.steps)} of {len(compilation.planned)} steps done"
+        notices.append(_notice(text, button("Cancel", does("cancel")), "working"))
+    if page.session.stopped:
+        notices.append(_notice(page.session.stopped, button("Compile again", recompiles()), "warning"))
+    if assumed := [each for each in compilation.diagnostics if each.code is Code.DEFAULT_SIZE]:
+        text = shorten("Assumed sizes: " + ", ".join(f"{each.node} {each.actual}" for each in assumed), 60)
+        notices.append(
+            _notice(text, button("Set input shapes", does("showDialog", "shapes-dialog")), "warning")
+        )
+    if outputs := compilation.settings.output_names:
+        text = f"The graph is cut at {shorten(', '.join(outputs), 40, keep_end=True)}"
+        notices.append(_notice(text, button("Show all of it", recompiles(outputs=[]))))
+    return notices
+
+
+def _notice(text: str, action: html.Button, kind: str = "") -> html.Div:
+    return html.Div([html.Span(text, className="clipped"), action], className=f"notice {kind}")
+
+
+PANEL = Panel("caption", draw, MOMENT)
+NOTICES = Panel("notices", draw_notices, ("progress",))

@@ -1,0 +1,81 @@
+"""The Changes tab: each node that the step added, removed or changed."""
+
+from collections.abc import Iterator
+
+from compiler_core.ir import CONSTANT, Node
+from compiler_core.ir.diff import Removal
+from compiler_core.trace import Status
+
+from ..drawing.labels import shorten
+from ..page.moments import Moment
+from ..page.state import Page
+from .base import MOMENT, Children, Tab
+from .node_history import summarise
+from .widgets import empty, grid, sentence
+
+COLUMNS = (
+    {"field": "change", "width": 118, "cellClass": {"function": "params.value + ' marked'"}},
+    {"field": "op", "width": 180},
+    {"field": "node", "flex": 2, "cellClass": "keep-end muted", "tooltipField": "node"},
+    {"field": "what", "flex": 3, "tooltipField": "what"},
+    {"field": "rule", "width": 190},
+)
+MOST_ROWS = 10_000
+
+
+def draw(page: Page) -> Children:
+    moment = page.moment
+    if not moment.diff:
+        return empty(_why_empty(moment))
+    rows = list(_rows(moment))
+    if len(rows) > MOST_ROWS:
+        rows[MOST_ROWS:] = [{"what": f"and {len(rows) - MOST_ROWS:,} more"}]
+    return grid("changes-grid", rows, COLUMNS)
+
+
+def _why_empty(moment: Moment) -> str:
+    step = moment.step
+    if moment.position == 0:
+        return "This is the model as it was read. Press → to see what the next step does to it."
+    if step.status in (Status.SKIPPED, Status.DISABLED):
+        return sentence(f"{step.name} did not run: {step.reason}")
+    if step.program is not moment.earlier_program:
+        return f"{step.name} changed the program and no node. The Timeline and Memory tabs show the program."
+    return f"{'This rewrite' if moment.number else step.name} changed no node."
+
+
+def _rows(moment: Moment) -> Iterator[dict[str, str]]:
+    """In the order of flow, with what was removed under the node that took over."""
+    diff = moment.diff
+    taken_over: dict[int | None, list[Removal]] = {}
+    for removal in diff.removed.values():
+        taken_over.setdefault(removal.successor.id if removal.successor else None, []).append(removal)
+    for node in moment.after.index.by_id.values():
+        removals = taken_over.get(node.id, [])
+        if node.id in diff.added:
+            replaced = " + ".join(each.node.op for each in removals)
+            yield _row(
+                moment, "added", node, f"in place of {shorten(replaced, 120)}" if replaced else node.note
+            )
+        elif node.id in diff.changed:
+            yield _row(moment, "changed", node, summarise(diff.changed[node.id]))
+        yield from (_row(moment, "removed", each.node, _fate(moment, each)) for each in removals)
+    yield from (_row(moment, "removed", each.node, _fate(moment, each)) for each in taken_over.get(None, []))
+
+
+def _fate(moment: Moment, removal: Removal) -> str:
+    successor = removal.successor
+    if successor is None:
+        return "nothing needs its result"
+    if successor.op == CONSTANT:
+        return "computed at compile time"
+    if successor.id in moment.diff.added:
+        return f"merged into {successor.op}"
+    return f"its users now read {successor.name}"
+
+
+def _row(moment: Moment, change: str, node: Node, what: str) -> dict[str, str]:
+    return {"change": change, "op": node.op, "node": node.name, "what": what, "rule": moment.rule_of(node.id)}
+
+
+TAB = Tab("changes", "Changes", draw, MOMENT)

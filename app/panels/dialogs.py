@@ -1,0 +1,77 @@
+"""The form for input shapes, and the help sheet."""
+
+import dash_mantine_components as dmc
+from dash import html
+
+from compiler_core.ir.dims import format_shape
+
+from ..page.state import Page
+from .base import Children, Panel
+from .widgets import empty
+
+KEYS = {
+    "← →": "Previous and next step",
+    ", .": "Previous and next rewrite",
+    "Home End": "First and last step",
+    "P": "Play or pause",
+    "N B": "Next change, and back",
+    "↑ ↓": "Select the node before or after",
+    "Enter": "Open or close the selected node's body",
+    "/": "Search",
+    "+ − 0 F": "Zoom in, out, to 100%, to fit",
+    "O": "Open a model",
+    "Esc": "Deselect",
+}
+MARKS = {
+    "added": "Added by this step",
+    "changed": "Its descriptors, attributes or placement changed",
+    "removed": "Removed from this group",
+    "invalid": "Invalid",
+    "warning": "Has a warning",
+    "uninferred": "Not inferred, as a node before it is invalid",
+    "host": "Runs on the host",
+}
+
+
+def draw_shapes(page: Page) -> Children:
+    open_sizes = page.compilation.open_sizes
+    if not open_sizes:
+        return empty("This model fixes the sizes of all its inputs.")
+    given = page.compilation.context.options.input_shape
+    fields = [
+        dmc.TextInput(
+            name=name,
+            label=name,
+            description=f"{format_shape(declared)} in the model",
+            value=", ".join(map(str, given.get(name, ()))),
+            placeholder=", ".join(map(str, bound or ())),
+        )
+        for name, (declared, bound) in open_sizes.items()
+    ]
+    about = "The device passes need numbers. An input left blank follows the others, or takes a default."
+    submit = html.Button("Compile", type="submit", className="button primary")
+    return html.Form([html.P(about, className="muted"), *fields, submit], id="shapes-form")
+
+
+def help_sheet() -> Children:
+    keys = [
+        part
+        for names, meaning in KEYS.items()
+        for part in (html.Dt([html.Kbd(name) for name in names.split()]), html.Dd(meaning))
+    ]
+    marks = [
+        part
+        for mark, meaning in MARKS.items()
+        for part in (html.Dt(html.Span(className=f"badge badge-{mark}")), html.Dd(meaning))
+    ]
+    mouse = "Drag or scroll to move, and pinch or Ctrl+scroll to zoom. A click opens a group, and one on its title closes it."
+    return html.Div(
+        [
+            html.Div([html.H3("Keys"), html.Dl(keys, className="facts")]),
+            html.Div([html.H3("Marks"), html.Dl(marks, className="facts"), html.H3("Mouse"), html.P(mouse)]),
+        ],
+        className="help",
+    )
+
+
+SHAPES = Panel("shapes", draw_shapes)

@@ -1,0 +1,128 @@
+"""The menus at the top: which model, for which device, with which options."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dash_mantine_components as dmc
+from dash import html
+
+from compiler_core.options import LAYOUTS, PLACEMENTS, PRECISIONS
+
+from ..drawing.labels import count, shorten
+from ..page.choices import devices
+from ..page.state import Page
+from ..sources import list_samples
+from .base import Children, Panel, does, recompiles
+from .widgets import button, icon
+
+PRECISION_HINTS = {
+    "origin": "Keep the model's own dtypes",
+    "fp16": "Half precision everywhere, even where it overflows",
+    "bf16": "bfloat16, on devices that have it",
+    "mixed": "Half precision where it is safe",
+}
+
+
+def menu(id: str, label: Children, title: str, items: list[Any], **options: Any) -> dmc.Menu:
+    target = html.Button(label, id=id, className="button menu-button", title=title)
+    return dmc.Menu(
+        [dmc.MenuTarget(target), dmc.MenuDropdown(items)],
+        position="bottom-start",
+        shadow="md",
+        offset=4,
+        **options,
+    )
+
+
+def item(text: str, action: Mapping[str, Any], hint: str = "", chosen: bool = False) -> dmc.MenuItem:
+    """The hint is drawn by the style sheet, which keeps long menus cheap."""
+    return dmc.MenuItem(
+        text, className="choice chosen" if chosen else "choice", **{"data-hint": hint}, **action
+    )
+
+
+def draw(page: Page) -> Children:
+    return [
+        _models(page),
+        button(
+            [icon("open"), "Open"],
+            does("chooseFile"),
+            "Open an .onnx or .onnxtxt file, or drop it anywhere (O)",
+        ),
+        html.Span(className="divider"),
+        _devices(page),
+        _precisions(page),
+        menu("options-menu", "Options", "More options", _options(page), closeOnItemClick=False),
+    ]
+
+
+def _models(page: Page) -> dmc.Menu:
+    name, first = page.compilation.name, page.sessions.first.compilation.name
+    samples = list_samples()
+    items = [
+        item(each.name, does("openSample", each.name), each.summary, each.name == name) for each in samples
+    ]
+    items.insert(0, dmc.MenuLabel("Samples"))
+    if all(sample.name != first for sample in samples):
+        items.insert(
+            0, item(first, does("openFirst"), "The model that passlens was started with", first == name)
+        )
+    return menu("model-menu", html.Strong(shorten(name)), "Model", items, width=420)
+
+
+def _devices(page: Page) -> dmc.Menu:
+    known = devices(page.sessions.first.compilation.settings)
+    current = next(name for name, device in known.items() if device == page.compilation.settings.device)
+    items = [item(name, recompiles(device=name), chosen=name == current) for name in known]
+    return menu("device-menu", shorten(current, 20), "Device", [dmc.MenuLabel("Simulated device"), *items])
+
+
+def _precisions(page: Page) -> dmc.Menu:
+    current = page.compilation.context.options.precision
+    items = [
+        item(name, recompiles(precision=name), PRECISION_HINTS.get(name, ""), name == current)
+        for name in PRECISIONS
+    ]
+    return menu("precision-menu", current, "Precision", [dmc.MenuLabel("Precision"), *items])
+
+
+def _options(page: Page) -> list[Any]:
+    settings = page.compilation.settings
+    on_off = {"on": True, "off": False}
+    streams = {"all": None, "1": 1, "2": 2} | (
+        {str(settings.streams): settings.streams} if settings.streams else {}
+    )
+    rows = [
+        _choice(
+            page, "placement", "Delegate", "All that the device supports, or what pays", _same(PLACEMENTS)
+        ),
+        _choice(page, "layout", "Layout", "How formats are chosen", _same(LAYOUTS)),
+        _choice(page, "streams", "Streams", "For kernels that can overlap", streams),
+        _choice(page, "memory_reuse", "Reuse memory", "Dead tensors give up their bytes", on_off),
+        _choice(page, "aipp", "AIPP", "Images come through the preprocessor", on_off),
+    ]
+    actions = []
+    if page.compilation.open_sizes:
+        actions.append(item("Set input shapes…", does("showDialog", "shapes-dialog")))
+    if settings.disabled:
+        text = f"Switch {count(len(settings.disabled), 'name')} on again"
+        actions.append(item(text, recompiles(disable=[]), shorten(", ".join(sorted(settings.disabled)), 50)))
+    return [*rows, dmc.MenuDivider(), *actions] if actions else rows
+
+
+def _same(names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: name for name in names}
+
+
+def _choice(page: Page, setting: str, title: str, hint: str, values: Mapping[str, Any]) -> html.Div:
+    current = getattr(page.compilation.settings, setting)
+    buttons = [
+        html.Button(text, className="chosen" if value == current else "", **recompiles(**{setting: value}))
+        for text, value in values.items()
+    ]
+    return html.Div(
+        [html.Div([title, html.Small(hint)]), html.Div(buttons, className="segments")], className="option"
+    )
+
+
+PANEL = Panel("menus", draw)

@@ -1,0 +1,173 @@
+"""The inspector: the selected node, section by section, or else the step as a whole."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from dash import html
+
+from compiler_core.ir import Node
+from compiler_core.ir.diff import is_inserted
+
+from ..drawing.colourings import by_family
+from ..drawing.labels import count, is_kernel, shorten, title_of
+from ..drawing.outline import key_of
+from ..page.state import Page
+from .base import Children, Section, does, recompiles
+from .node_history import history
+from .problems import problem_card
+from .widgets import MARKS, button, empty, facts, icon_button, link, node_link, section, swatch
+
+MOST_LISTED = 12
+
+
+def draw(page: Page, sections: Sequence[Section]) -> Children:
+    if page.selected:
+        return [_head(page, page.selected), *(each(page, page.selected) for each in sections)]
+    if known := page.moments.last_seen(page.view.node, page.moment) if page.view.node else None:
+        return [
+            _head(page, known),
+            empty(f"It is not in the graph after {page.view.step}."),
+            history(page, known),
+        ]
+    return _overview(page)
+
+
+def _head(page: Page, node: Node) -> html.Header:
+    diff = page.moment.diff
+    kind = "added" if node.id in diff.added else "changed" if node.id in diff.changed else ""
+    title = [
+        swatch(by_family(node, page.compilation.registry)[1]),
+        html.H2(node.op, className="clipped", title=node.op),
+        html.Span(f"{MARKS[kind]} {kind}", className=f"tag {kind}") if kind else None,
+        icon_button("close", "Deselect (Esc)", does("deselect")),
+    ]
+    metadef = page.compilation.registry.find(node.op, node.opset)
+    if metadef is None:
+        about = "unknown op"
+    else:
+        about = f"{metadef.op.family} · {metadef.tier} · version {metadef.schema.version}"
+    return html.Header(
+        [
+            html.Div(title, className="inspector-title"),
+            html.Div(node.name, className="node-name"),
+            html.Div(about, className="muted") if node.is_operator else None,
+            _made_from(page, node),
+        ],
+        className="inspector-head",
+    )
+
+
+def _made_from(page: Page, node: Node) -> Children:
+    first = page.moments.steps[0]
+    sources = [first.after.index.by_name[name] for name in node.origins if name in first.after.index.by_name]
+    if (
+        not node.is_operator
+        or not sources
+        or [(each.name, each.op) for each in sources] == [(node.name, node.op)]
+    ):
+        return None
+    parts: list[Children] = []
+    for each in sources[:MOST_LISTED]:
+        parts += [" + ", link(title_of(each), each.name, step=first.step.name, node=each.name)]
+    more = f" and {len(sources) - MOST_LISTED} more" if len(sources) > MOST_LISTED else ""
+    return html.Div(["beside " if is_inserted(node) else "from ", *parts[1:], more], className="made-from")
+
+
+def problems(page: Page, node: Node) -> Children:
+    found = [each for each in page.moments.problems(page.moment) if each.node == node.name]
+    cards = [problem_card(each) for each in found]
+    if node.outputs is None and not any(each.is_error for each in found):
+        cards.append(
+            html.P("Not inferred, because a node before it, or in it, is invalid.", className="muted")
+        )
+    return html.Section(cards, className="section") if cards else None
+
+
+def placement(page: Page, node: Node) -> Children:
+    place = node.placement
+    rows: dict[str, Children] = {"inserted": node.note}
+    if place:
+        rows |= {"unit": place.unit, "kernel": place.kernel, "stream": place.stream, "why": place.reason}
+    return section("Where it runs", facts(rows)) if place or node.note else None
+
+
+def nesting(page: Page, node: Node) -> Children:
+    index, key = page.moment.after.index, key_of(node)
+    rows: dict[str, Children] = {}
+    if owner := index.owner(node):
+        rows["inside"] = node_link(owner)
+    for name, body in node.bodies.items():
+        if is_kernel(node, page.compilation.registry):
+            links = [link(each.op, each.name, node=each.name, open=key) for each in body.operators]
+            rows[name] = html.Div(links, className="chain")
+        else:
+            rows[name] = link(count(len(body.operators), "op"), "Open it on the canvas", open=key)
+    return section("Nested graphs", facts(rows)) if rows else None
+
+
+def cutting(page: Page, node: Node) -> Children:
+    """A cut names a tensor of the source, so that is where the node's result must come from."""
+    source = page.compilation.source.graph
+    if not node.is_operator or node.id not in source.nodes:
+        return None
+    tensors = [name for name in source[node.id].tensor_names if name]
+    hint = f"Compile only what {', '.join(tensors)} needs"
+    return html.Section(button("Cut the graph here", recompiles(outputs=tensors), hint), className="section")
+
+
+def _overview(page: Page) -> Children:
+    graph, moment = page.moment.after.graph, page.moment
+    found = page.moments.problems(moment)
+    errors = [problem_card(each, with_node=True) for each in found if each.is_error][:MOST_LISTED]
+    head = [
+        html.Div(html.H2(page.compilation.name, className="clipped"), className="inspector-title"),
+        html.Div("Click a node to see its tensors, and what each step did to it.", className="muted"),
+    ]
+    return [
+        html.Header(head, className="inspector-head"),
+        section("Errors", *errors) if errors else None,
+        section("Inputs", *_boundary(page, graph.input_nodes)) if graph.inputs else None,
+        section("Outputs", *_boundary(page, graph.output_nodes)),
+        section("Operators", *_census(page)) if graph.operators else None,
+    ]
+
+
+def _boundary(page: Page, nodes: list[Node]) -> list[Children]:
+    rows: list[Children] = []
+    for node in nodes[:MOST_LISTED]:
+        desc = next(iter(node.outputs or page.moment.after.graph.input_descs(node)), None)
+        name = link(shorten(node.attrs["name"], 22, keep_end=True), node.attrs["name"], node=node.name)
+        rows.append(
+            html.Div([name, html.Span(str(desc or "not inferred"), className="figure")], className="row")
+        )
+    return (
+        [*rows, html.P(f"and {len(nodes) - MOST_LISTED} more", className="muted")]
+        if nodes[MOST_LISTED:]
+        else rows
+    )
+
+
+def _census(page: Page) -> list[Children]:
+    """How many there are of each op, and how the step changed that."""
+    operators = page.moment.after.graph.operators
+    now = Counter(node.op for node in operators)
+    before = Counter(node.op for node in page.moment.before.graph.operators)
+    examples = {node.op: node for node in reversed([*operators, *page.moment.before.graph.operators])}
+    ops = sorted(examples, key=lambda op: (now[op] == before[op], -now[op], -before[op], op))
+    rows: list[Children] = []
+    for op in ops[: 2 * MOST_LISTED]:
+        grown = now[op] - before[op]
+        cells = [
+            swatch(by_family(examples[op], page.compilation.registry)[1]),
+            link(op, "Go to the first", node=examples[op].name) if now[op] else html.S(op),
+            html.Span(f"{grown:+,}".replace("-", "−"), className="added" if grown > 0 else "removed")
+            if grown
+            else None,
+            html.Span(f"{now[op]:,}", className="figure"),
+        ]
+        rows.append(html.Div(cells, className="row census"))
+    return (
+        [*rows, html.P(f"and {len(ops) - len(rows)} more", className="muted")]
+        if len(ops) > len(rows)
+        else rows
+    )

@@ -1,0 +1,182 @@
+"""A node's tensors and attributes, before and after the step."""
+
+from collections.abc import Mapping
+
+from dash import html
+
+from compiler_core.errors import PasslensError
+from compiler_core.ir import CONSTANT, INPUT, Graph, Node, Ref, TensorDesc, Weight
+from compiler_core.ir.diff import desc_fields
+from compiler_core.ir.printer import format_attribute
+from compiler_core.metadef import Attribute, Port
+
+from ..drawing.labels import shorten
+from ..page.state import Page
+from .base import Children
+from .widgets import link, section
+
+MOST_TENSORS = 16
+RANGE_UP_TO = 1 << 22  # elements; the range of a larger weight would keep the reader waiting
+
+
+def outputs(page: Page, node: Node) -> Children:
+    """A replacement keeps its root's id, and so its results are compared with the root's."""
+    metadef = page.compilation.registry.find(node.op, node.opset)
+    old = page.moment.before.index.by_id.get(node.id)
+    blocks = []
+    for index, name in enumerate(node.tensor_names[:MOST_TENSORS]):
+        if name:
+            port = metadef.primitive.output_port(index) if metadef else None
+            head = [
+                _port_name(port, index),
+                html.Span(shorten(name, 34, keep_end=True), title=name, className="muted"),
+            ]
+            values = _values(node.weight) if node.op == CONSTANT else {}
+            blocks.append(_tensor(head, _output(old, index), _output(node, index), values))
+    return section(_title("Outputs", page), *blocks, _rest(len(node.tensor_names))) if blocks else None
+
+
+def inputs(page: Page, node: Node) -> Children:
+    metadef = page.compilation.registry.find(node.op, node.opset)
+    graph = page.moment.after.index.graph_of(node)
+    blocks = []
+    for index, ref in enumerate(node.inputs[:MOST_TENSORS]):
+        if ref:
+            producer = graph[ref.node]
+            port = metadef.primitive.input_port(index) if metadef else None
+            is_weight = producer.op == CONSTANT
+            name = shorten(producer.name, 26 if is_weight else 34, keep_end=True)
+            source = (
+                html.Span(name, className="muted", title=producer.name)
+                if is_weight
+                else link(name, producer.name, node=producer.name)
+            )
+            head = [
+                _port_name(port, index),
+                source,
+                html.Span("weight", className="tag") if is_weight else None,
+            ]
+            values = _values(producer.weight) if is_weight else {}
+            blocks.append(
+                _tensor(head, _input_before(page, node, index, ref), _output(producer, ref.output), values)
+            )
+    return section(_title("Inputs", page), *blocks, _rest(len(node.inputs))) if blocks else None
+
+
+def attributes(page: Page, node: Node) -> Children:
+    """Those of the schema, with defaults for what the node leaves out, and then any that the schema lacks."""
+    if node.op in (INPUT, CONSTANT) or not node.is_operator:
+        return None
+    metadef = page.compilation.registry.find(node.op, node.opset)
+    schema = metadef.schema.attributes if metadef else {}
+    changes = page.moment.diff.changed.get(node.id, ())
+    before = {each.field: each.before for each in changes if each.part == "attribute"}
+    faulty = {each.where for each in page.moments.problems(page.moment) if each.node == node.name}
+    rows = []
+    for name in sorted({*schema, *node.attrs, *before}, key=lambda name: (name not in node.attrs, name)):
+        if not isinstance(node.attrs.get(name), Graph):
+            kind = "error" if name in faulty else "changed" if name in before else ""
+            value = _attribute(node, name, schema.get(name), known_op=metadef is not None)
+            was = html.S(shorten(before[name], 40)) if before.get(name) else None
+            rows += [
+                html.Dt(name, title=_describe(schema.get(name)), className=kind),
+                html.Dd([was, *value], className=kind),
+            ]
+    return section("Attributes", html.Dl(rows, className="facts attributes")) if rows else None
+
+
+def _attribute(node: Node, name: str, declared: Attribute | None, known_op: bool) -> list[Children]:
+    if name in node.attrs:
+        value = format_attribute(node.attrs[name])
+        is_default = (
+            declared is not None
+            and declared.default is not None
+            and value == format_attribute(declared.default)
+        )
+        remark = "not in the schema" if known_op and declared is None else "= default" if is_default else ""
+        return [shorten(value, 200), html.Small(remark) if remark else None]
+    if declared is None or declared.default is None:
+        return [html.Small("missing" if declared and declared.required else "not set")]
+    return [html.Span(format_attribute(declared.default), className="muted"), html.Small("default")]
+
+
+def _describe(declared: Attribute | None) -> str:
+    if declared is None:
+        return "The schema has no such attribute"
+    words = [
+        declared.type_name,
+        "required" if declared.required else "",
+        declared.range.text if declared.range else "",
+    ]
+    return ", ".join(filter(None, words))
+
+
+def _title(text: str, page: Page) -> Children:
+    return [text, html.Small(f"after {page.view.step}")]
+
+
+def _rest(total: int) -> Children:
+    return html.P(f"and {total - MOST_TENSORS} more", className="muted") if total > MOST_TENSORS else None
+
+
+def _port_name(port: Port | None, index: int) -> html.Strong:
+    return html.Strong(
+        str(index) if port is None else f"{port.name}[{index}]" if port.variadic else port.name
+    )
+
+
+def _output(node: Node | None, index: int) -> TensorDesc | None:
+    return node.outputs[index] if node and node.outputs and index < len(node.outputs) else None
+
+
+def _input_before(page: Page, node: Node, index: int, ref: Ref) -> TensorDesc | None:
+    """What the same port read before or, for a new node, what the same tensor was."""
+    earlier = page.moment.before.index
+    if node.id in earlier.by_id and node.id not in page.moment.diff.added:
+        old = earlier.by_id[node.id]
+        return next(iter(earlier.graph_of(old).input_descs(old)[index:]), None)
+    return _output(earlier.by_id.get(ref.node), ref.output)
+
+
+def _tensor(
+    head: list[Children], before: TensorDesc | None, after: TensorDesc | None, more: Mapping[str, str]
+) -> html.Div:
+    old, new = desc_fields(before), desc_fields(after)
+    if after is not None and after.is_static and not after.format.is_plain and after.padding_bytes:
+        more = {"padding": f"{after.padding_bytes / after.nbytes:.0%} of the bytes", **more}
+    if before is not None and old != new:
+        body = _comparison(old, new, more)
+    else:
+        cells = [(name, value) for name, value in {**new, **more}.items() if value] or [("", "not inferred")]
+        body = html.Div(
+            [each for name, value in cells for each in (html.Dfn(name), html.Span(value))], className="fields"
+        )
+    return html.Div([html.Div(head, className="tensor-head"), body], className="tensor")
+
+
+def _comparison(old: Mapping[str, str], new: Mapping[str, str], more: Mapping[str, str]) -> html.Div:
+    cells: list[Children] = [html.Dfn(), html.Dfn("before"), html.Dfn("after")]
+    for name in old:
+        was, now = old[name], new.get(name, "")
+        if was or now:
+            kind = "changed" if was != now else ""
+            cells += [
+                html.Dfn(name, className=kind),
+                html.Span(was or "–"),
+                (html.Mark if kind else html.Span)(now or "–"),
+            ]
+    for name, value in more.items():
+        cells += [html.Dfn(name), html.Span(value, className="wide")]
+    return html.Div(cells, className="fields compared")
+
+
+def _values(weight: Weight) -> dict[str, str]:
+    desc = weight.desc
+    if desc.value is not None and desc.elements <= 8:
+        return {"value": format_attribute(weight)}
+    if desc.elements > RANGE_UP_TO or not (desc.dtype.is_float or desc.dtype.is_integer):
+        return {}
+    try:
+        return {"range": "{:.4g} to {:.4g}".format(*weight.range)}
+    except PasslensError as error:  # its file is missing
+        return {"range": str(error)}

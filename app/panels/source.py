@@ -1,0 +1,36 @@
+"""The Source tab: the step's graph as text."""
+
+from dash import html
+
+from compiler_core.ir.printer import print_graph
+
+from ..page.state import Page
+from .base import MOMENT, Children, Tab
+
+MOST_LINES = 1000  # around the selected node; Share saves the whole text
+
+
+def draw(page: Page) -> Children:
+    lines = print_graph(page.moment.after.graph).splitlines()
+    found = _line_of_selected(page, lines)
+    start = max(0, min((found or 0) - MOST_LINES // 2, len(lines) - MOST_LINES))
+    shown = [line + "\n" for line in lines[start : start + MOST_LINES]]
+    parts: list[Children] = ["".join(shown)]
+    if found is not None:
+        at = found - start
+        parts = ["".join(shown[:at]), html.Mark(shown[at], className="scroll-here"), "".join(shown[at + 1 :])]
+    if len(shown) < len(lines):
+        note = f"# Lines {start + 1:,} to {start + len(shown):,} of {len(lines):,}. Share › Save as text gives all.\n"
+        parts.insert(0, html.Span(note, className="muted"))
+    return html.Pre(parts, className="source")
+
+
+def _line_of_selected(page: Page, lines: list[str]) -> int | None:
+    node = page.selected
+    if node is None:
+        return None
+    comment = f"  # {node.name}" + (f" on {node.placement.unit}" if node.placement else "")
+    return next((number for number, line in enumerate(lines) if line.endswith(comment)), None)
+
+
+TAB = Tab("source", "Source", draw, (*MOMENT, "node"))

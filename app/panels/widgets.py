@@ -1,0 +1,98 @@
+"""The small parts that panels are made of."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dash_ag_grid as dag
+from dash import html
+
+from compiler_core.ir import Node
+from compiler_core.ir.diff import Diff
+
+from ..drawing.labels import shorten
+from .base import Children, goes_to
+
+MARKS = {"added": "+", "removed": "−", "changed": "~"}
+
+
+def icon(name: str) -> html.Span:
+    """One of those in assets/icons.css."""
+    return html.Span(className=f"icon icon-{name}")
+
+
+def icon_button(name: str, title: str, action: Mapping[str, Any], **more: Any) -> html.Button:
+    label: dict[str, Any] = {"aria-label": title}
+    return html.Button(className=f"icon-button icon-{name}", title=title, **label, **action, **more)
+
+
+def button(text: Children, action: Mapping[str, Any], title: str | None = None) -> html.Button:
+    return html.Button(text, className="button", title=title, **action)
+
+
+def link(text: Children, title: str | None = None, **view: Any) -> html.Button:
+    return html.Button(text, className="link", title=title, **goes_to(**view))
+
+
+def node_link(node: Node, **view: Any) -> html.Button:
+    return link(shorten(node.name, 36, keep_end=True), f"{node.op} {node.name}", node=node.name, **view)
+
+
+def empty(text: Children) -> html.Div:
+    """Says why a panel has nothing to show."""
+    return html.Div(text, className="empty")
+
+
+def section(title: Children, *children: Children) -> html.Section:
+    """A titled part of the inspector."""
+    return html.Section([html.H3(title), *children], className="section")
+
+
+def facts(rows: Mapping[str, Children]) -> html.Dl:
+    """Names and their values, without those that are empty."""
+    shown = {name: value for name, value in rows.items() if value is not None and value != ""}
+    return html.Dl(
+        [part for name, value in shown.items() for part in (html.Dt(name), html.Dd(value))], className="facts"
+    )
+
+
+def diff_counts(diff: Diff) -> list[html.Span]:
+    numbers = {"added": len(diff.added), "removed": len(diff.removed), "changed": len(diff.changed)}
+    return [
+        html.Span(f"{MARKS[kind]}{number:,} {kind}", className=f"tag {kind}")
+        for kind, number in numbers.items()
+        if number
+    ]
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")
+
+
+def grid(
+    id: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[Mapping[str, Any]], **options: Any
+) -> dag.AgGrid:
+    """A table that sorts and filters. A click on a row selects its "node", and goes to its "view" if it has one."""
+    return dag.AgGrid(
+        id=id,
+        rowData=list(rows),
+        columnDefs=list(columns),
+        defaultColDef={"sortable": True, "filter": True, "resizable": True},
+        dashGridOptions={
+            "rowHeight": 26,
+            "headerHeight": 28,
+            "animateRows": False,
+            "suppressCellFocus": True,
+            "enableCellTextSelection": True,
+            "tooltipShowDelay": 400,
+            "rowSelection": {"mode": "singleRow", "checkboxes": False, "enableClickSelection": True},
+            **options,
+        },
+        eventListeners={"rowClicked": ["followRow(params)"], "rowDataUpdated": ["showSelection(params)"]},
+        className="grid",
+        style={"height": "100%"},
+    )
+
+
+def swatch(colour: str) -> html.Span:
+    """A small square of one of the theme's colours."""
+    return html.Span(className="swatch", style={"background": f"var(--{colour})"})

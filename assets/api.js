@@ -1,0 +1,45 @@
+// Requests to the server (app/page/routes.py), and the message that tells the user how one went.
+
+const toast = document.getElementById("toast");
+let timer;
+
+export class Refusal extends Error {}
+
+export async function request(route, body) {
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const response = await fetch(`/api/${route}`, options).catch(() => {
+    throw new Refusal("The server does not answer. Start passlens again, and reload this page.");
+  });
+  if (!response.ok) throw new Refusal(`The server failed (${response.status}). Its terminal has the details.`);
+  const isJson = response.headers.get("Content-Type").includes("json");
+  return isJson ? accepted(await response.json()) : response.blob();
+}
+
+export function accepted(answer) {
+  if (answer.error) throw Object.assign(new Refusal(answer.error), { expired: answer.expired });
+  return answer;
+}
+
+// An "error" stays until it is dismissed, and "working" until the next message. `onDismiss` cancels the work.
+export function tell(text, kind = "done", onDismiss = null) {
+  clearTimeout(timer);
+  const message = Object.assign(document.createElement("span"), { textContent: text });
+  const dismiss = Object.assign(document.createElement("button"), { className: "button" });
+  dismiss.textContent = onDismiss ? "Cancel" : "Dismiss";
+  dismiss.onclick = () => {
+    hush();
+    onDismiss?.();
+  };
+  toast.replaceChildren(message, dismiss);
+  Object.assign(toast, { hidden: false, className: `toast-${kind}` });
+  if (kind === "done") timer = setTimeout(hush, 2500);
+}
+
+export function hush() {
+  toast.hidden = true;
+}
+
+export function report(error) {
+  if (!(error instanceof Refusal)) throw error;
+  tell(error.message, "error");
+}

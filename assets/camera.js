@@ -1,0 +1,83 @@
+// Where the canvas looks. A pose is {zoom, pan}, and a card at (x, y) shows at pan + zoom × (x, y).
+
+const MARGIN = 36;
+const READABLE = 0.8; // below this zoom, labels are hard to read
+const RIGHT_EDGE = 56; // taken by the minimap
+
+let cy;
+
+export const camera = {
+  pose: () => ({ zoom: cy.zoom(), pan: { ...cy.pan() } }),
+  inView: () => cy.nodes("[kind != 'frame']").filter((node) => sees(camera.pose(), { ...node.data(), ...node.position() })),
+};
+
+export function startCamera(instance) {
+  cy = instance;
+  const stage = document.getElementById("stage");
+  stage.addEventListener("wheel", onWheel, { capture: true, passive: false });
+  new ResizeObserver(() => cy.resize()).observe(stage);
+}
+
+// As in a document: the wheel scrolls, and a pinch or Ctrl+wheel zooms.
+function onWheel(event) {
+  event.preventDefault();
+  event.stopPropagation();
+  const unit = event.deltaMode ? 30 : 1;
+  const [across, down] = event.shiftKey ? [event.deltaX || event.deltaY, 0] : [event.deltaX, event.deltaY];
+  if (!event.ctrlKey && !event.metaKey) return cy.panBy({ x: -across * unit, y: -down * unit });
+  const { left, top } = cy.container().getBoundingClientRect();
+  const amount = Math.max(-25, Math.min(event.deltaY * unit, 25));
+  zoom(Math.exp(-amount / 100), { x: event.clientX - left, y: event.clientY - top });
+}
+
+export function zoom(factor, renderedPosition = { x: cy.width() / 2, y: cy.height() / 2 }) {
+  cy.zoom({ level: cy.zoom() * factor, renderedPosition });
+}
+
+export function fit() {
+  cy.fit(MARGIN);
+  if (cy.zoom() > 1) zoom(1 / cy.zoom());
+}
+
+export function onScreen({ zoom, pan }, { x, y }) {
+  return { x: pan.x + zoom * x, y: pan.y + zoom * y };
+}
+
+// Whether the card's box, grown by `slack` pixels, meets the canvas. A negative slack asks for more than a sliver.
+export function sees(pose, card, slack = 0) {
+  const { x, y } = onScreen(pose, card);
+  const [across, down] = [card.width, card.height].map((size) => (size * pose.zoom) / 2 + slack);
+  return x + across > 0 && x - across < cy.width() && y + down > 0 && y - down < cy.height();
+}
+
+export function seesWell(pose, card) {
+  return sees(pose, { ...card, width: 0, height: 0 }, -MARGIN / 2);
+}
+
+// The pose in which a point of the picture shows at a point of the canvas.
+export function pinning(zoom, point, at) {
+  return { zoom, pan: { x: at.x - zoom * point.x, y: at.y - zoom * point.y } };
+}
+
+// A small graph is shown whole. A large one is shown from its top, at a size that can be read.
+export function opening(scene) {
+  const whole = Math.min(1, (cy.width() - 2 * RIGHT_EDGE) / scene.width, (cy.height() - 2 * MARGIN) / scene.height);
+  const first = scene.cards.reduce((a, b) => (b.y < a.y ? b : a), scene.cards[0] ?? { x: 0 });
+  const pose = pinning(whole >= READABLE ? whole : 1, { x: first.x, y: 0 }, { x: cy.width() / 2, y: MARGIN });
+  return tidied(pose, scene);
+}
+
+export function lookingAt(pose, card, scene) {
+  const top = { x: card.x, y: card.y - card.height / 2 };
+  return tidied(pinning(Math.max(pose.zoom, READABLE), top, { x: cy.width() / 2, y: cy.height() * 0.36 }), scene);
+}
+
+// Wastes no room beyond the picture's edges, and centres it where it fits.
+export function tidied({ zoom, pan }, scene) {
+  const along = (offset, size, room, margin) => {
+    const spare = room - zoom * size;
+    return spare >= 2 * margin ? spare / 2 : Math.max(spare - margin, Math.min(offset, margin));
+  };
+  const x = along(pan.x, scene.width, cy.width(), RIGHT_EDGE);
+  return { zoom, pan: { x, y: along(pan.y, scene.height, cy.height(), MARGIN) } };
+}

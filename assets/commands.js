@@ -1,0 +1,53 @@
+// What clicks do. An element says so itself, in attributes that app/panels/base.py writes.
+
+import { hush, tell } from "./api.js";
+import { fit, zoom } from "./camera.js";
+import { toggleDrawer } from "./drawer.js";
+import { cancel, chooseFile, openFirst, openSample, recompile, save } from "./models.js";
+import { setProps } from "./panels.js";
+import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
+import { update, view } from "./view.js";
+
+export const commands = {
+  cancel,
+  chooseFile,
+  fit,
+  moveRewrite,
+  moveStep,
+  openFirst,
+  openSample,
+  recompile,
+  save,
+  toggleDrawer,
+  togglePlay,
+  zoom,
+  showDialog: (id) => setProps(id, { opened: true }),
+  toggleTheme: () => update({ theme: view.theme === "dark" ? "light" : "dark" }),
+  deselect() {
+    hush();
+    update({ node: "" });
+  },
+  async copyLink() {
+    try {
+      await navigator.clipboard.writeText(location.href);
+      tell("The link is copied.");
+    } catch {
+      tell("The browser keeps the clipboard to itself. Copy the link from the address bar.", "error");
+    }
+  },
+};
+
+export function listenToClicks() {
+  addEventListener("click", (event) => {
+    const { view: changes, command, argument } = event.target.closest("[data-view], [data-command]")?.dataset ?? {};
+    if (changes?.includes('"step"') || command?.startsWith("move")) pause();
+    if (changes) update(JSON.parse(changes));
+    if (command) commands[command](JSON.parse(argument));
+  }, { capture: true });
+  addEventListener("submit", async (event) => {
+    if (event.target.id !== "shapes-form") return;
+    event.preventDefault();
+    const shapes = Object.fromEntries(new FormData(event.target));
+    if (await recompile({ input_shape: shapes })) setProps("shapes-dialog", { opened: false });
+  });
+}

@@ -1,0 +1,28 @@
+// Starts the page, and offers Dash's callbacks the few functions that they call.
+
+import { startCanvas } from "./canvas.js";
+import { listenToClicks } from "./commands.js";
+import { listenToDrawer } from "./drawer.js";
+import { listenToKeys } from "./keys.js";
+import { listenToFiles } from "./models.js";
+import { followPoint, followRow, showSelection, startPanels } from "./panels.js";
+import { listenToSearch } from "./search.js";
+import { startView, update, view, watch } from "./view.js";
+
+startView();
+listenToKeys();
+listenToClicks();
+listenToFiles();
+listenToSearch();
+listenToDrawer();
+
+// Dash calls this once the shell is on the page. The canvas can come a moment later.
+function begin() {
+  if (!window.cy) return void setTimeout(begin, 10);
+  startCanvas(window.cy);
+  startPanels();
+}
+
+window.passlens = { view, update, watch };
+window.dash_clientside = { ...window.dash_clientside, passlens: { begin, followPoint } };
+window.dashAgGridFunctions = { ...window.dashAgGridFunctions, followRow, showSelection };

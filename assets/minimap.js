@@ -1,0 +1,77 @@
+// The whole graph as a strip beside the canvas, with its changes at the edge, and the legend of the colours.
+
+import { fillOf, named, ringOf } from "./style.js";
+import { watch } from "./view.js";
+
+const GUTTER = 7; // for the marks of changes and problems
+
+let scene = null;
+let repaint = () => {};
+
+export function startMinimap(cy) {
+  const canvas = document.getElementById("minimap");
+  let request = null;
+  repaint = () => {
+    request ??= requestAnimationFrame(() => {
+      request = null;
+      if (scene) paint(cy, canvas);
+    });
+  };
+  cy.on("viewport resize", repaint);
+  watch((changes) => "theme" in changes && repaint());
+  canvas.onpointerdown = (event) => {
+    canvas.setPointerCapture(event.pointerId);
+    canvas.onpointermove = (event) => goTo(cy, canvas, event);
+    goTo(cy, canvas, event);
+  };
+  canvas.onlostpointercapture = () => (canvas.onpointermove = null);
+}
+
+export function showLegend(newScene) {
+  scene = newScene;
+  repaint();
+  const entries = scene.legend.map(([meaning, colour]) => {
+    const entry = Object.assign(document.createElement("span"), { textContent: meaning });
+    entry.style.setProperty("--swatch", `var(--${colour}, var(--grey))`);
+    return entry;
+  });
+  document.getElementById("legend").replaceChildren(...entries);
+}
+
+// A graph is far taller than wide, so the two axes have scales of their own.
+function scales(canvas) {
+  const down = canvas.clientHeight / scene.height;
+  const across = Math.min((canvas.clientWidth - GUTTER - 4) / scene.width, Math.max(down, 0.08));
+  return { across, down, left: (canvas.clientWidth - GUTTER - across * scene.width) / 2 };
+}
+
+function goTo(cy, canvas, { offsetX, offsetY }) {
+  const { across, down, left } = scales(canvas);
+  const isNarrow = scene.width * cy.zoom() < cy.width();
+  const x = isNarrow ? scene.width / 2 : (offsetX - left) / across;
+  cy.pan({ x: cy.width() / 2 - cy.zoom() * x, y: cy.height() / 2 - (cy.zoom() * offsetY) / down });
+}
+
+function paint(cy, canvas) {
+  const seen = cy.extent();
+  const showsAll = seen.x1 <= 0 && seen.y1 <= 0 && seen.x2 >= scene.width && seen.y2 >= scene.height;
+  canvas.classList.toggle("needless", showsAll);
+  Object.assign(canvas, { width: canvas.clientWidth * devicePixelRatio, height: canvas.clientHeight * devicePixelRatio });
+  const { across, down, left } = scales(canvas);
+  const context = canvas.getContext("2d");
+  const box = (colour, alpha, ...place) => {
+    Object.assign(context, { fillStyle: colour, globalAlpha: alpha }).fillRect(...place);
+  };
+  context.scale(devicePixelRatio, devicePixelRatio);
+  for (const card of scene.cards) {
+    const [x, y] = [left + across * (card.x - card.width / 2), down * (card.y - card.height / 2)];
+    const [width, height] = [Math.max(1, across * card.width), Math.max(1, down * card.height)];
+    const alpha = { op: 0.8, frame: 0.15 }[card.kind] ?? 0.5;
+    box(card.kind === "op" ? fillOf(card) : named("faint"), alpha, x, y, width, height);
+    const mark = card.id === scene.selected ? named("accent") : card.kind !== "frame" && ringOf(card);
+    if (mark) box(mark, 0.9, canvas.clientWidth - 4, y, 3, Math.max(2, height));
+  }
+  const isNarrow = seen.w >= scene.width;
+  const [x, width] = isNarrow ? [0, canvas.clientWidth] : [left + across * seen.x1, across * seen.w];
+  box(named("accent"), 0.16, x, down * seen.y1, Math.max(4, width), Math.max(4, down * seen.h));
+}

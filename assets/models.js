@@ -1,0 +1,90 @@
+// Opening another model, compiling this one again, and saving it.
+
+import { Refusal, accepted, hush, report, request, tell } from "./api.js";
+import { adopt, setStatus, status, view } from "./view.js";
+
+const input = document.getElementById("file");
+let queue = Promise.resolve();
+
+// Each change builds on the one before, so two quick ticks both count.
+export function recompile(changes) {
+  const next = async () => {
+    adopt(await request("recompile", { view, changes }), { rewrite: 0 });
+    hush();
+    return true;
+  };
+  return (queue = queue.then(next).catch(report));
+}
+
+export function cancel() {
+  request("cancel", { view }).then(setStatus, report);
+}
+
+export function openSample(name) {
+  request(`sample?model=${encodeURIComponent(view.model)}`, { name }).then(begin, report);
+}
+
+export function openFirst() {
+  request("status", {}).then(begin, report);
+}
+
+export function chooseFile() {
+  input.click();
+}
+
+export async function save(format) {
+  const name = `${status.name.replace(/\.onnx(txt)?$/i, "")}.${view.step}.${format === "text" ? "txt" : "onnx"}`;
+  tell(`Writing ${name}…`, "working");
+  const file = await request("export", { view, format }).catch(report);
+  if (!file) return;
+  if (file.waiting) return tell("This step has not been compiled yet.", "error");
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  hush();
+}
+
+export function listenToFiles() {
+  input.addEventListener("change", () => {
+    upload([...input.files]);
+    input.value = ""; // so that the same file can be chosen again
+  });
+  const showHint = (shown) => document.body.classList.toggle("dropping", shown);
+  addEventListener("dragover", (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    showHint(true);
+  });
+  addEventListener("dragleave", (event) => event.relatedTarget || showHint(false));
+  addEventListener("drop", (event) => {
+    showHint(false);
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    upload([...event.dataTransfer.files]);
+  });
+}
+
+function begin(newStatus) {
+  hush();
+  adopt(newStatus, { step: newStatus.steps[0], node: "", opened: [] });
+}
+
+// The browser streams the files from disk. Only XMLHttpRequest tells how far it has got.
+function upload(files) {
+  if (!files.length) return;
+  const form = new FormData();
+  files.forEach((file) => form.append("files", file));
+  const sending = new XMLHttpRequest();
+  const progress = (text) => tell(text, "working", () => sending.abort());
+  const answered = new Promise((resolve, reject) => {
+    const fail = () => reject(new Refusal(`${files[0].name} could not be uploaded. Is it a file, and is passlens running?`));
+    sending.onload = () => (sending.status === 200 ? resolve(sending.response) : fail());
+    sending.onerror = fail;
+  });
+  sending.upload.onprogress = ({ loaded, total }) =>
+    progress(loaded < total ? `Uploading ${files[0].name}: ${Math.floor((100 * loaded) / total)}%` : `Reading ${files[0].name}…`);
+  sending.open("POST", `/api/upload?model=${encodeURIComponent(view.model)}`);
+  sending.responseType = "json";
+  sending.send(form);
+  answered.then(accepted).then(begin, report);
+}

@@ -1,0 +1,92 @@
+// Tells each of Dash's panels when to draw itself again, and keeps tables on the one selection.
+
+import { onScene, whenStill } from "./canvas.js";
+import { isCompiled, start, status, update, view, watch } from "./view.js";
+
+const PATIENCE_MS = 300; // a step that arrives within this time is never shown as missing
+
+const sent = new Map();
+const grids = new Set();
+let selectedName = "";
+let timer;
+
+export function setProps(id, props) {
+  window.dash_clientside.set_props(id, props);
+}
+
+export function startPanels() {
+  watch(schedule);
+  onScene((scene) => {
+    selectedName = scene.selectedName;
+    grids.forEach((api) => showSelection({ api }));
+  });
+  scrollToMarks();
+  publish();
+}
+
+// Several changes in a row are sent as one.
+function schedule() {
+  const isWaiting = !isCompiled();
+  if (isWaiting && timer) return;
+  clearTimeout(timer);
+  timer = setTimeout(publish, isWaiting ? PATIENCE_MS : 0);
+}
+
+function publish() {
+  timer = null;
+  if (status.model !== view.model) return;
+  for (const [store, follows] of Object.entries(start.panels)) {
+    if (store !== start.tabStore) send(store, follows);
+  }
+  // A table or a figure is slow to draw, so it waits for the graph to stop moving.
+  whenStill(() => {
+    send(start.tabStore, ["tab", ...(start.tabs[view.tab] ?? Object.values(start.tabs)[0])]);
+    send("view", Object.keys(view));
+  });
+}
+
+function send(store, follows) {
+  if (store === "results-view" && !view.query) follows = [];
+  const signature = JSON.stringify([view.model, ...follows.map(valueOf)]);
+  if (sent.get(store) === signature) return;
+  sent.set(store, signature);
+  setProps(store, { data: { ...structuredClone(view), signature } });
+}
+
+function valueOf(field) {
+  if (field === "progress") return [status.rewrites.length, status.compiling];
+  if (field === "done") return status.compiling;
+  if (field === "step") return [view.step, isCompiled() || status.compiling + "?"];
+  return field.startsWith("choices.") ? view.choices[field.slice("choices.".length)] : view[field];
+}
+
+export function followRow({ data }) {
+  if (data.dialog) setProps(data.dialog, { opened: true });
+  update({ ...(data.node && { node: data.node }), ...data.view });
+}
+
+export function followPoint(click) {
+  const target = [click?.points[0]?.customdata].flat()[0];
+  if (target) update(typeof target === "object" ? target : { node: target });
+}
+
+export function showSelection({ api }) {
+  if (api.isDestroyed()) return void grids.delete(api);
+  grids.add(api);
+  if (view.node && api.getSelectedRows().some((row) => row.node === view.node)) return;
+  const rows = [];
+  api.forEachNodeAfterFilterAndSort((row) => row.data.node && rows.push(row));
+  const row = rows.find((row) => row.data.node === view.node) ?? rows.find((row) => row.data.node === selectedName);
+  if (!row) return api.deselectAll();
+  row.setSelected(true, true);
+  api.ensureNodeVisible(row);
+}
+
+// A panel asks to be scrolled to an element by giving it the class `scroll-here`.
+function scrollToMarks() {
+  for (const id of ["tab-body", "steps"]) {
+    const panel = document.getElementById(id);
+    const scroll = () => panel.querySelector(".scroll-here")?.scrollIntoView({ block: "nearest" });
+    new MutationObserver(scroll).observe(panel, { childList: true, characterData: true, subtree: true });
+  }
+}

@@ -1,0 +1,179 @@
+"""What differs between two graphs of one compilation, and which node of one stands for a node of the other.
+
+Only what a reader would call a change counts: not a new opset, and not an input that comes from another
+node with the same descriptor. Constants are no nodes here; they show as their users' inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Literal
+
+from .dims import format_shape
+from .graph import CONSTANT, INPUT, Graph, Node
+from .printer import format_attribute
+from .tensor_desc import TensorDesc
+
+Part = Literal["input", "output", "attribute", "placement"]
+Heirs = Mapping[int, int]  # for a node that a rewrite removed, the one that took over
+
+
+@dataclass(frozen=True, slots=True)
+class FieldChange:
+    part: Part
+    index: int | None  # of the input or output
+    field: str
+    before: str  # empty where there was none
+    after: str
+
+
+@dataclass(frozen=True, slots=True)
+class Removal:
+    node: Node
+    successor: Node | None  # a Constant if it was folded; None if nothing needs its result
+
+
+@dataclass(frozen=True)
+class Diff:
+    """By node id. A replacement that keeps its root's id is both added and removed."""
+
+    added: dict[int, Node] = field(default_factory=dict)
+    removed: dict[int, Removal] = field(default_factory=dict)
+    changed: dict[int, tuple[FieldChange, ...]] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.changed)
+
+
+class NodeIndex:
+    """The nodes of a graph and of those nested in it."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.by_id: dict[int, Node] = {}
+        self.by_name: dict[str, Node] = {}
+        self._by_origin: dict[str, Node] = {}
+        self._nested: dict[int, tuple[Node, Graph]] = {}
+        for node in graph.walk():
+            self.by_id[node.id] = self.by_name[node.name] = node
+            for body in node.bodies.values():
+                self._nested |= dict.fromkeys(body.nodes, (node, body))
+        # A conversion or a weight borrows its neighbour's origins, so it has the weakest claim to them.
+        for node in sorted(self.by_id.values(), key=lambda node: node.is_operator and not is_inserted(node)):
+            self._by_origin |= dict.fromkeys(node.origins, node)
+
+    def graph_of(self, node: Node) -> Graph:
+        return self._nested[node.id][1] if node.id in self._nested else self.graph
+
+    def owner(self, node: Node) -> Node | None:
+        """The node whose nested graph holds this one."""
+        return self._nested[node.id][0] if node.id in self._nested else None
+
+    def counterpart(self, node: Node, heirs: Heirs) -> Node | None:
+        """The node here that stands for one of an earlier or a later step."""
+        if node.name in self.by_name:
+            return self.by_name[node.name]
+        id, seen = node.id, set()
+        while id not in self.by_id and id in heirs and id not in seen:
+            seen.add(id)
+            id = heirs[id]
+        by_origin = (self._by_origin[name] for name in node.origins if name in self._by_origin)
+        return self.by_id.get(id) or next(by_origin, None)
+
+
+def diff_graphs(before: Graph, after: Graph, heirs: Heirs | None = None) -> Diff:
+    diff = Diff()
+    if before is after:
+        return diff
+    gone = _compare(before, after, diff)
+    index = NodeIndex(after) if gone else None
+    for node in gone:
+        successor = index.counterpart(node, heirs or {}) if index else None
+        owner = index.owner(successor) if index and successor else None
+        diff.removed[node.id] = Removal(node, owner if owner and owner.id in diff.added else successor)
+    return diff
+
+
+def is_inserted(node: Node) -> bool:
+    """Whether a pass put it between the model's own nodes, as it does a Cast or a TransData."""
+    return bool(node.note) and not node.bodies
+
+
+def desc_fields(desc: TensorDesc | None) -> dict[str, str]:
+    """A descriptor's fields as they are shown and compared."""
+    if desc is None:
+        return {}
+    return {
+        "dtype": " of ".join([*desc.container, str(desc.dtype)]),
+        "shape": format_shape(desc.shape),
+        "format": str(desc.format),
+        "origin": str(desc.lowered_from or ""),
+        "bytes": f"{desc.nbytes:,}" if desc.is_static else "",
+    }
+
+
+def _compare(before: Graph, after: Graph, diff: Diff) -> list[Node]:
+    """Fills in what was added and changed, and gives the nodes that are gone."""
+    gone = [old for old in before if old.op != CONSTANT and not _same_node(old, after.nodes.get(old.id))]
+    for new in after:
+        if new.op == CONSTANT:
+            continue
+        if not _same_node(new, before.nodes.get(new.id)):
+            diff.added[new.id] = new
+            continue
+        old = before[new.id]
+        if changes := tuple(_changes(old, before, new, after)):
+            diff.changed[new.id] = changes
+        if old is not new:
+            for name, body in new.bodies.items():
+                if name in old.bodies and old.attrs[name] is not body:
+                    gone += _compare(old.attrs[name], body, diff)
+    return gone
+
+
+def _same_node(node: Node, other: Node | None) -> bool:
+    """A node that has absorbed others is a new one, even if its op is that of the old."""
+    return other is not None and (node.op, node.origins) == (other.op, other.origins)
+
+
+def _changes(old: Node, before: Graph, new: Node, after: Graph) -> Iterator[FieldChange]:
+    yield from _desc_changes("input", before.input_descs(old), after.input_descs(new))
+    if old is new:
+        return
+    yield from _desc_changes("output", list(old.outputs or ()), list(new.outputs or ()))
+    yield from _field_changes("attribute", None, _attributes(old), _attributes(new))
+    yield from _field_changes("placement", None, _placement(old), _placement(new))
+
+
+def _desc_changes(
+    part: Part, before: list[TensorDesc | None], after: list[TensorDesc | None]
+) -> Iterator[FieldChange]:
+    for index, (old, new) in enumerate(zip_longest(before, after)):
+        if old is not new and old != new:
+            yield from _field_changes(part, index, desc_fields(old), desc_fields(new))
+
+
+def _field_changes(
+    part: Part, index: int | None, before: Mapping[str, str], after: Mapping[str, str]
+) -> Iterator[FieldChange]:
+    for name in {**before, **after}:
+        if before.get(name, "") != after.get(name, ""):
+            yield FieldChange(part, index, name, before.get(name, ""), after.get(name, ""))
+
+
+def _attributes(node: Node) -> dict[str, str]:
+    if node.op == INPUT:
+        return {}  # they repeat its output's descriptor
+    return {
+        name: format_attribute(value) for name, value in node.attrs.items() if not isinstance(value, Graph)
+    }
+
+
+def _placement(node: Node) -> dict[str, str]:
+    place = node.placement
+    if place is None:
+        return {}
+    stream = "" if place.stream is None else str(place.stream)
+    return {"unit": place.unit, "kernel": place.kernel, "stream": stream, "device": str(place.device or "")}
