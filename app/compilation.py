@@ -15,6 +15,7 @@ import device_sim
 from compiler_core.backend.program import Program
 from compiler_core.context import Context
 from compiler_core.errors import CancelledError, InvalidGraphError, PasslensError
+from compiler_core.frontend import cut_graph, export_model, save_model
 from compiler_core.interpreter import Interpreter
 from compiler_core.ir import Shape
 from compiler_core.ir.dims import is_static
@@ -42,13 +43,13 @@ class Compilation:
     def __init__(self, source: Source, settings: Settings) -> None:
         self.source = source
         self.settings = settings
-        self._graph = source.cut(settings.output_names)
+        self._graph = cut_graph(source.graph, settings.output_names)
         extensions = load_plugins(settings.plugins)
         self.passes = extensions.pipeline()
         self.registry = builtin_registry().extended(extensions.ops) if extensions.ops else builtin_registry()
         kernels = device_sim.builtin_kernels().extended(extensions.kernels)
         device = device_sim.load_device(settings.device)
-        self.target = device_sim.DeviceTarget(device, self.registry, kernels, settings.aipp)
+        self.target = device_sim.DeviceTarget(device, self.registry, kernels)
         self._inputs = None if settings.inputs is None else self._checked(settings.inputs)
         self._warnings: list[Diagnostic] = []
         self.context = Context(self.registry, self.target, settings.options(self._shapes(), self._disabled()))
@@ -146,8 +147,6 @@ class Compilation:
 
     def export(self, path: PathLike | None = None, after: str = "fuse_ops") -> onnx.ModelProto | None:
         """The graph after a step as standard ONNX: written to `path`, or else returned."""
-        from compiler_core.frontend import export_model, save_model
-
         graph = _usable(self._finished(), after).graph
         if path is None:
             return export_model(graph, self.registry)

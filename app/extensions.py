@@ -73,7 +73,7 @@ def _execute(path: Path) -> ModuleType:
         exec(compile(text, module.__file__, "exec"), vars(module))
     except SyntaxError as error:
         raise PasslensError(f"the plug-in has a syntax error: {error.msg} ({path}:{error.lineno})") from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PasslensError(f"the plug-in raised {describe_exception(error)}") from error
     return module
 

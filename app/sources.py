@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -30,16 +29,12 @@ class Source:
     """A model that has been read. Compilations with other settings share it, and so its weights."""
 
     name: str
-    model: onnx.ModelProto
-    folder: Path | None  # where its external weights are
     graph: Graph
 
     @staticmethod
     def of(model: onnx.ModelProto, name: str, folder: Path | None = None) -> Source:
-        return Source(name, model, folder, import_model(model, folder))
-
-    def cut(self, outputs: Sequence[str]) -> Graph:
-        return import_model(self.model, self.folder, outputs) if outputs else self.graph
+        """`folder` holds the model's external weights."""
+        return Source(name, import_model(model, folder))
 
 
 SourceLike = str | os.PathLike[str] | onnx.ModelProto | Source

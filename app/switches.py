@@ -29,8 +29,8 @@ Switch = tuple[str | None, str, bool]  # its section if it is in one, its name, 
 
 
 def switchable(passes: Sequence[Pass]) -> list[str]:
-    """A required pass cannot do without the rules that it applies by itself."""
-    rules = [rule for each in passes for rule in each.all_rules if rule.pattern or not each.required]
+    """The names of the passes and rules that can be switched off."""
+    rules = [rule for each in passes for rule in (each.optional_rules if each.required else each.all_rules)]
     return [*(each.name for each in passes if not each.required), *(rule.name for rule in rules)]
 
 

@@ -63,12 +63,15 @@ def open_page(
 ) -> None:
     """Step through a model's compilation in the browser."""
     from ..compilation import Compilation
-    from ..page.server import serve
     from ..settings import Settings
     from ..sources import DEFAULT_SAMPLE, load_sample, load_source
 
     model = load_sample(DEFAULT_SAMPLE) if source is None else load_source(source)
-    serve(Compilation(model, Settings.of(options)), host, port, not no_browser)
+    compilation = Compilation(model, Settings.of(options))
+
+    from ..page.server import serve  # after the checks, so that bad input is reported at once
+
+    serve(compilation, host, port, not no_browser)
 
 
 @app.command("compile")

@@ -105,16 +105,39 @@ def divide_exactly(size: Dim, divisor: Dim) -> Dim | None:
     return next((guess for guess in guesses if guess * divisor == size), None)
 
 
+class _Quotient(str):
+    """The name of a symbol such as `(h//2)`, which remembers what it was made of."""
+
+    size: Dim
+    divisor: Dim
+
+
 def _floor_divide(size: Dim, divisor: Dim) -> Dim:
     if UNKNOWN in (size, divisor):
         return UNKNOWN
-    if (quotient := divide_exactly(size, divisor)) is not None:
+    quotient = divide_exactly(size, divisor)
+    if quotient is None and isinstance(size, Sym) and isinstance(divisor, int) and divisor > 0:
+        quotient = _simpler_quotient(size, divisor)
+    if quotient is not None:
         return quotient
-    constant = dict(_terms(size)).get((), 0)
-    if isinstance(divisor, int) and (whole := divide_exactly(size - constant, divisor)) is not None:
-        return whole + constant // divisor
     # No polynomial, so it becomes a symbol. Nothing evaluates it: `specialize` infers again from numbers.
-    return Sym.named(f"({_bracket(size)}//{_bracket(divisor)})")
+    name = _Quotient(f"({_bracket(size)}//{_bracket(divisor)})")
+    name.size, name.divisor = size, divisor
+    return Sym.named(name)
+
+
+def _simpler_quotient(size: Sym, divisor: int) -> Dim | None:
+    """Gives quotients one form, so that `(h-1)//2 + 1` equals `(h+1)//2`, and `h//2//2` equals `h//4`."""
+    constant = dict(size.terms).get((), 0)
+    if (whole := divide_exactly(size - constant, divisor)) is not None:
+        return whole + constant // divisor
+    inner = min(size.symbols)
+    if isinstance(inner, _Quotient) and size - constant == Sym.named(inner):
+        first = inner.divisor
+        if isinstance(first, int) and first > 0:
+            return (inner.size + constant * first) // (first * divisor)
+    carried = constant // divisor
+    return (size - carried * divisor) // divisor + carried if carried else None
 
 
 def _bracket(size: Dim) -> str:

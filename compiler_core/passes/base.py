@@ -16,6 +16,7 @@ class Pass:
     name: ClassVar[str]
     rules: ClassVar[tuple[Rule, ...]] = ()  # in the order in which they matter
     required: ClassVar[bool] = False  # later steps cannot do without it, so it cannot be switched off
+    optional_rules: ClassVar[tuple[Rule, ...]] = ()  # those of a required pass that can be switched off
     after: ClassVar[str] = "fuse_ops"  # for a plug-in's pass: the step that it follows
 
     extra_rules: tuple[Rule, ...] = ()  # from plug-ins; they have the first pick

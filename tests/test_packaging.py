@@ -1,0 +1,34 @@
+"""An editable install finds every file, so only this notices one that a wheel would leave out."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+SETUP = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
+
+
+def folder_of(package):
+    prefix = max((each for each in SETUP["package-dir"] if f"{package}.".startswith(f"{each}.")), key=len)
+    return ROOT / SETUP["package-dir"][prefix] / package.removeprefix(prefix).strip(".").replace(".", "/")
+
+
+def test_the_wheel_takes_every_file():
+    patterns = ["*.py", *SETUP["package-data"]["*"]]
+    packed = {
+        file for each in SETUP["packages"] for pattern in patterns for file in folder_of(each).glob(pattern)
+    }
+    files = {file for folder in SETUP["package-dir"].values() for file in (ROOT / folder).rglob("*.*")}
+    assert {
+        file for file in files - packed if file.suffix != ".pyc" and not file.name.startswith(".")
+    } == set()
+
+
+def test_help_does_not_load_the_compiler():
+    script = "import sys, passlens.cli\ntry: passlens.cli.main(['--help'])\nfinally: print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "typer" in loaded
+    assert not {"numpy", "onnx", "dash", "compiler_core.ir"} & set(loaded)
