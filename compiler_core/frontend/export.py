@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from os.path import commonprefix
 from pathlib import Path
 from typing import BinaryIO
 
@@ -78,10 +79,11 @@ class _ModelWriter:
         for holder in (self.model, *self.model.functions):
             holder.opset_import.extend(imports)
 
-    def function(self, wish: str, body: Graph, prefix: str) -> str:
+    def function(self, wish: str, body: Graph) -> str:
         """The name of a local function with this body. Like bodies share one."""
         proto = FunctionProto(domain=OWN_DOMAIN)
-        _Scope(self, in_function=True, prefix=prefix).write_function(body, proto)
+        call, slash, _ = commonprefix([node.name for node in body]).rpartition("/")  # it differs by call
+        _Scope(self, in_function=True, prefix=call + slash).write_function(body, proto)
         key = proto.SerializeToString()
         if key not in self._functions:
             proto.name = self._functions[key] = self._function_names.take(wish.replace(".", "_"))
@@ -180,9 +182,7 @@ class _Scope:
         outputs = [name and self._name(graph, Ref(node.id, i)) for i, name in enumerate(node.tensor_names)]
         name = node.name.removeprefix(self.prefix)
         if node.op == "Call":
-            body = node.attrs["body"]
-            prefix = f"{node.name}/" if node.attrs["function"] == body.name else ""
-            function = self.writer.function(node.attrs["function"], body, prefix)
+            function = self.writer.function(node.attrs["function"], node.attrs["body"])
             proto.CopyFrom(make_node(f"{OWN_DOMAIN}.{function}", inputs, list(filter(None, outputs)), name))
         else:
             is_ours = node.opset is None and "." not in node.op and version_of(node) is None

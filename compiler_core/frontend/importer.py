@@ -36,7 +36,7 @@ from .functions import instantiate
 from .names import Names, scope_of
 from .opsets import domain_of, op_and_opset, read_opsets
 from .tensors import WeightReader
-from .wiring import captured_names, given_names, label, sort_nodes, walk
+from .wiring import captured_names, given_names, label, require_text, sort_nodes, walk
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
 NO_NAME = ("", "none", "null", "*", "unk", "unknown")  # what exporters write for a size that has none
@@ -89,6 +89,7 @@ class _GraphImporter:
     def __init__(self, model: _Model, proto: GraphProto, place: _Place) -> None:
         if place.depth > MAX_NESTING:
             raise UnsupportedError(f"graphs nested over {MAX_NESTING} deep; does {proto.name} call itself?")
+        require_text(proto)
         self.model, self.proto, self.place = model, proto, place
         self.is_top = place.depth == 0
         self.nodes: dict[int, Node] = {}
@@ -270,7 +271,7 @@ class _GraphImporter:
 
 def _desc(info: ValueInfoProto) -> TensorDesc | None:
     def symbol(name: str, axis: int) -> Dim:
-        name = name.strip()
+        name = str(name).strip()
         is_junk = name.lower() in NO_NAME or "?" in name or name.lstrip("-").isdigit()
         return Sym.named(f"?{info.name}.{axis}" if is_junk else name)
 

@@ -25,15 +25,23 @@ from .versions import MODERN_OPSET, Inputs
 # The converter keeps these nodes as they are, though their meaning has changed.
 _CONVERTED_WRONGLY = {"Resize": 11, "Upsample": CURRENT_OPSET, "Scan": 9}
 
-# New ops for which ONNX gives no function. These forms keep their precision near zero, as the ops must.
+# Ops for which ONNX gives no function. Expm1 and Log1p must keep their precision near zero.
 _OWN_FUNCTIONS = {
     "Expm1": """
+        one = Constant <value_float = 1.0> ()  unit = CastLike(one, x)
         power = Exp(x)  far = Sub(power, unit)
         two = Add(unit, unit)  half = Div(x, two)  t = Tanh(half)
         above = Add(t, t)  below = Sub(unit, t)  near = Div(above, below)
         size = Abs(x)  is_small = Less(size, unit)  y = Where(is_small, near, far)
     """,
+    "ImageScaler": """
+        scale = Constant <value_float: float = @scale> ()  factor = CastLike(scale, x)
+        bias = Constant <value_floats: floats = @bias> ()  shift = CastLike(bias, x)
+        axes = Constant <value_ints = [1, 2]> ()  by_channel = Unsqueeze(shift, axes)
+        scaled = Mul(x, factor)  y = Add(scaled, by_channel)
+    """,
     "Log1p": """
+        one = Constant <value_float = 1.0> ()  unit = CastLike(one, x)
         sum = Add(unit, x)  far = Log(sum)
         kept = Sub(sum, unit)  lost = Sub(x, kept)  correction = Div(lost, sum)  near = Add(far, correction)
         size = Abs(x)  is_small = Less(size, unit)  y = Where(is_small, near, far)
@@ -72,12 +80,12 @@ def expand_function(node: Node, inputs: Inputs, registry: Registry) -> Graph | N
     """The body by which ONNX defines a standard op, if it has one."""
     opset = node.opset or CURRENT_OPSET
     definition, metadef = find_definition(node.op, opset), registry.on_host(node)
-    if definition is None or metadef is None or node.bodies:
+    if metadef is None or node.bodies:
         return None
     defaults = {name: value for name, value in metadef.defaults.items() if value is not None}
     model = _alone(replace(node, attrs=defaults | dict(node.attrs)), inputs, metadef, opset)
     call = model.graph.node[0]
-    body = _own_function(node.op) or _standard_function(definition, opset, call, inputs)
+    body = _own_function(node.op) or (definition and _standard_function(definition, opset, call, inputs))
     if not body:
         return None
     model.functions.append(FunctionProto.FromString(body))
@@ -90,8 +98,7 @@ def _own_function(op: str) -> bytes | None:
     if op not in _OWN_FUNCTIONS:
         return None
     header = f'<domain: "", opset_import: ["" : {MODERN_OPSET}]> {op} (x) => (y)'
-    ones = "one = Constant <value_float = 1.0> () \n unit = CastLike(one, x)"
-    function = onnx.parser.parse_function(f"{header} {{ {ones} {_OWN_FUNCTIONS[op]} }}")
+    function = onnx.parser.parse_function(f"{header} {{ {_OWN_FUNCTIONS[op]} }}")
     return bytes(function.SerializeToString())
 
 

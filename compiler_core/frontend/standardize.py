@@ -6,6 +6,7 @@ Our own ops, and standard ones that the opset or ONNX Runtime lacks, become call
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
+from ..errors import UnsupportedError
 from ..ir import Graph, Node
 from ..metadef import Registry
 from ..metadef.onnx_defs import CURRENT_OPSET
@@ -27,7 +28,11 @@ class _Cost:
 def standardize(graph: Graph, registry: Registry) -> tuple[Graph, int]:
     """The graph at the oldest opset that serves it best, and that opset."""
     oldest = oldest_opset(graph)
-    opsets = range(oldest, oldest + 1) if oldest < MODERN_OPSET else range(MODERN_OPSET, CURRENT_OPSET + 1)
+    # Old opsets differ in too many ways to move nodes between them. A newer one must do for a mixture.
+    stays = oldest < MODERN_OPSET and all(
+        version_of(x) == version_of(x, oldest) for x in graph.walk() if x.opset
+    )
+    opsets = [oldest] if stays else range(MODERN_OPSET, CURRENT_OPSET + 1)
     kinds = list(_one_of_each_kind(graph).values())
     spellings: dict[Hashable, Graph | None] = {}
     costs = {}
@@ -72,7 +77,7 @@ class _Standardizer:
         if metadef and isinstance(metadef.op, Composite) and node.outputs:
             return self._call(node, expand_composite(metadef.op, metadef, node, inputs, self.registry))
         if version_of(node) is None:
-            return node  # not a standard op, so the opset does not concern it
+            return self._not_standard(node, inputs)
         if node.op == "CastLike" and node.opset is None and node.outputs:
             node = replace(node.with_attrs(to=node.desc().dtype.code), op="Cast", inputs=node.inputs[:1])
             inputs = inputs[:1]
@@ -83,6 +88,16 @@ class _Standardizer:
         if moved and (not can_ask or runtime_loads(moved, inputs, self.opset)):
             return moved
         return (can_ask and self._spelled_out(node, inputs, moved is not None)) or self._count(node, moved)
+
+    def _not_standard(self, node: Node, inputs: Inputs) -> Node:
+        """The opset concerns it only if it is one of those that ONNX once tried out, and has withdrawn."""
+        is_foreign = node.opset is None or node.opset == self.opset or "." in node.op
+        there = None if is_foreign else self.registry.on_host(replace(node, opset=self.opset))
+        if there is None or not there.schema.deprecated:
+            return node
+        if spelled := node.outputs and self._spelled_out(node, inputs, is_possible=False):
+            return spelled
+        raise UnsupportedError(f"exporting {node.name} beside newer ops, as ONNX has withdrawn {node.op}")
 
     def _spelled_out(self, node: Node, inputs: Inputs, is_possible: bool) -> Node | None:
         """The node as a function, if that is better than what it is."""

@@ -25,6 +25,18 @@ def given_names(graph: GraphProto) -> list[str]:
     return [each.name for group in (graph.input, graph.initializer, sparse) for each in group]
 
 
+def require_text(graph: GraphProto) -> None:
+    """Protobuf hands over a name that is not UTF-8 as bytes."""
+    infos = (*graph.input, *graph.output, *graph.value_info)
+    names = [graph.name, *given_names(graph), *(info.name for info in infos)]
+    for node in graph.node:
+        names += [node.name, node.op_type, node.domain, *node.input, *node.output]
+        names += [attribute.name for attribute in node.attribute]
+    for name in names:
+        if isinstance(name, bytes):
+            raise PasslensError(f"the model is damaged: the name {name[:60]!r} is not UTF-8 text")
+
+
 def captured_names(node: NodeProto) -> list[str]:
     """The outer tensors that a node's nested graphs read."""
     captured: dict[str, None] = {}

@@ -21,6 +21,8 @@ MODELS = {
         t = Transpose <perm = [0, 2, 3, 1]> (x)  y = GridSample <mode = "bicubic"> (x, t) }"""),
     "a window that would start in the padding": (22, """{
         y = MaxPool <kernel_shape = [1, 1], strides = [2, 2], ceil_mode = 1> (x) }"""),
+    "an op that ONNX has withdrawn": (8, """{
+        s = ImageScaler <scale = 0.5, bias = [1.0, -2.0]> (x)  y = Relu(s) }"""),
     "a result that is an input": (18, "{ y = Identity(x) }"),
     "a result that is a weight": (18, "<float[1,1,1,1] w = {3}> { y = Neg(w) }"),
     "a nested graph": (13, """<int64 n = {3}, float k = {0.5}> {
@@ -77,6 +79,14 @@ def test_an_op_newer_than_the_runtime_keeps_its_precision(op):
 def test_a_mode_that_only_the_newest_opset_has_is_not_passed_off_as_older():
     text = 'g (float[2] x, int64[2] i) => (float[2] y) { y = ScatterElements <reduction = "mean"> (x, i, x) }'
     assert passlens.compile(parse(text, 29)).export().opset_import[0].version == 29
+
+
+def test_a_function_of_an_older_opset_keeps_its_meaning():
+    text = f"""<ir_version: 10, opset_import: ["" : 13, "f" : 1]>
+        g ({IMAGE}) => (float[?,?,?,?] y) {{ r = Relu(x)  y = f.Old(r) }}
+        <domain: "f", opset_import: ["" : 11]> Old (x) => (y) {{ y = Softmax <axis = 1> (x) }}"""
+    y = run_onnxruntime(passlens.compile(parse(text)).export(after="import"), INPUTS)["y"]
+    np.testing.assert_allclose(y.sum(axis=(1, 2, 3)), 1, rtol=1e-5)
 
 
 def test_an_overridable_weight_stays_one():

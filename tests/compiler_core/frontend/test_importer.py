@@ -55,7 +55,8 @@ def test_a_weight_listed_as_an_input_can_be_overridden_from_ir_version_4(ir_vers
 
 
 def test_what_a_convolution_reads_is_nchw():
-    text = "g (float[1,1,2,2] x, float[1,1,2,2] z) => (y) <float[1,1,1,1] w = {2}> { c = Conv(x, w) y = Add(c, z) }"
+    text = """g (float[1,1,2,2] x, float[1,1,2,2] z) => (y) <float[1,1,1,1] w = {2}> {
+        c = Conv(x, w)  y = Add(c, z) }"""
     x, z, w, *_ = import_model(parse(text))
     assert (x.attrs["desc"].format, z.attrs["desc"].format) == (Format.NCHW, Format.ND)
     assert w.weight.desc.format is Format.NCHW

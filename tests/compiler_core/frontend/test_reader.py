@@ -59,6 +59,12 @@ def test_a_model_cut_off_anywhere_says_so(tmp_path):
             import_model(read_model(tmp_path / "m.onnx"))
 
 
+def test_a_name_that_is_not_text(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(parse_text(TEXT).SerializeToString().replace(b"Add", b"A\xffd"))
+    with pytest.raises(PasslensError, match="not UTF-8"):
+        import_model(read_model(tmp_path / "m.onnx"))
+
+
 def test_a_folder_and_a_missing_file(tmp_path):
     with pytest.raises(PasslensError, match="is a folder"):
         read_model(tmp_path)

@@ -65,8 +65,8 @@ def test_a_stale_inner_shape_is_only_a_warning():
 
 def test_independent_failures_are_all_found_and_nothing_downstream_is_blamed():
     graph, found = validated("""
-        [p] a = Add(x, i)  [q] b = MatMul(x, w)  [r] c = Softmax <axis = 1.0, beta = 2> (x)  [fine] d = Relu(x)
-        [after] e = Sum(a, b, c, d)  [own] y = Concat(e, e)""")
+        [p] a = Add(x, i)  [q] b = MatMul(x, w)  [r] c = Softmax <axis = 1.0, beta = 2> (x)
+        [fine] d = Relu(x)  [after] e = Sum(a, b, c, d)  [own] y = Concat(e, e)""")
     assert [each.node for each in found] == ["p", "q", "r", "r", "own"]
     assert [node.name for node in graph.operators if node.outputs] == ["fine"]
 

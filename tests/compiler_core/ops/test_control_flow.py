@@ -93,7 +93,8 @@ def test_an_invalid_branch_that_is_taken_is_an_error_of_the_inner_node():
 # Each trip swaps a and b, and grows one. So b's size changes only on the second trip.
 GROWING = """g (float[2,3] x, int64 n) => (float[?,3] a2, float[?,3] b2, int64[?] sizes) <int64 zero = {0}> {
     a2, b2, sizes = Loop(n, "", x, x) <
-        body = step (int64 i, bool c, float[?,3] a, float[?,3] b) => (bool d, float[?,3] p, float[?,3] q, int64 s) {
+        body = step (int64 i, bool c, float[?,3] a, float[?,3] b)
+            => (bool d, float[?,3] p, float[?,3] q, int64 s) {
             d = Identity(c)  p = Concat <axis = 0> (b, x)  q = Identity(a)
             shape = Shape(b)  s = Gather(shape, zero)
         }>
@@ -137,7 +138,8 @@ def test_a_scan_along_other_axes_and_backwards():
 
 
 def test_elements_of_a_sequence_need_not_have_one_size():
-    text = """g (float[2,3] x) => (int64[2] p, int64[2] q) <int64 zero = {0}, int64 one = {1}, int64 two = {2}> {
+    text = """g (float[2,3] x) => (int64[2] p, int64[2] q)
+        <int64 zero = {0}, int64 one = {1}, int64 two = {2}> {
         pieces = SplitToSequence <axis = 1> (x, two)
         a = SequenceAt(pieces, zero)  b = SequenceAt(pieces, one)  p = Shape(a)  q = Shape(b)
     }"""
