@@ -76,7 +76,8 @@ def test_sizes_stay_symbolic_until_specialize_and_defaults_are_warned_of():
 
 def test_a_default_follows_a_formula_in_a_sizes_name():
     model = parse(
-        'g (float[1,"past + new"] m, float[1,past] a, float[1,new] b) => (float[1,?] y) { c = Concat <axis = 1> (a, b) y = Add (c, m) }'
+        """g (float[1,"past + new"] m, float[1,past] a, float[1,new] b) => (float[1,?] y)
+        { c = Concat <axis = 1> (a, b)  y = Add (c, m) }"""
     )
     assert passlens.compile(model, input_shape="b:1,5").run()["y"].shape == (1, 133)
 
@@ -106,7 +107,8 @@ def test_wrong_inputs_are_named(inputs, message):
 
 
 def test_narrow_dtypes_sequences_and_optionals_go_in_and_out():
-    model = parse("""g (bfloat16[2] x, seq(float[1]) s, optional(float[1]) o) => (bfloat16[2] y, seq(float[1]) t, bool has)
+    model = parse("""g (bfloat16[2] x, seq(float[1]) s, optional(float[1]) o)
+        => (bfloat16[2] y, seq(float[1]) t, bool has)
         { y = Neg (x)  t = Identity (s)  has = OptionalHasElement (o) }""")
     outputs = passlens.compile(model).run(
         {"x": np.array([1, 2], ml_dtypes.bfloat16), "s": [ones(1)] * 2, "o": None}

@@ -12,7 +12,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = DOCS / "examples"
 X = {"x": np.array([-3, 0, 1.5], np.float32)}
 CUSTOM = parse(
-    '<ir_version: 9, opset_import: ["" : 18, "example" : 1]> g (float[3] x) => (float[3] y) { y = example.SquarePlus (x) }'
+    """<ir_version: 9, opset_import: ["" : 18, "example" : 1]>
+    g (float[3] x) => (float[3] y) { y = example.SquarePlus (x) }"""
 )
 
 
@@ -35,7 +36,8 @@ def test_an_op_and_its_kernel_join_one_compilation_only():
 
 def test_a_rule_fires_refuses_and_can_be_switched_off():
     model = parse(
-        "g (float[3] x) => (float[3] y) <float two = {2}, float three = {3}> { a = Pow (x, two) y = Pow (a, three) }"
+        """g (float[3] x) => (float[3] y) <float two = {2}, float three = {3}>
+        { a = Pow (x, two)  y = Pow (a, three) }"""
     )
     compilation = passlens.compile(model, plugin=[EXAMPLES / "square.py"], precision="origin")
     counts = compilation.trace["simplify"].rule_counts[0]
