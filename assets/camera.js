@@ -59,11 +59,12 @@ export function pinning(zoom, point, at) {
   return { zoom, pan: { x: at.x - zoom * point.x, y: at.y - zoom * point.y } };
 }
 
-// A small graph is shown whole. A large one is shown from its top, at a size that can be read.
+// A small graph is shown whole. A large one is shown from its input, at a size that can be read.
 export function opening(scene) {
   const whole = Math.min(1, (cy.width() - 2 * RIGHT_EDGE) / scene.width, (cy.height() - 2 * MARGIN) / scene.height);
-  const first = scene.cards.reduce((a, b) => (b.y < a.y ? b : a), scene.cards[0] ?? { x: 0 });
-  const pose = pinning(whole >= READABLE ? whole : 1, { x: first.x, y: 0 }, { x: cy.width() / 2, y: MARGIN });
+  const first = scene.cards[0] ?? { x: 0, y: 0 }; // the first input
+  const top = first.y < cy.height() / 2 ? 0 : first.y - MARGIN;
+  const pose = pinning(whole >= READABLE ? whole : 1, { x: first.x, y: top }, { x: cy.width() / 2, y: MARGIN });
   return tidied(pose, scene);
 }
 
@@ -79,5 +80,6 @@ export function tidied({ zoom, pan }, scene) {
     return spare >= 2 * margin ? spare / 2 : Math.max(spare - margin, Math.min(offset, margin));
   };
   const x = along(pan.x, scene.width, cy.width(), RIGHT_EDGE);
-  return { zoom, pan: { x, y: along(pan.y, scene.height, cy.height(), MARGIN) } };
+  const y = along(pan.y, scene.height, cy.height(), MARGIN);
+  return { zoom, pan: { x: Math.round(x), y: Math.round(y) } };
 }

@@ -21,6 +21,7 @@ export function startCanvas(instance) {
   cy = instance;
   // dash-cytoscape would copy every change back into React, and from there onto the canvas again.
   cy.off("add remove dragfree viewport resize tap tapstart mouseover mouseout");
+  drawDirectly(cy);
   startCamera(cy);
   startMinimap(cy);
   cy.on("tap", onTap);
@@ -31,6 +32,13 @@ export function startCanvas(instance) {
     catchUp();
   });
   catchUp();
+}
+
+// Cytoscape keeps bitmaps of its elements. They blur small text, and few cards are in view, so we do without.
+function drawDirectly(cy) {
+  const { lyrTxrCache, eleTxrCache, lblTxrCache, slbTxrCache } = cy.renderer().data ?? {};
+  if (lyrTxrCache) lyrTxrCache.getLayers = () => null;
+  for (const cache of [eleTxrCache, lblTxrCache, slbTxrCache]) if (cache) cache.getElement = () => null;
 }
 
 export function onScene(listener) {

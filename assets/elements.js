@@ -1,5 +1,7 @@
 // Makes the canvas hold exactly a scene's cards and edges, and touches only those that differ.
 
+import { labelWidth } from "./style.js";
+
 const STRAIGHT = 1.2; // a route that strays less than this from a straight line is drawn as one
 
 export function replaceElements(cy, scene) {
@@ -18,11 +20,10 @@ export function replaceElements(cy, scene) {
     else if (element.scratch("signature") !== signature) element.data(each.data).scratch("signature", signature);
     if (each.position) element.position(each.position);
   }
-  const added = cy.add(fresh);
+  cy.add(fresh);
   cy.elements(".selected").removeClass("selected");
   const selected = cy.getElementById(scene.selected ?? "");
   selected.union(selected.connectedEdges()).addClass("selected");
-  return added;
 }
 
 // A route is given relative to its ends, so that it follows its nodes while they move.
@@ -46,7 +47,7 @@ function edgeData({ id, source, target, label, points, label_at, is_effect, is_p
     distances: isCurved ? distances : [0],
     start: endpoint(cards.get(source), x0, y0),
     end: endpoint(cards.get(target), x1, y1),
-    labelX: label_at ? rounded(label_at[0] - x0) : 0,
+    labelX: label_at ? rounded(label_at[0] - x0 + labelWidth(label) / 2) : 0,
     labelY: label_at ? rounded(label_at[1] - y0) : 0,
   };
 }

@@ -1,7 +1,7 @@
 // The keyboard. app/panels/dialogs.py lists these keys in the help sheet.
 
 import { fit, zoom } from "./camera.js";
-import { selectChange, selectNeighbour, toggleSelected } from "./canvas.js";
+import { isUpToDate, selectChange, selectNeighbour, toggleSelected, whenStill } from "./canvas.js";
 import { commands } from "./commands.js";
 import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
 
@@ -50,5 +50,6 @@ function onKey(event) {
   if (!action) return;
   if (key in MOVES) pause();
   event.preventDefault();
-  action();
+  if (key in ON_CANVAS && !isUpToDate()) whenStill(action);
+  else action();
 }

@@ -3,6 +3,7 @@
 import { fillOf, named, ringOf } from "./style.js";
 import { watch } from "./view.js";
 
+const LARGEST_SCALE = 0.1;
 const GUTTER = 7; // for the marks of changes and problems
 
 let scene = null;
@@ -41,7 +42,7 @@ export function showLegend(newScene) {
 // A graph is far taller than wide, so the two axes have scales of their own.
 function scales(canvas) {
   const down = canvas.clientHeight / scene.height;
-  const across = Math.min((canvas.clientWidth - GUTTER - 4) / scene.width, Math.max(down, 0.08));
+  const across = Math.min((canvas.clientWidth - GUTTER - 4) / scene.width, LARGEST_SCALE);
   return { across, down, left: (canvas.clientWidth - GUTTER - across * scene.width) / 2 };
 }
 
@@ -56,6 +57,7 @@ function paint(cy, canvas) {
   const seen = cy.extent();
   const showsAll = seen.x1 <= 0 && seen.y1 <= 0 && seen.x2 >= scene.width && seen.y2 >= scene.height;
   canvas.classList.toggle("needless", showsAll);
+  canvas.style.maxHeight = `${Math.max(60, LARGEST_SCALE * scene.height)}px`;
   Object.assign(canvas, { width: canvas.clientWidth * devicePixelRatio, height: canvas.clientHeight * devicePixelRatio });
   const { across, down, left } = scales(canvas);
   const context = canvas.getContext("2d");

@@ -31,8 +31,7 @@ export function show(cy, scene, intent, whenDone) {
   const was = camera.pose();
   interrupted?.draw(1);
   const goal = camera.pose(); // where an interrupted move was heading
-  let added;
-  cy.batch(() => (added = replaceElements(cy, scene)));
+  cy.batch(() => replaceElements(cy, scene));
 
   const shift = scene.continues ? shiftOf(old, cards, scene, intent, goal) : null;
   const shifted = (pose) => pinning(pose.zoom, shift, pose.pan);
@@ -48,7 +47,8 @@ export function show(cy, scene, intent, whenDone) {
     ...glides(cy, old, scene, isSeen),
     ...[...old.values()].filter((card) => !cards.has(card.id) && isSeen(card)).map((card) => ghost(card, cards.get(scene.mergesInto[card.id]))),
   ];
-  const newEdges = added.edges().filter((edge) => [edge.source(), edge.target()].some((end) => isSeen(cards.get(end.id()))));
+  const isGrowing = (node) => !old.has(node.id()) && isSeen(cards.get(node.id()));
+  const newEdges = cy.nodes().filter(isGrowing).connectedEdges();
   if (newEdges.nonempty()) parts.push((t) => (t < 1 ? newEdges.style("opacity", t * t) : newEdges.removeStyle()));
   const isTravelling = JSON.stringify(from) !== JSON.stringify(to);
   cy.viewport(from);
@@ -84,7 +84,8 @@ function* glides(cy, old, scene, isSeen) {
     const parent = old.get(scene.growsFrom[card.id]);
     const isBorrowed = parent && !scene.mergesInto[parent.id] && card.marks.added; // a Cast grows where it stands
     const start = survivor ?? { ...(parent && !isBorrowed ? parent : card), width: card.width * 0.3, height: card.height * 0.3 };
-    const resizes = start.width !== card.width || start.height !== card.height;
+    const isFrame = start.kind === "frame" || card.kind === "frame"; // stretching a card would distort its text
+    const resizes = !survivor || (isFrame && (start.width !== card.width || start.height !== card.height));
     const moves = Math.hypot(start.x - card.x, start.y - card.y) > 0.5;
     if (!(resizes || moves) || !(isSeen(start) || isSeen(card))) continue;
     const node = cy.getElementById(card.id);

@@ -16,6 +16,7 @@ export function setProps(id, props) {
 
 export function startPanels() {
   watch(schedule);
+  watch(markStep);
   onScene((scene) => {
     selectedName = scene.selectedName;
     grids.forEach((api) => showSelection({ api }));
@@ -35,18 +36,22 @@ function schedule() {
 function publish() {
   timer = null;
   if (status.model !== view.model) return;
-  for (const [store, follows] of Object.entries(start.panels)) {
-    if (store !== start.tabStore) send(store, follows);
-  }
-  // A table or a figure is slow to draw, so it waits for the graph to stop moving.
-  whenStill(() => {
-    send(start.tabStore, ["tab", ...(start.tabs[view.tab] ?? Object.values(start.tabs)[0])]);
-    send("view", Object.keys(view));
-  });
+  for (const { store, follows, urgent } of start.panels) if (urgent) send(store, follows);
+  whenStill(publishTheRest);
+}
+
+// Drawing these would make the graph stutter, so they wait until it has stopped moving.
+function publishTheRest() {
+  const ofTab = start.tabs[view.tab] ?? Object.values(start.tabs)[0];
+  for (const { store, follows } of start.panels) send(store, store === start.tabStore ? [...follows, ...ofTab] : follows);
+  send("view", Object.keys(view));
+}
+
+function markStep() {
+  for (const row of document.querySelectorAll(".step")) row.ariaCurrent = String(row.dataset.name === view.step);
 }
 
 function send(store, follows) {
-  if (store === "results-view" && !view.query) follows = [];
   const signature = JSON.stringify([view.model, ...follows.map(valueOf)]);
   if (sent.get(store) === signature) return;
   sent.set(store, signature);
@@ -55,6 +60,7 @@ function send(store, follows) {
 
 function valueOf(field) {
   if (field === "progress") return [status.rewrites.length, status.compiling];
+  if (field === "query") return view.query && [view.query, view.step, view.rewrite];
   if (field === "done") return status.compiling;
   if (field === "step") return [view.step, isCompiled() || status.compiling + "?"];
   return field.startsWith("choices.") ? view.choices[field.slice("choices.".length)] : view[field];
@@ -86,7 +92,7 @@ export function showSelection({ api }) {
 function scrollToMarks() {
   for (const id of ["tab-body", "steps"]) {
     const panel = document.getElementById(id);
-    const scroll = () => panel.querySelector(".scroll-here")?.scrollIntoView({ block: "nearest" });
+    const scroll = () => panel.querySelector(".scroll-here, .step[aria-current=true]")?.scrollIntoView({ block: "nearest" });
     new MutationObserver(scroll).observe(panel, { childList: true, characterData: true, subtree: true });
   }
 }

@@ -1,5 +1,6 @@
 // How cards and edges look. Cytoscape draws a card's box and title; the rest of its face is a small SVG.
 
+const SMALL_FONT = 11;
 const BLEED = 12; // badges stand this far out of a card
 
 // Each mark's sign and colour, the gravest first.
@@ -14,12 +15,18 @@ export const MARKS = {
 };
 
 const known = new Map();
+const ruler = document.createElement("canvas").getContext("2d");
 
 // A colour or font of the theme (app/page/theme.py).
 export function named(name) {
   const key = `${document.documentElement.dataset.theme} ${name}`;
   if (!known.has(key)) known.set(key, getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim());
   return known.get(key);
+}
+
+export function labelWidth(text) {
+  ruler.font = `${SMALL_FONT}px ${named("font")}`;
+  return Math.max(...text.split("\n").map((line) => ruler.measureText(line).width));
 }
 
 export function fillOf(card) {
@@ -66,7 +73,7 @@ export function stylesheet() {
     },
     "node[kind != 'op']": { color: named("text"), "border-width": 1, "border-color": named("faint") },
     "node[kind = 'op'][?marks.uninferred]": { "background-opacity": 0.5 },
-    "node[kind = 'port'], node[kind = 'caption']": { color: named("muted"), "font-size": 10.5, "font-weight": 400, "border-style": "dashed" },
+    "node[kind = 'port'], node[kind = 'caption']": { color: named("muted"), "font-size": SMALL_FONT, "font-weight": 400, "border-style": "dashed" },
     "node[kind = 'caption']": { "border-width": 0, "background-opacity": 0, "font-weight": 600, events: "no" },
     "node[kind = 'frame']": {
       label: of((card) => `−  ${card.label}${card.detail}`),
@@ -92,12 +99,14 @@ export function stylesheet() {
       "target-arrow-shape": "triangle",
       "arrow-scale": 0.75,
       "source-label": "data(label)",
+      "text-wrap": "wrap",
+      "line-height": 1.1,
       "source-text-offset": 0.01,
       "source-text-margin-x": "data(labelX)",
       "source-text-margin-y": "data(labelY)",
       color: of((edge) => named(edge.isPacked ? "accent" : "muted")),
       "font-family": named("font").replaceAll('"', ""),
-      "font-size": 10.5,
+      "font-size": SMALL_FONT,
       "min-zoomed-font-size": 5,
       "overlay-opacity": 0,
       "z-index-compare": "manual",
@@ -113,7 +122,7 @@ function face(card) {
   if (!parts) return "none";
   const [width, height] = [card.width + 2 * BLEED, card.height + 2 * BLEED];
   const box = `width="${width}" height="${height}" viewBox="${-BLEED} ${-BLEED} ${width} ${height}"`;
-  const font = `font-family='${named("font")}' font-size="10.5" text-anchor="middle"`;
+  const font = `font-family='${named("font")}' font-size="${SMALL_FONT}" text-anchor="middle"`;
   return `data:image/svg+xml,${encodeURIComponent(`<svg xmlns="http://www.w3.org/2000/svg" ${box} ${font}>${parts}</svg>`.toWellFormed())}`;
 }
 

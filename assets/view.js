@@ -63,7 +63,7 @@ export function setStatus(newStatus, changes = {}) {
   Object.assign(status, newStatus);
   document.title = `${status.name} · passlens`;
   if (!status.steps.includes(view.step)) changes = { step: status.steps[0], ...changes };
-  if (status.hasErrors && !tabWasChosen) changes = { tab: "problems", ...changes };
+  if (!tabWasChosen) view.tab = status.hasErrors ? "problems" : "changes";
   update(changes);
   clearTimeout(poll);
   if (status.compiling) poll = setTimeout(refreshStatus, POLL_MS);
@@ -99,7 +99,7 @@ function readAddress() {
 }
 
 function writeAddress() {
-  const fields = { ...view, tab: view.tab === "changes" ? "" : view.tab };
+  const fields = { ...view, tab: tabWasChosen && view.tab };
   const names = ["step", "rewrite", "node", "tab", "model"].filter((name) => fields[name]);
   const search = `?${new URLSearchParams(names.map((name) => [name, fields[name]]))}`;
   clearTimeout(addressTimer);

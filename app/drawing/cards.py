@@ -21,7 +21,7 @@ from .wiring import EFFECT, Port
 Kind = Literal["op", "boundary", "group", "frame", "port", "caption"]
 Mark = Literal["invalid", "warning", "added", "removed", "changed", "uninferred", "host"]
 
-TITLE_FONT, DETAIL_FONT, EDGE_FONT = 13, 10.5, 10.5
+TITLE_FONT, DETAIL_FONT, EDGE_FONT = 13, 11, 11
 ONE_LINE, TWO_LINES = 28, 40
 
 

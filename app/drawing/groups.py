@@ -17,6 +17,7 @@ from compiler_core.ir import CONSTANT, Graph, Node
 DRAWN_IN_FULL = 300  # a graph of up to this many nodes has no groups
 CROWDED = 120  # a level of more items than this is cut into parts
 SMALLEST = 4  # fewer nodes are not worth a group
+LONG_RUN = 16
 PART = 60  # about how many nodes a part has
 DEEPEST = 12  # scopes below this level are ignored
 
@@ -69,7 +70,7 @@ class Grouper:
         inputs, outputs = graph.input_nodes, graph.output_nodes
         return (
             *self._sliced(list(inputs), f"{key}/#inputs", "inputs"),
-            *self._cut(operators, key),
+            *self._cut(_without_long_runs(operators), key),
             *self._sliced(list(outputs), f"{key}/#outputs", "outputs"),
         )
 
@@ -126,6 +127,21 @@ class Grouper:
                 for start in range(0, len(items), PART)
             ]
         return items
+
+
+def _without_long_runs(items: list[Item]) -> list[Item]:
+    """Boxes a long run of loose nodes before a group, such as those that build a transformer's mask."""
+    tidied: list[Item] = []
+    run: list[Item] = []
+    for item in items:
+        if isinstance(item, Node):
+            run.append(item)
+            continue
+        if LONG_RUN <= len(run) <= CROWDED:
+            run = [Group(f"{item.key}/#before", f"before {item.title}", tuple(run))]
+        tidied += [*run, item]
+        run = []
+    return tidied + run
 
 
 def _narrow_places(nodes: list[Node]) -> list[int]:

@@ -1,6 +1,9 @@
 """The words on a node's card and on an edge."""
 
+from functools import lru_cache
+
 from compiler_core.ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref
+from compiler_core.ir.dims import format_shape
 from compiler_core.ir.printer import format_attribute
 from compiler_core.metadef import Family, Registry, Trait
 
@@ -42,7 +45,7 @@ def detail_of(node: Node, graph: Graph, registry: Registry) -> str:
         return shorten(" › ".join(title_of(inner) for inner in fused_ops(node)), LONGEST + 10)
     if node.bodies:
         return count(len(fused_ops(node)), "op") + " inside"
-    words = [_window(node), _conversion(node, registry), *_epilogue(node, registry)]
+    words = [_window(node, graph, registry), _conversion(node, registry), *_epilogue(node, registry)]
     return shorten(" · ".join(filter(None, words)) or _telling_attribute(node) or _scalar(node, graph))
 
 
@@ -52,7 +55,10 @@ def edge_label(tensors: tuple[Ref, ...], graph: Graph) -> str:
     outputs = graph[tensors[0].node].outputs
     if tensors[0].output == EFFECT:
         return "runs before"
-    return shorten(str(outputs[tensors[0].output] or ""), 44) if outputs else ""
+    desc = outputs[tensors[0].output] if outputs else None
+    if desc is None or desc.format.is_plain:
+        return shorten(str(desc or ""), 44)
+    return f"{desc.dtype.short} {format_shape(desc.shape)}\n{desc.format}"
 
 
 def count(number: int, noun: str) -> str:
@@ -63,13 +69,17 @@ def shorten(text: str, longest: int = LONGEST, keep_end: bool = False) -> str:
     text = " ".join(text.split())
     if len(text) <= longest:
         return text
-    return "…" + text[1 - longest :] if keep_end else text[: longest - 1] + "…"
+    if not keep_end:
+        return text[: longest - 1] + "…"
+    end = text[1 - longest :]
+    return "…" + (end[end.index("/") :] if "/" in end[: longest // 2] else end)
 
 
+@lru_cache(maxsize=4096)
 def text_width(text: str, font_size: float) -> int:
     """An estimate that is wide enough for the usual interface fonts."""
-    widths = (_character_width(character) for character in text)
-    return round(sum(widths) * font_size)
+    widest = max(sum(map(_character_width, line)) for line in text.split("\n"))
+    return 2 * round(widest * font_size / 2)  # even, so that a centred card lies on whole pixels
 
 
 def _character_width(character: str) -> float:
@@ -77,7 +87,7 @@ def _character_width(character: str) -> float:
         return 0.36
     if character in "mwMW" or ord(character) > 0x2E00:
         return 1.0
-    return 0.72 if character.isupper() else 0.62
+    return 0.72 if character.isupper() else 0.6
 
 
 def _numbers(node: Node, name: str) -> tuple[object, ...]:
@@ -85,8 +95,12 @@ def _numbers(node: Node, name: str) -> tuple[object, ...]:
     return value if isinstance(value, tuple) else ()  # a broken node's may be anything
 
 
-def _window(node: Node) -> str:
-    window, strides = "×".join(map(str, _numbers(node, "kernel_shape"))), _numbers(node, "strides")
+def _window(node: Node, graph: Graph, registry: Registry) -> str:
+    sizes, strides = _numbers(node, "kernel_shape"), _numbers(node, "strides")
+    if not sizes and family_of(node, registry) is Family.CONVOLUTION:
+        filters = [desc.origin.shape for desc in graph.input_descs(node)[1:] if desc]
+        sizes = next((shape[2:] for shape in filters if shape and len(shape) > 2), ())
+    window = "×".join(map(str, sizes))
     if window and set(strides) - {1}:
         window += " /" + ",".join(map(str, strides if len(set(strides)) > 1 else strides[:1]))
     return window + (f" g{node.attrs['group']}" if window and node.attrs.get("group", 1) != 1 else "")
@@ -104,7 +118,7 @@ def _epilogue(node: Node, registry: Registry) -> list[str]:
     if metadef is None or "activation" not in metadef.schema.attributes:
         return []
     ports = zip(metadef.primitive.inputs, node.inputs, strict=False)
-    residual = "+ residual" if any(port.name == "Z" and ref for port, ref in ports) else ""
+    residual = "+residual" if any(port.name == "Z" and ref for port, ref in ports) else ""
     words = [residual, str(node.attrs.get("activation", ""))]
     return words if metadef.op.family is Family.CONVOLUTION else words[::-1]  # in the order of computing
 

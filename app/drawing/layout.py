@@ -16,7 +16,8 @@ Point = tuple[float, float]
 Size = tuple[int, int]
 
 POINTS_PER_INCH = 72
-LABEL_HEIGHT = 14
+LINE_HEIGHT = 12
+WOBBLE = 8  # a vertical line that strays less than this is straightened
 SPINE_WEIGHT = 40  # keeps the longest path straight, so that shortcuts bend around it
 
 _graphviz = threading.Lock()  # it keeps global state
@@ -26,6 +27,7 @@ class Link(NamedTuple):
     source: int
     target: int
     label_width: int = 0
+    label_lines: int = 1
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,14 @@ def lay_out(sizes: tuple[Size, ...], links: tuple[Link, ...]) -> Layout:
     centres = tuple(_point(box["pos"], height) for box in boxes)
     edges = {int(edge["id"]): edge for edge in drawn.get("edges", ())}
     routes = (
-        _route(edges[index], height) if "pos" in edges[index] else _straight(link, centres, sizes)
+        _route(edges[index], height, _straight(link, centres, sizes), link.label_width)
         for index, link in enumerate(links)
     )
     return Layout(width, height, centres, tuple(routes))
 
 
 def depths(count: int, links: tuple[Link, ...]) -> list[int]:
-    """The length of the longest path to each box. Boxes come in the order of flow; links against it are ignored."""
+    """The longest path to each box. Boxes come in the order of flow, and links against it are ignored."""
     depth = [0] * count
     for link in sorted(links):
         if link.source < link.target:
@@ -93,7 +95,7 @@ def _dot_source(sizes: tuple[Size, ...], links: tuple[Link, ...]) -> str:
 def _blank_label(link: Link) -> str:
     if not link.label_width:
         return ""
-    size = f'WIDTH="{link.label_width}" HEIGHT="{LABEL_HEIGHT}"'
+    size = f'WIDTH="{link.label_width}" HEIGHT="{2 + LINE_HEIGHT * link.label_lines}"'
     return f', label=<<TABLE BORDER="0" FIXEDSIZE="TRUE" {size}><TR><TD></TD></TR></TABLE>>'
 
 
@@ -113,21 +115,24 @@ def _point(text: str, height: float) -> Point:
     return float(x), height - float(y)
 
 
-def _route(edge: dict[str, Any], height: float) -> Route:
+def _route(edge: dict[str, Any], height: float, straight: tuple[Point, Point], label_width: int) -> Route:
     """`dot` gives cubic curves. Two quadratic ones, which the canvas can draw, come close to each."""
-    cubic = [_point(text, height) for text in edge["pos"].split()]
+    label = _point(edge["lp"], height) if "lp" in edge else None
+    cubic = [_point(text, height) for text in edge.get("pos", "").split()]  # it fails to route a rare edge
+    (x0, y0), (x1, y1) = straight
+    if not cubic or (abs(x0 - x1) < 1 and y0 < y1 and all(abs(x - x0) < WOBBLE for x, _ in cubic)):
+        return Route(straight, label and (x0 + label_width / 2, label[1]))
     controls = []
     for start in range(0, len(cubic) - 1, 3):
         first, second, third, last = cubic[start : start + 4]
         controls += [_towards(first, second), _towards(last, third)]
-    return Route((cubic[0], *controls, cubic[-1]), _point(edge["lp"], height) if "lp" in edge else None)
+    return Route((cubic[0], *controls, cubic[-1]), label)
 
 
 def _towards(end: Point, control: Point) -> Point:
     return end[0] + 0.75 * (control[0] - end[0]), end[1] + 0.75 * (control[1] - end[1])
 
 
-def _straight(link: Link, centres: tuple[Point, ...], sizes: tuple[Size, ...]) -> Route:
-    """For the rare edge that `dot` fails to route."""
+def _straight(link: Link, centres: tuple[Point, ...], sizes: tuple[Size, ...]) -> tuple[Point, Point]:
     (x0, y0), (x1, y1) = centres[link.source], centres[link.target]
-    return Route(((x0, y0 + sizes[link.source][1] / 2), (x1, y1 - sizes[link.target][1] / 2)), None)
+    return (x0, y0 + sizes[link.source][1] / 2), (x1, y1 - sizes[link.target][1] / 2)

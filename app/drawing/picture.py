@@ -67,14 +67,19 @@ class Painter:
         labelled = _one_for_each_tensor(level.wires, len(contents.items))
         labels = [edge_label(wire.tensors, graph) if wire in labelled else "" for wire in level.wires]
         links = [
-            Link(wire.source, wire.target, text_width(label, EDGE_FONT) + LABEL_GAP if label else 0)
+            Link(
+                wire.source,
+                wire.target,
+                text_width(label, EDGE_FONT) + LABEL_GAP if label else 0,
+                label.count("\n") + 1,
+            )
             for wire, label in zip(level.wires, labels, strict=True)
         ]
         layout = lay_out(tuple((card.width, card.height) for card in cards), tuple(links))
 
         picture = Picture(layout.width, layout.height, list(cards))
         for card, centre in zip(cards, layout.centres, strict=True):
-            card.x, card.y = centre
+            card.x, card.y = map(round, centre)
             if inside := insides.get(card.id):
                 picture.paste(inside, card.x - inside.width / 2, card.y - card.height / 2 + HEADER, depth=1)
         for wire, link, label, route in zip(level.wires, links, labels, layout.routes, strict=True):

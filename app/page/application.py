@@ -60,7 +60,10 @@ class Application(Dash):
         self._sessions.revive_first()
         start = {
             "status": status(self._sessions.first),
-            "panels": {store_of(panel.name): panel.follows for panel in PANELS},
+            "panels": [
+                {"store": store_of(each.name), "follows": each.follows, "urgent": each.is_urgent}
+                for each in PANELS
+            ],
             "tabs": {tab.name: tab.follows for tab in TABS},
             "tabStore": store_of(TAB_BODY.name),
         }

@@ -25,7 +25,7 @@ def devices(started_with: Settings) -> dict[str, Any]:
 
 
 def checked_changes(asked: Mapping[str, Any], current: Settings, started_with: Settings) -> dict[str, Any]:
-    """Keywords for `Compilation.recompiled`, which checks their values. "switch" turns a name off, or on again."""
+    """Keywords for `Compilation.recompiled`, which checks their values. "switch" flips a pass or rule."""
     if "switch" in asked:
         return {"disable": sorted(current.disabled ^ {str(asked["switch"])})}
     return {name: _checked(name, value, started_with) for name, value in asked.items()}

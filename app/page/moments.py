@@ -58,13 +58,14 @@ class Moment:
         return diff_graphs(self.before.graph, self.after.graph, self.heirs)
 
     @cached_property
-    def touched_by(self) -> dict[int, int]:
-        """For a node's id, the number of the rewrite that made or removed it, or else first changed it."""
-        numbered = [(self.number, self.rewrite)] if self.rewrite else list(enumerate(self.step.rewrites, 1))
-        updated = {node.id: number for number, each in reversed(numbered) for node in each.updated}
-        return updated | {
-            node.id: number for number, each in numbered for node in (*each.removed, *each.added)
-        }
+    def _makers(self) -> dict[int, dict[str, None]]:
+        """By node id: the rules that built it, in order, or else the first that changed it."""
+        rewrites = [self.rewrite] if self.rewrite else self.step.rewrites
+        found: dict[int, dict[str, None]] = {}
+        for each in rewrites:
+            inherited = {rule: None for node in each.removed for rule in found.get(node.id, ())}
+            found |= {node.id: inherited | {each.rule: None} for node in each.added}
+        return {node.id: {each.rule: None} for each in reversed(rewrites) for node in each.updated} | found
 
     @cached_property
     def refusals(self) -> dict[int, list[Refusal]]:
@@ -75,8 +76,16 @@ class Moment:
                 found[id].append(refusal)
         return dict(found)
 
-    def rule_of(self, id: int) -> str:
-        return self.step.rewrites[self.touched_by[id] - 1].rule if id in self.touched_by else ""
+    def made_by(self, node: Node) -> str:
+        return ", ".join(self._makers.get(node.id, ()))
+
+    def removed_by(self, node: Node) -> str:
+        return self._removers.get(node.id, "")
+
+    @cached_property
+    def _removers(self) -> dict[int, str]:
+        rewrites = [self.rewrite] if self.rewrite else self.step.rewrites
+        return {node.id: each.rule for each in reversed(rewrites) for node in each.removed}
 
 
 class Moments:

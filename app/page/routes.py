@@ -1,4 +1,4 @@
-"""The requests that the page's scripts make. They are the page's own business, and no interface for others."""
+"""The requests that the page's scripts make. They are no interface for others."""
 
 from __future__ import annotations
 

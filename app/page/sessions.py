@@ -29,7 +29,7 @@ BYTES_PER_NODE = 20_000  # all steps of it, with their look-ups
 class ExpiredError(PasslensError):
     def __init__(self) -> None:
         super().__init__(
-            "The server no longer has this model: it was restarted, or needed the memory. Open the model again."
+            "The server no longer has that model: it was restarted, or needed the memory. Open it again."
         )
 
 

@@ -31,7 +31,7 @@ def store_of(panel_name: str) -> str:
 def shell() -> dmc.MantineProvider:
     page = [
         _header(),
-        html.Nav([html.H3("Steps"), html.Div(id="steps")], className="sidebar"),
+        html.Nav([html.H3("Steps"), html.Div(id="steps"), html.Div(id="notices")], className="sidebar"),
         html.Main([_toolbar(), _stage()]),
         html.Aside(id="inspector"),
         _drawer(),
@@ -110,7 +110,6 @@ def _stage() -> html.Div:
         [
             canvas,
             html.Div(id="ghosts"),
-            html.Div(id="notices"),
             html.Div(id="legend"),
             html.Div(tools, className="canvas-tools"),
             html.Canvas(id="minimap"),

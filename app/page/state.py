@@ -66,5 +66,5 @@ class Page:
         return node
 
     def variant(self, **changes: Any) -> Compilation:
-        """This model with other settings. It is compiled in the background, and kept; `advance` waits for it."""
+        """This model with other settings. It compiles in the background; `advance` waits for it."""
         return self.sessions.variant(self.session, changes).compilation

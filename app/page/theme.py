@@ -1,4 +1,4 @@
-"""Every colour, named once. Style sheets and the canvas read them as CSS variables, figures from `colours`."""
+"""Every colour, named once. Styles and the canvas read them as CSS variables, figures from `colours`."""
 
 from typing import Any
 

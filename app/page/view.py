@@ -1,4 +1,4 @@
-"""What one browser tab is looking at. It lives in the browser (assets/view.js), and comes with each request."""
+"""What one browser tab is looking at. It lives there (assets/view.js), and comes with each request."""
 
 from __future__ import annotations
 

@@ -50,11 +50,12 @@ class Panel:
     name: str
     draw: Callable[[Page], Children]
     follows: tuple[str, ...] = ()
+    is_urgent: bool = False  # it is drawn at once, and not when the graph has stopped moving
 
 
 @dataclass(frozen=True)
 class Tab:
-    """A panel at the bottom. Follow "progress" to be drawn again as steps finish, or "done" for the last only."""
+    """A panel at the bottom. Follow "progress" to be drawn as each step finishes, or "done" for the last."""
 
     name: str
     title: str
@@ -80,7 +81,7 @@ def does(command: str, argument: Any = None) -> dict[str, Any]:
 
 
 def select_on_click(app: Dash, graph_id: str) -> None:
-    """A click on a point selects by its `customdata`, or the first item of that: a node's name, or view fields."""
+    """A click on a point goes to its `customdata`, or that list's first: a node's name, or view fields."""
     app.clientside_callback(
         ClientsideFunction("passlens", "followPoint"), Input(graph_id, "clickData"), prevent_initial_call=True
     )

@@ -1,4 +1,4 @@
-"""What stands above the canvas: the step's name, what it does and what it did, and notices on the model."""
+"""The caption above the canvas, which says what a step does and did, and the notices below the steps."""
 
 from dash import html
 
@@ -64,7 +64,9 @@ def draw_notices(page: Page) -> Children:
     if page.session.stopped:
         notices.append(_notice(page.session.stopped, button("Compile again", recompiles()), "warning"))
     if assumed := [each for each in compilation.diagnostics if each.code is Code.DEFAULT_SIZE]:
-        text = shorten("Assumed sizes: " + ", ".join(f"{each.node} {each.actual}" for each in assumed), 60)
+        text = shorten(
+            "Sizes are assumed: " + ", ".join(f"{each.node} {each.actual}" for each in assumed), 90
+        )
         notices.append(
             _notice(text, button("Set input shapes", does("showDialog", "shapes-dialog")), "warning")
         )
@@ -75,8 +77,8 @@ def draw_notices(page: Page) -> Children:
 
 
 def _notice(text: str, action: html.Button, kind: str = "") -> html.Div:
-    return html.Div([html.Span(text, className="clipped"), action], className=f"notice {kind}")
+    return html.Div([html.Span(text), action], className=f"notice {kind}")
 
 
-PANEL = Panel("caption", draw, MOMENT)
+PANEL = Panel("caption", draw, MOMENT, is_urgent=True)
 NOTICES = Panel("notices", draw_notices, ("progress",))

@@ -44,7 +44,7 @@ def _tab_bar(page: Page) -> Children:
         buttons.append(
             html.Button(
                 [tab.title, html.Span(f"{number:,}", className="count") if number else None],
-                className="tab current" if tab is active_tab(page) else "tab",
+                className="tab-name current" if tab is active_tab(page) else "tab-name",
                 role="tab",
                 **goes_to(tab=tab.name),
             )

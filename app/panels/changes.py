@@ -14,11 +14,11 @@ from .node_history import summarise
 from .widgets import empty, grid, sentence
 
 COLUMNS = (
-    {"field": "change", "width": 118, "cellClass": {"function": "params.value + ' marked'"}},
-    {"field": "op", "width": 180},
+    {"field": "change", "width": 108, "cellClass": {"function": "params.value + ' marked'"}},
+    {"field": "op", "width": 156},
     {"field": "node", "flex": 2, "cellClass": "keep-end muted", "tooltipField": "node"},
-    {"field": "what", "flex": 3, "tooltipField": "what"},
-    {"field": "rule", "width": 190},
+    {"field": "what", "flex": 4, "tooltipField": "what"},
+    {"field": "rule", "width": 150, "tooltipField": "rule"},
 )
 MOST_ROWS = 10_000
 
@@ -54,9 +54,7 @@ def _rows(moment: Moment) -> Iterator[dict[str, str]]:
         removals = taken_over.get(node.id, [])
         if node.id in diff.added:
             replaced = " + ".join(each.node.op for each in removals)
-            yield _row(
-                moment, "added", node, f"in place of {shorten(replaced, 120)}" if replaced else node.note
-            )
+            yield _row(moment, "added", node, f"from {shorten(replaced, 120)}" if replaced else node.note)
         elif node.id in diff.changed:
             yield _row(moment, "changed", node, summarise(diff.changed[node.id]))
         yield from (_row(moment, "removed", each.node, _fate(moment, each)) for each in removals)
@@ -75,7 +73,8 @@ def _fate(moment: Moment, removal: Removal) -> str:
 
 
 def _row(moment: Moment, change: str, node: Node, what: str) -> dict[str, str]:
-    return {"change": change, "op": node.op, "node": node.name, "what": what, "rule": moment.rule_of(node.id)}
+    rule = moment.removed_by(node) if change == "removed" else moment.made_by(node)
+    return {"change": change, "op": node.op, "node": node.name, "what": what, "rule": rule}
 
 
 TAB = Tab("changes", "Changes", draw, MOMENT)

@@ -64,7 +64,10 @@ def help_sheet() -> Children:
         for mark, meaning in MARKS.items()
         for part in (html.Dt(html.Span(className=f"badge badge-{mark}")), html.Dd(meaning))
     ]
-    mouse = "Drag or scroll to move, and pinch or Ctrl+scroll to zoom. A click opens a group, and one on its title closes it."
+    mouse = (
+        "Drag or scroll to move, and pinch or Ctrl+scroll to zoom. "
+        "A click opens a group, and one on its title closes it."
+    )
     return html.Div(
         [
             html.Div([html.H3("Keys"), html.Dl(keys, className="facts")]),

@@ -59,8 +59,10 @@ def summarise(changes: tuple[FieldChange, ...]) -> str:
     telling = [each for each in changes if each.field not in ("bytes", "origin")] or list(changes)
     packed = {(each.part, each.index) for each in telling if each.field == "format"}
     telling = [each for each in telling if each.field != "shape" or (each.part, each.index) not in packed]
-    words = dict.fromkeys(_words(each) for each in sorted(telling, key=lambda each: order.index(each.part)))
-    return ", ".join(list(words)[:3]) + (", …" if len(words) > 3 else "")
+    words: dict[tuple[str, ...], str] = {}  # a change that several tensors share is told once
+    for each in sorted(telling, key=lambda each: order.index(each.part)):
+        words.setdefault((each.field, each.before, each.after), _words(each))
+    return ", ".join(list(words.values())[:3]) + (", …" if len(words) > 3 else "")
 
 
 def _words(change: FieldChange) -> str:
@@ -76,15 +78,15 @@ def _event(moment: Moment, before: Node | None, after: Node | None) -> str:
         return f"Read as {after.op}" if after else ""
     if before and before.id in moment.diff.removed:
         became = f"Became {title_of(after)}" if after else "Removed"
-        return became + _by(moment, after if after and after.id in moment.diff.added else before)
+        is_new = after is not None and after.id in moment.diff.added
+        return became + _by(moment.made_by(after) if after and is_new else moment.removed_by(before))
     if after and after.id in moment.diff.added:
-        return "Inserted" + _by(moment, after)
+        return "Inserted" + _by(moment.made_by(after))
     return summarise(moment.diff.changed[after.id]) if after and after.id in moment.diff.changed else ""
 
 
-def _by(moment: Moment, node: Node) -> str:
-    rule = moment.rule_of(node.id)
-    return f" by {rule}" if rule else ""
+def _by(rules: str) -> str:
+    return f" by {rules}" if rules else ""
 
 
 def _refusal(moment: Moment, refusal: Refusal) -> html.Div:

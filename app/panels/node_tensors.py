@@ -33,7 +33,7 @@ def outputs(page: Page, node: Node) -> Children:
             ]
             values = _values(node.weight) if node.op == CONSTANT else {}
             blocks.append(_tensor(head, _output(old, index), _output(node, index), values))
-    return section(_title("Outputs", page), *blocks, _rest(len(node.tensor_names))) if blocks else None
+    return section("Outputs", *blocks, _rest(len(node.tensor_names))) if blocks else None
 
 
 def inputs(page: Page, node: Node) -> Children:
@@ -60,7 +60,7 @@ def inputs(page: Page, node: Node) -> Children:
             blocks.append(
                 _tensor(head, _input_before(page, node, index, ref), _output(producer, ref.output), values)
             )
-    return section(_title("Inputs", page), *blocks, _rest(len(node.inputs))) if blocks else None
+    return section("Inputs", *blocks, _rest(len(node.inputs))) if blocks else None
 
 
 def attributes(page: Page, node: Node) -> Children:
@@ -111,10 +111,6 @@ def _describe(declared: Attribute | None) -> str:
     return ", ".join(filter(None, words))
 
 
-def _title(text: str, page: Page) -> Children:
-    return [text, html.Small(f"after {page.view.step}")]
-
-
 def _rest(total: int) -> Children:
     return html.P(f"and {total - MOST_TENSORS} more", className="muted") if total > MOST_TENSORS else None
 
@@ -147,11 +143,16 @@ def _tensor(
     if before is not None and old != new:
         body = _comparison(old, new, more)
     else:
-        cells = [(name, value) for name, value in {**new, **more}.items() if value] or [("", "not inferred")]
-        body = html.Div(
-            [each for name, value in cells for each in (html.Dfn(name), html.Span(value))], className="fields"
-        )
+        body = html.Div(_summary(new, more), className="fields")
     return html.Div([html.Div(head, className="tensor-head"), body], className="tensor")
+
+
+def _summary(fields: Mapping[str, str], more: Mapping[str, str]) -> list[Children]:
+    if not fields:
+        return ["not inferred"]
+    rest = {"bytes": fields["bytes"], "origin": fields["origin"], **more}
+    remarks = " · ".join(f"{name}\N{NBSP}{value}" for name, value in rest.items() if value)
+    return [" · ".join(fields[name] for name in ("dtype", "shape", "format")), html.Dfn(remarks)]
 
 
 def _comparison(old: Mapping[str, str], new: Mapping[str, str], more: Mapping[str, str]) -> html.Div:

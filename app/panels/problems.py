@@ -10,12 +10,10 @@ from .base import Children, Tab, does
 from .widgets import button, empty, facts, grid, link
 
 COLUMNS = (
-    {"field": "severity", "width": 112, "cellClass": {"function": "params.value + ' marked'"}},
-    {"field": "code", "width": 160},
-    {"field": "node", "width": 180, "cellClass": "keep-end", "tooltipField": "node"},
-    {"field": "message", "flex": 3, "tooltipField": "message"},
-    {"field": "hint", "flex": 2, "tooltipField": "hint", "cellClass": "muted"},
-    {"field": "step", "width": 130},
+    {"field": "code", "width": 170, "cellClass": {"function": "params.data.severity + ' marked'"}},
+    {"field": "node", "flex": 1, "cellClass": "keep-end", "tooltipField": "node"},
+    {"field": "message", "flex": 3, "wrapText": True, "autoHeight": True, "cellClass": "prose"},
+    {"field": "step", "width": 130, "cellClass": "muted"},
 )
 
 
@@ -23,15 +21,18 @@ def draw(page: Page) -> Children:
     found = sorted(page.compilation.diagnostics, key=lambda each: not each.is_error)
     if not found:
         return empty("No problems." if page.compilation.done else "No problems in the steps compiled so far.")
-    names = [str(column["field"]) for column in COLUMNS]
-    rows = [{name: getattr(each, name) or "" for name in names} | _action(each) for each in found]
-    return grid("problems-grid", rows, COLUMNS)
+    return grid("problems-grid", [_row(each) for each in found], COLUMNS)
 
 
-def _action(diagnostic: Diagnostic) -> dict[str, object]:
+def _row(diagnostic: Diagnostic) -> dict[str, object]:
+    row: dict[str, object] = {
+        name: getattr(diagnostic, name) or "" for name in ("severity", "code", "node", "step")
+    }
+    message = diagnostic.message.removesuffix(".")
     if diagnostic.code is Code.DEFAULT_SIZE:
-        return {"dialog": "shapes-dialog", "hint": "Click to set the input shapes."}
-    return {} if diagnostic.node else {"view": {"step": diagnostic.step}}
+        return row | {"message": f"{message}. Click to set it.", "dialog": "shapes-dialog"}
+    row["message"] = f"{message}. {diagnostic.hint}"
+    return row if diagnostic.node else row | {"view": {"step": diagnostic.step}}
 
 
 def problem_card(diagnostic: Diagnostic, with_node: bool = False) -> html.Div:

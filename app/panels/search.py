@@ -12,7 +12,7 @@ from ..drawing.labels import shorten
 from ..drawing.outline import key_of
 from ..page.moments import Moment
 from ..page.state import Page
-from .base import MOMENT, Children, Panel, goes_to
+from .base import Children, Panel, goes_to
 from .widgets import empty, swatch
 
 MOST_RESULTS = 40
@@ -63,4 +63,4 @@ def _result(page: Page, moment: Moment, node: Node) -> html.Button:
     return html.Button(parts, className="result", title=node.name, **goes_to(**view))
 
 
-PANEL = Panel("results", draw, ("query", *MOMENT))
+PANEL = Panel("results", draw, ("query",), is_urgent=True)

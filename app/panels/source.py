@@ -20,7 +20,7 @@ def draw(page: Page) -> Children:
         at = found - start
         parts = ["".join(shown[:at]), html.Mark(shown[at], className="scroll-here"), "".join(shown[at + 1 :])]
     if len(shown) < len(lines):
-        note = f"# Lines {start + 1:,} to {start + len(shown):,} of {len(lines):,}. Share › Save as text gives all.\n"
+        note = f"# Lines {start + 1:,} to {start + len(shown):,} of {len(lines):,}. Share saves them all.\n"
         parts.insert(0, html.Span(note, className="muted"))
     return html.Pre(parts, className="source")
 

@@ -22,9 +22,10 @@ def draw(page: Page) -> Children:
         state = _state(moment) if moment else _pending(page, is_next=position == len(finished))
         title = sentence(moment.step.reason) if moment and moment.step.reason else summary
         text = [name, html.Span(_figure(moment), className="figure")] if moment else name
-        current = " current" if name == page.view.step else ""
+        current = name == page.view.step
+        marks: dict[str, Any] = {"data-name": name, "aria-current": str(current).lower()}
         go = html.Button(text, className="step-name", title=title, **goes_to(step=name))
-        rows.append(html.Div([go, _tick(page, name)], className=f"step {state}{current}", key=name))
+        rows.append(html.Div([go, _tick(page, name)], className=f"step {state}", key=name, **marks))
         if current and moment and moment.step.rules and moment.step.status is not Status.SKIPPED:
             rows.append(html.Div(_rules(page, moment), className="rules"))
     return rows

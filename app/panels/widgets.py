@@ -71,7 +71,7 @@ def sentence(text: str) -> str:
 def grid(
     id: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[Mapping[str, Any]], **options: Any
 ) -> dag.AgGrid:
-    """A table that sorts and filters. A click on a row selects its "node", and goes to its "view" if it has one."""
+    """A table that sorts and filters. A click on a row selects its "node", and goes to its "view"."""
     return dag.AgGrid(
         id=id,
         rowData=list(rows),
