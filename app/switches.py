@@ -21,7 +21,7 @@ ATC_NAMES = {
     "MulAddFusionPass": ("mul_add",),
     "SoftmaxFusionPass": ("softmax",),
     "ReshapeTransposeFusionPass": ("transpose_as_reshape",),
-    "AutomaticUbFusion": ("fuse_elementwise",),
+    "AutomaticUbFusion": ("fuse_elementwise", "fuse_epilogue"),
     "TbeEltwiseFusionPass": ("fuse_elementwise",),
 }
 
@@ -47,9 +47,14 @@ def check_disabled(names: Iterable[str], passes: Sequence[Pass]) -> None:
         raise PasslensError(f"there is no pass or rule {name!r} to switch off{hint}")
 
 
+def _homes(passes: Sequence[Pass]) -> dict[str, str]:
+    """For each rule, the first pass that has it. Later ones only borrow it."""
+    return {rule.name: each.name for each in reversed(passes) for rule in each.all_rules}
+
+
 def rules_of(disabled: frozenset[str], passes: Sequence[Pass]) -> set[str]:
     """A pass that is off takes its rules with it, also from the later passes that borrow them."""
-    home = {rule.name: each.name for each in reversed(passes) for rule in each.all_rules}
+    home = _homes(passes)
     borrowed = {rule.name for each in passes for rule in each.all_rules if home[rule.name] != each.name}
     return {name for name in borrowed if home[name] in disabled}
 
@@ -72,7 +77,7 @@ def read_fusion_switches(path: Path, passes: Sequence[Pass]) -> tuple[set[str], 
     ):  # a name overrides ALL
         if name.upper() == "ALL":
             steps = SECTIONS[section] if section else [step for each in SECTIONS.values() for step in each]
-            state |= {rule.name: on for each in passes if each.name in steps for rule in each.all_rules}
+            state |= {rule: on for rule, home in _homes(passes).items() if home in steps}
         elif name.lower() in by_lower_case:
             state |= dict.fromkeys(by_lower_case[name.lower()], on)
         else:

@@ -177,6 +177,8 @@ def pool(d, x):
     x = pad(d, d.op("Relu", x) if d.chance(0.3) else x)
     spatial = len(d.shape(x)) - 2
     attrs = window(d, spatial) | {"kernel_shape": [d.pick(2, 3)] * spatial}
+    if min(d.shape(x)[2:]) < attrs["kernel_shape"][0]:
+        raise ValueError("ONNX defines no result, and that of ONNX Runtime changes with the opset")
     if "auto_pad" not in attrs and d.opset >= 21:
         attrs["ceil_mode"] = d.usually(0, 1)
     if d.chance(0.5):

@@ -16,6 +16,7 @@ from . import fuse_weights
 from .base import Pass
 from .fuse_padding import pad_conv, pad_pool
 from .helpers import is_float, permutation, require_attribute, require_shape, reshape_target, reshaped, scalar
+from .simplify_shapes import merge_reshapes
 
 _CONV = any_of(["Conv", "FusedConv"], "x", "w", optional("bias"), optional("z")).named("conv")
 _PRODUCTS = ("MatMul", "Gemm", "FusedMatMul")
@@ -165,4 +166,5 @@ class FuseOps(Pass):
         matmul_activation,
         mul_add,
         transpose_as_reshape,
+        merge_reshapes,
     )

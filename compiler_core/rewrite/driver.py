@@ -26,27 +26,26 @@ class RuleFailedError(Exception):
 
 
 def apply_rules(editor: Editor, rules: Sequence[Rule], context: Context) -> None:
-    """Each rule in turn sweeps the whole graph, so an earlier rule has the first pick."""
+    """A rule sweeps the whole graph only when those before it have nothing left to do."""
     for id, body in editor.bodies():
         with editor.inside(id, body) as inner:
             apply_rules(inner, rules, context)
     active = [rule for rule in rules if context.is_enabled(rule.name)]
     log = editor.log
     budget = len(log.rewrites) + REWRITES_PER_NODE * len(editor.nodes) + 100
-    refusals: dict[str, list[Refusal]] = {}
-    nodes = list(editor.freeze())
-    idle = turn = 0
-    while idle < len(active):  # until every rule has seen the final graph
-        rule = active[turn % len(active)]
-        before = len(log.rewrites)
-        refusals[rule.name] = _sweep(editor, rule, nodes, context)
-        turn, idle = turn + 1, idle + 1
+    while True:
+        nodes, before = list(editor.freeze()), len(log.rewrites)
+        refusals = []
+        for rule in active:
+            refusals += _sweep(editor, rule, nodes, context)
+            if len(log.rewrites) > before:
+                break
+        else:  # every rule has seen the final graph, so these refusals stand
+            log.refusals += refusals
+            return
         if len(log.rewrites) > budget:
             what = f"never settles: it used up the pass's budget of rewrites ({rule.source})"
             raise RuleFailedError(rule, editor.nodes.get(log.rewrites[-1].root or -1), what)
-        if len(log.rewrites) > before:
-            idle, nodes = 0, list(editor.freeze())
-    log.refusals += [refusal for found in refusals.values() for refusal in found]
 
 
 def _sweep(editor: Editor, rule: Rule, nodes: list[Node], context: Context) -> list[Refusal]:
@@ -59,8 +58,7 @@ def _sweep(editor: Editor, rule: Rule, nodes: list[Node], context: Context) -> l
         if root is None or root.outputs is None:
             continue
         try:
-            with np.errstate(all="ignore"):  # a rule checks its numbers by itself
-                refusal = _try(editor, rule, rule.pattern, root, context)
+            refusal = _try(editor, rule, rule.pattern, root, context)
         except CancelledError:
             raise
         except Exception as error:
@@ -88,7 +86,8 @@ def _try(editor: Editor, rule: Rule, pattern: Pattern, root: Node, context: Cont
     for match in _matches(matcher, pattern, Ref(root.id, first_output)):
         builder = Builder(editor, context, root)
         try:
-            results = _build(rule, builder, match)
+            with np.errstate(all="ignore"):  # a rule checks its numbers by itself
+                results = _build(rule, builder, match)
             consumed = check_rewrite(editor, match, builder.staged, results)
         except RefusedError as refused:
             at = refused.at if refused.at >= 0 else root.id
