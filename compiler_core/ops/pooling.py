@@ -58,15 +58,17 @@ class AveragePool(_Pool):
         y = super().infer(site, x)
         if site["count_include_pad"] and Window.of(site, x.dims).hangs_over(x.dims):
             site.warn(
-                "runtimes disagree on a window that hangs over the pads: the part outside is left out of the"
-                " mean here and in ONNX Runtime, but counts as zeros in onnx.reference"
+                "runtimes disagree on a window that hangs over the pads: ONNX Runtime leaves the part outside"
+                " out of the mean, and onnx.reference counts it as zeros"
             )
         return y
 
     def evaluate(self, site: Site, x: Array) -> Array:
         window = Window.of(site, x.shape)
         ones = np.ones((1, 1, *x.shape[2:]), x.dtype)
-        counts = _combined(np.add, window.taps(ones, site["count_include_pad"], overhang=0))
+        # PyTorch's pools, never dilated, leave an overhang out. ONNX's tests of dilated ones count it.
+        overhang = site["count_include_pad"] if max(window.dilations) > 1 else 0
+        counts = _combined(np.add, window.taps(ones, site["count_include_pad"], overhang))
         return _combined(np.add, window.taps(x)) / np.maximum(counts, 1)
 
 
