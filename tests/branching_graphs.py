@@ -7,10 +7,8 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import passlens
-from compiler_core.backend.streams import Clocks
-from compiler_core.interpreter import Interpreter
-from device_sim.arena import random_order, run_in_arena
-from tests.support import assert_same_outputs, assert_sound_trace, run_onnxruntime
+from tests.lowering import assert_sound_lowering
+from tests.support import assert_same_outputs, run_onnxruntime
 
 DEVICES = ("ascend310p3", "ascend910b", "ascend310b4", "ascend310", "toy")
 SWITCHES = (
@@ -193,32 +191,3 @@ def check_branching_graph(seed):
     tolerance = 1e-4 if options["precision"] == "origin" else 2e-2
     assert_same_outputs(compilation.run(inputs), run_onnxruntime(model, inputs), tolerance)
     return compilation
-
-
-def assert_sound_lowering(compilation, inputs, orders=3):
-    """The trace replays, the plan is safe, and the arena gives the interpreter's very bits in any order."""
-    assert_sound_trace(compilation)
-    program = compilation.steps[-1].program
-    assert program.graph == compilation.steps[-1].graph
-    assert_safe_plan(program)
-    values = [inputs[node.attrs["name"]] for node in program.graph.input_nodes]
-    expected = Interpreter(compilation.registry).run(program.graph, values)
-    for order in (
-        compilation.simulate().task_order,
-        *(random_order(program, seed) for seed in range(orders)),
-    ):
-        actual = run_in_arena(program, compilation.registry, values, order)
-        for mine, theirs in zip(actual, expected, strict=True):
-            np.testing.assert_array_equal(mine, theirs, strict=True)
-
-
-def assert_safe_plan(program):
-    """Of two buffers that share bytes, all users of one are sure to end before the other is written."""
-    clocks = Clocks(program.tasks)
-    buffers = sorted(program.memory.buffers, key=lambda buffer: buffer.first)
-    for old, new in itertools.combinations(buffers, 2):
-        if old.offset < new.offset + new.size and new.offset < old.offset + old.size:
-            assert all(clocks.precedes(user, new.first) for user in old.users), (old, new)
-    for task in program.tasks:
-        for body in task.bodies.values():
-            assert_safe_plan(body)

@@ -25,12 +25,13 @@ LARGEST, SMALLEST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).
 TINY = SMALLEST / 16  # below this, float16 has too few digits left
 LARGE_FACTOR = 256  # an ordinary activation times this still fits
 
-# Filters and embedding tables with more elements than this are trained weights: taken to fit, and not read.
-LARGEST_INSPECTED = 1 << 14
+# Compile time must not grow with the weights. So in all but a small model, large filters and embedding tables
+# are not read: they were trained, and are taken to fit. Both limits count elements.
+SMALL_WEIGHT, SMALL_MODEL = 1 << 14, 1 << 20
 
 PRODUCTS = {"Mul", "MulAdd"}
 CLAMPS = {"Clip", "Min", "Max"}
-SOFTMAXES = {"Softmax", "LogSoftmax"}
+SOFTMAXES = {"Softmax", "LogSoftmax", "Exp"}  # the last for one that is spelled out
 BOUNDED = {"Sigmoid", "HardSigmoid", "Tanh", "Erf", "Softsign", "Sign", "Sin", "Cos", "Softmax", "Hardmax"}
 COPIES = Trait.VIEW | Trait.MOVES_DATA
 
@@ -60,6 +61,7 @@ class Hazards:
         self._extents: dict[Ref, Extent] = {}
         self._exposed: set[int] = set()  # nodes whose result matters in float32
         self._scores: set[int] = set()  # nodes whose result goes into a Softmax, and so may hold a mask
+        self._is_small = sum(n.desc().elements for n in graph.walk() if n.op == CONSTANT) <= SMALL_MODEL
         self._follow(graph)
 
     def _follow(self, graph: Graph) -> None:
@@ -72,9 +74,11 @@ class Hazards:
                     self._extents[Ref(node.id, index)] = Extent(result.range, result.cause)
 
     def _look_back(self, node: Node, graph: Graph) -> None:
-        """What only feeds the cube is rounded anyway, so it is no use to keep it."""
+        """What reaches the cube at its full size is rounded there anyway, so it is no use to keep it."""
         colour = self._list_of(node)
-        if colour == BLACK or (colour == GREY and (node.id in self._exposed or self._settles(node))):
+        if colour == BLACK or (
+            colour == GREY and (node.id in self._exposed or self._may_shrink(node, graph))
+        ):
             self._exposed.update((node.id, *node.predecessors))
         sources: Iterable[Ref | None] = ()
         if colour == WHITE and self._family(node) is Family.ATTENTION:
@@ -112,6 +116,8 @@ class Hazards:
             self.reasons[node.id] = f"its values may not fit float16, because of {worst.cause}"
         if node.op in BOUNDED:
             return UNIT
+        if node.op == "Exp":  # it turns a mask into zeros
+            return found[-1]
         is_copy = node.op == "Cast" or self._registry.traits(node) & COPIES
         return ORDINARY if self._settles(node) or (worst.range is Range.UNIT and not is_copy) else worst
 
@@ -122,6 +128,16 @@ class Hazards:
         """Whether its result is of ordinary size whatever its input."""
         normalizes = self._family(node) is Family.NORMALIZATION and node.op != "BatchNormalization"
         return node.op in BOUNDED or node.op == "Log" or (normalizes and not any(node.tensor_names[1:]))
+
+    def _may_shrink(self, node: Node, graph: Graph) -> bool:
+        if node.op == "Mul":
+            return any(graph[id].op == CONSTANT for id in node.predecessors)
+        keeps_size = node.op in ("Add", "Cast") or self._family(node) is Family.ACTIVATION
+        return (
+            self._settles(node)
+            or node.op in CLAMPS
+            or not (keeps_size or self._registry.traits(node) & COPIES)
+        )
 
     def _growth(self, node: Node, graph: Graph, operands: list[Extent]) -> Extent:
         """What the node itself may do to the range."""
@@ -164,7 +180,7 @@ class Hazards:
         is_trained = producer.id not in self._scores and (
             colour != GREY or self._family(reader) is Family.INDEXING
         )
-        if is_trained and weight.desc.elements > LARGEST_INSPECTED:
+        if is_trained and weight.desc.elements > SMALL_WEIGHT and not self._is_small:
             return extent
         if reader.op == "Div" and index == 1:
             return _worst([extent, _extent_of_divisor(weight, reader)])

@@ -1,11 +1,14 @@
 """ATC's two files that overrule the choice of precision: `keep_dtype` and `modify_mixlist`."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..context import Context
 from ..errors import PasslensError
+from ..metadef import Code, Diagnostic, Severity
 from ..options import KeepDtype, MixList
 from ..text_files import read_text
 
@@ -16,7 +19,7 @@ _LISTS = {"white-list": WHITE, "gray-list": GREY, "grey-list": GREY, "black-list
 
 def read_keep_dtype(path: str | Path) -> KeepDtype:
     """Reads one node name, or `OpType::Type`, a line. Lines that start with # are comments."""
-    lines = dict.fromkeys(line.strip() for line in read_text(Path(path)).splitlines())
+    lines = dict.fromkeys(line.strip() for line in read_text(path).splitlines())
     entries = [line for line in lines if line and not line.startswith("#")]
     ops = [entry.removeprefix(OP_TYPE).strip() for entry in entries if entry.startswith(OP_TYPE)]
     if "" in ops:
@@ -27,7 +30,7 @@ def read_keep_dtype(path: str | Path) -> KeepDtype:
 def read_mixlist(path: str | Path) -> MixList:
     """Reads `{"black-list": {"to-add": [...], "to-remove": [...]}, "white-list": {...}}`."""
     try:
-        document = json.loads(read_text(Path(path)))
+        document = json.loads(read_text(path), object_pairs_hook=lambda pairs: _once_each(pairs, path))
     except json.JSONDecodeError as error:
         raise PasslensError(f"{path} is not JSON: {error.msg} at line {error.lineno}") from error
     changes: dict[str, dict[str, str]] = {"to-add": {}, "to-remove": {}}
@@ -43,6 +46,14 @@ def read_mixlist(path: str | Path) -> MixList:
     return MixList(changes["to-add"], changes["to-remove"])
 
 
+def _once_each(pairs: list[tuple[str, Any]], path: str | Path) -> dict[str, Any]:
+    """JSON would keep only the last of two equal keys, and drop the other's ops without a word."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise PasslensError(f"{path}: {key} appears twice; join the two")
+    return dict(pairs)
+
+
 def _entries(value: object, keys: Mapping[str, object], path: str | Path, where: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise PasslensError(f"{path}: {where} must be a JSON object with keys among {', '.join(keys)}")
@@ -50,3 +61,22 @@ def _entries(value: object, keys: Mapping[str, object], path: str | Path, where:
         if key not in keys:
             raise PasslensError(f"{path}: {where} has the unknown key {key!r}; choose from {', '.join(keys)}")
     return value
+
+
+def no_effect(what: str, hint: str) -> Diagnostic:
+    return Diagnostic(Code.NO_EFFECT, f"{what} had no effect", hint=hint, severity=Severity.WARNING)
+
+
+def options_without_a_pass(context: Context) -> list[Diagnostic]:
+    """A warning for each option whose pass is switched off, and so cannot give one itself."""
+    options = context.options
+    given = [
+        ("keep_dtype", options.keep_dtype != KeepDtype(), "assign_precision"),
+        ("modify_mixlist", options.modify_mixlist != MixList(), "assign_precision"),
+        ("aipp", options.aipp, "assign_layout"),
+    ]
+    return [
+        no_effect(option, f"{step} is switched off.")
+        for option, is_set, step in given
+        if is_set and not context.is_enabled(step)
+    ]

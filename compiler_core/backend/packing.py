@@ -42,7 +42,8 @@ def most_live(blocks: Sequence[Block]) -> int:
 
 
 def peak(blocks: Sequence[Block], offsets: Sequence[int]) -> int:
-    return max((offset + block.size for block, offset in zip(blocks, offsets, strict=True)), default=0)
+    placed = zip(blocks, offsets, strict=True)
+    return max((offset + block.size for block, offset in placed if block.start < block.end), default=0)
 
 
 def neighbours_of(blocks: Sequence[Block]) -> list[list[int]]:

@@ -2,10 +2,11 @@
 
 Time is cut into sections, in each of which the same blocks are live. Blocks drop onto a skyline: at the
 bottom of a valley, one of the blocks that could lie there either does, or else must rest on a block that is
-not placed yet. Four things keep the search small. The first two follow MiniMalloc (Moffitt, ASPLOS 2023).
+not placed yet. Five things keep the search small. The first two follow MiniMalloc (Moffitt, ASPLOS 2023).
 
 - A section is hopeless if its blocks do not fit above the lowest place that any of them can take.
 - Blocks that no longer share a section are searched apart, and each answer is remembered.
+- A failure names the sections to blame, and choices that did not touch them are not tried again.
 - It branches where there are the fewest choices, and where it has failed most often.
 - It gives up early and starts again in another order, since a bad first choice is rarely mended.
 """
@@ -35,7 +36,9 @@ class State(NamedTuple):
         return State(self.ids[chosen], self.support[chosen], self.least[chosen])
 
 
-Steps = Generator[State, bool, bool]  # yields a smaller problem, and is told whether that could be solved
+Blame = int  # the sections that make a problem hopeless, one bit each; none if it was solved
+SOLVED: Blame = 0
+Steps = Generator[State, Blame, Blame]  # yields smaller problems, and is told how each ended
 
 
 class _GaveUpError(Exception):
@@ -62,7 +65,7 @@ class Search:
         self._failures = np.ones(len(moments))
         self._priority = np.ones(len(sizes))
         self._solved: dict[bytes, Array] = {}
-        self._hopeless: dict[bytes, int] = {}  # the greatest capacity at which it is
+        self._hopeless: dict[bytes, tuple[int, Blame]] = {}  # up to which capacity, and why
         self._capacity = self._steps_left = 0
 
     def fits(self, capacity: int, steps: int) -> bool | None:
@@ -71,7 +74,7 @@ class Search:
         self._start_afresh()
         floor = np.zeros_like(self.sizes)
         stack = [self._recall_or_solve(State(np.arange(len(floor)), floor, floor))]
-        answer: bool | None = None
+        answer: Blame | None = None
         while stack:  # the search is as deep as there are blocks, which Python's own stack is not
             try:
                 stack.append(
@@ -83,7 +86,7 @@ class Search:
                 stack.pop()
             except _GaveUpError:
                 return None
-        return answer
+        return answer == SOLVED
 
     def _start_afresh(self) -> None:
         """Draws an order in which to try blocks. No one order suits all problems."""
@@ -95,30 +98,29 @@ class Search:
         if dice.random() < 0.4:
             priority = priority * (self._failures @ self.covers) / widths
         self._priority = priority / priority.max() + crowding * dice.choice([0, 100])
-        self._failures = (1 + self._failures) / 2
+        self._failures = 1 + np.sqrt(self._failures - 1)
         if len(self._solved) + len(self._hopeless) > MOST_REMEMBERED:
             self._solved, self._hopeless = {}, {}
 
     def _recall_or_solve(self, state: State) -> Steps:
         if not len(state.ids):
-            return True
+            return SOLVED
         key = hashlib.blake2b(b"".join(each.tobytes() for each in state), digest_size=16).digest()
-        if self._hopeless.get(key, -1) >= self._capacity:
-            return False
+        if key in self._hopeless and self._hopeless[key][0] >= self._capacity:
+            return self._hopeless[key][1]
         if key in self._solved and (self._solved[key] + self.sizes[state.ids]).max() <= self._capacity:
             self.offsets[state.ids] = self._solved[key]
-            return True
+            return SOLVED
         parts = self._parts(state)
         if len(parts) == 1:
-            solved = yield from self._branch(state)
-            if not solved:
-                self._hopeless[key] = self._capacity
-            return solved
+            if blame := (yield from self._branch(state)):
+                self._hopeless[key] = self._capacity, blame
+            return blame
         for part in parts:
-            if not (yield part):
-                return False
+            if blame := (yield part):
+                return blame
         self._solved[key] = self.offsets[state.ids]
-        return True
+        return SOLVED
 
     def _parts(self, state: State) -> list[State]:
         """The groups of blocks that share no section, the most troublesome first."""
@@ -134,28 +136,40 @@ class Search:
     def _branch(self, state: State) -> Steps:
         ids, support, least = state
         first, stop, sizes = self.first[ids], self.stop[ids], self.sizes[ids]
+        lifted: list[
+            tuple[Blame, Blame]
+        ] = []  # the sections of each block that was ruled out, and why it was
         while True:
-            block = self._choose(State(ids, support, least), first, stop)
-            if block is None:
-                return False
+            block, blame = self._choose(State(ids, support, least), first, stop)
+            if blame:
+                break
+            own = _sections(first[block], stop[block])
             meets = (first < stop[block]) & (first[block] < stop)
-            meets[block] = False
             if support[block] == least[block]:
                 self.offsets[ids[block]] = least[block]
                 top = least[block] + sizes[block]
                 # Blocks of one lifetime can swap places, so one that failed below is not tried on top.
                 twins = (first == first[block]) & (stop == stop[block]) & (support < least)
-                raised = np.where(meets & ~twins, np.maximum(support, top), support)
-                rest = State(ids, raised, np.where(meets, np.maximum(least, top), least))
-                if (yield rest.subset(ids != ids[block])):
-                    return True
+                raised = meets & (support < top)
+                rest = State(ids, np.where(raised & ~twins, top, support), np.maximum(least, top * raised))
+                blame = yield rest.subset(ids != ids[block])
+                if not blame:
+                    return SOLVED
+                if not blame & _sections(first[raised].min(), stop[raised].max()):
+                    break
+            meets[block] = False
             if not meets.any():
-                return False
+                blame |= own
+                break
+            lifted.append((own, blame))
             least = least.copy()
             least[block] = (least + sizes)[meets].min()
+        for own, why in reversed(lifted):
+            blame |= own | why if blame & own else 0
+        return blame
 
-    def _choose(self, state: State, first: Array, stop: Array) -> int | None:
-        """A block at the bottom of a valley, so that no other could go beneath it. None if all is lost."""
+    def _choose(self, state: State, first: Array, stop: Array) -> tuple[int, Blame]:
+        """A block at the bottom of a valley, so that no other could go beneath it. Or else what is to blame."""
         ids, support, least = state
         low, high = int(first.min()), int(stop.max())
         rows = self._rows[low : high + 1]
@@ -171,9 +185,11 @@ class Search:
         bottom = np.full(high + 1, SKY)
         bottom[low:high] = np.minimum.reduceat(cells, rows[:-1] - rows[0])
         room = self._capacity - bottom[low:high] - changes.cumsum()[low:high]
-        if room.min() < 0 or (least + self.sizes[ids]).max() > self._capacity:
+        if room.min() < 0:
             self._failures[low:high] += room < 0
-            return None
+            return -1, 1 << (low + int(room.argmin()))
+        if (tops := least + self.sizes[ids]).max() > self._capacity:
+            return -1, 1 << int(first[tops.argmax()])
         lowest = (cells == bottom.take(sections)).nonzero()[0]  # each block that is lowest in a section
         members, sections = ids.searchsorted(blocks[lowest]), sections[lowest] - low
         in_valley = np.bincount(members, minlength=len(ids)) == stop - first
@@ -182,4 +198,8 @@ class Search:
         choices[sections[~in_valley[members]]] = np.inf
         here = sections == (choices / self._failures[low:high]).argmin()
         candidates = members[here & resting] if (here & resting).any() else members[here]
-        return int(candidates[self._priority[ids[candidates]].argmax()])
+        return int(candidates[self._priority[ids[candidates]].argmax()]), SOLVED
+
+
+def _sections(first: int, stop: int) -> Blame:
+    return (1 << int(stop)) - (1 << int(first))

@@ -20,19 +20,21 @@ from functools import cache
 
 from ..backend.choices import Option, Problem, cheapest, greedy
 from ..backend.conversions import Converter, Storage, editors, place_conversion, regions, with_cost
+from ..backend.overrides import no_effect
 from ..backend.target import HOST, KernelChoice, Layout
 from ..backend.variants import AIPP, Variant, in_layout, in_layouts, layouts_are_chosen, placed, runs_kernel
 from ..backend.views import bytes_agree, is_view
 from ..context import Context
 from ..ir import CONSTANT, INPUT, Format, Graph, Node, Placement, Ref, TensorDesc
-from ..metadef import Code, Diagnostic, Family, Severity
+from ..metadef import Family
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
 
 SMALL_CHANNEL = "_aipp"  # the attribute that tells a convolution that its image comes from the preprocessor
 IMAGE_CHANNELS = 4
 BY_AIPP = Placement(AIPP, reason="the image preprocessor does it on the way in")
-TIE_US = 1e-6  # of two equal choices, the plainer wins
+# Ties go to fewer conversions, then to later ones, which leave a cube op its epilogue, then to plain formats.
+LATER_US, PLAINER_US = 1e-4, 1e-9
 LAST_RESORT_US = 1e6
 
 
@@ -85,12 +87,13 @@ def _route_images(editor: Editor, context: Context) -> set[Ref]:
         hint = (
             f"It needs a convolution on the device that reads an input of at most {IMAGE_CHANNELS} channels."
         )
-        editor.report(Diagnostic(Code.NO_EFFECT, "aipp had no effect", hint=hint, severity=Severity.WARNING))
+        editor.report(no_effect("aipp", hint))
     return images
 
 
 def _assign(editor: Editor, images: set[Ref], context: Context) -> None:
     graph = editor.freeze()
+    places = {id: place for place, id in enumerate(graph.nodes)}
 
     def place(ref: Ref, have: TensorDesc, want: TensorDesc) -> Placement | None:
         return BY_AIPP if ref in images else place_conversion(have, want, context)
@@ -99,7 +102,7 @@ def _assign(editor: Editor, images: set[Ref], context: Context) -> None:
     def convert(ref: Ref, have: Storage, want: Storage) -> float:
         desc = graph.desc(ref)
         placement = place(ref, have.applied_to(desc), want.applied_to(desc))
-        return placement.time_us + 100 * TIE_US if placement else math.inf
+        return placement.time_us + LATER_US * (2 - places[ref.node] / len(places)) if placement else math.inf
 
     variants = _variants(graph, context)
     problem = Problem(
@@ -169,7 +172,7 @@ def _option(variant: Variant, index: int) -> Option[Storage]:
         (ref, Storage.of(desc)) for ref, desc in zip(node.inputs, variant.inputs, strict=True) if ref and desc
     ]
     writes = {Ref(node.id, i): Storage.of(desc) for i, desc in enumerate(node.outputs or ()) if desc}
-    return Option(_time_us(variant) + TIE_US * bool(index), reads, writes)
+    return Option(_time_us(variant) + PLAINER_US * bool(index), reads, writes)
 
 
 def _time_us(variant: Variant) -> float:

@@ -20,12 +20,12 @@ from ..backend.conversions import Converter, editors, regions
 from ..backend.delegation import what_does_not_pay
 from ..backend.hazards import Hazards
 from ..backend.mixlist import chosen_list, data_ports, names_of, usual_list
-from ..backend.overrides import BLACK, GREY, OP_TYPE, WHITE
+from ..backend.overrides import BLACK, GREY, OP_TYPE, WHITE, no_effect
 from ..backend.target import NoKernel
 from ..backend.variants import Variant, any_kernel, can_be_view, why_never_on_device
 from ..context import Context
 from ..ir import CONSTANT, DType, Graph, Node, Ref
-from ..metadef import Code, Diagnostic, Family, Severity, Trait
+from ..metadef import Family, Trait
 from ..options import KeepDtype, MixList, Options
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
@@ -61,8 +61,8 @@ class AssignPrecision(Pass):
     def run(self, editor: Editor, context: Context) -> None:
         graph = editor.freeze()
         plan = _plan(graph, context)
-        for message, hint in _idle_overrides(graph, plan, context):
-            editor.report(Diagnostic(Code.NO_EFFECT, message, hint=hint, severity=Severity.WARNING))
+        for what, hint in _idle_overrides(graph, plan, context):
+            editor.report(no_effect(what, hint))
         editor.log.refusals += [Refusal(LOWER.name, *why, id, id, (id,)) for id, why in plan.kept.items()]
         for each in editors(editor):
             converter = Converter(each, context, plan.because)
@@ -203,13 +203,13 @@ def _with_fewest_casts(graph: Graph, candidates: dict[int, tuple[Variant, str]])
 
 
 def _idle_overrides(graph: Graph, plan: Plan, context: Context) -> Iterator[tuple[str, str]]:
-    """A message and a hint for each choice of the user's that changed nothing."""
+    """Each choice of the user's that changed nothing, and why."""
     options = context.options
     if not plan.lowered and options.precision in ("fp16", "bf16"):
         for reason in [why for kind, why in plan.kept.values() if kind is Reason.NO_KERNEL][:1]:
             yield (
-                f"the precision {options.precision} lowered no node on {context.target.name}",
-                f"For one: {reason}.",
+                f"the precision {options.precision}",
+                f"No node was lowered: {reason}.",
             )
     entries = _entries(options)
     if not entries:
@@ -227,7 +227,7 @@ def _idle_overrides(graph: Graph, plan: Plan, context: Context) -> Iterator[tupl
         nodes = named.get(key, [])
         if changed.isdisjoint(node.id for node in nodes):
             known = [name for is_op, name in named if is_op == key[0]]
-            yield f"{title} had no effect", _why_idle(title, key[1], nodes, known, plan, options)
+            yield title, _why_idle(title, key[1], nodes, known, plan, options)
 
 
 def _entries(options: Options) -> list[tuple[str, tuple[bool, str]]]:

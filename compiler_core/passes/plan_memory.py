@@ -29,6 +29,7 @@ from ..backend.program import Buffer, MemoryPlan, Program, Task, TaskKind
 from ..backend.streams import Clocks
 from ..backend.views import view_roots
 from ..context import Context
+from ..errors import PasslensError
 from ..ir import Node, Ref
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
@@ -54,7 +55,10 @@ class PlanMemory(Pass):
     required = True
 
     def run(self, editor: Editor, context: Context) -> Program:
-        assert context.program is not None, "schedule is required"
+        if context.program is None or context.program.graph != editor.freeze():
+            raise PasslensError(
+                "the graph was changed after schedule; a pass that changes it must come earlier"
+            )
         return _plan(editor, context.program, context)[0].on(editor.freeze())
 
 

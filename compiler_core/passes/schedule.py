@@ -14,6 +14,7 @@
 from dataclasses import replace
 
 from ..backend.jobs import Job, jobs_of
+from ..backend.overrides import options_without_a_pass
 from ..backend.program import Program, Task, TaskKind
 from ..backend.streams import spread_over_streams, with_fewest_events
 from ..backend.variants import why_never_on_device
@@ -49,6 +50,8 @@ class Schedule(Pass):
     required = True
 
     def run(self, editor: Editor, context: Context) -> Program:
+        for warning in options_without_a_pass(context):  # this is the first device pass that always runs
+            editor.report(warning)
         return _schedule(editor, context).on(editor.freeze())
 
 
