@@ -3,8 +3,7 @@
     python benchmarks/fit_devices.py MODELS.csv KERNELS_310B4.csv KERNELS_910B.csv [--write] [--leave-one-out]
 
 It minimises a robust loss of log(simulated / measured), with each parameter pulled weakly towards a prior
-guess, from which every fit starts. The compiler's choices depend on the figures, so repeat `--write` until
-the files stop changing.
+guess, from which every fit starts. The compiler's choices depend on the figures, so run `--write` twice.
 """
 
 import argparse

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
@@ -42,12 +43,12 @@ _OTHER_NAMES = {
 _MICROSECONDS: dict[str, int | Decimal] = {
     "": 1,
     "us": 1,
-    "µs": 1,
-    "μs": 1,
+    "\N{GREEK SMALL LETTER MU}s": 1,
     "ns": Decimal("0.001"),
     "ms": 1000,
     "s": 1_000_000,
 }
+_SUMS = ("total", "sum", "合计", "总计")
 _BLANK = ("", "n/a", "na", "-", "nan", "null", "none")
 
 
@@ -125,7 +126,8 @@ def parse_op_summary(text: str, source: str) -> list[MeasuredKernel]:
     kernels, starts = [], []
     for row in _rows(text, source):
         duration = row.time(DURATION)
-        if duration is None:  # the profiler writes N/A for a task that it did not time
+        # The profiler writes N/A for a task that it did not time, and people add a row of sums.
+        if duration is None or (row.text(NAME).lower() in _SUMS and not row.text(TYPE)):
             continue
         starts.append(row.time(START))
         kernels.append(_measured(row, float(duration)))
@@ -183,7 +185,7 @@ class _Row:
 
 
 def _plain_number(cell: str, decimal_comma: bool) -> str:
-    cell = re.sub(r"[\s']", "", cell)
+    cell = re.sub(r"[\s']", "", _ordinary(cell))
     point, thousands = ",." if decimal_comma else ".,"
     if re.fullmatch(rf"[1-9]\d{{0,2}}(\{thousands}\d{{3}})+(\{point}\d*)?", cell):
         cell = cell.replace(thousands, "")
@@ -203,9 +205,14 @@ def _measured(row: _Row, duration: float) -> MeasuredKernel:
     return MeasuredKernel(row.text(NAME), row.text(TYPE), unit, stream, 0, duration, cores, *shapes, pipes)
 
 
+def _ordinary(text: str) -> str:
+    """In lower case, and without the full-width forms that a Chinese keyboard types."""
+    return unicodedata.normalize("NFKC", text).lower()
+
+
 def _key(column: str) -> str:
     """A column's name without its case, spaces or unit."""
-    key = re.sub(r"\(.*\)|[^a-z0-9]", "", column.lower())
+    key = re.sub(r"\(.*\)|[^a-z0-9]", "", _ordinary(column))
     return _key(_OTHER_NAMES[key]) if key in _OTHER_NAMES else key
 
 
@@ -213,7 +220,9 @@ def _rows(text: str, source: str) -> Iterator[_Row]:
     lines = text.split("\n")
     skipped, delimiter, header = _find_header(lines, source)
     keys = [_key(cell) for cell in header]
-    units = {_key(cell): unit[1].strip().lower() for cell in header if (unit := re.search(r"\((.*)\)", cell))}
+    units = {
+        _key(cell): unit[1].strip() for cell in header if (unit := re.search(r"\((.*)\)", _ordinary(cell)))
+    }
     reader = csv.reader(
         io.StringIO("\n".join(lines[skipped:])), delimiter=delimiter, skipinitialspace=True, strict=True
     )

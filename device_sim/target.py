@@ -30,10 +30,8 @@ class KernelCounters:
 class DeviceTarget:
     """Answers the passes from the same cost model that the simulator runs. It remembers its answers."""
 
-    def __init__(
-        self, device: Device, registry: Registry, kernels: KernelRegistry, aipp: bool = False
-    ) -> None:
-        self.device, self.kernels, self.aipp = device, kernels, aipp
+    def __init__(self, device: Device, registry: Registry, kernels: KernelRegistry) -> None:
+        self.device = device
         self.counters = KernelCounters()
         self._selector = Selector(device, registry, kernels)
         self._selected: dict[Hashable, Selected | NoKernel] = {}

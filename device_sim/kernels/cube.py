@@ -107,7 +107,7 @@ def _kernel(call: Call, product: Product, part: _Part, steps: Sequence[Step]) ->
     blocks = part.count * part.rows * part.columns
     share = blocks / (product.count * product.rows * product.columns)
     slowdown = REFERENCE_SLOWDOWN if is_reference(call.input(), call.device) else 1
-    operand_bytes = part.count * product.depth * BLOCK * max(32, 2 * call.input().dtype.bits)
+    operand_bytes = part.count * product.depth * BLOCK_BYTES * max(1, call.input().dtype.bits // 16)
     compute = {
         Pipe.MTE1: operand_bytes * part.rows * column_tiles / cube.l0a_bytes_per_cycle
         + operand_bytes * part.columns * row_tiles / cube.l0b_bytes_per_cycle,

@@ -1,8 +1,10 @@
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import simpy
+from onnx import numpy_helper
 
 import passlens
 from compiler_core.errors import CancelledError, CancelToken, PasslensError
@@ -67,12 +69,19 @@ def test_a_timeline_keeps_order_and_is_the_same_each_time(device):
 
 
 def test_a_second_stream_helps_only_where_the_vector_cores_are_separate():
-    def gain(device):
-        latencies = [compiled(BRANCHES, device, streams=count).simulate().latency_us for count in (1, 2)]
-        return latencies[0] - latencies[1]
+    text = """g (float16[1024, 1024] x, float16[512, 1024] z)
+    => (float16[1024, 1024] y, float16[512, 1024] s) {
+        y = MatMul(x, x)
+        s = Softmax(z)
+    }"""
 
-    assert gain("ascend310b1") > 10
-    assert gain("ascend310") == pytest.approx(0, abs=10)
+    def speedup(device):
+        # With reuse, the memory plan would put one after the other to save a buffer.
+        one, two = (compiled(text, device, streams=count, memory_reuse=False) for count in (1, 2))
+        return one.simulate().latency_us / two.simulate().latency_us
+
+    assert speedup("ascend310b1") > 1.1
+    assert speedup("ascend310") == pytest.approx(1, abs=0.02)
 
 
 def test_tasks_that_want_more_than_dram_has_share_it():
@@ -102,14 +111,15 @@ def test_cores_go_to_the_most_urgent_task_that_fits():
 
 
 def test_a_prefetched_weight_is_read_from_l2(tmp_path):
-    text = """g (float16[512, 512] x) => (float16[512, 512] y) <int64[2] size = {512, 512}> {
-        w = ConstantOfShape <value = float16[1] {15360}> (size)
-        s = Softmax(x)
-        t = Softmax(s)
-        y = MatMul(t, w)
-    }"""
-    (tmp_path / "lazy.toml").write_text('base = "toy"\ndisabled_rules = ["prefetch_weight"]')
-    early, late = (compiled(text, device).simulate() for device in ("toy", tmp_path / "lazy.toml"))
+    model = parse("g (float16[32, 512] x) => (float16[32, 512] y) { s = Softmax(x)  y = MatMul(s, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(np.ones((512, 512), np.float16), "w"))
+
+    def profile(disabled):
+        device = f'base = "toy"\ndisabled_rules = {disabled}\nvector.instruction_cycles = 200'
+        (tmp_path / "slow_vector.toml").write_text(device)
+        return passlens.compile(model, device=tmp_path / "slow_vector.toml").simulate()
+
+    early, late = profile([]), profile(["prefetch_weight"])
     assert [run.nbytes for run in early.runs if run.unit == "prefetch"] == [512 * 512 * 2]
     products = [next(run for run in each.runs if run.unit == "cube") for each in (early, late)]
     assert [run.dram_bytes for run in products] == [0, 512 * 512 * 2]

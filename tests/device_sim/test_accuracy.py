@@ -1,0 +1,23 @@
+"""A change to a pass or a kernel can undo the calibration. The full figures come from benchmarks/."""
+
+from pathlib import Path
+
+from device_sim import load_device
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+def test_networks_that_were_not_fitted_stay_within_a_quarter(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    from measured_models import compile_models
+    from other_networks import OTHER_NETWORKS
+
+    header, *rows = (BENCHMARKS / "held_out_latencies.csv").read_text(encoding="utf-8").splitlines()
+    small = [
+        row for row in rows if row.startswith(("ResNet-34", "MobileNetV1", "SqueezeNet")) and ",8," in row
+    ]
+    (tmp_path / "small.csv").write_text("\n".join([header, *small]), encoding="utf-8")
+    models = compile_models(tmp_path / "small.csv", OTHER_NETWORKS)
+    errors = [abs(each.times_us(load_device(each.device))[0] / each.measured_us - 1) for each in models]
+    assert len(errors) == 5
+    assert sum(errors) / len(errors) < 0.25
