@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -82,8 +82,11 @@ class _ModelWriter:
     def function(self, wish: str, body: Graph) -> str:
         """The name of a local function with this body. Like bodies share one."""
         proto = FunctionProto(domain=OWN_DOMAIN)
-        call, slash, _ = commonprefix([node.name for node in body]).rpartition("/")  # it differs by call
-        _Scope(self, in_function=True, prefix=call + slash).write_function(body, proto)
+        paths = zip(*(node.name.split("/")[:-1] for node in body), strict=False)
+        call = takewhile(lambda parts: len(set(parts)) == 1, paths)  # the names start with their call's
+        _Scope(self, in_function=True, prefix="".join(f"{parts[0]}/" for parts in call)).write_function(
+            body, proto
+        )
         key = proto.SerializeToString()
         if key not in self._functions:
             proto.name = self._functions[key] = self._function_names.take(wish.replace(".", "_"))

@@ -31,7 +31,6 @@ from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Format, Graph, Node, Ref, Sym, Te
 from ..metadef.onnx_defs import find_definition
 from ..metadef.onnx_types import read_type
 from ..text_files import did_you_mean
-from .cutting import cut_graph
 from .functions import instantiate
 from .names import Names, scope_of
 from .opsets import domain_of, op_and_opset, read_opsets
@@ -44,9 +43,9 @@ MAX_NESTING = 48
 CONSTANT_LISTS = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
 
 
-def import_model(model: ModelProto, folder: Path | None = None, outputs: Sequence[str] = ()) -> Graph:
-    """The model's graph, not yet inferred. `folder` holds its external weights; `outputs` cuts it short."""
-    if not model.graph.output and not outputs:
+def import_model(model: ModelProto, folder: Path | None = None) -> Graph:
+    """The model's graph, not yet inferred. `folder` holds its external weights."""
+    if not model.graph.output:
         raise PasslensError(
             "the model's graph has no outputs" if model.graph.node else "the model has no graph"
         )
@@ -58,7 +57,7 @@ def import_model(model: ModelProto, folder: Path | None = None, outputs: Sequenc
         node_names=Names(node.name for node in walk(graph.node)),
         tensor_names=Names([*given_names(graph), *(name for node in graph.node for name in node.output)]),
     )
-    return cut_graph(_GraphImporter(shared, graph, _Place(read_opsets(model.opset_import))).run(), outputs)
+    return _GraphImporter(shared, graph, _Place(read_opsets(model.opset_import))).run()
 
 
 @dataclass(frozen=True)
