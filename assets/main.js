@@ -2,6 +2,7 @@
 
 import { startCanvas } from "./canvas.js";
 import { listenToClicks } from "./commands.js";
+import { startDevicePanels } from "./device_panels.js";
 import { listenToDrawer } from "./drawer.js";
 import { listenToKeys } from "./keys.js";
 import { listenToFiles } from "./models.js";
@@ -21,6 +22,7 @@ function begin() {
   if (!window.cy) return void setTimeout(begin, 10);
   startCanvas(window.cy);
   startPanels();
+  startDevicePanels();
 }
 
 window.passlens = { view, update, watch };

@@ -6,25 +6,30 @@ from ..page.state import Page
 from . import (
     caption,
     changes,
+    compare,
     dialogs,
     header,
     inspector,
+    kernel_details,
+    memory,
     node_history,
     node_tensors,
     problems,
     search,
     source,
     steps,
+    timeline,
 )
 from .base import MOMENT, Children, Panel, Section, Tab, goes_to
 
-TABS: tuple[Tab, ...] = (changes.TAB, problems.TAB, source.TAB)
+TABS: tuple[Tab, ...] = (changes.TAB, problems.TAB, timeline.TAB, memory.TAB, compare.TAB, source.TAB)
 
 SECTIONS: tuple[Section, ...] = (
     inspector.problems,
     node_tensors.outputs,
     node_tensors.inputs,
     inspector.placement,
+    kernel_details.ends_as,
     inspector.nesting,
     node_tensors.attributes,
     node_history.why_not,

@@ -1,0 +1,101 @@
+"""The end of a compilation, and what the selected node has become there: its tasks and its buffers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from compiler_core.backend.program import Buffer, MemoryPlan, Program, TaskKind
+from compiler_core.errors import InvalidGraphError, PasslensError
+from compiler_core.ir import CONSTANT, OUTPUT, Node
+from compiler_core.ir.diff import NodeIndex
+from device_sim import Profile, TaskRun
+
+from ..drawing.labels import is_kernel, shorten
+from ..page.state import NotReadyError, Page
+from .kernel_widgets import is_computation
+
+
+@dataclass(frozen=True)
+class Outcome:
+    page: Page
+    profile: Profile
+    program: Program
+    memory: MemoryPlan
+    index: NodeIndex  # of the last step
+
+    @staticmethod
+    def of(page: Page) -> Outcome:
+        """Raises `NotReadyError`, or a `PasslensError` that says why there is no program."""
+        if not page.compilation.done:
+            raise NotReadyError
+        try:
+            profile = page.compilation.simulate()
+        except InvalidGraphError as error:
+            raise PasslensError(f"there is no program for the device, as {error}") from None
+        last = page.moments.steps[-1]
+        assert last.step.program is not None and profile.memory is not None
+        return Outcome(page, profile, last.step.program, profile.memory, last.after.index)
+
+    def final(self, name: str) -> Node | None:
+        """What a node of any step ends as. The ops in a fused kernel end as that kernel."""
+        node = self.page.moments.find(name, self.page.moments.steps[-1])
+        return node and self.as_scheduled(node)
+
+    def as_scheduled(self, node: Node) -> Node:
+        while (owner := self.index.owner(node)) and is_kernel(owner, self.page.compilation.registry):
+            node = owner
+        return node
+
+    @cached_property
+    def selected(self) -> Node | None:
+        return self.final(self.page.view.node)
+
+    @cached_property
+    def runs(self) -> list[TaskRun]:
+        """The selected node's tasks: its kernel first, then its copies and prefetches."""
+        node = self.selected
+        if node is None:
+            return []
+        if node.op == OUTPUT:
+            sent = {task.id for task in self.program.tasks if task.tensor and task.tensor in node.inputs}
+            copies = (run for run in self.profile.runs if run.kind is TaskKind.TO_HOST and not run.depth)
+            return [run for run in copies if run.task in sent]
+        own = (run for run in self.profile.runs if run.node == node.id)
+        return sorted(own, key=lambda run: not is_computation(run))
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        """Those of the selected node's results, then its workspace. A nested graph lies in its owner's."""
+        if self.selected is None:
+            return []
+        node = self.selected
+        while owner := self.index.owner(node):
+            node = owner
+        if node.op == OUTPUT:
+            return [each for each in self.memory.buffers if node.inputs[0] in each.tensors]
+        workspaces = [each for each in self.memory.buffers if not each.tensors and self.writer(each) is node]
+        if node is not self.selected:
+            return workspaces
+        results = [each for each in self.memory.buffers if any(ref.node == node.id for ref in each.tensors)]
+        return results + workspaces
+
+    def writer(self, buffer: Buffer) -> Node:
+        return self.index.by_id[self.program.tasks[buffer.first].node]
+
+    def node_name(self, run: TaskRun) -> str:
+        return self.index.by_id[run.node].name
+
+    def why_no_kernel(self) -> str:
+        node = self.selected
+        if node is None:
+            return "It was removed, as nothing needs its result."
+        if node.op == CONSTANT:
+            return "It ends as a weight, which is known at compile time and needs no kernel."
+        if node.placement and node.placement.unit == "view":
+            return f"It ends as a view ({shorten(node.op)}), which renames its input's bytes and needs no kernel."
+        if node.placement and node.placement.unit == "aipp":
+            return "The image preprocessor does it on the way in, so it needs no kernel."
+        if node.is_operator and self.index.owner(node):
+            return "It lies in a nested graph that the simulation did not enter."
+        return "It needs no kernel and no copy."

@@ -1,0 +1,70 @@
+"""The table of kernels, with their measured times beside them where a real profile names them."""
+
+from collections import defaultdict
+
+from device_sim import TaskRun
+
+from .base import Children
+from .kernel_lookup import Outcome
+from .kernel_widgets import Json
+from .timeline_files import Measurement
+from .widgets import grid
+
+GRID = "kernel-grid"
+
+
+def number(field: str, title: str, width: int, format: str = ",.1f") -> Json:
+    """A column of numbers, which sort as such, the largest first."""
+    shown = f"params.value == null ? '' : d3.format('{format}')(params.value)"
+    return {"field": field, "headerName": title, "width": width, "type": "rightAligned", "filter": False} | {
+        "valueFormatter": {"function": shown},
+        "sortingOrder": ["desc", "asc", None],
+        "cellDataType": "number",
+    }
+
+
+def draw(outcome: Outcome, measurement: Measurement | None) -> Children:
+    columns = [
+        {"field": "name", "flex": 2, "minWidth": 110, "cellClass": "keep-end", "tooltipField": "name"},
+        {"field": "kernel", "flex": 1, "minWidth": 110, "tooltipField": "kernel"},
+        number("duration", "µs", 66),
+        *([number("measured", "Measured", 84)] if measurement else []),
+        number("share", "Share", 62, ".1%"),
+        {"field": "bound", "width": 74, "filter": False},
+        {"field": "unit", "width": 62, "filter": False},
+        number("start", "Start", 74),
+        number("stream", "Stream", 66, "d"),
+        number("cores", "Cores", 60, "d"),
+    ]
+    return grid(GRID, rows(outcome, measurement), columns)
+
+
+def rows(outcome: Outcome, measurement: Measurement | None) -> list[Json]:
+    measured: dict[int, float] = defaultdict(float)
+    if measurement:
+        for kernel, node in zip(measurement.kernels, measurement.nodes(outcome), strict=True):
+            if node:
+                measured[node.id] += kernel.duration_us
+    kernels = outcome.profile.kernels
+    total = sum(run.duration_us * run.repeats for run in kernels) or 1
+    return [
+        _row(outcome, run)
+        | {"share": run.duration_us * run.repeats / total, "measured": measured.get(run.node)}
+        for run in kernels
+    ]
+
+
+def _row(outcome: Outcome, run: TaskRun) -> Json:
+    # A table shows the row that bears the selection's name, which may be that of an earlier step.
+    is_selected = outcome.selected is not None and outcome.selected.id == run.node
+    return {
+        "node": outcome.page.view.node if is_selected else outcome.node_name(run),
+        "name": run.name,
+        "kernel": run.kernel or run.op,
+        "unit": run.unit,
+        "stream": run.stream,
+        "start": run.start_us,
+        "duration": run.duration_us,
+        "cores": run.cores or None,
+        "bound": run.bound,
+    }

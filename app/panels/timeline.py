@@ -1,0 +1,140 @@
+"""The Timeline tab: the simulated tasks as lanes, under a roofline or in a table, and one of them up close."""
+
+from collections import Counter
+
+from dash import Dash, html
+
+from device_sim import Profile
+
+from ..drawing.labels import count, shorten
+from ..page.state import Page
+from . import kernel_roofline, kernel_table, timeline_files, timeline_lanes
+from .base import Children, PageOf, Tab, does, goes_to, select_on_click
+from .header import item, menu
+from .kernel_details import details
+from .kernel_lookup import Outcome
+from .kernel_widgets import MOST_MARKS, chosen, frame, microseconds, stat, switcher
+from .timeline_files import Measurement, measurement_of
+from .widgets import empty, icon_button, sentence
+
+VIEWS = ("Lanes", "Roofline", "Table")
+MOST_REASONS = 5
+
+
+def draw(page: Page) -> Children:
+    outcome, measurement = Outcome.of(page), measurement_of(page)
+    if not outcome.profile.kernels:
+        return empty(
+            "There are no kernels to time: each output is a constant, or an input under another name."
+        )
+    view = chosen(page, "timeline", VIEWS)
+    if view == "Lanes":
+        main = timeline_lanes.draw(outcome, measurement)
+    elif view == "Table":
+        main = kernel_table.draw(outcome, measurement)
+    else:
+        main = kernel_roofline.draw(outcome)
+    bar = [
+        switcher(page, "timeline", VIEWS),
+        html.Div([*_headline(outcome.profile), *_measured(measurement)], className="stats"),
+        _files(),
+    ]
+    return frame("timeline", bar, main, _side(outcome, measurement))
+
+
+def _headline(profile: Profile) -> list[Children]:
+    about = f"On {profile.device.name}, without {microseconds(profile.transfer_us)} for copying in and out"
+    parts = [
+        stat(microseconds(profile.latency_us), "simulated", about),
+        stat(f"{len(profile.kernels):,}", "kernel" if len(profile.kernels) == 1 else "kernels"),
+    ]
+    if doubt := uncalibrated(profile):
+        why = "No measurement stands behind this much of the kernels' time. Their bars are hatched."
+        parts.append(html.Span(doubt, className="tag warning", title=why))
+    if profile.partial:
+        reasons = "\n".join(profile.partial[:MOST_REASONS])
+        parts.append(html.Span("partial", className="tag warning", title=reasons))
+    return parts
+
+
+def uncalibrated(profile: Profile) -> str:
+    """Empty if measurements stand behind every kernel."""
+    if all(run.calibrated for run in profile.kernels):
+        return ""
+    share = 1 - profile.calibrated_share
+    return "uncalibrated" if share == 1 else f"{max(share, 0.01):.0%} uncalibrated"
+
+
+def _measured(measurement: Measurement | None) -> list[Children]:
+    if measurement is None:
+        return []
+    about = f"{measurement.name}: {count(len(measurement.kernels), 'kernel')}, from first start to last end"
+    return [
+        stat(microseconds(measurement.span_us), "measured", about),
+        icon_button("close", f"Close {measurement.name}", goes_to(choices={"measured": ""})),
+    ]
+
+
+def _files() -> Children:
+    items = [
+        item("Save the trace", does("saveProfile", "trace"), "Opens in Perfetto"),
+        item("Save op_summary.csv", does("saveProfile", "summary"), "The simulated kernels"),
+        item("Open a real op_summary.csv…", does("chooseMeasured"), "Shown beside the simulated timeline"),
+    ]
+    return menu("timeline-files", "Files", "Save this timeline, or open a measured one", items)
+
+
+def _side(outcome: Outcome, measurement: Measurement | None) -> list[Children]:
+    if outcome.runs:
+        return details(outcome.runs[0], outcome.profile.device)
+    name = outcome.page.view.node
+    why = [html.Strong(shorten(name, 40, keep_end=True)), html.Br(), outcome.why_no_kernel()]
+    return [html.P(why) if name else None, *_summary(outcome.profile), *_notes(outcome, measurement)]
+
+
+def _summary(profile: Profile) -> list[Children]:
+    times: Counter[str] = Counter()
+    for run in profile.kernels:
+        times[run.bound] += run.duration_us * run.repeats  # type: ignore[assignment]
+    total = sum(times.values()) or 1
+    cells: list[Children] = []
+    for bound, time_us in times.most_common():
+        fill = f"linear-gradient(to right, var(--faint) {time_us / total:.1%}, transparent 0)"
+        cells += [
+            html.Span(bound),
+            html.Span(className="tiles", style={"backgroundImage": fill}, title=microseconds(time_us)),
+            html.Span(f"{time_us / total:.0%}"),
+        ]
+    return [html.H3("Kernel time, by what bounds it"), html.Div(cells, className="pipes")]
+
+
+def _notes(outcome: Outcome, measurement: Measurement | None) -> list[Children]:
+    profile, counters = outcome.profile, outcome.profile.counters
+    gaps = [f"Partial: {reason}" for reason in profile.partial[:MOST_REASONS]]
+    if len(profile.runs) > MOST_MARKS:
+        gaps.append(f"the {MOST_MARKS:,} longest of {len(profile.runs):,} tasks are drawn; the table has all")
+    notes = [f"Copying inputs in and outputs out takes {microseconds(profile.transfer_us)} more."]
+    if measurement:
+        total, named = len(measurement.kernels), sum(map(bool, measurement.nodes(outcome)))
+        notes.append(f"{measurement.name}: {named:,} of {count(total, 'kernel')} bear a node's name.")
+        if total > MOST_MARKS:
+            gaps.append(f"the first {MOST_MARKS:,} measured kernels are drawn")
+    notes += [
+        "Click a kernel for its tiles. Scroll to zoom, drag to pan, double-click to see all.",
+        f"Kernel registry: {count(counters.lookups, 'look-up')}, {counters.creations:,} created "
+        f"in {counters.creation_seconds * 1000:,.0f} ms.",
+    ]
+    return [
+        *(html.Small(sentence(gap), className="warning") for gap in gaps),
+        *(html.Small(note, className="muted") for note in notes),
+    ]
+
+
+def register(app: Dash, page_of: PageOf) -> None:
+    select_on_click(app, timeline_lanes.GRAPH)
+    select_on_click(app, kernel_roofline.GRAPH)
+    app.server.register_blueprint(timeline_files.routes(page_of))
+
+
+FOLLOWS = ("done", "node", "theme", "choices.timeline", "choices.measured")
+TAB = Tab("timeline", "Timeline", draw, FOLLOWS, register=register)

@@ -1,0 +1,78 @@
+// The commands of the Timeline and Compare tabs: saving and opening profiles, and running a comparison.
+
+import { Refusal, accepted, hush, report, request, tell } from "./api.js";
+import { commands } from "./commands.js";
+import { tendFigures } from "./device_figures.js";
+import { status, update, view, watch } from "./view.js";
+
+const POLL_MS = 250;
+const ENDINGS = { trace: "trace.json", summary: "op_summary.csv" };
+
+let followed, poll;
+
+export function startDevicePanels() {
+  Object.assign(commands, {
+    saveProfile: (kind) => saveProfile(kind).catch(report),
+    chooseMeasured,
+    compare: (action) => request(`compare/${action}`, { view }).then(showProgress, report),
+  });
+  addEventListener("drop", dropMeasured, { capture: true });
+  watch(followComparison);
+  tendFigures();
+}
+
+async function saveProfile(kind) {
+  const download = `${status.name.replace(/\.onnx(txt)?$/i, "")}.${ENDINGS[kind]}`;
+  const href = URL.createObjectURL(await request(`timeline/${kind}`, { view }));
+  Object.assign(document.createElement("a"), { href, download }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function chooseMeasured() {
+  const input = Object.assign(document.createElement("input"), { type: "file", accept: ".csv,.tsv,.txt" });
+  input.onchange = () => input.files.length && openMeasured(input.files[0]).catch(report);
+  input.click();
+}
+
+// Any other file is taken for a model.
+function dropMeasured(event) {
+  const { files } = event.dataTransfer;
+  if (files.length !== 1 || !/\.csv$/i.test(files[0].name)) return;
+  event.preventDefault();
+  event.stopPropagation();
+  document.body.classList.remove("dropping");
+  openMeasured(files[0]).catch(report);
+}
+
+async function openMeasured(file) {
+  tell(`Reading ${file.name}…`, "working");
+  const address = `/api/timeline/measured?${new URLSearchParams({ model: view.model, name: file.name })}`;
+  const response = await fetch(address, { method: "POST", body: file }).catch(() => null);
+  if (!response?.ok) throw new Refusal(`${file.name} could not be uploaded. Is it a file, and is passlens running?`);
+  const { key } = accepted(await response.json());
+  hush();
+  update({ tab: "timeline", choices: { measured: key, timeline: "Lanes" } });
+}
+
+// The comparison in view may have been started earlier, or from another browser tab.
+function followComparison() {
+  const wanted = view.tab === "compare" ? `${view.model} ${view.choices.against}` : "";
+  if (wanted === followed) return;
+  followed = wanted;
+  clearTimeout(poll);
+  if (wanted && view.choices.against) askProgress();
+}
+
+function askProgress() {
+  const asked = followed;
+  request("compare/progress", { view }).then((answer) => asked === followed && showProgress(answer), report);
+}
+
+// The panel is drawn again for each stage. In between, only its bar moves.
+function showProgress({ stage, fraction, running }) {
+  const bar = document.querySelector("#compare progress");
+  if (bar) bar.value = fraction;
+  if (stage !== view.choices.stage) update({ choices: { stage } });
+  clearTimeout(poll);
+  if (running) poll = setTimeout(askProgress, POLL_MS);
+}
