@@ -1,6 +1,6 @@
 """Which kernels differ between two compilations of one model.
 
-Kernels are matched by the source nodes that they stand for. Those that share one, on either side, form a group:
+Kernels are matched by the source nodes that they stand for. Those that share one form a group:
 
     Conv + BatchNorm + Relu  │  Conv, BatchNorm, Relu        one group: 1 kernel against 3
 """

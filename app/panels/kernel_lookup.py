@@ -11,7 +11,7 @@ from compiler_core.ir import CONSTANT, OUTPUT, Node
 from compiler_core.ir.diff import NodeIndex
 from device_sim import Profile, TaskRun
 
-from ..drawing.labels import is_kernel, shorten
+from ..drawing.labels import is_kernel
 from ..page.state import NotReadyError, Page
 from .kernel_widgets import is_computation
 
@@ -93,7 +93,7 @@ class Outcome:
         if node.op == CONSTANT:
             return "It ends as a weight, which is known at compile time and needs no kernel."
         if node.placement and node.placement.unit == "view":
-            return f"It ends as a view ({shorten(node.op)}), which renames its input's bytes and needs no kernel."
+            return "It ends as a view, which renames its input's bytes and needs no kernel."
         if node.placement and node.placement.unit == "aipp":
             return "The image preprocessor does it on the way in, so it needs no kernel."
         if node.is_operator and self.index.owner(node):

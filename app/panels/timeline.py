@@ -1,4 +1,4 @@
-"""The Timeline tab: the simulated tasks as lanes, under a roofline or in a table, and one of them up close."""
+"""The Timeline tab: the simulated tasks as lanes, a roofline or a table, and one of them up close."""
 
 from collections import Counter
 
