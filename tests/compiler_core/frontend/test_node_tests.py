@@ -8,7 +8,7 @@ import pytest
 from benchmarks import node_tests
 
 ALWAYS = "test_(if|loop|scan|sequence|optional|dft|stft|sce_small_loss_float32|flexattention_score)"
-KNOWN = "image_decoder|averagepool_3d_dilations_large"  # docs/models.md says why
+KNOWN = "image_decoder"  # it needs Pillow
 
 
 @pytest.fixture(scope="module")
