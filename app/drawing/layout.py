@@ -101,7 +101,8 @@ def _blank_label(link: Link) -> str:
 
 def _spine(count: int, links: tuple[Link, ...]) -> set[tuple[int, int]]:
     depth = depths(count, links)
-    above = {link.target: link.source for link in links if depth[link.target] == depth[link.source] + 1}
+    tight = [link for link in links if depth[link.target] == depth[link.source] + 1]
+    above = {link.target: link.source for link in reversed(tight)}  # of equally long branches, the first
     box = max(range(count), key=depth.__getitem__, default=0)
     spine = set()
     while box in above:

@@ -18,7 +18,7 @@ from .layout import Link, depths
 
 MOST_USERS = 6  # of one item, before the far ones get ports
 MOST_PORTS = 10  # on one side of a level, before they become one
-MOST_RANKS = 2500  # that a level's lines may cross in all, since `dot` pays for each
+MOST_RANKS = 900  # that a level's lines may cross in all, since `dot` pays for each
 EFFECT = -1  # in place of an output's index: the line only orders two nodes
 
 
@@ -46,16 +46,15 @@ def wire_level(items: tuple[Item, ...], graph: Graph, position: Callable[[Node],
     home = {node.id: index for index, item in enumerate(items) for node in members(item)}
     inner: dict[tuple[int, int], dict[Ref, None]] = defaultdict(dict)
     entering: dict[Ref, dict[int, None]] = defaultdict(dict)
-    leaving: dict[Ref, dict[int, None]] = {}
     for id, index in home.items():
         for ref in _reads(graph[id], graph):
             if ref.node not in home:
                 entering[ref][index] = None
             elif home[ref.node] != index:
                 inner[home[ref.node], index][ref] = None
-        for user in graph.users[id]:
-            if user not in home:
-                leaving |= {ref: {index: None} for ref in graph[user].inputs if ref and ref.node == id}
+    outside = dict.fromkeys(user for id in home for user in graph.users[id] if user not in home)
+    read_outside = (ref for user in outside for ref in graph[user].inputs if ref and ref.node in home)
+    leaving = {ref: {home[ref.node]: None} for ref in read_outside}
 
     level = Level([], [])
     far = _far_pairs(len(items), list(inner))

@@ -8,11 +8,11 @@ from functools import partial
 from importlib import resources
 from typing import Any
 
-from dash import ClientsideFunction, Dash, Input, Output, _dash_renderer
+from dash import Dash, Input, Output, _dash_renderer
 
 from compiler_core.errors import PasslensError
 
-from ..panels.base import Children, Panel
+from ..panels.base import Children, Panel, call_script
 from ..panels.catalog import PANELS, TAB_BODY, TABS
 from ..panels.widgets import empty, sentence
 from .guard import guard
@@ -78,7 +78,7 @@ def create_app(sessions: Sessions, loopback_only: bool) -> Dash:
     app.layout = shell()
     guard(app.server, loopback_only)
     app.server.register_blueprint(routes(sessions))
-    app.clientside_callback(ClientsideFunction("passlens", "begin"), Input("stage", "id"))
+    call_script(app, "begin", Input("stage", "id"))
     for panel in PANELS:
         wiring = Output(panel.name, "children"), Input(store_of(panel.name), "data")
         app.callback(*wiring, prevent_initial_call=True)(partial(draw_panel, panel, sessions))

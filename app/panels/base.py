@@ -82,6 +82,10 @@ def does(command: str, argument: Any = None) -> dict[str, Any]:
 
 def select_on_click(app: Dash, graph_id: str) -> None:
     """A click on a point goes to its `customdata`, or that list's first: a node's name, or view fields."""
-    app.clientside_callback(
-        ClientsideFunction("passlens", "followPoint"), Input(graph_id, "clickData"), prevent_initial_call=True
-    )
+    call_script(app, "followPoint", Input(graph_id, "clickData"), prevent_initial_call=True)
+
+
+def call_script(app: Dash, function: str, trigger: Input, **options: Any) -> None:
+    """Calls one of the functions that assets/main.js offers, whenever the trigger changes."""
+    script = ClientsideFunction("passlens", function)
+    app.clientside_callback(script, trigger, **options)  # type: ignore[no-untyped-call]

@@ -75,7 +75,7 @@ def _made_from(page: Page, node: Node) -> Children:
 
 def problems(page: Page, node: Node) -> Children:
     found = [each for each in page.moments.problems(page.moment) if each.node == node.name]
-    cards = [problem_card(each) for each in found]
+    cards: list[Children] = [problem_card(each) for each in found]
     if node.outputs is None and not any(each.is_error for each in found):
         cards.append(
             html.P("Not inferred, because a node before it, or in it, is invalid.", className="muted")

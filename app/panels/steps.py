@@ -21,7 +21,7 @@ def draw(page: Page) -> Children:
         moment = finished[position] if position < len(finished) else None
         state = _state(moment) if moment else _pending(page, is_next=position == len(finished))
         title = sentence(moment.step.reason) if moment and moment.step.reason else summary
-        text = [name, html.Span(_figure(moment), className="figure")] if moment else name
+        text: Children = [name, html.Span(_figure(moment), className="figure")] if moment else name
         current = name == page.view.step
         marks: dict[str, Any] = {"data-name": name, "aria-current": str(current).lower()}
         go = html.Button(text, className="step-name", title=title, **goes_to(step=name))

@@ -1,0 +1,104 @@
+"""Panels are pure functions, so they are tested without a browser."""
+
+import pytest
+
+import passlens
+from passlens.page.application import draw_panel
+from passlens.page.sessions import Sessions
+from passlens.page.view import View
+from passlens.panels import caption, catalog, changes, search, source
+from passlens.panels.base import Panel
+from passlens.sources import list_samples
+from tests.page_support import SHARED_CONV, page_of, text_of
+from tests.support import parse
+
+PANELS = {panel.name: panel for panel in catalog.PANELS}
+
+
+@pytest.fixture(scope="module")
+def block():
+    return passlens.compile("conv_bn_relu", precision="fp16")
+
+
+def drawn(name, compilation, **view):
+    return text_of(PANELS[name].draw(page_of(compilation, **view)))
+
+
+@pytest.mark.parametrize("sample", [sample.name for sample in list_samples()])
+def test_every_node_of_every_step_can_be_inspected(sample):
+    compilation = passlens.compile(sample)
+    sessions, seen = Sessions(compilation), set()
+    for step in compilation.steps:
+        for node in step.graph.walk():
+            if (kind := (node.op, node.placement and node.placement.unit, node.outputs is None)) not in seen:
+                seen.add(kind)
+                view = {"step": step.name, "node": node.name}
+                assert "History" in text_of(draw_panel(PANELS["inspector"], sessions, view)), view
+
+
+def test_the_inspector_shows_descriptors_before_and_after(block):
+    text = drawn("inspector", block, step="assign_precision", node="relu")
+    assert "from Conv + BatchNormalization + Relu" in text
+    assert "before after dtype float32 float16" in text
+    assert "Became FusedConv by conv_batchnorm, conv_activation" in text
+
+
+def test_attributes_stand_against_the_schema(block):
+    text = drawn("inspector", block, node="conv")
+    assert "pads [1, 1, 1, 1]" in text
+    assert "group 1 default" in text
+
+
+@pytest.mark.parametrize("node", ["conv1", "bn1"])
+def test_why_not_names_the_rule_and_the_node_at_fault_from_any_step(node):
+    reasons = drawn("inspector", passlens.compile(parse(SHARED_CONV)), node=node).partition("Why not?")[2]
+    assert "conv_batchnorm fuse_ops shared" in reasons
+    assert "also used by mul3" in reasons
+
+
+def test_rules_show_applied_against_matched():
+    assert "conv_batchnorm 0/1" in drawn("steps", passlens.compile(parse(SHARED_CONV)), step="fuse_ops")
+
+
+def test_a_node_that_is_gone_says_when_it_went():
+    model = parse("g (float[4] x) => (float[4] y) { [dead] a = Sin(x) y = Cos(x) }")
+    text = drawn("inspector", passlens.compile(model), step="fuse_ops", node="dead")
+    assert "not in the graph after fuse_ops" in text
+    assert "prune Removed" in text
+
+
+def test_a_single_rewrite_has_its_rule_and_its_own_changes(block):
+    page = page_of(block, step="fuse_ops", rewrite=1)
+    assert "rewrite 1 of 2 conv_batchnorm compiler_core/passes/" in text_of(caption.draw(page))
+    rows = [(row["change"], row["op"]) for row in changes.draw(page).rowData]
+    assert rows == [("added", "Conv"), ("removed", "Conv"), ("removed", "BatchNormalization")]
+
+
+def test_a_step_that_cannot_run_says_why():
+    assert "Not run: validate failed: dense" in drawn(
+        "caption", passlens.compile("broken_inference"), step="place"
+    )
+
+
+def test_search_finds_nodes_that_were_fused_away(block):
+    found = search.matches(page_of(block, step="plan_memory"), ["batchnorm"])
+    assert [(moment.step.name, node.name) for moment, node in found if node.is_operator] == [
+        ("recognize", "bn")
+    ]
+
+
+def test_the_source_marks_the_selected_line(block):
+    _, marked, _ = source.draw(page_of(block, node="bn")).children
+    assert "= BatchNormalization(" in marked.children
+
+
+def test_a_panel_that_raises_says_so_in_its_place(block):
+    broken = Panel("broken", lambda page: 1 / 0)
+    assert "ZeroDivisionError" in text_of(draw_panel(broken, Sessions(block), {}))
+
+
+@pytest.mark.parametrize(
+    "sent", [None, [], {"step": 3, "rewrite": "1", "opened": "x", "choices": [], "other": 1}]
+)
+def test_a_garbled_view_takes_the_defaults(sent):
+    assert View.of(sent) == View()

@@ -1,0 +1,90 @@
+"""A real server and a real Chromium. Every test also fails on a console error or a request to another host."""
+
+import shutil
+from contextlib import ExitStack, closing
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from passlens.compilation import Compilation
+from passlens.page.server import start
+from passlens.settings import Settings
+from passlens.sources import load_source
+
+PATIENCE_MS = 120_000  # only a failing test waits this long
+
+
+class Tab:
+    """A browser tab, with what a reader does in it."""
+
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+
+    def until(self, condition, argument=None):
+        self.page.wait_for_function(condition, arg=argument)
+
+    def at(self, step):
+        """Waits until the step is on the canvas and has stopped moving."""
+        self.until("step => document.body.dataset.step === step && !document.body.dataset.moving", step)
+
+    def press(self, key, times=1):
+        for _ in range(times):
+            self.page.keyboard.press(key)
+
+    def shows(self, selector, text):
+        expect(self.page.locator(selector)).to_contain_text(text)
+
+    def ops(self):
+        return sorted(self.page.evaluate("cy.nodes('[kind = \"op\"]').map(node => node.data('label'))"))
+
+    def has_ops(self, ops):
+        labels = "cy.nodes('[kind = \"op\"]').map(node => node.data('label')).sort()"
+        self.until(f"ops => window.cy && String({labels}) === String(ops.sort())", ops)
+
+    def place_of(self, card):
+        return self.page.evaluate("id => cy.getElementById(id).renderedPosition()", card)
+
+    def click(self, card, from_top=None):
+        self.until("id => !document.body.dataset.moving && cy.getElementById(id).nonempty()", card)
+        place = self.place_of(card)
+        if from_top is not None:
+            height = self.page.evaluate("id => cy.getElementById(id).renderedHeight()", card)
+            place["y"] += from_top - height / 2
+        self.page.click("#stage", position=place)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    expect.set_options(timeout=PATIENCE_MS)
+    with (
+        sync_playwright() as playwright,
+        closing(playwright.chromium.launch(executable_path=next(found, None))) as it,
+    ):
+        yield it
+
+
+@pytest.fixture
+def open_tab(browser):
+    """Serves a source and opens it, or opens another tab `beside` one. It does not wait for the graph."""
+    faults = []
+    with ExitStack() as stack:
+
+        def open_tab(source=None, query="", beside=None, size=(1440, 900), **options):
+            if beside:
+                url = beside.url
+            else:
+                url = stack.enter_context(closing(start(Compilation(load_source(source), Settings())))).url
+            page = stack.enter_context(
+                closing(browser.new_page(viewport={"width": size[0], "height": size[1]}, **options))
+            )
+            own = (url, "data:", "blob:")
+            page.set_default_timeout(PATIENCE_MS)
+            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+            page.on("pageerror", lambda error: faults.append(error.stack))
+            page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+            page.goto(url + query)
+            return Tab(page, url)
+
+        yield open_tab
+    assert faults == []

@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import pytest
+
+import passlens
+from compiler_core.ir import Placement
+from compiler_core.ir.diff import FieldChange, NodeIndex, diff_graphs
+from tests.page_support import BRANCHES
+from tests.support import parse
+
+
+@pytest.fixture(scope="module")
+def trace():
+    return passlens.compile("conv_bn_relu", precision="fp16").trace
+
+
+def graph_of(text, step="import", **options):
+    return passlens.compile(parse(text), **options).trace[step].graph
+
+
+def edited(graph, name, **fields):
+    node = graph.find(name)
+    return replace(graph, nodes={**graph.nodes, node.id: replace(node, **fields)})
+
+
+def test_a_fusion_adds_one_node_that_succeeds_all_it_removed(trace):
+    diff = diff_graphs(trace["import"].graph, trace["fuse_ops"].graph)
+    [fused] = diff.added.values()
+    assert fused.op == "FusedConv"
+    successors = {each.node.name: each.successor for each in diff.removed.values()}
+    assert successors == {"conv": fused, "bn": fused, "relu": fused}
+    assert not diff.changed
+
+
+def test_steps_can_be_compared_backwards(trace):
+    diff = diff_graphs(trace["fuse_ops"].graph, trace["import"].graph)
+    assert {node.name for node in diff.added.values()} == {"conv", "bn", "relu"}
+    assert [each.successor.op for each in diff.removed.values()] == ["Conv"]
+
+
+def test_the_changed_fields_of_each_descriptor_are_named(trace):
+    before, after = trace["fuse_ops"].graph, trace["assign_precision"].graph
+    diff = diff_graphs(before, after)
+    changes = diff.changed[after.find("conv").id]
+    assert [node.op for node in diff.added.values()] == ["Cast", "Cast"]
+    assert FieldChange("input", 1, "dtype", "float32", "float16") in changes
+    assert {each.field: (each.before, each.after) for each in changes if each.part == "output"} == {
+        "dtype": ("float32", "float16"),
+        "origin": ("", "f32 1×8×32×32"),
+        "bytes": ("32,768", "16,384"),
+    }
+
+
+def test_a_new_opset_is_no_change(trace):
+    before, after = trace["import"].graph, trace["normalize"].graph
+    assert before.find("relu").opset != after.find("relu").opset
+    assert not diff_graphs(before, after)
+
+
+def test_rewiring_is_no_change_and_the_heir_is_the_successor():
+    text = "g (float[4] x) => (float[4] y) { [sin] a = Sin(x) [copy] b = Identity(a) [cos] y = Cos(b) }"
+    before, after = graph_of(text), graph_of(text, "simplify")
+    copy, sin = before.find("copy"), after.find("sin")
+    diff = diff_graphs(before, after, heirs={copy.id: sin.id})
+    assert not diff.added and not diff.changed
+    assert diff.removed[copy.id].successor is sin
+
+
+def test_dead_code_has_no_successor():
+    text = "g (float[4] x) => (float[4] y) { [dead] a = Sin(x) y = Cos(x) }"
+    [removal] = diff_graphs(graph_of(text), graph_of(text, "prune")).removed.values()
+    assert (removal.node.name, removal.successor) == ("dead", None)
+
+
+def test_attributes_and_placement_are_compared(trace):
+    before = trace["import"].graph
+    after = edited(before, "conv", attrs={"group": 1}, placement=Placement("cube"))
+    assert set(diff_graphs(before, after).changed[before.find("conv").id]) == {
+        FieldChange("attribute", None, "pads", "[1, 1, 1, 1]", ""),
+        FieldChange("attribute", None, "group", "", "1"),
+        FieldChange("placement", None, "unit", "", "cube"),
+    }
+
+
+def test_nested_graphs_are_compared_too():
+    diff = diff_graphs(graph_of(BRANCHES), graph_of(BRANCHES, "simplify"))
+    assert [each.node.name for each in diff.removed.values()] == ["copy"]
+    assert not diff.added
+
+
+def test_nodes_that_move_into_a_kernel_are_succeeded_by_it():
+    text = "g (float[4096] x) => (float[4096] y) { [exp] a = Exp(x) [abs] y = Abs(a) }"
+    before, after = (graph_of(text, step, precision="origin") for step in ("assign_layout", "fuse_kernels"))
+    diff = diff_graphs(before, after)
+    assert [each.successor.op for each in diff.removed.values()] == ["FusedKernel", "FusedKernel"]
+
+
+def test_a_conversion_does_not_stand_for_its_neighbour(trace):
+    index = NodeIndex(trace["assign_precision"].graph)
+    assert index.counterpart(trace["import"].graph.find("bn"), {}).op == "FusedConv"
