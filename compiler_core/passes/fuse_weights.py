@@ -15,6 +15,8 @@ from ..ir.dtypes import HALVES
 from ..rewrite import Builder, Reason, Tensor, any_of, constant, op, require, rule
 from .helpers import is_float, require_attribute
 
+MAX_FACTOR = 1e4  # a more extreme one stays in the graph, where `assign_precision` can see it
+
 _CONV = any_of(["Conv", "ConvTranspose"]).named("layer")
 
 
@@ -95,7 +97,10 @@ def _fold_batchnorm(g: Builder, norm: Tensor, layer: Tensor) -> Tensor:
 
 def _fold_scale(g: Builder, root: Tensor, layer: Tensor, by: Tensor) -> Tensor:
     values = _per_channel(layer, by)
-    return _fold(g, layer, by, values if root.op == "Mul" else 1 / values, None)
+    factors = values if root.op == "Mul" else 1 / values
+    moderate = 1 / MAX_FACTOR <= np.abs(factors).max() <= MAX_FACTOR
+    require(moderate, Reason.WRONG_VALUE, f"weights scaled by {by} might not survive half precision", by)
+    return _fold(g, layer, by, factors, None)
 
 
 def _fold_shift(g: Builder, root: Tensor, layer: Tensor, by: Tensor) -> Tensor:

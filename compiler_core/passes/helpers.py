@@ -17,9 +17,13 @@ def is_float(tensor: Tensor) -> bool:
     return tensor.dtype in FLOATS
 
 
+def _is_number(tensor: Tensor) -> bool:
+    return tensor.desc.constant is not None and tensor.desc.elements == 1
+
+
 def number(name: str = "") -> Pattern:
     """A constant with one element."""
-    return var(name).where(lambda tensor: tensor.desc.constant is not None and tensor.desc.elements == 1)
+    return var(name).where(_is_number)
 
 
 def scalar(tensor: Tensor) -> float:
@@ -62,8 +66,9 @@ def scaled(x: PatternLike, name: str) -> Pattern:
 def factor(scaling: Tensor | None) -> float:
     if scaling is None:
         return 1.0
-    first, second = filter(None, scaling.inputs)
-    value = scalar(first if second.desc.constant is None or second.desc.elements != 1 else second)
+    numbers = [each for each in scaling.inputs if each and _is_number(each)]
+    require(len(numbers) == 1, Reason.WRONG_VALUE, f"both operands of {scaling} are numbers", scaling)
+    value = scalar(numbers[0])
     require(math.isfinite(value) and value != 0, Reason.WRONG_VALUE, f"{scaling} scales by {value}", scaling)
     return value if scaling.op == "Mul" else 1 / value
 

@@ -13,6 +13,7 @@ from ..ir.dtypes import FLOATS
 from ..rewrite import Builder, Pattern, Reason, Tensor, any_of, either, op, require, rule, var
 from . import simplify_shapes
 from .base import Pass
+from .helpers import require_shape
 
 
 def _all(value: float) -> Pattern:
@@ -37,8 +38,9 @@ def remove_dropout(g: Builder, x: Tensor) -> Tensor:
         any_of(["Add", "Sub", "Or", "Xor"], "x", _all(0)), any_of(["Mul", "Div", "Pow", "And"], "x", _all(1))
     )
 )
-def remove_neutral_operand(g: Builder, x: Tensor) -> Tensor:
+def remove_neutral_operand(g: Builder, root: Tensor, x: Tensor) -> Tensor:
     """Adding 0, or multiplying by 1, changes nothing. (Multiplying by 0 stays: infinity times 0 is NaN.)"""
+    require_shape(x, root.shape)  # or else the op broadcasts it
     return x
 
 
@@ -49,8 +51,9 @@ def cancel_negations(g: Builder, x: Tensor) -> Tensor:
 
 
 @rule(either(op.Where(_all(1), "x"), op.Where(_all(0), "", "x")))
-def choose_where_branch(g: Builder, x: Tensor) -> Tensor:
+def choose_where_branch(g: Builder, root: Tensor, x: Tensor) -> Tensor:
     """The condition is the same everywhere, so Where always takes the same input."""
+    require_shape(x, root.shape)
     return x
 
 

@@ -28,6 +28,9 @@ def check_rewrite(
         _check_effects(editor, node, {each.op for each in staged})
     for node in consumed[1:]:
         _check_unshared(editor, node, consumed)
+    if len(consumed) > 1 and any(desc and desc.shape is None for desc in root.outputs or ()):
+        # A constant of the pattern might have raised the rank, and comparing descriptors would not tell.
+        raise RefusedError(Reason.WRONG_SHAPE, f"the rank of {root.name} is unknown", root)
     _check_results(editor, root, results)
     return consumed
 
