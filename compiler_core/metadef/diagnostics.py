@@ -25,6 +25,7 @@ class Code(StrEnum):
     EDGE_MISMATCH = "edge-mismatch"
     DEPRECATED_OP = "deprecated-op"
     DEPRECATED_ATTRIBUTE = "deprecated-attribute"
+    RUNTIME_RISK = "runtime-risk"
     DEFAULT_SIZE = "default-size"
     NO_EFFECT = "no-effect"
     PASS_FAILED = "pass-failed"

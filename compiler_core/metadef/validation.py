@@ -64,7 +64,7 @@ def _infer(
         return [body.desc(ref) for ref in body.results]
 
     def warn(message: str) -> None:
-        found.append(checks.problem(Code.INFERENCE_FAILED, node, message, severity=Severity.WARNING))
+        found.append(checks.problem(Code.RUNTIME_RISK, node, message, severity=Severity.WARNING))
 
     found: list[Diagnostic] = []
     site = metadef.site(node, inputs)

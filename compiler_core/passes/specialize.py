@@ -139,6 +139,15 @@ class Specialize(Pass):
                 editor.report(_default_warning(node, binding))
         bind_input_sizes(editor, binding)
         editor.commit(BIND.name, BIND.source)
+        if binding.defaulted:
+            _blame_defaults(editor, binding)
+
+
+def _blame_defaults(editor: Editor, binding: Binding) -> None:
+    """The graph passed validation, so what fails now fails because of the sizes."""
+    hint = f"The default sizes of {', '.join(binding.defaulted)} do not suit this model. Give the real ones."
+    for found in editor.log.diagnostics.values():
+        found[:] = [replace(each, hint=hint) if each.is_error else each for each in found]
 
 
 def _default_warning(node: Node, binding: Binding) -> Diagnostic:

@@ -74,6 +74,14 @@ def test_sizes_stay_symbolic_until_specialize_and_defaults_are_warned_of():
     assert passlens.compile(OPEN, input_shape={"a": (4, 1)}).diagnostics == []
 
 
+def test_defaults_that_do_not_fit_are_blamed():
+    model = parse("g (float[1,n] x, float[1,7] z) => (float[1,7] y) { y = Add (x, z) }")
+    compilation = passlens.compile(model)
+    [error] = [each for each in compilation.diagnostics if each.is_error]
+    assert error.step == "specialize" and "default sizes of x" in error.hint
+    assert compilation.run({"x": ones(1, 7), "z": ones(1, 7)})["y"].tolist() == [[2] * 7]
+
+
 def test_a_default_follows_a_formula_in_a_sizes_name():
     model = parse(
         """g (float[1,"past + new"] m, float[1,past] a, float[1,new] b) => (float[1,?] y)
