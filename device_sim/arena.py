@@ -7,6 +7,7 @@ Before each write the arena checks what it would hit, and stops with the kernel 
 
 from __future__ import annotations
 
+import bisect
 import random
 from collections import defaultdict
 from collections.abc import Sequence
@@ -94,6 +95,30 @@ class _Machine(Interpreter):
         return super().run(graph, inputs)
 
 
+class _Live:
+    """The bytes of each tensor that has yet to be read. They never overlap."""
+
+    def __init__(self) -> None:
+        self.spans: dict[Ref, tuple[int, int]] = {}
+        self._by_end: list[tuple[int, Ref]] = []  # empty tensors are left out
+
+    def add(self, ref: Ref, start: int, end: int) -> None:
+        self.spans[ref] = start, end
+        if start < end:
+            bisect.insort(self._by_end, (end, ref))
+
+    def drop(self, ref: Ref) -> None:
+        start, end = self.spans.pop(ref, (0, 0))
+        if start < end:
+            del self._by_end[bisect.bisect_left(self._by_end, (end, ref))]
+
+    def within(self, start: int, end: int) -> Ref | None:
+        at = bisect.bisect_right(self._by_end, start, key=lambda each: each[0])
+        return next(
+            (ref for _, ref in self._by_end[at : at + 1] if max(start, self.spans[ref][0]) < end), None
+        )
+
+
 class _Run:
     """One run of one graph's tasks."""
 
@@ -104,7 +129,7 @@ class _Run:
         self.buffers = {ref: buffer for buffer in program.memory.buffers for ref in buffer.tensors}
         self.workspaces = {buffer.first: buffer for buffer in program.memory.buffers if not buffer.tensors}
         self.on_host = {Ref(id): value for id, value in zip(self.graph.inputs, inputs, strict=True)}
-        self.live: dict[Ref, range] = {}  # the bytes of each tensor that has yet to be read
+        self.live = _Live()
         self.readers: dict[Ref, set[int]] = defaultdict(set)  # from the graph, so as not to trust the plan
         for task in self.tasks:
             for ref in read_by(task, self.graph):
@@ -132,19 +157,19 @@ class _Run:
         for root in {self.roots.get(ref, ref) for ref in read_by(task, self.graph)}:
             self.readers[root].discard(task.id)
             if not self.readers[root]:
-                self.live.pop(root, None)
+                self.live.drop(root)
         for ref in written_by(task, self.graph):
             if not self.readers[ref]:
-                del self.live[ref]
+                self.live.drop(ref)
 
     def _run_kernel(self, task: Task, node: Node) -> None:
         inputs = [self._device_value(ref, task) if ref else None for ref in node.inputs]
         results = self.machine.compute_node(node, self.graph.input_descs(node), inputs)
         for index in overwritable_inputs(node, self.graph, self.roots, self.machine.registry):
             root = self.roots.get(ref, ref) if (ref := node.inputs[index]) else None
-            is_last = root in self.live and self.readers[root] == {task.id}
-            if root and is_last and self.live[root].start == self.buffers[Ref(node.id)].offset:
-                del self.live[root]  # in place: each element is read before it is written
+            is_last = root in self.live.spans and self.readers[root] == {task.id}
+            if root and is_last and self.live.spans[root][0] == self.buffers[Ref(node.id)].offset:
+                self.live.drop(root)  # in place: each element is read before it is written
         for ref in written_by(task, self.graph):
             self._store(task, ref, results[ref.output])
 
@@ -167,7 +192,7 @@ class _Run:
         root = self.roots.get(ref, ref)
         if self.graph[root.node].op == CONSTANT:
             return self._host_value(ref, task.name)
-        if root not in self.live:
+        if root not in self.live.spans:
             raise self._too_early(task.name, root)
         desc, offset = self.graph.desc(ref), self.buffers[ref].offset
         return _from_bytes(self.machine.memory[offset : offset + desc.nbytes], desc)
@@ -185,7 +210,7 @@ class _Run:
             overrun = f"; it would overrun its buffer and trample {victim}" if victim else ""
             raise ArenaError(message + overrun, task.name, victim or name)
         self._write(task, buffer, name, _to_bytes(np.asarray(value), desc))
-        self.live[ref] = range(buffer.offset, buffer.offset + desc.nbytes)
+        self.live.add(ref, buffer.offset, buffer.offset + desc.nbytes)
 
     def _write(self, task: Task, buffer: Buffer, name: str, data: Array) -> None:
         start, end = buffer.offset, buffer.offset + len(data)
@@ -205,8 +230,8 @@ class _Run:
 
     def _victim(self, start: int, end: int) -> str:
         """The name of a live tensor within these bytes; empty if there is none."""
-        hit = (ref for ref, held in self.live.items() if max(start, held.start) < min(end, held.stop))
-        return next((tensor_name(self.graph, ref) for ref in hit), "")
+        ref = self.live.within(start, end)
+        return tensor_name(self.graph, ref) if ref else ""
 
 
 def _to_bytes(array: Array, desc: TensorDesc) -> Array:

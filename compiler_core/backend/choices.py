@@ -50,17 +50,15 @@ class Problem(Generic[Form]):
     convert: Callable[[Ref, Form, Form], float]  # infinite where it cannot be done
 
     @cached_property
-    def readers(self) -> dict[Ref, list[int]]:
-        found: dict[Ref, dict[int, None]] = defaultdict(dict)
+    def wishes(self) -> dict[Ref, dict[int, list[frozenset[Form]]]]:
+        """For each tensor and each node that reads it, the forms that each of the node's options wants."""
+        found: dict[Ref, dict[int, list[frozenset[Form]]]] = defaultdict(dict)
         for id, options in self.options.items():
-            for ref, _ in itertools.chain.from_iterable(option.reads for option in options):
-                if ref.node in self.options:
-                    found[ref][id] = None
-        return {ref: list(ids) for ref, ids in found.items()}
-
-    def wanted(self, id: int, ref: Ref) -> list[frozenset[Form]]:
-        """The forms in which each of a node's options reads a tensor."""
-        return [frozenset(form for each, form in option.reads if each == ref) for option in self.options[id]]
+            for index, option in enumerate(options):
+                for ref, form in option.reads:
+                    if ref.node in self.options:
+                        found[ref].setdefault(id, [frozenset()] * len(options))[index] |= {form}
+        return dict(found)
 
     def written(self, ref: Ref) -> list[Form]:
         return [option.writes[ref] for option in self.options[ref.node]]
@@ -70,8 +68,8 @@ class Problem(Generic[Form]):
 
     def total(self, picks: Picks) -> float:
         cost = sum(options[picks[id]].cost for id, options in self.options.items())
-        for ref, readers in self.readers.items():
-            wanted = frozenset(form for id in readers for form in self.wanted(id, ref)[picks[id]])
+        for ref, wishes in self.wishes.items():
+            wanted = frozenset(form for id, wish in wishes.items() for form in wish[picks[id]])
             cost += self.conversions(ref, self.written(ref)[picks[ref.node]], wanted)
         return cost
 
@@ -97,7 +95,7 @@ def cheapest(problem: Problem[Form]) -> Picks:
     tables = _Tables()
     for id, options in problem.options.items():
         tables.add((id,), [option.cost for option in options])
-    for ref in problem.readers:
+    for ref in problem.wishes:
         _add_conversions(tables, problem, ref)
     best = tables.minimise()
     if best is None:
@@ -106,8 +104,7 @@ def cheapest(problem: Problem[Form]) -> Picks:
 
 
 def _add_conversions(tables: _Tables, problem: Problem[Form], ref: Ref) -> None:
-    written = problem.written(ref)
-    wishes = {id: problem.wanted(id, ref) for id in problem.readers[ref]}
+    written, wishes = problem.written(ref), problem.wishes[ref]
     certain = frozenset(form for wish in wishes.values() for form in frozenset.intersection(*wish))
     open_wishes = {id: wish for id, wish in wishes.items() if any(forms - certain for forms in wish)}
     variable: Hashable
@@ -198,11 +195,10 @@ def by_integer_program(problem: Problem[Form]) -> Picks:
         first[id] = len(costs)
         costs += [option.cost for option in options]
         rows.append((dict.fromkeys(range(first[id], len(costs)), 1), 1))
-    for ref, readers in problem.readers.items():
+    for ref, wishes in problem.wishes.items():
         written = problem.written(ref)
         conversions: dict[tuple[Form, Form], int] = {}
-        for id in readers:
-            wish = problem.wanted(id, ref)
+        for id, wish in wishes.items():
             for have, form in itertools.product(
                 dict.fromkeys(written), sorted(frozenset().union(*wish), key=str)
             ):

@@ -22,7 +22,7 @@ from .mixlist import data_ports
 from .overrides import BLACK, GREY, WHITE
 
 LARGEST, SMALLEST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_normal)
-TINY = SMALLEST / 16  # below this, float16 has too few digits left
+TINY, HUGE = SMALLEST / 16, LARGEST / 16  # a factor beyond these takes an ordinary activation out of range
 LARGE_FACTOR = 256  # an ordinary activation times this still fits
 
 # Compile time must not grow with the weights. So in all but a small model, large filters and embedding tables
@@ -106,7 +106,8 @@ class Hazards:
         operands = [
             self._extent(ref, node, i, graph) for i, ref in enumerate(node.inputs) if ref and i in ports
         ]
-        found = [*operands, self._growth(node, graph, operands)]
+        growth = self._growth(node, graph, operands)
+        found = [*operands, growth]
         if self._list_of(node) == WHITE:  # the cube takes its chance, except with a mask that it adds
             addends = operands[2:] if node.id in self._scores else []
             found = [each for each in found if each.range is Range.UNFIT or each.pins] + addends
@@ -117,7 +118,7 @@ class Hazards:
         if node.op in BOUNDED:
             return UNIT
         if node.op == "Exp":  # it turns a mask into zeros
-            return found[-1]
+            return growth
         is_copy = node.op == "Cast" or self._registry.traits(node) & COPIES
         return ORDINARY if self._settles(node) or (worst.range is Range.UNIT and not is_copy) else worst
 
@@ -194,7 +195,7 @@ def _extent_of(weight: Weight, reader: Node, is_factor: bool) -> Extent:
     cause = f"the constant {most:.3g} of {reader.name}"
     if most > LARGEST and reader.op not in CLAMPS:  # a huge limit is never reached
         return Extent(Range.UNFIT, cause)
-    if most < TINY and is_factor:  # it takes the result with it, where an epsilon only has to be added
+    if is_factor and not TINY <= most <= HUGE:  # it takes the result with it, where an addend does not
         return Extent(Range.UNFIT, cause)
     is_epsilon = most < SMALLEST and weight.desc.elements == 1
     return Extent(Range.DOUBTFUL, cause) if is_epsilon or most > LARGE_FACTOR else ORDINARY

@@ -130,11 +130,13 @@ def with_reuse_events(
 ) -> tuple[Task, ...]:
     """Makes a task wait for the users of the bytes that it takes over, where nothing else does."""
     waits = {task.id: set(task.waits) for task in tasks}
+    table = [(each.first, tasks[each.first].stream, each.offset, each.offset + each.size) for each in buffers]
+    firsts, streams, lows, highs = np.array(table, np.int64).reshape(-1, 4).T.copy()
     for old, block in zip(buffers, safe, strict=True):
-        start, end = (
-            bisect_left(buffers, id, key=lambda each: each.first) for id in (old.users[-1] + 1, block.end)
-        )
-        for new in buffers[start:end]:
-            if new.offset < old.offset + old.size and old.offset < new.offset + new.size:
-                waits[new.first].update(old.users)
+        unordered = slice(*firsts.searchsorted((old.users[-1] + 1, block.end)))
+        heirs = (lows[unordered] < old.offset + old.size) & (old.offset < highs[unordered])
+        if heirs.any():  # on each stream, the first holds back the rest
+            earliest = np.unique(streams[unordered][heirs], return_index=True)[1]
+            for id in firsts[unordered][heirs][earliest].tolist():
+                waits[id].update(old.users)
     return with_fewest_events([replace(task, waits=tuple(waits[task.id])) for task in tasks])

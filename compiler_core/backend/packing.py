@@ -6,6 +6,8 @@ gap that it fits. Blocks that stick out above the bound go earlier in the next r
 after some rounds goes to an exact search.
 """
 
+import bisect
+import heapq
 import itertools
 import math
 import random
@@ -23,6 +25,7 @@ Budget = Callable[[int], bool]
 PAIR_WORK, STEP_WORK = 10, 5000
 
 ROUNDS_BEFORE_SEARCH = 30
+MOST_PAIRS = 1_000_000  # of blocks that are live together, which first fit must compare
 MOST_SEARCHED = 1000  # blocks; a step of the search takes time in the square of this
 
 
@@ -76,30 +79,64 @@ def first_fit(
     return offsets
 
 
+def as_they_come(blocks: Sequence[Block]) -> tuple[list[int], int]:
+    """Offsets as a run-time allocator would give them, and how many pairs of blocks are live together.
+
+    It knows nothing of the future, but stays fast when thousands of blocks are live at once.
+    """
+    offsets, pairs = [0] * len(blocks), 0
+    gaps = [(0, sys.maxsize)]  # the start and end of each, in order
+    live: list[tuple[int, int]] = []
+    for index in sorted(range(len(blocks)), key=blocks.__getitem__):
+        while live and live[0][0] <= blocks[index].start:
+            dead = heapq.heappop(live)[1]
+            _release(gaps, offsets[dead], offsets[dead] + blocks[dead].size)
+        size = blocks[index].size
+        at = next(at for at, (start, end) in enumerate(gaps) if end - start >= size)
+        offsets[index], end = gaps[at]
+        gaps[at : at + 1] = [(offsets[index] + size, end)] if offsets[index] + size < end else []
+        pairs += len(live)
+        heapq.heappush(live, (blocks[index].end, index))
+    return offsets, pairs
+
+
+def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:
+    at = bisect.bisect(gaps, (start, end))
+    if gaps[at][0] == end:
+        end = gaps.pop(at)[1]
+    if at and gaps[at - 1][1] == start:
+        gaps[at - 1] = (gaps[at - 1][0], end)
+    else:
+        gaps.insert(at, (start, end))
+
+
 def pack(blocks: Sequence[Block], may_spend: Budget) -> list[int]:
     """The lowest offsets that are found before the budget ends."""
     unit = math.gcd(*(block.size for block in blocks)) or 1
     real = {index: block for index, block in enumerate(blocks) if block.size and block.start < block.end}
     scaled = [block._replace(size=block.size // unit) for block in real.values()]
+    offsets, pairs = as_they_come(scaled)
     searchable = len(scaled) <= MOST_SEARCHED
-    offsets = _by_first_fit(scaled, ROUNDS_BEFORE_SEARCH if searchable else sys.maxsize, may_spend)
+    if pairs <= MOST_PAIRS:
+        offsets = _by_first_fit(
+            scaled, offsets, ROUNDS_BEFORE_SEARCH if searchable else sys.maxsize, may_spend
+        )
     if searchable and peak(scaled, offsets) > most_live(scaled):
         offsets = _by_search(scaled, offsets, may_spend)
     found = dict(zip(real, offsets, strict=True))
     return [found.get(index, 0) * unit for index in range(len(blocks))]
 
 
-def _by_first_fit(blocks: Sequence[Block], rounds: int, may_spend: Budget) -> list[int]:
+def _by_first_fit(blocks: Sequence[Block], best: list[int], rounds: int, may_spend: Budget) -> list[int]:
     neighbours, bound = neighbours_of(blocks), most_live(blocks)
     work = PAIR_WORK * (len(blocks) + sum(map(len, neighbours)))
     priority = [math.log(block.size) for block in blocks]
     dice = random.Random(0)
-    best: list[int] = []
     for _ in range(rounds):
         offsets = first_fit(
             blocks, neighbours, sorted(range(len(blocks)), key=lambda index: -priority[index])
         )
-        if not best or peak(blocks, offsets) < peak(blocks, best):
+        if peak(blocks, offsets) <= peak(blocks, best):
             best = offsets
         if peak(blocks, best) <= bound or not may_spend(work):
             break

@@ -22,6 +22,7 @@ import numpy as np
 from ..ir import Array
 
 SKY = 1 << 62
+ROOMY = 4  # how many times less urgent a section is if it has room to spare
 MOST_REMEMBERED = 200_000
 
 
@@ -169,7 +170,7 @@ class Search:
         return blame
 
     def _choose(self, state: State, first: Array, stop: Array) -> tuple[int, Blame]:
-        """A block at the bottom of a valley, so that no other could go beneath it. Or else what is to blame."""
+        """A block at the bottom of a valley, so that no other could go beneath it. Or else the blame."""
         ids, support, least = state
         low, high = int(first.min()), int(stop.max())
         rows = self._rows[low : high + 1]
@@ -194,7 +195,9 @@ class Search:
         members, sections = ids.searchsorted(blocks[lowest]), sections[lowest] - low
         in_valley = np.bincount(members, minlength=len(ids)) == stop - first
         resting = (support == least)[members]
-        choices = np.bincount(sections, resting) + (room > 0)  # one more if a gap can be afforded
+        choices = np.bincount(sections, resting)
+        choices[room > 0] += 1  # it can afford a gap
+        choices[room > 0] *= ROOMY
         choices[sections[~in_valley[members]]] = np.inf
         here = sections == (choices / self._failures[low:high]).argmin()
         candidates = members[here & resting] if (here & resting).any() else members[here]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ..context import Context
 from ..ir import DType, Format, Node, Placement, TensorDesc
 from ..metadef import Tier, Trait
+from ..metadef.checks import check_inputs
 from ..metadef.validation import validate_node
 from .target import CUBE, SCALAR, VECTOR, Inputs, KernelChoice, Layout, NoKernel
 from .views import bytes_agree
@@ -111,11 +112,21 @@ def in_layout(node: Node, inputs: Inputs, layout: Layout, context: Context) -> V
         return None
     groups = node.attrs.get("group", 1)
     packed = [desc and _stored_as(desc, format, groups) for desc, format in stored[:-1]]
-    wanted = Format.ND if layout.output.is_plain else layout.output
-    variant = Variant.of(node, packed, context)
-    if variant and variant.node.desc().format is not wanted:  # the kernel converts on the way
-        variant = Variant.of(node.with_attrs(**{FORMAT: wanted.value}), packed, context)
-    return variant if variant and variant.node.desc().format is wanted else None
+    metadef = context.registry.of(node)
+    if any(check_inputs(node, metadef, packed)):
+        return None
+    # A format changes no shape or dtype, so there is no need to infer anything again.
+    others = (node.outputs or ())[1:]
+    result = _stored_as(node.desc(), layout.output, 1)
+    node = replace(node, outputs=(result, *others))
+    usual = metadef.op.output_format(metadef.site(node, packed), result.logical)
+    if others or _name(usual) != _name(layout.output):  # the kernel converts on the way
+        node = node.with_attrs(**{FORMAT: _name(layout.output)})
+    return Variant(node, packed)
+
+
+def _name(format: Format) -> str:
+    return (Format.ND if format.is_plain else format).value
 
 
 def _stored_as(desc: TensorDesc, format: Format, groups: int) -> TensorDesc:

@@ -12,7 +12,7 @@ A kernel grows backwards from its last node. It takes in a producer if
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from ..backend.conversions import editors, with_cost
 from ..backend.target import CUBE, KernelChoice, NoKernel
@@ -23,7 +23,8 @@ from ..metadef import Trait
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
 
-MOST_NODES = 16
+MOST_NODES, MOST_INPUTS = 16, 32
+AS_GOOD = 0.05  # an epilogue is preferred to a chain that is faster by less than this fraction
 
 
 def fuse_epilogue(editor: Editor, members: Sequence[Node], kernel: KernelChoice) -> None:
@@ -41,7 +42,7 @@ def absorb_conversion(editor: Editor, members: Sequence[Node], kernel: KernelCho
     _install(editor, members, kernel, "it changes the format as it loads or stores")
 
 
-EPILOGUE, CHAIN, ABSORB = map(Rule.of, (fuse_epilogue, fuse_elementwise, absorb_conversion))
+EPILOGUE, CHAIN, ABSORB = Rule.of(fuse_epilogue), Rule.of(fuse_elementwise), Rule.of(absorb_conversion)
 
 
 class FuseKernels(Pass):
@@ -52,23 +53,108 @@ class FuseKernels(Pass):
 
     def run(self, editor: Editor, context: Context) -> None:
         for each in editors(editor):
-            operators = each.freeze().operators
-            order = {node.id: place for place, node in enumerate(operators)}
-            for last in reversed(operators):
+            graph = each.freeze()
+            grower = Grower(each, context, graph, {id: place for place, id in enumerate(graph.nodes)})
+            for last in reversed(graph.operators):
                 if last.id in each.nodes and _is_fusable(each, last):
-                    _fuse_into(each, each[last.id], order, context)
+                    group = grower.best_group(last)
+                    each.log.refusals += group.refusals
+                    if group.kernel:
+                        rule = _rules_for(group.members)[0]
+                        rule.function(each, group.members, group.kernel)
+                        each.commit(rule.name, rule.source, last.id, group.members)
+
+
+@dataclass
+class Group:
+    """Nodes that could share a kernel, producers first."""
+
+    members: list[Node]
+    kernel: KernelChoice | None = None  # None while it has one member
+    refusals: list[Refusal] = field(default_factory=list)
+
+    @property
+    def time_us(self) -> float:
+        return self.kernel.time_us if self.kernel else _time_us(self.members[0])
+
+    @property
+    def gain_us(self) -> float:
+        return sum(map(_time_us, self.members)) - self.time_us
+
+
+@dataclass(frozen=True)
+class Grower:
+    editor: Editor
+    context: Context
+    graph: Graph  # as it was before any fusion
+    order: dict[int, int]
+
+    def best_group(self, last: Node) -> Group:
+        """A chain that reaches back past a TransData may take nodes that would do better as an epilogue."""
+        group = self._grow(last)
+        if any(map(_is_cube, group.members)):
+            return group
+        before = {id for node in group.members if node.op == "TransData" for id in node.predecessors}
+        for node in group.members:
+            if node.id in before and any(map(_is_cube, (head := self._grow(node)).members)):
+                tail = self._grow(last, without=node.id)
+                if group.gain_us - head.gain_us - tail.gain_us < AS_GOOD * (head.time_us + tail.time_us):
+                    return tail
+        return group
+
+    def _grow(self, last: Node, without: int | None = None) -> Group:
+        group, waiting = Group([last]), self._producers(last)
+        while waiting := waiting - {without}:
+            # The latest first: by then each of its users has joined, or never will.
+            producer = self.editor[max(waiting, key=self.order.__getitem__)]
+            waiting.remove(producer.id)
+            trial = [producer, *group.members]
+            rules = _rules_for(trial)
+            if not all(self.context.is_enabled(rule.name) for rule in rules):
+                continue
+            verdict = self._judge(trial, group.time_us + _time_us(producer))
+            if isinstance(verdict, KernelChoice):
+                group.members, group.kernel = trial, verdict
+                waiting |= self._producers(producer)
+            else:
+                ids = tuple(node.id for node in trial)
+                group.refusals.append(Refusal(rules[0].name, *verdict, last.id, producer.id, ids))
+        return group
+
+    def _producers(self, node: Node) -> set[int]:
+        """Those that could join it. The cube takes its operands as they are, but for their format."""
+        producers = [self.editor[ref.node] for ref in node.inputs if ref]
+        fusable = [each for each in producers if _is_fusable(self.editor, each)]
+        return {each.id for each in fusable if each.op == "TransData" or not _is_cube(node)}
+
+    def _judge(self, trial: list[Node], apart_us: float) -> KernelChoice | tuple[Reason, str]:
+        """The kernel for the nodes, the first of which is new, or why that one cannot join."""
+        producer, ids = trial[0], {node.id for node in trial}
+        for user in map(self.graph.__getitem__, self.graph.users[producer.id]):
+            if user.op == OUTPUT:
+                return Reason.GRAPH_OUTPUT, f"{producer.name}'s output is an output of the graph"
+            if user.id not in ids:
+                return Reason.SHARED, f"{producer.name}'s output is also used by {user.name}"
+        cubes = list(filter(_is_cube, trial))
+        if len(cubes) > 1:
+            return Reason.NO_KERNEL, f"a kernel holds one cube op, and this one has {cubes[1].name}"
+        if len(trial) > MOST_NODES:
+            return Reason.TOO_LARGE, f"a kernel holds at most {MOST_NODES} ops"
+        node = _fused(self.editor, trial)
+        kernel = self.context.target.kernel_for(node, self.editor.input_descs(node))
+        if isinstance(kernel, NoKernel):
+            return Reason.NO_KERNEL, kernel.reason
+        if kernel.time_us >= apart_us:
+            return Reason.NO_GAIN, f"one kernel would take {kernel.time_us:.1f} µs, and two {apart_us:.1f} µs"
+        return kernel
 
 
 def _is_fusable(editor: Editor, node: Node) -> bool:
-    traits = editor.traits(node)
-    if (
-        not runs_kernel(node)
-        or len(node.tensor_names) != 1
-        or node.after
-        or traits & (Trait.RANDOM | Trait.EFFECTS)
-    ):
+    if not runs_kernel(node) or len(node.tensor_names) != 1 or node.after or len(node.inputs) > MOST_INPUTS:
         return False
-    return Trait.ELEMENTWISE in traits or node.op in ("Cast", "TransData") or _is_cube(node)
+    traits = editor.traits(node)
+    by_element = Trait.ELEMENTWISE in traits or node.op == "TransData"
+    return (by_element or _is_cube(node)) and not traits & (Trait.RANDOM | Trait.EFFECTS)
 
 
 def _is_cube(node: Node) -> bool:
@@ -79,116 +165,46 @@ def _time_us(node: Node) -> float:
     return node.placement.time_us if node.placement else 0.0
 
 
-def _rule_for(members: Sequence[Node]) -> Rule:
-    if any(node.op == "TransData" for node in members):
-        return ABSORB
-    return EPILOGUE if any(map(_is_cube, members)) else CHAIN
+def _rules_for(members: Sequence[Node]) -> list[Rule]:
+    """The rules that a group needs. Its rewrite is recorded under the first."""
+    computing = [node for node in members if node.op != "TransData"]
+    rules = [EPILOGUE if any(map(_is_cube, members)) else CHAIN] if len(computing) > 1 else []
+    return rules if len(computing) == len(members) else [ABSORB, *rules]
 
 
-def _fuse_into(editor: Editor, last: Node, order: dict[int, int], context: Context) -> None:
-    members, time_us = [last], _time_us(last)
-    kernel: KernelChoice | None = None
-    waiting = set(_producers(editor, last))
-    while waiting:
-        # The latest first: by then each of its users has joined, or never will.
-        producer = editor[max(waiting, key=order.__getitem__)]
-        waiting.remove(producer.id)
-        trial = [producer, *members]
-        rule = _rule_for(trial)
-        needed = (
-            [rule, _rule_for(computing)]
-            if len(computing := [n for n in trial if n.op != "TransData"]) > 1
-            else [rule]
-        )
-        if not all(context.is_enabled(each.name) for each in needed):
-            continue
-        verdict = _judge(editor, trial, time_us + _time_us(producer), context)
-        if isinstance(verdict, KernelChoice):
-            members, time_us, kernel = trial, verdict.time_us, verdict
-            waiting.update(_producers(editor, producer))
-        else:
-            ids = tuple(node.id for node in trial)
-            editor.log.refusals.append(Refusal(rule.name, *verdict, last.id, producer.id, ids))
-    if kernel:
-        rule = _rule_for(members)
-        rule.function(editor, members, kernel)
-        editor.commit(rule.name, rule.source, last.id, members)
-
-
-def _producers(editor: Editor, node: Node) -> list[int]:
-    """Those that could join it. The cube takes its operands as they are, so only their format can change."""
-    producers = [editor[ref.node] for ref in node.inputs if ref]
-    return [
-        each.id
-        for each in producers
-        if _is_fusable(editor, each) and (each.op == "TransData" or not _is_cube(node))
-    ]
-
-
-def _judge(
-    editor: Editor, trial: list[Node], apart_us: float, context: Context
-) -> KernelChoice | tuple[Reason, str]:
-    """The kernel for the nodes, the first of which is new, or why it cannot join."""
-    producer, ids = trial[0], {node.id for node in trial}
-    for user in editor.users(producer.id):
-        if user.op == OUTPUT:
-            return Reason.GRAPH_OUTPUT, f"{producer.name}'s output is an output of the graph"
-        if user.id not in ids or producer.id in user.after:
-            return Reason.SHARED, f"{producer.name}'s output is also used by {user.name}"
-    cubes = list(filter(_is_cube, trial))
-    if len(cubes) > 1:
-        return Reason.NO_KERNEL, f"a kernel holds one cube op, and this one has {cubes[1].name}"
-    if len(trial) > MOST_NODES:
-        return Reason.TOO_LARGE, f"a kernel holds at most {MOST_NODES} ops"
-    node = _fused(editor, trial, first_id=editor.log.next_id)
-    kernel = context.target.kernel_for(node, editor.input_descs(node))
-    if isinstance(kernel, NoKernel):
-        return Reason.NO_KERNEL, kernel.reason
-    if kernel.time_us >= apart_us:
-        return (
-            Reason.NO_GAIN,
-            f"one kernel would take {kernel.time_us:.1f} µs, and the two take {apart_us:.1f} µs",
-        )
-    return kernel
-
-
-def _fused(editor: Editor, members: Sequence[Node], first_id: int) -> Node:
-    """The FusedKernel that takes the last member's place. The nodes of its body count from `first_id`."""
-    inside = {node.id for node in members}
-    reads = list(
-        dict.fromkeys(ref for node in members for ref in node.inputs if ref and ref.node not in inside)
-    )
-    inner = {ref: Ref(id) for id, ref in enumerate([*reads, *(Ref(node.id) for node in members)], first_id)}
+def _fused(editor: Editor, members: Sequence[Node]) -> Node:
+    """The FusedKernel that takes the last member's place. The nodes of its body have the next free ids."""
+    last, results = members[-1], [Ref(node.id) for node in members]
+    reads = list(dict.fromkeys(ref for node in members for ref in node.inputs if ref and ref not in results))
+    ids = {ref: id for id, ref in enumerate([*reads, *results], editor.log.next_id)}
     nodes = []
     for ref in reads:
         name, desc = editor[ref.node].tensor_names[ref.output], editor.desc(ref)
-        nodes.append(Node(inner[ref].node, name, INPUT, (), {"name": name, "desc": desc}, (name,), (desc,)))
+        nodes.append(Node(ids[ref], name, INPUT, (), {"name": name, "desc": desc}, (name,), (desc,)))
     for node in members:
-        inputs = tuple(ref and inner[ref] for ref in node.inputs)
-        nodes.append(replace(node, id=inner[Ref(node.id)].node, inputs=inputs, declared=()))
-    last, name = members[-1], members[-1].tensor_names[0]
-    nodes.append(Node(first_id + len(nodes), name, OUTPUT, (Ref(nodes[-1].id),), {"name": name}, outputs=()))
+        inputs = tuple(ref and Ref(ids[ref]) for ref in node.inputs)
+        nodes.append(replace(node, id=ids[Ref(node.id)], inputs=inputs, declared=()))
+    name = last.tensor_names[0]
+    nodes.append(Node(nodes[-1].id + 1, name, OUTPUT, (Ref(nodes[-1].id),), {"name": name}, outputs=()))
     body = Graph(
-        last.name, {node.id: node for node in nodes}, tuple(inner[ref].node for ref in reads), (nodes[-1].id,)
+        last.name, {node.id: node for node in nodes}, tuple(map(ids.__getitem__, reads)), (nodes[-1].id,)
     )
-    return replace(last, op="FusedKernel", inputs=tuple(reads), attrs={"body": body}, opset=None, note="")
+    return replace(last, op="FusedKernel", inputs=tuple(reads), attrs={"body": body}, opset=None)
 
 
 def _install(editor: Editor, members: Sequence[Node], kernel: KernelChoice, reason: str) -> None:
-    node = _fused(editor, members, editor.log.next_id)
-    namesake = max(members, key=lambda each: (_is_cube(each), not each.note))  # a conversion only if all are
-    shared = Placement(kernel.unit, reason=f"it shares the kernel of {namesake.name}")
+    """The kernel is named after its main op, and keeps the notes of the conversions in it."""
+    node, log = _fused(editor, members), editor.log
+    name = max(members, key=lambda each: (_is_cube(each), not each.note)).name
+    shared = Placement(kernel.unit, reason=f"it shares the kernel of {name}")
     body: Graph = node.attrs["body"]
     nodes = {
-        editor.log.new_id(): replace(
-            each, name=editor.log.new_name(f"{each.name}/fused"), note=with_cost(each.note, shared)
+        log.new_id(): replace(
+            each, name=log.new_name(f"{each.name}/fused"), note=with_cost(each.note, shared)
         )
         for each in body
     }
-    node = replace(
-        node.with_attrs(body=replace(body, nodes=nodes)),
-        name=namesake.name,
-        placement=replace(placed(kernel, node.placement), reason=reason),
-        note=" ".join(each.note for each in nodes.values() if each.note),
-    )
-    editor.substitute(node)
+    node = node.with_attrs(body=replace(body, nodes=nodes))
+    note = " ".join(each.note for each in nodes.values() if each.note)
+    placement = replace(placed(kernel, node.placement), reason=reason)
+    editor.substitute(replace(node, name=name, placement=placement, note=note))

@@ -88,3 +88,12 @@ def test_more_blocks_than_the_search_takes():
     offsets = pack(blocks, budget(30))
     assert_apart(blocks, offsets)
     assert peak(blocks, offsets) < peak(blocks, pack(blocks, budget(0)))
+
+
+def test_too_many_pairs_for_first_fit(monkeypatch):
+    monkeypatch.setattr(packing, "MOST_PAIRS", 0)
+    monkeypatch.setattr(packing, "MOST_SEARCHED", 0)
+    for seed in range(5):
+        blocks = jigsaw(seed, 100)
+        assert_apart(blocks, pack(blocks, budget(0)))
+    assert pack([Block(0, 1, 2), Block(0, 2, 3), Block(0, 3, 1), Block(2, 3, 5)], budget(0)) == [0, 2, 5, 0]

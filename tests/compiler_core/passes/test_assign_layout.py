@@ -111,7 +111,9 @@ def test_looking_ahead_beats_greed_and_a_slower_layout_is_explained():
 @pytest.mark.parametrize(("shape", "is_packed"), [((1, 16, 16, 4), True), ((1, 4, 16, 16), False)])
 def test_a_reshape_keeps_a_packed_format_only_if_no_byte_moves(shape, is_packed):
     model = model_of(
-        "g (float[1,16,8,8] x) => (float[1,16,h,w] y) { a = Conv(x, u) [view] b = Reshape(a, shape) y = Conv(b, v) }",
+        """g (float[1,16,8,8] x) => (float[1,16,h,w] y) {
+            a = Conv(x, u) [view] b = Reshape(a, shape) y = Conv(b, v)
+        }""",
         u=(16, 16, 1, 1),
         v=(16, shape[1], 1, 1),
         shape=np.array(shape),

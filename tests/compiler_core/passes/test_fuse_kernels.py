@@ -12,7 +12,9 @@ CHAIN = model_of(
     "g (float[64,64] x) => (float[64,64] y) { [a] a = Abs(x) [s] s = Sigmoid(a) [m] y = Mul(a, s) }"
 )
 EPILOGUE = model_of(
-    "g (float[64,64] x) => (float[64,64] y) { [n] n = Neg(x) [p] p = MatMul(n, u) [a] a = Abs(p) [m] y = Mul(a, p) }",
+    """g (float[64,64] x) => (float[64,64] y) {
+        [n] n = Neg(x) [p] p = MatMul(n, u) [a] a = Abs(p) [m] y = Add(a, p)
+    }""",
     u=(64, 64),
 )
 

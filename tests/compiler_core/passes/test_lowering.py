@@ -35,7 +35,7 @@ def test_whatever_can_be_switched_off_leaves_a_right_program(name):
     [
         "g (float[2] x) => (float[2] x) { }",
         "g (float[2] x) => (float[4,4] u) { }",
-        "g (float[2] x, float[3] unused) => (float[2] y, float[2] z, float[2] x) { y = Relu(x) z = Identity(y) }",
+        "g (float[2] x, float[3] unused) => (float[2] y, float[2] z) { y = Relu(x) z = Identity(y) }",
         "g (float x) => (float y) { y = Mul(x, x) }",
         "g (float[0,4] x) => (float[0,4] y) { a = MatMul(x, u) y = Relu(a) }",
         "g (float[4,0] x, float[0,4] w) => (float[4,4] y) { y = MatMul(x, w) }",
