@@ -72,6 +72,8 @@ def read_fusion_switches(path: Path, passes: Sequence[Pass]) -> tuple[set[str], 
     state: dict[str, bool] = {}
     warnings = []
     switches = _parse(read_text(path), path)
+    if not switches:
+        warnings.append(Diagnostic(Code.NO_EFFECT, f"{path.name} holds no switch", severity=Severity.WARNING))
     for section, name, on in sorted(
         switches, key=lambda each: each[1].upper() != "ALL"
     ):  # a name overrides ALL

@@ -197,6 +197,12 @@ def test_a_bad_switch_file_is_an_error(tmp_path, text, message):
         with_switches(tmp_path, text)
 
 
+def test_an_empty_switch_file_is_reported(tmp_path):
+    assert [each.message for each in with_switches(tmp_path, "").diagnostics] == [
+        "switches.cfg holds no switch"
+    ]
+
+
 def test_each_of_atcs_names_stands_for_rules_that_exist():
     from passlens.switches import ATC_NAMES, switchable
 
