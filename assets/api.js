@@ -6,11 +6,16 @@ let timer;
 export class Refusal extends Error {}
 
 export async function request(route, body) {
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const options = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   const response = await fetch(`/api/${route}`, options).catch(() => {
     throw new Refusal("The server does not answer. Start passlens again, and reload this page.");
   });
-  if (!response.ok) throw new Refusal(`The server failed (${response.status}). Its terminal has the details.`);
+  if (!response.ok)
+    throw new Refusal(`The server failed (${response.status}). Its terminal has the details.`);
   const isJson = response.headers.get("Content-Type").includes("json");
   return isJson ? accepted(await response.json()) : response.blob();
 }

@@ -8,7 +8,10 @@ let cy;
 
 export const camera = {
   pose: () => ({ zoom: cy.zoom(), pan: { ...cy.pan() } }),
-  inView: () => cy.nodes("[kind != 'frame']").filter((node) => sees(camera.pose(), { ...node.data(), ...node.position() })),
+  inView: () =>
+    cy
+      .nodes("[kind != 'frame']")
+      .filter((node) => sees(camera.pose(), { ...node.data(), ...node.position() })),
 };
 
 export function startCamera(instance) {
@@ -61,16 +64,27 @@ export function pinning(zoom, point, at) {
 
 // A small graph is shown whole. A large one is shown from its input, at a size that can be read.
 export function opening(scene) {
-  const whole = Math.min(1, (cy.width() - 2 * RIGHT_EDGE) / scene.width, (cy.height() - 2 * MARGIN) / scene.height);
+  const whole = Math.min(
+    1,
+    (cy.width() - 2 * RIGHT_EDGE) / scene.width,
+    (cy.height() - 2 * MARGIN) / scene.height,
+  );
   const first = scene.cards[0] ?? { x: 0, y: 0 }; // the first input
   const top = first.y < cy.height() / 2 ? 0 : first.y - MARGIN;
-  const pose = pinning(whole >= READABLE ? whole : 1, { x: first.x, y: top }, { x: cy.width() / 2, y: MARGIN });
+  const pose = pinning(
+    whole >= READABLE ? whole : 1,
+    { x: first.x, y: top },
+    { x: cy.width() / 2, y: MARGIN },
+  );
   return tidied(pose, scene);
 }
 
 export function lookingAt(pose, card, scene) {
   const top = { x: card.x, y: card.y - card.height / 2 };
-  return tidied(pinning(Math.max(pose.zoom, READABLE), top, { x: cy.width() / 2, y: cy.height() * 0.36 }), scene);
+  return tidied(
+    pinning(Math.max(pose.zoom, READABLE), top, { x: cy.width() / 2, y: cy.height() * 0.36 }),
+    scene,
+  );
 }
 
 // Wastes no room beyond the picture's edges, and centres it where it fits.

@@ -1,19 +1,17 @@
-// Keeps the canvas on the view: fetches each scene (app/page/scene.py), shows it, and handles clicks on it.
+// Keeps the canvas on the view: fetches each scene (app/page/scene.py) and shows it.
 
 import { report, request } from "./api.js";
-import { camera, startCamera } from "./camera.js";
+import { startCamera } from "./camera.js";
 import { showLegend, startMinimap } from "./minimap.js";
-import { finishMoving, isMoving, show } from "./motion.js";
+import { isMoving, show } from "./motion.js";
 import { stylesheet } from "./style.js";
 import { isCompiled, status, stepIndex, update, view, watch } from "./view.js";
-
-const FRAME_HEADER = 34;
 
 const listeners = [];
 const waiting = new Set();
 let cy;
 let drawn = null; // what is on the canvas: {key, view, scene}
-let ahead = null; // the next step's scene, fetched before it is asked for: {body, answer}
+let ahead = null; // the next step's scene, fetched before it is asked for: {key, answer}
 let isFetching = false;
 let hasShownProblem = false;
 
@@ -24,8 +22,6 @@ export function startCanvas(instance) {
   drawDirectly(cy);
   startCamera(cy);
   startMinimap(cy);
-  cy.on("tap", onTap);
-  cy.on("mouseover mouseout", "node", onHover);
   cy.style(stylesheet());
   watch((changes) => {
     if ("theme" in changes) cy.style(stylesheet());
@@ -75,8 +71,8 @@ async function catchUp() {
   isFetching = true;
   const scene = await fetchScene(wanted).catch(report);
   isFetching = false;
-  if (key !== keyOf(view)) return catchUp();
-  if (scene?.cards) draw(scene, wanted);
+  if (key !== keyOf(view)) catchUp();
+  else if (scene?.cards) draw(scene, wanted);
   settle();
 }
 
@@ -95,21 +91,7 @@ function fetchNextStep() {
 }
 
 function draw(scene, shown) {
-  const before = drawn?.view;
-  const hasStepped = scene.continues && (before.step !== shown.step || before.rewrite !== shown.rewrite);
-  const toggled = [...shown.opened, ...(before?.opened ?? [])].find(
-    (key) => shown.opened.includes(key) !== before?.opened.includes(key),
-  );
-  if (!scene.continues) hasShownProblem = false;
-  const problem = !hasShownProblem && !scene.selected && scene.problem;
-  const isProblemDrawn = problem && scene.cards.some((card) => card.id === problem.id);
-  hasShownProblem ||= Boolean(isProblemDrawn || (scene.problem && scene.selected));
-  const intent = {
-    toggled,
-    anchor: drawn?.scene.selected,
-    reveal: (isProblemDrawn && problem.id) || ((!scene.continues || before.node !== shown.node) && scene.selected),
-    seekChange: hasStepped && !scene.selected,
-  };
+  const intent = intentOf(scene, shown);
   // The groups that a selection has opened stay open when it moves on.
   const revealed = scene.aroundSelected.filter((key) => !view.opened.includes(key));
   view.opened = shown.opened = [...revealed, ...view.opened];
@@ -121,57 +103,29 @@ function draw(scene, shown) {
   showLegend(scene);
   Object.assign(document.body.dataset, { step: shown.step, rewrite: shown.rewrite });
   listeners.forEach((listener) => listener(scene));
-  if (problem && !isProblemDrawn && problem.around.some((key) => !view.opened.includes(key))) {
-    update({ opened: [...new Set([...problem.around, ...view.opened])] });
-  }
+  const hiding = hasShownProblem
+    ? []
+    : (scene.problem?.around ?? []).filter((key) => !view.opened.includes(key));
+  if (hiding.length) update({ opened: [...hiding, ...view.opened] });
 }
 
-function onTap({ target, position }) {
-  document.activeElement.blur();
-  if (target === cy) return update({ node: "" });
-  const card = (target.isEdge() ? target.source() : target).data();
-  const isOnHeader = target.isNode() && position.y < target.position("y") - card.height / 2 + FRAME_HEADER;
-  const isOnSign = target.isNode() && position.x > target.position("x") + card.width / 2 - 30;
-  if (card.kind === "frame" && target.isNode()) return isOnHeader ? close(card) : update({ node: card.name });
-  if (card.kind === "group" && target.isNode()) return update({ open: card.id });
-  if (card.opens && isOnSign) return update({ node: card.name, open: card.id });
-  if (card.name) update({ node: card.name });
+// What the reader has just done, which decides where the camera goes.
+function intentOf(scene, shown) {
+  const before = scene.continues ? drawn.view : { opened: [] };
+  const wasToggled = (key) => shown.opened.includes(key) !== before.opened.includes(key);
+  const hasStepped = before.step !== shown.step || before.rewrite !== shown.rewrite;
+  return {
+    toggled: [...shown.opened, ...before.opened].find(wasToggled),
+    anchor: drawn?.scene.selected,
+    reveal: unseenProblem(scene) || (before.node !== shown.node && scene.selected),
+    seekChange: scene.continues && hasStepped && !scene.selected,
+  };
 }
 
-// A selection inside would open it again, so that moves out to the frame's own node, if it has one.
-function close(card) {
-  const holdsSelection = drawn.scene.aroundSelected.includes(card.id);
-  update({ close: card.id, ...(holdsSelection && { node: card.name }) });
-}
-
-function onHover({ type, target }) {
-  const isOver = type === "mouseover" && target.data("kind") !== "frame";
-  cy.container().style.cursor = isOver ? "pointer" : "";
-  cy.container().title = isOver ? target.data("name") || target.id().replace(/^group:/, "") : "";
-}
-
-export function toggleSelected() {
-  const card = cy.getElementById(drawn.scene.selected ?? "").data();
-  if (card?.kind === "frame") close(card);
-  else if (card?.opens) update({ open: card.id });
-}
-
-export function selectNeighbour(by) {
-  finishMoving();
-  const selected = cy.getElementById(drawn.scene.selected ?? "");
-  const near = selected.empty() ? camera.inView() : by > 0 ? selected.outgoers("node") : selected.incomers("node");
-  const height = (node) => (selected.empty() ? 1 : by) * node.position("y");
-  visit(near.min(height).ele);
-}
-
-export function selectChange(by) {
-  const { changes, selected } = drawn.scene;
-  const index = changes.indexOf(selected);
-  const id = changes.at(index < 0 ? Math.min(by, 0) : (index + by) % changes.length);
-  if (id) visit(cy.getElementById(id));
-}
-
-function visit(node) {
-  if (node?.data("name")) update({ node: node.data("name") });
-  else if (node?.data("opens")) update({ open: node.id() });
+// A model's first error is brought into view once, unless the reader has chosen a node to look at.
+function unseenProblem({ problem, selected, cards, continues }) {
+  if (!continues) hasShownProblem = false;
+  if (!problem || hasShownProblem) return null;
+  hasShownProblem = Boolean(selected) || cards.some((card) => card.id === problem.id);
+  return hasShownProblem && !selected ? problem.id : null;
 }

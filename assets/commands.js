@@ -38,12 +38,20 @@ export const commands = {
 };
 
 export function listenToClicks() {
-  addEventListener("click", (event) => {
-    const { view: changes, command, argument } = event.target.closest("[data-view], [data-command]")?.dataset ?? {};
-    if (changes?.includes('"step"') || command?.startsWith("move")) pause();
-    if (changes) update(JSON.parse(changes));
-    if (command) commands[command](JSON.parse(argument));
-  }, { capture: true });
+  addEventListener(
+    "click",
+    (event) => {
+      const {
+        view: changes,
+        command,
+        argument,
+      } = event.target.closest("[data-view], [data-command]")?.dataset ?? {};
+      if (changes?.includes('"step"') || command?.startsWith("move")) pause();
+      if (changes) update(JSON.parse(changes));
+      if (command) commands[command](JSON.parse(argument));
+    },
+    { capture: true },
+  );
   addEventListener("submit", async (event) => {
     if (event.target.id !== "shapes-form") return;
     event.preventDefault();

@@ -11,13 +11,16 @@ export function replaceElements(cy, scene) {
     ...scene.edges.map((edge) => ({ group: "edges", data: edgeData(edge, cards) })),
   ];
   const ids = new Set(wanted.map(({ data }) => data.id));
-  cy.elements().filter((element) => !ids.has(element.id())).remove();
+  cy.elements()
+    .filter((element) => !ids.has(element.id()))
+    .remove();
   const fresh = [];
   for (const each of wanted) {
     const element = cy.getElementById(each.data.id);
     const signature = JSON.stringify(each.data);
     if (element.empty()) fresh.push({ ...each, scratch: { signature } });
-    else if (element.scratch("signature") !== signature) element.data(each.data).scratch("signature", signature);
+    else if (element.scratch("signature") !== signature)
+      element.data(each.data).scratch("signature", signature);
     if (each.position) element.position(each.position);
   }
   cy.add(fresh);

@@ -1,8 +1,9 @@
 // The keyboard. app/panels/dialogs.py lists these keys in the help sheet.
 
 import { fit, zoom } from "./camera.js";
-import { isUpToDate, selectChange, selectNeighbour, toggleSelected, whenStill } from "./canvas.js";
+import { isUpToDate, whenStill } from "./canvas.js";
 import { commands } from "./commands.js";
+import { selectChange, selectNeighbour, toggleSelected } from "./picking.js";
 import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
 
 const MOVES = {
@@ -45,7 +46,8 @@ function onKey(event) {
   const isTyping = inside("input:not([type=file], [type=checkbox]), textarea, [role=dialog]");
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const isTaken = inside("[role=menu], [aria-expanded=true], .search") || (key === "Enter" && inside("button, summary"));
+  const isTaken =
+    inside("[role=menu], [aria-expanded=true], .search") || (key === "Enter" && inside("button, summary"));
   const action = MOVES[key] ?? OTHERS[key] ?? (document.body.dataset.step && !isTaken && ON_CANVAS[key]);
   if (!action) return;
   if (key in MOVES) pause();

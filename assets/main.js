@@ -7,6 +7,7 @@ import { listenToDrawer } from "./drawer.js";
 import { listenToKeys } from "./keys.js";
 import { listenToFiles } from "./models.js";
 import { followPoint, followRow, showSelection, startPanels } from "./panels.js";
+import { startPicking } from "./picking.js";
 import { listenToSearch } from "./search.js";
 import { startView, update, view, watch } from "./view.js";
 
@@ -21,6 +22,7 @@ listenToDrawer();
 function begin() {
   if (!window.cy) return void setTimeout(begin, 10);
   startCanvas(window.cy);
+  startPicking(window.cy);
   startPanels();
   startDevicePanels();
 }

@@ -58,7 +58,10 @@ function paint(cy, canvas) {
   const showsAll = seen.x1 <= 0 && seen.y1 <= 0 && seen.x2 >= scene.width && seen.y2 >= scene.height;
   canvas.classList.toggle("needless", showsAll);
   canvas.style.maxHeight = `${Math.max(60, LARGEST_SCALE * scene.height)}px`;
-  Object.assign(canvas, { width: canvas.clientWidth * devicePixelRatio, height: canvas.clientHeight * devicePixelRatio });
+  Object.assign(canvas, {
+    width: canvas.clientWidth * devicePixelRatio,
+    height: canvas.clientHeight * devicePixelRatio,
+  });
   const { across, down, left } = scales(canvas);
   const context = canvas.getContext("2d");
   const box = (colour, alpha, ...place) => {

@@ -38,7 +38,10 @@ export async function save(format) {
   const file = await request("export", { view, format }).catch(report);
   if (!file) return;
   if (file.waiting) return tell("This step has not been compiled yet.", "error");
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: name });
+  const link = Object.assign(document.createElement("a"), {
+    href: URL.createObjectURL(file),
+    download: name,
+  });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
   hush();
@@ -77,12 +80,17 @@ function upload(files) {
   const sending = new XMLHttpRequest();
   const progress = (text) => tell(text, "working", () => sending.abort());
   const answered = new Promise((resolve, reject) => {
-    const fail = () => reject(new Refusal(`${files[0].name} could not be uploaded. Is it a file, and is passlens running?`));
+    const fail = () =>
+      reject(new Refusal(`${files[0].name} could not be uploaded. Is it a file, and is passlens running?`));
     sending.onload = () => (sending.status === 200 ? resolve(sending.response) : fail());
     sending.onerror = fail;
   });
   sending.upload.onprogress = ({ loaded, total }) =>
-    progress(loaded < total ? `Uploading ${files[0].name}: ${Math.floor((100 * loaded) / total)}%` : `Reading ${files[0].name}…`);
+    progress(
+      loaded < total
+        ? `Uploading ${files[0].name}: ${Math.floor((100 * loaded) / total)}%`
+        : `Reading ${files[0].name}…`,
+    );
   sending.open("POST", `/api/upload?model=${encodeURIComponent(view.model)}`);
   sending.responseType = "json";
   sending.send(form);

@@ -19,14 +19,12 @@ export function isMoving() {
   return motion !== null;
 }
 
-export function finishMoving() {
-  stop()?.draw(1);
-}
-
-// `intent` may name a card to `reveal`, a group that was `toggled` and an `anchor` to hold, or ask to `seekChange`.
+// `intent` may name a card to `reveal`, a `toggled` group and an `anchor` to hold, or ask to `seekChange`.
 export function show(cy, scene, intent, whenDone) {
   const interrupted = stop();
-  const old = new Map(cy.nodes().map((node) => [node.id(), { ...node.data(), ...node.position(), ...sizeOf(node) }]));
+  const old = new Map(
+    cy.nodes().map((node) => [node.id(), { ...node.data(), ...node.position(), ...sizeOf(node) }]),
+  );
   const cards = new Map(scene.cards.map((card) => [card.id, card]));
   const was = camera.pose();
   interrupted?.draw(1);
@@ -43,29 +41,42 @@ export function show(cy, scene, intent, whenDone) {
   const from = shifted(was);
   for (const card of old.values()) Object.assign(card, { x: card.x + shift.x, y: card.y + shift.y });
   const isSeen = (card) => sees(from, card, SLACK) || sees(to, card, SLACK);
+  const gone = [...old.values()].filter((card) => !cards.has(card.id) && isSeen(card));
+  const growing = cy.nodes().filter((node) => !old.has(node.id()) && isSeen(cards.get(node.id())));
+  // Each part draws its share of the motion at a time t from 0 to 1.
   const parts = [
+    travel(cy, from, to),
     ...glides(cy, old, scene, isSeen),
-    ...[...old.values()].filter((card) => !cards.has(card.id) && isSeen(card)).map((card) => ghost(card, cards.get(scene.mergesInto[card.id]))),
-  ];
-  const isGrowing = (node) => !old.has(node.id()) && isSeen(cards.get(node.id()));
-  const newEdges = cy.nodes().filter(isGrowing).connectedEdges();
-  if (newEdges.nonempty()) parts.push((t) => (t < 1 ? newEdges.style("opacity", t * t) : newEdges.removeStyle()));
-  const isTravelling = JSON.stringify(from) !== JSON.stringify(to);
+    ...gone.map((card) => ghost(card, cards.get(scene.mergesInto[card.id]))),
+    fadeIn(growing.connectedEdges()),
+  ].filter(Boolean);
   cy.viewport(from);
-  if (isTravelling) parts.unshift((t) => cy.viewport({ zoom: mix(from.zoom, to.zoom, t), pan: between(from.pan, to.pan, t) }));
   if (parts.length) run((t) => cy.batch(() => parts.forEach((part) => part(t))), whenDone);
   else whenDone();
+}
+
+function travel(cy, from, to) {
+  if (JSON.stringify(from) === JSON.stringify(to)) return null;
+  return (t) => cy.viewport({ zoom: mix(from.zoom, to.zoom, t), pan: between(from.pan, to.pan, t) });
+}
+
+function fadeIn(edges) {
+  return edges.empty() ? null : (t) => (t < 1 ? edges.style("opacity", t * t) : edges.removeStyle());
 }
 
 // How far the card that the reader is looking at has moved in the picture. The camera moves with it.
 function shiftOf(old, cards, scene, { toggled, anchor, reveal }, pose) {
   const top = (card) => ({ x: card.x, y: card.y - card.height / 2 });
   const difference = (a, b) => ({ x: b.x - a.x, y: b.y - a.y });
-  if (old.has(toggled) && cards.has(toggled)) return difference(top(old.get(toggled)), top(cards.get(toggled)));
-  if (!reveal && old.has(anchor) && scene.selected) return difference(old.get(anchor), cards.get(scene.selected));
+  if (old.has(toggled) && cards.has(toggled))
+    return difference(top(old.get(toggled)), top(cards.get(toggled)));
+  if (!reveal && old.has(anchor) && scene.selected)
+    return difference(old.get(anchor), cards.get(scene.selected));
   const heirOf = (card) => cards.get(card.id) ?? cards.get(scene.mergesInto[card.id]);
   const candidates = [...old.values()].filter((card) => heirOf(card) && card.kind !== "port");
-  const rank = (card) => (seesWell(pose, card) ? 0 : 1e6) + (cards.has(card.id) ? 0 : 1e3) + Math.abs(onScreen(pose, card).y);
+  // Best is the topmost survivor in view, then a card in view that merges, then the nearest out of view.
+  const rank = (card) =>
+    (seesWell(pose, card) ? 0 : 1e6) + (cards.has(card.id) ? 0 : 1e3) + Math.abs(onScreen(pose, card).y);
   const held = candidates.reduce((a, b) => (rank(b) < rank(a) ? b : a), candidates[0]);
   return held ? difference(top(held), top(heirOf(held))) : null;
 }
@@ -75,16 +86,23 @@ function destination(pose, cards, scene, { reveal, seekChange, toggled }) {
   if (scene.selected || toggled) return pose;
   const changes = seekChange ? scene.changes.map((id) => cards.get(id)).filter(Boolean) : [];
   const rest = seekChange ? tidied(pose, scene) : pose;
-  return !changes.length || changes.some((card) => seesWell(rest, card)) ? rest : lookingAt(pose, changes[0], scene);
+  return !changes.length || changes.some((card) => seesWell(rest, card))
+    ? rest
+    : lookingAt(pose, changes[0], scene);
 }
 
 function* glides(cy, old, scene, isSeen) {
   for (const card of scene.cards) {
     const survivor = old.get(card.id);
     const parent = old.get(scene.growsFrom[card.id]);
-    const isBorrowed = parent && !scene.mergesInto[parent.id] && card.marks.added; // a Cast grows where it stands
-    const start = survivor ?? { ...(parent && !isBorrowed ? parent : card), width: card.width * 0.3, height: card.height * 0.3 };
-    const isFrame = start.kind === "frame" || card.kind === "frame"; // stretching a card would distort its text
+    // A Cast grows where it stands, and not out of the neighbour whose origins it borrows.
+    const isBorrowed = parent && !scene.mergesInto[parent.id] && card.marks.added;
+    const start = survivor ?? {
+      ...(parent && !isBorrowed ? parent : card),
+      width: card.width * 0.3,
+      height: card.height * 0.3,
+    };
+    const isFrame = start.kind === "frame" || card.kind === "frame"; // only frames stretch
     const resizes = !survivor || (isFrame && (start.width !== card.width || start.height !== card.height));
     const moves = Math.hypot(start.x - card.x, start.y - card.y) > 0.5;
     if (!(resizes || moves) || !(isSeen(start) || isSeen(card))) continue;
@@ -92,15 +110,23 @@ function* glides(cy, old, scene, isSeen) {
     yield (t) => {
       node.position(between(start, card, t));
       if (t === 1) return node.removeStyle();
-      if (resizes) node.style({ width: mix(start.width, card.width, t), height: mix(start.height, card.height, t) });
+      if (resizes)
+        node.style({ width: mix(start.width, card.width, t), height: mix(start.height, card.height, t) });
       if (!survivor) node.style({ opacity: t, "text-opacity": t ** 3 });
     };
   }
 }
 
 function ghost(card, heir) {
-  const element = Object.assign(document.createElement("div"), { className: `ghost ghost-${card.kind}`, textContent: card.label });
-  Object.assign(element.style, { width: `${card.width}px`, height: `${card.height}px`, background: fillOf(card) });
+  const element = Object.assign(document.createElement("div"), {
+    className: `ghost ghost-${card.kind}`,
+    textContent: card.label,
+  });
+  Object.assign(element.style, {
+    width: `${card.width}px`,
+    height: `${card.height}px`,
+    background: fillOf(card),
+  });
   document.getElementById("ghosts").append(element);
   return (t) => {
     if (t === 1) return element.remove();
@@ -118,7 +144,7 @@ function run(draw, whenDone) {
     elapsed += Math.max(0, Math.min(now - last, LONGEST_FRAME_MS));
     last = now;
     if (elapsed >= DURATION_MS) {
-      finishMoving();
+      stop().draw(1);
       return whenDone();
     }
     draw((1 - Math.cos((Math.PI * elapsed) / DURATION_MS)) / 2);

@@ -43,12 +43,14 @@ function publish() {
 // Drawing these would make the graph stutter, so they wait until it has stopped moving.
 function publishTheRest() {
   const ofTab = start.tabs[view.tab] ?? Object.values(start.tabs)[0];
-  for (const { store, follows } of start.panels) send(store, store === start.tabStore ? [...follows, ...ofTab] : follows);
+  for (const { store, follows } of start.panels)
+    send(store, store === start.tabStore ? [...follows, ...ofTab] : follows);
   send("view", Object.keys(view));
 }
 
 function markStep() {
-  for (const row of document.querySelectorAll(".step")) row.ariaCurrent = String(row.dataset.name === view.step);
+  for (const row of document.querySelectorAll(".step"))
+    row.ariaCurrent = String(row.dataset.name === view.step);
 }
 
 function send(store, follows) {
@@ -82,7 +84,8 @@ export function showSelection({ api }) {
   if (view.node && api.getSelectedRows().some((row) => row.node === view.node)) return;
   const rows = [];
   api.forEachNodeAfterFilterAndSort((row) => row.data.node && rows.push(row));
-  const row = rows.find((row) => row.data.node === view.node) ?? rows.find((row) => row.data.node === selectedName);
+  const row =
+    rows.find((row) => row.data.node === view.node) ?? rows.find((row) => row.data.node === selectedName);
   if (!row) return api.deselectAll();
   row.setSelected(true, true);
   api.ensureNodeVisible(row);
@@ -92,7 +95,8 @@ export function showSelection({ api }) {
 function scrollToMarks() {
   for (const id of ["tab-body", "steps"]) {
     const panel = document.getElementById(id);
-    const scroll = () => panel.querySelector(".scroll-here, .step[aria-current=true]")?.scrollIntoView({ block: "nearest" });
+    const scroll = () =>
+      panel.querySelector(".scroll-here, .step[aria-current=true]")?.scrollIntoView({ block: "nearest" });
     new MutationObserver(scroll).observe(panel, { childList: true, characterData: true, subtree: true });
   }
 }

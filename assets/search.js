@@ -19,7 +19,10 @@ export function listenToSearch() {
 
 function onKey(event) {
   const results = [...document.querySelectorAll("#results .result")];
-  const index = Math.max(0, results.findIndex((result) => result.classList.contains("current")));
+  const index = Math.max(
+    0,
+    results.findIndex((result) => result.classList.contains("current")),
+  );
   const next = results[index + { ArrowUp: -1, ArrowDown: 1 }[event.key]];
   if (event.key === "Escape") event.target.blur();
   if (event.key === "Enter") results[index]?.click();

@@ -20,7 +20,8 @@ const ruler = document.createElement("canvas").getContext("2d");
 // A colour or font of the theme (app/page/theme.py).
 export function named(name) {
   const key = `${document.documentElement.dataset.theme} ${name}`;
-  if (!known.has(key)) known.set(key, getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim());
+  if (!known.has(key))
+    known.set(key, getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim());
   return known.get(key);
 }
 
@@ -65,7 +66,9 @@ export function stylesheet() {
       "background-height": of((card) => `${100 + (200 * BLEED) / card.height}%`),
       "bounds-expansion": BLEED,
       "underlay-color": of((card) => ringOf(card) ?? named("canvas")),
-      "underlay-opacity": of((card) => (ringOf(card) && card.kind !== "frame" && (card.kind !== "group" || card.marks.invalid) ? 0.28 : 0)),
+      "underlay-opacity": of((card) =>
+        ringOf(card) && card.kind !== "frame" && (card.kind !== "group" || card.marks.invalid) ? 0.28 : 0,
+      ),
       "underlay-padding": 4,
       "overlay-opacity": 0,
       "z-index-compare": "manual",
@@ -73,8 +76,18 @@ export function stylesheet() {
     },
     "node[kind != 'op']": { color: named("text"), "border-width": 1, "border-color": named("faint") },
     "node[kind = 'op'][?marks.uninferred]": { "background-opacity": 0.5 },
-    "node[kind = 'port'], node[kind = 'caption']": { color: named("muted"), "font-size": SMALL_FONT, "font-weight": 400, "border-style": "dashed" },
-    "node[kind = 'caption']": { "border-width": 0, "background-opacity": 0, "font-weight": 600, events: "no" },
+    "node[kind = 'port'], node[kind = 'caption']": {
+      color: named("muted"),
+      "font-size": SMALL_FONT,
+      "font-weight": 400,
+      "border-style": "dashed",
+    },
+    "node[kind = 'caption']": {
+      "border-width": 0,
+      "background-opacity": 0,
+      "font-weight": 600,
+      events: "no",
+    },
     "node[kind = 'frame']": {
       label: of((card) => `−  ${card.label}${card.detail}`),
       "text-valign": "top",
@@ -83,8 +96,14 @@ export function stylesheet() {
       "border-color": of((card) => named(card.colour || "faint")),
       "z-index": "data(depth)",
     },
-    "node.selected": { "underlay-color": named("accent"), "underlay-opacity": 1, "underlay-padding": 5, "border-width": 2.5, "border-color": named("canvas") },
-    "node.selected[kind = 'frame']": { "underlay-padding": 3 },
+    "node.selected": {
+      "underlay-color": named("accent"),
+      "underlay-opacity": 1,
+      "underlay-padding": 5,
+      "border-width": 2.5,
+      "border-color": named("canvas"),
+    },
+    "node.selected[kind = 'frame']": { "underlay-opacity": 0, "border-color": named("accent") },
     edge: {
       width: 1.3,
       "curve-style": of((edge) => (edge.isCurved ? "unbundled-bezier" : "straight")),
@@ -128,14 +147,24 @@ function face(card) {
 
 function nodeFace(card) {
   const middle = card.width / 2 - (card.opens ? 10 : 0);
-  const detail = card.detail && `<text x="${middle}" y="31.5" fill="#fff" opacity=".85">${escaped(card.detail)}</text>`;
-  const badges = marksOf(card).map(([sign, colour], index) => badge(card.width - 1 - 17 * index, sign, colour));
+  const detail =
+    card.detail && `<text x="${middle}" y="31.5" fill="#fff" opacity=".85">${escaped(card.detail)}</text>`;
+  const corners = [
+    [card.width - 1, 0],
+    [1, 0],
+    [card.width - 1, card.height],
+    [1, card.height],
+  ];
+  const badges = marksOf(card)
+    .slice(0, 4)
+    .map(([sign, colour], index) => badge(corners[index], sign, colour));
   return detail + (card.opens ? openSign(card.width - 15, card.height / 2, "#fff") : "") + badges.join("");
 }
 
 function groupFace(card) {
   const counts = marksOf(card).map(
-    ([sign, colour, number]) => `<tspan dx="7" font-weight="600" fill="${named(colour)}">${sign}${number}</tspan>`,
+    ([sign, colour, number]) =>
+      `<tspan dx="7" font-weight="600" fill="${named(colour)}">${sign}${number}</tspan>`,
   );
   let x = 10;
   const stripe = card.mix.map(([colour, share]) => {
@@ -148,12 +177,14 @@ function groupFace(card) {
 }
 
 function marksOf(card) {
-  return Object.keys(MARKS).filter((mark) => card.marks[mark]).map((mark) => [...MARKS[mark], card.marks[mark]]);
+  return Object.keys(MARKS)
+    .filter((mark) => card.marks[mark])
+    .map((mark) => [...MARKS[mark], card.marks[mark]]);
 }
 
-function badge(x, sign, colour) {
-  const disc = `<circle cx="${x}" cy="0" r="8" fill="${named(colour)}" stroke="${named("canvas")}" stroke-width="1.5"/>`;
-  return `${disc}<text x="${x}" y="4" font-size="11.5" font-weight="700" fill="${named("surface")}">${sign}</text>`;
+function badge([x, y], sign, colour) {
+  const disc = `<circle cx="${x}" cy="${y}" r="8" fill="${named(colour)}" stroke="${named("canvas")}" stroke-width="1.5"/>`;
+  return `${disc}<text x="${x}" y="${y + 4}" font-size="11.5" font-weight="700" fill="${named("surface")}">${sign}</text>`;
 }
 
 function openSign(x, y, colour) {

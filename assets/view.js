@@ -18,7 +18,9 @@ export const view = {
   opened: [],
   tab: "changes",
   colour: "family",
-  theme: localStorage.getItem(THEME_KEY) ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light"),
+  theme:
+    localStorage.getItem(THEME_KEY) ??
+    (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light"),
   query: "",
   choices: {},
 };
@@ -45,7 +47,8 @@ export function update({ open, close, choices, ...changes } = {}) {
   if ("theme" in changes) localStorage.setItem(THEME_KEY, changes.theme);
   tabWasChosen ||= "tab" in changes;
   Object.assign(view, changes, { choices: { ...view.choices, ...choices } });
-  if (open || close) view.opened = [open, ...view.opened.filter((key) => key !== open && key !== close)].filter(Boolean);
+  if (open || close)
+    view.opened = [open, ...view.opened.filter((key) => key !== open && key !== close)].filter(Boolean);
   Object.assign(document.documentElement.dataset, { theme: view.theme, mantineColorScheme: view.theme });
   writeAddress();
   for (const watcher of watchers) watcher(changes);

@@ -10,6 +10,7 @@ from typing import Literal
 from compiler_core.backend.target import HOST
 from compiler_core.ir import Graph, Node
 from compiler_core.ir.diff import Diff
+from compiler_core.ir.printer import tensor_name
 from compiler_core.metadef import Registry, Severity
 
 from .colourings import Colouring
@@ -22,6 +23,7 @@ Kind = Literal["op", "boundary", "group", "frame", "port", "caption"]
 Mark = Literal["invalid", "warning", "added", "removed", "changed", "uninferred", "host"]
 
 TITLE_FONT, DETAIL_FONT, EDGE_FONT = 13, 11, 11
+PORT_LABEL = 22  # characters
 ONE_LINE, TWO_LINES = 28, 40
 
 
@@ -58,12 +60,13 @@ class CardMaker:
         return self._group(item) if isinstance(item, Group) else self._node(item, graph)
 
     def port(self, port: Port, level: str, graph: Graph) -> Card:
-        ref = port.tensors[0]
-        producer = graph[ref.node]
-        name = producer.name if ref.output == EFFECT else producer.tensor_names[ref.output]
-        label = (
-            shorten(name, 22, keep_end=True) if len(port.tensors) == 1 else count(len(port.tensors), "tensor")
-        )
+        producer = graph[port.tensors[0].node]
+        names = [
+            graph[ref.node].name if ref.output == EFFECT else tensor_name(graph, ref) for ref in port.tensors
+        ]
+        label = ", ".join(names)
+        if len(label) > PORT_LABEL:
+            label = count(len(names), "tensor") if names[1:] else shorten(label, PORT_LABEL, keep_end=True)
         width = text_width(label, DETAIL_FONT) + 18
         return Card(f"port:{level}:{port.key}", "port", label, width, 20, name=producer.name)
 

@@ -131,5 +131,6 @@ def _telling_attribute(node: Node) -> str:
 def _scalar(node: Node, graph: Graph) -> str:
     """The constant of `x * 0.5` or of `Reshape(x, [1, -1])`."""
     weights = [graph[ref.node].weight for ref in node.inputs if ref and graph[ref.node].op == CONSTANT]
-    few = len(weights) == 1 and weights[0].desc.value is not None and weights[0].desc.elements <= 4
-    return format_attribute(weights[0]) if few else ""
+    if len(weights) != 1 or (desc := weights[0].desc).value is None:
+        return ""
+    return format_attribute(weights[0]) if desc.elements <= (5 if desc.dtype.is_integer else 1) else ""

@@ -2,6 +2,7 @@
 
 from dash import html
 
+from compiler_core.backend.program import Program
 from compiler_core.metadef import Code
 from compiler_core.trace import Status
 
@@ -35,11 +36,22 @@ def _step(moment: Moment) -> Children:
     if step.status is not Status.DONE:
         verb = "Failed" if step.status is Status.FAILED else "Not run"
         return _caption(head, sentence(f"{verb}: {step.reason}"), str(step.status))
-    if moment.position and not moment.diff and step.program is None:
+    if step.program is not None and step.program is not moment.earlier_program:
+        head.append(html.Span(_program_counts(step.program), className="tag"))
+    elif moment.position and not moment.diff:
         head.append(html.Span("no change", className="tag"))
     if step.rewrites:
         head.append(link(count(len(step.rewrites), "rewrite"), "Go through them one by one (.)", rewrite=1))
     return _caption(head, step.summary)
+
+
+def _program_counts(program: Program) -> str:
+    if plan := program.memory:
+        return f"{count(len(plan.buffers), 'buffer')} in {count(plan.peak_bytes, 'byte')}"
+    streams, events = {task.stream for task in program.tasks}, sum(len(task.waits) for task in program.tasks)
+    return " · ".join(
+        [count(len(program.tasks), "task"), count(len(streams), "stream"), count(events, "event")]
+    )
 
 
 def _rewrite(moment: Moment) -> Children:

@@ -28,11 +28,11 @@ SECTIONS: tuple[Section, ...] = (
     inspector.problems,
     node_tensors.outputs,
     node_tensors.inputs,
+    node_history.why_not,
     inspector.placement,
     kernel_details.ends_as,
     inspector.nesting,
     node_tensors.attributes,
-    node_history.why_not,
     node_history.history,
     inspector.cutting,
 )

@@ -9,13 +9,14 @@ from compiler_core.ir import Node
 from compiler_core.ir.diff import is_inserted
 
 from ..drawing.colourings import by_family
+from ..drawing.groups import Item
 from ..drawing.labels import count, is_kernel, shorten, title_of
 from ..drawing.outline import key_of
 from ..page.state import Page
 from .base import Children, Section, does, recompiles
 from .node_history import history
 from .problems import problem_card
-from .widgets import MARKS, button, empty, facts, icon_button, link, node_link, section, swatch
+from .widgets import MARKS, button, empty, facts, icon_button, link, section, swatch
 
 MOST_LISTED = 12
 
@@ -35,8 +36,9 @@ def draw(page: Page, sections: Sequence[Section]) -> Children:
 def _head(page: Page, node: Node) -> html.Header:
     diff = page.moment.diff
     kind = "added" if node.id in diff.added else "changed" if node.id in diff.changed else ""
+    family, colour = by_family(node, page.compilation.registry)
     title = [
-        swatch(by_family(node, page.compilation.registry)[1]),
+        swatch(colour),
         html.H2(node.op, className="clipped", title=node.op),
         html.Span(f"{MARKS[kind]} {kind}", className=f"tag {kind}") if kind else None,
         icon_button("close", "Deselect (Esc)", does("deselect")),
@@ -45,7 +47,7 @@ def _head(page: Page, node: Node) -> html.Header:
     if metadef is None:
         about = "unknown op"
     else:
-        about = f"{metadef.op.family} · {metadef.tier} · version {metadef.schema.version}"
+        about = f"{family} · {metadef.tier} · version {metadef.schema.version}"
     return html.Header(
         [
             html.Div(title, className="inspector-title"),
@@ -94,15 +96,22 @@ def placement(page: Page, node: Node) -> Children:
 def nesting(page: Page, node: Node) -> Children:
     index, key = page.moment.after.index, key_of(node)
     rows: dict[str, Children] = {}
-    if owner := index.owner(node):
-        rows["inside"] = node_link(owner)
+    outline = page.moment.after.outline
+    if around := [_around(outline.items[each]) for each in outline.around(key)]:
+        rows["inside"] = html.Div(around, className="chain")
     for name, body in node.bodies.items():
         if is_kernel(node, page.compilation.registry):
             links = [link(each.op, each.name, node=each.name, open=key) for each in body.operators]
             rows[name] = html.Div(links, className="chain")
         else:
             rows[name] = link(count(len(body.operators), "op"), "Open it on the canvas", open=key)
-    return section("Nested graphs", facts(rows)) if rows else None
+    return section("Nesting", facts(rows)) if rows else None
+
+
+def _around(item: Item) -> html.Button:
+    if isinstance(item, Node):
+        return link(title_of(item), item.name, node=item.name)
+    return link(shorten(item.title), "Close this group", close=key_of(item), node="")
 
 
 def cutting(page: Page, node: Node) -> Children:

@@ -59,10 +59,12 @@ def _figure(moment: Moment) -> str:
 
 
 def _rules(page: Page, moment: Moment) -> list[Children]:
-    """Those that matched nothing are folded away, unless that is because they are off."""
+    """Patterns that matched nothing are folded away, unless that is because they are off."""
     is_enabled = page.compilation.context.is_enabled
     counts = moment.step.rule_counts
-    busy = [each for each in counts if each.matched or not is_enabled(each.rule.name)]
+    busy = [
+        each for each in counts if each.matched or not each.rule.pattern or not is_enabled(each.rule.name)
+    ]
     quiet = [_rule(page, moment, each) for each in counts if each not in busy]
     summary = html.Summary(f"{count(len(quiet), 'rule')} with no match")
     return [*(_rule(page, moment, each) for each in busy), html.Details([summary, *quiet]) if quiet else None]

@@ -97,8 +97,8 @@ def diff_graphs(before: Graph, after: Graph, heirs: Heirs | None = None) -> Diff
 
 
 def is_inserted(node: Node) -> bool:
-    """Whether a pass put it between the model's own nodes, as it does a Cast or a TransData."""
-    return bool(node.note) and not node.bodies
+    """Whether a pass put it between the model's own nodes, as a Cast, or a kernel of nothing else."""
+    return bool(node.note) and all(inner.note for body in node.bodies.values() for inner in body.operators)
 
 
 def desc_fields(desc: TensorDesc | None) -> dict[str, str]:

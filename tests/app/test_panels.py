@@ -43,6 +43,13 @@ def test_the_inspector_shows_descriptors_before_and_after(block):
     assert "Became FusedConv by conv_batchnorm, conv_activation" in text
 
 
+def test_a_kernel_of_conversions_stands_beside_its_neighbour_and_not_for_it(block):
+    graph = block.trace["fuse_kernels"].graph
+    kernel = graph[graph.users[graph.inputs[0]][0]]
+    assert [inner.op for inner in kernel.attrs["body"].operators] == ["Cast", "TransData"]
+    assert "beside Conv + " in drawn("inspector", block, step="fuse_kernels", node=kernel.name)
+
+
 def test_attributes_stand_against_the_schema(block):
     text = drawn("inspector", block, node="conv")
     assert "pads [1, 1, 1, 1]" in text

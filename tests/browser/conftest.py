@@ -1,4 +1,4 @@
-"""A real server and a real Chromium. Every test also fails on a console error or a request to another host."""
+"""A real server and a real Chromium. A test also fails on a console error or a request to another host."""
 
 import shutil
 from contextlib import ExitStack, closing

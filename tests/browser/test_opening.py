@@ -40,7 +40,11 @@ def test_bad_files_keep_the_view_and_good_ones_open(open_tab):
     assert tab.page.url.endswith("?step=fuse_ops&node=conv")
 
     dropped = tab.page.evaluate_handle(
-        "bytes => { const it = new DataTransfer(); it.items.add(new File([new Uint8Array(bytes)], 'd.onnx')); return it }",
+        """bytes => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([new Uint8Array(bytes)], "d.onnx"));
+            return transfer;
+        }""",
         list(data),
     )
     tab.page.dispatch_event("#inspector", "drop", {"dataTransfer": dropped})

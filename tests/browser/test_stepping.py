@@ -61,7 +61,7 @@ def test_the_selected_node_stays_put_while_others_merge_into_it(open_tab):
     place = tab.place_of("node:bn")
     tab.page.evaluate("""() => {
         window.merged = [];
-        const note = (changes) => changes.forEach((each) => each.addedNodes.forEach((it) => merged.push(it.innerText)));
+        const note = (all) => all.forEach((each) => each.addedNodes.forEach((it) => merged.push(it.innerText)));
         new MutationObserver(note).observe(document.getElementById("ghosts"), { childList: true });
     }""")
     tab.press("ArrowRight")
@@ -72,6 +72,8 @@ def test_the_selected_node_stays_put_while_others_merge_into_it(open_tab):
     tab.page.click("#steps >> text=assign_precision")
     expect(tab.page.locator("#inspector mark").first).to_have_text("float16")
     assert "node=bn" in tab.page.url
+    tab.press("ArrowUp")
+    tab.shows("#inspector h2", "Cast")
 
 
 def test_rewrites_switches_and_play(open_tab):
