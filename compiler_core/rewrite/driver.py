@@ -136,7 +136,7 @@ def _install(
             editor.substitute(_as_successor(editor, replace(node, inputs=inputs), consumed))
         else:
             count = len(node.tensor_names)
-            ids[node.id] = editor.add(node.op, inputs, node.attrs, near=root, count=count).id
+            ids[node.id] = editor.add(node.op, inputs, node.attrs, near=root, count=count, name=node.name).id
     if heir is None:
         for index, result in enumerate(map(real, results)):
             if result:

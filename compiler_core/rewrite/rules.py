@@ -76,7 +76,7 @@ class Builder:
             inputs = inputs[:-1]
         attrs = {key: tuple(x) if isinstance(x, list) else x for key, x in attrs.items() if x is not None}
         refs = tuple(each.ref if each else None for each in inputs)
-        node = Node(-1 - len(self.staged), f"the new {op}", op, refs, attrs, ("new",) * count)
+        node = Node(-1 - len(self.staged), "", op, refs, attrs, ("new",) * count)
         node, found = validate_node(
             node, [each.desc if each else None for each in inputs], self.editor.registry
         )
@@ -95,4 +95,7 @@ class Builder:
     ) -> Tensor:
         """A constant that `function` will compute from others, when its value is first needed."""
         weights = [each.weight for each in constants]
-        return self.constant(Weight.derive(TensorDesc(dtype, shape), function, weights))
+        derived = self.constant(Weight.derive(TensorDesc(dtype, shape), function, weights))
+        if constants:  # so that the user still finds the weight by its name
+            self.staged[-1] = replace(self.staged[-1], name=constants[0].node.name)
+        return derived
