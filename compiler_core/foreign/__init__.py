@@ -1,0 +1,1 @@
+"""Other people's compilers: their dumps become the same trace as ours."""

@@ -1,0 +1,1 @@
+"""Comparing, blaming and reducing: which rewrite broke the numbers."""
