@@ -1,0 +1,101 @@
+"""What triage finds, for our compiler or anyone's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+Progress = Callable[[float, str], None]  # the share that is done, from 0 to 1, and what is being done
+
+
+def no_progress(share: float, what: str) -> None:
+    """The `Progress` of a caller who does not look."""
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    DIVERGED = "diverged"
+    INVALID = "invalid"  # a graph is not valid, or a pass raised
+    UNCHECKED = "unchecked"  # nothing was found, but not everything could be checked
+
+
+class Kind(StrEnum):
+    WRONG_REWRITE = "wrong-rewrite"
+    OVERFLOW = "overflow"
+    UNDERFLOW = "underflow"
+    ROUNDING = "accumulated-rounding"
+    DESCRIPTOR_MISMATCH = "descriptor-mismatch"
+    MEMORY_TRAMPLED = "memory-trampled"
+    INVALID_GRAPH = "invalid-graph"
+    CRASH = "crash"  # a rule, a pass or another tool raised or died
+    UNEXPECTED_OUTPUT = "unexpected-output"  # the source itself does not give the expected outputs
+
+
+@dataclass(frozen=True)
+class Culprit:
+    step: str
+    rule: str | None
+    kind: Kind
+    nodes: tuple[str, ...]  # their names in the (first) source
+    tensor: str | None
+    message: str
+    advice: str = ""  # what to do now
+    # For the page: the rewrite's index among those of its step, and a node's name in that step's graph.
+    rewrite: int | None = None
+    node: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "step": self.step,
+            "rule": self.rule,
+            "kind": self.kind.value,
+            "nodes": list(self.nodes),
+            "tensor": self.tensor,
+            "message": self.message,
+            "advice": self.advice,
+        }
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Something that triage could not vouch for."""
+
+    step: str
+    reason: str
+    nodes: tuple[str, ...] = ()  # their names in the (first) source
+
+    def to_json(self) -> dict[str, Any]:
+        return {"step": self.step, "reason": self.reason, "nodes": list(self.nodes)}
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: Verdict
+    culprit: Culprit | None = None
+    unchecked: tuple[Unchecked, ...] = ()
+    notes: tuple[str, ...] = ()  # worth knowing, though no fault
+    checked: int = 0  # how many rewrites were checked
+    distance: float | None = None  # of the worst output from the source's: relative, Euclidean
+    tolerance: float | None = None
+
+    @staticmethod
+    def of(culprit: Culprit | None, unchecked: tuple[Unchecked, ...] = (), **others: Any) -> "Report":
+        """A report with the verdict that these findings call for."""
+        if culprit:
+            is_invalid = culprit.kind in (Kind.INVALID_GRAPH, Kind.CRASH)
+            verdict = Verdict.INVALID if is_invalid else Verdict.DIVERGED
+        else:
+            verdict = Verdict.UNCHECKED if unchecked else Verdict.OK
+        return Report(verdict, culprit, unchecked, **others)
+
+    def to_json(self) -> dict[str, Any]:
+        is_finite = self.distance is not None and self.distance < float("inf")  # JSON has no NaN
+        return {
+            "verdict": self.verdict.value,
+            "culprit": self.culprit.to_json() if self.culprit else None,
+            "unchecked": [each.to_json() for each in self.unchecked],
+            "notes": list(self.notes),
+            "checked": self.checked,
+            "distance": self.distance if is_finite else None,
+            "tolerance": self.tolerance,
+        }
