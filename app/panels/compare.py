@@ -17,8 +17,8 @@ from .base import Children, PageOf, Tab, does, goes_to
 from .compare_job import STAGES, Comparison, Figures, Simulated
 from .compare_kernels import Difference, KernelNote, total_us
 from .kernel_lookup import Outcome
-from .kernel_table import number
-from .kernel_widgets import Json, microseconds, size
+from .kernel_table import names, number
+from .kernel_widgets import Json, brief, microseconds, size
 from .timeline_files import asking_page, device_routes
 from .widgets import button, empty, grid, sentence
 
@@ -61,11 +61,13 @@ def draw(page: Page) -> Children:
     outcome, comparison = Outcome.of(page), comparison_of(page)
     is_picking = page.view.choices.get("picking") == "yes"
     if comparison is None or comparison.simulated is None or is_picking:
-        body = [html.Div(compare_choices.form(page), className="device-main")]
+        body = [html.Div(compare_choices.form(page), id="compare-form", className="device-main")]
         bar = _bar(page, comparison, shows_results=False)
     else:
         body = [
-            html.Div(_summary(page, comparison, comparison.simulated), className="device-side"),
+            html.Div(
+                _summary(page, comparison, comparison.simulated), id="compare-side", className="device-side"
+            ),
             html.Div(_table(outcome, comparison.simulated.differences), className="device-main"),
         ]
         bar = _bar(page, comparison, shows_results=True)
@@ -82,7 +84,7 @@ def _bar(page: Page, comparison: Comparison | None, shows_results: bool) -> list
         stage = html.Span(f"{STAGES[comparison.stage]}…", className="muted")
         progress = html.Progress(value=f"{comparison.fraction:.3f}", max="1")
         return [title, button("Cancel", does("compare", "cancel")), progress, stage]
-    parts = [title]
+    parts: list[Children] = [title]
     if shows_results:
         parts.append(button("Change…", goes_to(choices={"picking": "yes"})))
     if comparison is None or comparison.stopped:
@@ -117,7 +119,7 @@ def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[C
     table = html.Table(html.Tbody([head, *(html.Tr([html.Td(cell) for cell in each]) for each in rows[1:])]))
     inputs = "the given inputs" if page.compilation.settings.inputs is not None else "random inputs"
     apart = f" The two are {_error(errors.between)} apart." if errors else ""
-    note = f"The error is the relative distance from the source model's outputs, on {inputs}.{apart}"
+    note = f"Errors are relative to the source model, on {inputs}.{apart}"
     gaps = list(dict.fromkeys(reason for each in sides for reason in each.partial))
     return [
         table,
@@ -144,19 +146,11 @@ def _error(distance: float) -> str:
 def _table(outcome: Outcome, differences: Sequence[Difference]) -> Children:
     if not differences:
         return empty("Both run the same kernels, in the same times.")
-    this, other = compare_choices.describe(outcome.page)
-    text = {"flex": 1, "minWidth": 90}
-    columns = [
-        text
-        | {"field": "name", "headerName": count(len(differences), "difference"), "cellClass": "keep-end"},
-        text | {"field": "this", "headerName": this},
-        number("this_us", "µs", 58),
-        text | {"field": "other", "headerName": other},
-        number("other_us", "µs", 58),
-        number("change", "Change", 70, "+,.1f"),
-    ]
-    for column in columns:
-        column |= {"tooltipField": column["field"]} if "flex" in column else {}
+    columns = [names(count(len(differences), "difference"))]
+    for side, title in zip(("this", "other"), compare_choices.describe(outcome.page), strict=True):
+        kernels = {"field": side, "headerName": title, "flex": 3, "minWidth": 70, "tooltipField": side}
+        columns += [kernels, number(f"{side}_us", "µs", 56)]
+    columns.insert(1, number("change", "Δ µs", 62, "+,.1f"))
     return grid("compare-grid", [_row(outcome, each) for each in differences[:MOST_ROWS]], columns)
 
 
@@ -166,6 +160,7 @@ def _row(outcome: Outcome, difference: Difference) -> Json:
     return {
         "node": outcome.page.view.node if is_selected else difference.node,
         "name": difference.node,
+        "brief": brief(difference.node),
         "this": _kernels(difference.this),
         "this_us": total_us(difference.this),
         "other": _kernels(difference.other),

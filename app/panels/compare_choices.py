@@ -18,7 +18,7 @@ TITLES = {
     "precision": "Precision",
     "placement": "Delegate",
     "layout": "Layout",
-    "memory_reuse": "Reuse memory",
+    "memory_reuse": "Reuse",
     "disable": "Switch off",
 }
 FUSION = ("fuse_ops", "fuse_kernels")
@@ -87,10 +87,10 @@ def form(page: Page) -> Children:
 
     values: dict[str, Mapping[str, Any]] = {
         "device": {name: name for name in _devices(page)},
+        "memory_reuse": {"on": True, "off": False},
         "precision": {name: name for name in PRECISIONS},
         "placement": {name: name for name in PLACEMENTS},
         "layout": {name: name for name in LAYOUTS},
-        "memory_reuse": {"on": True, "off": False},
     }
     fields = []
     for name, options in values.items():

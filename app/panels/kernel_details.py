@@ -36,7 +36,6 @@ def details(run: TaskRun, device: Device) -> list[Children]:
     head = [
         swatch(unit_colour(run.unit)),
         html.Strong(run.kernel or (run.op if is_computation(run) else run.kind), className="clipped"),
-        html.Span(f"bound by {run.bound}", className="tag"),
         html.Span(microseconds(run.duration_us), className="figure"),
     ]
     lines = explain(run, device)
@@ -44,15 +43,16 @@ def details(run: TaskRun, device: Device) -> list[Children]:
         lines.append(f"It runs {run.repeats:,} times. The first is drawn, and the others take as long.")
     return [
         html.Div(head, className="row", title=run.name),
-        *_pipes(run, device),
+        html.Small([html.Strong(f"Bound by {run.bound}"), _tile_count(run)], className="muted"),
+        _pipes(run, device),
         html.Ol([html.Li(line) for line in lines], className="arithmetic"),
     ]
 
 
-def _pipes(run: TaskRun, device: Device) -> list[Children]:
+def _pipes(run: TaskRun, device: Device) -> Children:
     tiles = tiles_of(run, device, MOST_TILES)
     if not tiles or run.timing is None:
-        return []
+        return None
     spans: dict[str, list[Span]] = {"launch": [(0, tiles[0].start_us - run.start_us)]}
     for tile in tiles:
         start = tile.start_us - run.start_us
@@ -70,9 +70,18 @@ def _pipes(run: TaskRun, device: Device) -> list[Children]:
                 f"{busy_us[pipe] / run.duration_us:.0%}", title="Busy for this much of the kernel's time"
             ),
         ]
-    which = f"First {MOST_TILES} of {run.timing.tiles:,} tiles" if is_cut else count(run.timing.tiles, "tile")
-    caption = f"{which} on the busiest core, over {microseconds(shown_us)}"
-    return [html.Div(cells, className="pipes"), html.Small(caption, className="muted")]
+    return html.Div(cells, className="pipes", title=f"The busiest core, over {microseconds(shown_us)}")
+
+
+def _tile_count(run: TaskRun) -> str:
+    if run.timing is None:
+        return ""
+    tiles = run.timing.tiles
+    return (
+        f" · first {MOST_TILES} of {tiles:,} tiles"
+        if tiles > MOST_TILES
+        else f" · {count(tiles, 'tile')} a core"
+    )
 
 
 def stripes(spans: Sequence[Span], whole: float, colour: str) -> str:

@@ -6,7 +6,7 @@ from device_sim import TaskRun
 
 from .base import Children
 from .kernel_lookup import Outcome
-from .kernel_widgets import Json
+from .kernel_widgets import Json, brief
 from .timeline_files import Measurement
 from .widgets import grid
 
@@ -23,18 +23,28 @@ def number(field: str, title: str, width: int, format: str = ",.1f") -> Json:
     }
 
 
+def names(title: str) -> Json:
+    """A column that shows each row's "brief", and sorts and filters by its whole "name"."""
+    return {
+        "field": "name",
+        "headerName": title,
+        "flex": 4,
+        "minWidth": 100,
+        "valueFormatter": {"function": "params.data.brief"},
+        "tooltipField": "name",
+    }
+
+
 def draw(outcome: Outcome, measurement: Measurement | None) -> Children:
     columns = [
-        {"field": "name", "flex": 2, "minWidth": 110, "cellClass": "keep-end", "tooltipField": "name"},
-        {"field": "kernel", "flex": 1, "minWidth": 110, "tooltipField": "kernel"},
-        number("duration", "µs", 66),
+        names("Name"),
+        {"field": "kernel", "flex": 3, "minWidth": 80, "tooltipField": "kernel"},
+        number("duration", "µs", 60),
         *([number("measured", "Measured", 84)] if measurement else []),
-        number("share", "Share", 62, ".1%"),
-        {"field": "bound", "width": 74, "filter": False},
-        {"field": "unit", "width": 62, "filter": False},
-        number("start", "Start", 74),
-        number("stream", "Stream", 66, "d"),
-        number("cores", "Cores", 60, "d"),
+        number("share", "Share", 58, ".1%"),
+        {"field": "bound", "width": 68, "filter": False},
+        {"field": "unit", "width": 58, "filter": False},
+        number("start", "Start", 62, ",.0f"),
     ]
     return grid(GRID, rows(outcome, measurement), columns)
 
@@ -60,11 +70,10 @@ def _row(outcome: Outcome, run: TaskRun) -> Json:
     return {
         "node": outcome.page.view.node if is_selected else outcome.node_name(run),
         "name": run.name,
+        "brief": brief(run.name),
         "kernel": run.kernel or run.op,
         "unit": run.unit,
-        "stream": run.stream,
         "start": run.start_us,
         "duration": run.duration_us,
-        "cores": run.cores or None,
         "bound": run.bound,
     }

@@ -1,5 +1,6 @@
 """The parts that the Timeline, Memory and Compare tabs share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
@@ -37,6 +38,16 @@ def size(nbytes: float) -> str:
     return f"{nbytes / factor:,.{0 if factor == 1 else 2 if nbytes < 10 * factor else 1}f} {name}"
 
 
+def brief(name: str) -> str:
+    """What tells a long path from its like: the numbers of its layers, and its end.
+
+    /encoder/stages.2/layers.0/convolution/Conv_output_0  →  2.0/convolution/Conv
+    """
+    parts = name.removesuffix("_output_0").strip("/").split("/")
+    numbers = [found[1] for part in parts[:-2] if (found := re.search(r"\.([0-9]+)$", part))]
+    return shorten("/".join(filter(None, [".".join(numbers), *parts[-2:]])) or name, 48, keep_end=True)
+
+
 def plain(text: str, longest: int = 60) -> str:
     """Plotly reads tags in its labels, and names come from the model."""
     return escape(shorten(text, longest, keep_end=True), quote=False)
@@ -51,28 +62,53 @@ def unit_colour(unit: str) -> str:
     return unit if unit in ("cube", "vector", "scalar", "host", "copy") else "slate"
 
 
-def graph(page: Page, id: str, traces: Sequence[Json], layout: Json, least_height: int = 120) -> dcc.Graph:
+def graph(
+    page: Page, id: str, traces: Sequence[Json], layout: Json, key: Sequence[Children], least_height: int = 90
+) -> list[Children]:
     """Dragging pans and the wheel zooms. The zoom is kept until the model changes."""
     base = figure_layout(page.view.theme)
-    whole = base | {
+    whole = {
+        **base,
         "dragmode": "pan",
         "hovermode": "closest",
         "hoverlabel": base["hoverlabel"] | {"align": "left"},
         "barmode": "overlay",
         "uirevision": f"model {page.view.model}",
-        "margin": {"l": 8, "r": 12, "t": 22, "b": 20},
-        "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"}
-        | {"font": {"size": 10.5}, "itemdoubleclick": False, "bgcolor": "rgba(0,0,0,0)"},
+        "margin": {"l": 8, "r": 18, "t": 2, "b": 20},
+        "showlegend": False,  # Plotly's takes twice the height of `key`
+        **layout,
+        **{axis: base[axis] | layout[axis] for axis in ("xaxis", "yaxis")},
     }
-    whole |= layout | {axis: base[axis] | layout[axis] for axis in ("xaxis", "yaxis")}
-    return dcc.Graph(
+    figure = dcc.Graph(
         id=id,
         figure={"data": list(traces), "layout": whole},
         config={"displayModeBar": False, "scrollZoom": True, "doubleClick": "autosize", "showTips": False},
         responsive=True,
         className="device-figure",
-        style={"height": "100%", "minHeight": least_height},
+        style={"width": "auto", "height": "calc(100% - var(--key-height))", "minHeight": least_height},
     )
+    return [html.Div(list(key), className="key"), figure]
+
+
+def key_entry(text: str, mark: str, colour: str) -> html.Span:
+    """`mark` is one of those under `.key` in assets/device_panels.css."""
+    return html.Span(text, className=f"mark-{mark}", style={"--mark": f"var(--{colour})"})
+
+
+def from_to(start: float, end: float) -> Json:
+    """What an axis shows until it is zoomed."""
+    return {"autorangeoptions": {"minallowed": start, "maxallowed": end}}
+
+
+def line(colour: str, x: Sequence[float | None], y: Sequence[float | None], **style: Any) -> Json:
+    """A trace that cannot be pointed at. None makes a gap."""
+    return {
+        "mode": "lines",
+        "x": x,
+        "y": y,
+        "line": {"color": colour, "width": 1, **style},
+        "hoverinfo": "skip",
+    }
 
 
 def hatching(colours: Mapping[str, str]) -> Json:
@@ -80,8 +116,8 @@ def hatching(colours: Mapping[str, str]) -> Json:
 
 
 def outline(colour: str, x: tuple[float, float], y: tuple[float, float], dash: str = "solid") -> Json:
-    line = {"color": colour, "width": 2 if dash == "solid" else 1.5, "dash": dash}
-    return {"type": "rect", "x0": x[0], "x1": x[1], "y0": y[0], "y1": y[1], "line": line}
+    border = {"color": colour, "width": 2 if dash == "solid" else 1.5, "dash": dash}
+    return {"type": "rect", "x0": x[0], "x1": x[1], "y0": y[0], "y1": y[1], "line": border}
 
 
 def band(colour: str, start: float, end: float) -> Json:
@@ -117,7 +153,7 @@ def frame(name: str, bar: Sequence[Children], main: Children, side: Children) ->
     """A line of figures and controls, over a figure or a table with its details beside it."""
     parts = [
         html.Div(list(bar), className="device-bar"),
-        html.Div(main, className="device-main"),
+        html.Div(main, id=f"{name}-main", className="device-main"),
         html.Div(side, id=f"{name}-side", className="device-side"),
     ]
     return html.Div(parts, id=name, className="device-panel")

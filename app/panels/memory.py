@@ -8,12 +8,12 @@ from compiler_core.backend.program import Buffer, MemoryPlan
 from compiler_core.backend.views import is_view
 from compiler_core.ir import CONSTANT, Ref
 
-from ..drawing.labels import count, shorten
+from ..drawing.labels import count
 from ..page.state import Page
 from . import memory_figures
 from .base import Children, PageOf, Tab, select_on_click
 from .kernel_lookup import Outcome
-from .kernel_widgets import MOST_MARKS, chosen, frame, size, stat, switcher
+from .kernel_widgets import MOST_MARKS, brief, chosen, frame, size, stat, switcher
 from .memory_usage import earlier_owners, end_of, live_at, live_bytes
 from .widgets import empty, link
 
@@ -65,7 +65,10 @@ def _side(outcome: Outcome, live: Sequence[int]) -> list[Children]:
         html.H3(f"▼ Live at the peak: {count(len(buffers), 'buffer')}"),
         *_listed([_buffer_row(outcome, each, each.size) for each in buffers[:MOST_LISTED]], len(buffers)),
         html.Small([f"During task {peak:,}, ", during], className="muted"),
-        html.Small(f"Buffers at the same height use the same bytes, in turn. {drawn}", className="muted"),
+        html.Small(
+            f"Height is offset, so buffers at one height use the same bytes in turn. Colour tells who writes them. {drawn}",
+            className="muted",
+        ),
     ]
 
 
@@ -77,15 +80,15 @@ def _why_no_buffer(outcome: Outcome) -> list[Children]:
         why = "It ends as a weight, and weights live outside the arena."
     else:
         why = "Its result is never in the device's arena."
-    return [html.Strong(shorten(outcome.page.view.node, 40, keep_end=True)), html.Br(), why]
+    return [html.Strong(brief(outcome.page.view.node)), html.Br(), why]
 
 
 def _details(outcome: Outcome, buffer: Buffer) -> list[Children]:
     head = [
-        html.Strong(shorten(buffer.name, 30, keep_end=True), className="clipped", title=buffer.name),
+        html.Strong(brief(buffer.name), className="clipped", title=buffer.name),
         html.Span(size(buffer.size), className="figure"),
     ]
-    place = f"At offset {buffer.offset:,}, live from task {buffer.first:,} to {end_of(buffer) - 1:,}"
+    place = f"Offset {buffer.offset:,}, tasks {buffer.first:,} to {end_of(buffer) - 1:,}"
     tensors = [_tensor_row(outcome, buffer, ref) for ref in buffer.tensors[:MOST_LISTED]]
     earlier = earlier_owners(outcome.memory, buffer)
     owners = [_buffer_row(outcome, each, shared) for each, shared in earlier[:MOST_LISTED]]
@@ -119,7 +122,7 @@ def _buffer_row(outcome: Outcome, buffer: Buffer, nbytes: int) -> html.Div:
 
 
 def _node_link(text: str, node: str) -> Children:
-    return link(shorten(text, 28, keep_end=True), text, node=node)
+    return link(brief(text), text, node=node)
 
 
 def _listed(rows: list[html.Div], total: int) -> list[Children]:

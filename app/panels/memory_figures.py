@@ -1,8 +1,11 @@
 """The Memory tab's figures: buffers as rectangles of lifetime by offset, and the bytes that are live."""
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+
+from dash import html
 
 from compiler_core.backend.program import Buffer, TaskKind
 
@@ -12,85 +15,104 @@ from .kernel_widgets import (
     MOST_MARKS,
     Json,
     band,
+    brief,
     byte_unit,
+    from_to,
     graph,
     hatching,
+    key_entry,
+    line,
     outline,
     size,
     tooltip,
     unit_colour,
 )
-from .memory_usage import earlier_owners, end_of
+from .memory_usage import earlier_owners, end_of, usual_height
 
 BUFFERS, LIVE = "memory-figure", "live-figure"
 WORKSPACE = "workspace"
 MOST_OUTLINED = 12
+HEADROOM = 1.1
 FEW = 300  # up to so many rectangles are wide enough for a border
 
 
 def buffers(outcome: Outcome, live: Sequence[int]) -> Children:
     memory, colours = outcome.memory, outcome.page.colours
-    scale = byte_unit(memory.peak_bytes)[1]
+    height = usual_height(memory)
+    scale = byte_unit(height)[1]
     groups: dict[str, list[Buffer]] = defaultdict(list)
     for buffer in heapq.nlargest(MOST_MARKS, memory.buffers, key=lambda each: each.size):
         groups[_kind(outcome, buffer)].append(buffer)
     traces = [_rectangles(outcome, kind, own, scale) for kind, own in sorted(groups.items())]
-    traces.append(_level("lower bound", memory.lower_bound_bytes / scale, len(live), colours["text"], "dash"))
+    traces.append(_level(memory.lower_bound_bytes / scale, len(live), colours["muted"], "dash"))
 
     def box(buffer: Buffer, dash: str) -> Json:
         heights = buffer.offset / scale, (buffer.offset + buffer.size) / scale
         return outline(colours["text"], (buffer.first, end_of(buffer)), heights, dash)
 
     earlier = earlier_owners(memory, outcome.buffers[0]) if outcome.buffers else []
-    layout = _layout(outcome, live)
+    layout = _layout(outcome, live, height)
+    layout["meta"] = {"fitsHeight": HEADROOM * height / scale}  # for assets/device_figures.js
     layout["shapes"] += [box(each, "dot") for each, _ in earlier[:MOST_OUTLINED]]
     layout["shapes"] += [box(each, "solid") for each in outcome.buffers[:MOST_OUTLINED]]
-    return graph(outcome.page, BUFFERS, traces, layout)
+    why = "A few buffers reach far above the rest. Zoom in on them, or look at Live bytes."
+    cut = html.Span("top cut off", className="warning", title=why)
+    key = [
+        *(
+            key_entry(kind, "hatched" if kind == WORKSPACE else "square", unit_colour(kind))
+            for kind in sorted(groups)
+        ),
+        key_entry("lower bound", "dash", "muted") if height == memory.peak_bytes else cut,
+        key_entry("had its bytes", "box", "text") if earlier else None,
+    ]
+    return graph(outcome.page, BUFFERS, traces, layout, key)
 
 
 def curve(outcome: Outcome, live: Sequence[int]) -> Children:
     memory, colours, tasks = outcome.memory, outcome.page.colours, outcome.program.tasks
     scale = byte_unit(memory.peak_bytes)[1]
-    steps = {"name": "live bytes", "mode": "lines", "y": [each / scale for each in (*live, live[-1])]} | {
-        "line": {"shape": "hv", "color": colours["accent"], "width": 1.5},
-        "fill": "tozeroy",
-        "fillcolor": f"{colours['accent']}33",
-        "hoverinfo": "skip",
-    }
-    handles = {"x0": 0.5, "y": [each / scale for each in live], "mode": "lines", "line": {"width": 0}} | {
+    heights = [each / scale for each in live]
+    steps = line(
+        colours["accent"], list(range(len(live) + 1)), [*heights, heights[-1]], shape="hv", width=1.25
+    )
+    middles = {  # unseen, and only there to be pointed at
+        **line(colours["accent"], [task.id + 0.5 for task in tasks], heights, width=0),
         "customdata": [outcome.index.by_id[task.node].name for task in tasks],
         "hovertext": [
             tooltip(task.name, f"{size(live[task.id])} live during task {task.id:,}") for task in tasks
         ],
         "hoverinfo": "text",
-        "showlegend": False,
     }
     traces = [
-        steps,
-        handles,
-        _level("lower bound", memory.lower_bound_bytes / scale, len(live), colours["text"], "dash"),
-        _level("planned peak", memory.peak_bytes / scale, len(live), colours["warning"], "dot"),
+        steps | {"name": "live bytes", "fill": "tozeroy", "fillcolor": f"{colours['accent']}33"},
+        middles,
+        _level(memory.lower_bound_bytes / scale, len(live), colours["muted"], "dash"),
     ]
-    layout = _layout(outcome, live) | {"hovermode": "x"}
-    return graph(outcome.page, LIVE, traces, layout)
+    key = [key_entry("live bytes", "solid", "accent"), key_entry("lower bound", "dash", "muted")]
+    if memory.peak_bytes > memory.lower_bound_bytes:
+        traces.append(_level(memory.peak_bytes / scale, len(live), colours["warning"], "dot"))
+        key.append(key_entry("planned peak", "dot", "warning"))
+    return graph(
+        outcome.page, LIVE, traces, _layout(outcome, live, memory.peak_bytes) | {"hovermode": "x"}, key
+    )
 
 
 def _kind(outcome: Outcome, buffer: Buffer) -> str:
     """What writes it first."""
     if not buffer.tensors:
         return WORKSPACE
+    is_copied = outcome.program.tasks[buffer.first].kind is TaskKind.TO_DEVICE
     placement = outcome.writer(buffer).placement
-    return (
-        placement.unit
-        if placement and outcome.program.tasks[buffer.first].kind is TaskKind.KERNEL
-        else "copy"
-    )
+    return "copy" if is_copied or placement is None else placement.unit
 
 
 def _rectangles(outcome: Outcome, kind: str, own: Sequence[Buffer], scale: int) -> Json:
     colours = outcome.page.colours
-    border = {"color": colours["surface"], "width": 1 if len(outcome.memory.buffers) <= FEW else 0.25}
-    marker = {"color": colours[unit_colour(kind)], "line": border}
+    colour, memory = colours[unit_colour(kind)], outcome.memory
+    # A gap parts those that touch. It would swallow a small one, which gets a rim of its own colour instead.
+    least = usual_height(memory) / 25 if len(memory.buffers) <= FEW else math.inf
+    border = {"color": [colours["surface"] if each.size >= least else colour for each in own], "width": 0.75}
+    marker = {"color": colour, "line": border}
     return {
         "type": "bar",
         "orientation": "h",
@@ -102,7 +124,7 @@ def _rectangles(outcome: Outcome, kind: str, own: Sequence[Buffer], scale: int) 
         "customdata": [outcome.writer(each).name for each in own],
         "hoverinfo": "text",
         "hovertext": [_tooltip(each, kind) for each in own],
-        "meta": {"labels": [each.name for each in own], "keepEnd": True},
+        "meta": {"labels": [brief(each.name) for each in own], "leastLetters": 8},
         "marker": marker | ({"pattern": hatching(colours)} if kind == WORKSPACE else {}),
     }
 
@@ -115,34 +137,33 @@ def _tooltip(buffer: Buffer, kind: str) -> str:
     )
 
 
-def _level(name: str, height: float, tasks: int, colour: str, dash: str) -> Json:
-    line = {"color": colour, "width": 1, "dash": dash}
-    return {
-        "name": name,
-        "mode": "lines",
-        "x": [0, tasks],
-        "y": [height] * 2,
-        "line": line,
-        "hoverinfo": "skip",
-    }
+def _level(height: float, tasks: int, colour: str, dash: str) -> Json:
+    return line(colour, [0, tasks], [height, height], dash=dash)
 
 
-def _layout(outcome: Outcome, live: Sequence[int]) -> Json:
+def _layout(outcome: Outcome, live: Sequence[int], height: int) -> Json:
     colours = outcome.page.colours
-    unit, scale = byte_unit(outcome.memory.peak_bytes)
-    peak = live.index(max(live))
-    marker = {"text": "▼", "x": peak + 0.5, "y": outcome.memory.peak_bytes / scale, "yanchor": "bottom"} | {
+    unit, scale = byte_unit(height)
+    peak = {
+        "text": "▼",
+        "x": live.index(max(live)) + 0.5,
+        "y": 1,
+        "yref": "paper",
+        "yanchor": "top",
         "showarrow": False,
         "borderpad": 0,
         "font": {"size": 9, "color": colours["text"]},
         "hovertext": "The most is live here",
     }
-    whole_numbers = {"dtick": 1} if len(live) < 8 else {}
+    ticks = {"tickprefix": "task ", "showtickprefix": "first", "dtick": 1 if len(live) < 8 else None}
     return {
-        "xaxis": {"tickprefix": "task ", "showtickprefix": "first", "showgrid": False, **whole_numbers},
-        "yaxis": {"ticksuffix": f" {unit}", "range": [0, 1.1 * outcome.memory.peak_bytes / scale]}
-        | {"fixedrange": True, "ticklabelstandoff": 4},
+        "xaxis": {"showgrid": False, **ticks, **from_to(0, len(live))},
+        "yaxis": {
+            "ticksuffix": f" {unit}",
+            "range": [0, HEADROOM * height / scale],
+            "fixedrange": True,
+            "ticklabelstandoff": 6,
+        },
         "shapes": [band(colours["accent"], each.first, end_of(each)) for each in outcome.buffers[:1]],
-        "annotations": [marker],
-        "showlegend": True,
+        "annotations": [peak],
     }

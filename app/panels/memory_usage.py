@@ -19,6 +19,13 @@ def live_bytes(memory: MemoryPlan, tasks: int) -> list[int]:
     return list(accumulate(changes[:-1]))
 
 
+def usual_height(memory: MemoryPlan) -> int:
+    """The peak, unless a few buffers (a language model's logits) would dwarf the rest: then the rest's top."""
+    tops = sorted(each.offset + each.size for each in memory.buffers)
+    most = tops[-1 - len(tops) // 50]
+    return most if most * 4 < memory.peak_bytes else memory.peak_bytes
+
+
 def live_at(memory: MemoryPlan, task: int) -> list[Buffer]:
     """The largest first."""
     live = (each for each in memory.buffers if each.first <= task < end_of(each))

@@ -1,19 +1,19 @@
 """The Timeline tab: the simulated tasks as lanes, a roofline or a table, and one of them up close."""
 
-from collections import Counter
+from collections import defaultdict
 
 from dash import Dash, html
 
 from device_sim import Profile
 
-from ..drawing.labels import count, shorten
+from ..drawing.labels import count
 from ..page.state import Page
 from . import kernel_roofline, kernel_table, timeline_files, timeline_lanes
 from .base import Children, PageOf, Tab, does, goes_to, select_on_click
 from .header import item, menu
 from .kernel_details import details
 from .kernel_lookup import Outcome
-from .kernel_widgets import MOST_MARKS, chosen, frame, microseconds, stat, switcher
+from .kernel_widgets import MOST_MARKS, brief, chosen, frame, microseconds, stat, switcher
 from .timeline_files import Measurement, measurement_of
 from .widgets import empty, icon_button, sentence
 
@@ -88,17 +88,17 @@ def _side(outcome: Outcome, measurement: Measurement | None) -> list[Children]:
     if outcome.runs:
         return details(outcome.runs[0], outcome.profile.device)
     name = outcome.page.view.node
-    why = [html.Strong(shorten(name, 40, keep_end=True)), html.Br(), outcome.why_no_kernel()]
+    why: list[Children] = [html.Strong(brief(name)), html.Br(), outcome.why_no_kernel()]
     return [html.P(why) if name else None, *_summary(outcome.profile), *_notes(outcome, measurement)]
 
 
 def _summary(profile: Profile) -> list[Children]:
-    times: Counter[str] = Counter()
+    times: dict[str, float] = defaultdict(float)
     for run in profile.kernels:
-        times[run.bound] += run.duration_us * run.repeats  # type: ignore[assignment]
+        times[run.bound] += run.duration_us * run.repeats
     total = sum(times.values()) or 1
     cells: list[Children] = []
-    for bound, time_us in times.most_common():
+    for bound, time_us in sorted(times.items(), key=lambda each: -each[1]):
         fill = f"linear-gradient(to right, var(--faint) {time_us / total:.1%}, transparent 0)"
         cells += [
             html.Span(bound),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 from compiler_core.backend.program import TaskKind
@@ -18,9 +19,12 @@ from .kernel_widgets import (
     MOST_MARKS,
     Json,
     band,
+    from_to,
     graph,
     hatching,
     is_computation,
+    key_entry,
+    line,
     microseconds,
     outline,
     tooltip,
@@ -30,6 +34,7 @@ from .timeline_files import Measurement
 
 GRAPH = "timeline-figure"
 UNITS = ("cube", "vector", "scalar", "host", "copy", "prefetch")
+COPIES = {TaskKind.TO_DEVICE: "in", TaskKind.TO_HOST: "out", TaskKind.PREFETCH: "weight"}
 HALF = 0.34  # of a bar's thickness, where lanes lie 1 apart
 FEWEST_LANES = 4  # fewer leave the rest of the height empty, so that bars stay slim
 LANE_PIXELS = 15
@@ -72,29 +77,36 @@ def draw(outcome: Outcome, measurement: Measurement | None) -> Children:
     bars = [*_simulated(outcome), *(_measured(outcome, measurement) if measurement else ())]
     rows = {lane: row for row, lane in enumerate(sorted({bar.lane for bar in bars}))}
     own = {run.index for run in outcome.runs}
-    events = _arrows(profile.runs, profile.events[:MOST_MARKS], rows, colours["faint"], 0.75)
+    events = _arrows(profile.runs, profile.events[:MOST_MARKS], rows, colours["faint"], 1)
     own_events = [event for event in profile.events if own.intersection(event)]
     traces = [
         *_bar_traces(bars, rows, colours),
         _critical_path([profile.runs[index] for index in profile.critical_path], rows, colours["text"]),
-        events | {"name": "event", "showlegend": bool(profile.events)},
+        events | {"name": "events"},
         _arrows(profile.runs, own_events, rows, colours["accent"], 1.5) | {"name": "selected events"},
     ]
+    whole = from_to(min(bar.start_us for bar in bars), max(bar.start_us + bar.duration_us for bar in bars))
     layout = {
-        "xaxis": {"ticksuffix": " µs", "tickformat": ",~f", "hoverformat": ",.1f"},
+        "xaxis": {"ticksuffix": " µs", "tickformat": ",~f", **whole},
         "yaxis": _lane_axis(rows),
-        "shapes": [*_dividers(rows, colours), *_selection(bars, rows, colours)],
-        "showlegend": True,
+        "shapes": [*_measured_ground(rows, colours), *_selection(bars, rows, colours)],
     }
-    return graph(outcome.page, GRAPH, traces, layout, 44 + LANE_PIXELS * len(rows))
+    key = [
+        key_entry("uncalibrated", "hatched", "grey") if any(bar.is_doubtful for bar in bars) else None,
+        key_entry("critical path", "thick", "text"),
+        key_entry("event", "arrow", "faint") if profile.events else None,
+    ]
+    return graph(outcome.page, GRAPH, traces, layout, key, 24 + LANE_PIXELS * len(rows))
 
 
 def _lane_axis(rows: Rows) -> Json:
-    ends = [max(len(rows), FEWEST_LANES) - 0.45, -0.55]
-    return {"tickvals": list(rows.values()), "ticktext": [lane.label for lane in rows], "range": ends} | {
+    return {
+        "tickvals": list(rows.values()),
+        "ticktext": [lane.label for lane in rows],
+        "ticklabelstandoff": 6,
+        "range": [max(len(rows), FEWEST_LANES) - 0.45, -0.5],
         "fixedrange": True,
         "showgrid": False,
-        "ticklabelstandoff": 6,
     }
 
 
@@ -110,7 +122,7 @@ def _simulated(outcome: Outcome) -> Iterable[Bar]:
         }
         text = tooltip(
             run.name,
-            " · ".join(filter(None, (label, run.kernel))),
+            " · ".join(filter(None, (label, run.kernel))) if is_computation(run) else "",
             f"{microseconds(run.duration_us)} from {microseconds(run.start_us)}, bound by {run.bound}",
             ", ".join(note for note, holds in notes.items() if holds),
         )
@@ -125,10 +137,10 @@ def _longest(runs: Sequence[TaskRun], own: set[int]) -> list[TaskRun]:
 
 def _label(outcome: Outcome, run: TaskRun) -> str:
     if not is_computation(run):
-        return "weights" if run.kind is TaskKind.PREFETCH else run.kind
+        return COPIES[run.kind]
     node = outcome.index.by_id[run.node]
     inner = fused_ops(node) if is_kernel(node, outcome.page.compilation.registry) else [node]
-    return " › ".join(map(title_of, inner[:4])) + " …" * (len(inner) > 4)
+    return " › ".join(title_of(each).removeprefix("Fused") for each in inner[:4]) + " …" * (len(inner) > 4)
 
 
 def _measured(outcome: Outcome, measurement: Measurement) -> Iterable[Bar]:
@@ -146,31 +158,35 @@ def _measured(outcome: Outcome, measurement: Measurement) -> Iterable[Bar]:
 def _bar_traces(bars: Sequence[Bar], rows: Rows, colours: Mapping[str, str]) -> list[Json]:
     """One for each unit, and another for its uncalibrated bars. Every other bar of a lane is paler."""
     groups: dict[tuple[str, bool], list[tuple[Bar, float]]] = defaultdict(list)
-    seen = dict.fromkeys(rows, 0)
+    shades = {lane: cycle((1, 0.8)) for lane in rows}
     for bar in bars:
-        groups[UNITS[bar.lane.unit], bar.is_doubtful].append((bar, 0.8 if seen[bar.lane] % 2 else 1))
-        seen[bar.lane] += 1
-    traces = []
-    for (unit, is_doubtful), shaded in groups.items():
-        own, shades = zip(*shaded, strict=True)
-        marker = {"color": colours[unit_colour(unit)], "opacity": shades, "line": {"width": 0}}
-        traces.append(
-            {"type": "bar", "orientation": "h", "name": unit, "showlegend": False, "width": 2 * HALF}
-            | {
-                "base": [round(bar.start_us, 3) for bar in own],
-                "x": [round(bar.duration_us, 3) for bar in own],
-            }
-            | {"y": [rows[bar.lane] for bar in own], "customdata": [bar.node for bar in own]}
-            | {"hoverinfo": "text", "hovertext": [bar.tooltip for bar in own]}
-            | {
-                "meta": {"labels": [bar.label for bar in own]}
-            }  # assets/device_figures.js writes those that fit
-            | {"marker": marker | ({"pattern": hatching(colours)} if is_doubtful else {})}
-        )
-    if any(bar.is_doubtful for bar in bars):
-        key = {"color": colours["grey"], "pattern": hatching(colours)}
-        traces.append({"type": "bar", "orientation": "h", "name": "uncalibrated", "x": [None], "marker": key})
-    return traces
+        groups[UNITS[bar.lane.unit], bar.is_doubtful].append((bar, next(shades[bar.lane])))
+    return [_bar_trace(shaded, rows, colours) for shaded in groups.values()]
+
+
+def _bar_trace(shaded: Sequence[tuple[Bar, float]], rows: Rows, colours: Mapping[str, str]) -> Json:
+    bars, shades = zip(*shaded, strict=True)
+    unit = UNITS[bars[0].lane.unit]
+    pattern = hatching(colours) if bars[0].is_doubtful else {}
+    return {
+        "type": "bar",
+        "orientation": "h",
+        "name": unit,
+        "base": [round(bar.start_us, 3) for bar in bars],
+        "x": [round(bar.duration_us, 3) for bar in bars],
+        "y": [rows[bar.lane] for bar in bars],
+        "width": 2 * HALF,
+        "customdata": [bar.node for bar in bars],
+        "hoverinfo": "text",
+        "hovertext": [bar.tooltip for bar in bars],
+        "meta": {"labels": [bar.label for bar in bars]},  # assets/device_figures.js writes those that fit
+        "marker": {
+            "color": colours[unit_colour(unit)],
+            "opacity": shades,
+            "pattern": pattern,
+            "line": {"width": 0},
+        },
+    }
 
 
 def _critical_path(path: Sequence[TaskRun], rows: Rows, colour: str) -> Json:
@@ -184,8 +200,7 @@ def _critical_path(path: Sequence[TaskRun], rows: Rows, colour: str) -> Json:
         else:
             x += [start, end, None]
             y += [row, row, None]
-    line = {"color": colour, "width": 2}
-    return {"name": "critical path", "mode": "lines", "x": x, "y": y, "line": line, "hoverinfo": "skip"}
+    return line(colour, x, y, width=2) | {"name": "critical path"}
 
 
 def _arrows(runs: Sequence[TaskRun], events: Iterable[Event], rows: Rows, colour: str, width: float) -> Json:
@@ -198,27 +213,18 @@ def _arrows(runs: Sequence[TaskRun], events: Iterable[Event], rows: Rows, colour
             edge = HALF if above < below else -HALF
             x += [round(source.end_us, 3), round(target.start_us, 3), None]
             y += [above + edge, below - edge, None]
-    heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 5 + 2 * width, 0] * (len(x) // 3)}
-    return {"mode": "lines+markers", "x": x, "y": y, "hoverinfo": "skip", "showlegend": False} | {
-        "line": {"color": colour, "width": width},
-        "marker": heads | {"color": colour, "opacity": 1, "line": {"width": 0}},
-    }
+    # As markers, the heads would cost more than all the bars. assets/device_figures.js draws the arrows.
+    return line(colour, x, y, width=width) | {"mode": "none", "meta": {"arrows": True}}
 
 
-def _dividers(rows: Rows, colours: Mapping[str, str]) -> list[Json]:
-    """The measured lanes lie on a ground of their own."""
+def _measured_ground(rows: Rows, colours: Mapping[str, str]) -> list[Json]:
     measured = [row for lane, row in rows.items() if lane.is_measured]
     if not measured:
         return []
-    ground = {
-        "type": "rect",
-        "xref": "paper",
-        "x0": 0,
-        "x1": 1,
-        "y0": measured[0] - 0.5,
-        "y1": measured[-1] + 0.5,
-    }
-    return [ground | {"fillcolor": colours["raised"], "line": {"width": 0}, "layer": "below"}]
+    ground = outline(colours["border"], (0, 1), (measured[0] - 0.5, measured[-1] + 0.5))
+    return [
+        ground | {"xref": "paper", "fillcolor": colours["raised"], "line": {"width": 0}, "layer": "below"}
+    ]
 
 
 def _selection(bars: Sequence[Bar], rows: Rows, colours: Mapping[str, str]) -> list[Json]:
