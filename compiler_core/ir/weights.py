@@ -73,6 +73,14 @@ class Weight:
                     _cache[self._key] = array
         return array
 
+    def sample(self) -> Array | None:
+        """Some thousands of elements from all over; None if the whole would have to be computed for that."""
+        if self._depth:
+            return None
+        flat = self.load(keep=False).reshape(-1)
+        starts = range(0, flat.size + 1, flat.size // 16 + 256)
+        return np.concatenate([flat[start : start + 256] for start in starts])
+
     @cached_property
     def range(self) -> tuple[float, float]:
         """The least and the greatest element; NaN if any element is."""
