@@ -29,12 +29,15 @@ def trusted_outputs(model, inputs):
 
 
 def check_random_graph(seed):
+    return check_model(*random_graph(seed))
+
+
+def check_model(model, inputs, **options):
     """Gives the compilation, or None if the graph has no trusted answer to check against."""
-    model, inputs = random_graph(seed)
     expected = trusted_outputs(model, inputs)
     if expected is None:
         return None
-    compilation = passlens.compile(model, precision="origin", inputs=inputs)
+    compilation = passlens.compile(model, precision="origin", inputs=inputs, **options)
     assert_sound_trace(compilation)
     for step in changed_steps(compilation):
         assert_same_outputs(compilation.run(after=step.name), expected, TOLERANCE, step.name)
