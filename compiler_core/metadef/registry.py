@@ -21,6 +21,7 @@ ELEMENTWISE_FORMATS = (Format.NHWC, Format.NC1HWC0, Format.FRACTAL_NZ)
 class Tier(StrEnum):
     NATIVE = "native"  # our inferer and NumPy evaluation
     LONG_TAIL = "long tail"  # inferred and run on the host, by ONNX Runtime or onnx
+    FOREIGN = "as dumped"  # another compiler's op: shown, but neither inferred nor run
 
 
 @dataclass(frozen=True)
