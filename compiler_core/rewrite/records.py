@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
-from ..ir import Graph, Node
+from ..ir import INPUT, OUTPUT, Graph, Node
 from ..ir.graph import in_order
 
 Path = tuple[tuple[int, str], ...]  # the way into a nested graph: (node id, attribute) for each level
@@ -70,4 +70,11 @@ def _apply(graph: Graph, rewrites: list[Rewrite], depth: int) -> Graph:
         for node in rewrite.removed:
             del nodes[node.id]
         nodes |= {node.id: node for node in (*rewrite.added, *rewrite.updated)}
-    return replace(graph, nodes=in_order(nodes))
+    inputs, outputs = _ends(graph.inputs, INPUT, nodes), _ends(graph.outputs, OUTPUT, nodes)
+    return Graph(graph.name, in_order(nodes), inputs, outputs)
+
+
+def _ends(known: tuple[int, ...], op: str, nodes: dict[int, Node]) -> tuple[int, ...]:
+    """Another compiler's step may drop or add an input or an output."""
+    ids = [*known, *(node.id for node in nodes.values() if node.op == op)]
+    return tuple(id for id in dict.fromkeys(ids) if id in nodes)
