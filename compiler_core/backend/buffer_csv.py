@@ -40,7 +40,7 @@ def allocate_csv(path: str | Path, seconds: float, out_path: str | Path) -> Allo
         raise PasslensError(f"the time to search must be 0 seconds or more, not {seconds}")
     deadline = time.monotonic() + seconds
     header, rows = _table(Path(path))
-    blocks = [_block(header, row, path) for row in rows]
+    blocks = _blocks(header, rows, path)
     with atomic_path(Path(out_path)) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         offsets = pack(blocks, lambda _: time.monotonic() < deadline)
         kept = [index for index, name in enumerate(header) if name and name.lower() != OFFSET]
@@ -52,8 +52,7 @@ def allocate_csv(path: str | Path, seconds: float, out_path: str | Path) -> Allo
 
 
 def read_blocks(path: str | Path) -> list[Block]:
-    header, rows = _table(Path(path))
-    return [_block(header, row, path) for row in rows]
+    return _blocks(*_table(Path(path)), path)
 
 
 def _table(path: Path) -> tuple[list[str], list[Row]]:
@@ -86,6 +85,14 @@ def _fitted(row: Row, header: list[str], path: Path) -> Row:
     if any(cells[len(header) :]):
         raise PasslensError(f"{path}, line {line}: there are {len(cells)} cells for {len(header)} columns")
     return line, (cells + [""] * len(header))[: len(header)]
+
+
+def _blocks(header: list[str], rows: list[Row], path: str | Path) -> list[Block]:
+    blocks = [_block(header, row, path) for row in rows]
+    is_sum = len(blocks) > 2 and blocks[-1].size == sum(block.size for block in blocks[:-1])
+    if is_sum and rows[-1][1][header.index("id")].lower().rstrip(":s") == "total":
+        raise PasslensError(f"{path}, line {rows[-1][0]}: this row is a total, not a buffer; remove it")
+    return blocks
 
 
 def _block(header: list[str], row: Row, path: str | Path) -> Block:

@@ -23,12 +23,16 @@ from .overrides import BLACK, GREY, WHITE
 
 LARGEST, SMALLEST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_normal)
 TINY, HUGE = SMALLEST / 16, LARGEST / 16  # a factor beyond these takes an ordinary activation out of range
+# Embeddings set the scale of a residual stream, whose outliers grow ten thousand times larger. Most have a
+# root mean square near 0.1. T5's have 13 to 23, and Flan-T5's stream passes 100,000.
+LARGE_EMBEDDING = 5
 LARGE_FACTOR = 256  # an ordinary activation times this still fits
 
 # Compile time must not grow with the weights. So in all but a small model, large filters and embedding tables
 # are not read: they were trained, and are taken to fit. Both limits count elements.
 SMALL_WEIGHT, SMALL_MODEL = 1 << 14, 1 << 20
 
+SUMS = {"Add", "Sum", "AddLayerNormalization"}
 PRODUCTS = {"Mul", "MulAdd"}
 CLAMPS = {"Clip", "Min", "Max"}
 SOFTMAXES = {"Softmax", "LogSoftmax", "Exp"}  # the last for one that is spelled out
@@ -115,6 +119,11 @@ class Hazards:
         matters = node.id in self._exposed and worst.range is Range.DOUBTFUL
         if matters or worst.range is Range.UNFIT or any(each.pins for each in found):
             self.reasons[node.id] = f"its values may not fit float16, because of {worst.cause}"
+        if node.op in SUMS and worst.range is Range.UNFIT and node.id not in self._scores:
+            # What is added to a large residual stream is what makes it large.
+            for id in node.predecessors:
+                if self._list_of(graph[id]) == WHITE:
+                    self.reasons.setdefault(id, self.reasons[node.id])
         if node.op in BOUNDED:
             return UNIT
         if node.op == "Exp":  # it turns a mask into zeros
@@ -178,10 +187,13 @@ class Hazards:
                 )
         if weight is None or not weight.desc.dtype.is_float or weight.desc.dtype is DType.FLOAT16:
             return extent
+        is_large = weight.desc.elements > SMALL_WEIGHT
+        if reader.op == "Gather" and is_large and (size := _typical(weight)) > LARGE_EMBEDDING:
+            return Extent(Range.UNFIT, f"the large values in {producer.name}, typically {size:.3g}")
         is_trained = producer.id not in self._scores and (
             colour != GREY or self._family(reader) is Family.INDEXING
         )
-        if is_trained and weight.desc.elements > SMALL_WEIGHT and not self._is_small:
+        if is_trained and is_large and not self._is_small:
             return extent
         if reader.op == "Div" and index == 1:
             return _worst([extent, _extent_of_divisor(weight, reader)])
@@ -217,6 +229,14 @@ def _magnitudes(weight: Weight) -> tuple[float, float]:
         values = np.abs(weight.load(keep=False).astype(np.float32, copy=False))
     values = values[np.isfinite(values) & (values > 0)]
     return (float(values.min()), float(values.max())) if values.size else (1.0, 1.0)
+
+
+def _typical(weight: Weight) -> float:
+    """The root mean square of a sample; zero if there is none to be had cheaply."""
+    sample = weight.sample()
+    values = np.zeros(0) if sample is None else sample.astype(np.float64)
+    values = values[np.isfinite(values)]
+    return float(np.sqrt(np.square(values).mean())) if values.size else 0.0
 
 
 def _worst(extents: list[Extent]) -> Extent:

@@ -98,11 +98,14 @@ def _assign(editor: Editor, images: set[Ref], context: Context) -> None:
     def place(ref: Ref, have: TensorDesc, want: TensorDesc) -> Placement | None:
         return BY_AIPP if ref in images else place_conversion(have, want, context)
 
-    @cache
+    @cache  # the layers of a model repeat, and so do their descriptors
+    def conversion_us(desc: TensorDesc, have: Storage, want: Storage) -> float:
+        placement = place_conversion(have.applied_to(desc), want.applied_to(desc), context)
+        return placement.time_us if placement else math.inf
+
     def convert(ref: Ref, have: Storage, want: Storage) -> float:
-        desc = graph.desc(ref)
-        placement = place(ref, have.applied_to(desc), want.applied_to(desc))
-        return placement.time_us + LATER_US * (2 - places[ref.node] / len(places)) if placement else math.inf
+        time_us = 0.0 if ref in images else conversion_us(graph.desc(ref), have, want)
+        return time_us + LATER_US * (2 - places[ref.node] / len(places))
 
     variants = _variants(graph, context)
     problem = Problem(

@@ -51,6 +51,7 @@ def test_a_header_alone_gives_a_header(allocate):
         (PLAIN + "d,1,2,1,024\n", "line 5: there are 5 cells for 4 columns"),
         (PLAIN + "d,1,2,1.024\n", "not '1.024'"),
         (PLAIN + "d,1,2,4.000\n", "not '4.000'"),
+        (PLAIN + "Total,5,17,20\n", "line 5: this row is a total"),
         (PLAIN + "d,1,2,-4\n", "cannot be negative"),
         (PLAIN + "d,2,1,4\n", r"upper \(1\) comes before lower \(2\)"),
         (PLAIN + f"d,1,2,{2**60}\n", "must be below"),

@@ -164,6 +164,31 @@ def test_a_mask_is_followed_into_a_branch():
     assert nodes(compilation, STEP, "Add")[0].desc().dtype is DType.FLOAT32
 
 
+@pytest.mark.parametrize("disable", [[], ["fuse_ops"]])
+@pytest.mark.parametrize(("scale", "expected"), [(0.1, {"up", "down", "head"}), (15, {"up", "head"})])
+def test_a_residual_stream_that_starts_large_stays_in_float32(scale, expected, disable):
+    """As in T5, where the projection into the stream overflows."""
+    dice = np.random.default_rng(0)
+    model = model_of(
+        """g (int64[16] ids) => (float[16,64] y) {
+            x = Gather(table, ids)
+            n = LayerNormalization(x, gain)
+            [up] h = MatMul(n, u)
+            [down] d = MatMul(h, v)
+            s = Add(x, d)
+            m = LayerNormalization(s, gain)
+            [head] y = MatMul(m, u)
+        }""",
+        gain=np.ones(64, np.float32),
+        **{
+            name: dice.standard_normal((rows, 64), np.float32) * size
+            for name, rows, size in (("table", 20_000, scale), ("u", 64, 2 * scale), ("v", 64, 2 * scale))
+        },
+    )
+    compilation = lowered(model, disable=disable)
+    assert in_half(compilation) & {"up", "down", "head"} == expected
+
+
 def test_a_gate_that_only_feeds_the_cube_needs_no_cast():
     text = """g (float[16,32] x) => (float[16,32] y) {
         a = MatMul(x, u) b = MatMul(x, v) c = Mul(a, b) y = MatMul(c, u)
@@ -214,7 +239,7 @@ def test_a_weight_shared_by_both_precisions_is_stored_twice_and_never_cast():
     assert compilation.trace[STEP].graph.find("u/float16").desc().dtype is DType.FLOAT16
 
 
-def test_large_weights_are_not_read(monkeypatch):
+def test_large_filters_are_not_read(monkeypatch):
     model = model_of(
         "g (int64[16] ids) => (float[16,256] y) { x = Gather(table, ids) a = MatMul(x, u) y = Softmax(a) }",
         table=(5000, 256),
@@ -225,7 +250,7 @@ def test_large_weights_are_not_read(monkeypatch):
         Weight, "load", lambda self, **rest: read.append(self.desc.elements) or load(self, **rest)
     )
     assert len(in_half(passlens.compile(model))) == 3
-    assert max(read, default=0) <= 1024
+    assert 256 * 256 not in read
 
 
 def test_a_node_on_the_host_keeps_its_dtype():
