@@ -58,8 +58,9 @@ function settle() {
 }
 
 // What a scene depends on. Errors are marked from the first step on, as soon as they are known.
-function keyOf({ model, step, rewrite, node, opened, colour }) {
-  return JSON.stringify([model, step, rewrite, node, opened, colour, status.hasErrors]);
+function keyOf({ model, step, rewrite, node, opened, colour, choices }) {
+  const measured = colour === "error" && choices.errors; // it changes as measurements arrive
+  return JSON.stringify([model, step, rewrite, node, opened, colour, measured, status.hasErrors]);
 }
 
 // One request at a time, always for the latest view, so that a burst of keys costs no more than two.

@@ -6,8 +6,9 @@ import { startDevicePanels } from "./device_panels.js";
 import { listenToDrawer } from "./drawer.js";
 import { listenToKeys } from "./keys.js";
 import { listenToFiles } from "./models.js";
-import { followPoint, followRow, showSelection, startPanels } from "./panels.js";
+import { followPoint, followRow, isSelected, startPanels } from "./panels.js";
 import { startPicking } from "./picking.js";
+import { startPrecision } from "./precision.js";
 import { listenToSearch } from "./search.js";
 import { startView, update, view, watch } from "./view.js";
 
@@ -25,8 +26,9 @@ function begin() {
   startPicking(window.cy);
   startPanels();
   startDevicePanels();
+  startPrecision();
 }
 
 window.passlens = { view, update, watch };
 window.dash_clientside = { ...window.dash_clientside, passlens: { begin, followPoint } };
-window.dashAgGridFunctions = { ...window.dashAgGridFunctions, followRow, showSelection };
+window.dashAgGridFunctions = { ...window.dashAgGridFunctions, followRow, isSelected };

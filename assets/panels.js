@@ -8,7 +8,7 @@ const PATIENCE_MS = 300; // a step that arrives within this time is never shown 
 const sent = new Map();
 const grids = new Set();
 let selectedName = "";
-let timer;
+let shownSelection, timer;
 
 export function setProps(id, props) {
   window.dash_clientside.set_props(id, props);
@@ -19,7 +19,7 @@ export function startPanels() {
   watch(markStep);
   onScene((scene) => {
     selectedName = scene.selectedName;
-    grids.forEach((api) => showSelection({ api }));
+    whenStill(showSelections);
   });
   scrollToMarks();
   publish();
@@ -78,17 +78,35 @@ export function followPoint(click) {
   if (target) update(typeof target === "object" ? target : { node: target });
 }
 
-export function showSelection({ api }) {
-  if (api.isDestroyed()) return void grids.delete(api);
-  grids.add(api);
-  if (view.node && api.getSelectedRows().some((row) => row.node === view.node)) return;
+// A table asks this of each row that it draws, which is also how we learn of the table.
+export function isSelected({ api, data }) {
+  if (!grids.has(api)) {
+    grids.add(api);
+    api.addEventListener("rowDataUpdated", () => setTimeout(scrollToSelection, 0, api));
+    setTimeout(scrollToSelection, 0, api);
+  }
+  return Boolean(data?.node) && (data.node === view.node || data.node === selectedName);
+}
+
+function showSelections() {
+  const selection = JSON.stringify([view.node, selectedName]);
+  if (selection === shownSelection) return;
+  shownSelection = selection;
+  for (const api of grids) if (api.isDestroyed()) grids.delete(api);
+  for (const api of grids) {
+    api.redrawRows();
+    scrollToSelection(api);
+  }
+}
+
+// It stays where it is if a selected row is in view, as after a click on one.
+function scrollToSelection(api) {
+  if (api.isDestroyed()) return;
   const rows = [];
-  api.forEachNodeAfterFilterAndSort((row) => row.data.node && rows.push(row));
-  const row =
-    rows.find((row) => row.data.node === view.node) ?? rows.find((row) => row.data.node === selectedName);
-  if (!row) return api.deselectAll();
-  row.setSelected(true, true);
-  api.ensureNodeVisible(row);
+  api.forEachNodeAfterFilterAndSort((row) => isSelected({ api, data: row.data }) && rows.push(row));
+  const { top, bottom } = api.getVerticalPixelRange();
+  const isInView = (row) => row.rowTop + row.rowHeight > top && row.rowTop < bottom;
+  if (rows.length && !rows.some(isInView)) api.ensureNodeVisible(rows[0], "middle");
 }
 
 // A panel asks to be scrolled to an element by giving it the class `scroll-here`.

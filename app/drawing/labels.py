@@ -98,7 +98,8 @@ def _numbers(node: Node, name: str) -> tuple[object, ...]:
 def _window(node: Node, graph: Graph, registry: Registry) -> str:
     sizes, strides = _numbers(node, "kernel_shape"), _numbers(node, "strides")
     if not sizes and family_of(node, registry) is Family.CONVOLUTION:
-        filters = [desc.origin.shape for desc in graph.input_descs(node)[1:] if desc]
+        origins = [desc.origin for desc in graph.input_descs(node)[1:] if desc]
+        filters = [origin.shape for origin in origins if origin.format.is_plain]
         sizes = next((shape[2:] for shape in filters if shape and len(shape) > 2), ())
     window = "×".join(map(str, sizes))
     if window and set(strides) - {1}:
@@ -110,7 +111,7 @@ def _conversion(node: Node, registry: Registry) -> str:
     desc = node.outputs[0] if node.outputs else None
     if desc is None or family_of(node, registry) is not Family.CONVERSION:
         return ""
-    return f"to {desc.format if 'format' in node.attrs else desc.dtype}"
+    return f"to {desc.format if node.op.endswith('TransData') else desc.dtype}"
 
 
 def _epilogue(node: Node, registry: Registry) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import device_sim
 from compiler_core.errors import PasslensError
+from compiler_core.options import KeepDtype
 
 from ..settings import Settings, parse_input_shape
 
@@ -38,6 +39,12 @@ def _checked(name: str, value: Any, started_with: Settings) -> Any:
         return devices(started_with)[value]
     if name in ("disable", "outputs") and isinstance(value, list):
         return [str(each) for each in value]
+    if (
+        name == "keep_dtype"
+        and isinstance(value, dict)
+        and all(isinstance(each, list) for each in value.values())
+    ):
+        return KeepDtype(*(tuple(map(str, value.get(kind, ()))) for kind in ("nodes", "ops")))
     if name == "input_shape" and isinstance(value, dict):
         return {input: _sizes(input, str(text)) for input, text in value.items() if str(text).strip()}
     raise PasslensError(f"the page cannot set {name} to {value!r}")

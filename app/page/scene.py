@@ -13,6 +13,7 @@ from ..drawing.colourings import COLOURINGS, by_family
 from ..drawing.groups import members
 from ..drawing.outline import Outline, key_of
 from ..drawing.picture import Painter
+from ..panels.precision_colours import by_error
 from .state import Page
 
 
@@ -56,7 +57,7 @@ def scene(page: Page, previous: Page | None) -> dict[str, Any]:
     problems = [each for each in page.moments.problems(page.moment) if each.node]
     maker = CardMaker(
         page.compilation.registry,
-        COLOURINGS.get(page.view.colour, by_family),
+        by_error(page) if page.view.colour == "error" else COLOURINGS.get(page.view.colour, by_family),
         page.moment.diff,
         {str(each.node): each.severity for each in reversed(problems)},
         _removed_from_groups(page),

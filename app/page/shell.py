@@ -100,6 +100,7 @@ def _stage() -> html.Div:
         style={"position": "absolute", "inset": 0},
     )
     colourings = [item(name, goes_to(colour=name)) for name in COLOURINGS]
+    colourings.append(item("error", goes_to(colour="error", tab="precision")))
     tools = [
         icon_button("minus", "Zoom out (−)", does("zoom", 0.8)),
         icon_button("plus", "Zoom in (+)", does("zoom", 1.25)),

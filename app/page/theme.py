@@ -60,6 +60,7 @@ _MEANINGS = {
     "cube": "blue",
     "vector": "green",
     "scalar": "purple",
+    "device": "slate",  # where a dump names no unit
     "host": "rust",
     "view": "brown",
     "copy": "ochre",

@@ -7,6 +7,7 @@ from dash import html
 
 from compiler_core.ir import Node
 from compiler_core.ir.diff import is_inserted
+from compiler_core.metadef import Tier
 
 from ..drawing.colourings import by_family
 from ..drawing.groups import Item
@@ -46,6 +47,8 @@ def _head(page: Page, node: Node) -> html.Header:
     metadef = page.compilation.registry.find(node.op, node.opset)
     if metadef is None:
         about = "unknown op"
+    elif metadef.tier is Tier.FOREIGN:
+        about = f"{family} · {metadef.tier}"
     else:
         about = f"{family} · {metadef.tier} · version {metadef.schema.version}"
     return html.Header(
@@ -94,7 +97,7 @@ def placement(page: Page, node: Node) -> Children:
 
 
 def nesting(page: Page, node: Node) -> Children:
-    index, key = page.moment.after.index, key_of(node)
+    key = key_of(node)
     rows: dict[str, Children] = {}
     outline = page.moment.after.outline
     if around := [_around(outline.items[each]) for each in outline.around(key)]:

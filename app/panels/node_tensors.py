@@ -8,7 +8,7 @@ from compiler_core.errors import PasslensError
 from compiler_core.ir import CONSTANT, INPUT, Graph, Node, Ref, TensorDesc, Weight
 from compiler_core.ir.diff import desc_fields
 from compiler_core.ir.printer import format_attribute
-from compiler_core.metadef import Attribute, Port
+from compiler_core.metadef import Attribute, Port, Tier
 
 from ..drawing.labels import shorten
 from ..page.state import Page
@@ -68,15 +68,18 @@ def attributes(page: Page, node: Node) -> Children:
     if node.op in (INPUT, CONSTANT) or not node.is_operator:
         return None
     metadef = page.compilation.registry.find(node.op, node.opset)
+    has_schema = metadef is not None and metadef.tier is not Tier.FOREIGN
     schema = metadef.schema.attributes if metadef else {}
     changes = page.moment.diff.changed.get(node.id, ())
     before = {each.field: each.before for each in changes if each.part == "attribute"}
     faulty = {each.where for each in page.moments.problems(page.moment) if each.node == node.name}
     rows = []
-    for name in sorted({*schema, *node.attrs, *before}, key=lambda name: (name not in node.attrs, name)):
+    for name in sorted(
+        {*schema, *node.attrs, *before}, key=lambda name: (name.startswith("_"), name not in node.attrs, name)
+    ):
         if not isinstance(node.attrs.get(name), Graph):
             kind = "error" if name in faulty else "changed" if name in before else ""
-            value = _attribute(node, name, schema.get(name), known_op=metadef is not None)
+            value = _attribute(node, name, schema.get(name), has_schema)
             was = html.S(shorten(before[name], 40)) if before.get(name) else None
             rows += [
                 html.Dt(name, title=_describe(schema.get(name)), className=kind),
@@ -85,7 +88,7 @@ def attributes(page: Page, node: Node) -> Children:
     return section("Attributes", html.Dl(rows, className="facts attributes")) if rows else None
 
 
-def _attribute(node: Node, name: str, declared: Attribute | None, known_op: bool) -> list[Children]:
+def _attribute(node: Node, name: str, declared: Attribute | None, has_schema: bool) -> list[Children]:
     if name in node.attrs:
         value = format_attribute(node.attrs[name])
         is_default = (
@@ -93,7 +96,7 @@ def _attribute(node: Node, name: str, declared: Attribute | None, known_op: bool
             and declared.default is not None
             and value == format_attribute(declared.default)
         )
-        remark = "not in the schema" if known_op and declared is None else "= default" if is_default else ""
+        remark = "not in the schema" if has_schema and declared is None else "= default" if is_default else ""
         return [shorten(value, 200), html.Small(remark) if remark else None]
     if declared is None or declared.default is None:
         return [html.Small("missing" if declared and declared.required else "not set")]
@@ -138,7 +141,7 @@ def _tensor(
     head: list[Children], before: TensorDesc | None, after: TensorDesc | None, more: Mapping[str, str]
 ) -> html.Div:
     old, new = desc_fields(before), desc_fields(after)
-    if after is not None and after.is_static and not after.format.is_plain and after.padding_bytes:
+    if after is not None and after.is_static and after.origin.is_static and after.padding_bytes > 0:
         more = {"padding": f"{after.padding_bytes / after.nbytes:.0%} of the bytes", **more}
     if before is not None and old != new:
         body = _comparison(old, new, more)

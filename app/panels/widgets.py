@@ -84,10 +84,10 @@ def grid(
             "suppressCellFocus": True,
             "enableCellTextSelection": True,
             "tooltipShowDelay": 400,
-            "rowSelection": {"mode": "singleRow", "checkboxes": False, "enableClickSelection": True},
             **options,
         },
-        eventListeners={"rowClicked": ["followRow(params)"], "rowDataUpdated": ["showSelection(params)"]},
+        eventListeners={"rowClicked": ["followRow(params)"]},
+        rowClassRules={"selected-row": "isSelected(params)"},
         className="grid",
         style={"height": "100%"},
     )

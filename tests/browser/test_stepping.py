@@ -61,7 +61,7 @@ def test_the_selected_node_stays_put_while_others_merge_into_it(open_tab):
     place = tab.place_of("node:bn")
     tab.page.evaluate("""() => {
         window.merged = [];
-        const note = (all) => all.forEach((each) => each.addedNodes.forEach((it) => merged.push(it.innerText)));
+        const note = (all) => all.forEach((one) => one.addedNodes.forEach((it) => merged.push(it.innerText)));
         new MutationObserver(note).observe(document.getElementById("ghosts"), { childList: true });
     }""")
     tab.press("ArrowRight")
@@ -69,6 +69,7 @@ def test_the_selected_node_stays_put_while_others_merge_into_it(open_tab):
     assert tab.place_of("node:conv") == pytest.approx(place, abs=1)
     assert tab.page.evaluate("merged") == ["BatchNormalization", "Relu"]
     tab.shows("#inspector", "from Conv + BatchNormalization + Relu")
+    tab.shows("#changes-grid .selected-row:has-text('BatchNormalization')", "removed")
     tab.page.click("#steps >> text=assign_precision")
     expect(tab.page.locator("#inspector mark").first).to_have_text("float16")
     assert "node=bn" in tab.page.url
