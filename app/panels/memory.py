@@ -19,6 +19,7 @@ from .widgets import empty, link
 
 VIEWS = ("Buffers", "Live bytes")
 MOST_LISTED = 12
+HOW_TO_READ = "Buffers at one height use the same bytes in turn. Their colour tells what writes them."
 
 
 def draw(page: Page) -> Children:
@@ -65,10 +66,7 @@ def _side(outcome: Outcome, live: Sequence[int]) -> list[Children]:
         html.H3(f"▼ Live at the peak: {count(len(buffers), 'buffer')}"),
         *_listed([_buffer_row(outcome, each, each.size) for each in buffers[:MOST_LISTED]], len(buffers)),
         html.Small([f"During task {peak:,}, ", during], className="muted"),
-        html.Small(
-            f"Height is offset, so buffers at one height use the same bytes in turn. Colour tells who writes them. {drawn}",
-            className="muted",
-        ),
+        html.Small(f"{HOW_TO_READ} {drawn}", className="muted"),
     ]
 
 

@@ -20,7 +20,7 @@ def live_bytes(memory: MemoryPlan, tasks: int) -> list[int]:
 
 
 def usual_height(memory: MemoryPlan) -> int:
-    """The peak, unless a few buffers (a language model's logits) would dwarf the rest: then the rest's top."""
+    """The peak or, if a few buffers dwarf the rest as a language model's logits do, the top of the rest."""
     tops = sorted(each.offset + each.size for each in memory.buffers)
     most = tops[-1 - len(tops) // 50]
     return most if most * 4 < memory.peak_bytes else memory.peak_bytes
