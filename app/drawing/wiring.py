@@ -26,7 +26,6 @@ EFFECT = -1  # in place of an output's index: the line only orders two nodes
 class Port:
     key: str
     tensors: tuple[Ref, ...]
-    is_output: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,13 +80,18 @@ def _add_border(
 ) -> None:
     bundles = [(ref,) for ref in crossing] if len(crossing) <= MOST_PORTS else [tuple(crossing)]
     for tensors in bundles:
-        port = item_count + len(level.ports)
-        level.ports.append(Port(f"{graph[tensors[0].node].name}:{tensors[0].output}", tensors, is_output))
+        key = f"{graph[tensors[0].node].name}:{tensors[0].output}"
         carried: dict[int, list[Ref]] = defaultdict(list)
         for ref in tensors:
             for item in crossing[ref]:
                 carried[item].append(ref)
-        for item, refs in carried.items():
+        is_shared = len(carried) <= MOST_USERS
+        if is_shared:
+            level.ports.append(Port(key, tensors))
+        for number, (item, refs) in enumerate(carried.items()):
+            if not is_shared:
+                level.ports.append(Port(f"{key}#{number}", tuple(refs)))
+            port = item_count + len(level.ports) - 1
             level.wires.append(Wire(item, port, tuple(refs)) if is_output else Wire(port, item, tuple(refs)))
 
 

@@ -118,6 +118,16 @@ def test_a_graph_without_scopes_is_cut_at_the_same_places_in_every_step():
     assert first == later
 
 
+def test_a_tensor_with_many_users_gets_ports_instead_of_long_lines():
+    compilation = passlens.compile(layered(60, scoped=False), disable=["fuse_kernels"])
+    drawn = scene(page_of(compilation, node="n30_3"), None)
+    cards = {card["id"]: card for card in drawn["cards"]}
+    ends = [(cards[edge["source"]], cards[edge["target"]]) for edge in drawn["edges"]]
+    lengths = [user["y"] - maker["y"] for maker, user in ends if user["label"] == "Max"]
+    assert len(lengths) > 12
+    assert max(lengths) < 100
+
+
 def test_a_wide_graph_is_folded_too():
     names = [f"a{number}" for number in range(1000)]
     nodes = [
