@@ -39,6 +39,10 @@ class Lifetime:
     def block(self) -> Block:
         return Block(self.users[0], max(self.users) + 1, self.size)
 
+    def buffer(self, id: int, offset: int) -> Buffer:
+        users = tuple(sorted(set(self.users)))
+        return Buffer(id, self.name, tuple(self.tensors), self.size, offset, users[0], users)
+
 
 def written_by(task: Task, graph: Graph) -> list[Ref]:
     """The tensors that a task puts into the arena."""

@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..context import Context
 from ..errors import PasslensError
-from ..metadef import Code, Diagnostic, Severity
 from ..options import KeepDtype, MixList
 from ..text_files import read_text
 
@@ -61,22 +59,3 @@ def _entries(value: object, keys: Mapping[str, object], path: str | Path, where:
         if key not in keys:
             raise PasslensError(f"{path}: {where} has the unknown key {key!r}; choose from {', '.join(keys)}")
     return value
-
-
-def no_effect(what: str, hint: str) -> Diagnostic:
-    return Diagnostic(Code.NO_EFFECT, f"{what} had no effect", hint=hint, severity=Severity.WARNING)
-
-
-def options_without_a_pass(context: Context) -> list[Diagnostic]:
-    """A warning for each option whose pass is switched off, and so cannot give one itself."""
-    options = context.options
-    given = [
-        ("keep_dtype", options.keep_dtype != KeepDtype(), "assign_precision"),
-        ("modify_mixlist", options.modify_mixlist != MixList(), "assign_precision"),
-        ("aipp", options.aipp, "assign_layout"),
-    ]
-    return [
-        no_effect(option, f"{step} is switched off.")
-        for option, is_set, step in given
-        if is_set and not context.is_enabled(step)
-    ]

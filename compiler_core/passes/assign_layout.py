@@ -20,7 +20,7 @@ from functools import cache
 
 from ..backend.choices import Option, Problem, cheapest, greedy
 from ..backend.conversions import Converter, Storage, editors, place_conversion, regions, with_cost
-from ..backend.overrides import no_effect
+from ..backend.idle_options import no_effect
 from ..backend.target import HOST, KernelChoice, Layout
 from ..backend.variants import AIPP, Variant, in_layout, in_layouts, layouts_are_chosen, placed, runs_kernel
 from ..backend.views import bytes_agree, is_view

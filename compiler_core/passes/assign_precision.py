@@ -11,7 +11,6 @@
 4. Each connected region is lowered in one rewrite, with Casts at its border. Weights need none.
 """
 
-import difflib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -19,14 +18,15 @@ from ..backend.choices import Option, Problem, cheapest
 from ..backend.conversions import Converter, editors, regions
 from ..backend.delegation import what_does_not_pay
 from ..backend.hazards import Hazards
+from ..backend.idle_options import idle_overrides, no_effect
 from ..backend.mixlist import chosen_list, data_ports, names_of, usual_list
-from ..backend.overrides import BLACK, GREY, OP_TYPE, WHITE, no_effect
+from ..backend.overrides import BLACK, GREY, WHITE
 from ..backend.target import NoKernel
 from ..backend.variants import Variant, any_kernel, can_be_view, why_never_on_device
 from ..context import Context
 from ..ir import CONSTANT, DType, Graph, Node, Ref
-from ..metadef import Family, Trait
-from ..options import KeepDtype, MixList, Options
+from ..metadef import Diagnostic, Family, Trait
+from ..options import KeepDtype, MixList
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
 
@@ -61,8 +61,8 @@ class AssignPrecision(Pass):
     def run(self, editor: Editor, context: Context) -> None:
         graph = editor.freeze()
         plan = _plan(graph, context)
-        for what, hint in _idle_overrides(graph, plan, context):
-            editor.report(no_effect(what, hint))
+        for warning in _warnings(graph, plan, context):
+            editor.report(warning)
         editor.log.refusals += [Refusal(LOWER.name, *why, id, id, (id,)) for id, why in plan.kept.items()]
         for each in editors(editor):
             converter = Converter(each, context, plan.because)
@@ -164,9 +164,7 @@ def _why_kept(
 ) -> tuple[Reason, str] | None:
     options = context.options
     keep = options.keep_dtype
-    if not {node.name, *node.origins}.isdisjoint(keep.nodes) or not set(names_of(node.op)).isdisjoint(
-        keep.ops
-    ):
+    if {node.name, *node.origins}.intersection(keep.nodes) or {*names_of(node.op)}.intersection(keep.ops):
         return Reason.WRONG_DTYPE, "keep_dtype names it"
     if node.id in exact and not (node.op == "Cast" and node.desc().dtype.is_integer):
         return Reason.WRONG_VALUE, f"{exact[node.id]} makes a size or an integer of its result"
@@ -202,59 +200,13 @@ def _with_fewest_casts(graph: Graph, candidates: dict[int, tuple[Variant, str]])
     return {id: variant for id, (variant, _) in candidates.items() if options[id][picks[id]].cost}
 
 
-def _idle_overrides(graph: Graph, plan: Plan, context: Context) -> Iterator[tuple[str, str]]:
-    """Each choice of the user's that changed nothing, and why."""
+def _warnings(graph: Graph, plan: Plan, context: Context) -> Iterator[Diagnostic]:
     options = context.options
-    if not plan.lowered and options.precision in ("fp16", "bf16"):
-        for reason in [why for kind, why in plan.kept.values() if kind is Reason.NO_KERNEL][:1]:
-            yield (
-                f"the precision {options.precision}",
-                f"No node was lowered: {reason}.",
-            )
-    entries = _entries(options)
-    if not entries:
-        return
+    lacking = [why for kind, why in plan.kept.values() if kind is Reason.NO_KERNEL]
+    if lacking and not plan.lowered and options.precision != "mixed":
+        yield no_effect(f"the precision {options.precision}", f"No node was lowered: {lacking[0]}.")
     plain = replace(options, keep_dtype=KeepDtype(), modify_mixlist=MixList())
-    changed = _plan(graph, replace(context, options=plain)).lowered.keys() ^ plan.lowered.keys()
-    named: dict[tuple[bool, str], list[Node]] = {}
-    for node in filter(lambda node: node.is_operator, graph.walk()):
-        for key in {
-            *((True, op) for op in names_of(node.op)),
-            *((False, n) for n in (node.name, *node.origins)),
-        }:
-            named.setdefault(key, []).append(node)
-    for title, key in entries:
-        nodes = named.get(key, [])
-        if changed.isdisjoint(node.id for node in nodes):
-            known = [name for is_op, name in named if is_op == key[0]]
-            yield title, _why_idle(title, key[1], nodes, known, plan, options)
-
-
-def _entries(options: Options) -> list[tuple[str, tuple[bool, str]]]:
-    """Each line of the user's files: how to call it, whether it names an op type, and the name."""
-    keep, mix = options.keep_dtype, options.modify_mixlist
-    return [
-        *((f"keep_dtype: {name}", (False, name)) for name in keep.nodes),
-        *((f"keep_dtype: {OP_TYPE}{op}", (True, op)) for op in keep.ops),
-        *((f"modify_mixlist: adding {op} to the {to} list", (True, op)) for op, to in mix.added.items()),
-        *(
-            (f"modify_mixlist: removing {op} from the {of} list", (True, op))
-            for op, of in mix.removed.items()
-        ),
-    ]
-
-
-def _why_idle(
-    title: str, name: str, nodes: list[Node], known: list[str], plan: Plan, options: Options
-) -> str:
-    if not nodes:
-        close = "".join(
-            f" Did you mean {each}?" for each in difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+    if plain != options:
+        yield from idle_overrides(
+            graph, options, plan.lowered, _plan(graph, replace(context, options=plain)).lowered
         )
-        return f"Nothing in the graph is called {name}; an earlier pass may have folded or fused it.{close}"
-    if options.precision == "origin":
-        return "The precision origin lowers nothing."
-    if options.precision != "mixed" and title.startswith("modify_mixlist"):
-        return "The lists count only under the precision mixed."
-    dtype = "half precision" if nodes[0].id in plan.lowered else "its own dtype"
-    return f"{nodes[0].name} computes in {dtype} either way."

@@ -25,7 +25,7 @@ from ..backend.lifetimes import (
     with_reuse_events,
 )
 from ..backend.packing import Block, Budget, most_live, pack, peak
-from ..backend.program import Buffer, MemoryPlan, Program, Task, TaskKind
+from ..backend.program import MemoryPlan, Program, Task, TaskKind
 from ..backend.streams import Clocks
 from ..backend.views import view_roots
 from ..context import Context
@@ -56,36 +56,28 @@ class PlanMemory(Pass):
 
     def run(self, editor: Editor, context: Context) -> Program:
         if context.program is None or context.program.graph != editor.freeze():
-            raise PasslensError(
-                "the graph was changed after schedule; a pass that changes it must come earlier"
-            )
+            raise PasslensError("a pass changed the graph after schedule, but must come before it")
         return _plan(editor, context.program, context)[0].on(editor.freeze())
 
 
 def _plan(editor: Editor, program: Program, context: Context) -> tuple[Program, MemoryPlan]:
     tasks, reuse = list(program.tasks), context.options.memory_reuse
     by_tensor = lifetimes_of(program)
-    scratch: dict[int, Lifetime] = {}
+    scratch: list[Lifetime] = []
     no_reuse = sum(each.size for each in by_tensor.values())
     for task in program.tasks:
         tasks[task.id], size, unshared = _with_workspace(editor, task, context)
         no_reuse += unshared
         if size:
-            scratch[task.id] = Lifetime(f"{task.name} workspace", size, [task.id])
+            scratch.append(Lifetime(f"{task.name} workspace", size, [task.id]))
     clocks = Clocks(tasks)
     if reuse and context.is_enabled(IN_PLACE.name):
         _share_in_place(editor, program, by_tensor, clocks)
-    lifetimes = sorted(
-        [*dict.fromkeys(by_tensor.values()), *scratch.values()], key=lambda each: each.users[0]
-    )
+    lifetimes = [*dict.fromkeys(by_tensor.values()), *scratch]
+    lifetimes.sort(key=lambda each: each.users[0])
     blocks, safe = [each.block for each in lifetimes], safe_blocks(lifetimes, clocks)
     offsets = _offsets(blocks, safe, context)
-    buffers = tuple(
-        Buffer(
-            id, each.name, tuple(each.tensors), each.size, offset, each.users[0], tuple(sorted({*each.users}))
-        )
-        for id, (each, offset) in enumerate(zip(lifetimes, offsets, strict=True))
-    )
+    buffers = tuple(map(Lifetime.buffer, lifetimes, itertools.count(), offsets))
     for buffer in buffers:
         if not buffer.tensors:
             tasks[buffer.first] = _moved(tasks[buffer.first], buffer.offset)
@@ -144,25 +136,22 @@ def _share_in_place(editor: Editor, program: Program, by_tensor: dict[Ref, Lifet
     graph = program.graph
     roots = view_roots(graph)
     for task in (task for task in program.tasks if task.kind is TaskKind.KERNEL):
-        node, refusal = editor[task.node], None
+        node, refusals = editor[task.node], []
         for index in overwritable_inputs(node, graph, roots, editor.registry):
             ref = node.inputs[index]
             old = by_tensor.get(roots.get(ref, ref)) if ref else None
             if old is None:
                 continue  # a weight
-            rival = next(
-                (id for id in reversed(old.users) if id != task.id and not clocks.precedes(id, task.id)), None
-            )
-            if rival is None:
-                new, by_tensor[Ref(node.id)] = by_tensor[Ref(node.id)], old
-                old.users += new.users[1:]
-                old.tensors += new.tensors
-                run_in_place(editor, node, index)
-                editor.commit(IN_PLACE.name, IN_PLACE.source, node.id)
-                break
-            message = f"{program.tasks[rival].name} may still have to read {old.name}"
-            refusal = Refusal(
-                IN_PLACE.name, Reason.SHARED, message, node.id, program.tasks[rival].node, (node.id,)
-            )
+            rivals = (program.tasks[id] for id in reversed(old.users) if not clocks.precedes(id, task.id))
+            if rival := next((each for each in rivals if each is not task), None):
+                message = f"{rival.name} may still have to read {old.name}"
+                refusals = [Refusal(IN_PLACE.name, Reason.SHARED, message, node.id, rival.node, (node.id,))]
+                continue
+            new, by_tensor[Ref(node.id)] = by_tensor[Ref(node.id)], old
+            old.users += new.users[1:]
+            old.tensors += new.tensors
+            run_in_place(editor, node, index)
+            editor.commit(IN_PLACE.name, IN_PLACE.source, node.id)
+            break
         else:
-            editor.log.refusals += [refusal] if refusal else []
+            editor.log.refusals += refusals

@@ -13,8 +13,8 @@
 
 from dataclasses import replace
 
+from ..backend.idle_options import options_without_a_pass
 from ..backend.jobs import Job, jobs_of
-from ..backend.overrides import options_without_a_pass
 from ..backend.program import Program, Task, TaskKind
 from ..backend.streams import spread_over_streams, with_fewest_events
 from ..backend.variants import why_never_on_device

@@ -297,7 +297,7 @@ def test_modify_mixlist(tmp_path, lists, expected):
 @pytest.mark.parametrize(
     ("option", "text", "more", "expected"),
     [
-        ("keep_dtype", "secnod", {}, "Did you mean second?"),
+        ("keep_dtype", "secnod", {}, "did you mean second?"),
         ("keep_dtype", "OpType::Conv", {}, "Nothing in the graph is called Conv"),
         ("keep_dtype", "exp", {}, "exp computes in its own dtype either way"),
         ("keep_dtype", "first", {"precision": "origin"}, "origin lowers nothing"),
