@@ -14,6 +14,7 @@ from . import (
     memory,
     node_history,
     node_tensors,
+    precision,
     problems,
     search,
     source,
@@ -22,7 +23,15 @@ from . import (
 )
 from .base import MOMENT, Children, Panel, Section, Tab, goes_to
 
-TABS: tuple[Tab, ...] = (changes.TAB, problems.TAB, timeline.TAB, memory.TAB, compare.TAB, source.TAB)
+TABS: tuple[Tab, ...] = (
+    changes.TAB,
+    problems.TAB,
+    timeline.TAB,
+    memory.TAB,
+    precision.TAB,
+    compare.TAB,
+    source.TAB,
+)
 
 SECTIONS: tuple[Section, ...] = (
     inspector.problems,
@@ -34,6 +43,7 @@ SECTIONS: tuple[Section, ...] = (
     inspector.nesting,
     node_tensors.attributes,
     node_history.history,
+    precision.run_alone,
     inspector.cutting,
 )
 

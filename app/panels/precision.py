@@ -1,0 +1,161 @@
+"""The Precision tab: how far each tensor of the step in view is from the source's value of it."""
+
+from dash import Dash, html
+
+from compiler_core.ir import Node
+from compiler_core.triage.precision import Measurement
+
+from ..drawing.labels import count
+from ..page.state import NotReadyError, Page
+from ..precision import error_text
+from . import precision_closeup, precision_figures, precision_keep
+from .base import Children, PageOf, Tab, does, goes_to, select_on_click
+from .kernel_widgets import brief, chosen, frame, stat, switcher
+from .precision_routes import ACROSS, ALONE, KEEP, TABLE, VIEWS, routes
+from .precision_widgets import primary, working
+from .precision_work import Study, study_of
+from .widgets import button, empty, link, section, sentence
+
+RUN_ALONE = goes_to(tab="precision", choices={"precision": ALONE})
+
+
+def draw(page: Page) -> Children:
+    if not page.compilation.done:
+        raise NotReadyError
+    study, view = study_of(page), chosen(page, "precision", VIEWS)
+    measurement = study.measurement(page.view.step)
+    if view == KEEP:
+        main, side = precision_keep.draw(page, study)
+    elif view == ALONE:
+        main, side = _alone(page, study)
+    elif view == ACROSS and any(map(study.measurement, list(study.steps))):
+        main, side = precision_figures.across(page, study), measurement and _side(page, measurement)
+    elif measurement is None:
+        main, side = _not_measured(page, study), None
+    elif not measurement.tensors:
+        main, side = empty("This step computes no tensor that the source has."), None
+    elif view == TABLE:
+        main, side = precision_figures.table(page, measurement), None
+    else:
+        main, side = precision_figures.along(page, measurement), _side(page, measurement)
+    return frame("precision", _bar(page, study, measurement), main, side)
+
+
+def _bar(page: Page, study: Study, measurement: Measurement | None) -> list[Children]:
+    job, bar = study.measuring, [switcher(page, "precision", VIEWS)]
+    if measurement is None:
+        return list(bar)
+    failing = sum(not each.metrics.passes for each in measurement.tensors)
+    marks = "Cosine above 0.99, relative distance below 0.05, KL divergence below 0.005"
+    unpaired = f". {count(measurement.unpaired, 'other')} have no counterpart in the source." * bool(
+        measurement.unpaired
+    )
+    figures = [
+        stat(error_text(measurement.distance), "output error", "The relative distance of the worst output"),
+        stat(f"{failing:,}", f"of {count(len(measurement.tensors), 'tensor')} fail", marks + unpaired),
+        html.Span(f"on {_inputs(page)}", className="stat"),
+    ]
+    rest: Children = None
+    if job and job.is_running:
+        rest = working(job, "measure")
+    elif len(study.steps) < len(page.compilation.steps):
+        rest = button("Measure the other steps", does("precision", "measure"))
+    is_coloured = page.view.colour == "error"
+    colour = button(
+        "Usual colours" if is_coloured else "Colour the graph",
+        goes_to(colour="family" if is_coloured else "error"),
+    )
+    return [*bar, html.Div(figures, className="stats"), rest, colour]
+
+
+def _inputs(page: Page) -> str:
+    return "generated inputs" if page.compilation.settings.inputs is None else "your inputs"
+
+
+def _not_measured(page: Page, study: Study) -> Children:
+    job, why = study.measuring, study.steps.get(page.view.step)
+    if isinstance(why, str):
+        return empty(sentence(f"{page.view.step} cannot be run: {why}"))
+    if job and job.is_running:
+        return empty(working(job, "measure"))
+    about = f"Runs every step beside the source on {_inputs(page)}, and compares each tensor."
+    text = html.P(sentence(job.stopped), className="warning") if job and job.stopped else html.P(about)
+    # The source has no error to show, so from there the view moves to where most of it arises.
+    names = [step.name for step in page.compilation.steps]
+    telling = "assign_precision" if "assign_precision" in names else names[-1]
+    move = {} if page.moment.position else goes_to(step=telling)
+    return empty(
+        html.Div([text, primary("Measure", move | does("precision", "measure"))], className="precision-start")
+    )
+
+
+def _side(page: Page, measurement: Measurement) -> list[Children]:
+    error, overflow = precision_figures.selected_error(page, measurement), measurement.overflow
+    parts: list[Children] = []
+    if overflow and (error is None or error.node.id == overflow.node.id):
+        finite = " The outputs do not show it as NaN or inf." * (measurement.distance < float("inf"))
+        title = html.Div([html.Strong(overflow.title), _link(overflow.node)], className="row")
+        message = html.Small(overflow.message + finite)
+        parts.append(html.Div([title, message], className="precision-overflow"))
+    if error:
+        alone = html.Button("Run alone", className="link", **RUN_ALONE)
+        parts.append(html.Div([_title(error.tensor), alone], className="row"))
+        return [*parts, precision_closeup.figures(error.metrics, error.own)]
+    worst = sorted((each for each in measurement.tensors if each.own), key=lambda each: -each.own)
+    rows = [
+        html.Div([_link(each.node), html.Span(error_text(each.own))], className="row ranked")
+        for each in worst[:5]
+    ]
+    parts += (
+        [html.H3("Largest errors of their own"), *rows]
+        if rows
+        else [html.P("Every tensor equals the source's.")]
+    )
+    if page.compilation.is_foreign:
+        caveat = "Tensors are paired by name, which an optimiser may reuse for another value."
+        parts.append(html.Small(caveat, className="muted"))
+    return parts
+
+
+def _link(node: Node) -> html.Button:
+    name = node.name.removesuffix("/fused")
+    return link(brief(name), f"{node.op} {name}", node=node.name)
+
+
+def _title(tensor: str) -> html.Strong:
+    return html.Strong(brief(tensor), title=tensor, className="clipped")
+
+
+def _alone(page: Page, study: Study) -> tuple[Children, Children]:
+    if page.selected is None:
+        return empty("Select a node to run it alone, and to tell its own error from what it inherits."), None
+    job = study.closeup(page.moment.step, page.selected)
+    if job is None or job.is_running:
+        return empty(working(job, "alone") if job else "Starting…"), None
+    if not job.result:
+        again = button("Try again", does("precision", "alone"))
+        return empty(html.Div([html.P(sentence(job.stopped)), again], className="precision-start")), None
+    names = [each.tensor for each in job.result]
+    closeup = job.result[names.index(chosen(page, "tensor", names))]
+    title = switcher(page, "tensor", names) if names[1:] else _title(closeup.tensor)
+    figures = precision_closeup.figures(closeup.total, closeup.own.distance, closeup.inherited)
+    note = "Its own error is on the source's values. The real inputs move its result by the inherited one."
+    side = [html.Div(title, className="row"), figures, html.Small(note, className="muted")]
+    return precision_closeup.pictures(page, closeup), side
+
+
+def run_alone(page: Page, node: Node) -> Children:
+    """The inspector's section."""
+    if not node.is_operator or node.outputs is None:
+        return None
+    return section("Precision", button("Run alone", RUN_ALONE, "Its own error, apart from what it inherits"))
+
+
+def register(app: Dash, page_of: PageOf) -> None:
+    app.server.register_blueprint(routes(page_of))
+    select_on_click(app, precision_figures.ALONG_FIGURE)
+    select_on_click(app, precision_figures.ACROSS_FIGURE)
+
+
+FOLLOWS = ("done", "step", "node", "theme", "colour", "choices.precision", "choices.worked", "choices.tensor")
+TAB = Tab("precision", "Precision", draw, FOLLOWS, register=register)

@@ -1,0 +1,102 @@
+"""Searching for the nodes to keep in float32, and saving or applying them."""
+
+from dash import dcc, html
+
+from ..drawing.labels import count
+from ..page.state import Page
+from ..precision import SECONDS, TOLERANCE, Kept, error_text, why_nothing_to_keep
+from .base import Children, does, recompiles
+from .compare import change
+from .kernel_widgets import brief, microseconds
+from .precision_widgets import primary, working
+from .precision_work import Study
+from .widgets import button, empty, link, sentence
+
+MOST_LISTED = 200
+
+
+def draw(page: Page, study: Study) -> tuple[Children, Children]:
+    if why := why_nothing_to_keep(page.compilation):
+        return empty(sentence(why)), None
+    job = study.searching
+    tolerance = page.view.choices.get("tolerance") or f"{TOLERANCE:g}"
+    field = dcc.Input(id="keep-tolerance", name="tolerance", value=tolerance, type="text", autoComplete="off")
+    is_first = job is None or job.result is None
+    search = html.Button("Search", type="submit", className="button primary" if is_first else "button")
+    parts: list[Children] = [html.Label(["Bring the outputs within", field, "of the source"])]
+    parts.append(working(job, "search") if job and job.is_running else search)
+    body: list[Children] = [html.Form(parts, id="keep-form"), _in_force(page)]
+    if job and job.result:
+        return html.Div([*body, *_result(job.result)], className="precision-keep"), _nodes(job.result)
+    about = (
+        "The search ranks the lowered nodes by their own error, keeps the worst in float32 until the "
+        "relative distance is met, and then gives back those that are not needed. "
+        f"It tries for up to {SECONDS:g} seconds."
+    )
+    stopped = job and job.stopped
+    body.append(html.P(sentence(stopped or about), className="warning" if stopped else "muted"))
+    return html.Div(body, className="precision-keep"), None
+
+
+def _in_force(page: Page) -> Children:
+    keep = page.compilation.context.options.keep_dtype
+    kinds = [
+        count(len(names), kind) for kind, names in (("node", keep.nodes), ("op type", keep.ops)) if names
+    ]
+    if not kinds:
+        return None
+    undo = button("Lower them again", recompiles(keep_dtype={}))
+    return html.Div(
+        [f"This compilation keeps {' and '.join(kinds)} in float32.", undo], className="precision-row"
+    )
+
+
+def _result(kept: Kept) -> list[Children]:
+    if not kept.meets:
+        advice = (
+            " Lowering is not the cause: triage can name the rewrite that is, or allow a larger tolerance."
+        )
+        return [html.P(kept.summary + advice, className="warning")]
+    if not kept.nodes:
+        return [html.P(kept.summary)]
+    before, after = kept.before, kept.after
+    latency = [f"{microseconds(before.latency_us)} → ", html.Strong(microseconds(after.latency_us)), " "]
+    tiles = {
+        "Kept in float32": [
+            html.Strong(f"{len(kept.nodes):,}"),
+            f" of {count(kept.lowered, 'lowered node')}",
+        ],
+        "Output error": [f"{error_text(before.distance)} → ", html.Strong(error_text(after.distance))],
+        "Simulated latency": [*latency, change(before.latency_us, after.latency_us)],
+    }
+    keep = {"nodes": kept.keep_dtype.nodes, "ops": kept.keep_dtype.ops}
+    notes = ["It holds for these inputs."]
+    notes += [] if kept.is_minimal else ["Time ran out, so fewer nodes may do."]
+    if after.uncalibrated > before.uncalibrated + 0.05:
+        notes.append(f"{after.uncalibrated:.0%} of the new time is in uncalibrated kernels.")
+    actions = [
+        primary("Apply", recompiles(keep_dtype=keep), "Compile again with these nodes in float32"),
+        button("Save keep_dtype file", does("saveKeepDtype", kept.text), "For --keep-dtype"),
+        html.Span(" ".join(notes), className="muted"),
+    ]
+    return [
+        html.Div(
+            [html.Div([html.H3(title), *parts]) for title, parts in tiles.items()],
+            className="precision-tiles",
+        ),
+        html.Div(actions, className="precision-row"),
+    ]
+
+
+def _nodes(kept: Kept) -> Children:
+    if not kept.meets or not kept.nodes:
+        return None
+    rows = [
+        html.Div(link(brief(name), name, node=name), className="row") for name in kept.nodes[:MOST_LISTED]
+    ]
+    more = len(kept.nodes) - len(rows)
+    return [
+        html.H3("Nodes to keep"),
+        *rows,
+        html.Small(f"and {more:,} more", className="muted") if more else None,
+    ]

@@ -1,0 +1,21 @@
+"""The parts that the views of the Precision tab share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dash import html
+
+from .base import does
+from .precision_work import Job
+
+
+def primary(text: str, action: Mapping[str, Any], title: str | None = None) -> html.Button:
+    return html.Button(text, className="button primary", title=title, **action)
+
+
+def working(job: Job[Any], name: str) -> html.Span:
+    """assets/precision.js moves the bar, and changes the words beside it."""
+    marks: list[dict[str, Any]] = [{"data-job": name}, {"data-doing": job.doing}]
+    cancel = html.Button("Cancel", type="button", className="button", **does("precision", "cancel"))
+    bar = html.Progress(value=f"{job.share:.3f}", max="1", **marks[0])
+    return html.Span([cancel, bar, html.Span(**marks[1])], className="precision-working")

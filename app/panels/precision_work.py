@@ -1,0 +1,155 @@
+"""The Precision tab's work, on threads of its own, and the results that it keeps for each compilation."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary, finalize
+
+from cachetools import LRUCache
+
+from compiler_core.errors import CancelledError, CancelToken, PasslensError
+from compiler_core.ir import Node
+from compiler_core.trace import Status, Step
+from compiler_core.triage.precision import Measurement, compute_alike, measure
+from compiler_core.triage.precision_alone import Closeup, run_alone
+from compiler_core.triage.report import Progress
+
+from ..compilation import Compilation
+from ..page.sessions import Session
+from ..page.state import Page
+from ..precision import Kept, bench_of, find_keep_dtype
+
+MOST_CLOSEUPS = 32
+
+T = TypeVar("T")
+
+_serials = count()
+_turns = threading.Semaphore(3)  # as many as one tab can start
+
+
+class Job(Generic[T]):
+    def __init__(self, work: Callable[[CancelToken, Progress], T]) -> None:
+        self.result: T | None = None
+        self.stopped = ""  # why there is none
+        self.share, self.doing = 0.0, "Waiting for other work"
+        self.is_running = True
+        self.token = CancelToken()
+        self._serial = next(_serials)
+        # A daemon, or Ctrl+C would have to wait for it.
+        self.thread = threading.Thread(target=self._run, args=(work,), name="passlens-precision", daemon=True)
+        self.thread.start()
+
+    @property
+    def stamp(self) -> str:
+        return f"{self._serial} {self.is_running}"
+
+    def _run(self, work: Callable[[CancelToken, Progress], T]) -> None:
+        try:
+            with _turns:
+                self._report(0, "Starting")
+                self.result = work(self.token, self._report)
+        except CancelledError:
+            self.stopped = "it was cancelled"
+        except PasslensError as error:
+            self.stopped = str(error)
+        except Exception as error:
+            logging.getLogger(__name__).exception("measuring failed")
+            self.stopped = f"it failed with {type(error).__name__}: {error}"
+        finally:
+            self.is_running = False
+
+    def _report(self, share: float, doing: str) -> None:
+        self.token.check()
+        self.share, self.doing = share, doing
+
+
+class Study:
+    """Requests read its results while they are being found."""
+
+    def __init__(self, compilation: Compilation) -> None:
+        self.steps: dict[str, Measurement | str] = {}  # a string says why a step cannot be run
+        self.wanted = ""  # the step in view, which is measured next
+        self.measuring: Job[None] | None = None
+        self.searching: Job[Kept] | None = None
+        self._closeups: LRUCache[tuple[str, int], Job[list[Closeup]]] = LRUCache(MOST_CLOSEUPS)
+        self._compilation = compilation
+        self._lock = threading.Lock()
+
+    def measurement(self, step: str) -> Measurement | None:
+        found = self.steps.get(step)
+        return found if isinstance(found, Measurement) else None
+
+    def closeup(self, step: Step, node: Node) -> Job[list[Closeup]] | None:
+        with self._lock:
+            return self._closeups.get((step.name, node.id))
+
+    def start_measuring(self) -> None:
+        with self._lock:
+            if not (self.measuring and self.measuring.is_running):
+                self.measuring = Job(self._measure)
+
+    def start_search(self, tolerance: float) -> None:
+        with self._lock:
+            if self.searching:
+                self.searching.token.cancel()
+            search = partial(find_keep_dtype, self._compilation, tolerance=tolerance)
+            self.searching = Job(lambda cancel, progress: search(progress=progress, cancel=cancel))
+
+    def start_closeup(self, step: Step, node: Node, again: bool = False) -> None:
+        """It calls off the one before, which nobody is looking at any more."""
+        compilation = self._compilation
+        with self._lock:
+            if (step.name, node.id) in self._closeups and not again:
+                return
+            for key in [key for key, job in self._closeups.items() if job.is_running]:
+                self._closeups.pop(key).token.cancel()
+            self._closeups[step.name, node.id] = Job(
+                lambda cancel, progress: run_alone(bench_of(compilation), step.graph, node, cancel, progress)
+            )
+
+    def cancel(self) -> None:
+        with self._lock:
+            for job in filter(None, (self.measuring, self.searching, *self._closeups.values())):
+                job.token.cancel()
+
+    def _measure(self, cancel: CancelToken, progress: Progress) -> None:
+        """Steps that compute alike share one run. The step in view comes first, and then the latest."""
+        bench = bench_of(self._compilation)
+        groups: list[list[Step]] = []
+        for step in self._compilation.steps:
+            if step.status is Status.SKIPPED:
+                self.steps[step.name] = step.reason
+            elif groups and compute_alike(groups[-1][0].graph, step.graph):
+                groups[-1].append(step)
+            else:
+                groups.append([step])
+
+        def report(share: float, node: str) -> None:
+            progress((len(groups) - len(waiting) - 1 + share) / len(groups), f"Measuring {group[0].name}")
+
+        waiting = [group for group in groups if group[0].name not in self.steps]
+        while waiting:
+            in_view = (i for i, group in enumerate(waiting) if any(s.name == self.wanted for s in group))
+            group = waiting.pop(next(in_view, -1))
+            try:
+                found: Measurement | str = measure(bench, group[0].graph, cancel, report)
+            except PasslensError as error:
+                found = str(error)
+            self.steps |= {step.name: found for step in group}
+
+
+_studies: WeakKeyDictionary[Session, Study] = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def study_of(page: Page) -> Study:
+    with _lock:
+        if page.session not in _studies:
+            _studies[page.session] = Study(page.compilation)
+            finalize(page.session, _studies[page.session].cancel)
+        return _studies[page.session]

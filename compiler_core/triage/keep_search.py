@@ -1,0 +1,94 @@
+"""The search for a few nodes that, kept in float32, bring the outputs within a tolerance.
+
+1. Rank the lowered nodes by their own error.
+2. Keep the first 1, 2, 4, … of them, until the tolerance is met.
+3. Give back a quarter of those at a time, then an eighth, and so on, wherever it is still met.
+
+Each trial is one compilation and one run. When time is up, step 2 keeps them all and step 3 stops, so the
+set may be larger than it need be, but it is always one that has been tried.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..backend.overrides import OP_TYPE
+from ..ir import Graph, Node
+from ..ir.diff import is_inserted
+from ..options import KeepDtype
+from .precision import Measurement
+from .report import Progress, no_progress
+
+
+class Found(NamedTuple):
+    names: tuple[str, ...]  # all the candidates, if even that is not enough
+    is_minimal: bool  # no single one can be given back
+
+
+def candidates(graph: Graph, measurement: Measurement) -> list[str]:
+    """The names of the lowered nodes, the one with the largest error of its own first."""
+    own = {id: each.own for id, each in measurement.by_node.items()}
+    ranked: dict[str, float] = {}
+    waiting: list[tuple[Graph, float]] = [(graph, 0.0)]
+    while waiting:
+        level, of_owner = waiting.pop()
+        for node in level.operators:
+            error = own.get(node.id, of_owner)
+            waiting += [(body, error) for body in node.bodies.values()]
+            if _is_lowered(level, node) and (
+                name := next(filter(_fits_a_line, (node.name, *node.origins)), "")
+            ):
+                ranked[name] = error
+    return sorted(ranked, key=lambda name: -ranked[name])
+
+
+def _is_lowered(graph: Graph, node: Node) -> bool:
+    descs = (*graph.input_descs(node), *(node.outputs or ()))
+    return not is_inserted(node) and any(desc and desc.dtype is not desc.origin.dtype for desc in descs)
+
+
+def _fits_a_line(name: str) -> bool:
+    """Whether `read_keep_dtype` would read it back as it is."""
+    return name.strip().splitlines() == [name] and not name.startswith(("#", OP_TYPE))
+
+
+def search(
+    ranked: Sequence[str],
+    suffices: Callable[[tuple[str, ...]], bool],
+    seconds: float,
+    progress: Progress = no_progress,
+) -> Found:
+    """Keeping none is known not to suffice."""
+    start = time.monotonic()
+    tried: dict[tuple[str, ...], bool] = {(): False}
+
+    def spent() -> float:
+        return (time.monotonic() - start) / seconds if seconds else 1
+
+    def works(names: tuple[str, ...]) -> bool:
+        if names not in tried:
+            progress(min(spent(), 1), f"Trying {len(names):,} of {len(ranked):,} nodes in float32")
+            tried[names] = suffices(names)
+        return tried[names]
+
+    kept = tuple(ranked[:1])
+    while not works(kept):
+        if len(kept) == len(ranked):
+            return Found(kept, False)
+        kept = tuple(ranked[: 2 * len(kept)] if spent() < 1 else ranked)
+    size = max(len(kept) // 4, 1)
+    while True:
+        before = kept
+        for end in range(len(kept), 0, -size):  # the least suspect first
+            if spent() >= 1:
+                return Found(kept, False)
+            if works(fewer := kept[: max(end - size, 0)] + kept[end:]):
+                kept = fewer
+        if size == 1 and kept == before:
+            return Found(kept, True)
+        size = max(size // 2, 1)
+
+
+def keep_dtype_text(keep: KeepDtype, comment: str) -> str:
+    lines = [f"# {' '.join(comment.split())}", *keep.nodes, *(OP_TYPE + op for op in keep.ops)]
+    return "\n".join(lines) + "\n"

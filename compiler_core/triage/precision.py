@@ -1,0 +1,164 @@
+"""The error of every tensor of a step, and the first overflow. Only figures are kept, never a tensor."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..errors import CancelToken
+from ..ir import CONSTANT, DType, Graph, Node
+from ..metadef import Value
+from .metrics import DISTANCE_BELOW, Metrics, compare, distance, limits, spread
+from .precision_runs import (
+    Bench,
+    NodeRun,
+    Sighting,
+    needed_for,
+    outputs_of,
+    run_beside_source,
+    with_kernels_opened,
+)
+from .report import Progress, no_progress
+
+
+@dataclass(frozen=True, slots=True)
+class TensorError:
+    node: Node
+    output: int
+    metrics: Metrics  # against the source's value
+    own: float  # the distance if the node is given the source's values
+    is_output: bool
+
+    @property
+    def tensor(self) -> str:
+        return self.node.tensor_names[self.output]
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.desc(self.output).dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Overflow:
+    node: Node
+    title: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Measurement:
+    tensors: tuple[TensorError, ...]  # in the order in which they are computed
+    overflow: Overflow | None  # the first
+    distance: float  # of the output that is furthest off
+    unpaired: int  # tensors that the source does not have
+    kernels: Mapping[int, int]  # for a node inside a fused kernel, the kernel's id
+
+    @cached_property
+    def by_node(self) -> dict[int, TensorError]:
+        """Each node's worst tensor. A fused kernel has its last."""
+        found = {each.node.id: each for each in sorted(self.tensors, key=lambda each: each.metrics.distance)}
+        return found | {self.kernels[e.node.id]: e for e in self.tensors if e.node.id in self.kernels}
+
+
+def measure(bench: Bench, graph: Graph, cancel: CancelToken, progress: Progress = no_progress) -> Measurement:
+    graph, kernels = with_kernels_opened(graph)
+    nodes, results = needed_for(graph, graph.outputs), set(graph.results)
+    count = sum(node.is_operator for node in nodes)
+    tensors, overflow, unpaired = [], None, 0
+    for done, run in enumerate(run_beside_source(bench, graph, nodes, cancel)):
+        progress(done / count, run.node.name)
+        for seen in run.tensors:
+            error = error_of(run.node, seen, (run.node.id, seen.output) in results)
+            overflow = overflow or _overflow(bench.source, graph, run, seen, error)
+            tensors += [error] if error else []
+            unpaired += error is None
+    measured = {(each.node.id, each.output): each.metrics.distance for each in tensors}
+    if results <= measured.keys():
+        worst = max((measured[ref] for ref in results), default=0.0)
+    else:  # an output is a constant, a sequence, or of the wrong shape
+        worst = output_distance(outputs_of(bench, graph, cancel), outputs_of(bench, bench.source, cancel))
+    return Measurement(tuple(tensors), overflow, worst, unpaired, kernels)
+
+
+def error_of(node: Node, seen: Sighting, is_output: bool = False) -> TensorError | None:
+    if seen.expected is None:
+        return None
+    metrics = compare(seen.actual, seen.expected)
+    own = metrics.distance if seen.alone is seen.actual else distance(seen.alone, seen.expected)
+    return TensorError(node, seen.output, metrics, own, is_output)
+
+
+def output_distance(actual: Mapping[str, Value], expected: Mapping[str, Value]) -> float:
+    """That of the output which is furthest off."""
+    return _distance(dict(actual), dict(expected))
+
+
+def _distance(actual: Value, expected: Value) -> float:
+    if isinstance(expected, dict):
+        if not isinstance(actual, dict) or actual.keys() != expected.keys():
+            return math.inf
+        return _distance([actual[key] for key in expected], list(expected.values()))
+    if isinstance(expected, list):
+        is_alike = isinstance(actual, list) and len(actual) == len(expected)
+        return max(map(_distance, actual, expected), default=0.0) if is_alike else math.inf
+    if actual is None or expected is None:
+        return 0.0 if actual is expected else math.inf
+    return distance(np.asarray(actual), np.asarray(expected))
+
+
+def compute_alike(one: Graph, other: Graph) -> bool:
+    """Whether they differ in nothing but where and when their nodes run."""
+
+    def essence(node: Node) -> tuple[object, ...]:
+        return node.name, node.op, node.opset, node.inputs, node.outputs, node.attrs
+
+    return one is other or (
+        one.nodes.keys() == other.nodes.keys() and all(essence(n) == essence(other[n.id]) for n in one)
+    )
+
+
+def _overflow(
+    source: Graph, graph: Graph, run: NodeRun, seen: Sighting, error: TensorError | None
+) -> Overflow | None:
+    """It looks at each tensor, as a later op may well make something finite of an infinity."""
+    node, dtype = run.node, run.node.desc(seen.output).dtype
+    if error is None:
+        is_lowered = dtype is not node.desc(seen.output).origin.dtype
+        if is_lowered and (count := spread(seen.actual).inf) and not any(_infinite_inputs(graph, run)):
+            return Overflow(node, "First overflow", f"{count:,} of its values are too large for {dtype}.")
+        return None
+    metrics = error.metrics
+    if error.own >= DISTANCE_BELOW:
+        for weight in filter(lambda each: each.op == CONSTANT, _infinite_inputs(graph, run)):
+            if message := _weight_overflow(source, weight):
+                return Overflow(node, "First overflow", message)
+    if metrics.actual.inf + metrics.actual.nan <= metrics.expected.inf + metrics.expected.nan:
+        return None
+    share = f"{metrics.mismatched:,} of {metrics.elements:,} values"
+    if metrics.range_used > 1:
+        sizes = f"The source reaches {metrics.expected.peak:.3g}, and {dtype} ends at {metrics.limit:g}"
+        return Overflow(node, "First overflow", f"{sizes}: {share} are lost.")
+    what = "NaN" if metrics.actual.nan > metrics.expected.nan else "inf"
+    return Overflow(node, f"First {what}", f"{share} are not finite here, though the source's fit {dtype}.")
+
+
+def _infinite_inputs(graph: Graph, run: NodeRun) -> Iterator[Node]:
+    for ref, value in zip(run.node.inputs, run.arguments, strict=True):
+        if ref and isinstance(value, np.ndarray) and graph.desc(ref).dtype.is_float and spread(value).inf:
+            yield graph[ref.node]
+
+
+def _weight_overflow(source: Graph, weight: Node) -> str:
+    """Empty if the weight's infinity is not the work of lowering."""
+    desc = weight.desc()
+    if desc.dtype is desc.origin.dtype:
+        return ""
+    end = f"{desc.dtype} ends at {limits(desc.dtype.numpy)[0]:g}"
+    old = source.nodes.get(weight.id) or source.find(weight.name.rpartition("/")[0])  # as a copy is named
+    if old is None or old.op != CONSTANT:
+        return f"Its weight {weight.name} is infinite; {end}."
+    values = spread(old.weight.load(keep=False))
+    extreme = max(values.low, values.high, key=abs)
+    return "" if values.inf else f"Its weight {old.name} holds {extreme:.3g}, and {end}."
