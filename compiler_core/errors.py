@@ -14,6 +14,10 @@ class UnsupportedError(PasslensError):
         super().__init__(f"unsupported: {what}")
 
 
+class MissingWeightsError(PasslensError):
+    """A model's weights are in another file, which is not there or not whole."""
+
+
 class InvalidGraphError(PasslensError):
     """A step that has failed, or comes after one, was asked for. It is a finding and not a misuse."""
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from ..errors import PasslensError
+from ..errors import MissingWeightsError, PasslensError
 from ..ir import Array, DType, Format, TensorDesc, Weight
 
 
@@ -74,13 +74,13 @@ class WeightReader:
             is_pointer = data[:23].tobytes() == b"version https://git-lfs"
             cause = "is a Git LFS pointer (run `git lfs pull`)" if is_pointer else "is cut off"
             needed = f"the weight {name} needs {offset + length:,} bytes of it, but it has {len(data):,}"
-            raise PasslensError(f"{location} {cause}: {needed}")
+            raise MissingWeightsError(f"{location} {cause}: {needed}")
         return data[offset : offset + length]
 
     def _find(self, location: str, name: str) -> Path:
         where = f"the weight {name} is stored in {location or 'a file with no name'}"
         if self._folder is None:
-            raise PasslensError(
+            raise MissingWeightsError(
                 f"{where}, beside the model. Open the model by its path, so that it is found."
             )
         folder = Path(os.path.realpath(self._folder))
@@ -88,7 +88,7 @@ class WeightReader:
         if not path.is_relative_to(folder) and not _is_cached_blob(folder / location, folder):
             raise PasslensError(f"{where}, which leads out of the model's folder. Copy it beside the model.")
         if not path.is_file():
-            raise PasslensError(f"{where}, which is missing from {folder}")
+            raise MissingWeightsError(f"{where}, which is missing from {folder}")
         return path
 
 
