@@ -2,7 +2,7 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const LETTER = 6; // pixels, generously
-const LEAST_LETTERS = 4;
+const LEAST_LETTERS = 3;
 const LEAST_HEIGHT = 10;
 const FEW_ARROWS = 24; // more in view are drawn faintly, or they would hide the bars
 const HEAD = 5;

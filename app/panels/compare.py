@@ -78,7 +78,7 @@ def _bar(page: Page, comparison: Comparison | None, shows_results: bool) -> list
     this, other = compare_choices.describe(page)
     if not other:
         return [html.Span("Pick what the other configuration does differently.", className="muted")]
-    title = html.Span([html.Strong(this), " against ", html.Strong(other)], className="clipped")
+    title = html.Span(["This: ", html.Strong(this), " · Other: ", html.Strong(other)], className="clipped")
     show = goes_to(choices={"picking": ""})
     if comparison and comparison.is_running:
         stage = html.Span(f"{STAGES[comparison.stage]}…", className="muted")
@@ -106,7 +106,7 @@ def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[C
 
     pending = "…" if comparison.is_running else "–"
     rows = [
-        ["Simulated", *compare_choices.describe(page), ""],
+        ["Simulated", "This", "Other", ""],
         row("Kernels", lambda each: each.kernels, "{:,}".format),
         row("Latency", lambda each: each.latency_us, microseconds),
         row("Peak memory", lambda each: each.peak_bytes, size),
@@ -115,11 +115,14 @@ def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[C
         ],
         ["Output error", *((_error(errors.this), _error(errors.other)) if errors else (pending, pending))],
     ]
-    head = html.Tr([html.Th(cell, title=cell) for cell in rows[0]])
+    head = html.Tr([html.Th(cell) for cell in rows[0]])
     table = html.Table(html.Tbody([head, *(html.Tr([html.Td(cell) for cell in each]) for each in rows[1:])]))
     inputs = "the given inputs" if page.compilation.settings.inputs is not None else "random inputs"
-    apart = f" The two are {_error(errors.between)} apart." if errors else ""
-    note = f"Errors are relative to the source model, on {inputs}.{apart}"
+    note = f"Errors are relative to the source model, on {inputs}."
+    if errors:
+        note += (
+            f" The two are {_error(errors.between)} apart." if errors.between else " The two agree exactly."
+        )
     gaps = list(dict.fromkeys(reason for each in sides for reason in each.partial))
     return [
         table,
@@ -147,8 +150,8 @@ def _table(outcome: Outcome, differences: Sequence[Difference]) -> Children:
     if not differences:
         return empty("Both run the same kernels, in the same times.")
     columns = [names(count(len(differences), "difference"))]
-    for side, title in zip(("this", "other"), compare_choices.describe(outcome.page), strict=True):
-        kernels = {"field": side, "headerName": title, "flex": 3, "minWidth": 70, "tooltipField": side}
+    for side in ("this", "other"):
+        kernels = {"field": side, "flex": 3, "minWidth": 70, "tooltipField": side}
         columns += [kernels, number(f"{side}_us", "µs", 56)]
     columns.insert(1, number("change", "Δ µs", 62, "+,.1f"))
     return grid("compare-grid", [_row(outcome, each) for each in differences[:MOST_ROWS]], columns)

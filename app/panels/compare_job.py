@@ -8,18 +8,17 @@ from __future__ import annotations
 import logging
 import math
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
-
-import numpy as np
 
 from compiler_core.errors import CancelledError, InvalidGraphError, PasslensError
 from compiler_core.interpreter import Interpreter
 from compiler_core.ir import Graph, Node
 from compiler_core.ir.dtypes import Array
 from compiler_core.metadef import Value
+from compiler_core.triage import metrics
 
 from ..compilation import Compilation
 from ..inputs import flatten
@@ -153,19 +152,6 @@ class Comparison:
 
 
 def distance(actual: Outputs, expected: Outputs) -> float:
-    """Infinite where the two differ in shape, in text, or in what is not a finite number."""
-    return max(_distances(actual, expected), default=0) if actual.keys() == expected.keys() else math.inf
-
-
-def _distances(actual: Outputs, expected: Outputs) -> Iterator[float]:
-    for name, wanted in expected.items():
-        if actual[name].shape != wanted.shape or wanted.dtype.kind in "OU":
-            yield 0 if np.array_equal(actual[name], wanted) else math.inf
-            continue
-        wide = np.complex128 if wanted.dtype.kind == "c" else np.float64
-        ours, theirs = actual[name].astype(wide).ravel(), wanted.astype(wide).ravel()
-        finite = np.isfinite(ours) & np.isfinite(theirs)
-        if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):
-            yield math.inf
-        else:  # against zeros, the distance is an absolute one
-            yield float(np.linalg.norm(ours[finite] - theirs[finite]) / (np.linalg.norm(theirs[finite]) or 1))
+    if actual.keys() != expected.keys():  # a sequence of another length
+        return math.inf
+    return max((metrics.distance(actual[name], expected[name]) for name in expected), default=0)

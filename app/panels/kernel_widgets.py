@@ -18,6 +18,7 @@ from .base import Children, goes_to
 Json = dict[str, Any]
 
 MOST_MARKS = 4000  # bars or points in a figure; each is an element that the browser must lay out
+SHORT = 20  # characters of a name that is shown whole
 BYTE_UNITS = (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
 
 
@@ -43,8 +44,10 @@ def brief(name: str) -> str:
 
     /encoder/stages.2/layers.0/convolution/Conv_output_0  →  2.0/convolution/Conv
     """
+    if len(name) <= SHORT:
+        return name
     parts = name.removesuffix("_output_0").strip("/").split("/")
-    numbers = [found[1] for part in parts[:-2] if (found := re.search(r"\.([0-9]+)$", part))]
+    numbers = [found[1] for part in parts[:-2] if (found := re.search(r"([0-9]+)$", part))]
     return shorten("/".join(filter(None, [".".join(numbers), *parts[-2:]])) or name, 48, keep_end=True)
 
 
@@ -63,9 +66,17 @@ def unit_colour(unit: str) -> str:
 
 
 def graph(
-    page: Page, id: str, traces: Sequence[Json], layout: Json, key: Sequence[Children], least_height: int = 90
+    page: Page,
+    id: str,
+    traces: Sequence[Json],
+    layout: Json,
+    key: Sequence[Children],
+    heights: tuple[int, int | None] = (90, None),
 ) -> list[Children]:
-    """Dragging pans and the wheel zooms. The zoom is kept until the model changes."""
+    """Dragging pans and the wheel zooms. The zoom is kept until the model changes.
+
+    It fills the panel, within the least and the most of `heights`.
+    """
     base = figure_layout(page.view.theme)
     whole = {
         **base,
@@ -85,7 +96,12 @@ def graph(
         config={"displayModeBar": False, "scrollZoom": True, "doubleClick": "autosize", "showTips": False},
         responsive=True,
         className="device-figure",
-        style={"width": "auto", "height": "calc(100% - var(--key-height))", "minHeight": least_height},
+        style={
+            "width": "auto",
+            "height": "calc(100% - var(--key-height))",
+            "minHeight": heights[0],
+            "maxHeight": heights[1],
+        },
     )
     return [html.Div(list(key), className="key"), figure]
 

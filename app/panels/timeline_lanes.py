@@ -37,7 +37,8 @@ UNITS = ("cube", "vector", "scalar", "host", "copy", "prefetch")
 COPIES = {TaskKind.TO_DEVICE: "in", TaskKind.TO_HOST: "out", TaskKind.PREFETCH: "weight"}
 HALF = 0.34  # of a bar's thickness, where lanes lie 1 apart
 FEWEST_LANES = 4  # fewer leave the rest of the height empty, so that bars stay slim
-LANE_PIXELS = 15
+LANE_PIXELS = (15, 40)  # at least and at most
+AXIS_PIXELS = 24
 
 
 class Lane(NamedTuple):
@@ -96,7 +97,8 @@ def draw(outcome: Outcome, measurement: Measurement | None) -> Children:
         key_entry("critical path", "thick", "text"),
         key_entry("event", "arrow", "faint") if profile.events else None,
     ]
-    return graph(outcome.page, GRAPH, traces, layout, key, 24 + LANE_PIXELS * len(rows))
+    least, most = (AXIS_PIXELS + each * max(len(rows), FEWEST_LANES) for each in LANE_PIXELS)
+    return graph(outcome.page, GRAPH, traces, layout, key, (least, most))
 
 
 def _lane_axis(rows: Rows) -> Json:

@@ -309,8 +309,8 @@ def test_the_memory_figures_agree_with_the_plan(reuse):
     ("name", "expected"),
     [
         ("/net/stages.2/layers.0/conv/Conv_output_0", "2.0/conv/Conv"),
-        ("/a/b/Add", "b/Add"),
-        ("x", "x"),
+        ("/model/embeddings/words/Gather", "words/Gather"),
+        ("block1/first/conv", "block1/first/conv"),
         ("/", "/"),
     ],
 )
@@ -329,13 +329,13 @@ def test_a_comparison_has_the_figures_of_both_compilations():
         assert figures.peak_bytes == profile.memory.peak_bytes
     assert comparison.errors.this == pytest.approx(distance(this.run()["y"], truth), rel=0.01)
     assert comparison.errors.other < 1e-6 < 1e-4 < comparison.errors.between
-    assert "fp16 against origin" in text_of(compare.draw(page))
+    assert "This: fp16 · Other: origin" in text_of(compare.draw(page))
 
 
 def test_a_fused_kernel_is_matched_with_its_parts(tour):
     page = against(page_of(tour), NO_FUSION, node="bn2")
     compared(page)
-    assert "fusion against no fusion" in text_of(compare.draw(page))
+    assert "This: fusion · Other: no fusion" in text_of(compare.draw(page))
     [row] = [row for row in found(compare.draw(page), "AgGrid").rowData if row["node"] == "bn2"]
     assert row["this"] == "conv_1x1" and row["other"].startswith("conv_1x1, ") and row["change"] > 0
 
@@ -352,20 +352,10 @@ def test_a_conversion_joins_one_group_and_ties_none_together():
     ]
 
 
-@pytest.mark.parametrize(
-    ("actual", "expected", "result"),
-    [
-        ([3.0, 9.0], [3.0, 4.0], 1),
-        ([np.inf, 1], [np.inf, 1], 0),
-        ([np.nan, 1], [2.0, 1], math.inf),
-        ([1], [1, 1], math.inf),
-        (["a"], ["b"], math.inf),
-        ([True], [False], 1),
-        ([], [], 0),
-    ],
-)
-def test_the_distance_between_outputs(actual, expected, result):
-    assert compare_job.distance({"y": np.array(actual)}, {"y": np.array(expected)}) == result
+def test_the_error_is_that_of_the_output_that_is_furthest_off():
+    expected = {"near": np.array([3.0, 4.0]), "far": np.array([3.0, 4.0])}
+    assert compare_job.distance({"near": np.array([3.0, 5.0]), "far": np.array([3.0, 9.0])}, expected) == 1
+    assert compare_job.distance({"near": expected["near"]}, expected) == math.inf
 
 
 def test_a_cancelled_comparison_keeps_what_it_had_found(tour, monkeypatch):
