@@ -88,6 +88,18 @@ class Report:
             verdict = Verdict.UNCHECKED if unchecked else Verdict.OK
         return Report(verdict, culprit, unchecked, **others)
 
+    @property
+    def headline(self) -> str:
+        if self.culprit:
+            rule = f", rule {self.culprit.rule}" if self.culprit.rule else ""
+            return f"{self.culprit.kind.replace('-', ' ')} in {self.culprit.step}{rule}"
+        count = f"{self.checked:,} rewrite{'' if self.checked == 1 else 's'}"
+        found = f"no fault in {count}" if self.checked or not self.unchecked else "no fault was found"
+        if self.distance is not None:
+            found += f"; the outputs are {self.distance:.2g} from the source's"
+            found += "" if self.tolerance is None else f" (tolerance {self.tolerance:g})"
+        return found + ("; not everything could be checked" if self.unchecked else "")
+
     def to_json(self) -> dict[str, Any]:
         is_finite = self.distance is not None and self.distance < float("inf")  # JSON has no NaN
         return {

@@ -1,0 +1,128 @@
+"""`passlens triage`."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from compiler_core.errors import MissingWeightsError, PasslensError
+from compiler_core.triage.report import Progress, Report, Unchecked, Verdict, no_progress
+
+from .. import compile as compile_source
+from .options import Sources, compiles
+
+SHOWN = 8  # names, or lines of one sort
+
+
+@compiles
+def triage(
+    options: dict[str, Any],
+    sources: Sources,
+    expected: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Outputs from your own framework or device.")
+    ] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(metavar="T", help="How far rounding may move an output; see the manual.")
+    ] = None,
+    reduce: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write a minimal graph that fails in the same way.")
+    ] = None,
+    random_weights: Annotated[
+        bool, typer.Option("--random-weights", help="Give that graph random weights, if it still fails.")
+    ] = False,
+    write_keep_dtype: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the nodes to keep in float32 for the tolerance."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Name the step, rule, nodes and tensor that broke the numbers."""
+    from .. import precision
+    from .. import reduce as reducer
+    from .. import triage as finder
+
+    if random_weights and not reduce:
+        raise typer.BadParameter("it goes with --reduce FOLDER", param_hint="--random-weights")
+    if reduce:
+        reducer.check_folder(reduce)
+    try:
+        compilation = compile_source(sources, **options)
+    except MissingWeightsError as error:
+        _finish(Report.of(None, (Unchecked("import", str(error)),)), {}, as_json)
+        return
+    extras: dict[str, Any] = {}
+    with _progress_bar() as progress:
+        report = finder.triage(compilation, None, expected, tolerance, progress)
+        if reduce and report.culprit:
+            with _keeping_the_verdict():
+                extras["reduced"] = reducer.reduce(compilation, report, reduce, random_weights, progress)
+        if write_keep_dtype:
+            with _keeping_the_verdict():
+                kept = extras["keep_dtype"] = precision.find_keep_dtype(
+                    compilation, tolerance=tolerance, progress=progress
+                )
+                if kept.meets:
+                    kept.write(write_keep_dtype)
+    if reduce and not report.culprit:
+        print("There is no culprit, so there is nothing to reduce.", file=sys.stderr)
+    _finish(report, extras, as_json)
+
+
+@contextmanager
+def _keeping_the_verdict() -> Iterator[None]:
+    """If what follows a triage fails, the verdict is still worth having."""
+    try:
+        yield
+    except PasslensError as error:
+        print(f"passlens: {error}", file=sys.stderr)
+
+
+def _finish(report: Report, extras: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(report.to_json() | {key: each.to_json() for key, each in extras.items()}, indent=2))
+    else:
+        print("\n".join([*lines(report), *(each.summary for each in extras.values())]))
+    if report.verdict is not Verdict.OK:
+        raise typer.Exit(1)
+
+
+def lines(report: Report) -> Iterator[str]:
+    yield f"{report.verdict}: {report.headline}"
+    if culprit := report.culprit:
+        rows = {
+            "step": culprit.step,
+            "rule": culprit.rule,
+            "kind": culprit.kind,
+            "nodes": _some(culprit.nodes),
+            "tensor": culprit.tensor,
+            "what": culprit.message,
+            "what now": culprit.advice,
+        }
+        yield from (f"  {title:<9} {text}" for title, text in rows.items() if text)
+    for each in report.unchecked[:SHOWN]:
+        nodes = f" ({_some(each.nodes)})" if each.nodes else ""
+        yield f"  unchecked {each.step}: {each.reason}{nodes}"
+    yield from (f"  note      {note}" for note in report.notes[:SHOWN])
+    if max(len(report.unchecked), len(report.notes)) > SHOWN:
+        yield "  There is more; --json gives it all."
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else "")
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    from rich import console, progress
+
+    columns = progress.BarColumn(), progress.TextColumn("{task.description}", markup=False)
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda share, what: bar.update(task, completed=share, description=what)

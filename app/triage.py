@@ -1,0 +1,108 @@
+"""Triage of a compilation: which step, rule, nodes and tensor broke the numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import device_sim
+from compiler_core.errors import CancelToken, PasslensError
+from compiler_core.ir import Graph
+from compiler_core.ir.dtypes import HALVES
+from compiler_core.metadef import Value
+from compiler_core.ops import builtin_registry
+from compiler_core.text_files import did_you_mean
+from compiler_core.trace import Step
+from compiler_core.triage import ours
+from compiler_core.triage.judge import Bench
+from compiler_core.triage.report import Progress, Report, no_progress
+from device_sim.arena import ArenaError, run_in_arena
+
+from .inputs import InputsLike, gather_sequences, read_inputs
+
+if TYPE_CHECKING:
+    from .compilation import Compilation
+
+LOWERED_TOLERANCE, ORIGIN_TOLERANCE = 2e-2, 1e-3
+
+
+def triage(
+    compilation: Compilation,
+    inputs: InputsLike | None = None,
+    expected: InputsLike | None = None,
+    tolerance: float | None = None,
+    progress: Progress = no_progress,
+    cancel: CancelToken | None = None,
+) -> Report:
+    """Raises `CancelledError` if it is called off."""
+    if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
+        raise PasslensError(f"the tolerance must be a number of at least 0, not {tolerance!r}")
+    cancel = cancel or CancelToken()
+    progress(0, "Compiling")
+    if inputs is not None and not compilation.is_foreign:
+        compilation = fitted(compilation, inputs)
+    compilation.advance()
+    if not compilation.done:
+        raise PasslensError("the compilation was cancelled")
+    trace = compilation.trace
+    outputs = {} if expected is None else _expected(trace.steps[0].graph, read_inputs(expected))
+    if compilation.is_foreign:
+        return compilation.blame(
+            compilation.input_values(inputs), outputs or None, tolerance, progress, cancel
+        )
+    limit = _usual_tolerance(compilation) if tolerance is None else tolerance
+    bench = Bench(compilation.registry, compilation.settings.seed, cancel, limit)
+    question = ours.Question(partial(compilation.input_values, inputs), outputs, tolerance is not None)
+    arena = partial(_run_in_arena, compilation, cancel)
+    return ours.triage(trace, bench, question, builtin_registry(), arena, progress)
+
+
+def fitted(compilation: Compilation, inputs: InputsLike) -> Compilation:
+    """The compilation itself if it was made for the sizes of these inputs, and else one that is."""
+    values = compilation.input_values(inputs)
+    sizes = compilation.open_sizes
+    if all(np.shape(values[name]) == compiled_for for name, (_, compiled_for) in sizes.items()):
+        return compilation
+    return compilation.recompiled(input_shape=None, inputs=values)
+
+
+def _usual_tolerance(compilation: Compilation) -> float:
+    descs = (desc for node in compilation.steps[0].graph.walk() for desc in node.outputs or ())
+    has_halves = any(desc and desc.dtype in HALVES for desc in descs)
+    is_lowered = has_halves or compilation.context.options.precision != "origin"
+    return LOWERED_TOLERANCE if is_lowered else ORIGIN_TOLERANCE
+
+
+def _expected(graph: Graph, given: Mapping[str, Value]) -> dict[str, Value]:
+    names = [node.attrs["name"] for node in graph.output_nodes]
+    values = gather_sequences(given, names)
+    for name in values.keys() - names:
+        hint = did_you_mean(name, names) or f"; its outputs are {', '.join(names)}"
+        raise PasslensError(f"an expected output is called {name!r}, but the model has none such{hint}")
+    if not values:
+        raise PasslensError("the expected outputs hold no array")
+    for name, ref in zip(names, graph.results, strict=True):
+        desc = graph[ref.node].outputs and graph.desc(ref)
+        if name in values and not (desc and desc.container):
+            values[name] = np.asarray(values[name])
+            if values[name].dtype.type is np.void:
+                raise PasslensError(f"the expected {name} is raw bytes; save it as float32")
+    return values
+
+
+def _run_in_arena(
+    compilation: Compilation, cancel: CancelToken, step: Step, inputs: Sequence[Value]
+) -> list[Value]:
+    if step.program is None or step.program.memory is None:
+        raise PasslensError("there is no planned program to run")
+    order = device_sim.simulate(step.program, compilation.target).task_order
+    try:
+        return run_in_arena(
+            step.program, compilation.registry, inputs, order, compilation.settings.seed, cancel
+        )
+    except ArenaError as error:
+        raise ours.TrampledError(str(error), error.kernel, error.tensor) from error

@@ -1,0 +1,46 @@
+"""Where rounding adds up, when every rewrite is right and the outputs are still too far off."""
+
+from collections.abc import Iterator, Sequence
+
+from ..ir import Graph, Node, Ref
+from ..metadef import Value
+from .gaps import distance
+from .judge import Bench
+from .machines import Machine, unpacked
+
+MOST_NAMED = 5
+
+
+def worst_nodes(bench: Bench, old: Graph, new: Graph, inputs: Sequence[Value]) -> list[Node]:
+    """The nodes of `new` that add most to the error that they inherit, the worst first."""
+    errors: dict[int, float] = {}
+    growth: dict[int, float] = {}
+    for node, error in _errors(bench, old, new, inputs):
+        inherited = max((errors.get(id, 0.0) for id in node.predecessors), default=0.0)
+        errors[node.id] = inherited if error is None else error
+        if errors[node.id] > inherited:
+            growth[node.id] = errors[node.id] - inherited
+    worst = sorted(growth, key=lambda id: -growth[id])[:MOST_NAMED]
+    return [new[id] for id in worst if growth[id] >= growth[worst[0]] / 10]
+
+
+def _errors(
+    bench: Bench, old: Graph, new: Graph, inputs: Sequence[Value]
+) -> Iterator[tuple[Node, float | None]]:
+    """Runs both graphs side by side. A node that `old` lacks has no error of its own."""
+    ahead, waiting = _results(bench.machine(), old, inputs), dict[int, Value]()
+    for node, value in _results(bench.machine(), new, inputs):
+        if node.id not in old.nodes or not old[node.id].is_operator:
+            yield node, None
+            continue
+        while node.id not in waiting:
+            other, result = next(ahead)
+            if other.id in new.nodes:
+                waiting[other.id] = result
+        yield node, distance(value, waiting.pop(node.id))
+
+
+def _results(machine: Machine, graph: Graph, inputs: Sequence[Value]) -> Iterator[tuple[Node, Value]]:
+    """Each operator with its first result, plain."""
+    for node, outputs in machine.steps(graph, dict(zip(map(Ref, graph.inputs), inputs, strict=True))):
+        yield node, unpacked(outputs[0], node.outputs[0]) if node.outputs else None

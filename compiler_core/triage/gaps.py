@@ -1,0 +1,76 @@
+"""Distances between values, which may be sequences as well as arrays."""
+
+import math
+from collections.abc import Callable
+
+import ml_dtypes
+import numpy as np
+
+from ..ir import Array, DType
+from ..metadef import Value
+from . import metrics
+
+MASKS_FROM = 1e4  # elements this large may be masks, and say nothing of the size of the others
+
+
+def distance(actual: Value, expected: Value) -> float:
+    """Relative and Euclidean; of a sequence, that of its worst element."""
+    return _worst(metrics.distance, actual, expected)
+
+
+def gap(actual: Value, expected: Value) -> float:
+    """The largest error of one element, relative to its own size plus that of a typical element.
+
+    A Euclidean distance would drown one wrong element among a million, and all of them beside one mask.
+    """
+    return _worst(_gap, actual, expected)
+
+
+def epsilon(dtype: DType) -> float:
+    return float(ml_dtypes.finfo(dtype.numpy).eps) if dtype.is_float else 0.0
+
+
+def floats(array: Array) -> Array:
+    """The array in a type that NumPy computes quickly in."""
+    return array.astype(np.float32) if array.dtype.itemsize < 4 or array.dtype.kind == "V" else array
+
+
+def _worst(measure: Callable[[Array, Array], float], actual: Value, expected: Value) -> float:
+    if isinstance(actual, dict) and isinstance(expected, dict) and actual.keys() == expected.keys():
+        actual, expected = [actual[key] for key in expected], list(expected.values())
+    if isinstance(actual, list) and isinstance(expected, list) and len(actual) == len(expected):
+        return max((_worst(measure, *pair) for pair in zip(actual, expected, strict=True)), default=0.0)
+    if any(each is None or isinstance(each, list | dict) for each in (actual, expected)):
+        return 0.0 if actual is expected else math.inf
+    return measure(np.asarray(actual), np.asarray(expected))
+
+
+def _gap(actual: Array, expected: Array) -> float:
+    if actual.shape != expected.shape:
+        return math.inf
+    if {actual.dtype.kind, expected.dtype.kind} & set("OUS"):
+        return 0.0 if np.array_equal(actual, expected) else math.inf
+    if actual.dtype == expected.dtype and np.array_equal(_bits(actual), _bits(expected)):
+        return 0.0
+    if expected.dtype.kind in "iub":
+        return float(not np.array_equal(actual, expected))  # whole numbers are right or wrong
+    actual, expected = floats(actual).ravel(), floats(expected).ravel()
+    finite = np.isfinite(actual) & np.isfinite(expected)
+    if not finite.all():
+        if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+            return math.inf
+        actual, expected = actual[finite], expected[finite]
+    with np.errstate(all="ignore"):
+        size = np.abs(expected)
+        size += _typical(size)
+        return float((np.abs(actual - expected) / size).max(initial=0))
+
+
+def _typical(size: Array) -> float:
+    ordinary = size if size.max(initial=0) < MASKS_FROM else size[size < MASKS_FROM]
+    return float(ordinary.sum(dtype=np.float64)) / (np.count_nonzero(ordinary) or 1) or 1.0
+
+
+def _bits(array: Array) -> Array:
+    width = array.dtype.itemsize
+    return array.view(f"u{width}") if width <= 8 else array
