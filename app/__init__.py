@@ -19,7 +19,10 @@ __all__ = ["PasslensError", "compile"]
 def compile(source: SourceLike, **options: Any) -> Compilation:
     """Compiles a model: an .onnx or .onnxtxt file, a sample's name, or an `onnx.ModelProto`.
 
-    Each command-line option is a keyword, such as `device="ascend910b"` or `disable=["fuse_ops"]`.
+    A list of these, or a folder, is taken as the steps of another compiler.
+
+    Each command-line option is a keyword, such as `device="ascend910b"` or `disable=["fuse_ops"]`;
+    `--with` is `with_`.
     A graph that is invalid still gives a compilation, whose `diagnostics` say what is wrong. Input that
     cannot be read raises `PasslensError`.
     """

@@ -12,20 +12,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import device_sim
-from compiler_core.backend.program import Program
 from compiler_core.context import Context
-from compiler_core.errors import CancelledError, InvalidGraphError, PasslensError
-from compiler_core.frontend import cut_graph, export_model, save_model
+from compiler_core.errors import CancelledError, CancelToken, PasslensError
+from compiler_core.foreign.blame import Question
+from compiler_core.foreign.running import Runner
+from compiler_core.frontend import export_model, save_model
 from compiler_core.interpreter import Interpreter
 from compiler_core.ir import Shape
 from compiler_core.ir.dims import is_static
 from compiler_core.metadef import Diagnostic, Value
-from compiler_core.ops import builtin_registry
-from compiler_core.passes.specialize import Specialize, bind_sizes
-from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY, resume, run_pipeline
-from compiler_core.trace import Status, Step, Trace
+from compiler_core.passes.specialize import bind_sizes
+from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY
+from compiler_core.trace import Step, Trace
+from compiler_core.triage.report import Progress, Report
 
-from . import switches
+from .compilers import OtherCompiler, compiler_for
 from .extensions import load_plugins
 from .inputs import InputsLike, check_inputs, draw_inputs, read_inputs
 from .settings import PathLike, Settings, Shapes
@@ -43,19 +44,26 @@ class Compilation:
     def __init__(self, source: Source, settings: Settings) -> None:
         self.source = source
         self.settings = settings
-        self._graph = cut_graph(source.graph, settings.output_names)
         extensions = load_plugins(settings.plugins)
-        self.passes = extensions.pipeline()
-        self.registry = builtin_registry().extended(extensions.ops) if extensions.ops else builtin_registry()
+        self.compiler = compiler_for(source, settings, extensions)
+        self._graph = self.compiler.graph
+        self.passes = self.compiler.passes
+        self.registry = self.compiler.registry
         kernels = device_sim.builtin_kernels().extended(extensions.kernels)
         device = device_sim.load_device(settings.device)
         self.target = device_sim.DeviceTarget(device, self.registry, kernels)
         self._inputs = None if settings.inputs is None else self._checked(settings.inputs)
         self._warnings: list[Diagnostic] = []
-        self.context = Context(self.registry, self.target, settings.options(self._shapes(), self._disabled()))
+        options = self.compiler.options(self._shapes(), self._warnings)
+        self.context = Context(self.registry, self.target, options)
         self._steps: list[Step] = []
+        self._done = False
         self._advancing = threading.Lock()
-        self._resized: tuple[Shapes, Trace] | None = None
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether its steps are those of another compiler."""
+        return isinstance(self.compiler, OtherCompiler)
 
     @property
     def name(self) -> str:
@@ -76,12 +84,14 @@ class Compilation:
 
     @property
     def planned(self) -> list[tuple[str, str]]:
-        """The name and summary of every step, finished or not."""
-        return [(IMPORT, IMPORT_SUMMARY), *((each.name, each.summary) for each in self.passes)]
+        """The name and summary of every step, finished or not. A tool may add more as it goes."""
+        plan = {} if self._done else dict([(IMPORT, IMPORT_SUMMARY), *self.compiler.plan()])
+        finished = {step.name: step.summary for step in self.steps}
+        return [*finished.items(), *(each for each in plan.items() if each[0] not in finished)]
 
     @property
     def done(self) -> bool:
-        return len(self._steps) > len(self.passes)
+        return self._done
 
     @property
     def open_sizes(self) -> dict[str, tuple[Shape | None, tuple[int, ...] | None]]:
@@ -99,10 +109,11 @@ class Compilation:
             if self._steps:
                 return
             try:
-                for step in run_pipeline(self._graph, self.passes, self.context, self._warnings):
+                for step in self.compiler.steps(self.context, self._warnings):
                     self._steps.append(step)
             except CancelledError:
                 return
+            self._done = True
 
     def cancel(self) -> None:
         self.context.cancel.cancel()
@@ -121,7 +132,9 @@ class Compilation:
         With `arena`, the final program runs in one block of memory at the planned offsets.
         """
         values = self.input_values(inputs)
-        step = self._step_for(values, after)
+        trace = self.compiler.refitted(self._finished(), self.context, self._shapes_of(values), after)
+        step = self.compiler.usable(trace, after)
+        values = self.compiler.taken_by(step, values)
         ordered = [values[node.attrs["name"]] for node in step.graph.input_nodes]
         if arena:
             outputs = self._run_in_arena(step, ordered)
@@ -132,6 +145,7 @@ class Compilation:
 
     def input_values(self, inputs: InputsLike | None = None) -> dict[str, Value]:
         """These inputs, or else those that it was compiled with, or else some drawn from the seed."""
+        self.compiler.require_runnable()
         if inputs is not None:
             return self._checked(inputs)
         if self._inputs is not None:
@@ -145,9 +159,37 @@ class Compilation:
         """The simulated timeline and memory of the final program."""
         return self._profile
 
-    def export(self, path: PathLike | None = None, after: str = "fuse_ops") -> onnx.ModelProto | None:
-        """The graph after a step as standard ONNX: written to `path`, or else returned."""
-        graph = _usable(self._finished(), after).graph
+    def triage(
+        self,
+        inputs: InputsLike | None = None,
+        expected: InputsLike | None = None,
+        tolerance: float | None = None,
+    ) -> Report:
+        """Names the step, rule, nodes and tensor that broke the numbers, if any did."""
+        from .triage import triage
+
+        return triage(self, inputs, expected, tolerance)
+
+    def blame(
+        self,
+        inputs: InputsLike | None,
+        expected: Mapping[str, Value] | None,
+        tolerance: float | None,
+        progress: Progress,
+        cancel: CancelToken,
+    ) -> Report:
+        """The part of `triage` that is for another compiler's steps."""
+        assert isinstance(self.compiler, OtherCompiler)
+        values = {} if self.source.is_ge else self.input_values(inputs)
+        runner = Runner(self.registry, values, self.settings.seed, cancel)
+        return self.compiler.blame(self._finished(), Question(runner, expected or {}, tolerance, progress))
+
+    def export(self, path: PathLike | None = None, after: str | None = None) -> onnx.ModelProto | None:
+        """The graph after a step as standard ONNX: written to `path`, or else returned.
+
+        Unless told, the step is `fuse_ops`, or another compiler's last.
+        """
+        graph = self.compiler.usable(self._finished(), after or self.compiler.exported).graph
         if path is None:
             return export_model(graph, self.registry)
         save_model(graph, self.registry, Path(path))
@@ -164,12 +206,14 @@ class Compilation:
 
     @cached_property
     def _profile(self) -> Profile:
-        return device_sim.simulate(_program(_usable(self._finished(), None)), self.target)
+        return device_sim.simulate(
+            self.compiler.program(self.compiler.usable(self._finished(), None)), self.target
+        )
 
     def _run_in_arena(self, step: Step, inputs: list[Value]) -> list[Value]:
         from device_sim.arena import run_in_arena
 
-        program = _program(step)
+        program = self.compiler.program(step)
         order = device_sim.simulate(program, self.target).task_order
         return list(run_in_arena(program, self.registry, inputs, order, self.settings.seed))
 
@@ -178,22 +222,6 @@ class Compilation:
         if not self.done:
             raise PasslensError("the compilation was cancelled")
         return self.trace
-
-    def _step_for(self, values: Mapping[str, Value], after: str | None) -> Step:
-        """A step that fits these inputs, compiled again from `specialize` if their sizes are new."""
-        trace = self._finished()
-        shapes = self._shapes_of(values)
-        wanted = bind_sizes(self._graph, shapes).shapes
-        start = trace.index(Specialize.name)
-        compiled_for = bind_sizes(self._graph, self.context.options.input_shape).shapes
-        if wanted == compiled_for or (after is not None and trace.index(after) < start):
-            return _usable(trace, after)
-        resized = self._resized
-        if resized is None or resized[0] != shapes:
-            context = replace(self.context, options=replace(self.context.options, input_shape=shapes))
-            done = trace.steps[:start]
-            resized = self._resized = shapes, Trace((*done, *resume(done, self.passes[start - 1 :], context)))
-        return _usable(resized[1], after)
 
     def _checked(self, inputs: InputsLike) -> dict[str, Value]:
         return check_inputs(self._graph, read_inputs(inputs), self._cut_away)
@@ -217,35 +245,6 @@ class Compilation:
                 )
         bind_sizes(self._graph, shapes)  # a shape that does not fit is the user's mistake, not a finding
         return shapes
-
-    def _disabled(self) -> frozenset[str]:
-        disabled = self.settings.disabled
-        switches.check_disabled(disabled, self.passes)
-        known = switches.switchable(self.passes)
-        for name in sorted(self.target.disabled_rules.difference(known)):
-            self._warnings.append(switches.unmatched(name, f"the device file of {self.target.name}", known))
-        if self.settings.fusion_switch_file:
-            off, warnings = switches.read_fusion_switches(Path(self.settings.fusion_switch_file), self.passes)
-            disabled |= off
-            self._warnings += warnings
-        return disabled | switches.rules_of(disabled, self.passes)
-
-
-def _usable(trace: Trace, name: str | None) -> Step:
-    step = trace.steps[-1] if name is None else trace[name]
-    if step.status is Status.SKIPPED:
-        raise InvalidGraphError(step.reason)
-    gate = trace["validate"]
-    for each in (step, gate):  # what `validate` finds was already wrong in the steps before it
-        if each.status is Status.FAILED:
-            raise InvalidGraphError(f"{each.name} failed: {each.reason}")
-    return step
-
-
-def _program(step: Step) -> Program:
-    if step.program is None or step.program.memory is None:
-        raise PasslensError(f"there is no planned program after {step.name}; it comes with plan_memory")
-    return step.program
 
 
 def _owned(value: Value) -> Value:

@@ -32,16 +32,18 @@ class Settings:
     disable: str | Iterable[str] | None = None
     plugin: PathLike | Iterable[PathLike] | None = None
     fusion_switch_file: PathLike | None = None
-    keep_dtype: PathLike | None = None
+    keep_dtype: PathLike | KeepDtype | None = None
     modify_mixlist: PathLike | None = None
     placement: str = "all"
     layout: str = "optimal"
     memory_reuse: bool = True
     streams: int | None = None
     aipp: bool = False
+    with_: str | None = None  # `--with`, which is a word of Python's own
 
     @staticmethod
     def of(keywords: Mapping[str, Any]) -> "Settings":
+        keywords = {"with_" if name == "with" else name: value for name, value in keywords.items()}
         names = [each.name for each in fields(Settings)]
         for name in keywords.keys() - names:
             raise TypeError(f"there is no option {name!r}{did_you_mean(name, names)}")
@@ -69,11 +71,12 @@ class Settings:
     def options(self, shapes: Shapes, disable: frozenset[str]) -> Options:
         if not isinstance(self.seed, int) or self.seed < 0:
             raise PasslensError(f"the seed must be a whole number of at least 0, not {self.seed!r}")
+        keep = self.keep_dtype or KeepDtype()
         return Options(
             input_shape=shapes,
             disable=disable,
             precision=self.precision,
-            keep_dtype=read_keep_dtype(Path(self.keep_dtype)) if self.keep_dtype else KeepDtype(),
+            keep_dtype=keep if isinstance(keep, KeepDtype) else read_keep_dtype(Path(keep)),
             modify_mixlist=read_mixlist(Path(self.modify_mixlist)) if self.modify_mixlist else MixList(),
             placement=self.placement,
             layout=self.layout,

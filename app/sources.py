@@ -1,27 +1,35 @@
-"""What can be opened: a file, a sample or an ONNX model in memory."""
+"""What can be opened: a file, a sample, an ONNX model in memory, or several as another compiler's steps."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 
 import onnx
 
 from compiler_core.errors import PasslensError
+from compiler_core.foreign.ge_dumps import is_ge_dump, read_ge_dumps
+from compiler_core.foreign.sharing import WeightPool
+from compiler_core.foreign.steps import Stage
 from compiler_core.frontend import import_model, parse_text, read_model
+from compiler_core.frontend.reader import TEXT_SUFFIXES
 from compiler_core.ir import Graph
 from compiler_core.text_files import did_you_mean
 
 DEFAULT_SAMPLE = "tour"
+MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
 
 
 @dataclass(frozen=True)
 class Sample:
     name: str
     summary: str  # the comment that its file starts with
-    text: str
+    text: str  # of its first file, if it is a folder
+    folder: Path | None = None  # of another compiler's steps
 
 
 @dataclass(frozen=True)
@@ -30,24 +38,38 @@ class Source:
 
     name: str
     graph: Graph
+    stages: tuple[Stage, ...] = ()  # another compiler's graphs, of which `graph` is the first
+    paths: tuple[Path, ...] = ()  # the files or the folder that it was read from
+    model: onnx.ModelProto | None = None  # for a tool, if there is no file to give it
+    is_ge: bool = False  # its ops are GE's, which can be shown but not run
 
     @staticmethod
     def of(model: onnx.ModelProto, name: str, folder: Path | None = None) -> Source:
         """`folder` holds the model's external weights."""
-        return Source(name, import_model(model, folder))
+        return Source(name, import_model(model, folder), model=None if folder else model)
+
+    @staticmethod
+    def of_stages(name: str, stages: Sequence[Stage], paths: Sequence[Path] = ()) -> Source:
+        assert stages[0].graph is not None
+        return Source(name, stages[0].graph, tuple(stages), tuple(paths))
 
 
-SourceLike = str | os.PathLike[str] | onnx.ModelProto | Source
+OneSource = str | os.PathLike[str] | onnx.ModelProto | Source
+SourceLike = OneSource | Sequence[OneSource]
 
 
 def list_samples() -> list[Sample]:
-    """The default one first, and the broken ones last."""
-    files = [
-        file for file in resources.files("passlens.sample_graphs").iterdir() if file.name.endswith(".onnxtxt")
-    ]
-    texts = {file.name.removesuffix(".onnxtxt"): file.read_text(encoding="utf-8") for file in files}
-    order = sorted(texts, key=lambda name: (name != DEFAULT_SAMPLE, name.startswith("broken"), name))
-    return [Sample(name, texts[name].partition("\n")[0].lstrip("# "), texts[name]) for name in order]
+    """The default one first, then those of other compilers, and the broken ones last."""
+    samples = []
+    for path in Path(str(resources.files("passlens.sample_graphs"))).iterdir():
+        files = sorted(path.glob("*txt"), key=_natural) if path.is_dir() else [path]
+        if files and files[0].name.endswith("txt"):
+            text = files[0].read_text(encoding="utf-8")
+            summary = text.partition("\n")[0].lstrip("# ")
+            samples.append(Sample(path.stem, summary, text, path if path.is_dir() else None))
+    return sorted(
+        samples, key=lambda x: (x.name != DEFAULT_SAMPLE, x.name.startswith("broken"), bool(x.folder), x.name)
+    )
 
 
 def load_sample(name: str) -> Source:
@@ -55,21 +77,84 @@ def load_sample(name: str) -> Source:
     if name not in samples:
         hint = did_you_mean(name, samples) or " (`passlens list samples` names the samples)"
         raise PasslensError(f"there is no file or sample {name!r}{hint}")
-    return Source.of(parse_text(samples[name].text), name)
+    sample = samples[name]
+    return _load_path(sample.folder) if sample.folder else Source.of(parse_text(sample.text), name)
 
 
 def load_source(source: SourceLike) -> Source:
-    """A file wins over a sample of the same name."""
+    """A file wins over a sample of the same name, and a sample over a folder."""
     if isinstance(source, Source):
         return source
     if isinstance(source, onnx.ModelProto):
         return Source.of(source, source.graph.name or "model")
+    if isinstance(source, list | tuple) and source:
+        return load_source(source[0]) if len(source) == 1 else _load_steps(source)
     if not isinstance(source, str | os.PathLike):
-        raise PasslensError(
-            f"a source is a path, a sample's name or an onnx.ModelProto, not {type(source).__name__}"
-        )
+        given = "an empty list" if isinstance(source, list | tuple) else type(source).__name__
+        raise PasslensError(f"a source is a path, a sample's name, an onnx.ModelProto or a list, not {given}")
     path = Path(source)
     is_name = isinstance(source, str) and source.isidentifier() and not path.is_file()
     if is_name and (not path.is_dir() or any(sample.name == source for sample in list_samples())):
         return load_sample(str(source))
-    return Source.of(read_model(path), path.name, path.absolute().parent)
+    return _load_path(path)
+
+
+def in_natural_order(paths: Sequence[Path]) -> list[Path]:
+    """step_2 comes before step_10."""
+    return sorted(paths, key=_natural)
+
+
+def _natural(path: Path) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", path.stem.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+
+
+def _load_path(path: Path) -> Source:
+    path_in_full = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name and folder)
+    if is_ge_dump(path):
+        return _load_ge_dumps([path], path_in_full.name)
+    if not path.is_dir():
+        return Source(
+            path.name, import_model(read_model(path), path.absolute().parent), paths=(path.absolute(),)
+        )
+    try:
+        models = [each for each in path.iterdir() if each.suffix.lower() in MODEL_SUFFIXES]
+    except OSError as error:
+        raise PasslensError(f"{path} cannot be read: {error.strerror}") from None
+    files = in_natural_order([each for each in models if each.is_file() and not each.name.startswith(".")])
+    if len(files) < 2:
+        holds = f"one model only; name {files[0]}" if files else "no .onnx or .onnxtxt file, and no GE dump"
+        raise PasslensError(f"{path} is a folder with {holds}")
+    return replace(_load_steps(files), name=path_in_full.name, paths=(path_in_full,))
+
+
+def _load_ge_dumps(paths: Sequence[Path], name: str) -> Source:
+    return replace(Source.of_stages(name, read_ge_dumps(*paths), [x.absolute() for x in paths]), is_ge=True)
+
+
+def _load_steps(given: Sequence[OneSource]) -> Source:
+    paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
+    if len(paths) == len(given) and all(map(is_ge_dump, paths)):
+        return _load_ge_dumps(paths, f"{paths[0].name} → {paths[-1].name}")
+    pool, stages, names = WeightPool(), [], []
+    for each, name in zip(given, _step_names(given), strict=True):
+        try:
+            source = load_source(each)
+        except PasslensError as error:
+            raise PasslensError(str(error) if name in str(error) else f"{name}: {error}") from None
+        if source.stages:
+            raise PasslensError(f"{source.name} holds steps of its own, so it must be the only source")
+        stages.append(Stage(name, pool.share(source.graph), f"The graph in {source.name}."))
+        names.append(source.name)
+        del source  # so that its copies of the weights go before the next file is read
+    return Source.of_stages(f"{names[0]} → {names[-1]}", stages, [path.absolute() for path in paths])
+
+
+def _step_names(given: Sequence[OneSource]) -> list[str]:
+    """A file's name without its suffix, and with its folder's if another has the same."""
+    paths = [Path(x if isinstance(x, str | os.PathLike) else f"step_{n}") for n, x in enumerate(given)]
+    stems = [path.stem for path in paths]
+    return [
+        f"{path.absolute().parent.name}_{path.stem}" if stems.count(path.stem) > 1 else path.stem
+        for path in paths
+    ]

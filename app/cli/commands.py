@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .. import compile as compile_source
-from .options import compiles
+from .options import Sources, compiles
+from .triage import triage
 
 if TYPE_CHECKING:
     from ..compilation import Compilation
 
-COMMANDS = ("open", "compile", "run", "export", "simulate", "allocate", "list")
+COMMANDS = ("open", "compile", "run", "export", "simulate", "triage", "allocate", "list")
 DEFAULT_PORT = 8050
 
 app = typer.Typer(
@@ -52,8 +53,11 @@ def _root(
 @compiles
 def open_page(
     options: Options,
-    source: Annotated[
-        str | None, typer.Argument(metavar="[SOURCE]", help="A model; a sample unless told.")
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SOURCE]...", help="A model, or another compiler's files; a sample unless told."
+        ),
     ] = None,
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[
@@ -66,7 +70,7 @@ def open_page(
     from ..settings import Settings
     from ..sources import DEFAULT_SAMPLE, load_sample, load_source
 
-    model = load_sample(DEFAULT_SAMPLE) if source is None else load_source(source)
+    model = load_source(sources) if sources else load_sample(DEFAULT_SAMPLE)
     compilation = Compilation(model, Settings.of(options))
 
     from ..page.server import serve  # after the checks, so that bad input is reported at once
@@ -78,7 +82,7 @@ def open_page(
 @compiles
 def compile_model(
     options: Options,
-    source: Source,
+    sources: Sources,
     dump: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Write each step as text, and as ONNX where it can be."),
@@ -89,7 +93,7 @@ def compile_model(
     from ..dumps import write_dumps
     from . import reports
 
-    compilation = compile_source(source, **options)
+    compilation = compile_source(sources, **options)
     for note in write_dumps(compilation, dump) if dump else ():
         print(note, file=sys.stderr)
     if as_json:
@@ -116,7 +120,7 @@ def run(
     from ..inputs import write_outputs
     from . import reports
 
-    outputs = _compile_and_warn(source, options).run(after=after, arena=arena)
+    outputs = _warn(compile_source(source, **options)).run(after=after, arena=arena)
     write_outputs(output, outputs)
     reports.print_outputs(outputs, output)
 
@@ -127,12 +131,15 @@ def export(
     options: Options,
     source: Source,
     output: Output,
-    after: Annotated[str, typer.Option(metavar="STEP", help="The step to export.")] = "fuse_ops",
+    after: Annotated[
+        str | None, typer.Option(metavar="STEP", help="The step to export; fuse_ops unless told.")
+    ] = None,
 ) -> None:
     """Write the graph after a step as standard ONNX."""
-    compilation = _compile_and_warn(source, options, until=after)
-    compilation.export(output, after)
-    print(f"Wrote {output}: {compilation.trace[after].nodes} operators, after {after}.")
+    compilation = compile_source(source, **options)
+    step = after or compilation.compiler.exported or compilation.steps[-1].name
+    _warn(compilation, until=step).export(output, step)
+    print(f"Wrote {output}: {compilation.trace[step].nodes} operators, after {step}.")
 
 
 @app.command()
@@ -153,7 +160,7 @@ def simulate(
 
     from . import reports
 
-    compilation = _compile_and_warn(source, options)
+    compilation = _warn(compile_source(source, **options))
     profile = compilation.simulate()
     if trace:
         write_trace(profile, trace)
@@ -163,6 +170,9 @@ def simulate(
         print(json.dumps(profile.to_json(), indent=2))
     else:
         reports.print_profile(compilation, profile)
+
+
+app.command()(triage)
 
 
 @app.command()
@@ -207,11 +217,10 @@ def list_things(
         reports.print_listing(rows)
 
 
-def _compile_and_warn(source: str, options: Options, until: str | None = None) -> "Compilation":
+def _warn(compilation: "Compilation", until: str | None = None) -> "Compilation":
     """Warnings go to standard error, which leaves standard output to the result."""
     from . import reports
 
-    compilation = compile_source(source, **options)
     trace = compilation.trace
     steps = trace.steps if until is None else trace.steps[: trace.index(until) + 1]
     warnings = [each for step in steps for each in step.diagnostics if not each.is_error]

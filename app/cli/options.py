@@ -12,6 +12,12 @@ def _option(flag: str, metavar: str | None, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, show_default=False)
 
 
+Sources = Annotated[
+    list[str],
+    typer.Argument(metavar="SOURCE...", help="A model or a sample; or another compiler's files or folder."),
+]
+
+
 def _shared(
     *,
     device: Annotated[
@@ -56,6 +62,10 @@ def _shared(
     ] = True,
     streams: Annotated[int | None, _option("--streams", "N", "Use at most this many streams.")] = None,
     aipp: Annotated[bool, _option("--aipp", None, "Images arrive through the chip's preprocessor.")] = False,
+    with_: Annotated[
+        str | None,
+        _option("--with", "TOOL", "Steps through onnxruntime, onnxscript, onnxslim or onnxoptimizer."),
+    ] = None,
 ) -> None:
     """Only its signature is used."""
 

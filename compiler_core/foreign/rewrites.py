@@ -79,10 +79,10 @@ class _Deriver:
         """What no rewrite has reached: nodes that lead nowhere, and new outputs."""
         draft = _Draft()
         for node in self.new:
-            if node.id not in self.nodes or (node.op == CONSTANT and self.nodes[node.id] != node):
+            if node.id not in self.nodes:
                 self._put(node, draft)
         self._orphans += self.nodes.keys() - self.new.nodes.keys()
-        if draft.added or draft.updated or self._orphans:
+        if draft.added or self._orphans:
             self._commit(draft, [], None)
 
     def _takeovers(self, node: Node) -> dict[Ref, list[Slot]]:
