@@ -88,10 +88,9 @@ function refreshStatus() {
 
 function readAddress() {
   const address = new URLSearchParams(location.search);
-  const step = address.get("step");
   Object.assign(view, {
     model: address.get("model") ?? "",
-    step: status.steps.includes(step) ? step : status.steps[0],
+    step: address.get("step") ?? "", // `setStatus` mends one that this model lacks
     rewrite: Math.max(0, parseInt(address.get("rewrite")) || 0),
     node: address.get("node") ?? "",
   });

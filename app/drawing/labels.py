@@ -2,14 +2,14 @@
 
 from functools import lru_cache
 
-from compiler_core.ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref
-from compiler_core.ir.dims import format_shape
+from compiler_core.ir import CONSTANT, INPUT, OUTPUT, Dim, Graph, Node, Ref
 from compiler_core.ir.printer import format_attribute
 from compiler_core.metadef import Family, Registry, Trait
 
 from .wiring import EFFECT
 
 LONGEST = 30  # characters
+LONGEST_SIZE = 12
 HEAVY = (Family.ATTENTION, Family.CONVOLUTION, Family.MATRIX, Family.NORMALIZATION, Family.POOLING)
 TELLING_ATTRIBUTES = ("perm", "axis", "equation", "mode")
 
@@ -56,9 +56,10 @@ def edge_label(tensors: tuple[Ref, ...], graph: Graph) -> str:
     if tensors[0].output == EFFECT:
         return "runs before"
     desc = outputs[tensors[0].output] if outputs else None
-    if desc is None or desc.format.is_plain:
+    if desc is None or desc.container or not desc.shape:
         return shorten(str(desc or ""), 44)
-    return f"{desc.dtype.short} {format_shape(desc.shape)}\n{desc.format}"
+    label = shorten(f"{desc.dtype.short} {'×'.join(map(_size, desc.shape))}", 44)
+    return label if desc.format.is_plain else f"{label}\n{desc.format}"
 
 
 def count(number: int, noun: str) -> str:
@@ -88,6 +89,14 @@ def _character_width(character: str) -> float:
     if character in "mwMW" or ord(character) > 0x2E00:
         return 1.0
     return 0.72 if character.isupper() else 0.6
+
+
+def _size(size: Dim) -> str:
+    """A long name or formula would crowd out the other sizes. The inspector has it in full."""
+    text = str(size)
+    if not set(text) & set("+-*/"):
+        return text if isinstance(size, int) else shorten(text, LONGEST_SIZE)
+    return f"({text})" if len(text) <= LONGEST_SIZE else "(…)"
 
 
 def _numbers(node: Node, name: str) -> tuple[object, ...]:

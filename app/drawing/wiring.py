@@ -102,9 +102,7 @@ def _far_pairs(count: int, pairs: list[tuple[int, int]]) -> set[tuple[int, int]]
     nearest = {
         source: (source, target) for source, target in sorted(pairs, key=span.__getitem__, reverse=True)
     }
-    far = {
-        pair for pair in pairs if users[pair[0]] > MOST_USERS and span[pair] > max(2, span[nearest[pair[0]]])
-    }
+    far = {pair for pair in pairs if users[pair[0]] > MOST_USERS and span[pair] > span[nearest[pair[0]]]}
     crossed = 0
     for pair in sorted(span.keys() - far, key=lambda pair: (span[pair], pair)):
         crossed += span[pair] - 1

@@ -21,10 +21,11 @@ def draw(page: Page) -> Children:
         moment = finished[position] if position < len(finished) else None
         state = _state(moment) if moment else _pending(page, is_next=position == len(finished))
         title = sentence(moment.step.reason) if moment and moment.step.reason else summary
-        text: Children = [name, html.Span(_figure(moment), className="figure")] if moment else name
+        figure = html.Span(_figure(moment), className="figure") if moment else None
+        text = [html.Span(name, className="clipped"), figure]
         current = name == page.view.step
         marks: dict[str, Any] = {"data-name": name, "aria-current": str(current).lower()}
-        go = html.Button(text, className="step-name", title=title, **goes_to(step=name))
+        go = html.Button(text, className="step-name", title=f"{name}: {title}", **goes_to(step=name))
         rows.append(html.Div([go, _tick(page, name)], className=f"step {state}", key=name, **marks))
         if current and moment and moment.step.rules and moment.step.status is not Status.SKIPPED:
             rows.append(html.Div(_rules(page, moment), className="rules"))

@@ -64,6 +64,12 @@ def test_cards_and_edges_say_what_was_fused_and_how_it_is_stored(residual):
     )
 
 
+def test_an_edge_brackets_formulas_and_shortens_long_names():
+    text = "g (float[a_very_long_symbol, n, 3] x) => (float[] y) { y = Concat<axis = 1>(x, x) }"
+    labels = [edge["label"] for edge in scene(page_of(passlens.compile(parse(text))), None)["edges"]]
+    assert labels == ["f32 a_very_long…×n×3", "f32 a_very_long…×(2*n)×3"]
+
+
 def test_a_fused_kernel_takes_the_colour_of_what_is_in_it():
     model = parse("g (float[4096] x) => (float[4096] y) { a = Tanh(x) y = Sigmoid(a) }")
     [kernel] = [
