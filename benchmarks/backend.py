@@ -49,11 +49,12 @@ def measure(path, device, every_step):
     unfused, memory = compiled(disable=["fuse_ops", "fuse_kernels"]), mixed.steps[-1].program.memory
     latency = mixed.simulate().latency_us
     first = next(iter(expected))
+    same_class = np.array_equal(strict[first].argmax(-1), expected[first].argmax(-1))
     return {
         "error, origin": f"{max(error(origin.run(after=step), expected) for step in steps):.1e}",
         "error, mixed": f"{error(outputs, expected):.1e}",
         "error, fp16": f"{error(strict, expected):.1e}",
-        "same argmax, fp16": np.array_equal(strict[first].argmax(-1), expected[first].argmax(-1)),
+        "same top class, fp16": same_class if expected[first].ndim == 2 else "",
         "Casts added": sum(
             node.op == "Cast" and bool(node.note) for node in mixed.trace["place"].graph.walk()
         ),

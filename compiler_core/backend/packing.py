@@ -24,7 +24,7 @@ from .packing_search import Search
 Budget = Callable[[int], bool]
 PAIR_WORK, STEP_WORK = 10, 5000
 
-ROUNDS_BEFORE_SEARCH = 30
+ROUNDS_BEFORE_SEARCH = 10
 MOST_PAIRS = 1_000_000  # of blocks that are live together, which first fit must compare
 MOST_SEARCHED = 1000  # blocks; a step of the search takes time in the square of this
 
@@ -147,19 +147,21 @@ def _by_first_fit(blocks: Sequence[Block], best: list[int], rounds: int, may_spe
 
 
 def _by_search(blocks: Sequence[Block], best: list[int], may_spend: Budget) -> list[int]:
-    """Aims in turn at the bound, where pruning is sharpest, and at some way below the best so far."""
+    """Halves the gap to the bound for as long as that is easy. Then it aims in turn at the bound itself,
+    where pruning is sharpest, and at some way below the best so far."""
     starts, ends, sizes = np.array(blocks, np.int64).T
     search = Search(starts, ends, sizes, lambda cells: may_spend(cells + STEP_WORK))
-    bound, dice = most_live(blocks), random.Random(0)
-    for attempt in itertools.count(1):
-        gap = peak(blocks, best) - bound
-        if gap <= 0 or not may_spend(0):
-            break
-        capacity = bound if attempt % 2 else bound + int(gap * dice.uniform(0.3, 0.9))
-        patience = ((attempt + 1) // 2 & -((attempt + 1) // 2)).bit_length()  # 1, 2, 1, 3, 1, 2, 1, 4, ...
-        fits = search.fits(capacity, steps=2 * patience * len(blocks))
+    bound, dice, misses = most_live(blocks), random.Random(0), 0
+    while (gap := peak(blocks, best) - bound) > 0 and may_spend(0):
+        share = 0.5 if misses < 3 else 0 if misses % 2 else dice.uniform(0.3, 0.9)
+        turn = 1 + misses // 2
+        patience = (turn & -turn).bit_length()  # 1, 2, 1, 3, 1, 2, 1, 4, ...
+        capacity = bound + int(gap * share)
+        fits = search.fits(capacity, steps=(2 * patience - 1) * len(blocks) + len(blocks) // 2 + 10)
         if fits:
             best = search.offsets.tolist()
-        elif fits is not None:
+        elif fits is None:
+            misses += 1
+        else:
             bound = capacity + 1
     return best

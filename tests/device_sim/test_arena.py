@@ -73,6 +73,14 @@ def test_a_buffer_that_is_too_small_is_an_overrun(compilation):
     assert str(error) == "overrun: l4 writes 2048 bytes of d where 512 fit, and would trample t"
 
 
+def test_a_workspace_may_not_lie_on_a_live_tensor():
+    model = model_of("g (float[64,64] x) => (float[64,64] y) { [product] y = MatMul(x, u) }", u=(64, 64))
+    compilation = passlens.compile(model, precision="origin", layout="nd", memory_reuse=False)
+    spoiled = with_buffer(program_of(compilation), "product workspace", offset=0)
+    with pytest.raises(ArenaError, match="product writes its workspace at 0, and would trample x"):
+        run_in_arena(spoiled, compilation.registry, [np.ones((64, 64), np.float32)])
+
+
 def test_a_missing_event_shows_in_some_order(compilation):
     program = program_of(compilation)
     spoiled = replace(

@@ -1,4 +1,6 @@
+import re
 from dataclasses import replace
+from importlib.resources import files
 
 import pytest
 
@@ -84,6 +86,18 @@ def test_refusals(body, reason, message):
     model = model_of(f"g (float[64,64] x) => (float[64,64] y, float[64,64] z) {{ {body} }}", u=(64, 64))
     found = refusals(lowered(model, device="ascend910b", layout="nd", disable=PLAIN["disable"]), STEP)
     assert any(each[1] is reason and message in each[2] for each in found), found
+
+
+def test_tiles_must_fit_on_the_chip(tmp_path):
+    toy = (files("device_sim") / "devices" / "toy.toml").read_text()
+    (tmp_path / "small.toml").write_text(re.sub(r"ub_kib = \d+", "ub_kib = 32", toy))
+    inputs = ", ".join(f"float[64,64] x{i}" for i in range(12))
+    sums = " ".join(f"s{i + 1} = Max(s{i}, x{i})" for i in range(12))
+    model = model_of(f"g (float[64,64] s0, {inputs}) => (float[64,64] s12) {{ {sums} }}")
+    assert len(kernels(lowered(model, device="toy", **PLAIN))) == 1
+    compilation = lowered(model, device=tmp_path / "small.toml", **PLAIN)
+    assert len(kernels(compilation)) > 1
+    assert "the UB has 32" in refusals(compilation, STEP)[0][2]
 
 
 def test_what_does_not_pay_is_not_fused(monkeypatch):
