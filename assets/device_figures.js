@@ -5,6 +5,7 @@ const LETTER = 6; // pixels, generously
 const LEAST_LETTERS = 3;
 const LEAST_HEIGHT = 10;
 const FEW_ARROWS = 24; // more in view are drawn faintly, or they would hide the bars
+const LEAST_FRAMED = 3; // pixels; a gap would swallow a smaller rectangle
 const HEAD = 5;
 
 const tended = new WeakSet();
@@ -37,6 +38,7 @@ function tend(plot) {
 function decorate(plot) {
   const layer = element("g", { class: "decoration" });
   for (const trace of plot.data) {
+    if (trace.meta?.gaps) layer.append(gaps(trace, plot._fullLayout));
     if (trace.meta?.labels) layer.append(...labels(trace, plot._fullLayout));
     if (trace.meta?.arrows) layer.append(arrows(trace, plot._fullLayout));
   }
@@ -62,6 +64,17 @@ function labels({ base, x, y, width, meta }, { xaxis, yaxis }) {
     const text = label.length > letters ? `${label.slice(0, letters - 1)}…` : label;
     return element("text", { x: left + 4, y: yaxis.l2p(y[i]) + 3.5 }, text);
   });
+}
+
+// They part the rectangles that touch.
+function gaps({ base, x, y, width }, { xaxis, yaxis }) {
+  const frames = base.map((start, i) => {
+    const [left, right] = [start, start + x[i]].map(xaxis.l2p);
+    const [top, bottom] = [y[i] + width[i] / 2, y[i] - width[i] / 2].map(yaxis.l2p);
+    const isFramed = right > 0 && left < xaxis._length && Math.min(right - left, bottom - top) >= LEAST_FRAMED;
+    return isFramed ? `M${left},${top}H${right}V${bottom}H${left}Z` : "";
+  });
+  return element("path", { d: frames.join(""), class: "gaps" });
 }
 
 // One path for all that are in view. Each takes three points of the trace: its tail, its head and a gap.

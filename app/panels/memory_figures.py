@@ -1,7 +1,6 @@
 """The Memory tab's figures: buffers as rectangles of lifetime by offset, and the bytes that are live."""
 
 import heapq
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -33,7 +32,6 @@ BUFFERS, LIVE = "memory-figure", "live-figure"
 WORKSPACE = "workspace"
 MOST_OUTLINED = 12
 HEADROOM = 1.1
-FEW = 300  # up to so many rectangles are wide enough for a border
 
 
 def buffers(outcome: Outcome, live: Sequence[int]) -> Children:
@@ -108,11 +106,9 @@ def _kind(outcome: Outcome, buffer: Buffer) -> str:
 
 def _rectangles(outcome: Outcome, kind: str, own: Sequence[Buffer], scale: int) -> Json:
     colours = outcome.page.colours
-    colour, memory = colours[unit_colour(kind)], outcome.memory
-    # A gap parts those that touch. It would swallow a small one, which gets a rim of its own colour instead.
-    least = usual_height(memory) / 25 if len(memory.buffers) <= FEW else math.inf
-    border = {"color": [colours["surface"] if each.size >= least else colour for each in own], "width": 0.75}
-    marker = {"color": colour, "line": border}
+    colour = colours[unit_colour(kind)]
+    rim = {"color": colour, "width": 0.5}  # so that even the smallest shows
+    marker = {"color": colour, "line": rim}
     return {
         "type": "bar",
         "orientation": "h",
@@ -124,7 +120,7 @@ def _rectangles(outcome: Outcome, kind: str, own: Sequence[Buffer], scale: int) 
         "customdata": [outcome.writer(each).name for each in own],
         "hoverinfo": "text",
         "hovertext": [_tooltip(each, kind) for each in own],
-        "meta": {"labels": [brief(each.name) for each in own], "leastLetters": 8},
+        "meta": {"labels": [brief(each.name) for each in own], "leastLetters": 8, "gaps": True},
         "marker": marker | ({"pattern": hatching(colours)} if kind == WORKSPACE else {}),
     }
 

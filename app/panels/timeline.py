@@ -116,7 +116,7 @@ def _notes(outcome: Outcome, measurement: Measurement | None) -> list[Children]:
     notes = [f"Copying inputs in and outputs out takes {microseconds(profile.transfer_us)} more."]
     if measurement:
         total, named = len(measurement.kernels), sum(map(bool, measurement.nodes(outcome)))
-        notes.append(f"{measurement.name}: {named:,} of {count(total, 'kernel')} bear a node's name.")
+        notes.append(f"{measurement.name}: {named:,} of {total:,} matched to nodes by name.")
         if total > MOST_MARKS:
             gaps.append(f"the first {MOST_MARKS:,} measured kernels are drawn")
     notes += [

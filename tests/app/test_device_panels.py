@@ -240,7 +240,7 @@ def test_a_measured_profile_gets_lanes_and_a_column(tour):
     figure, total = found(timeline.draw(page), "Graph").figure, len(tour.simulate().kernels)
     assert "measured 0 · cube" in figure["layout"]["yaxis"]["ticktext"]
     assert len(bars_of(figure)) == len(tour.simulate().runs) + total
-    assert f"real.csv: {total - 1} of {total} kernels" in text_of(timeline.draw(page))
+    assert f"real.csv: {total - 1} of {total} matched" in text_of(timeline.draw(page))
     table = found(timeline.draw(viewed(first, choices={"measured": key, "timeline": "Table"})), "AgGrid")
     rows = {row["name"]: row for row in table.rowData}
     assert rows["conv2"]["measured"] == pytest.approx(rows["conv2"]["duration"], abs=1e-3)
