@@ -11,7 +11,6 @@ import numpy as np
 
 import device_sim
 from compiler_core.errors import CancelToken, PasslensError
-from compiler_core.ir import Graph
 from compiler_core.ir.dtypes import HALVES
 from compiler_core.metadef import Value
 from compiler_core.ops import builtin_registry
@@ -23,6 +22,7 @@ from compiler_core.triage.report import Progress, Report, no_progress
 from device_sim.arena import ArenaError, run_in_arena
 
 from .inputs import InputsLike, gather_sequences, read_inputs
+from .switches import switchable
 
 if TYPE_CHECKING:
     from .compilation import Compilation
@@ -48,17 +48,18 @@ def triage(
     compilation.advance()
     if not compilation.done:
         raise PasslensError("the compilation was cancelled")
-    trace = compilation.trace
-    outputs = {} if expected is None else _expected(trace.steps[0].graph, read_inputs(expected))
+    outputs = {} if expected is None else checked_outputs(compilation, read_inputs(expected))
     if compilation.is_foreign:
-        return compilation.blame(
-            compilation.input_values(inputs), outputs or None, tolerance, progress, cancel
-        )
+        return compilation.blame(inputs, outputs or None, tolerance, progress, cancel)
     limit = _usual_tolerance(compilation) if tolerance is None else tolerance
     bench = Bench(compilation.registry, compilation.settings.seed, cancel, limit)
-    question = ours.Question(partial(compilation.input_values, inputs), outputs, tolerance is not None)
+    values = partial(compilation.input_values, inputs)
+    are_drawn = inputs is None and compilation.settings.inputs is None
+    question = ours.Question(
+        values, outputs, tolerance is not None, are_drawn, switchable(compilation.passes)
+    )
     arena = partial(_run_in_arena, compilation, cancel)
-    return ours.triage(trace, bench, question, builtin_registry(), arena, progress)
+    return ours.triage(compilation.trace, bench, question, builtin_registry(), arena, progress)
 
 
 def fitted(compilation: Compilation, inputs: InputsLike) -> Compilation:
@@ -77,7 +78,10 @@ def _usual_tolerance(compilation: Compilation) -> float:
     return LOWERED_TOLERANCE if is_lowered else ORIGIN_TOLERANCE
 
 
-def _expected(graph: Graph, given: Mapping[str, Value]) -> dict[str, Value]:
+def checked_outputs(compilation: Compilation, given: Mapping[str, Value]) -> dict[str, Value]:
+    """Expected values for some of the outputs, or for all."""
+    compilation.advance()
+    graph = compilation.steps[0].graph if compilation.steps else compilation.source.graph
     names = [node.attrs["name"] for node in graph.output_nodes]
     values = gather_sequences(given, names)
     for name in values.keys() - names:

@@ -10,6 +10,7 @@ import { followPoint, followRow, isSelected, startPanels } from "./panels.js";
 import { startPicking } from "./picking.js";
 import { startPrecision } from "./precision.js";
 import { listenToSearch } from "./search.js";
+import { startTriage } from "./triage.js";
 import { startView, update, view, watch } from "./view.js";
 
 startView();
@@ -27,6 +28,7 @@ function begin() {
   startPanels();
   startDevicePanels();
   startPrecision();
+  startTriage();
 }
 
 window.passlens = { view, update, watch };

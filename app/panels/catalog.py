@@ -20,6 +20,7 @@ from . import (
     source,
     steps,
     timeline,
+    triage,
 )
 from .base import MOMENT, Children, Panel, Section, Tab, goes_to
 
@@ -28,6 +29,7 @@ TABS: tuple[Tab, ...] = (
     problems.TAB,
     timeline.TAB,
     memory.TAB,
+    triage.TAB,
     precision.TAB,
     compare.TAB,
     source.TAB,

@@ -1,7 +1,10 @@
 """What triage can tell from a trace without running it: failed steps, random ops and telling refusals."""
 
+from dataclasses import replace
+
 from ..ir import Node
 from ..metadef import Code, Registry, Trait
+from ..passes.specialize import Specialize
 from ..rewrite import Reason
 from ..trace import Step
 from .findings import Findings, Origin, changes_of
@@ -21,14 +24,18 @@ def explain_failure(step: Step, position: int, is_gate: bool, findings: Findings
         if is_gate and error.code is Code.UNKNOWN_OP and at:
             findings.skip(origin, f"{at[0].op} {UNKNOWN_OP}", at)
         elif error.code is Code.PASS_FAILED:
-            rule = next((each.name for each in step.rules if f"rule {each.name} " in error.message), None)
-            crashed = Origin(position, step=step.name, rule=rule)
-            findings.blame(crashed, Kind.CRASH, error.message, at, advice=error.hint)
+            rule = next((each for each in step.rules if f"rule {each.name} " in error.message), None)
+            crashed = replace(origin, rule=rule.name, source=rule.source) if rule else origin
+            findings.blame(crashed, Kind.CRASH, error.message, at)
         elif findings.culprit is None:
             maker = origin if is_gate or not at else _maker(step, position, at[0]) or origin
             tensor = next((name for node in at for name in node.tensor_names), None)
             message = f"{error.node}: {error.message}" if error.node else error.message
-            advice = (error.hint or "Mend the model.") if maker is origin else ""
+            advice = (
+                (error.hint or "Mend the model.")
+                if is_gate or (error.hint and step.name == Specialize.name)
+                else ""
+            )
             findings.blame(maker, Kind.INVALID_GRAPH, message, at, tensor, advice=advice)
 
 

@@ -1,6 +1,6 @@
 """What the checks have found so far, and where in the trace each thing comes from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..ir import Node
@@ -13,9 +13,9 @@ ADVICE = {
     Kind.UNDERFLOW: "Keep these nodes and their readers in float32 with --keep-dtype, or scale them up.",
     Kind.ROUNDING: "No rewrite is wrong. Keep the nodes that lose most in float32 with --keep-dtype (the "
     "Precision tab finds them), or raise --tolerance.",
-    Kind.DESCRIPTOR_MISMATCH: "The op's inferer and its evaluation disagree. Mend the one that is wrong.",
     Kind.MEMORY_TRAMPLED: "The graph is right, but not its program. Try --no-memory-reuse and --streams 1.",
 }
+WRONG_INFERER = "The op's inferer and its evaluation disagree. Mend the one that is wrong."
 
 
 @dataclass(frozen=True, order=True)
@@ -27,7 +27,6 @@ class Origin:
     step: str = field(default="", compare=False)
     rule: str | None = field(default=None, compare=False)
     source: str = field(default="", compare=False)  # the rule's file and line
-    switch: str = field(default="", compare=False)  # what --disable takes to do without it
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,14 @@ class Change:
 
 
 def changes_of(step: Step, position: int) -> list[Change]:
-    rules = {rule.name: rule for rule in step.rules}
+    by_pattern = {rule.name for rule in step.rules if rule.pattern}
     return [
         Change(
-            Origin(position, index, step.name, each.rule, each.source, each.rule if rule else step.name),
+            Origin(position, index, step.name, each.rule, each.source),
             each,
-            by_pattern=bool(rule and rule.pattern),
+            each.rule in by_pattern,
         )
         for index, each in enumerate(step.rewrites)
-        for rule in [rules.get(each.rule)]
     ]
 
 
@@ -60,7 +58,8 @@ def source_names(nodes: Iterable[Node]) -> tuple[str, ...]:
 class Findings:
     """Of several culprits it keeps the earliest, as the others may only follow from it."""
 
-    def __init__(self) -> None:
+    def __init__(self, switchable: Collection[str]) -> None:
+        self._switchable = switchable  # the names that --disable takes
         self.culprit: Culprit | None = None
         self.notes: list[str] = []
         self._first: Origin | None = None
@@ -82,8 +81,12 @@ class Findings:
         tensor: str | None = None,
         shown: Node | None = None,
         advice: str = "",
+        lead: str = "",
     ) -> None:
-        """`shown` is the node for the page to select; the last of `nodes` unless told."""
+        """`shown` is the node for the page to select; the last of `nodes` unless told.
+
+        Without `advice` it gives that of the kind, or else `lead` and the way round the rule.
+        """
         if not self.could_be_first(origin):
             return
         self._first, shown = origin, shown or (nodes[-1] if nodes else None)
@@ -94,16 +97,23 @@ class Findings:
             source_names(nodes),
             tensor,
             message,
-            advice or ADVICE.get(kind) or mending(origin),
+            advice or ADVICE.get(kind) or self._mending(origin, lead),
             origin.rewrite if origin.rewrite >= 0 else None,
             shown.name if shown else None,
+            "" if advice or kind in ADVICE else self._switch(origin),
         )
+
+    def adopt(self, other: "Findings") -> None:
+        self.culprit, self._first = other.culprit, other._first
 
     def skip(self, origin: Origin, reason: str, nodes: Iterable[Node] = ()) -> None:
         self._unchecked.setdefault((origin.step, reason), {}).update(dict.fromkeys(source_names(nodes)))
 
+    def _mending(self, origin: Origin, lead: str) -> str:
+        where = f" ({origin.source})" if origin.source else ""
+        switch = self._switch(origin)
+        way_round = f" Until then, --disable {switch} compiles without it." if switch else ""
+        return f"{lead} Mend {origin.rule or origin.step}{where}.{way_round}".strip()
 
-def mending(origin: Origin) -> str:
-    where = f" ({origin.source})" if origin.source else ""
-    way_round = f" Until then, --disable {origin.switch} compiles without it." if origin.switch else ""
-    return f"Mend {origin.rule or origin.step}{where}.{way_round}"
+    def _switch(self, origin: Origin) -> str:
+        return next((name for name in (origin.rule, origin.step) if name in self._switchable), None) or ""

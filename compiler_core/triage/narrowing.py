@@ -17,7 +17,7 @@ from ..errors import PasslensError
 from ..ir import CONSTANT, Array, DType, Graph, Node, Ref, TensorDesc
 from ..ir.dtypes import HALVES
 from ..metadef import Value
-from .findings import Change, Findings, Origin, mending
+from .findings import WRONG_INFERER, Change, Findings, Origin
 from .gaps import distance, epsilon, floats, gap
 from .judge import SLACK, Bench, describe
 from .machines import MismatchError, restored
@@ -191,7 +191,7 @@ class Narrowing:
     def _blame(self, kind: Kind, message: str, nodes: list[Node], tensor: str | None) -> None:
         shown = next(node for node in reversed(nodes) if node.is_operator)
         origin = self._origins.get(shown.id, self._step)
-        advice = mending(origin) if kind is Kind.WRONG_REWRITE else ""
+        advice = WRONG_INFERER if kind is Kind.DESCRIPTOR_MISMATCH else ""
         self.findings.blame(origin, kind, message, nodes, tensor, shown, advice)
 
 

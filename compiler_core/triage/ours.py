@@ -7,7 +7,8 @@
 If all of these pass, what is left between the source's outputs and the program's is rounding.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -46,6 +47,8 @@ class Question:
     inputs: Callable[[], Mapping[str, Value]]  # asked for only if the source is valid
     expected: Mapping[str, Value]  # outputs from elsewhere; some, all or none
     is_strict: bool  # the user chose the tolerance, so not even the source's own rounding excuses a miss
+    are_drawn: bool  # nobody chose the inputs, so others may be tried too
+    switchable: Collection[str] = ()  # the passes and rules that the user could switch off
 
 
 def triage(
@@ -66,12 +69,13 @@ class _Triage:
     ) -> None:
         self.bench, self.question, self.builtin = bench, question, builtin
         self.arena, self.progress = arena, progress
-        self.findings = Findings()
+        self.findings = Findings(question.switchable)
         self.failed = next((step for step in trace.steps if step.status is Status.FAILED), None)
         self.steps = trace.steps[: trace.index(self.failed.name)] if self.failed else trace.steps
         self.names = [node.attrs["name"] for node in trace.steps[0].graph.output_nodes]
         self.inputs: list[Value] = []
         self.distance: float | None = None
+        self.probed: dict[str, Value] | None = None  # other inputs, if only they show the fault
 
     def report(self) -> Report:
         findings, failed = self.findings, self.failed
@@ -89,17 +93,26 @@ class _Triage:
                 break
             checked += len(step.rewrites)
         figures = {"checked": checked, "distance": self.distance, "tolerance": self.bench.tolerance}
-        return Report.of(culprit, findings.unchecked, notes=tuple(findings.notes), **figures)
+        return Report.of(
+            culprit, findings.unchecked, notes=tuple(findings.notes), inputs=self.probed, **figures
+        )
 
     def _check(self) -> None:
         steps, findings = self.steps, self.findings
-        given = self.question.inputs()
-        self.inputs = [given[node.attrs["name"]] for node in steps[0].graph.input_nodes]
+        values = self.question.inputs()
+        given = {node.attrs["name"]: values[node.attrs["name"]] for node in steps[0].graph.input_nodes}
+        self.inputs = list(given.values())
         failures.note_random_ops(steps[0], self.bench.registry, findings)
         lowering = next(
             (i for i, s in enumerate(steps) if s.name == AssignPrecision.name and s.rewrites), None
         )
-        source = self._sweep(0, lowering or len(steps), (0, 0.3 if lowering else 0.8))
+        end, share = lowering or len(steps), 0.3 if lowering else 0.8
+        probes = list(_probes(given)) if self.question.are_drawn else []
+        part = share / (1 + len(probes))
+        source = self._sweep(0, end, (0, part))
+        for number, (what, inputs) in enumerate(probes, 1):
+            if source is not None and not findings.culprit:
+                self._probe(what, inputs, end, (number * part, (number + 1) * part))
         if source is None or findings.culprit:
             return
         self._note_nans(source)
@@ -126,6 +139,16 @@ class _Triage:
         sweep = Sweep(self.bench, self.findings, self.builtin)
         graph = self.steps[start].graph
         return sweep.run(graph, self._origin(start), changes, self.inputs, partial(self._tell, span, what))
+
+    def _probe(self, what: str, inputs: dict[str, Value], end: int, span: tuple[float, float]) -> None:
+        """The model may not be made for such inputs, so nothing counts but a wrong rewrite."""
+        other = copy.copy(self)
+        other.inputs, other.findings = list(inputs.values()), Findings(self.question.switchable)
+        other._sweep(0, end, span)
+        if other.findings.culprit and other.findings.culprit.kind is Kind.WRONG_REWRITE:
+            self.findings.adopt(other.findings)
+            self.findings.notes.append(f"this shows only with the generated inputs {what}")
+            self.probed = inputs
 
     def _narrow(self, position: int) -> None:
         step, origin = self.steps[position], self._origin(position)
@@ -248,6 +271,18 @@ class _Triage:
             "See that the inputs are the same; then compare earlier tensors, with --outputs."
         )
         self.findings.blame(self._origin(0), Kind.UNEXPECTED_OUTPUT, message, [producer], name, advice=advice)
+
+
+def _probes(inputs: Mapping[str, Value]) -> Iterator[tuple[str, dict[str, Value]]]:
+    """Normal numbers are seldom large, or negative all through a window."""
+    real = [
+        name
+        for name, value in inputs.items()
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size
+    ]
+    if real:
+        yield "made negative", {**inputs, **{name: np.asarray(-np.abs(inputs[name])) for name in real}}
+        yield "made 8 times as large", {**inputs, **{name: np.asarray(8 * inputs[name]) for name in real}}
 
 
 def _furthest(actual: Mapping[str, Value], wanted: Mapping[str, Value]) -> tuple[str, float]:

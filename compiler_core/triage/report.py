@@ -1,7 +1,7 @@
 """What triage finds, for our compiler or anyone's."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -43,6 +43,7 @@ class Culprit:
     # For the page: the rewrite's index among those of its step, and a node's name in that step's graph.
     rewrite: int | None = None
     node: str | None = None
+    switch: str = ""  # the name that --disable takes to do without the rewrite, if that is the way round
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -77,6 +78,8 @@ class Report:
     checked: int = 0  # how many rewrites were checked
     distance: float | None = None  # of the worst output from the source's: relative, Euclidean
     tolerance: float | None = None
+    # The inputs that show the fault, if they are not the compilation's own.
+    inputs: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
 
     @staticmethod
     def of(culprit: Culprit | None, unchecked: tuple[Unchecked, ...] = (), **others: Any) -> "Report":

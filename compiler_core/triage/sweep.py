@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import PasslensError, UnsupportedError
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node
 from ..metadef import Registry, Trait, Value
-from .findings import Change, Findings, Origin, mending
+from .findings import WRONG_INFERER, Change, Findings, Origin
 from .gaps import floats
 from .judge import Bench, Fault, Judge, run_region
 from .machines import Descs, Machine, MismatchError, check_shapes, restored
@@ -86,7 +86,9 @@ class Sweep:
 
     def _mismatch(self, origin: Origin, error: MismatchError) -> None:
         tensor = error.node.tensor_names[error.output]
-        self.findings.blame(origin, Kind.DESCRIPTOR_MISMATCH, str(error), [error.node], tensor)
+        self.findings.blame(
+            origin, Kind.DESCRIPTOR_MISMATCH, str(error), [error.node], tensor, advice=WRONG_INFERER
+        )
 
     def _compute(self, term: Term, machine: Machine) -> None:
         outputs = self._values[term] = machine.run_node(term.node, term.descs, self._arguments(term))
@@ -144,15 +146,16 @@ class Sweep:
         old, new, origin = fault.claim.old, fault.claim.new, check.origin
         nodes = [term.node for term in upstream([old], set(check.old))] or [old.term.node]
         name = old.term.node.tensor_names[old.output]
-        advice, registry = mending(origin), self.bench.registry
-        parts = [node for term in check.new for node in (term.node, *_inner(term.node))]
-        for node in parts if self.builtin else ():
-            if self.builtin and is_replaced(node, registry, self.builtin):
-                advice = f"Look first at the plug-in's {node.op}, which the new nodes use. {advice}"
-                break
         message = f"after {origin.rule}, {name} {fault.message}"
         shown = new.term.node if new.term in check.new else old.term.node
-        self.findings.blame(origin, fault.kind, message, nodes, name, shown, advice)
+        self.findings.blame(origin, fault.kind, message, nodes, name, shown, lead=self._suspect(check))
+
+    def _suspect(self, check: Check) -> str:
+        """A right rule gives wrong numbers if the op that it makes is computed wrongly."""
+        for node in (each for term in check.new for each in (term.node, *_inner(term.node))):
+            if self.builtin and is_replaced(node, self.bench.registry, self.builtin):
+                return f"Look first at the plug-in's {node.op}, which the new nodes use."
+        return ""
 
     def _visit(self, visit: Visit) -> None:
         holder = visit.holder

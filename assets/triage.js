@@ -1,0 +1,75 @@
+// The commands of the Triage tab (app/panels/triage_work.py), and its progress bar.
+
+import { Refusal, accepted, hush, report, request, tell } from "./api.js";
+import { commands } from "./commands.js";
+import { adopt, status, update, view, watch } from "./view.js";
+
+const POLL_MS = 250;
+
+let followed, poll;
+let awaitsArchive = null; // the model whose reduced case this tab asked for
+
+export function startTriage() {
+  Object.assign(commands, { triage: (action) => act(action).catch(report), triageUpload: choose });
+  addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && event.target.id === "triage-tolerance") commands.triage("start");
+  });
+  watch(follow);
+}
+
+async function act(action) {
+  if (action === "download") return download();
+  const { model } = view;
+  const randomWeights = action === "disguise";
+  const tolerance = document.getElementById("triage-tolerance")?.value;
+  const answer = await request(`triage/${randomWeights ? "reduce" : action}`, { view, tolerance, randomWeights });
+  if (model !== view.model) return;
+  if (action !== "progress") awaitsArchive = randomWeights || action === "reduce" ? model : null;
+  show(answer);
+  if (answer.archive && awaitsArchive === model) await download();
+}
+
+// The panel is drawn again when work starts or ends. In between, only its bar moves.
+function show({ stamp, running, share, doing }) {
+  const bar = document.querySelector("#triage progress");
+  if (bar && running) {
+    bar.value = share;
+    document.getElementById("triage-doing").firstChild.nodeValue = `${doing}…`;
+  }
+  if (stamp !== view.choices.triage) update({ choices: { triage: stamp } });
+  clearTimeout(poll);
+  if (running) poll = setTimeout(commands.triage, POLL_MS, "progress");
+}
+
+// The triage in view may have been started earlier, or from another browser tab.
+function follow() {
+  const wanted = view.tab === "triage" ? `model ${view.model}` : "";
+  if (wanted === followed) return;
+  followed = wanted;
+  if (wanted) commands.triage("progress");
+}
+
+async function download() {
+  awaitsArchive = null;
+  const href = URL.createObjectURL(await request("triage/archive", { view }));
+  const name = `${status.name.replace(/\.onnx(txt)?$/i, "")}.reduced.zip`;
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function choose(kind) {
+  const input = Object.assign(document.createElement("input"), { type: "file", accept: ".npz" });
+  input.onchange = () => input.files.length && upload(kind, input.files[0]).catch(report);
+  input.click();
+}
+
+async function upload(kind, file) {
+  tell(`Reading ${file.name}…`, "working");
+  const address = `/api/triage/${kind}?${new URLSearchParams({ model: view.model, name: file.name })}`;
+  const response = await fetch(address, { method: "POST", body: file }).catch(() => null);
+  if (!response?.ok) throw new Refusal(`${file.name} could not be uploaded. Is passlens running?`);
+  const answer = accepted(await response.json());
+  hush();
+  if (answer.model !== view.model) adopt(answer, { rewrite: 0, tab: "triage" });
+  await act("progress");
+}

@@ -1,0 +1,13 @@
+"""Scales a tensor up and down again: right in float32, but too large for float16."""
+
+from passlens.plugin import op, rule
+
+MODEL, CULPRIT = "mobilenetv2", ("assign_precision", "lower_region", "overflow")
+OPTIONS = {"precision": "fp16"}
+
+
+@rule(op.GlobalAveragePool("x"))
+def scaled_up(g, x):
+    for step in ("Mul", "Mul", "Div", "Div"):
+        x = g.add(step, x, g.constant(2.0**9, x.dtype))
+    return g.add("ReduceMean", g.add("Relu", x), g.constant([2, 3]))
