@@ -15,6 +15,7 @@ from compiler_core.pipeline import resume
 from compiler_core.text_files import atomic_path
 from compiler_core.trace import Status, Step
 from compiler_core.triage.keep_search import Found, candidates, keep_dtype_text, search
+from compiler_core.triage.metrics import number_text
 from compiler_core.triage.precision import measure, output_distance
 from compiler_core.triage.precision_runs import Bench, outputs_of
 from compiler_core.triage.report import Progress, no_progress
@@ -53,10 +54,10 @@ class Kept:
 
     @property
     def summary(self) -> str:
-        was, now, goal = (error_text(x) for x in (self.before.distance, self.after.distance, self.tolerance))
+        was, now, goal = (number_text(x) for x in (self.before.distance, self.after.distance, self.tolerance))
         lowered = count(self.lowered, "lowered node")
         if not self.meets:
-            return f"With all {lowered} in float32 the error is still {now}, above {goal}."
+            return f"With {len(self.nodes):,} of {lowered} in float32 the error is still {now}, above {goal}."
         if not self.nodes:
             return f"Nothing more needs to stay in float32: the error is {was}, within {goal}."
         cost = f"{self.before.latency_us:,.1f} to {self.after.latency_us:,.1f} µs"
@@ -81,14 +82,6 @@ class Kept:
 
         sides = {"before": side(self.before), "after": side(self.after)}
         return {"nodes": list(self.nodes), "meets": self.meets, "minimal": self.is_minimal, **sides}
-
-
-def error_text(value: float) -> str:
-    if not math.isfinite(value):
-        return "inf"
-    if not value or 0.01 <= abs(value) < 1000:
-        return f"{value:.3g}"
-    return f"{value:.1e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
 def bench_of(compilation: Compilation) -> Bench:

@@ -1,18 +1,20 @@
 """The Precision tab: how far each tensor of the step in view is from the source's value of it."""
 
+import math
+
 from dash import Dash, html
 
 from compiler_core.ir import Node
+from compiler_core.triage.metrics import COSINE_ABOVE, DISTANCE_BELOW, KL_BELOW, number_text
 from compiler_core.triage.precision import Measurement
 
 from ..drawing.labels import count
 from ..page.state import NotReadyError, Page
-from ..precision import error_text
 from . import precision_closeup, precision_figures, precision_keep
 from .base import Children, PageOf, Tab, does, goes_to, select_on_click
 from .kernel_widgets import brief, chosen, frame, stat, switcher
 from .precision_routes import ACROSS, ALONE, KEEP, TABLE, VIEWS, routes
-from .precision_widgets import primary, working
+from .precision_widgets import inputs_of, primary, working
 from .precision_work import Study, study_of
 from .widgets import button, empty, link, section, sentence
 
@@ -29,7 +31,7 @@ def draw(page: Page) -> Children:
     elif view == ALONE:
         main, side = _alone(page, study)
     elif view == ACROSS and any(map(study.measurement, list(study.steps))):
-        main, side = precision_figures.across(page, study), measurement and _side(page, measurement)
+        main, side = precision_figures.across(page, study), None
     elif measurement is None:
         main, side = _not_measured(page, study), None
     elif not measurement.tensors:
@@ -42,34 +44,30 @@ def draw(page: Page) -> Children:
 
 
 def _bar(page: Page, study: Study, measurement: Measurement | None) -> list[Children]:
-    job, bar = study.measuring, [switcher(page, "precision", VIEWS)]
+    views, job = switcher(page, "precision", VIEWS), study.measuring
     if measurement is None:
-        return list(bar)
-    failing = sum(not each.metrics.passes for each in measurement.tensors)
-    marks = "Cosine above 0.99, relative distance below 0.05, KL divergence below 0.005"
-    unpaired = f". {count(measurement.unpaired, 'other')} have no counterpart in the source." * bool(
-        measurement.unpaired
-    )
-    figures = [
-        stat(error_text(measurement.distance), "output error", "The relative distance of the worst output"),
-        stat(f"{failing:,}", f"of {count(len(measurement.tensors), 'tensor')} fail", marks + unpaired),
-        html.Span(f"on {_inputs(page)}", className="stat"),
-    ]
-    rest: Children = None
+        return [views]
     if job and job.is_running:
-        rest = working(job, "measure")
+        action: Children = working(job, "measure")
     elif len(study.steps) < len(page.compilation.steps):
-        rest = button("Measure the other steps", does("precision", "measure"))
-    is_coloured = page.view.colour == "error"
-    colour = button(
-        "Usual colours" if is_coloured else "Colour the graph",
-        goes_to(colour="family" if is_coloured else "error"),
-    )
-    return [*bar, html.Div(figures, className="stats"), rest, colour]
+        action = button("Measure the rest", does("precision", "measure"), "Some steps are not measured")
+    elif page.view.colour == "error":
+        action = button("Usual colours", goes_to(colour="family"))
+    else:
+        action = button("Colour the graph", goes_to(colour="error"), "By each node's error")
+    return [views, html.Div(_headline(measurement), className="stats"), action]
 
 
-def _inputs(page: Page) -> str:
-    return "generated inputs" if page.compilation.settings.inputs is None else "your inputs"
+def _headline(measurement: Measurement) -> list[Children]:
+    failing = sum(not each.metrics.passes for each in measurement.tensors)
+    marks = f"To pass: cosine > {COSINE_ABOVE}, distance < {DISTANCE_BELOW}, KL divergence < {KL_BELOW}."
+    if measurement.unpaired:
+        marks += f" Not compared, as the source has no such tensor: {measurement.unpaired:,}."
+    apart: list[Children] = ["Output off by ", html.Strong(number_text(measurement.distance))]
+    return [
+        html.Span(apart, className="stat", title="The relative Euclidean distance of the worst output"),
+        stat(f"{failing:,}", f"of {count(len(measurement.tensors), 'tensor')} fail", marks),
+    ]
 
 
 def _not_measured(page: Page, study: Study) -> Children:
@@ -78,7 +76,7 @@ def _not_measured(page: Page, study: Study) -> Children:
         return empty(sentence(f"{page.view.step} cannot be run: {why}"))
     if job and job.is_running:
         return empty(working(job, "measure"))
-    about = f"Runs every step beside the source on {_inputs(page)}, and compares each tensor."
+    about = f"Runs every step beside the source on {inputs_of(page)}, and compares each tensor."
     text = html.P(sentence(job.stopped), className="warning") if job and job.stopped else html.P(about)
     # The source has no error to show, so from there the view moves to where most of it arises.
     names = [step.name for step in page.compilation.steps]
@@ -93,7 +91,7 @@ def _side(page: Page, measurement: Measurement) -> list[Children]:
     error, overflow = precision_figures.selected_error(page, measurement), measurement.overflow
     parts: list[Children] = []
     if overflow and (error is None or error.node.id == overflow.node.id):
-        finite = " The outputs do not show it as NaN or inf." * (measurement.distance < float("inf"))
+        finite = " The outputs stay finite." if math.isfinite(measurement.distance) else ""
         title = html.Div([html.Strong(overflow.title), _link(overflow.node)], className="row")
         message = html.Small(overflow.message + finite)
         parts.append(html.Div([title, message], className="precision-overflow"))
@@ -103,8 +101,8 @@ def _side(page: Page, measurement: Measurement) -> list[Children]:
         return [*parts, precision_closeup.figures(error.metrics, error.own)]
     worst = sorted((each for each in measurement.tensors if each.own), key=lambda each: -each.own)
     rows = [
-        html.Div([_link(each.node), html.Span(error_text(each.own))], className="row ranked")
-        for each in worst[:5]
+        html.Div([_link(each.node), html.Span(number_text(each.own))], className="row ranked")
+        for each in worst[: 4 if overflow else 7]
     ]
     parts += (
         [html.H3("Largest errors of their own"), *rows]
@@ -139,7 +137,7 @@ def _alone(page: Page, study: Study) -> tuple[Children, Children]:
     closeup = job.result[names.index(chosen(page, "tensor", names))]
     title = switcher(page, "tensor", names) if names[1:] else _title(closeup.tensor)
     figures = precision_closeup.figures(closeup.total, closeup.own.distance, closeup.inherited)
-    note = "Its own error is on the source's values. The real inputs move its result by the inherited one."
+    note = "Its own: given the source's values. Inherited: how far its real inputs move the result."
     side = [html.Div(title, className="row"), figures, html.Small(note, className="muted")]
     return precision_closeup.pictures(page, closeup), side
 
@@ -157,5 +155,12 @@ def register(app: Dash, page_of: PageOf) -> None:
     select_on_click(app, precision_figures.ACROSS_FIGURE)
 
 
-FOLLOWS = ("done", "step", "node", "theme", "colour", "choices.precision", "choices.worked", "choices.tensor")
+FOLLOWS = (
+    "done",
+    "step",
+    "node",
+    "theme",
+    "colour",
+    *(f"choices.{name}" for name in ("precision", "errors", "worked", "tensor")),
+)
 TAB = Tab("precision", "Precision", draw, FOLLOWS, register=register)

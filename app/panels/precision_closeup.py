@@ -6,11 +6,10 @@ import numpy as np
 from dash import html
 
 from compiler_core.ir.dims import format_shape
-from compiler_core.triage.metrics import COSINE_ABOVE, DISTANCE_BELOW, KL_BELOW, Metrics
+from compiler_core.triage.metrics import COSINE_ABOVE, DISTANCE_BELOW, KL_BELOW, Metrics, number_text
 from compiler_core.triage.precision_alone import Closeup, Histogram
 
 from ..page.state import Page
-from ..precision import error_text
 from .base import Children
 from .kernel_widgets import Json, graph, key_entry
 
@@ -24,8 +23,12 @@ def pictures(page: Page, closeup: Closeup) -> Children:
 
 
 def _values(page: Page, closeup: Closeup) -> list[Children]:
-    key = ["Values", key_entry("source", "square", "faint"), key_entry("this step", "thick", "accent")]
-    layout = {"xaxis": FIXED | {"exponentformat": "e"}, "yaxis": _counts(closeup.values)}
+    key = [
+        html.Strong("Values"),
+        key_entry("source", "square", "faint"),
+        key_entry("this step", "thick", "accent"),
+    ]
+    layout = {"xaxis": FIXED | {"tickformat": "~g", "nticks": 4}, "yaxis": _counts(closeup.values)}
     return graph(page, "precision-values", _outlines(page, closeup.values), layout, key)
 
 
@@ -41,8 +44,8 @@ def _magnitudes(page: Page, closeup: Closeup) -> list[Children]:
     low, high = math.floor(min([edges[0], *near]) - 0.2), math.ceil(max([edges[-1], *near]) + 0.2)
     powers = list(range(low, high + 1, -(-(high - low) // 5)))
     axis = {"range": [low, high], "tickvals": powers, "ticktext": [f"1e{x}" if x else "1" for x in powers]}
-    key = ["Magnitudes", key_entry("errors", "thick", "changed")]
-    key += [key_entry("the type's ends", "dash", "error")] if near else []
+    key = [html.Strong("Magnitudes"), key_entry("errors", "thick", "changed")]
+    key += [key_entry("type's limit", "dash", "error")] if near else []
     layout = {"xaxis": FIXED | axis, "yaxis": _counts(closeup.magnitudes), "shapes": shapes}
     return graph(page, "precision-magnitudes", _outlines(page, closeup.magnitudes), layout, key)
 
@@ -97,13 +100,13 @@ def _differences(page: Page, closeup: Closeup) -> list[Children]:
     rows, columns = (
         format_shape(x or (1,)) for x in (closeup.shape[: found.split], closeup.shape[found.split :])
     )
-    key: list[Children] = [f"Differences, {rows} by {columns}"]
+    key: list[Children] = [html.Strong(f"Differences, {rows} by {columns}")]
     key += (
         []
         if lost.all()
         else [
             key_entry(
-                f"to {error_text(largest)}" if largest else "none",
+                f"to {number_text(largest)}" if largest else "none",
                 "square",
                 "changed" if largest else "raised",
             )
@@ -126,22 +129,28 @@ def figures(metrics: Metrics, own: float, inherited: float | None = None) -> htm
         return text if passes else html.Span(f"{text} ✕", className="fails", title=f"It passes {mark}.")
 
     def pair(most: float, mean: float) -> str:
-        return f"{error_text(most)} most, {error_text(mean)} mean"
+        return f"max {number_text(most)}, mean {number_text(mean)}"
 
     actual, expected = metrics.actual, metrics.expected
-    apart = marked(error_text(metrics.distance), metrics.distance < DISTANCE_BELOW, f"below {DISTANCE_BELOW}")
+    apart = marked(
+        number_text(metrics.distance), metrics.distance < DISTANCE_BELOW, f"below {DISTANCE_BELOW}"
+    )
     cosine = marked(f"{metrics.cosine:.6f}", metrics.cosine > COSINE_ABOVE, f"above {COSINE_ABOVE}")
-    span = f"{error_text(expected.low)} to {error_text(expected.high)}"
-    limit = f" of ±{error_text(metrics.limit)}" if metrics.limit < math.inf else ""
-    rows: dict[str, Children] = {"Distance": apart, "Its own": error_text(own)}
+    span = f"{number_text(expected.low)} to {number_text(expected.high)}"
+    limit = f" of ±{number_text(metrics.limit)}" if metrics.limit < math.inf else ""
+    rows: dict[str, Children] = {"Distance": apart, "Its own": number_text(own)}
     if inherited is not None:
-        rows["Its own"] = f"{error_text(own)}, and {error_text(inherited)} inherited"
-    if metrics.mismatched < metrics.elements:  # or there is nothing to take them of
-        kl = marked(error_text(metrics.kl), metrics.kl < KL_BELOW, f"below {KL_BELOW}")
+        rows["Inherited"] = number_text(inherited)
+    if not metrics.mismatched:  # or these, which are of the finite rest, would look well
+        kl = marked(number_text(metrics.kl), metrics.kl < KL_BELOW, f"below {KL_BELOW}")
         rows["Cosine, KL"] = [cosine, ", ", kl]
         rows["Absolute"] = pair(metrics.max_absolute, metrics.mean_absolute)
         rows["Relative"] = pair(metrics.max_relative, metrics.mean_relative)
-    rows["Source range"] = html.Span(span + limit, className="fails" if metrics.range_used > 1 else "")
+    rows["Range"] = html.Span(
+        span + limit,
+        title="The source's values, and what this type holds",
+        className="fails" if metrics.range_used > 1 else "",
+    )
     rows["Counts"] = f"{actual.nan:,} NaN, {actual.inf:,} inf, {metrics.flushed:,} flushed"
     parts = [part for name, value in rows.items() for part in (html.Dt(name), html.Dd(value))]
     return html.Dl(parts, className="precision-figures")

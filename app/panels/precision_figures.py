@@ -4,19 +4,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from compiler_core.triage.metrics import DISTANCE_BELOW
+from compiler_core.triage.metrics import DISTANCE_BELOW, number_text
 from compiler_core.triage.precision import Measurement, TensorError
 
 from ..page.state import Page
-from ..precision import error_text
 from .base import Children
 from .kernel_table import names, number
-from .kernel_widgets import MOST_MARKS, Json, band, brief, graph, key_entry, tooltip
+from .kernel_widgets import MOST_MARKS, Json, band, brief, graph, key_entry, plain, tooltip
+from .precision_widgets import inputs_of
 from .precision_work import Study
 from .widgets import grid
 
 ALONG_FIGURE, ACROSS_FIGURE = "precision-along", "precision-across"
-MOST_ROWS = 10_000
+MOST_ROWS, MOST_NAMES = 10_000, 18
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,17 @@ def along(page: Page, measurement: Measurement) -> list[Children]:
     colours, shown = page.colours, _thinned(measurement.tensors)
     errors = list(shown.values())
     scale = Scale.of([x for each in errors for x in (each.metrics.distance, each.own)])
-    size = 7 if len(shown) < 60 else 4.5 if len(shown) < 400 else 3
+    size = 7 if len(shown) < 25 else 4.5 if len(shown) < 400 else 3
     points = {"x": list(shown), "customdata": [each.node.name for each in errors], "hoverinfo": "text"}
     points["hovertext"] = [_tooltip(each) for each in errors]
     own = points | {
         "y": [scale.place(each.own) for each in errors],
         "mode": "markers",
-        "marker": {"color": colours["changed"], "size": size - 1, "symbol": "diamond"},
+        "marker": {
+            "color": colours["changed"],
+            "size": size * 1.5 if size > 5 else size,
+            "symbol": "diamond",
+        },
     }
     fills = [colours["accent" if each.metrics.passes else "error"] for each in errors]
     total = points | {
@@ -96,14 +100,14 @@ def along(page: Page, measurement: Measurement) -> list[Children]:
         place = next(index for index, each in enumerate(measurement.tensors) if each is selected)
         shapes.append(band(colours["accent"], place - 0.4, place + 0.4))
     axis: Json = {"showgrid": False}
-    if len(shown) <= 16:
-        axis |= {"tickvals": list(shown), "ticktext": [each.node.op.rpartition(".")[2] for each in errors]}
+    if len(shown) <= 14:
+        axis |= _named_ticks([each.node.op.rpartition(".")[2] for each in errors])
     key = [
-        "Relative distance from the source, tensor by tensor",
+        f"Distance from the source, on {inputs_of(page)}",
         key_entry("in all", "circle", "accent"),
-        key_entry("the node's own", "diamond", "changed"),
-        key_entry("fails a pass mark", "circle", "error"),
-        key_entry(f"{DISTANCE_BELOW:g}", "dash", "muted"),
+        key_entry("its own", "diamond", "changed"),
+        key_entry("fails", "circle", "error"),
+        key_entry("pass mark", "dash", "muted"),
     ]
     return graph(
         page, ALONG_FIGURE, [own, total], {"xaxis": axis, "yaxis": scale.axis(), "shapes": shapes}, key
@@ -119,7 +123,7 @@ def _thinned(tensors: Sequence[TensorError]) -> dict[int, TensorError]:
 
 
 def _tooltip(error: TensorError) -> str:
-    figures = f"{error_text(error.metrics.distance)} in all, {error_text(error.own)} its own"
+    figures = f"{number_text(error.metrics.distance)} in all, {number_text(error.own)} its own"
     return tooltip(error.node.name, f"{error.node.op}, {error.dtype}", figures)
 
 
@@ -146,19 +150,13 @@ def across(page: Page, study: Study) -> list[Children]:
             "line": {"color": colours[colour], "width": 1.2},
             "marker": {"symbol": symbol, "size": size},
             "customdata": [{"step": steps[place]} for place in values],
-            "hovertext": [tooltip(steps[place], f"{title}: {error_text(x)}") for place, x in values.items()],
+            "hovertext": [tooltip(steps[place], f"{title}: {number_text(x)}") for place, x in values.items()],
             "hoverinfo": "text",
         }
         for size, ((title, colour, symbol), values) in zip((11, 7, 4), series.items(), strict=False)
     ]
     here = page.moment.position
-    labels = [_two_lines(name) for name in steps]
-    axis = {
-        "tickvals": list(range(len(steps))),
-        "ticktext": labels,
-        "tickfont": {"size": 10},
-        "showgrid": False,
-    }
+    axis = {"showgrid": False, **_named_ticks(steps)}
     layout = {
         "xaxis": axis | {"range": [-0.5, len(steps) - 0.5], "fixedrange": True},
         "yaxis": scale.axis(),
@@ -166,35 +164,39 @@ def across(page: Page, study: Study) -> list[Children]:
     }
     key = [key_entry(title, symbol, colour) for title, colour, symbol in series]
     return graph(
-        page, ACROSS_FIGURE, traces, layout, ["Relative distance from the source, step by step", *key]
+        page, ACROSS_FIGURE, traces, layout, [f"Distance from the source, on {inputs_of(page)}", *key]
     )
 
 
-def _two_lines(name: str) -> str:
-    return "<br>".join(brief(name)[:28].replace("<", "&lt;").split("_", 1))
+def _named_ticks(names: Sequence[str]) -> Json:
+    """On two lines in turn, which leaves each name twice the room."""
+    places = list(range(0, len(names), -(-len(names) // MOST_NAMES)))
+    stagger = "<br>" if len(places) > 6 else ""
+    labels = [stagger * (index % 2) + plain(names[place], 18) for index, place in enumerate(places)]
+    return {"tickvals": places, "ticktext": labels, "tickangle": 0, "tickfont": {"size": 10}}
 
 
 def table(page: Page, measurement: Measurement) -> Children:
     def error(field: str, title: str, width: int, about: str) -> Json:
         column = number(field, title, width) | {"headerTooltip": about}
-        return column | {"valueFormatter": {"function": f"params.data.{field}_text"}}
+        return column | {"valueFormatter": {"function": f"params.data.{field}_text || ''"}}
 
     failing = {"cellClassRules": {"fails": "!params.data.passes"}}
     columns = [
-        names("Tensor") | {"minWidth": 150},
-        {"field": "op", "flex": 2, "minWidth": 90, "tooltipField": "op"},
-        {"field": "dtype", "headerName": "Type", "width": 52, "filter": False},
-        error("distance", "Distance", 76, "Relative Euclidean distance. It passes below 0.05.") | failing,
-        error("own", "Own", 62, "The distance if the node is given the source's values"),
+        names("Tensor") | {"minWidth": 110},
+        {"field": "op", "flex": 1, "minWidth": 84, "tooltipField": "op"},
+        {"field": "dtype", "headerName": "Type", "width": 44, "filter": False},
+        error("distance", "Distance", 70, "Relative Euclidean distance. It passes below 0.05.") | failing,
+        error("own", "Own", 56, "The distance if the node is given the source's values"),
         number("cosine", "Cosine", 74, ".6f") | {"headerTooltip": "It passes above 0.99."},
-        error("kl", "KL", 64, "Kullback-Leibler divergence. It passes below 0.005."),
-        error("absolute", "Max abs", 74, "The largest absolute error"),
-        error("relative", "Max rel", 70, "The largest relative error"),
-        number("nan", "NaN", 54, ",d"),
-        number("inf", "Inf", 54, ",d"),
-        number("flushed", "Flushed", 70, ",d")
+        error("kl", "KL", 60, "Kullback-Leibler divergence. It passes below 0.005."),
+        error("absolute", "Max abs", 66, "The largest absolute error"),
+        error("relative", "Max rel", 62, "The largest relative error"),
+        number("nan", "NaN", 48, ",d"),
+        number("inf", "Inf", 46, ",d"),
+        number("flushed", "Flushed", 62, ",d")
         | {"headerTooltip": "Values too small for the type, which became 0"},
-        error("range", "Range", 66, "The source's largest value over the type's. Above 1 it overflows."),
+        error("range", "Range", 62, "The source's largest value over the type's. Above 1 it overflows."),
     ]
     selected, tensors = selected_error(page, measurement), measurement.tensors
     if len(tensors) > MOST_ROWS:
@@ -205,18 +207,19 @@ def table(page: Page, measurement: Measurement) -> Children:
 
 def _row(error: TensorError) -> Json:
     metrics = error.metrics
-    figures = {"distance": metrics.distance, "own": error.own, "kl": metrics.kl, "range": metrics.range_used}
-    figures |= {"absolute": metrics.max_absolute, "relative": metrics.max_relative}
+    figures = {"distance": metrics.distance, "own": error.own, "range": metrics.range_used}
+    if not metrics.mismatched:  # or these, which are of the finite rest, would look well
+        figures |= {"kl": metrics.kl, "absolute": metrics.max_absolute, "relative": metrics.max_relative}
     return {
         "name": error.tensor,
         "brief": brief(error.tensor),
         "op": error.node.op,
         "dtype": error.dtype.short,
         "passes": metrics.passes,
-        "cosine": metrics.cosine if metrics.mismatched < metrics.elements or not metrics.elements else None,
+        "cosine": None if metrics.mismatched else metrics.cosine,
         "nan": metrics.actual.nan,
         "inf": metrics.actual.inf,
         "flushed": metrics.flushed,
         **{name: min(value, 1e308) for name, value in figures.items()},  # JSON has no infinity
-        **{f"{name}_text": error_text(value) for name, value in figures.items()},
+        **{f"{name}_text": number_text(value) for name, value in figures.items()},
     }

@@ -2,9 +2,11 @@
 
 from dash import dcc, html
 
+from compiler_core.triage.metrics import number_text
+
 from ..drawing.labels import count
 from ..page.state import Page
-from ..precision import SECONDS, TOLERANCE, Kept, error_text, why_nothing_to_keep
+from ..precision import SECONDS, TOLERANCE, Kept, why_nothing_to_keep
 from .base import Children, does, recompiles
 from .compare import change
 from .kernel_widgets import brief, microseconds
@@ -61,19 +63,19 @@ def _result(kept: Kept) -> list[Children]:
         return [html.P(kept.summary)]
     before, after = kept.before, kept.after
     latency = [f"{microseconds(before.latency_us)} → ", html.Strong(microseconds(after.latency_us)), " "]
-    tiles = {
+    tiles: dict[str, list[Children]] = {
         "Kept in float32": [
             html.Strong(f"{len(kept.nodes):,}"),
             f" of {count(kept.lowered, 'lowered node')}",
         ],
-        "Output error": [f"{error_text(before.distance)} → ", html.Strong(error_text(after.distance))],
+        "Output error": [f"{number_text(before.distance)} → ", html.Strong(number_text(after.distance))],
         "Simulated latency": [*latency, change(before.latency_us, after.latency_us)],
     }
     keep = {"nodes": kept.keep_dtype.nodes, "ops": kept.keep_dtype.ops}
     notes = ["It holds for these inputs."]
     notes += [] if kept.is_minimal else ["Time ran out, so fewer nodes may do."]
     if after.uncalibrated > before.uncalibrated + 0.05:
-        notes.append(f"{after.uncalibrated:.0%} of the new time is in uncalibrated kernels.")
+        notes.append(f"{after.uncalibrated:.0%} of the new time is uncalibrated.")
     actions = [
         primary("Apply", recompiles(keep_dtype=keep), "Compile again with these nodes in float32"),
         button("Save keep_dtype file", does("saveKeepDtype", kept.text), "For --keep-dtype"),

@@ -1,14 +1,16 @@
 """What assets/precision.js asks for. Every answer says how far the work has got."""
 
-from flask import Blueprint, abort
+from typing import Any
+
+from flask import Blueprint
 
 from compiler_core.errors import PasslensError
 
-from ..page.state import NotReadyError, Page
+from ..page.state import Page
 from ..precision import TOLERANCE
 from .base import PageOf
 from .kernel_widgets import Json, chosen
-from .precision_work import Study, study_of
+from .precision_work import Job, Study, study_of
 from .timeline_files import asking_page, device_routes
 
 ALONG, ACROSS, TABLE, ALONE, KEEP = VIEWS = (
@@ -32,11 +34,10 @@ def routes(page_of: PageOf) -> Blueprint:
             study.start_measuring()
         elif action == "search":
             study.start_search(_tolerance(page))
-        elif action == "cancel":
-            study.cancel()
-        elif action not in ("follow", "alone"):
-            abort(404)
-        return _state(page, study, again=action == "alone")
+        jobs = _jobs(page, study, again=action == "alone")
+        if action.startswith("cancel-") and (job := jobs.get(action.removeprefix("cancel-"))):
+            job.token.cancel()
+        return _state(study, jobs)
 
     return api
 
@@ -49,20 +50,21 @@ def _tolerance(page: Page) -> float:
         raise PasslensError(f"The tolerance must be a number such as 0.01 or 1e-3, not {text!r}.") from None
 
 
-def _state(page: Page, study: Study, again: bool) -> Json:
-    closeup = None
-    try:
-        if page.view.tab == "precision" and chosen(page, "precision", VIEWS) == ALONE and page.selected:
-            study.start_closeup(page.moment.step, page.selected, again)
-            closeup = study.closeup(page.moment.step, page.selected)
-    except NotReadyError:
-        pass  # the script asks again when the compilation ends
-    jobs = {"measure": study.measuring, "search": study.searching, "alone": closeup}
-    started = {name: job for name, job in jobs.items() if job}
-    running = any(job.is_running for job in started.values())  # read first, so that no result is missed
+def _jobs(page: Page, study: Study, again: bool) -> dict[str, Job[Any]]:
+    """Those that the view shows. Running the selected node alone needs no click, so it starts here."""
+    jobs: dict[str, Job[Any] | None] = {"measure": study.measuring, "search": study.searching}
+    is_shown = page.view.tab == "precision" and chosen(page, "precision", VIEWS) == ALONE
+    if is_shown and page.compilation.done and page.selected:
+        study.start_closeup(page.moment.step, page.selected, again)
+        jobs["alone"] = study.closeup(page.moment.step, page.selected)
+    return {name: job for name, job in jobs.items() if job}
+
+
+def _state(study: Study, jobs: dict[str, Job[Any]]) -> Json:
+    running = any(job.is_running for job in jobs.values())  # read first, so that no result is missed
     return {
         "running": running,
-        "measured": str(study.measurement(page.view.step) is not None),
-        "worked": " ".join([str(len(study.steps)), *(job.stamp for job in started.values())]),
-        "jobs": {name: {"share": job.share, "doing": job.doing} for name, job in started.items()},
+        "measured": str(len(study.steps)),
+        "worked": " ".join(job.stamp for job in jobs.values()),
+        "jobs": {name: {"share": job.share, "doing": job.doing} for name, job in jobs.items()},
     }

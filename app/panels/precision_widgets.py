@@ -5,8 +5,13 @@ from typing import Any
 
 from dash import html
 
+from ..page.state import Page
 from .base import does
 from .precision_work import Job
+
+
+def inputs_of(page: Page) -> str:
+    return "generated inputs" if page.compilation.settings.inputs is None else "your inputs"
 
 
 def primary(text: str, action: Mapping[str, Any], title: str | None = None) -> html.Button:
@@ -16,6 +21,6 @@ def primary(text: str, action: Mapping[str, Any], title: str | None = None) -> h
 def working(job: Job[Any], name: str) -> html.Span:
     """assets/precision.js moves the bar, and changes the words beside it."""
     marks: list[dict[str, Any]] = [{"data-job": name}, {"data-doing": job.doing}]
-    cancel = html.Button("Cancel", type="button", className="button", **does("precision", "cancel"))
+    cancel = html.Button("Cancel", type="button", className="button", **does("precision", f"cancel-{name}"))
     bar = html.Progress(value=f"{job.share:.3f}", max="1", **marks[0])
     return html.Span([cancel, bar, html.Span(**marks[1])], className="precision-working")

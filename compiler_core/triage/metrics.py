@@ -105,9 +105,20 @@ def limits(dtype: np.dtype[np.generic]) -> tuple[float, float]:
     """The largest value of a dtype and, of a float, the smallest above 0."""
     kind = DType.from_numpy(dtype)
     if kind.is_float or dtype.kind == "c":
-        info = ml_dtypes.finfo(dtype)
+        info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
         return float(info.max), float(info.smallest_subnormal)
-    return float(ml_dtypes.iinfo(dtype).max) if kind.is_integer else math.inf, 0.0
+    if kind.is_integer:
+        return float(ml_dtypes.iinfo(dtype).max), 0.0  # type: ignore[no-untyped-call]
+    return math.inf, 0.0
+
+
+def number_text(value: float) -> str:
+    """A figure in a few characters: 0.25, 65504, 1.8e-3."""
+    if not math.isfinite(value) or not value or 0.01 <= abs(value) < 1000:
+        return f"{value:.3g}"
+    if 1000 <= abs(value) < 1e5:
+        return f"{value:.0f}"
+    return f"{value:.1e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
 def _are_comparable(actual: Array, expected: Array) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import CancelToken
 from ..ir import CONSTANT, DType, Graph, Node
 from ..metadef import Value
-from .metrics import DISTANCE_BELOW, Metrics, compare, distance, limits, spread
+from .metrics import DISTANCE_BELOW, Metrics, compare, distance, limits, number_text, spread
 from .precision_runs import (
     Bench,
     NodeRun,
@@ -138,7 +138,8 @@ def _overflow(
         return None
     share = f"{metrics.mismatched:,} of {metrics.elements:,} values"
     if metrics.range_used > 1:
-        sizes = f"The source reaches {metrics.expected.peak:.3g}, and {dtype} ends at {metrics.limit:g}"
+        peak, end = number_text(metrics.expected.peak), number_text(metrics.limit)
+        sizes = f"The source reaches {peak}, and {dtype} ends at {end}"
         return Overflow(node, "First overflow", f"{sizes}: {share} are lost.")
     what = "NaN" if metrics.actual.nan > metrics.expected.nan else "inf"
     return Overflow(node, f"First {what}", f"{share} are not finite here, though the source's fit {dtype}.")
@@ -155,10 +156,10 @@ def _weight_overflow(source: Graph, weight: Node) -> str:
     desc = weight.desc()
     if desc.dtype is desc.origin.dtype:
         return ""
-    end = f"{desc.dtype} ends at {limits(desc.dtype.numpy)[0]:g}"
+    end = f"{desc.dtype} ends at {number_text(limits(desc.dtype.numpy)[0])}"
     old = source.nodes.get(weight.id) or source.find(weight.name.rpartition("/")[0])  # as a copy is named
     if old is None or old.op != CONSTANT:
         return f"Its weight {weight.name} is infinite; {end}."
     values = spread(old.weight.load(keep=False))
     extreme = max(values.low, values.high, key=abs)
-    return "" if values.inf else f"Its weight {old.name} holds {extreme:.3g}, and {end}."
+    return "" if values.inf else f"Its weight {old.name} holds {number_text(extreme)}, and {end}."

@@ -11,7 +11,7 @@ from .metrics import Metrics, compare, distance, limits
 from .precision_runs import Bench, Sighting, needed_for, run_beside_source, with_kernels_opened
 from .report import Progress, no_progress
 
-BINS = 48
+MOST_BINS = 48
 MAP_ROWS, MAP_COLUMNS = 48, 96
 
 
@@ -101,7 +101,8 @@ def _histogram(series: dict[str, Array]) -> Histogram:
     ends = [float(end) for values in finite.values() if values.size for end in (values.min(), values.max())]
     low, high = min(ends, default=0.0), max(ends, default=0.0)
     margin = 0 if high - low > 1e-9 * abs(high) else max(abs(high) / 2, 0.5)
-    edges = np.linspace(low / 2 - margin / 2, high / 2 + margin / 2, BINS + 1) * 2  # halves cannot overflow
+    bins = min(max(12, *(values.size // 8 for values in finite.values())), MOST_BINS)
+    edges = np.linspace(low / 2 - margin / 2, high / 2 + margin / 2, bins + 1) * 2  # halves cannot overflow
     return Histogram(
         edges.tolist(), {name: np.histogram(each, edges)[0].tolist() for name, each in finite.items()}
     )

@@ -1,0 +1,85 @@
+"""The Precision tab, from finding an overflow to mending it."""
+
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import passlens
+from compiler_core.backend.overrides import read_keep_dtype
+from passlens.page.server import start
+from passlens.panels import precision_work
+
+SQUARE = Path(__file__).parents[1] / "known_faults" / "square_overflows_fp16.onnxtxt"
+
+
+@pytest.fixture
+def tab(open_tab):
+    inputs = SQUARE.with_suffix(".npz")
+    compilation = passlens.compile(SQUARE, inputs=inputs, precision="fp16", disable="recognize")
+    with closing(start(compilation)) as server:
+        tab = open_tab(beside=server, query="?tab=precision")
+        yield tab
+        tab.page.close()  # before its server is gone
+
+
+def press(tab, text):
+    tab.page.locator("#precision").get_by_role("button", name=text, exact=True).click()
+
+
+def test_an_overflow_is_found_shown_and_mended(tab, tmp_path):
+    press(tab, "Measure")
+    tab.shows(".precision-overflow", "The source reaches 1.6e5, and float16 ends at 65504")
+    tab.at("assign_precision")
+    press(tab, "Colour the graph")
+    tab.until("cy.nodes('[label = \"Pow\"]').data('colour') === 'alarm'")
+
+    press(tab, "Table")
+    tab.page.locator("#precision .ag-header-cell[col-id=inf] .ag-header-cell-text").click()
+    tab.shows("#precision .ag-row[row-index='0'] [col-id=op]", "Pow")
+    tab.page.locator("#precision .ag-row", has_text="Pow").click()
+    tab.until("passlens.view.node === 'n_q'")
+
+    tab.page.evaluate("passlens.update({node: 'n_n'})")
+    tab.shows("#inspector", "Div")
+    tab.page.locator("#inspector").get_by_role("button", name="Run alone").click()
+    tab.shows(".precision-figures", "Inherited1")
+    tab.page.wait_for_selector("#precision-differences .hm")
+
+    press(tab, "Keep in fp32")
+    tab.page.fill("#keep-form input", "tight")
+    press(tab, "Search")
+    tab.shows("#toast", "must be a number")
+    tab.page.fill("#keep-form input", "0.01")
+    press(tab, "Search")
+    with tab.page.expect_download() as download:
+        press(tab, "Save keep_dtype file")
+    download.value.save_as(tmp_path / "keep.txt")
+    assert "n_q" in read_keep_dtype(tmp_path / "keep.txt").nodes
+
+    press(tab, "Apply")
+    tab.shows("#precision", "This compilation keeps")
+    press(tab, "Along the graph")
+    press(tab, "Measure")
+    tab.shows("#precision .stats", "0 of")
+    assert tab.page.locator(".precision-overflow").count() == 0
+
+
+def test_measuring_can_be_cancelled(tab, monkeypatch):
+    released = threading.Event()
+
+    def held(bench, graph, cancel, progress):
+        progress(0.5, "")
+        released.wait()
+        cancel.check()
+
+    monkeypatch.setattr(precision_work, "measure", held)
+    try:
+        press(tab, "Measure")
+        tab.until("document.querySelector('#precision progress')?.value > 0")
+        with tab.page.expect_response("**/cancel-measure"):
+            press(tab, "Cancel")
+    finally:
+        released.set()
+    tab.shows("#precision", "It was cancelled.")
