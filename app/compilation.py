@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
@@ -50,7 +51,7 @@ class Compilation:
         self.passes = self.compiler.passes
         self.registry = self.compiler.registry
         kernels = device_sim.builtin_kernels().extended(extensions.kernels)
-        device = device_sim.load_device(settings.device)
+        device = device_sim.load_device(os.fspath(settings.device))
         self.target = device_sim.DeviceTarget(device, self.registry, kernels)
         self._inputs = None if settings.inputs is None else self._checked(settings.inputs)
         self._warnings: list[Diagnostic] = []
@@ -182,7 +183,9 @@ class Compilation:
         assert isinstance(self.compiler, OtherCompiler)
         values = {} if self.source.is_ge else self.input_values(inputs)
         runner = Runner(self.registry, values, self.settings.seed, cancel)
-        return self.compiler.blame(self._finished(), Question(runner, expected or {}, tolerance, progress))
+        are_drawn = inputs is None and self._inputs is None
+        question = Question(runner, expected or {}, tolerance, progress, are_drawn and not expected)
+        return self.compiler.blame(self._finished(), question)
 
     def export(self, path: PathLike | None = None, after: str | None = None) -> onnx.ModelProto | None:
         """The graph after a step as standard ONNX: written to `path`, or else returned.

@@ -260,7 +260,7 @@ class WithTool(OtherCompiler):
             with self._model_file() as path:
                 return self.tool.narrow(path, step, follows_and_cures, cancel)
 
-        return blame(trace.steps, question, narrow if self.tool.name == "onnxruntime" else None)
+        return blame(trace.steps, question, narrow)
 
     @contextmanager
     def _model_file(self) -> Iterator[Path]:

@@ -16,6 +16,7 @@ _PLAIN: dict[str, tuple[type, ...]] = {
     "memory_reuse": (bool,),
     "aipp": (bool,),
     "streams": (int, type(None)),
+    "with_": (str, type(None)),
 }
 
 

@@ -109,6 +109,7 @@ def _open(sessions: Sessions, source: Source, file_bytes: int) -> Session:
 
 
 def _for_another_model(settings: Settings) -> Settings:
+    settings = replace(settings, with_=None, disable=None) if settings.with_ else settings
     return replace(settings, input_shape=None, inputs=None, outputs=None, keep_dtype=None)
 
 

@@ -1,4 +1,4 @@
-"""Models that arrive from the browser, with the files of their external weights."""
+"""Models that arrive from the browser, with the files of their external weights. Several are steps."""
 
 import shutil
 import tempfile
@@ -9,21 +9,18 @@ from pathlib import Path
 from werkzeug.datastructures import FileStorage
 
 from compiler_core.errors import PasslensError
-from compiler_core.frontend import read_model
+from compiler_core.foreign.ge_dumps import is_ge_dump
 
-from ..sources import Source
-
-MODEL_SUFFIXES = (".onnx", ".onnxtxt")
+from ..sources import MODEL_SUFFIXES, Source, in_natural_order, load_source
 
 
 def read_upload(files: Sequence[FileStorage]) -> tuple[Source, int]:
     """The model and its size. Its folder holds nothing else, and goes when the model does."""
     folder = Path(tempfile.mkdtemp(prefix="passlens-"))
     try:
-        path = _the_model([_save(file, folder) for file in files])
-        size = path.stat().st_size
-        source = Source.of(read_model(path), path.name, folder)
-        path.unlink()
+        paths = _the_models([_save(file, folder) for file in files])
+        size = sum(path.stat().st_size for path in paths)
+        source = load_source(paths)
     except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)
         if isinstance(error, PasslensError):
@@ -45,8 +42,10 @@ def _save(file: FileStorage, folder: Path) -> Path:
     return folder / name
 
 
-def _the_model(paths: list[Path]) -> Path:
-    models = paths if len(paths) == 1 else [path for path in paths if path.suffix.lower() in MODEL_SUFFIXES]
-    if len(models) != 1:
-        raise PasslensError("Choose one .onnx or .onnxtxt file, and with it any files that hold its weights.")
-    return models[0]
+def _the_models(paths: list[Path]) -> list[Path]:
+    models = [path for path in paths if path.suffix.lower() in MODEL_SUFFIXES or is_ge_dump(path)]
+    if not models and len(paths) != 1:
+        raise PasslensError(
+            "Choose .onnx or .onnxtxt files with any files that hold their weights, or GE dumps."
+        )
+    return in_natural_order(list(set(models or paths)))

@@ -6,6 +6,7 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import html
 
+from compiler_core.foreign.tools import TOOLS, is_installed
 from compiler_core.options import LAYOUTS, PLACEMENTS, PRECISIONS
 
 from ..drawing.labels import count, shorten
@@ -20,6 +21,12 @@ PRECISION_HINTS = {
     "fp16": "Half precision everywhere, even where it overflows",
     "bf16": "bfloat16, on devices that have it",
     "mixed": "Half precision where it is safe",
+}
+TOOL_HINTS = {
+    "onnxruntime": "A step for each optimisation level",
+    "onnxscript": "A step for each pass of its optimizer",
+    "onnxslim": "A step for each pass, in each round",
+    "onnxoptimizer": "A step for each of its default passes",
 }
 
 
@@ -47,13 +54,36 @@ def draw(page: Page) -> Children:
         button(
             [icon("open"), "Open"],
             does("chooseFile"),
-            "Open an .onnx or .onnxtxt file, or drop it anywhere (O)",
+            "Open a model, or several files as another compiler’s steps, or drop them anywhere (O)",
         ),
         html.Span(className="divider"),
-        _devices(page),
-        _precisions(page),
-        menu("options-menu", "Options", "More options", _options(page), closeOnItemClick=False),
+        None if page.compilation.source.stages else _compilers(page),
+        *(_input_shapes(page) if page.compilation.is_foreign else _for_the_device(page)),
     ]
+
+
+def _compilers(page: Page) -> dmc.Menu:
+    current = page.compilation.settings.with_
+    items = [
+        item("passlens", recompiles(with_=None, disable=[]), "Our own passes, down to a device", not current)
+    ]
+    for tool in TOOLS:
+        hint = TOOL_HINTS[tool] if is_installed(tool) else 'pip install "passlens[optimizers]"'
+        items.append(item(tool, recompiles(with_=tool, disable=[]), hint, tool == current))
+    return menu("compiler-menu", current or "our passes", "Compiler", [dmc.MenuLabel("Step through"), *items])
+
+
+def _input_shapes(page: Page) -> list[Children]:
+    """Another compiler's graphs have no device, and run at their own precision."""
+    action = does("showDialog", "shapes-dialog")
+    return (
+        [button("Input shapes…", action, "The sizes of drawn inputs")] if page.compilation.open_sizes else []
+    )
+
+
+def _for_the_device(page: Page) -> list[Children]:
+    options = menu("options-menu", "Options", "More options", _options(page), closeOnItemClick=False)
+    return [_devices(page), _precisions(page), options]
 
 
 def _models(page: Page) -> dmc.Menu:

@@ -30,11 +30,33 @@ class Question:
     expected: Mapping[str, Value] = field(default_factory=dict)  # the user's own outputs of the source
     tolerance: float | None = None
     progress: Progress = no_progress
+    may_vary: bool = False  # the inputs were drawn, so others would do as well
 
 
 def blame(steps: Sequence[Step], question: Question, narrow: Narrow | None = None) -> Report:
     """`narrow` names the rule behind a guilty step, given a test of whether a graph is free of the fault."""
-    return _Blame(steps[0], question, narrow).report(steps[1:])
+    negative = _negated(steps[0].graph, question.runner.inputs) if question.may_vary else {}
+
+    def probe(inputs: Mapping[str, Value], number: int) -> Report:
+        def progress(share: float, what: str) -> None:
+            question.progress((number + share) / (2 if negative else 1), what)
+
+        asked = replace(question, runner=replace(question.runner, inputs=inputs), progress=progress)
+        return _Blame(steps[0], asked, narrow).report(steps[1:])
+
+    report = probe(question.runner.inputs, 0)
+    if report.culprit or not negative:
+        return report
+    inputs = {**question.runner.inputs, **negative}
+    second = probe(inputs, 1)
+    note = "It shows once the drawn floats are all made negative, and not with them as they are drawn."
+    return replace(second, notes=(note,), inputs=inputs) if second.culprit else report
+
+
+def _negated(graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
+    """A wrong padding or maximum often shows only where all is negative, which is seldom drawn."""
+    drawn = {x.attrs["name"]: inputs[x.attrs["name"]] for x in graph.input_nodes if "default" not in x.attrs}
+    return {name: np.asarray(-np.abs(x)) for name, x in drawn.items() if is_float(x) and (x < 0).any()}
 
 
 class _Blame:
@@ -188,7 +210,7 @@ class _Blame:
                 f"source itself moves by {self._noise:.2g} when its last bits do."
             )
             return None
-        effect = f"{output} ends up {distance:.2g} from the source's" if math.isfinite(distance) else ""
+        effect = f"the output {output} moves by {distance:.2g}" if math.isfinite(distance) else ""
         return self._narrowed(_culprit(trusted, step, region, kind, effect), tolerance)
 
     def _worst(self, run: Run) -> tuple[float, str]:
@@ -238,7 +260,7 @@ class _Blame:
         self.progress(self.share, f"Looking for the rule behind {culprit.step}")
         rule = self.narrow(culprit.step, is_cured)
         advice = f"Switch {rule} off (--disable {rule}) to get past it. {culprit.advice}"
-        return replace(culprit, rule=rule, advice=advice) if rule else culprit
+        return replace(culprit, rule=rule, advice=advice, switch=rule) if rule else culprit
 
 
 def _has_quantised(nodes: Iterable[Node]) -> bool:
@@ -267,7 +289,7 @@ def _failure(step: Step) -> Culprit:
 
 def _culprit(before: Step, step: Step, region: Region, kind: Kind, effect: str) -> Culprit:
     tensor = before.graph[region.was.node].tensor_names[region.was.output]
-    old = region.old_nodes
+    old = [node for node in region.old_nodes if node.op != "Identity"] or region.old_nodes
     if len(_origins(old)) > FEW_NODES:
         old = [node for node in old if not _computes_sizes(node)] or old
     made = [node for node in region.new_nodes if node.is_operator]
@@ -283,7 +305,7 @@ def _culprit(before: Step, step: Step, region: Region, kind: Kind, effect: str) 
         fault = f"from equal inputs, {tensor} is off by {distance:.2g}"
     else:
         fault = f"from equal inputs, {tensor} has other NaNs, infinities or elements"
-    advice = "--reduce cuts it down to a small graph, which you can send to the compiler's makers."
+    advice = "Reduce it (--reduce FOLDER) to a small graph that you can send to the compiler's makers."
     if kind in (Kind.ROUNDING, Kind.OVERFLOW, Kind.UNDERFLOW):
         advice = "Keep these nodes in a wider type, or allow more with --tolerance."
     ids = {node.id for node in (*region.new_nodes, *region.old_nodes) if node.is_operator} | {region.now.node}

@@ -11,7 +11,7 @@ from ..errors import CancelToken
 from ..frontend.names import Names
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref, Weight
 from ..ir.graph import in_order, input_descs
-from ..metadef import Diagnostic, Registry
+from ..metadef import Diagnostic, Registry, Tier
 from ..metadef.validation import same_outputs, validate_node
 from .matching import match_nodes, plain_attributes
 
@@ -34,6 +34,13 @@ class Follower:
         restater = _Restater(self, old, new, is_top=True)
         return restater.run(), restater.diagnostics
 
+    def name_for(self, node: Node, before: Node | None = None) -> str:
+        """A dump's diagnostics use its own names, so those stay."""
+        if self.is_described:
+            return node.name
+        goes_on = before is not None and (before.op == node.op or before.name == node.name)
+        return before.name if before and goes_on else self.names.take(node.name)
+
     def new_id(self) -> int:
         self.next_id += 1
         return self.next_id - 1
@@ -42,6 +49,15 @@ class Follower:
 def has_own_origins(node: Node) -> bool:
     """Whether the file said where the node comes from."""
     return node.origins not in ((), (node.name,))
+
+
+def _with_known_format(node: Node, before: Node, registry: Registry) -> Node:
+    """ONNX Runtime's ops do not say that an image stays NCHW, so their readers would seem changed."""
+    was, now = (each.outputs[0] if each.outputs else None for each in (before, node))
+    if not was or not now or registry.of(node).tier is not Tier.LONG_TAIL or ".nchwc." in node.op:
+        return node
+    desc = replace(now, format=was.format)
+    return replace(node, outputs=(desc, *(node.outputs or ())[1:])) if desc == was else node
 
 
 class _Restater:
@@ -86,6 +102,7 @@ class _Restater:
             node = before
         elif self.infers:
             node, found = validate_node(node, input_descs(node, self.nodes), self.registry)
+            node = _with_known_format(node, before, self.registry) if before else node
             self.diagnostics += found
         self.nodes[node.id] = node
         return node.id
@@ -97,7 +114,7 @@ class _Restater:
         if was and self.old[was.node].op == CONSTANT and self.old[was.node].weight is weight:
             return self._store(self.old[was.node])
         if weight not in self.constants:
-            name = self.follower.names.take(node.name)
+            name = self.follower.name_for(node)
             fresh = replace(node, id=self.follower.new_id(), name=name, op=CONSTANT, tensor_names=(name,))
             id = self._store(replace(fresh, attrs={"value": weight}, inputs=(), after=()))
             self.constants[weight] = self.nodes[id]
@@ -131,7 +148,7 @@ class _Restater:
         )
         if before and before.op == node.op:
             return self._continued(moved, before)
-        name = before.name if before and before.name == node.name else self.follower.names.take(node.name)
+        name = self.follower.name_for(node, before)
         origins = node.origins if has_own_origins(node) else (name,)
         return replace(moved, name=name, origins=origins, tensor_names=self._tensor_names(moved))
 
@@ -146,7 +163,7 @@ class _Restater:
         is_same = same_attributes and same_ports and node.inputs == before.inputs
         return replace(
             node,
-            name=before.name,
+            name=self.follower.name_for(node, before),
             attrs=before.attrs if same_attributes else node.attrs,
             tensor_names=before.tensor_names if is_same else self._tensor_names(node),
             outputs=node.outputs if self.follower.is_described else before.outputs,

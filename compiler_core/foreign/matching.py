@@ -58,6 +58,9 @@ class _Matcher:
         self._taken: set[int] = set()
         self._by_name = {node.name: node for node in old.operators}
         self._by_tensor = {name: node for node in old.operators for name in node.tensor_names[:1] if name}
+        self._holders: dict[Hashable, list[Node]] = defaultdict(list)
+        for node in old.operators:
+            self._holders[node.op, _weights(node, old)].append(node)
 
     def by_interface(self, old: Sequence[Node], new: Sequence[Node]) -> None:
         """Inputs or outputs. If as many are left over on both sides, they have been renamed."""
@@ -74,15 +77,15 @@ class _Matcher:
         twins: dict[Hashable, deque[Node]] = defaultdict(deque)
         for node in self.old.operators:
             twins[self._signature(node, self.old, None)].append(node)
-        names = {node.name for node in self.new.operators}
+        namesakes = {node.name: node for node in self.new.operators}
         for node in self.new.operators:
             signature = self._signature(node, self.new, self.pairs)
-            twin = self._first_free(twins[signature])
+            twin = self._first_free(twins[signature]) or self._moved_holder(node, namesakes)
             namesake = None if _is_numbered(node) else self._by_name.get(node.name)
             maker = self._by_tensor.get(next(iter(node.tensor_names), ""))
             named = [each for each in (namesake, maker) if each and each.op == node.op]
             exact = [each for each in named if self._signature(each, self.old, None) == signature]
-            has_moved = twin and twin.name in names
+            has_moved = twin and twin.name in namesakes
             for before in (*exact, *((twin, *named) if has_moved else (*named, twin))):
                 self._pair(node, before)
 
@@ -100,13 +103,8 @@ class _Matcher:
 
     def by_weights(self) -> None:
         """The only node with this op and these weights."""
-        holders: dict[Hashable, list[Node]] = defaultdict(list)
-        for node in self.old.operators:
-            holders[node.op, _weights(node, self.old)].append(node)
         for node in self._unmatched():
-            weights = _weights(node, self.new)
-            if weights and len(found := holders[node.op, weights]) == 1:
-                self._pair(node, found[0])
+            self._pair(node, self._holder(node))
 
     def by_result_name(self) -> None:
         """A fused node takes the place of the last one in it, whose result it usually keeps the name of."""
@@ -131,6 +129,17 @@ class _Matcher:
         if len(node.tensor_names) >= len(before.tensor_names):  # the old one's readers must find theirs
             self.pairs[node.id] = before.id
             self._taken.add(before.id)
+
+    def _holder(self, node: Node) -> Node | None:
+        weights = _weights(node, self.new)
+        found = self._holders.get((node.op, weights), [])
+        return found[0] if weights and len(found) == 1 else None
+
+    def _moved_holder(self, node: Node, namesakes: Mapping[str, Node]) -> Node | None:
+        """The old node with these weights, unless it is still there under its own name."""
+        holder = self._holder(node)
+        namesake = namesakes.get(holder.name) if holder else None
+        return None if namesake and self._holder(namesake) is holder else holder
 
     def _unmatched(self) -> list[Node]:
         return [node for node in self.new.operators if node.id not in self.pairs]

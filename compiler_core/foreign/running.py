@@ -124,7 +124,8 @@ def is_float(value: Value) -> bool:
 def coarsest_step(nodes: Iterable[Node]) -> float:
     """The relative spacing of the narrowest float that these nodes compute, and at least float32's."""
     dtypes = {desc.dtype for node in nodes for desc in node.outputs or () if desc and desc.dtype.is_float}
-    return max([FLOAT32_STEP, *(float(ml_dtypes.finfo(dtype.numpy).eps) for dtype in dtypes)])
+    infos = (ml_dtypes.finfo(dtype.numpy) for dtype in dtypes)  # type: ignore[no-untyped-call]
+    return max([FLOAT32_STEP, *(float(info.eps) for info in infos)])
 
 
 def jitter(size: float) -> After:

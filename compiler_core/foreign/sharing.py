@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import PasslensError
-from ..ir import Array, Graph, Node, Weight
+from ..ir import Array, Format, Graph, Node, Weight
 
 
 class WeightPool:
@@ -36,8 +36,9 @@ class WeightPool:
 
     def _weight(self, weight: Weight, name: str) -> Weight:
         data = _bytes_of(weight)
-        desc = weight.desc
-        alike = self._by_key[desc.dtype, desc.shape, name if data is None else zlib.crc32(data.data)]
+        # Whether a weight is called NCHW only depends on who reads it.
+        desc = replace(weight.desc, format=Format.ND) if weight.desc.format is Format.NCHW else weight.desc
+        alike = self._by_key[desc, name if data is None else zlib.crc32(data.data)]
         for other in alike:
             known = _bytes_of(other)
             if data is None or known is None or np.array_equal(data, known):

@@ -5,6 +5,7 @@ It is a script that imports nothing of ours. `tools.py` starts it, and reads `ev
     {"begin": NAME, "summary": TEXT}      a pass has started
     {"end": FILE or null}                 it has ended; null if it changed nothing
     {"error": TEXT}                       it has raised
+    {"done": null}                        there are no more
 """
 
 import hashlib
@@ -52,7 +53,7 @@ class Recorder:
 
     def ended(self, path: Path | None) -> None:
         self.is_in_pass = False
-        self.say(end=path and path.name)
+        self.say(end=path.name if path else None)
 
     def say(self, **event: str | None) -> None:
         with (self.folder / "events.jsonl").open("a", encoding="utf-8") as file:
@@ -150,6 +151,7 @@ def main(folder: Path) -> None:
             cause = cause.__cause__
         recorder.say(error=f"{type(cause).__name__}: {cause}")
         raise
+    recorder.say(done=None)
 
 
 if __name__ == "__main__":

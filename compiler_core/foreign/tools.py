@@ -78,7 +78,9 @@ class Tool:
     def narrow(
         self, model: Path, level: str, is_cured: Callable[[Graph], bool], cancel: CancelToken
     ) -> str | None:
-        """The transformer of ONNX Runtime without which this level does no harm, if there is one."""
+        """What to switch off so that this step does no harm: for ONNX Runtime, one of its transformers."""
+        if self.name != "onnxruntime":
+            return level if self.name == "onnxoptimizer" else None
 
         def attempt(off: Sequence[str]) -> tuple[Graph | None, list[str]]:
             with self._started(model, [level], [*self.disabled, *off], cancel) as child:
@@ -136,7 +138,7 @@ class _Child:
     def stages(self, plan: Mapping[str, str]) -> Iterator[Stage]:
         name, summary = next(iter(plan.items()), (self.tool.name, ""))
         try:
-            while event := self._next_event():
+            while "done" not in (event := self._next_event()):
                 if "error" in event:
                     raise _ToolFailedError(f"raised {' '.join(event['error'].split())[:400]}")
                 if "begin" in event:
@@ -153,22 +155,20 @@ class _Child:
     def log(self) -> str:
         return (self.folder / "log").read_text(encoding="utf-8", errors="replace")
 
-    def _next_event(self) -> dict[str, Any] | None:
-        line, deadline = b"", time.monotonic() + self.tool.seconds
+    def _next_event(self) -> dict[str, Any]:
+        line, start = b"", time.monotonic()
         while True:
             self.cancel.check()
             status = self.process.poll()  # first, so that its last words are not missed
             line += self.events.readline()
             if line.endswith(b"\n"):
                 return dict(json.loads(line))
-            if status == 0:
-                return None
             if status is not None:
                 last_words = self.log().strip().rpartition("\n")[2][-300:]
                 raise _ToolFailedError(
                     _death(status) + (f", after saying: {last_words}" if last_words else "")
                 )
-            if time.monotonic() > deadline:
+            if time.monotonic() - start > self.tool.seconds:
                 raise _ToolFailedError(f"was stopped, as one pass took more than {self.tool.seconds:g} s")
             time.sleep(POLL_SECONDS)
 
@@ -183,7 +183,7 @@ class _Child:
 
 
 def _death(status: int) -> str:
-    if status > 0:
+    if status >= 0:
         return f"ended with status {status}"
     return f"was killed by signal {-status} ({signal.strsignal(-status)})"
 
