@@ -43,6 +43,7 @@ class Diagnostic:
     hint: str = ""
     severity: Severity = Severity.ERROR
     step: str = ""
+    until: str = ""  # the later step of another compiler at which it no longer holds
 
     @property
     def is_error(self) -> bool:
