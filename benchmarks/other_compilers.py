@@ -80,7 +80,7 @@ def moved(source, result):
 
 
 def spoil(source, result, number, count):
-    """Writes the model with one node changed (none for number -1) and slimmed. Says what, and how it tells."""
+    """Writes the model with one node changed (none for number -1) and slimmed, and says what changed."""
     import onnxslim
 
     model, what = onnx.load(source), ("unchanged", "")

@@ -192,5 +192,5 @@ def _rule_name(draft: _Draft, gone: list[Node], made: list[Node], was: Node | No
     if draft.root is None:
         return "tidy_up"
     if gone:
-        return "fold_constants" if draft.added else f"remove_{op(gone[-1])}"
+        return "fold_constants" if draft.added or was else f"remove_{op(gone[-1])}"
     return f"change_{op(was)}" if was else "rewire"
