@@ -52,7 +52,7 @@ def write_outputs(path: Path, outputs: Mapping[str, Value]) -> None:
 
 
 def flatten(values: Mapping[str, Value]) -> dict[str, Array]:
-    flat = {}
+    flat: dict[str, Array] = {}
     for name, value in values.items():
         if isinstance(value, list | dict):
             items = value.items() if isinstance(value, dict) else enumerate(value)
@@ -145,7 +145,7 @@ def draw_inputs(
         name, desc = node.attrs["name"], node.attrs.get("desc")
         if "default" in node.attrs:
             continue
-        if name not in shapes or desc.dtype is DType.STRING:
+        if desc is None or name not in shapes or desc.dtype is DType.STRING:
             raise PasslensError(
                 f"cannot make up a value for the input {name} ({desc}); give one with --inputs"
             )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import device_sim
+from compiler_core.backend.program import TaskKind
 from compiler_core.errors import CancelToken, PasslensError
 from compiler_core.ir.dtypes import HALVES
 from compiler_core.metadef import Value
@@ -19,7 +20,7 @@ from compiler_core.trace import Step
 from compiler_core.triage import ours
 from compiler_core.triage.judge import Bench
 from compiler_core.triage.report import Progress, Report, no_progress
-from device_sim.arena import ArenaError, run_in_arena
+from device_sim.arena import ArenaError, random_order, run_in_arena
 
 from .inputs import InputsLike, gather_sequences, read_inputs
 from .switches import switchable
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from .compilation import Compilation
 
 LOWERED_TOLERANCE, ORIGIN_TOLERANCE = 2e-2, 1e-3
+OTHER_ORDERS = 2
 
 
 def triage(
@@ -103,10 +105,16 @@ def _run_in_arena(
 ) -> list[Value]:
     if step.program is None or step.program.memory is None:
         raise PasslensError("there is no planned program to run")
-    order = device_sim.simulate(step.program, compilation.target).task_order
+    program = step.program
+    orders: list[Sequence[int]] = [device_sim.simulate(program, compilation.target).task_order]
+    if len({task.stream for task in program.tasks if task.kind is TaskKind.KERNEL}) > 1:
+        # A missing event does harm only if one stream lags, which it may not in the simulated order.
+        orders[:0] = [random_order(program, seed) for seed in range(OTHER_ORDERS)]
     try:
-        return run_in_arena(
-            step.program, compilation.registry, inputs, order, compilation.settings.seed, cancel
-        )
+        for order in orders:
+            outputs = run_in_arena(
+                program, compilation.registry, inputs, order, compilation.settings.seed, cancel
+            )
+        return outputs
     except ArenaError as error:
         raise ours.TrampledError(str(error), error.kernel, error.tensor) from error

@@ -70,6 +70,6 @@ async function upload(kind, file) {
   if (!response?.ok) throw new Refusal(`${file.name} could not be uploaded. Is passlens running?`);
   const answer = accepted(await response.json());
   hush();
-  if (answer.model !== view.model) adopt(answer, { rewrite: 0, tab: "triage" });
+  if (answer.model !== view.model) adopt(answer, { rewrite: 0, tab: view.tab });
   await act("progress");
 }

@@ -85,7 +85,7 @@ def _report(page: Page, case: Case, report: Report) -> html.Div:
 def _where(culprit: Culprit) -> html.Dl:
     number = 0 if culprit.rewrite is None else culprit.rewrite + 1
     there = {"step": culprit.step, "rewrite": number, "node": culprit.node or next(iter(culprit.nodes), "")}
-    rule = f"{culprit.rule}, rewrite {number}" if number else culprit.rule
+    rule = ", ".join(filter(None, (culprit.rule, f"rewrite {number}" if number else None)))
     places = [
         link(culprit.step, "Show the whole step", step=culprit.step, node=there["node"]),
         *([" › ", link(rule, "Show this rewrite", **there)] if rule else []),

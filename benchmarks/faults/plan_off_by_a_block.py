@@ -1,4 +1,4 @@
-"""Moves one buffer 32 bytes into the one below it."""
+"""Moves one buffer 1 KiB into the one below it."""
 
 from dataclasses import replace
 
@@ -15,6 +15,6 @@ class PlanOffByABlock(Pass):
         plan = program.memory
         largest = max((each for each in plan.buffers if each.offset), key=lambda each: each.size)
         buffers = [
-            replace(each, offset=each.offset - 32) if each is largest else each for each in plan.buffers
+            replace(each, offset=each.offset - 1024) if each is largest else each for each in plan.buffers
         ]
         return replace(program, memory=replace(plan, buffers=tuple(buffers)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -27,7 +28,11 @@ def gap(actual: Value, expected: Value) -> float:
 
 
 def epsilon(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype.numpy).eps) if dtype.is_float else 0.0
+    return float(float_info(dtype).eps) if dtype.is_float else 0.0
+
+
+def float_info(dtype: DType) -> Any:
+    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
 
 
 def floats(array: Array) -> Array:

@@ -7,14 +7,14 @@
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..errors import CancelToken
-from ..ir import CONSTANT, DType, TensorDesc
+from ..ir import CONSTANT, DType, Node, TensorDesc
 from ..ir.dtypes import FLOATS
 from ..metadef import Registry, Value
 from .gaps import distance, epsilon, floats, gap
@@ -144,6 +144,9 @@ class Judge:
         apart = gap(meant, truth)
         if apart > allowed and apart > SLACK * self._sensitivity(claim):
             return Fault(Kind.WRONG_REWRITE, claim, describe(new, old))
+        is_repacked = any(not desc.format.is_plain for desc in _descs(self.check.new))
+        if is_repacked and _arithmetic(self.check.old) == _arithmetic(self.check.new):  # it must round alike
+            return Fault(Kind.WRONG_REWRITE, claim, describe(new, old))
         if distance(new, truth) <= max(self.bench.tolerance, SLACK * distance(old, truth)):
             return None
         return Fault(_how_it_rounds(new, truth), claim, f"is right in float64, but {describe(new, old)}")
@@ -187,7 +190,25 @@ def _leaves(check: Check, old: bool) -> frozenset[Tensor]:
 
 
 def _dtypes(terms: Sequence[Term]) -> frozenset[DType]:
-    return frozenset(d.dtype for term in terms for d in (*term.descs, *(term.node.outputs or ())) if d)
+    return frozenset(desc.dtype for desc in _descs(terms))
+
+
+def _descs(terms: Sequence[Term]) -> list[TensorDesc]:
+    return [desc for term in terms for desc in (*term.descs, *(term.node.outputs or ())) if desc]
+
+
+def _arithmetic(terms: Sequence[Term]) -> list[object]:
+    """What a region computes, whatever its formats and kernels."""
+    nodes = [each for term in terms for each in _members(term.node)]
+    return [
+        (node.op, node.tensor_names, [desc and desc.dtype for desc in node.outputs or ()])
+        for node in sorted(nodes, key=lambda node: node.tensor_names)
+        if node.is_operator and node.op != "TransData"
+    ]
+
+
+def _members(node: Node) -> Iterable[Node]:
+    return node.bodies["body"] if node.op == "FusedKernel" else [node]
 
 
 def _how_it_rounds(new: Value, truth: Value) -> Kind:

@@ -10,7 +10,6 @@ tensor that has left its dtype's range is handed on as it is, to see what become
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import ml_dtypes
 import numpy as np
 
 from ..errors import PasslensError
@@ -18,7 +17,7 @@ from ..ir import CONSTANT, Array, DType, Graph, Node, Ref, TensorDesc
 from ..ir.dtypes import HALVES
 from ..metadef import Value
 from .findings import WRONG_INFERER, Change, Findings, Origin
-from .gaps import distance, epsilon, floats, gap
+from .gaps import distance, epsilon, float_info, floats, gap
 from .judge import SLACK, Bench, describe
 from .machines import MismatchError, restored
 from .report import Kind
@@ -259,11 +258,11 @@ def _has_new_infinity(pair: Pair) -> bool:
 
 
 def _largest(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype.numpy).max)
+    return float(float_info(dtype).max)
 
 
 def _is_tiny(full: Array, dtype: DType) -> Array:
-    return (full != 0) & (np.abs(full) < float(ml_dtypes.finfo(dtype.numpy).smallest_normal))
+    return np.asarray((full != 0) & (np.abs(full) < float(float_info(dtype).smallest_normal)))
 
 
 def _too_large(full: Array, dtype: DType) -> str:

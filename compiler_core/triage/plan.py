@@ -104,7 +104,8 @@ class Plan:
         self.first = {term.node.id: term for term in self.terms}
         for way_in, group in groupby(changes, lambda change: change.rewrite.path[:1]):
             if way_in:
-                self._visit(*way_in[0], list(group))
+                [(id, body)] = way_in
+                self._visit(id, body, list(group))
             else:
                 for change in group:
                     self._follow(change)

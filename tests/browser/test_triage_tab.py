@@ -1,0 +1,40 @@
+"""The Triage button and its tab."""
+
+import zipfile
+
+import numpy as np
+
+from tests.support import parse
+
+SQUARE = """g (float[n] x) => (float[n] y) {
+    [square] t = Mul(x, x)  [root] u = Sqrt(t)  [divide] y = Div(x, u) }"""
+
+
+def test_own_inputs_show_an_overflow_which_is_reduced(open_tab, tmp_path):
+    tab = open_tab(parse(SQUARE))
+    page = tab.page
+
+    def upload(title, **arrays):
+        np.savez(tmp_path / "own.npz", **arrays)
+        with page.expect_file_chooser() as chooser:
+            page.click(f"#triage .button:has-text('{title}')")
+        chooser.value.set_files(tmp_path / "own.npz")
+
+    tab.at("import")
+    page.click("#precision-menu")
+    page.click(".choice:has-text('fp16')")
+    tab.shows("#precision-menu", "fp16")
+    page.click("#triage-button")
+    tab.shows("#triage .verdict", "✓ ok")
+    upload("Expected", y=np.array([{}], object))
+    tab.shows("#toast", "cannot read own.npz")
+    upload("Inputs", x=np.array([1, 300, -2], np.float32))
+    tab.shows("#triage", "own.npz")
+    page.click("#triage .primary")
+    tab.shows("#triage .verdict", "Overflow in assign_precision")
+    page.click("#triage .link:has-text('lower_region')")
+    tab.until("passlens.view.step === 'assign_precision' && passlens.view.node === 'square'")
+    with page.expect_download() as download:
+        page.click("#triage .button:text-is('Reduce')")
+    with zipfile.ZipFile(download.value.path()) as archive:
+        assert "reduced/reduced.onnx" in archive.namelist()
