@@ -137,9 +137,9 @@ class Moments:
             for each in self.steps
             if each.position <= moment.position or each.step.name == Validate.name
         ]
-        return sorted(
-            (each for step in steps for each in step.diagnostics), key=lambda each: not each.is_error
-        )
+        passed = {step.name for step in steps}  # another compiler may mend a problem in a later step
+        found = (each for step in steps for each in step.diagnostics if each.until not in passed)
+        return sorted(found, key=lambda each: not each.is_error)
 
     @cached_property
     def _grouper(self) -> Grouper:

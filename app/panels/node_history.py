@@ -39,6 +39,8 @@ def history(page: Page, node: Node) -> Children:
 
 
 def why_not(page: Page, node: Node) -> Children:
+    if page.compilation.is_foreign:
+        return None  # another compiler does not tell what it refused
     found: dict[tuple[str, str], html.Div] = {}
     for moment, counterpart in lineage(page, node):
         for refusal in moment.refusals.get(counterpart.id, ()) if counterpart else ():

@@ -94,6 +94,14 @@ def test_errors_are_marked_before_the_step_that_reports_them():
     assert marks == [{}, {"invalid": 1}, {"uninferred": 1}]
 
 
+def test_a_problem_that_another_compiler_mends_is_marked_only_until_then():
+    compilation = passlens.compile("ge_stages")
+    mended = next(each for each in compilation.diagnostics if each.until)
+    found, later = (page_of(compilation, step=step) for step in (mended.step, mended.until))
+    assert mended in found.moments.problems(found.moment)
+    assert mended not in later.moments.problems(later.moment)
+
+
 def test_a_large_graph_is_folded_by_scope_with_counts(large):
     groups = [card for card in cards_of(large, step="simplify").values() if card["kind"] == "group"]
     assert [card["label"] for card in groups] == [f"layer.{number}" for number in range(60)]

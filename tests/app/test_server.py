@@ -103,12 +103,18 @@ def test_a_bad_upload_is_named_with_its_cause(client, data, cause):
     assert cause in error
 
 
+def test_an_uploaded_script_is_never_run(client, tmp_path):
+    trace = tmp_path / "ran"
+    assert upload(client, **{"model.py": f"open({str(trace)!r}, 'w')".encode()})["error"]
+    assert not trace.exists()
+
+
 def test_external_weights_come_along_and_go_with_the_session(client, sessions, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     model, values = with_external_weights("m.data")
     key = upload(client, **{"m.data": values.tobytes(), "../m.onnx": model})["model"]
     assert np.array_equal(sessions[key].compilation.run({"x": 0 * values}, "import")["y"], values)
-    assert [path.name for path in tmp_path.rglob("m.*")] == ["m.data"]
+    assert sorted(path.name for path in tmp_path.glob("*/m.*")) == ["m.data", "m.onnx"]
     sessions.close()
     gc.collect()
     assert not list(tmp_path.iterdir())

@@ -21,7 +21,9 @@ def test_a_broken_sample_shows_its_problem(open_tab):
     tab.press("End")
     tab.shows("#caption", "Not run: validate failed")
     assert tab.page.evaluate("document.documentElement.scrollHeight <= innerHeight")
-    assert tab.page.evaluate("document.querySelector('.top').scrollWidth <= innerWidth")
+    assert tab.page.eval_on_selector_all(
+        ".top, #menus", "all => all.every(it => it.scrollWidth <= it.clientWidth)"
+    )
 
 
 def test_bad_files_keep_the_view_and_good_ones_open(open_tab):

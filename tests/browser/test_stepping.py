@@ -69,7 +69,7 @@ def test_the_selected_node_stays_put_while_others_merge_into_it(open_tab):
     assert tab.place_of("node:conv") == pytest.approx(place, abs=1)
     assert tab.page.evaluate("merged") == ["BatchNormalization", "Relu"]
     tab.shows("#inspector", "from Conv + BatchNormalization + Relu")
-    tab.shows("#changes-grid .selected-row:has-text('BatchNormalization')", "removed")
+    expect(tab.page.locator("#changes-grid .selected-row [col-id=node]")).to_have_text(["conv", "conv", "bn"])
     tab.page.click("#steps >> text=assign_precision")
     expect(tab.page.locator("#inspector mark").first).to_have_text("float16")
     assert "node=bn" in tab.page.url
