@@ -15,7 +15,7 @@ from ..metadef import Code, Diagnostic
 from ..text_files import read_text
 from ..trace import Step
 from ..triage.report import Culprit, Kind, Report, Unchecked
-from .ge_edges import LASTING, check_edges, edges_of
+from .ge_edges import check_edges, edges_of
 from .ge_graph import build_graph
 from .ge_ops import ge_registry
 from .ge_records import GraphRecord, read_records
@@ -141,7 +141,7 @@ def _without_twins(dumps: Sequence[_Dump]) -> list[_Dump]:
 def ge_report(steps: Sequence[Step]) -> Report:
     """Dumps cannot be run, so the verdict is never `ok`. A mismatch that lasts is named first."""
     found = [(step, each) for step in steps for each in step.diagnostics if each.code is Code.EDGE_MISMATCH]
-    errors = sorted((pair for pair in found if pair[1].is_error), key=lambda pair: pair[1].hint != LASTING)
+    errors = sorted((pair for pair in found if pair[1].is_error), key=lambda pair: bool(pair[1].until))
     unchecked = (
         Unchecked(steps[-1].name, "GE's ops cannot be run, so only the edges' descriptors were compared"),
     )

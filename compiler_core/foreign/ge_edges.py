@@ -8,7 +8,7 @@ happened, the mismatch is a warning.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..ir import Format, TensorDesc
 from ..ir.dims import shapes_conflict
@@ -41,7 +41,7 @@ def disagreement(given: TensorDesc, taken: TensorDesc) -> str:
         "shape": shapes_conflict(given.shape, taken.shape) and {given.shape, taken.shape} != {(), (1,)},
         "format": len(formats) > 1 and (Format.ND not in formats or any(map(is_blocked, formats))),
     }
-    return " and ".join(name for name, found in differs.items() if found)
+    return ", ".join(name for name, found in differs.items() if found)
 
 
 def edges_of(records: Sequence[GraphRecord]) -> dict[Port, Edge]:
@@ -118,6 +118,6 @@ def _diagnostic(
         hint = f"They agree again in {mended[0]}." if mended else LASTING
     given, taken = _ends(edge)
     message = f"{edge.tensor} is written as {given} but read as {taken}: they differ in {edge.differs}"
-    return Diagnostic(
-        Code.EDGE_MISMATCH, message, port[0], None, edge.tensor, taken, given, hint, severity, stage
-    )
+    details = {"where": edge.tensor, "expected": taken, "actual": given, "hint": hint}
+    found = Diagnostic(Code.EDGE_MISMATCH, message, port[0], None, **details, severity=severity, step=stage)
+    return replace(found, until=mended[0]) if mended else found

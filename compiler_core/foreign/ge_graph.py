@@ -14,13 +14,14 @@ from .ge_edges import disagreement
 from .ge_ops import DOMAIN
 from .ge_records import GraphRecord, OpRecord
 from .ge_scopes import fuse_scopes
-from .ge_tensors import DumpedWeight, spelled
+from .ge_tensors import UNKNOWN_RANK, DumpedWeight, describe, spelled
 
 ORIGINS = "_datadump_original_op_names"
 INPUTS = ("Data", "RefData", "AippData")
 WEIGHTS = ("Const", "Constant")
 BACK_EDGES = ("NextIteration", "RefNextIteration")  # TensorFlow's loops really are cycles
 DEEPEST = 50
+UNDESCRIBED = describe("DT_UNDEFINED", [UNKNOWN_RANK], "ND")  # at one dump level, GE writes only the edges
 
 
 def build_graph(records: list[GraphRecord]) -> Graph:
@@ -59,10 +60,11 @@ class _Builder:
         ops = _by_name(record)
         ids = {name: next(self.ids) for name in ops}
         counts = _output_counts(record, ops)
-        nodes = {}
+        controlled = {name for op in record.ops if op.after for name in (op.name, *op.after)}
+        nodes: dict[int, Node] = {}
         for op in record.ops:
             node = self._node(op, ops, ids, counts[op.name], depth)
-            nodes |= {each.id: each for each in self._boundary(node, op)}
+            nodes |= {each.id: each for each in self._boundary(node, op, op.name in controlled)}
         if not any(node.op == OUTPUT for node in nodes.values()):
             for name, index in record.outputs:
                 if index < counts.get(name, 0):
@@ -103,21 +105,24 @@ class _Builder:
             tuple(inputs),
             attrs,
             tuple(f"{name}:{index}" for index in range(count)),
-            tuple(op.output_descs.get(index) for index in range(count)),
+            tuple(op.output_descs.get(index, UNDESCRIBED) for index in range(count)),
             after=tuple(dict.fromkeys(ids[each] for each in op.after if ops[each].type not in BACK_EDGES)),
             origins=tuple(dict.fromkeys(str(each) for each in origins if each)) or (name,),
             scope=tuple(filter(None, name.split("/")[:-1])),
             placement=Placement("device", stream=op.stream) if self.has_streams and op.stream >= 0 else None,
         )
 
-    def _boundary(self, node: Node, op: OpRecord) -> Iterator[Node]:
-        """Data, Const and NetOutput become our Input, Constant and Outputs; any other op stays as it is."""
+    def _boundary(self, node: Node, op: OpRecord, has_control: bool) -> Iterator[Node]:
+        """Data, Const and NetOutput become our Input, Constant and Outputs; any other op stays as it is.
+
+        So does a Const with a control edge, which would vanish with it, as Constants are not drawn.
+        """
         is_source = not any(node.inputs) and len(node.tensor_names) == 1
         desc = op.output_descs.get(0) or op.weight[0]
         if op.type in INPUTS and is_source:
-            attrs = {**node.attrs, "name": node.name, **({"desc": desc} if desc else {})}
+            attrs = {**node.attrs, "name": node.name, "desc": node.desc()}
             yield replace(node, op=INPUT, inputs=(), attrs=attrs, placement=None)
-        elif op.type in WEIGHTS and is_source and desc and desc.is_static:
+        elif op.type in WEIGHTS and is_source and desc and desc.is_static and not has_control:
             weight = DumpedWeight(desc, op.weight[1])
             yield replace(
                 node, op=CONSTANT, inputs=(), attrs={"value": weight}, outputs=(weight.desc,), placement=None

@@ -21,7 +21,8 @@ def fuse_scopes(graph: Graph, ids: Iterator[int], names: Names) -> Graph:
     read_outside = {
         ref for node in graph for ref in node.inputs if ref and owners.get(ref.node) != owners.get(node.id)
     }
-    kernels, moved = {}, {}
+    kernels: dict[int, Node] = {}
+    moved: dict[Ref, Ref] = {}
     for members in scopes:
         id = owners[members[0].id]
         made = [Ref(node.id, index) for node in members for index in range(len(node.tensor_names))]
@@ -95,5 +96,5 @@ def _kernel(
 
 def _port(id: int, name: str, ref: Ref, graph: Graph) -> Node:
     producer = graph[ref.node]
-    tensor, desc = producer.tensor_names[ref.output], (producer.outputs or ())[ref.output]
-    return Node(id, name, INPUT, (), {"name": tensor, **({"desc": desc} if desc else {})}, (tensor,), (desc,))
+    tensor, desc = producer.tensor_names[ref.output], graph.desc(ref)
+    return Node(id, name, INPUT, (), {"name": tensor, "desc": desc}, (tensor,), (desc,))

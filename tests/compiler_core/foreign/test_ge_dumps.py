@@ -264,7 +264,7 @@ def test_malformed_files_name_file_and_line(read, old, new, message):
         (replace(X, dtype="DT_FLOAT16"), "dtype"),
         (replace(X, dims=(8, 1)), "shape"),
         (replace(X, layout="NHWC"), "format"),
-        (Desc((1, 1, 16, 16), layout="FRACTAL_NZ"), "shape and format"),
+        (Desc((1, 1, 16, 16), layout="FRACTAL_NZ"), "shape, format"),
         (Desc((-1, 8), layout="ND"), None),
         (Desc((-2,)), None),
         (Desc((), "DT_UNDEFINED", "FORMAT_RESERVED"), None),
@@ -281,7 +281,7 @@ def test_edges(read, write, taken, differs):
 def test_a_healthy_compilation_is_unchecked_and_never_ok(tmp_path):
     stages = read_ge_dumps(write_stages(tmp_path, small_network()))
     assert [len(stage.diagnostics) for stage in stages] == [0, 0, 3, 0, 0]
-    assert not any(each.is_error for each in stages[2].diagnostics)
+    assert {(x.severity, x.until) for x in stages[2].diagnostics} == {("warning", "AfterInsertTransOp")}
     report = report_of(tmp_path)
     assert (report.verdict, report.culprit) == ("unchecked", None)
 
