@@ -66,7 +66,7 @@ def _headline(measurement: Measurement) -> list[Children]:
     apart: list[Children] = ["Output off by ", html.Strong(number_text(measurement.distance))]
     return [
         html.Span(apart, className="stat", title="The relative Euclidean distance of the worst output"),
-        stat(f"{failing:,}", f"of {count(len(measurement.tensors), 'tensor')} fail", marks),
+        stat(f"{failing:,}", f"of {count(len(measurement.tensors), 'tensor')} failing", marks),
     ]
 
 
@@ -82,9 +82,11 @@ def _not_measured(page: Page, study: Study) -> Children:
     names = [step.name for step in page.compilation.steps]
     telling = "assign_precision" if "assign_precision" in names else names[-1]
     move = {} if page.moment.position else goes_to(step=telling)
-    return empty(
-        html.Div([text, primary("Measure", move | does("precision", "measure"))], className="precision-start")
+    upload = button("Choose inputs…", does("triageUpload", "inputs"), "An .npz file, for this tab and Triage")
+    actions = html.Div(
+        [primary("Measure", move | does("precision", "measure")), upload], className="precision-row"
     )
+    return empty(html.Div([text, actions], className="precision-start"))
 
 
 def _side(page: Page, measurement: Measurement) -> list[Children]:

@@ -29,7 +29,6 @@ class TensorError:
     output: int
     metrics: Metrics  # against the source's value
     own: float  # the distance if the node is given the source's values
-    is_output: bool
 
     @property
     def tensor(self) -> str:
@@ -70,7 +69,7 @@ def measure(bench: Bench, graph: Graph, cancel: CancelToken, progress: Progress 
     for done, run in enumerate(run_beside_source(bench, graph, nodes, cancel)):
         progress(done / count, run.node.name)
         for seen in run.tensors:
-            error = error_of(run.node, seen, (run.node.id, seen.output) in results)
+            error = _error_of(run.node, seen)
             overflow = overflow or _overflow(bench.source, graph, run, seen, error)
             tensors += [error] if error else []
             unpaired += error is None
@@ -82,12 +81,12 @@ def measure(bench: Bench, graph: Graph, cancel: CancelToken, progress: Progress 
     return Measurement(tuple(tensors), overflow, worst, unpaired, kernels)
 
 
-def error_of(node: Node, seen: Sighting, is_output: bool = False) -> TensorError | None:
+def _error_of(node: Node, seen: Sighting) -> TensorError | None:
     if seen.expected is None:
         return None
     metrics = compare(seen.actual, seen.expected)
     own = metrics.distance if seen.alone is seen.actual else distance(seen.alone, seen.expected)
-    return TensorError(node, seen.output, metrics, own, is_output)
+    return TensorError(node, seen.output, metrics, own)
 
 
 def output_distance(actual: Mapping[str, Value], expected: Mapping[str, Value]) -> float:

@@ -12,6 +12,7 @@ import passlens
 from compiler_core.errors import CancelledError, CancelToken, PasslensError
 from compiler_core.triage.precision import compute_alike, measure
 from compiler_core.triage.precision_alone import run_alone
+from passlens.cli import app
 from passlens.panels import precision as panel
 from passlens.panels.precision_routes import VIEWS
 from passlens.panels.precision_work import study_of
@@ -170,23 +171,12 @@ def test_the_file_mends_the_model_and_each_of_its_lines_is_needed(name, tmp_path
         assert distance(fault(name, keep_dtype=file).run()["y"], expected) > 2e-2
 
 
-def test_the_command_line_honours_the_file(tmp_path):
-    from passlens.cli import app
-
-    find_keep_dtype(fault("square")).write(tmp_path / "keep.txt")
-    model = FAULTS / "square_overflows_fp16"
-    words = [
-        "run",
-        f"{model}.onnxtxt",
-        "--inputs",
-        f"{model}.npz",
-        "--precision",
-        "fp16",
-        "--disable",
-        "recognize",
-    ]
-    words += ["--keep-dtype", str(tmp_path / "keep.txt"), "-o", str(tmp_path / "y.npz")]
-    assert CliRunner().invoke(app, words).exit_code == 0
+def test_what_triage_writes_run_honours(tmp_path):
+    model, keep = FAULTS / "square_overflows_fp16", str(tmp_path / "keep.txt")
+    words = [f"{model}.onnxtxt", "--inputs", f"{model}.npz", "--precision", "fp16", "--disable", "recognize"]
+    assert CliRunner().invoke(app, ["triage", *words, "--write-keep-dtype", keep]).exit_code == 1
+    running = ["run", *words, "--keep-dtype", keep, "-o", str(tmp_path / "y.npz")]
+    assert CliRunner().invoke(app, running).exit_code == 0
     with np.load(tmp_path / "y.npz") as outputs:
         assert outputs["y"][0] == pytest.approx(np.array([-4, -1, 1, 4]) / math.sqrt(8.5), rel=2e-3)
 
@@ -230,7 +220,7 @@ def test_the_tab_works_on_another_compilers_steps():
     found = measured(compilation)
     assert [each.node.name for each in found.tensors if each.own] == ["second"]
     texts = tab_texts(compilation, compilation.steps[-1].name, "third")
-    assert "2 of 3 tensors fail" in texts["Along the graph"]
+    assert "2 of 3 tensors failing" in texts["Along the graph"]
     assert "Its own 0 Inherited 0." in texts["Node alone"]
     assert "another compiler's" in texts["Keep in fp32"]
 
@@ -239,3 +229,9 @@ def test_the_tab_says_why_a_broken_model_cannot_be_measured():
     compilation = passlens.compile("broken_unknown_op")
     texts = tab_texts(compilation, "import", compilation.steps[0].graph.operators[0].name)
     assert all("The source cannot be run" in text for text in texts.values())
+
+
+def test_the_tab_says_why_ge_dumps_cannot_be_measured():
+    compilation = passlens.compile("ge_stages")
+    texts = tab_texts(compilation, "import", compilation.steps[0].graph.operators[0].name)
+    assert "but not run" in texts["Table"]

@@ -34,6 +34,13 @@ def test_an_overflow_is_found_shown_and_mended(tab, tmp_path):
     tab.at("assign_precision")
     press(tab, "Colour the graph")
     tab.until("cy.nodes('[label = \"Pow\"]').data('colour') === 'alarm'")
+    tab.shows("#precision", "Usual colours")
+
+    point = tab.page.locator("#precision-along .trace:last-child .point").nth(2)
+    point.hover(force=True)
+    tab.page.wait_for_selector("#precision-along .hovertext")
+    point.click(force=True)
+    tab.until("passlens.view.node === 'n_d'")
 
     press(tab, "Table")
     tab.page.locator("#precision .ag-header-cell[col-id=inf] .ag-header-cell-text").click()
