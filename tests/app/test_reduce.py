@@ -235,7 +235,7 @@ def test_shrinking_finds_just_what_is_needed_in_few_trials(needed):
 def test_a_failure_that_needs_an_open_size_keeps_it(reduced, tmp_path):
     source = write(
         tmp_path / "m.onnxtxt",
-        '<ir_version: 8, opset_import: ["" : 17]> g (float[n,4] x) => (float[n,4] y) { a = Cos(x) y = Sin(a) }',
+        '<ir_version: 8, opset_import: ["" : 17]> g (float[n] x) => (float[n] y) { a = Cos(x) y = Sin(a) }',
     )
     plugin = """
 from passlens.plugin import Reason, op, require, rule
@@ -246,7 +246,7 @@ def for_open_sizes(g, x):
     require(not isinstance(x.shape[0], int), Reason.WRONG_SHAPE, "it is known", x)
     return g.add("Neg", x)
 """
-    reduction, _ = reduced(source, plugin=write(tmp_path / "rule.py", plugin), input_shape="x:3,4")
+    reduction, _ = reduced(source, plugin=write(tmp_path / "rule.py", plugin), input_shape="x:3")
     [fed] = onnx.load(reduction.files[0]).graph.input
     assert (fed.name, fed.type.tensor_type.shape.dim[0].dim_param) == ("a", "n")
 
