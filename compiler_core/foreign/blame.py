@@ -17,6 +17,7 @@ from .regions import Region, find_region
 from .running import FLOAT32_STEP, Run, Runner, apart, coarsest_step, is_float, jitter
 
 TOLERANCE, LOWERED_TOLERANCE = 1e-4, 2e-2
+SUSPICIOUS = 5e-6  # unless a tolerance is asked for, more than this is looked into, as it may be no rounding
 CLEARLY_WRONG = 0.05  # a region that is this far off is at fault, however much the model amplifies rounding
 NOISE_MARGIN = 4
 FEW_NODES = 12  # above this, those that only compute sizes are left out of a culprit
@@ -192,11 +193,12 @@ class _Blame:
         tolerance = self.tolerance = self._tolerance(step)
         distance, output = self._worst(run)
         self.distance = distance if output else self.distance
-        if distance <= tolerance:
+        limit = SUSPICIOUS if self.question.tolerance is None and tolerance == TOLERANCE else tolerance
+        if distance <= limit:
             return None
         self.progress(self.share, f"Looking for the fault in {step.name}")
-        region = find_region(trusted.graph, step.graph, self.runner, tolerance)
-        if region is None:  # it has only inherited what an earlier step rounded
+        region = find_region(trusted.graph, step.graph, self.runner, limit)
+        if region is None or (region.is_rounding and distance <= tolerance):
             return None
         kind = self._kind(region)
         is_slight = region.is_rounding or apart(region.actual, region.expected) < CLEARLY_WRONG
@@ -211,7 +213,7 @@ class _Blame:
             )
             return None
         effect = f"the output {output} moves by {distance:.2g}" if math.isfinite(distance) else ""
-        return self._narrowed(_culprit(trusted, step, region, kind, effect), tolerance)
+        return self._narrowed(_culprit(trusted, step, region, kind, effect), min(tolerance, distance / 2))
 
     def _worst(self, run: Run) -> tuple[float, str]:
         def measure(actual: Value, expected: Value) -> float:

@@ -84,11 +84,11 @@ def onnxruntime(path: str, passes: list[str], disabled: list[str], recorder: Rec
 
 
 def onnxoptimizer(path: str, passes: list[str], disabled: list[str], recorder: Recorder) -> None:
+    """Each step runs all passes so far in one call. Saving between them changes what they do."""
     optimizer, model = importlib.import_module("onnxoptimizer"), onnx.load(path)
-    for name in passes:
+    for count, name in enumerate(passes, 1):
         recorder.begin(name)
-        model = optimizer.optimize(model, [name])
-        recorder.end(model)
+        recorder.end(optimizer.optimize(model, passes[:count]))
 
 
 def onnxscript(path: str, passes: list[str], disabled: list[str], recorder: Recorder) -> None:

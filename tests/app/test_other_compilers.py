@@ -108,7 +108,7 @@ def broken_optimizer(tmp_path, monkeypatch):
     """Gives the child process an onnxoptimizer that runs this statement in one of its passes."""
 
     def install(statement):
-        body = f"    if passes == ['eliminate_identity']:\n        {statement}\n    return model\n"
+        body = f"    if 'eliminate_identity' in passes:\n        {statement}\n    return model\n"
         (tmp_path / "onnxoptimizer.py").write_text(f"import os, time\ndef optimize(model, passes):\n{body}")
         monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
