@@ -66,7 +66,7 @@ def conv_add(
 @rule(_activation(_CONV))
 def conv_activation(g: Builder, root: Tensor, conv: Tensor) -> Tensor:
     """A convolution applies the activation to each tile of its result before it stores it."""
-    return g.add("FusedConv", *conv.inputs, **conv.node.attrs | _epilogue(root, conv))
+    return g.add("FusedConv", *conv.inputs, **conv.node.attrs, **_epilogue(root, conv))
 
 
 _FLAT = op.Reshape("x").named("flat").shared().where(lambda each: len(each.desc.shape or ()) == 2)
@@ -119,7 +119,7 @@ def matmul_activation(
         f"{product} can add only one tensor before an activation",
         product,
     )
-    return g.add("FusedMatMul", a, b, c or z, **_product_attrs(product) | _epilogue(root, product))
+    return g.add("FusedMatMul", a, b, c or z, **_product_attrs(product), **_epilogue(root, product))
 
 
 @rule(op.LayerNormalization(op.Add("x", "skip").named("total")))
