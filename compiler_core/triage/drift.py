@@ -11,14 +11,16 @@ from .machines import Machine, unpacked
 MOST_NAMED = 5
 
 
-def worst_nodes(bench: Bench, old: Graph, new: Graph, inputs: Sequence[Value]) -> list[Node]:
-    """The nodes of `new` that add most to the error that they inherit, the worst first."""
+def worst_nodes(
+    bench: Bench, old: Graph, new: Graph, inputs: Sequence[Value], changed: set[int]
+) -> list[Node]:
+    """The changed nodes of `new` that add most to the error that they inherit, the worst first."""
     errors: dict[int, float] = {}
     growth: dict[int, float] = {}
     for node, error in _errors(bench, old, new, inputs):
         inherited = max((errors.get(id, 0.0) for id in node.predecessors), default=0.0)
         errors[node.id] = inherited if error is None else error
-        if errors[node.id] > inherited:
+        if errors[node.id] > inherited and node.id in changed:
             growth[node.id] = errors[node.id] - inherited
     worst = sorted(growth, key=lambda id: -growth[id])[:MOST_NAMED]
     return [new[id] for id in worst if growth[id] >= growth[worst[0]] / 10]

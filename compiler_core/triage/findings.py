@@ -48,6 +48,11 @@ def changes_of(step: Step, position: int) -> list[Change]:
     ]
 
 
+def last_to_change(changes: Iterable[Change]) -> dict[int, Origin]:
+    """For the id of each node that was added or updated, the last rewrite that did so."""
+    return {node.id: each.origin for each in changes for node in (*each.rewrite.added, *each.rewrite.updated)}
+
+
 def source_names(nodes: Iterable[Node]) -> tuple[str, ...]:
     """The operators of the source that these nodes stand for; or else the weights and inputs among them."""
     nodes = list(nodes)

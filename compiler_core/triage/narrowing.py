@@ -16,7 +16,7 @@ from ..errors import PasslensError
 from ..ir import CONSTANT, Array, DType, Graph, Node, Ref, TensorDesc
 from ..ir.dtypes import HALVES
 from ..metadef import Value
-from .findings import WRONG_INFERER, Change, Findings, Origin
+from .findings import WRONG_INFERER, Change, Findings, Origin, last_to_change
 from .gaps import distance, epsilon, float_info, floats, gap
 from .judge import SLACK, Bench, describe
 from .machines import MismatchError, restored
@@ -50,11 +50,7 @@ class Narrowing:
     def __init__(self, bench: Bench, findings: Findings, origin: Origin, changes: Sequence[Change]) -> None:
         self.bench, self.findings, self._step = bench, findings, origin
         self.spills: dict[str, Spill] = {}
-        self._origins: dict[int, Origin] = {}
-        for change in reversed(changes):
-            self._origins |= {
-                node.id: change.origin for node in (*change.rewrite.added, *change.rewrite.updated)
-            }
+        self._origins = last_to_change(changes[::-1])  # the first
         self._holders = {way_in for change in changes for way_in in change.rewrite.path}
         self._half = DType.FLOAT16
 

@@ -15,14 +15,13 @@ from functools import partial
 import numpy as np
 
 from ..errors import PasslensError
-from ..ir import Node
 from ..metadef import Registry, Value
 from ..passes.assign_precision import AssignPrecision
 from ..passes.validate import Validate
 from ..trace import Status, Step, Trace
 from . import failures
 from .drift import worst_nodes
-from .findings import Findings, Origin, changes_of
+from .findings import Findings, Origin, changes_of, last_to_change
 from .gaps import distance, floats
 from .judge import SLACK, Bench, describe
 from .narrowing import Narrowing
@@ -245,21 +244,18 @@ class _Triage:
             got = dict(zip(self.names, self.bench.machine().run(step.graph, self.inputs), strict=True))
             name, apart = _furthest(got, wanted)
             if apart > tolerance:
-                nodes = worst_nodes(self.bench, steps[position - 1].graph, step.graph, self.inputs)
+                makers = last_to_change(changes_of(step, position))
+                nodes = worst_nodes(
+                    self.bench, steps[position - 1].graph, step.graph, self.inputs, set(makers)
+                )
                 most = f"; {nodes[0].name} adds most to that" if nodes else ""
                 message = f"{name} {describe(got[name], wanted[name])}. The tolerance is {tolerance:g}{most}"
-                origin = self._last_to_touch(position, nodes[0]) if nodes else self._origin(position)
+                origin = makers[nodes[0].id] if nodes else self._origin(position)
                 self.findings.blame(origin, Kind.ROUNDING, message, nodes, name, nodes[0] if nodes else None)
                 return
         name, _ = _furthest(final, wanted)
         message = f"in its planned memory, {name} {describe(final[name], wanted[name])}"
         self.findings.blame(self._origin(len(steps) - 1), Kind.MEMORY_TRAMPLED, message, tensor=name)
-
-    def _last_to_touch(self, position: int, node: Node) -> Origin:
-        for change in reversed(changes_of(self.steps[position], position)):
-            if any(each.id == node.id for each in (*change.rewrite.added, *change.rewrite.updated)):
-                return change.origin
-        return self._origin(position)
 
     def _blame_source(self, source: Mapping[str, Value]) -> None:
         expected, graph = self.question.expected, self.steps[0].graph

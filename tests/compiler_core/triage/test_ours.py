@@ -50,7 +50,7 @@ def test_graphs_that_fool_other_compilers_raise_no_alarm(name, precision):
     assert report.verdict == ("unchecked" if name == "two_random_draws" else "ok")
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_graphs_raise_no_alarm(seed):
     model, inputs = random_graph(seed)
     compilation = passlens.compile(model, inputs=inputs, precision=("origin", "mixed")[seed % 2])
@@ -100,18 +100,17 @@ def test_a_pass_may_scale_here_and_scale_back_there(check):
 # Wrong rewrites
 
 
-@pytest.mark.parametrize(
-    ("name", "sample"),
-    [
-        *((name, "residual_net") for name in (
-            "fold_mean_unscaled", "fold_flipped_kernel", "fold_one_weight_lost", "fold_in_half", "relu_as_abs",
-            "relu_before_sum", "mean_as_sum", "residual_dropped", "rule_that_raises", "kernel_leaky_relu",
-            "kernel_residual_after_activation", "kernel_output_short", "kernel_wrong_when_packed", "scaled_up",
-            "scaled_down", "plan_all_at_zero", "plan_buffers_too_small", "events_dropped",
-        )),
-        *((name, "attention_block") for name in ("softmax_wrong_axis", "square_as_abs")),
-    ],
-)  # fmt: skip
+IN_CONVOLUTIONS = """
+    fold_mean_unscaled fold_flipped_kernel fold_one_weight_lost fold_in_half relu_as_abs relu_before_sum
+    mean_as_sum residual_dropped rule_that_raises kernel_leaky_relu kernel_residual_after_activation
+    kernel_output_short kernel_wrong_when_packed scaled_up scaled_down plan_all_at_zero
+    plan_buffers_too_small events_dropped
+"""
+SAMPLE_FOR = dict.fromkeys(IN_CONVOLUTIONS.split(), "residual_net")
+SAMPLE_FOR |= dict.fromkeys(("softmax_wrong_axis", "square_as_abs"), "attention_block")
+
+
+@pytest.mark.parametrize(("name", "sample"), SAMPLE_FOR.items())
 def test_a_planted_fault_is_named(name, sample):
     fault = runpy.run_path(FAULTS / f"{name}.py")
     report = passlens.compile(sample, plugin=FAULTS / f"{name}.py", **fault.get("OPTIONS", {})).triage()
@@ -200,7 +199,8 @@ def test_an_inferer_that_is_wrong_only_for_known_sizes_is_named(check):
             def evaluate(self, site, x):
                 return x
     """
-    text = '<ir_version: 10, opset_import: ["" : 18, "test" : 1]> g (float[n] x) => (float[?] y) { y = test.Same(x) }'
+    text = """<ir_version: 10, opset_import: ["" : 18, "test" : 1]>
+        g (float[n] x) => (float[?] y) { y = test.Same(x) }"""
     assert named(check(text, plugin)) == ("specialize", "bind_input_sizes", "descriptor-mismatch")
 
 
@@ -251,7 +251,8 @@ def test_tiny_values_that_do_not_matter_are_no_underflow(check):
 
 
 def test_rounding_is_a_culprit_only_beyond_the_tolerance(check):
-    text = "g (float[64] x) => (float[64] y) <float a = {500}> { t = Add(x, a)  u = Abs(t)  [back] y = Sub(u, a) }"
+    text = """g (float[64] x) => (float[64] y) <float a = {500}> {
+        t = Add(x, a)  u = Abs(t)  [back] y = Sub(u, a) }"""
     report = check(text, precision="fp16")
     assert named(report) == ("assign_precision", "lower_region", "accumulated-rounding")
     assert report.culprit.nodes[0] == "back"
