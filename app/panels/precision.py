@@ -12,9 +12,9 @@ from ..drawing.labels import count
 from ..page.state import NotReadyError, Page
 from . import precision_closeup, precision_figures, precision_keep
 from .base import Children, PageOf, Tab, does, goes_to, select_on_click
-from .kernel_widgets import brief, chosen, frame, stat, switcher
+from .kernel_widgets import brief, chosen, frame, switcher
 from .precision_routes import ACROSS, ALONE, KEEP, TABLE, VIEWS, routes
-from .precision_widgets import inputs_of, primary, working
+from .precision_widgets import inputs_of, primary, selected_node, working
 from .precision_work import Study, study_of
 from .widgets import button, empty, link, section, sentence
 
@@ -63,10 +63,12 @@ def _headline(measurement: Measurement) -> list[Children]:
     marks = f"To pass: cosine > {COSINE_ABOVE}, distance < {DISTANCE_BELOW}, KL divergence < {KL_BELOW}."
     if measurement.unpaired:
         marks += f" Not compared, as the source has no such tensor: {measurement.unpaired:,}."
+    tensors = count(len(measurement.tensors), "tensor")
+    failures: list[Children] = ["Failing: ", html.Strong(f"{failing:,}"), f" of {tensors}"]
     apart: list[Children] = ["Output off by ", html.Strong(number_text(measurement.distance))]
     return [
         html.Span(apart, className="stat", title="The relative Euclidean distance of the worst output"),
-        stat(f"{failing:,}", f"of {count(len(measurement.tensors), 'tensor')} failing", marks),
+        html.Span(failures, className="stat", title=marks),
     ]
 
 
@@ -127,9 +129,10 @@ def _title(tensor: str) -> html.Strong:
 
 
 def _alone(page: Page, study: Study) -> tuple[Children, Children]:
-    if page.selected is None:
+    node = selected_node(page)
+    if node is None:
         return empty("Select a node to run it alone, and to tell its own error from what it inherits."), None
-    job = study.closeup(page.moment.step, page.selected)
+    job = study.closeup(page.moment.step, node)
     if job is None or job.is_running:
         return empty(working(job, "alone") if job else "Starting…"), None
     if not job.result:

@@ -10,6 +10,7 @@ from ..page.state import Page
 from ..precision import TOLERANCE
 from .base import PageOf
 from .kernel_widgets import Json, chosen
+from .precision_widgets import selected_node
 from .precision_work import Job, Study, study_of
 from .timeline_files import asking_page, device_routes
 
@@ -54,9 +55,9 @@ def _jobs(page: Page, study: Study, again: bool) -> dict[str, Job[Any]]:
     """Those that the view shows. Running the selected node alone needs no click, so it starts here."""
     jobs: dict[str, Job[Any] | None] = {"measure": study.measuring, "search": study.searching}
     is_shown = page.view.tab == "precision" and chosen(page, "precision", VIEWS) == ALONE
-    if is_shown and page.compilation.done and page.selected:
-        study.start_closeup(page.moment.step, page.selected, again)
-        jobs["alone"] = study.closeup(page.moment.step, page.selected)
+    if is_shown and page.compilation.done and (node := selected_node(page)):
+        study.start_closeup(page.moment.step, node, again)
+        jobs["alone"] = study.closeup(page.moment.step, node)
     return {name: job for name, job in jobs.items() if job}
 
 

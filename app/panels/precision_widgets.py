@@ -5,9 +5,16 @@ from typing import Any
 
 from dash import html
 
+from compiler_core.ir import Node
+
 from ..page.state import Page
 from .base import does
 from .precision_work import Job
+
+
+def selected_node(page: Page) -> Node | None:
+    """Unlike `page.selected`, a node inside a closed kernel stands for itself, as it has a row of its own."""
+    return page.moments.find(page.view.node, page.moment)
 
 
 def inputs_of(page: Page) -> str:

@@ -14,6 +14,7 @@ from compiler_core.triage.precision import compute_alike, measure
 from compiler_core.triage.precision_alone import run_alone
 from passlens.cli import app
 from passlens.panels import precision as panel
+from passlens.panels.precision_figures import selected_error
 from passlens.panels.precision_routes import VIEWS
 from passlens.panels.precision_work import study_of
 from passlens.precision import bench_of, find_keep_dtype
@@ -220,7 +221,7 @@ def test_the_tab_works_on_another_compilers_steps():
     found = measured(compilation)
     assert [each.node.name for each in found.tensors if each.own] == ["second"]
     texts = tab_texts(compilation, compilation.steps[-1].name, "third")
-    assert "2 of 3 tensors failing" in texts["Along the graph"]
+    assert "Failing: 2 of 3 tensors" in texts["Along the graph"]
     assert "Its own 0 Inherited 0." in texts["Node alone"]
     assert "another compiler's" in texts["Keep in fp32"]
 
@@ -235,3 +236,12 @@ def test_the_tab_says_why_ge_dumps_cannot_be_measured():
     compilation = passlens.compile("ge_stages")
     texts = tab_texts(compilation, "import", compilation.steps[0].graph.operators[0].name)
     assert "but not run" in texts["Table"]
+
+
+def test_a_node_inside_a_kernel_shows_its_own_tensor():
+    compilation = fault("square")
+    [inner] = [each.node for each in measured(compilation).tensors if each.tensor == "e"]
+    page = page_of(compilation, step="plan_memory", node=inner.name)
+    assert page.selected.op == "FusedKernel"
+    assert selected_error(page, measured(compilation)).tensor == "e"
+    assert alone(compilation, inner.name, "plan_memory")[0].tensor == "e"

@@ -68,8 +68,13 @@ def test_an_overflow_is_found_shown_and_mended(tab, tmp_path):
     press(tab, "Apply")
     tab.shows("#precision", "This compilation keeps")
     press(tab, "Along the graph")
+    model = tab.page.evaluate("passlens.view.model")
+    with tab.page.expect_file_chooser() as chooser:
+        press(tab, "Choose inputs…")
+    chooser.value.set_files(SQUARE.with_suffix(".npz"))
+    tab.until("model => passlens.view.model !== model", model)
     press(tab, "Measure")
-    tab.shows("#precision .stats", "0 of")
+    tab.shows("#precision .stats", "Failing: 0 of")
     assert tab.page.locator(".precision-overflow").count() == 0
 
 
