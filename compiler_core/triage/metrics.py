@@ -105,10 +105,10 @@ def limits(dtype: np.dtype[np.generic]) -> tuple[float, float]:
     """The largest value of a dtype and, of a float, the smallest above 0."""
     kind = DType.from_numpy(dtype)
     if kind.is_float or dtype.kind == "c":
-        info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+        info = ml_dtypes.finfo(dtype)
         return float(info.max), float(info.smallest_subnormal)
     if kind.is_integer:
-        return float(ml_dtypes.iinfo(dtype).max), 0.0  # type: ignore[no-untyped-call]
+        return float(ml_dtypes.iinfo(dtype).max), 0.0
     return math.inf, 0.0
 
 
