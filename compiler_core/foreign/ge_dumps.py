@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -87,14 +89,28 @@ def read_file(path: Path) -> list[GraphRecord]:
 def _read_stages(paths: dict[str, Path]) -> list[Stage]:
     graphs, edges = [], []
     for name, path in paths.items():  # a file's text is let go before the next is read
-        records = read_file(path)
-        graphs.append(build_graph(records))
-        edges.append((name, edges_of(records)))
+        with _collector_paused():
+            records = read_file(path)
+            graphs.append(build_graph(records))
+            edges.append((name, edges_of(records)))
+            del records
     found = zip(paths.items(), graphs, check_edges(edges), strict=True)
     return [
         Stage(name, graph, f"As GE wrote it to {path.name}.", tuple(new))
         for (name, path), graph, new in found
     ]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A file becomes a large tree, and looking for cycles in it would double the time to read it."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _is_named_as_dump(path: Path) -> bool:
