@@ -174,4 +174,8 @@ def shapes_conflict(a: Shape | None, b: Shape | None) -> bool:
 def format_shape(shape: Shape | None) -> str:
     if shape is None:
         return "any rank"
-    return "×".join(map(str, shape)) or "scalar"
+    return "×".join(f"({size})" if _is_sum(size) else str(size) for size in shape) or "scalar"
+
+
+def _is_sum(size: Dim) -> bool:
+    return isinstance(size, Sym) and len(size.terms) > 1 and not size.is_anonymous

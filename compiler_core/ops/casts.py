@@ -24,7 +24,7 @@ def cast(x: Array, dtype: DType, saturate: bool = True, round_mode: str = "up") 
     if dtype is DType.FLOAT8_E8M0:
         return _power_of_two(x, saturate, round_mode)
     if dtype in FLOAT8 and saturate:
-        largest = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
+        largest = float(ml_dtypes.finfo(dtype.numpy).max)
         x = np.clip(x, -largest, largest)
     if dtype.is_integer and dtype.bits < 8:
         x = x.astype(np.float32 if source.is_float else np.int64)

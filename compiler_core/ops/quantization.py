@@ -57,7 +57,7 @@ def _spread(site: Site, x: Array, parameter: Array | None) -> Any:
 
 
 def _saturated(x: Array, dtype: DType) -> Array:
-    limits = ml_dtypes.iinfo(dtype.numpy)  # type: ignore[no-untyped-call]
+    limits = ml_dtypes.iinfo(dtype.numpy)
     return cast(np.clip(x, limits.min, limits.max), dtype)
 
 

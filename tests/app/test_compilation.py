@@ -66,7 +66,7 @@ def test_outputs_cut_the_graph_before_an_unknown_op():
 
 def test_sizes_stay_symbolic_until_specialize_and_defaults_are_warned_of():
     compilation = passlens.compile(OPEN)
-    assert "y: f32 n×m+2" in print_graph(compilation.trace["fuse_ops"].graph)
+    assert "y: f32 n×(m+2)" in print_graph(compilation.trace["fuse_ops"].graph)
     assert "y: f32 1×130" in print_graph(compilation.trace["specialize"].graph)
     assert [(each.code, each.severity) for each in compilation.diagnostics] == [
         ("default-size", "warning")

@@ -39,12 +39,12 @@ TOKENS, IMAGE = "float[b,n,32] x", "float[b,3,h,w] x"
         (TOKENS, "s = Shape(x) n = Gather(s, step) y = Range(first, n, step)", "n"),
         (TOKENS, f"{SEQ} t = Cast<to=6>(s) u = Cast<to=7>(t) v = Mul(u, two) y = ConstantOfShape(v)", "2*n"),
         (TOKENS, f"{SEQ} t = Div(s, two) y = ConstantOfShape(t)", "(n//2)"),
-        (TOKENS, "y = Slice(x, one, far, one)", "b×n-1×32"),
+        (TOKENS, "y = Slice(x, one, far, one)", "b×(n-1)×32"),
         (TOKENS, "y = Slice(x, minus, far, one)", "b×1×32"),
         (TOKENS, "y = Slice(x, zero, two, one)", "b×min(2,n)×32"),
         (f"{TOKENS}, float[512,32] p", f"{SEQ} y = Slice(p, zero, s)", "min(512,n)×32"),
         (f"{TOKENS}, float[512,32] p", f"{SEQ} t = Slice(p, zero, s) y = Add(x, t)", "b×n×32"),
-        (f"{TOKENS}, float[b,past,32] k", "y = Concat<axis=1>(k, x)", "b×past+n×32"),
+        (f"{TOKENS}, float[b,past,32] k", "y = Concat<axis=1>(k, x)", "b×(past+n)×32"),
         (
             f"{TOKENS}, float[b,past,32] k",
             "c = Concat<axis=1>(k, x) s = Shape<start=1, end=2>(k) e = Shape<start=1, end=2>(c)"
