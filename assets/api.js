@@ -20,6 +20,24 @@ export async function request(route, body) {
   return isJson ? accepted(await response.json()) : response.blob();
 }
 
+// Lets the user pick a file, posts it to a route, and hands the answer to `use`.
+export function pickAndSend(accept, route, query, use) {
+  const input = Object.assign(document.createElement("input"), { type: "file", accept });
+  input.onchange = () => input.files.length && send(input.files[0], route, query).then(use).catch(report);
+  input.click();
+}
+
+export async function send(file, route, query) {
+  tell(`Reading ${file.name}…`, "working");
+  const address = `/api/${route}?${new URLSearchParams({ ...query, name: file.name })}`;
+  const response = await fetch(address, { method: "POST", body: file }).catch(() => null);
+  if (!response?.ok)
+    throw new Refusal(`${file.name} could not be uploaded. Is it a file, and is passlens running?`);
+  const answer = accepted(await response.json());
+  hush();
+  return answer;
+}
+
 export function accepted(answer) {
   if (answer.error) throw Object.assign(new Refusal(answer.error), { expired: answer.expired });
   return answer;

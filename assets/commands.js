@@ -3,7 +3,7 @@
 import { hush, tell } from "./api.js";
 import { fit, zoom } from "./camera.js";
 import { toggleDrawer } from "./drawer.js";
-import { cancel, chooseFile, openFirst, openSample, recompile, save } from "./models.js";
+import { cancel, chooseFile, chooseOptionFile, openFirst, openSample, recompile, save } from "./models.js";
 import { setProps } from "./panels.js";
 import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
 import { update, view } from "./view.js";
@@ -11,6 +11,7 @@ import { update, view } from "./view.js";
 export const commands = {
   cancel,
   chooseFile,
+  chooseOptionFile,
   fit,
   moveRewrite,
   moveStep,

@@ -1,6 +1,6 @@
 // The commands of the Timeline and Compare tabs: saving and opening profiles, and running a comparison.
 
-import { Refusal, accepted, hush, report, request, tell } from "./api.js";
+import { pickAndSend, report, request, send } from "./api.js";
 import { commands } from "./commands.js";
 import { tendFigures } from "./device_figures.js";
 import { status, update, view, watch } from "./view.js";
@@ -29,9 +29,7 @@ async function saveProfile(kind) {
 }
 
 function chooseMeasured() {
-  const input = Object.assign(document.createElement("input"), { type: "file", accept: ".csv,.tsv,.txt" });
-  input.onchange = () => input.files.length && openMeasured(input.files[0]).catch(report);
-  input.click();
+  pickAndSend(".csv,.tsv,.txt", "timeline/measured", { model: view.model }, showMeasured);
 }
 
 // Any other file is taken for a model.
@@ -41,16 +39,10 @@ function dropMeasured(event) {
   event.preventDefault();
   event.stopPropagation();
   document.body.classList.remove("dropping");
-  openMeasured(files[0]).catch(report);
+  send(files[0], "timeline/measured", { model: view.model }).then(showMeasured).catch(report);
 }
 
-async function openMeasured(file) {
-  tell(`Reading ${file.name}…`, "working");
-  const address = `/api/timeline/measured?${new URLSearchParams({ model: view.model, name: file.name })}`;
-  const response = await fetch(address, { method: "POST", body: file }).catch(() => null);
-  if (!response?.ok) throw new Refusal(`${file.name} could not be uploaded. Is it a file, and is passlens running?`);
-  const { key } = accepted(await response.json());
-  hush();
+function showMeasured({ key }) {
   update({ tab: "timeline", choices: { measured: key, timeline: "Lanes" } });
 }
 

@@ -1,6 +1,6 @@
 // Opening another model, compiling this one again, and saving it.
 
-import { Refusal, accepted, hush, report, request, tell } from "./api.js";
+import { Refusal, accepted, hush, pickAndSend, report, request, tell } from "./api.js";
 import { adopt, setStatus, status, view } from "./view.js";
 
 const input = document.getElementById("file");
@@ -30,6 +30,10 @@ export function openFirst() {
 
 export function chooseFile() {
   input.click();
+}
+
+export function chooseOptionFile(setting) {
+  pickAndSend("", "option-file", { model: view.model, setting }, (answer) => adopt(answer, { rewrite: 0 }));
 }
 
 export async function save(format) {

@@ -1,6 +1,7 @@
 """The settings that a browser may change. None of them can name a file on the server."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import device_sim
@@ -20,24 +21,29 @@ _PLAIN: dict[str, tuple[type, ...]] = {
 }
 
 
-def devices(started_with: Settings) -> dict[str, Any]:
-    """The built-in devices, and the file that the server was started with, by the names that menus show."""
-    own = str(started_with.device).replace("\\", "/").rpartition("/")[2]
-    return {name: name for name in device_sim.device_names()} | {own: started_with.device}
+OPTION_FILES = ("device", "fusion_switch_file", "keep_dtype", "modify_mixlist")  # those that can be uploaded
+
+
+def devices(current: Settings, started_with: Settings) -> dict[str, Any]:
+    """The built-in devices, the file that the server was started with and an uploaded one, by their names."""
+    own = {Path(each.device).name: each.device for each in (started_with, current)}
+    return {name: name for name in device_sim.device_names()} | own
 
 
 def checked_changes(asked: Mapping[str, Any], current: Settings, started_with: Settings) -> dict[str, Any]:
     """Keywords for `Compilation.recompiled`, which checks their values. "switch" flips a pass or rule."""
     if "switch" in asked:
         return {"disable": sorted(current.disabled ^ {str(asked["switch"])})}
-    return {name: _checked(name, value, started_with) for name, value in asked.items()}
+    return {name: _checked(name, value, devices(current, started_with)) for name, value in asked.items()}
 
 
-def _checked(name: str, value: Any, started_with: Settings) -> Any:
+def _checked(name: str, value: Any, known_devices: Mapping[str, Any]) -> Any:
     if type(value) in _PLAIN.get(name, ()):
         return value
-    if name == "device" and isinstance(value, str) and value in devices(started_with):
-        return devices(started_with)[value]
+    if name == "device" and isinstance(value, str) and value in known_devices:
+        return known_devices[value]
+    if name in OPTION_FILES and name != "device" and value is None:
+        return None
     if name in ("disable", "outputs") and isinstance(value, list):
         return [str(each) for each in value]
     if (

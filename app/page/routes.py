@@ -13,11 +13,11 @@ from compiler_core.ir.printer import print_graph
 from ..compilation import Compilation
 from ..settings import Settings
 from ..sources import Source, load_sample
-from .choices import checked_changes
+from .choices import OPTION_FILES, checked_changes
 from .scene import scene
 from .sessions import ExpiredError, Session, Sessions
 from .state import NotReadyError, Page
-from .uploads import read_upload
+from .uploads import OptionFile, read_upload, without_folder
 
 Json = dict[str, Any]
 
@@ -58,11 +58,20 @@ def routes(sessions: Sessions) -> Blueprint:
     def recompile() -> Json:
         old, asked = page().session, _asked().get("changes")
         settings = old.compilation.settings, sessions.first.compilation.settings
-        changes = checked_changes(asked if isinstance(asked, dict) else {}, *settings)
-        new = sessions.add(old.compilation.recompiled(**changes), old.file_bytes)
-        if old is not sessions.first:
-            old.cancel()
-        return status(new)
+        return status(
+            _recompile(sessions, old, checked_changes(asked if isinstance(asked, dict) else {}, *settings))
+        )
+
+    @api.post("/option-file")
+    def open_option_file() -> Json:
+        old, setting = sessions[request.args.get("model", "")], request.args.get("setting", "")
+        if setting not in OPTION_FILES:
+            raise PasslensError(f"the page cannot set {setting} from a file")
+        file = OptionFile(request.args.get("name", ""), request.stream)
+        try:
+            return status(_recompile(sessions, old, {setting: file}))
+        except PasslensError as error:
+            raise without_folder(error, file.folder) from None
 
     @api.post("/sample")
     def open_sample() -> Json:
@@ -97,6 +106,13 @@ def _previous(sessions: Sessions, data: object) -> Page | None:
     except ExpiredError:
         return None
     return page if data and page.moments.at(page.view.step) else None
+
+
+def _recompile(sessions: Sessions, old: Session, changes: Json) -> Session:
+    new = sessions.add(old.compilation.recompiled(**changes), old.file_bytes)
+    if old is not sessions.first:
+        old.cancel()
+    return new
 
 
 def _open(sessions: Sessions, source: Source, file_bytes: int) -> Session:

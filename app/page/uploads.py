@@ -1,10 +1,13 @@
-"""Models that arrive from the browser, with the files of their external weights. Several are steps."""
+"""Files that arrive from the browser: models with their external weights, and option files."""
 
+import io
+import os
 import shutil
 import tempfile
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 from werkzeug.datastructures import FileStorage
 
@@ -13,9 +16,31 @@ from compiler_core.foreign.ge_dumps import is_ge_dump
 
 from ..sources import MODEL_SUFFIXES, Source, in_natural_order, load_source
 
+LARGEST_OPTION_FILE = 4 << 20
+
+
+class OptionFile(os.PathLike[str]):
+    """An uploaded file, which lasts as long as some compilation's settings name it."""
+
+    def __init__(self, name: str, stream: IO[bytes]) -> None:
+        data = stream.read(LARGEST_OPTION_FILE + 1)
+        if len(data) > LARGEST_OPTION_FILE:
+            raise PasslensError(f"{name} is too large for a file of options")
+        self.folder = Path(tempfile.mkdtemp(prefix="passlens-"))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        self._path = _save(FileStorage(io.BytesIO(data), name), self.folder)
+
+    def __fspath__(self) -> str:
+        return str(self._path)
+
+
+def without_folder(error: PasslensError, folder: Path) -> PasslensError:
+    """Where the server keeps an upload means nothing to the user."""
+    return PasslensError(str(error).replace(f"{folder}{os.sep}", "").replace(str(folder), "the upload"))
+
 
 def read_upload(files: Sequence[FileStorage]) -> tuple[Source, int]:
-    """The model and its size. Its folder holds nothing else, and goes when the model does."""
+    """The model, or the steps of another compiler, and its size. Its folder goes when it does."""
     folder = Path(tempfile.mkdtemp(prefix="passlens-"))
     try:
         paths = _the_models([_save(file, folder) for file in files])
@@ -24,8 +49,7 @@ def read_upload(files: Sequence[FileStorage]) -> tuple[Source, int]:
     except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)
         if isinstance(error, PasslensError):
-            message = str(error).replace(f"{folder}/", "").replace(str(folder), "the upload")
-            raise PasslensError(message) from None
+            raise without_folder(error, folder) from None
         raise
     weakref.finalize(source, shutil.rmtree, folder, ignore_errors=True)
     return source, size

@@ -111,4 +111,4 @@ def form(page: Page) -> Children:
 
 
 def _devices(page: Page) -> Json:
-    return devices(page.sessions.first.compilation.settings)
+    return devices(page.compilation.settings, page.sessions.first.compilation.settings)

@@ -1,6 +1,8 @@
 """The menus at the top: which model, for which device, with which options."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import dash_mantine_components as dmc
@@ -21,6 +23,11 @@ PRECISION_HINTS = {
     "fp16": "Half precision everywhere, even where it overflows",
     "bf16": "bfloat16, on devices that have it",
     "mixed": "Half precision where it is safe",
+}
+ATC_FILES = {
+    "fusion_switch_file": "fusion switch",
+    "keep_dtype": "keep_dtype",
+    "modify_mixlist": "modify_mixlist",
 }
 TOOL_HINTS = {
     "onnxruntime": "A step for each optimisation level",
@@ -101,9 +108,10 @@ def _models(page: Page) -> dmc.Menu:
 
 
 def _devices(page: Page) -> dmc.Menu:
-    known = devices(page.sessions.first.compilation.settings)
+    known = devices(page.compilation.settings, page.sessions.first.compilation.settings)
     current = next(name for name, device in known.items() if device == page.compilation.settings.device)
     items = [item(name, recompiles(device=name), chosen=name == current) for name in known]
+    items += [dmc.MenuDivider(), item("Open a device file…", does("chooseOptionFile", "device"))]
     return menu("device-menu", shorten(current, 20), "Device", [dmc.MenuLabel("Simulated device"), *items])
 
 
@@ -131,13 +139,21 @@ def _options(page: Page) -> list[Any]:
         _choice(page, "memory_reuse", "Reuse memory", "Dead tensors give up their bytes", on_off),
         _choice(page, "aipp", "AIPP", "Images come through the preprocessor", on_off),
     ]
-    actions = []
+    actions = [_option_file(page, setting, title) for setting, title in ATC_FILES.items()]
     if page.compilation.open_sizes:
         actions.append(item("Set input shapes…", does("showDialog", "shapes-dialog")))
     if settings.disabled:
         text = f"Switch {count(len(settings.disabled), 'name')} on again"
         actions.append(item(text, recompiles(disable=[]), shorten(", ".join(sorted(settings.disabled)), 50)))
-    return [*rows, dmc.MenuDivider(), *actions] if actions else rows
+    return [*rows, dmc.MenuDivider(), *actions]
+
+
+def _option_file(page: Page, setting: str, title: str) -> dmc.MenuItem:
+    current = getattr(page.compilation.settings, setting)
+    if current is None:
+        return item(f"Open a {title} file…", does("chooseOptionFile", setting))
+    name = shorten(Path(current).name) if isinstance(current, str | os.PathLike) else ""
+    return item(f"Drop the {title} file", recompiles(**{setting: None}), name)
 
 
 def _same(names: tuple[str, ...]) -> dict[str, Any]:

@@ -103,6 +103,26 @@ def test_a_bad_upload_is_named_with_its_cause(client, data, cause):
     assert cause in error
 
 
+def option_file(client, setting, name, text, model=""):
+    query = {"setting": setting, "name": name, "model": model}
+    return client.post("/api/option-file", query_string=query, data=text.encode()).json
+
+
+def test_option_files_are_uploaded_and_carry_over(client, sessions):
+    key = option_file(client, "device", "mine.toml", 'base = "toy"\ndisabled_rules = ["silu"]')["model"]
+    key = option_file(client, "fusion_switch_file", "off.cfg", "ConvBatchnormFusionPass:off", key)["model"]
+    context = sessions[recompile(client, key, precision="fp16")["model"]].compilation.context
+    assert context.target.name == "mine"
+    assert not context.is_enabled("silu") and not context.is_enabled("conv_batchnorm")
+    dropped = sessions[recompile(client, key, fusion_switch_file=None)["model"]]
+    assert dropped.compilation.context.is_enabled("conv_batchnorm")
+
+
+def test_a_bad_option_file_is_named_and_a_plug_in_is_no_option_file(client):
+    assert option_file(client, "device", "mine.toml", "clock_mhz = ")["error"].startswith("mine.toml is not")
+    assert "cannot set plugin" in option_file(client, "plugin", "evil.py", "print(1)")["error"]
+
+
 def test_an_uploaded_script_is_never_run(client, tmp_path):
     trace = tmp_path / "ran"
     assert upload(client, **{"model.py": f"open({str(trace)!r}, 'w')".encode()})["error"]

@@ -96,3 +96,15 @@ def test_a_forgotten_model_says_so_and_the_theme_is_kept(open_tab):
     tab.page.click("[title='Light or dark']")
     tab.page.reload()
     expect(tab.page.locator("html")).to_have_attribute("data-theme", "light")
+
+
+def test_a_device_file_is_opened_from_the_menu(open_tab):
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops")
+    tab.has_ops(["FusedConv"])
+    tab.page.click("#device-menu")
+    with tab.page.expect_file_chooser() as chooser:
+        tab.page.click("text=Open a device file")
+    text = b'base = "toy"\ndisabled_rules = ["conv_batchnorm"]'
+    chooser.value.set_files({"name": "mine.toml", "mimeType": "text/plain", "buffer": text})
+    tab.shows("#device-menu", "mine.toml")
+    tab.has_ops(["BatchNormalization", "Conv", "Relu"])
