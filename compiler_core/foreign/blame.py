@@ -10,17 +10,18 @@ import numpy as np
 from ..errors import UnsupportedError
 from ..ir import Graph, Node, TensorDesc
 from ..ir.dims import shapes_conflict
-from ..metadef import Code, Trait, Value
+from ..metadef import Trait, Value
 from ..trace import Status, Step
 from ..triage.report import Culprit, Kind, Progress, Report, Unchecked, no_progress
+from .culprits import changed_interface, culprit_of, failure_of, origins_of
 from .regions import Region, find_region
 from .running import FLOAT32_STEP, Run, Runner, apart, coarsest_step, is_float, jitter
+from .twins import layout
 
 TOLERANCE, LOWERED_TOLERANCE = 1e-4, 2e-2
 SUSPICIOUS = 5e-6  # unless a tolerance is asked for, more than this is looked into, as it may be no rounding
-CLEARLY_WRONG = 0.05  # a region that is this far off is at fault, however much the model amplifies rounding
+CLEARLY_WRONG = 0.01  # a region that is this far off is at fault, however much the model amplifies rounding
 NOISE_MARGIN = 4
-FEW_NODES = 12  # above this, those that only compute sizes are left out of a culprit
 
 Narrow = Callable[[str, Callable[[Graph], bool]], str | None]  # see `Tool.narrow`
 
@@ -72,7 +73,7 @@ class _Blame:
         self.share = 0.0
 
     def report(self, steps: Sequence[Step]) -> Report:
-        culprit = _failure(self.first) if self.first.status is Status.FAILED else self._search(steps)
+        culprit = failure_of(self.first) if self.first.status is Status.FAILED else self._search(steps)
         return Report.of(
             culprit,
             tuple(self.unchecked.values()),
@@ -97,8 +98,8 @@ class _Blame:
             self.share = number / (len(busy) + 1)
             self.progress(self.share, f"Running {step.name}")
             if step.status is Status.FAILED:
-                return _failure(step)
-            if culprit := self._changed_interface(step):
+                return failure_of(step)
+            if culprit := changed_interface(self.first, step):
                 return culprit
             run = self._run(step)
             if culprit := self._crash(step, run) or self._divergence(trusted, step, run):
@@ -123,7 +124,7 @@ class _Blame:
         return self.runner.run(step.graph)
 
     def _skip(self, step: Step, reason: str, nodes: Iterable[Node] = ()) -> Run:
-        found = Unchecked(step.name, reason, _origins(nodes))
+        found = Unchecked(step.name, reason, origins_of(nodes))
         self.unchecked.setdefault((reason, found.nodes), found)
         return Run()
 
@@ -143,21 +144,6 @@ class _Blame:
             self._skip(step, f"{why}, so nothing after it was compared", [node])
         if step is self.first and (random := self._random(step.graph)):
             self._skip(step, "random ops drew our numbers, and not those of the other compiler", random)
-
-    def _changed_interface(self, step: Step) -> Culprit | None:
-        def culprit(node: Node, message: str) -> Culprit:
-            name, makers = node.attrs["name"], (self.first.graph[id] for id in node.predecessors)
-            advice = "Callers of the source would have to change."
-            return Culprit(step.name, None, Kind.DESCRIPTOR_MISMATCH, _origins(makers), name, message, advice)
-
-        for node in self.first.graph.output_nodes:
-            if node.id not in step.graph.nodes:
-                return culprit(node, f"the output {node.attrs['name']} is gone")
-        for node in self.first.graph.input_nodes:
-            was, now = node.attrs.get("desc"), step.graph[node.id].attrs.get("desc")
-            if was and now and (was.dtype is not now.dtype or shapes_conflict(was.shape, now.shape)):
-                return culprit(node, f"the input {node.attrs['name']} was {was}, and is now {now}")
-        return None
 
     def _crash(self, step: Step, run: Run) -> Culprit | None:
         """A node that fails on values which the source takes."""
@@ -183,7 +169,7 @@ class _Blame:
                 if distance > self.tolerance and distance > NOISE_MARGIN * self._noise:
                     message = f"the source's own {name} is {distance:.2g} from the expected one"
                     advice = "Check that they are for these inputs, and then the export of the model."
-                    nodes = _origins(self.first.graph[id] for id in node.predecessors)
+                    nodes = origins_of(self.first.graph[id] for id in node.predecessors)
                     return Culprit(
                         self.first.name, None, Kind.UNEXPECTED_OUTPUT, nodes, name, message, advice
                     )
@@ -200,7 +186,10 @@ class _Blame:
         region = find_region(trusted.graph, step.graph, self.runner, limit)
         if region is None or (region.is_rounding and distance <= tolerance):
             return None
-        kind = self._kind(region)
+        is_retyped = any(
+            layout(x) != layout(self.source.outputs.get(name, x)) for name, x in run.outputs.items()
+        )
+        kind = self._kind(region, is_retyped)
         is_slight = region.is_rounding or apart(region.actual, region.expected) < CLEARLY_WRONG
         if (
             is_slight
@@ -213,7 +202,7 @@ class _Blame:
             )
             return None
         effect = f"the output {output} moves by {distance:.2g}" if math.isfinite(distance) else ""
-        return self._narrowed(_culprit(trusted, step, region, kind, effect), min(tolerance, distance / 2))
+        return self._narrowed(culprit_of(trusted, step, region, kind, effect), min(tolerance, distance / 2))
 
     def _worst(self, run: Run) -> tuple[float, str]:
         def measure(actual: Value, expected: Value) -> float:
@@ -236,10 +225,10 @@ class _Blame:
         """Whether these nodes quantise, though the source does not."""
         return _has_quantised(nodes) and not _has_quantised(self.first.graph)
 
-    def _kind(self, region: Region) -> Kind:
+    def _kind(self, region: Region, is_retyped: bool) -> Kind:
         actual, expected = region.actual, region.expected
         are_arrays = isinstance(actual, np.ndarray) and isinstance(expected, np.ndarray)
-        if are_arrays and actual.shape != expected.shape:
+        if are_arrays and (actual.shape != expected.shape or (is_retyped and actual.dtype != expected.dtype)):
             return Kind.DESCRIPTOR_MISMATCH
         if region.is_rounding or self._quantises(region.new_nodes):
             return Kind.ROUNDING
@@ -248,9 +237,7 @@ class _Blame:
                 return Kind.OVERFLOW
             if np.count_nonzero(actual) < np.count_nonzero(expected) and np.abs(expected).max() < 1e-4:
                 return Kind.UNDERFLOW
-        return (
-            Kind.DESCRIPTOR_MISMATCH if are_arrays and actual.dtype != expected.dtype else Kind.WRONG_REWRITE
-        )
+        return Kind.WRONG_REWRITE
 
     def _narrowed(self, culprit: Culprit, tolerance: float) -> Culprit:
         def is_cured(graph: Graph) -> bool:
@@ -267,66 +254,3 @@ class _Blame:
 
 def _has_quantised(nodes: Iterable[Node]) -> bool:
     return any(word in node.op.lower() for node in nodes for word in ("quantize", "qlinear", "nbits"))
-
-
-def _origins(nodes: Iterable[Node]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for node in nodes for name in node.origins))
-
-
-def _failure(step: Step) -> Culprit:
-    error = next(each for each in step.diagnostics if each.is_error)
-    node = step.graph.find(error.node) if error.node else None
-    kind = Kind.CRASH if error.code is Code.PASS_FAILED else Kind.INVALID_GRAPH
-    return Culprit(
-        step.name,
-        None,
-        kind,
-        _origins([node] if node else []),
-        None,
-        step.reason,
-        error.hint,
-        node=error.node,
-    )
-
-
-def _culprit(before: Step, step: Step, region: Region, kind: Kind, effect: str) -> Culprit:
-    tensor = before.graph[region.was.node].tensor_names[region.was.output]
-    old = [node for node in region.old_nodes if node.op != "Identity"] or region.old_nodes
-    if len(_origins(old)) > FEW_NODES:
-        old = [node for node in old if not _computes_sizes(node)] or old
-    made = [node for node in region.new_nodes if node.is_operator]
-    change = (
-        f"{_listed(old)} became {_listed(made) or 'a constant'}"
-        if old
-        else f"{_listed(made) or 'a constant'} came in"
-    )
-    distance = apart(region.actual, region.expected)
-    if kind is Kind.DESCRIPTOR_MISMATCH:
-        fault = f"{tensor} was {TensorDesc.of(region.expected)}, and is now {TensorDesc.of(region.actual)}"
-    elif math.isfinite(distance):
-        fault = f"from equal inputs, {tensor} is off by {distance:.2g}"
-    else:
-        fault = f"from equal inputs, {tensor} has other NaNs, infinities or elements"
-    advice = "Reduce it (--reduce FOLDER) to a small graph that you can send to the compiler's makers."
-    if kind in (Kind.ROUNDING, Kind.OVERFLOW, Kind.UNDERFLOW):
-        advice = "Keep these nodes in a wider type, or allow more with --tolerance."
-    ids = {node.id for node in (*region.new_nodes, *region.old_nodes) if node.is_operator} | {region.now.node}
-    touching = (
-        index
-        for index, each in enumerate(step.rewrites)
-        if each.root in ids or any(node.id in ids for node in (*each.removed, *each.added))
-    )
-    message = "; ".join(filter(None, (f"{change}: {fault}", effect)))
-    shown = made[-1].name if made else None
-    nodes = _origins(old) or _origins(made)
-    return Culprit(step.name, None, kind, nodes, tensor, message, advice, next(touching, None), shown)
-
-
-def _computes_sizes(node: Node) -> bool:
-    descs = [desc for desc in node.outputs or () if desc]
-    return all(desc.dtype.is_integer and desc.shape is not None and desc.rank <= 1 for desc in descs)
-
-
-def _listed(nodes: Sequence[Node]) -> str:
-    ops = [node.op.rpartition(".")[2] for node in nodes]
-    return ", ".join(ops) if len(ops) <= 4 else f"{len(ops)} nodes from {ops[0]} to {ops[-1]}"

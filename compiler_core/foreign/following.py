@@ -97,7 +97,7 @@ class _Restater:
 
     def _store(self, node: Node) -> int:
         before = self.old.nodes.get(node.id)
-        is_idle = before is not None and node == before
+        is_idle = before is not None and replace(node, declared=before.declared) == before
         if before and is_idle and same_outputs(input_descs(node, self.nodes), self.old.input_descs(before)):
             node = before
         elif self.infers:
@@ -167,7 +167,6 @@ class _Restater:
             attrs=before.attrs if same_attributes else node.attrs,
             tensor_names=before.tensor_names if is_same else self._tensor_names(node),
             outputs=node.outputs if self.follower.is_described else before.outputs,
-            declared=before.declared if is_same else node.declared,
             origins=node.origins if has_own_origins(node) else before.origins,
             scope=before.scope,
             note=before.note,

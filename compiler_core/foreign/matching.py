@@ -45,7 +45,7 @@ def _is_numbered(node: Node) -> bool:
 
 
 def _shortened(name: str) -> Iterator[str]:
-    """Tools name a new node after the tensor that it replaces: y_nchwc, y_bn_nchwc."""
+    """Tools name a new node after what it replaces: y_nchwc, y_bn_nchwc, conv_quant."""
     for _ in range(3):
         name = name.rpartition("_")[0]
         yield name
@@ -111,7 +111,7 @@ class _Matcher:
         for node in self._unmatched():
             for name in (*node.tensor_names[:1], *_shortened(node.name)):
                 self._pair(node, self._by_tensor.get(name))
-            for name in (node.name, *node.origins[-1:]):
+            for name in (node.name, *node.origins[-1:], next(_shortened(node.name))):
                 self._pair(node, None if _is_numbered(node) else self._by_name.get(name))
 
     def from_the_inputs(self) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..ir import Graph, Node, Ref
 from ..metadef import Value
 from .running import Runner, apart, read
-from .twins import Alignment, Earlier, layout, walk_back
+from .twins import Alignment, Earlier, gap, layout, walk_back
 
 MOST_REPAIRS = 8
 
@@ -27,7 +27,7 @@ class Region:
     new_nodes: list[Node]
     expected: Value
     actual: Value
-    is_rounding: bool  # no fault reaches the outputs, and this is where the most was rounded away
+    is_rounding: bool  # no fault was found, and this is where the most was rounded away
 
 
 def find_region(before: Graph, after: Graph, runner: Runner, tolerance: float) -> Region | None:
@@ -80,8 +80,13 @@ def _first_fault(found: Alignment, outputs: list[Pair], wrong: list[Pair], toler
 
 def _region(found: Alignment, pair: Pair, is_rounding: bool) -> Region:
     (now, was), runner = pair, found.earlier.runner
-    old, new = found.between(now, was)
+    new = found.between(now, was)[1]
     values = runner.given(found.after)
     values |= {ref: found.value(ref) for node in new for ref in node.inputs if ref and ref in found.twins}
+    for value in values.values():  # the earlier graph may have a value twice, as before and after an Identity
+        found.agreed.update(found.earlier.equals(value))
+    old = found.between(now, was)[0]
     runner.run_nodes(found.after, [node for node in new if node.is_operator], values)
-    return Region(was, now, old, new, found.earlier.value(was), read(found.after, values, now), is_rounding)
+    expected, actual = found.earlier.value(was), read(found.after, values, now)
+    is_rounding = is_rounding or found.is_rounding(now, was, apart(actual, expected, gap))
+    return Region(was, now, old, new, expected, actual, is_rounding)

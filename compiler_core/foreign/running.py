@@ -124,7 +124,7 @@ def is_float(value: Value) -> bool:
 def coarsest_step(nodes: Iterable[Node]) -> float:
     """The relative spacing of the narrowest float that these nodes compute, and at least float32's."""
     dtypes = {desc.dtype for node in nodes for desc in node.outputs or () if desc and desc.dtype.is_float}
-    infos = (ml_dtypes.finfo(dtype.numpy) for dtype in dtypes)  # type: ignore[no-untyped-call]
+    infos = (ml_dtypes.finfo(dtype.numpy) for dtype in dtypes)
     return max([FLOAT32_STEP, *(float(info.eps) for info in infos)])
 
 

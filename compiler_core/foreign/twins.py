@@ -47,6 +47,11 @@ def gap(actual: Array, expected: Array) -> float:
     return math.inf if math.isnan(found) else found
 
 
+def _is_telling(value: Value) -> bool:
+    """Floats and quantised values. Sizes and masks are too often equal by chance."""
+    return is_float(value) or (isinstance(value, np.ndarray) and value.dtype in (np.int8, np.uint8))
+
+
 def _sample(array: Array) -> Array:
     """The finite sizes of some elements, from all over the array."""
     sizes = np.abs(array.flat[:: array.size // SAMPLE | 1].astype(np.float64))
@@ -72,11 +77,14 @@ class Earlier:
         return self.store[ref] if ref in self.store else self.graph[ref.node].weight.load()
 
     def lookalikes(self, value: Value) -> list[Ref]:
-        if not is_float(value):
+        if not _is_telling(value):
             return []
         entries, size = self._by_shape.get(value.shape, []), float(_sample(value).sum())
         start = bisect.bisect_left(entries, size * (1 - ALIKE), key=lambda entry: entry[0])
         return [ref for other, ref in entries[start : start + 8] if other <= size * (1 + ALIKE)]
+
+    def equals(self, value: Value) -> list[Ref]:
+        return [ref for ref in self.lookalikes(value) if apart(value, self.value(ref), gap) <= AGREES]
 
     def noise(self, ref: Ref, nodes: list[Node], size: float) -> float:
         """How far a tensor moves when the nodes before it round differently."""
@@ -90,7 +98,7 @@ class Earlier:
     def _keep(self, node: Node, outputs: list[Value]) -> list[Value]:
         for index, value in enumerate(outputs):
             self.store.put(Ref(node.id, index), value)
-            if is_float(value):
+            if _is_telling(value):
                 self._by_shape[value.shape].append((float(_sample(value).sum()), Ref(node.id, index)))
         return outputs
 
@@ -173,7 +181,8 @@ class Alignment:
                 was: apart(value, self.earlier.value(was), gap) for was in self.earlier.lookalikes(value)
             }
         equals = [was for was, size in gaps.items() if size <= AGREES]
-        equals = equals or [was for was, size in gaps.items() if self._is_rounding(now, was, size)]
+        near = [was for was, size in gaps.items() if size < NEVER_ROUNDING]
+        equals = equals or [was for was in near if self.is_rounding(now, was, gaps[was], LARGEST_JITTERED)]
         if not set(equals) & set(hinted):  # to equal some other tensor may be mere chance
             self.suspects += [(now, was) for was in hinted]
         if not equals:
@@ -183,11 +192,10 @@ class Alignment:
         self.agreed.update(equals)
         return equals[0]
 
-    def _is_rounding(self, now: Ref, was: Ref, size: float) -> bool:
-        if size >= NEVER_ROUNDING:
-            return False
-        old, new = self.between(now, was, LARGEST_JITTERED)
-        if max(len(old), len(new)) >= LARGEST_JITTERED:
+    def is_rounding(self, now: Ref, was: Ref, size: float, limit: float = math.inf) -> bool:
+        """Whether rounding explains a gap of this size. It is not tried with more than `limit` nodes."""
+        old, new = self.between(now, was, limit)
+        if max(len(old), len(new)) >= limit:
             return False
         step = coarsest_step([*old, *new, *(self.after[id] for node in new for id in node.predecessors)])
         step = max(step, 16 * FLOAT32_STEP)  # a long sum rounds many times

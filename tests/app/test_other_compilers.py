@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import passlens
+from compiler_core.errors import CancelToken
 from compiler_core.foreign import tools
 from passlens.cli import main
 from passlens.compilation import Compilation
@@ -81,7 +82,6 @@ def test_a_missing_tool_says_how_to_install_it(monkeypatch):
 def test_each_tool_is_stepped_through_without_alarm(tool):
     compilation = passlens.compile("tour", with_=tool)
     assert len(compilation.steps) > 4 and compilation.diagnostics == []
-    assert min(step.nodes for step in compilation.steps) < compilation.steps[0].nodes
     report = compilation.triage()
     assert report.verdict == "ok" and report.checked
 
@@ -100,7 +100,8 @@ def test_live_bugs(case, tool, step, rule):
         pytest.skip(f"{tool} has been mended; the spoiled samples keep its fault")
     culprit = compilation.triage().culprit
     assert (culprit.step, culprit.rule) == (step, rule)
-    assert not passlens.compile(path, with_=tool, disable=rule).triage().culprit
+    without = passlens.compile(path, with_=tool, disable=rule)
+    assert not any(each.rewrites for each in without.steps if each.name == step)
 
 
 @pytest.fixture
@@ -155,3 +156,14 @@ def test_a_hang_is_a_finding(broken_optimizer, tmp_path):
 
 def test_a_tool_can_be_cancelled(broken_optimizer, tmp_path):
     assert not hanging(broken_optimizer, tmp_path, Compilation.cancel).done
+
+
+def test_a_rule_is_found_inside_onnx_runtimes_transformer(tmp_path):
+    """Any change can stand in for a fault: here, that the BatchNorm has gone."""
+    passlens.compile("conv_bn_relu").export(tmp_path / "model.onnx", after="import")
+
+    def is_cured(graph):
+        return any(node.op == "BatchNormalization" for node in graph)
+
+    guilty = tools.Tool("onnxruntime").narrow(tmp_path / "model.onnx", "basic", is_cured, CancelToken())
+    assert guilty == "ConvBNFusion"

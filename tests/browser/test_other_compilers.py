@@ -1,0 +1,20 @@
+"""Another compiler's steps in the page."""
+
+from pathlib import Path
+
+SPOILED = Path(__file__).parents[2] / "sample_graphs" / "spoiled_maxpool"
+
+
+def test_a_tool_is_chosen_and_then_several_files_are_opened(open_tab):
+    tab = open_tab("conv_bn_relu")
+    tab.at("import")
+    tab.page.click("#compiler-menu")
+    tab.page.get_by_role("menuitem", name="onnxruntime").click()
+    tab.page.wait_for_selector("[data-name=basic]")
+    tab.press("ArrowRight")
+    tab.has_ops(["Conv", "Relu"])
+    tab.page.set_input_files("#file", sorted(SPOILED.iterdir(), reverse=True))
+    tab.has_ops(["MaxPool", "Pad"])
+    tab.press("ArrowRight")
+    tab.at("1_onnxoptimizer")
+    tab.has_ops(["MaxPool"])
