@@ -131,11 +131,22 @@ def test_a_fused_kernel_runs_alone_as_a_whole():
     assert np.isinf(closeup.differences.cells).all()
 
 
+def test_a_node_inside_a_branch_runs_alone_if_the_branch_is_taken():
+    model = parse("""g (float[4] x, bool flag) => (float[4] y) {
+        y = If (flag) <
+            then_branch = a () => (float[4] t) { [square] t = Mul (x, x) },
+            else_branch = b () => (float[4] e) { [negate] e = Neg (x) }> }""")
+    inputs = {"x": np.array([1, 2, 3, 300], np.float32), "flag": np.array(True)}
+    compilation = passlens.compile(model, precision="fp16", inputs=inputs, disable="fuse_kernels")
+    assert alone(compilation, "square", "import")[0].own.distance == 0
+    assert alone(compilation, "square", "plan_memory")[0].own.distance == math.inf  # 300² is beyond float16
+    with pytest.raises(PasslensError, match="negate is in a branch or a loop that these inputs never enter"):
+        alone(compilation, "negate", "import")
+
+
 def test_what_cannot_run_alone_says_why():
     compilation = passlens.compile(parse(BRANCHES))
     assert alone(compilation, "choose", "import")[0].total.distance == 0
-    with pytest.raises(PasslensError, match="sine is inside a branch or a loop"):
-        alone(compilation, "sine", "import")
     with pytest.raises(PasslensError, match="computes nothing"):
         alone(compilation, compilation.steps[0].graph.input_nodes[0].name, "import")
 
