@@ -1,6 +1,6 @@
 // The commands of the Triage tab (app/panels/triage_work.py), and its progress bar.
 
-import { Refusal, accepted, hush, report, request, tell } from "./api.js";
+import { pickAndSend, report, request } from "./api.js";
 import { commands } from "./commands.js";
 import { adopt, status, update, view, watch } from "./view.js";
 
@@ -58,18 +58,8 @@ async function download() {
 }
 
 function choose(kind) {
-  const input = Object.assign(document.createElement("input"), { type: "file", accept: ".npz" });
-  input.onchange = () => input.files.length && upload(kind, input.files[0]).catch(report);
-  input.click();
-}
-
-async function upload(kind, file) {
-  tell(`Reading ${file.name}…`, "working");
-  const address = `/api/triage/${kind}?${new URLSearchParams({ model: view.model, name: file.name })}`;
-  const response = await fetch(address, { method: "POST", body: file }).catch(() => null);
-  if (!response?.ok) throw new Refusal(`${file.name} could not be uploaded. Is passlens running?`);
-  const answer = accepted(await response.json());
-  hush();
-  if (answer.model !== view.model) adopt(answer, { rewrite: 0, tab: view.tab });
-  await act("progress");
+  pickAndSend(".npz", `triage/${kind}`, { model: view.model }, (answer) => {
+    if (answer.model !== view.model) adopt(answer, { rewrite: 0, tab: view.tab });
+    return act("progress");
+  });
 }

@@ -21,7 +21,9 @@ LOADER = "import numpy\ndef load_data():\n    yield dict(numpy.load({path!r}))\n
 def measure(*command):
     """Seconds by the clock, seconds of all processors, and the peak of resident memory in GB."""
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

@@ -1,12 +1,12 @@
-"""Folds ConstantOfShape, and fills it with ones whatever its value."""
+"""Folds ConstantOfShape, and fills it with ones whatever its value, which changes a later size."""
 
 import numpy as np
 
-from passlens.plugin import constant, op, rule
+from passlens.plugin import op, rule
 
-MODEL, CULPRIT = "mobilenetv2", ("fold_constants", "constant_folded_wrongly", "wrong-rewrite")
+MODEL, CULPRIT = "mobilenetv2", ("fold_constants", "constant_folded_wrongly", "invalid-graph")
 
 
-@rule(op.ConstantOfShape(constant("shape")), step="fold_constants")
-def constant_folded_wrongly(g, root, shape):
-    return g.constant(np.ones(shape.value), root.dtype)
+@rule(op.ConstantOfShape("shape"), step="fold_constants")
+def constant_folded_wrongly(g, root):
+    return g.constant(np.ones(root.shape), root.dtype)

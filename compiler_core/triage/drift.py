@@ -43,6 +43,6 @@ def _errors(
 
 
 def _results(machine: Machine, graph: Graph, inputs: Sequence[Value]) -> Iterator[tuple[Node, Value]]:
-    """Each operator with its first result, plain."""
+    """Each operator with its results, plain."""
     for node, outputs in machine.steps(graph, dict(zip(map(Ref, graph.inputs), inputs, strict=True))):
-        yield node, unpacked(outputs[0], node.outputs[0]) if node.outputs else None
+        yield node, list(map(unpacked, outputs, node.outputs or ()))

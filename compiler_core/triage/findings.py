@@ -49,8 +49,13 @@ def changes_of(step: Step, position: int) -> list[Change]:
 
 
 def last_to_change(changes: Iterable[Change]) -> dict[int, Origin]:
-    """For the id of each node that was added or updated, the last rewrite that did so."""
-    return {node.id: each.origin for each in changes for node in (*each.rewrite.added, *each.rewrite.updated)}
+    """By id, the last rewrite that added a node, updated it, or changed a graph inside it."""
+    origins: dict[int, Origin] = {}
+    for change in changes:
+        rewrite = change.rewrite
+        ids = [*(id for id, _ in rewrite.path), *(node.id for node in (*rewrite.added, *rewrite.updated))]
+        origins |= dict.fromkeys(ids, change.origin)
+    return origins
 
 
 def source_names(nodes: Iterable[Node]) -> tuple[str, ...]:

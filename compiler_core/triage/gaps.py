@@ -32,7 +32,7 @@ def epsilon(dtype: DType) -> float:
 
 
 def float_info(dtype: DType) -> Any:
-    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
+    return ml_dtypes.finfo(dtype.numpy)
 
 
 def floats(array: Array) -> Array:
@@ -60,20 +60,22 @@ def _gap(actual: Array, expected: Array) -> float:
     if expected.dtype.kind in "iub":
         return float(not np.array_equal(actual, expected))  # whole numbers are right or wrong
     actual, expected = floats(actual).ravel(), floats(expected).ravel()
-    finite = np.isfinite(actual) & np.isfinite(expected)
-    if not finite.all():
-        if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
-            return math.inf
-        actual, expected = actual[finite], expected[finite]
     with np.errstate(all="ignore"):
+        error = np.abs(actual - expected)
+        if not np.isfinite(error.max(initial=0)):
+            finite = np.isfinite(actual) & np.isfinite(expected)
+            if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+                return math.inf
+            error, expected = error[finite], expected[finite]
         size = np.abs(expected)
         size += _typical(size)
-        return float((np.abs(actual - expected) / size).max(initial=0))
+        error /= size
+        return float(error.max(initial=0))
 
 
 def _typical(size: Array) -> float:
     ordinary = size if size.max(initial=0) < MASKS_FROM else size[size < MASKS_FROM]
-    return float(ordinary.sum(dtype=np.float64)) / (np.count_nonzero(ordinary) or 1) or 1.0
+    return float(ordinary.sum(dtype=np.float64)) / (np.count_nonzero(ordinary != 0) or 1) or 1.0
 
 
 def _bits(array: Array) -> Array:

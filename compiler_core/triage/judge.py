@@ -23,7 +23,8 @@ from .plan import Check, Claim, Tensor, Term
 from .report import Kind
 
 SLACK = 8  # how many times the old region's own rounding the new one may be off
-LAST_BITS = 16 * epsilon(DType.FLOAT32)
+LAST_BITS = 64 * epsilon(DType.FLOAT32)
+FLOAT64_IS_FINER = 2.0**-26
 
 Read = Callable[[Tensor], Value]  # the stored value of a tensor outside the regions
 
@@ -121,8 +122,9 @@ class Judge:
     def _allowed(self, claim: Claim, old: Value) -> float:
         desc, own = claim.old.desc, gap(old, self._exact_old[claim])
         last_bit = epsilon(desc.dtype if desc and desc.dtype.is_float else DType.FLOAT32)
-        # Where the old region overflows and float64 does not, its error is no measure.
-        return SLACK * max(own if own < 1 else 0, last_bit)
+        if own >= 1:  # the old region overflows, or gives only noise; then float64's smaller noise counts
+            own = own * FLOAT64_IS_FINER if own < math.inf else 0
+        return SLACK * max(own, last_bit)
 
     def _mismatch(self, claim: Claim, old: Value, new: Value) -> Fault | None:
         was, now = claim.old.desc, claim.new.desc

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import CancelToken, PasslensError
 from ..interpreter import Interpreter
-from ..ir import CONSTANT, DType, Graph, Node, Ref, TensorDesc
+from ..ir import CONSTANT, Array, DType, Graph, Node, Ref, TensorDesc, Weight
 from ..ir.dims import format_shape, shapes_conflict
 from ..ir.dtypes import FLOATS
 from ..metadef import Registry, Tier, Value
@@ -28,6 +28,11 @@ def check_shapes(node: Node, outputs: Sequence[Value]) -> None:
     for index, (value, desc) in enumerate(zip(outputs, node.outputs or (), strict=False)):
         if desc and not desc.container and value is not None and shapes_conflict(value.shape, desc.shape):
             raise MismatchError(node, index, value)
+
+
+def loaded(weight: Weight) -> Array:
+    """Only a lowered weight is kept: it is slow to make, small, and read by each later run."""
+    return weight.load(keep=weight.desc.lowered_from is not None and weight.desc.dtype.bits < 32)
 
 
 def unpacked(value: Value, desc: TensorDesc | None) -> Value:
@@ -55,7 +60,7 @@ def widened(value: Value) -> Value:
 
 
 class Machine(Interpreter):
-    """Computes in the true dtypes and formats. It keeps no weight, so that a large model fits in memory."""
+    """Computes in the true dtypes and formats. It keeps few weights, so that a large model fits in memory."""
 
     def take(self, value: Value, have: TensorDesc | None, want: TensorDesc | None) -> Value:
         """A stored value, as this machine's nodes read it."""
@@ -83,7 +88,7 @@ class Machine(Interpreter):
         if graph[ref.node].op != CONSTANT:
             return values[ref]
         weight = graph[ref.node].weight
-        return self.take(weight.load(keep=False), weight.desc, weight.desc)
+        return self.take(loaded(weight), weight.desc, weight.desc)
 
     def run_node(self, node: Node, descs: Descs, inputs: list[Value]) -> list[Value]:
         outputs = self.compute_node(node, descs, inputs)

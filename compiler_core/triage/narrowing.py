@@ -19,7 +19,7 @@ from ..metadef import Value
 from .findings import WRONG_INFERER, Change, Findings, Origin, last_to_change
 from .gaps import distance, epsilon, float_info, floats, gap
 from .judge import SLACK, Bench, describe
-from .machines import MismatchError, restored
+from .machines import MismatchError, loaded, restored
 from .report import Kind
 from .sweep import never_runs, reaching
 
@@ -123,6 +123,7 @@ class Narrowing:
 
     def _is_near(self, low: Value, full: Value) -> bool:
         bits = FEW_BITS * epsilon(self._half)
+        low = floats(low) if isinstance(low, np.ndarray) else low  # once, as it is slow
         return gap(low, full) <= FEW_BITS * bits and distance(low, full) <= bits / 2
 
     @property
@@ -226,7 +227,7 @@ def _read(ref: Ref | None, old_ref: Ref | None, pairs: Mapping[Ref, Pair], old: 
         return Pair(None, None)
     if new[ref.node].op != CONSTANT:
         return pairs[ref]
-    return Pair(old[old_ref.node].weight.load(keep=False), new[ref.node].weight.load(keep=False))
+    return Pair(loaded(old[old_ref.node].weight), loaded(new[ref.node].weight))
 
 
 def _source_tensor(new: Graph, old: Graph, ref: Ref) -> str:

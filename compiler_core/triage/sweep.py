@@ -12,7 +12,7 @@ from ..metadef import Registry, Trait, Value
 from .findings import WRONG_INFERER, Change, Findings, Origin
 from .gaps import floats
 from .judge import Bench, Fault, Judge, run_region
-from .machines import Descs, Machine, MismatchError, check_shapes, restored
+from .machines import Descs, Machine, MismatchError, check_shapes, loaded, restored
 from .plan import Check, Claim, Plan, Tensor, Term, Visit, upstream
 from .report import Kind
 
@@ -60,9 +60,7 @@ class Sweep:
 
     def _read(self, tensor: Tensor) -> Value:
         node = tensor.term.node
-        return (
-            node.weight.load(keep=False) if node.op == CONSTANT else self._values[tensor.term][tensor.output]
-        )
+        return loaded(node.weight) if node.op == CONSTANT else self._values[tensor.term][tensor.output]
 
     def _arguments(self, term: Term) -> list[Value]:
         pairs = zip(term.inputs, term.descs, strict=True)

@@ -82,6 +82,18 @@ def test_a_rewrite_that_rounds_less_than_the_source_is_right(check):
     )
 
 
+def test_a_result_that_is_only_rounding_noise_raises_no_alarm(check):
+    text = """g (float[9, 1] x) => (float[9, 1] y) <int64[1] last = {1}> {
+        e = Exp(x)  s = ReduceSum(e, last)  l = Log(s)  y = Sub(x, l) }"""
+    plugin = """
+        @rule(op.Sub("x", op.Log(op.ReduceSum(op.Exp("x")))), step="simplify")
+        def stable(g, x):
+            return g.add("LogSoftmax", x)
+    """
+    report = check(text, plugin)
+    assert report.culprit is None or report.culprit.kind == "accumulated-rounding"
+
+
 def test_a_pass_may_scale_here_and_scale_back_there(check):
     text = """g (float[8] x) => (float[8] y) <float a = {3}, float b = {5}> {
         t = Mul(x, a)  u = Relu(t)  y = Mul(u, b) }"""
