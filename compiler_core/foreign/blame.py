@@ -201,6 +201,7 @@ class _Blame:
                 f"source itself moves by {self._noise:.2g} when its last bits do."
             )
             return None
+        self.tolerance = tolerance if distance > tolerance else limit  # one that shows the fault again
         effect = f"the output {output} moves by {distance:.2g}" if math.isfinite(distance) else ""
         return self._narrowed(culprit_of(trusted, step, region, kind, effect), min(tolerance, distance / 2))
 

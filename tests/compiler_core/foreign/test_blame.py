@@ -130,3 +130,11 @@ def test_spoiled_samples_are_caught_with_any_inputs(sample, case, node):
     for options in ({"inputs": KNOWN_FAULTS / f"{case}.npz"}, *({"seed": seed} for seed in range(8))):
         culprit = passlens.compile(sample, **options).triage().culprit
         assert culprit.kind == "wrong-rewrite" and node in culprit.nodes, options
+
+
+def test_a_small_fault_is_no_rounding_unless_a_tolerance_allows_it():
+    body = "[a] a = {}(x) b = Div(a, big) c = Mul(b, three) y = Add(c, x)"
+    pair = body.format("Tanh"), body.format("Sin")
+    report = triage(*pair)
+    assert report.culprit.nodes == ("a",) and report.tolerance < report.distance < 1e-4
+    assert triage(*pair, tolerance=1e-4).verdict == "ok"
