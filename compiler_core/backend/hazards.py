@@ -28,6 +28,7 @@ SUMS = {"Add", "Sum", "AddLayerNormalization"}
 PRODUCTS = {"Mul", "MulAdd"}
 SOFTMAXES = {"Softmax", "LogSoftmax", "Exp"}  # the last for one that is spelled out
 BOUNDED = {"Sigmoid", "HardSigmoid", "Tanh", "Erf", "Softsign", "Sign", "Sin", "Cos", "Softmax", "Hardmax"}
+PERIODIC = {"Sin", "Cos"}
 COPIES = Trait.VIEW | Trait.MOVES_DATA
 
 
@@ -40,12 +41,16 @@ class Hazards:
         self._extents: dict[Ref, Extent] = {}
         self._exposed: set[int] = set()  # nodes whose result matters in float32
         self._scores: set[int] = set()  # nodes whose result goes into a Softmax, and so may hold a mask
+        self._angles: set[int] = set()  # nodes whose result goes into a Sin or a Cos
+        self._logged: dict[int, str] = {}  # nodes whose result goes into a Log, and its name
         self._is_small = sum(n.desc().elements for n in graph.walk() if n.op == CONSTANT) <= SMALL_MODEL
         self._follow(graph)
 
     def _follow(self, graph: Graph) -> None:
         for node in reversed(list(graph)):
             self._look_back(node, graph)
+            self._look_back_from_angle(node)
+            self._look_back_from_log(node)
         for node in graph.operators:
             result = self._enter(node, graph) if node.bodies else self._judge(node, graph)
             for index, desc in enumerate(node.outputs or ()):
@@ -65,6 +70,22 @@ class Hazards:
             sources = node.inputs[2:] if colour == WHITE else node.inputs
         self._scores.update(ref.node for ref in sources if ref)
         self._exposed.update(ref.node for ref in sources if ref)
+
+    def _look_back_from_angle(self, node: Node) -> None:
+        """An angle such as position × frequency needs all its digits, even where a MatMul makes it."""
+        carries = self._list_of(node) != WHITE or self._family(node) is Family.MATRIX
+        if node.op in PERIODIC or (node.id in self._angles and carries and not self._settles(node)):
+            self._angles.update(node.predecessors)
+            self._exposed.update(node.predecessors)
+
+    def _look_back_from_log(self, node: Node) -> None:
+        """Log tells apart the small probabilities that float16 flushes to zero."""
+        reader = self._logged.get(node.id)
+        if reader and node.is_operator and self._list_of(node) == GREY:
+            self.reasons[node.id] = f"float16 would flush to zero the small values that {reader} reads"
+        hands_on = node.op in ("Add", "Sub", "Cast", *CLAMPS) or self._registry.traits(node) & COPIES
+        if node.op == "Log" or (reader and hands_on):
+            self._logged.update(dict.fromkeys(node.predecessors, reader or node.name))
 
     def _enter(self, node: Node, graph: Graph) -> Extent:
         """Follows nested graphs. What is carried round a loop may come out at any of its outputs."""
@@ -86,7 +107,8 @@ class Hazards:
         ]
         growth = self._growth(node, graph, operands)
         found = [*operands, growth]
-        if self._list_of(node) == WHITE:  # the cube takes its chance, except with a mask that it adds
+        is_angle = node.id in self._angles and self._family(node) is Family.MATRIX
+        if self._list_of(node) == WHITE and not is_angle:  # the cube takes its chance, but not with a mask
             addends = operands[2:] if node.id in self._scores else []
             found = [each for each in found if each.range is Range.UNFIT or each.pins] + addends
         worst = widest([*found, UNIT] if found else [])
