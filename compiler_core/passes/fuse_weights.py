@@ -10,12 +10,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..ir import Array
+from ..ir import Array, DType
 from ..ir.dtypes import HALVES
 from ..rewrite import Builder, Reason, Tensor, any_of, constant, op, require, rule
 from .helpers import is_float, require_attribute
 
 MAX_FACTOR = 1e4  # a more extreme one stays in the graph, where `assign_precision` can see it
+FAINTEST_HALF = 2**-10  # if the largest weight is below this, most are subnormal in float16
 
 _CONV = any_of(["Conv", "ConvTranspose"]).named("layer")
 
@@ -79,11 +80,13 @@ def _fold(g: Builder, layer: Tensor, at: Tensor, scale: Array | None, shift: Arr
 
 def _check_range(weights: Tensor, scale: Array, at: Tensor) -> None:
     """Only half floats are at risk, and only they are read for this."""
-    largest = float(np.abs(scale).max())
+    factor = largest = float(np.abs(scale).max())
     if weights.dtype in HALVES:
         largest *= max(map(abs, weights.weight.range))
     finite = np.isfinite(np.array(largest).astype(weights.dtype.numpy))
     require(finite, Reason.WRONG_VALUE, f"the scaled weights are not finite in {weights.dtype}", at)
+    fades = weights.dtype is DType.FLOAT16 and factor < 1 and 0 < largest < FAINTEST_HALF
+    require(not fades, Reason.WRONG_VALUE, "the scaled weights are too small for float16's precision", at)
 
 
 def _fold_batchnorm(g: Builder, norm: Tensor, layer: Tensor) -> Tensor:
