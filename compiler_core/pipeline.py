@@ -53,7 +53,7 @@ def _next_step(steps: Sequence[Step], each: Pass, context: Context) -> Step:
     )
     if failed := next((step for step in steps if step.status is Status.FAILED), None):
         return replace(idle, status=Status.SKIPPED, reason=f"{failed.name} failed: {failed.reason}")
-    if not context.is_enabled(each.name):
+    if not each.required and not context.is_enabled(each.name):
         return replace(idle, status=Status.DISABLED, reason="it is switched off")
     step = _run(idle, each, replace(context, program=last.program))
     validated = Validate.name in (each.name, *(earlier.name for earlier in steps))
@@ -87,6 +87,8 @@ def _run(idle: Step, each: Pass, context: Context) -> Step:
         program = each.run(editor, context)
         editor.commit(each.name)  # whatever the pass left uncommitted
         graph = editor.freeze()
+        if idle.program and not program and graph is not idle.graph:
+            raise PasslensError(f"{each.name} changed the graph after schedule; put it before that step")
     except CancelledError:
         raise
     except Exception as error:

@@ -109,7 +109,7 @@ def _build(rule: Rule, builder: Builder, match: Match) -> list[Tensor | None]:
         builder, **{name: ref and Tensor.at(builder.editor, ref) for name, ref in refs.items()}
     )
     if result is None:
-        raise TypeError("a rule returns its replacement, or declines with `require`")
+        raise TypeError(f"it must return its replacement, or decline with `require`: see {rule.source}")
     return [result] if isinstance(result, Tensor) else list(result)
 
 

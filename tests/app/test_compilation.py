@@ -160,6 +160,13 @@ def test_what_cannot_be_switched_off_is_an_error(name, message):
         passlens.compile("tour", disable=[name])
 
 
+def test_a_device_file_cannot_switch_off_what_is_required(tmp_path):
+    (tmp_path / "mine.toml").write_text('base = "toy"\ndisabled_rules = ["schedule"]')
+    compilation = passlens.compile("conv_bn_relu", device=tmp_path / "mine.toml")
+    assert [each.code for each in compilation.diagnostics] == ["no-effect"]
+    assert compilation.simulate().kernels
+
+
 def with_switches(tmp_path, text, encoding="utf-8"):
     (tmp_path / "switches.cfg").write_text(text, encoding=encoding)
     return passlens.compile(

@@ -91,6 +91,13 @@ def test_a_pass_that_raises_fails_its_step_and_keeps_the_earlier_ones(tmp_path):
     assert compilation.run(X, after="simplify")["y"][2] == pytest.approx(np.log(1.5))
 
 
+@pytest.mark.parametrize("step", ["schedule", "plan_memory"])
+def test_a_pass_cannot_leave_a_stale_program_behind(tmp_path, step):
+    path, _ = spoiled(tmp_path, "guard_logs.py", '"simplify"', f'"{step}"')
+    compilation = passlens.compile(parse("g (float[3] x) => (float[3] y) { y = Log (x) }"), plugin=path)
+    assert "guard_logs changed the graph after schedule" in compilation.trace["guard_logs"].reason
+
+
 def test_a_pass_that_breaks_the_graph_is_caught_by_validation(tmp_path):
     path, _ = spoiled(tmp_path, "guard_logs.py", '"Abs"', '"Not"')
     compilation = passlens.compile(parse("g (float[3] x) => (float[3] y) { y = Log (x) }"), plugin=path)
