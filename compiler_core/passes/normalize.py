@@ -217,18 +217,13 @@ def _means_the_same_today(editor: Editor, node: Node) -> bool:
     return not problems and all(old.site(node)[name] == current.site(node)[name] for name in current.defaults)
 
 
-def _relabel(editor: Editor) -> None:
-    for id, body in editor.bodies():
-        with editor.inside(id, body) as inner:
-            _relabel(inner)
+@Rule.of
+def use_current_opset(editor: Editor) -> None:
+    """Most ops mean today what they meant in the model's opset, so only their label changes."""
     for node in list(editor.nodes.values()):
-        if (
-            node.outputs is not None
-            and editor.registry.is_outdated(node)
-            and _means_the_same_today(editor, node)
-        ):
+        is_old = node.outputs is not None and editor.registry.is_outdated(node)
+        if is_old and _means_the_same_today(editor, node):
             editor.update(node.id, opset=None)
-    editor.commit("use_current_opset")
 
 
 class Normalize(Pass):
@@ -236,9 +231,10 @@ class Normalize(Pass):
 
     name = "normalize"
     required = True
-    rules = (inline_calls, *UPGRADES, complete_stft_signal)
+    rules = (inline_calls, *UPGRADES, complete_stft_signal, use_current_opset)
+    optional_rules = UPGRADES
 
     def run(self, editor: Editor, context: Context) -> None:
-        apply_rules(editor, [inline_calls], context)  # first, so that each body is upgraded where it ends up
-        apply_rules(editor, [each for each in self.all_rules if each is not inline_calls], context)
-        _relabel(editor)
+        """Each group ends in every nested graph before the next begins."""
+        for group in ([inline_calls], [*UPGRADES, complete_stft_signal], [use_current_opset]):
+            apply_rules(editor, group, context)

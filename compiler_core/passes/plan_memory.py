@@ -29,7 +29,6 @@ from ..backend.program import MemoryPlan, Program, Task, TaskKind
 from ..backend.streams import Clocks
 from ..backend.views import view_roots
 from ..context import Context
-from ..errors import PasslensError
 from ..ir import Node, Ref
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
@@ -55,8 +54,7 @@ class PlanMemory(Pass):
     required = True
 
     def run(self, editor: Editor, context: Context) -> Program:
-        if context.program is None or context.program.graph != editor.freeze():
-            raise PasslensError("a pass changed the graph after schedule, but must come before it")
+        assert context.program is not None, "schedule cannot be switched off"
         return _plan(editor, context.program, context)[0].on(editor.freeze())
 
 
