@@ -123,7 +123,8 @@ def convert(node: Node, inputs: Inputs, registry: Registry) -> Graph:
     try:
         model = onnx.version_converter.convert_version(_alone(node, inputs, metadef, opset), MODERN_OPSET)
     except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
-        raise UnsupportedError(f"{what}: {error}") from None
+        reason = str(error).rpartition(" failed: ")[2]  # without the C++ assertion that precedes it
+        raise UnsupportedError(f"{what}: {reason}") from None
     return _inferred(model, inputs, registry)
 
 
