@@ -11,6 +11,7 @@ from pathlib import Path
 
 import onnx
 
+from compiler_core.backend.idle_options import no_effect
 from compiler_core.backend.program import Program
 from compiler_core.context import Context
 from compiler_core.errors import CancelToken, InvalidGraphError, PasslensError
@@ -38,6 +39,11 @@ from .extensions import Extensions
 from .inputs import check_inputs
 from .settings import Settings, Shapes
 from .sources import Source
+
+_NAMES = "device precision fusion_switch_file keep_dtype modify_mixlist placement layout streams aipp"
+FOR_OUR_PASSES = {name: f"--{name.replace('_', '-')}" for name in _NAMES.split()} | {
+    "memory_reuse": "--no-memory-reuse"
+}
 
 
 class Compiler(ABC):
@@ -153,6 +159,14 @@ class OtherCompiler(Compiler):
             yield replace(step, diagnostics=(*given, *step.diagnostics))
 
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
+        usual = Settings(precision="origin") if self.settings.precision == "origin" else Settings()
+        idle = [
+            flag
+            for name, flag in FOR_OUR_PASSES.items()
+            if getattr(self.settings, name) != getattr(usual, name)
+        ]
+        if idle:
+            warnings.append(no_effect(", ".join(idle), "Another compiler's graphs run as they are."))
         return replace(self.settings.options(shapes, frozenset()), precision="origin")
 
     def program(self, step: Step) -> Program:

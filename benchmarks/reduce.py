@@ -2,7 +2,7 @@
 
     python benchmarks/reduce.py MODEL.onnx ...
 
-Each model needs its inputs beside it, in a .npz file of the same name, and `passlens[optimizers]`.
+Each model needs its inputs beside it, in a .npz file of the same name, and the extra `optimizers`.
 """
 
 import sys

@@ -1,6 +1,5 @@
 """One function for each command."""
 
-import json
 import sys
 from enum import StrEnum
 from importlib import metadata
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .. import compile as compile_source
+from .json_output import print_json, reserved_for_json
 from .options import Sources, compiles
 from .triage import triage
 
@@ -97,7 +97,7 @@ def compile_model(
     for note in write_dumps(compilation, dump) if dump else ():
         print(note, file=sys.stderr)
     if as_json:
-        print(json.dumps(reports.compilation_json(compilation), indent=2))
+        print_json(reports.compilation_json(compilation))
     else:
         reports.print_steps(compilation)
         reports.print_diagnostics(compilation.diagnostics)
@@ -167,7 +167,7 @@ def simulate(
     if csv:
         write_op_summary(profile, csv)
     if as_json:
-        print(json.dumps(profile.to_json(), indent=2))
+        print_json(profile.to_json())
     else:
         reports.print_profile(compilation, profile)
 
@@ -210,9 +210,10 @@ def list_things(
     from ..extensions import load_plugins
     from . import listings, reports
 
-    rows = listings.TOPICS[topic](load_plugins(plugin or ()))
+    with reserved_for_json(as_json):
+        rows = listings.TOPICS[topic](load_plugins(plugin or ()))
     if as_json:
-        print(json.dumps({topic: rows}, indent=2))
+        print_json({topic: rows})
     else:
         reports.print_listing(rows)
 

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from .json_output import reserved_for_json
+
 
 def _option(flag: str, metavar: str | None, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, show_default=False)
@@ -80,7 +82,8 @@ def compiles(command: Callable[..., None]) -> Callable[..., None]:
         options = {name: given.pop(name) for name in shared}
         options["input_shape"] = ";".join(options["input_shape"] or ())
         options["outputs"] = ",".join(options["outputs"] or ())
-        command(options, **given)
+        with reserved_for_json(given.get("as_json", False)):
+            command(options, **given)
 
     parameters = [*own, *shared.values()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -1,6 +1,5 @@
 """`passlens triage`."""
 
-import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from compiler_core.errors import MissingWeightsError, PasslensError
 from compiler_core.triage.report import Progress, Report, Unchecked, Verdict, no_progress
 
 from .. import compile as compile_source
+from .json_output import print_json
 from .options import Sources, compiles
 
 SHOWN = 8  # names, or lines of one sort
@@ -83,7 +83,7 @@ def _keeping_the_verdict() -> Iterator[None]:
 
 def _finish(report: Report, extras: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        print(json.dumps(report.to_json() | {key: each.to_json() for key, each in extras.items()}, indent=2))
+        print_json(report.to_json() | {key: each.to_json() for key, each in extras.items()})
     else:
         print("\n".join([*lines(report), *(each.summary for each in extras.values())]))
     if report.verdict is not Verdict.OK:

@@ -75,7 +75,7 @@ def _compilers(page: Page) -> dmc.Menu:
         item("passlens", recompiles(with_=None, disable=[]), "Our own passes, down to a device", not current)
     ]
     for tool in TOOLS:
-        hint = TOOL_HINTS[tool] if is_installed(tool) else 'pip install "passlens[optimizers]"'
+        hint = TOOL_HINTS[tool] if is_installed(tool) else f"Needs: pip install {tool}"
         items.append(item(tool, recompiles(with_=tool, disable=[]), hint, tool == current))
     return menu("compiler-menu", current or "our passes", "Compiler", [dmc.MenuLabel("Step through"), *items])
 

@@ -63,7 +63,10 @@ class Tool:
             hint = did_you_mean(str(name), TOOLS) or f"; the tools are {', '.join(TOOLS)}"
             raise PasslensError(f"there is no tool {name!r}{hint}")
         if not is_installed(name):
-            raise PasslensError(f'{name} is not installed; `pip install "passlens[optimizers]"` brings it')
+            raise PasslensError(
+                f"{name} is not installed. Run `pip install {name}`, or in a checkout "
+                '`pip install ".[optimizers]"`'
+            )
         self.name, self.disabled = name, sorted(disabled)
         self.seconds = _time_limit()
         self.plan = _PLANS.get(name) or _passes_of_onnxoptimizer(self.disabled)

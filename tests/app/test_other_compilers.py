@@ -18,6 +18,7 @@ from passlens.sources import load_source
 from tests.support import parse
 
 KNOWN_FAULTS = Path(__file__).parents[1] / "known_faults"
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 NEGATION = parse("g (float[n] x) => (float[n] y) { [n] y = Neg(x) }")
 
 
@@ -72,9 +73,24 @@ def test_misuse(words, said, tmp_path, capsys):
     assert status == 2 and said in error
 
 
+def test_options_for_our_passes_are_said_to_have_no_effect():
+    (warning,) = passlens.compile("spoiled_maxpool", precision="fp16", aipp=True).diagnostics
+    assert (warning.code, warning.message) == ("no-effect", "--precision, --aipp had no effect")
+    assert not passlens.compile("spoiled_maxpool", precision="origin").diagnostics
+
+
+@pytest.mark.parametrize(
+    "words", [["compile", "conv_bn_relu"], ["triage", "spoiled_maxpool"], ["list", "passes"]]
+)
+def test_json_is_one_object_though_a_plugin_prints(words, tmp_path, capsys):
+    (tmp_path / "loud.py").write_text((EXAMPLES / "square.py").read_text() + "\nprint('hello')\n")
+    _, out, error = command(capsys, *words, "--plugin", tmp_path / "loud.py", "--json")
+    assert json.loads(out) and "hello" in error
+
+
 def test_a_missing_tool_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(tools, "is_installed", lambda name: False)
-    with pytest.raises(passlens.PasslensError, match=r"passlens\[optimizers\]"):
+    with pytest.raises(passlens.PasslensError, match="pip install onnxslim"):
         passlens.compile("tour", **{"with": "onnxslim"})
 
 
@@ -96,9 +112,9 @@ def test_each_tool_is_stepped_through_without_alarm(tool):
 def test_live_bugs(case, tool, step, rule):
     path = KNOWN_FAULTS / f"{case}.onnxtxt"
     compilation = passlens.compile(path, with_=tool, inputs=path.with_suffix(".npz"))
-    if not compilation.trace[step].rewrites:
-        pytest.skip(f"{tool} has been mended; the spoiled samples keep its fault")
     culprit = compilation.triage().culprit
+    if culprit is None and not compilation.trace[step].rewrites:
+        pytest.skip(f"{tool} has been mended; the spoiled samples keep its fault")
     assert (culprit.step, culprit.rule) == (step, rule)
     without = passlens.compile(path, with_=tool, disable=rule)
     assert not any(each.rewrites for each in without.steps if each.name == step)
