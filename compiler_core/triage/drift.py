@@ -23,7 +23,20 @@ def worst_nodes(
         if errors[node.id] > inherited and node.id in changed:
             growth[node.id] = errors[node.id] - inherited
     worst = sorted(growth, key=lambda id: -growth[id])[:MOST_NAMED]
-    return [new[id] for id in worst if growth[id] >= growth[worst[0]] / 10]
+    ids = [id for id in worst if growth[id] >= growth[worst[0]] / 10]
+    # A Cos or a difference only magnifies an error that the nodes before it made.
+    ids[1:1] = _rounders(new, ids[0], growth.keys() & old.nodes.keys(), old) if ids else ()
+    return [new[id] for id in dict.fromkeys(ids)]
+
+
+def _rounders(new: Graph, id: int, erring: set[int], old: Graph) -> list[int]:
+    """The producers of a node that add an error of their own. It looks through the step's conversions."""
+    producers = [
+        source
+        for each in new[id].predecessors
+        for source in ([each] if each in old.nodes else new[each].predecessors)
+    ]
+    return [each for each in producers if each in erring]
 
 
 def _errors(

@@ -11,8 +11,8 @@ from .report import Culprit, Kind, Unchecked
 ADVICE = {
     Kind.OVERFLOW: "Keep these nodes in float32 with --keep-dtype, or use --precision mixed or bf16.",
     Kind.UNDERFLOW: "Keep these nodes and their readers in float32 with --keep-dtype, or scale them up.",
-    Kind.ROUNDING: "No rewrite is wrong. Keep the nodes that lose most in float32 with --keep-dtype (the "
-    "Precision tab finds them), or raise --tolerance.",
+    Kind.ROUNDING: "No rewrite is wrong. Raise --tolerance, or keep some nodes in float32: "
+    "--write-keep-dtype and the Precision tab find out which.",
     Kind.MEMORY_TRAMPLED: "The graph is right, but not its program. Try --no-memory-reuse and --streams 1.",
 }
 WRONG_INFERER = "The op's inferer and its evaluation disagree. Mend the one that is wrong."

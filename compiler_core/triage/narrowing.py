@@ -91,7 +91,8 @@ class Narrowing:
         halves = [
             d.dtype for d in (*descs, *(node.outputs or ())) if d and d.lowered_from and d.dtype in HALVES
         ]
-        if not halves and not any(each.spill for each in given):
+        reads_rounded = not node.bodies and any(each.low is not each.full for each in given)
+        if not halves and not reads_rounded and not any(each.spill for each in given):
             return [Pair(full, full) for full in fulls]
         self._half = halves[0] if halves else self._half
         try:
@@ -109,7 +110,8 @@ class Narrowing:
             if not self._is_near(low, full):
                 case = _Case(node, before, index, given, old, new)
                 pair = self._explained(case, pair)
-            pairs.append(pair if pair.spill else Pair(full, _rounded(full, desc)))
+            # A Cast back to float32 does not bring back what its input has lost.
+            pairs.append(pair if pair.spill or before is None else Pair(full, _rounded(full, desc)))
         return pairs
 
     def _inside(self, node: Node, before: Node, arguments: list[Value], old: Graph) -> None:
@@ -172,7 +174,7 @@ class Narrowing:
     def _flushed_input(self, case: "_Case", pair: Pair) -> Spill | None:
         """An input whose tiny elements matter, as the result is right once they are put back."""
         for index, each in enumerate(case.given):
-            if isinstance(each.low, np.ndarray) and each.low.dtype != each.full.dtype:
+            if isinstance(each.low, np.ndarray) and each.low is not each.full:
                 inputs = [_rounded_like(other) for other in case.given]
                 inputs[index] = np.where(_is_tiny(each.full, self._half), each.full, inputs[index])
                 if distance(case.in_full(self.bench, inputs), pair.full) <= self._limit:
@@ -227,7 +229,9 @@ def _read(ref: Ref | None, old_ref: Ref | None, pairs: Mapping[Ref, Pair], old: 
         return Pair(None, None)
     if new[ref.node].op != CONSTANT:
         return pairs[ref]
-    return Pair(loaded(old[old_ref.node].weight), loaded(new[ref.node].weight))
+    full, low = old[old_ref.node].weight, new[ref.node].weight
+    value = loaded(full)
+    return Pair(value, value if low is full else loaded(low))
 
 
 def _source_tensor(new: Graph, old: Graph, ref: Ref) -> str:
@@ -243,7 +247,7 @@ def _rounded(full: Value, desc: TensorDesc | None) -> Value:
 def _rounded_like(pair: Pair) -> Value:
     """The full value with the low one's rounding, in the full dtype."""
     if not isinstance(pair.low, np.ndarray) or pair.low.dtype == pair.full.dtype:
-        return pair.full
+        return pair.low
     with np.errstate(all="ignore"):
         return pair.full.astype(pair.low.dtype).astype(pair.full.dtype)
 

@@ -248,7 +248,7 @@ class _Triage:
                 nodes = worst_nodes(
                     self.bench, steps[position - 1].graph, step.graph, self.inputs, set(makers)
                 )
-                most = f"; {nodes[0].name} adds most to that" if nodes else ""
+                most = f"; the error grows most at {nodes[0].name}" if nodes else ""
                 message = f"{name} {describe(got[name], wanted[name])}. The tolerance is {tolerance:g}{most}"
                 origin = makers[nodes[0].id] if nodes else self._origin(position)
                 self.findings.blame(origin, Kind.ROUNDING, message, nodes, name, nodes[0] if nodes else None)

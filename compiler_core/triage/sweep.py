@@ -17,6 +17,7 @@ from .plan import Check, Claim, Plan, Tensor, Term, Visit, upstream
 from .report import Kind
 
 Unit = Term | Check | Visit
+RELABEL = "use_current_opset"
 
 
 class Sweep:
@@ -47,7 +48,7 @@ class Sweep:
             reads = _reads(unit)
             if all(map(self._has, reads)):
                 self._do(unit, machine)
-            elif not isinstance(unit, Term):
+            elif not isinstance(unit, Term) and not self.findings.culprit:
                 self.findings.skip(unit.origin, "no values reach its rewrites, as a node before cannot run")
             readers.subtract(tensor.term for tensor in reads)
             for term in (*(tensor.term for tensor in reads), unit):
@@ -161,11 +162,19 @@ class Sweep:
         if not Plan(body, visit.origin, visit.changes).tasks:
             return
         samples = reaching(self.bench, holder.node, holder.descs, self._arguments(holder), body)
-        if not samples:
+        if not samples and _changes_a_computation(visit):
             self.findings.skip(visit.origin, never_runs(visit.body), [holder.node])
         before = replace(visit.origin, rewrite=-1, rule=None)
         for inputs in samples:
             Sweep(self.bench, self.findings).run(body, before, visit.changes, inputs)
+
+
+def _changes_a_computation(task: Check | Visit) -> bool:
+    """A node that only gets the current opset, in which it means the same, computes what it did."""
+    if isinstance(task, Check):
+        return task.origin.rule != RELABEL
+    inner = Plan(task.holder.node.attrs[task.body], task.origin, task.changes).tasks
+    return any(map(_changes_a_computation, inner))
 
 
 def never_runs(body: str) -> str:

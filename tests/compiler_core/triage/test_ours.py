@@ -193,6 +193,11 @@ def test_a_rewrite_in_a_branch_is_checked_if_it_runs_and_unchecked_if_not(check)
     assert ("simplify", ("choose",)) in [(each.step, each.nodes) for each in other.unchecked]
 
 
+def test_a_branch_that_no_rule_changed_need_not_run(check):
+    text = BRANCHES.replace("[neg] t = Neg(x)  p = Abs(t)", "p = Abs(x)")
+    assert check(text, inputs={"x": floats(*range(8)), "c": np.array(False)}).verdict == "ok"
+
+
 def test_a_rewrite_in_a_loop_is_checked_on_late_trips_too(check):
     text = """g (float[2] x) => (float[2] y) <int64 n = {11}, bool go = {1}> {
         y = Loop(n, go, x) <body = b (int64 i, bool c, float[2] s) => (bool d, float[2] t) <float one = {1}> {
@@ -255,6 +260,18 @@ def test_a_flushed_epsilon_is_an_underflow(check):
     text = "g (float[2] x) => (float[2] y) <float eps = {1e-12}> { t = Add(x, eps)  y = Log(t) }"
     report = check(text, precision="fp16", inputs={"x": floats(0, 2)})
     assert (report.culprit.kind, report.culprit.step) == ("underflow", "assign_precision")
+
+
+def test_an_underflow_is_named_though_its_reader_is_in_float32(check, tmp_path):
+    text = "g (float[3] x) => (float[3] y) { [soft] s = Softmax(x)  [log] y = Log(s) }"
+    (tmp_path / "keep.txt").write_text("log")
+    report = check(text, precision="fp16", keep_dtype=tmp_path / "keep.txt", inputs={"x": floats(0, 1, -30)})
+    assert (report.culprit.kind, report.culprit.tensor) == ("underflow", "s")
+
+
+def test_rounding_that_a_node_magnifies_names_its_producer_too(check):
+    text = "g (float[64] x) => (float[64] y) <float k = {999}> { [angle] t = Mul(x, k)  [cos] y = Cos(t) }"
+    assert set(check(text, precision="fp16").culprit.nodes) == {"angle", "cos"}
 
 
 def test_tiny_values_that_do_not_matter_are_no_underflow(check):
