@@ -15,6 +15,7 @@ import numpy as np
 import device_sim
 from compiler_core.context import Context
 from compiler_core.errors import CancelledError, CancelToken, PasslensError
+from compiler_core.foreign import probes
 from compiler_core.foreign.blame import Question
 from compiler_core.foreign.running import Runner
 from compiler_core.frontend import export_model, save_model
@@ -183,8 +184,9 @@ class Compilation:
         assert isinstance(self.compiler, OtherCompiler)
         values = {} if self.source.is_ge else self.input_values(inputs)
         runner = Runner(self.registry, values, self.settings.seed, cancel)
-        are_drawn = inputs is None and self._inputs is None
-        question = Question(runner, expected or {}, tolerance, progress, are_drawn and not expected)
+        are_drawn = values and inputs is None and self._inputs is None
+        more = self._probes(values) if are_drawn and not expected else []
+        question = Question(runner, expected or {}, tolerance, progress, more)
         return self.compiler.blame(self._finished(), question)
 
     def export(self, path: PathLike | None = None, after: str | None = None) -> onnx.ModelProto | None:
@@ -225,6 +227,15 @@ class Compilation:
         if not self.done:
             raise PasslensError("the compilation was cancelled")
         return self.trace
+
+    def _probes(self, drawn: dict[str, Value]) -> list[probes.Probe]:
+        graph, given = self._finished()[IMPORT].graph, self.context.options.input_shape
+        found, shapes = probes.negative(graph, drawn), bind_sizes(self._graph, given).shapes
+        if (batched := probes.batched_shapes(graph, shapes, given)) != shapes:
+            values = self._checked(draw_inputs(graph, self.registry, batched, self.settings.seed))
+            note = f"It shows once the open sizes that default to 1 are {probes.BATCH}."
+            found.append(probes.Probe(values, note))
+        return found
 
     def _checked(self, inputs: InputsLike) -> dict[str, Value]:
         return check_inputs(self._graph, read_inputs(inputs), self._cut_away)

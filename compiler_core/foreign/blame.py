@@ -14,6 +14,7 @@ from ..metadef import Trait, Value
 from ..trace import Status, Step
 from ..triage.report import Culprit, Kind, Progress, Report, Unchecked, no_progress
 from .culprits import changed_interface, culprit_of, failure_of, origins_of
+from .probes import Probe
 from .regions import Region, find_region
 from .running import FLOAT32_STEP, Run, Runner, apart, coarsest_step, is_float, jitter
 from .twins import layout
@@ -32,33 +33,24 @@ class Question:
     expected: Mapping[str, Value] = field(default_factory=dict)  # the user's own outputs of the source
     tolerance: float | None = None
     progress: Progress = no_progress
-    may_vary: bool = False  # the inputs were drawn, so others would do as well
+    probes: Sequence[Probe] = ()  # further inputs, tried for as long as there is no culprit
 
 
 def blame(steps: Sequence[Step], question: Question, narrow: Narrow | None = None) -> Report:
     """`narrow` names the rule behind a guilty step, given a test of whether a graph is free of the fault."""
-    negative = _negated(steps[0].graph, question.runner.inputs) if question.may_vary else {}
 
     def probe(inputs: Mapping[str, Value], number: int) -> Report:
         def progress(share: float, what: str) -> None:
-            question.progress((number + share) / (2 if negative else 1), what)
+            question.progress((number + share) / (1 + len(question.probes)), what)
 
         asked = replace(question, runner=replace(question.runner, inputs=inputs), progress=progress)
         return _Blame(steps[0], asked, narrow).report(steps[1:])
 
     report = probe(question.runner.inputs, 0)
-    if report.culprit or not negative:
-        return report
-    inputs = {**question.runner.inputs, **negative}
-    second = probe(inputs, 1)
-    note = "It shows once the drawn floats are all made negative, and not with them as they are drawn."
-    return replace(second, notes=(note,), inputs=inputs) if second.culprit else report
-
-
-def _negated(graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
-    """A wrong padding or maximum often shows only where all is negative, which is seldom drawn."""
-    drawn = {x.attrs["name"]: inputs[x.attrs["name"]] for x in graph.input_nodes if "default" not in x.attrs}
-    return {name: np.asarray(-np.abs(x)) for name, x in drawn.items() if is_float(x) and (x < 0).any()}
+    for number, (inputs, note) in enumerate(() if report.culprit else question.probes, 1):
+        if (found := probe(inputs, number)).culprit:
+            return replace(found, notes=(note,), inputs=inputs)
+    return report
 
 
 class _Blame:

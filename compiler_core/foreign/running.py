@@ -4,6 +4,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import ml_dtypes
 import numpy as np
@@ -17,6 +18,7 @@ from ..triage.metrics import distance
 FLOAT32_STEP = float(np.finfo(np.float32).eps)
 HELD_BYTES = 256 << 20  # of a `Store`; the rest goes to disk
 FEW = 8  # elements: such a tensor is likely a scale or a size, which no optimiser rounds
+MASK_BITS, EMPTY_BITS = 10, 6  # a mask is above 2**10, and more than 2**6 times the elements beside it
 
 After = Callable[[Node, list[Value]], list[Value]]  # sees a node's outputs, and may exchange them
 
@@ -106,7 +108,24 @@ class Store:
         self._file.close()
 
 
-def apart(actual: Value, expected: Value, measure: Callable[[Array, Array], float] = distance) -> float:
+def plain_distance(actual: Array, expected: Array) -> float:
+    """The relative Euclidean distance, but that large elements cannot drown an error in the others."""
+    found = distance(actual, expected)
+    if not 0 < found < math.inf:
+        return found
+    if not is_float(expected):  # only quantised integers are rounded
+        is_exact = expected.dtype.kind in "iu" and expected.itemsize > 1
+        return max(found, math.sqrt(np.mean(actual != expected))) if is_exact else found
+    sizes = np.abs(expected if expected.itemsize >= 4 else expected.astype(np.float32))
+    exponents = np.unique(np.frexp(sizes[np.isfinite(sizes)])[1]).tolist()
+    for below, above in pairwise(exponents):
+        if above > MASK_BITS and above - below > EMPTY_BITS:
+            small = sizes < 2.0 ** (above - 1)
+            found = max(found, distance(actual[small], expected[small]))
+    return found
+
+
+def apart(actual: Value, expected: Value, measure: Callable[[Array, Array], float] = plain_distance) -> float:
     """A distance between any two values. That of sequences or maps is the largest of their elements'."""
     if isinstance(actual, dict) and isinstance(expected, dict) and actual.keys() == expected.keys():
         actual, expected = [actual[key] for key in expected], list(expected.values())

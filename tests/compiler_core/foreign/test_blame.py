@@ -138,3 +138,35 @@ def test_a_small_fault_is_no_rounding_unless_a_tolerance_allows_it():
     report = triage(*pair)
     assert report.culprit.nodes == ("a",) and report.tolerance < report.distance < 1e-4
     assert triage(*pair, tolerance=1e-4).verdict == "ok"
+
+
+@pytest.mark.parametrize("huge", [-1e4, -1e9, -3e38])
+def test_a_mask_in_an_output_does_not_drown_a_fault(huge):
+    inputs = {"x": np.linspace(-2, 2, 64, dtype=np.float32).reshape(8, 8) / 100}
+    inputs["mask"] = np.array([huge] + [0] * 7, np.float32)
+    ends, body = "(float[8,8] x, float[8] mask) => (float[8,8] y)", "[a] a = {} [m] y = Add(a, mask)"
+    source = body.format("Relu(x)")
+    assert triage(source, body.format("Abs(x)"), ends, inputs=inputs).culprit.nodes == ("a",)
+    assert (
+        triage(body.format("Div(x, three)"), body.format("Mul(x, third)"), ends, inputs=inputs).verdict
+        == "ok"
+    )
+
+
+def test_integers_are_not_rounded():
+    body = "k = Constant <value_int = {}> () [a] y = Add(x, k)"
+    report = triage(body.format(10**9), body.format(10**9 + 1), "(int64[8] x) => (int64[8] y)")
+    assert blamed(report) == ("diverged", "wrong-rewrite", ("a",))
+
+
+def test_an_open_batch_is_also_tried_above_one():
+    ends = "(float[n,8] x) => (float[?,8] y)"
+    after = "[a] a = Tanh(x) zero = Constant <value_ints = [0]> () y = ReduceMean(a, zero)"
+    report = triage("[a] y = Tanh(x)", after, ends)
+    assert report.culprit.kind == "descriptor-mismatch" and report.inputs["x"].shape == (3, 8)
+
+
+def test_a_source_that_only_works_for_one_row_raises_no_alarm():
+    body = "row = Constant <value_ints = [1, 8]> () r = Reshape(x, row) y = {}"
+    pair = body.format("Add(r, r)"), body.format("Mul(r, two)")
+    assert triage(*pair, "(float[n,8] x) => (float[1,8] y)").verdict == "ok"
