@@ -19,6 +19,11 @@ def distance(actual: Value, expected: Value) -> float:
     return _worst(metrics.distance, actual, expected)
 
 
+def unmasked_distance(actual: Value, expected: Value) -> float:
+    """`distance`, but a mask cannot drown the error of the other elements."""
+    return _worst(_unmasked_distance, actual, expected)
+
+
 def gap(actual: Value, expected: Value) -> float:
     """The largest error of one element, relative to its own size plus that of a typical element.
 
@@ -48,6 +53,18 @@ def _worst(measure: Callable[[Array, Array], float], actual: Value, expected: Va
     if any(each is None or isinstance(each, list | dict) for each in (actual, expected)):
         return 0.0 if actual is expected else math.inf
     return measure(np.asarray(actual), np.asarray(expected))
+
+
+def _unmasked_distance(actual: Array, expected: Array) -> float:
+    whole = metrics.distance(actual, expected)
+    if whole == math.inf or expected.dtype.kind not in "fV":
+        return whole
+    size = np.abs(floats(expected))
+    masked = size >= MASKS_FROM
+    # A mask stands far apart from the rest, which large data does not.
+    if not masked.any() or size[masked].min() < 100 * np.nanmax(size[~masked], initial=0):
+        return whole
+    return max(whole, metrics.distance(actual[~masked], expected[~masked]))
 
 
 def _gap(actual: Array, expected: Array) -> float:

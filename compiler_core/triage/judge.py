@@ -17,7 +17,7 @@ from ..errors import CancelToken
 from ..ir import CONSTANT, DType, Node, TensorDesc
 from ..ir.dtypes import FLOATS
 from ..metadef import Registry, Value
-from .gaps import distance, epsilon, floats, gap
+from .gaps import distance, epsilon, floats, gap, unmasked_distance
 from .machines import ExactMachine, Machine, unpacked
 from .plan import Check, Claim, Tensor, Term
 from .report import Kind
@@ -237,6 +237,6 @@ def describe(new: Value, old: Value) -> str:
         errors = np.where(same, 0, np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf))
     at = np.unravel_index(errors.argmax(), errors.shape)
     where = f"at {list(map(int, at))} it" if at else "it"
-    apart = distance(new, old)
+    apart = unmasked_distance(new, old)
     size = f"is off by {apart:.2g} (relative distance)" if apart < math.inf else "differs in what is finite"
     return f"{size}: {where} is {ours[at]:.7g} in place of {theirs[at]:.7g}"

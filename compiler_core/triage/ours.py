@@ -21,9 +21,10 @@ from ..passes.validate import Validate
 from ..trace import Status, Step, Trace
 from . import failures
 from .drift import worst_nodes
-from .findings import Findings, Origin, changes_of, last_to_change
-from .gaps import distance, floats
+from .findings import Change, Findings, Origin, changes_of, last_to_change
+from .gaps import floats, unmasked_distance
 from .judge import SLACK, Bench, describe
+from .lookout import Lookout
 from .narrowing import Narrowing
 from .report import Kind, Progress, Report
 from .sweep import Sweep
@@ -108,7 +109,10 @@ class _Triage:
         end, share = lowering or len(steps), 0.3 if lowering else 0.8
         probes = list(_probes(given)) if self.question.are_drawn else []
         part = share / (1 + len(probes))
-        source = self._sweep(0, end, (0, part))
+        lookout = Lookout(self._changes(0, end), steps[lowering].graph) if lowering else None
+        source = self._sweep(0, end, (0, part), lookout)
+        if lookout and lookout.note:
+            findings.notes.append(lookout.note)
         for number, (what, inputs) in enumerate(probes, 1):
             if source is not None and not findings.culprit:
                 self._probe(what, inputs, end, (number * part, (number + 1) * part))
@@ -131,12 +135,17 @@ class _Triage:
     def _tell(self, span: tuple[float, float], what: str, share: float) -> None:
         self.progress(span[0] + share * (span[1] - span[0]), what)
 
-    def _sweep(self, start: int, end: int, span: tuple[float, float]) -> list[Value] | None:
+    def _changes(self, start: int, end: int) -> list[Change]:
+        return [each for i in range(start + 1, end) for each in changes_of(self.steps[i], i)]
+
+    def _sweep(
+        self, start: int, end: int, span: tuple[float, float], lookout: Lookout | None = None
+    ) -> list[Value] | None:
         """Checks the steps after `start` and before `end`, and gives the outputs of `start`."""
-        changes = [each for i in range(start + 1, end) for each in changes_of(self.steps[i], i)]
+        changes = self._changes(start, end)
         what = f"Checking {len(changes):,} rewrites, up to {self.steps[end - 1].name}"
         sweep = Sweep(self.bench, self.findings, self.builtin)
-        graph = self.steps[start].graph
+        sweep.observer, graph = lookout, self.steps[start].graph
         return sweep.run(graph, self._origin(start), changes, self.inputs, partial(self._tell, span, what))
 
     def _probe(self, what: str, inputs: dict[str, Value], end: int, span: tuple[float, float]) -> None:
@@ -212,12 +221,16 @@ class _Triage:
         self.distance = _furthest(got, wanted)[1]
         if self.distance > tolerance and not self._is_unstable(wanted, self.distance):
             self._blame_rounding(wanted, got)
-        expected = self.question.expected
-        apart = _furthest(got, expected)[1]
-        if apart > tolerance and _furthest(wanted, expected)[1] > tolerance:
-            self._blame_source(wanted)
-        elif apart > tolerance:
-            self._blame_rounding(expected, got)
+        if expected := self.question.expected:
+            name, apart = _furthest(got, expected, whole_numbers=True)
+            if apart <= tolerance:
+                self.findings.notes.append(
+                    f"the outputs are at most {apart:.2g} from the expected ones ({name})"
+                )
+            elif _furthest(wanted, expected, whole_numbers=True)[1] > tolerance:
+                self._blame_source(wanted)
+            else:
+                self._blame_rounding(expected, got, whole_numbers=True)
 
     def _is_unstable(self, source: Mapping[str, Value], apart: float) -> bool:
         """Whether the source's own rounding moves its outputs about as far, as in a quantised model."""
@@ -235,14 +248,16 @@ class _Triage:
         )
         return True
 
-    def _blame_rounding(self, wanted: Mapping[str, Value], final: Mapping[str, Value]) -> None:
+    def _blame_rounding(
+        self, wanted: Mapping[str, Value], final: Mapping[str, Value], whole_numbers: bool = False
+    ) -> None:
         self.progress(0.95, "Finding where the error adds up")
         steps, tolerance = self.steps, self.bench.tolerance
         for position, step in enumerate(steps):
             if not position or not step.rewrites:
                 continue
             got = dict(zip(self.names, self.bench.machine().run(step.graph, self.inputs), strict=True))
-            name, apart = _furthest(got, wanted)
+            name, apart = _furthest(got, wanted, whole_numbers)
             if apart > tolerance:
                 makers = last_to_change(changes_of(step, position))
                 nodes = worst_nodes(
@@ -253,13 +268,13 @@ class _Triage:
                 origin = makers[nodes[0].id] if nodes else self._origin(position)
                 self.findings.blame(origin, Kind.ROUNDING, message, nodes, name, nodes[0] if nodes else None)
                 return
-        name, _ = _furthest(final, wanted)
+        name, _ = _furthest(final, wanted, whole_numbers)
         message = f"in its planned memory, {name} {describe(final[name], wanted[name])}"
         self.findings.blame(self._origin(len(steps) - 1), Kind.MEMORY_TRAMPLED, message, tensor=name)
 
     def _blame_source(self, source: Mapping[str, Value]) -> None:
         expected, graph = self.question.expected, self.steps[0].graph
-        name, _ = _furthest(source, expected)
+        name, _ = _furthest(source, expected, whole_numbers=True)
         producer = graph[graph.results[self.names.index(name)].node]
         message = f"before any pass, {name} {describe(source[name], expected[name])}"
         advice = (
@@ -281,6 +296,16 @@ def _probes(inputs: Mapping[str, Value]) -> Iterator[tuple[str, dict[str, Value]
         yield "made 8 times as large", {**inputs, **{name: np.asarray(8 * inputs[name]) for name in real}}
 
 
-def _furthest(actual: Mapping[str, Value], wanted: Mapping[str, Value]) -> tuple[str, float]:
-    distances = ((name, distance(actual[name], value)) for name, value in wanted.items())
+def _furthest(
+    actual: Mapping[str, Value], wanted: Mapping[str, Value], whole_numbers: bool = False
+) -> tuple[str, float]:
+    """With `whole_numbers`, indices and flags must be equal. Quantised 8-bit integers may round."""
+
+    def apart(ours: Value, theirs: Value) -> float:
+        kind, width = (ours.dtype.kind, ours.itemsize) if isinstance(ours, np.ndarray) else ("", 0)
+        if whole_numbers and (kind == "b" or (kind in ("i", "u") and width > 1)):
+            return 0.0 if np.array_equal(ours, theirs) else np.inf
+        return unmasked_distance(ours, theirs)
+
+    distances = ((name, apart(actual[name], value)) for name, value in wanted.items())
     return max(distances, key=lambda each: each[1], default=("", 0.0))

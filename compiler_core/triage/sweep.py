@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import PasslensError, UnsupportedError
+from ..interpreter import Observer
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node
 from ..metadef import Registry, Trait, Value
 from .findings import WRONG_INFERER, Change, Findings, Origin
@@ -24,6 +25,7 @@ class Sweep:
     def __init__(self, bench: Bench, findings: Findings, builtin: Registry | None = None) -> None:
         """With `builtin`, an op that a plug-in has replaced is held against the one that it replaced."""
         self.bench, self.findings, self.builtin = bench, findings, builtin
+        self.observer: Observer | None = None  # it sees the nodes of the first graph
         self._values: dict[Term, list[Value]] = {}
 
     def run(
@@ -90,7 +92,10 @@ class Sweep:
         )
 
     def _compute(self, term: Term, machine: Machine) -> None:
-        outputs = self._values[term] = machine.run_node(term.node, term.descs, self._arguments(term))
+        inputs = self._arguments(term)
+        outputs = self._values[term] = machine.run_node(term.node, term.descs, inputs)
+        if self.observer and term.origin.rewrite < 0:
+            self.observer(term.node, inputs, outputs)
         for node, origin in term.redescribed:
             try:
                 if all(desc is None or desc.format.is_plain for desc in _descs(node, term.node)):

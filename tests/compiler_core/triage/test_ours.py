@@ -313,6 +313,23 @@ def test_expected_outputs_are_held_against_the_source(check):
         assert (named(report), report.culprit.nodes) == (("import", None, "unexpected-output"), ("last",))
 
 
+def test_neither_a_mask_nor_a_large_index_drowns_an_unexpected_output(check):
+    text, x = (
+        "g (float[3] x) => (float[3] y, int64[3] i) { y = Neg(x)  i = Cast<to = 7>(x) }",
+        floats(1, 2, 1e9),
+    )
+    assert "expected" in check(text, inputs={"x": x}, expected={"y": -x}).notes[0]
+    for wrong in ({"y": floats(7, 7, -1e9)}, {"i": np.array([1, 3, 10**9])}):
+        assert check(text, inputs={"x": x}, expected=wrong).culprit.kind == "unexpected-output"
+
+
+def test_an_overflow_that_only_a_fusion_prevents_is_told():
+    source = KNOWN / "square_overflows_fp16.onnxtxt"
+    report = passlens.compile(source, precision="fp16").triage(source.with_suffix(".npz"))
+    assert report.verdict == "ok"
+    assert "beyond float16" in report.notes[0]
+
+
 def test_inputs_of_other_sizes_are_compiled_for():
     compilation = passlens.compile(parse("g (float[n] x) => (float[n] y) { y = Neg(x) }"))
     assert compilation.triage({"x": floats(1, 2, 3)}).verdict == "ok"
