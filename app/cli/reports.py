@@ -114,6 +114,8 @@ def print_profile(compilation: "Compilation", profile: "Profile") -> None:
     if memory := profile.memory:
         peak, bound, apart = map(_size, (memory.peak_bytes, memory.lower_bound_bytes, memory.no_reuse_bytes))
         print(f"memory   {peak} at the peak; lower bound {bound}; without reuse {apart}")
+    if kernels and (share := 1 - profile.calibrated_share) >= 0.005:
+        print(f"caution  {share:.0%} of the kernels' time has no measurement behind it")
     for reason in profile.partial[:SHOWN]:
         print(f"partial  {reason}")
     slowest = sorted(kernels, key=lambda run: -run.duration_us)[:SHOWN]
