@@ -6,12 +6,13 @@ from flask import Blueprint
 
 from compiler_core.errors import PasslensError
 
+from ..page.jobs import Job
 from ..page.state import Page
 from ..precision import TOLERANCE
 from .base import PageOf
 from .kernel_widgets import Json, chosen
 from .precision_widgets import selected_node
-from .precision_work import Job, Study, study_of
+from .precision_work import Study, study_of
 from .timeline_files import asking_page, device_routes
 
 ALONG, ACROSS, TABLE, ALONE, KEEP = VIEWS = (

@@ -7,9 +7,9 @@ from dash import html
 
 from compiler_core.ir import Node
 
+from ..page.jobs import Job
 from ..page.state import Page
 from .base import does
-from .precision_work import Job
 
 
 def selected_node(page: Page) -> Node | None:

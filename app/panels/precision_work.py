@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import threading
-from collections.abc import Callable
 from functools import partial
-from itertools import count
-from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary, finalize
 
 from cachetools import LRUCache
 
-from compiler_core.errors import CancelledError, CancelToken, PasslensError
+from compiler_core.errors import CancelToken, PasslensError
 from compiler_core.ir import Node
 from compiler_core.trace import Status, Step
 from compiler_core.triage.precision import Measurement, compute_alike, measure
@@ -20,52 +16,12 @@ from compiler_core.triage.precision_alone import Closeup, run_alone
 from compiler_core.triage.report import Progress
 
 from ..compilation import Compilation
+from ..page.jobs import Job
 from ..page.sessions import Session
 from ..page.state import Page
 from ..precision import Kept, bench_of, find_keep_dtype
 
 MOST_CLOSEUPS = 32
-
-T = TypeVar("T")
-
-_serials = count()
-_turns = threading.Semaphore(3)  # as many as one tab can start
-
-
-class Job(Generic[T]):
-    def __init__(self, work: Callable[[CancelToken, Progress], T]) -> None:
-        self.result: T | None = None
-        self.stopped = ""  # why there is none
-        self.share, self.doing = 0.0, "Waiting for other work"
-        self.is_running = True
-        self.token = CancelToken()
-        self._serial = next(_serials)
-        # A daemon, or Ctrl+C would have to wait for it.
-        self.thread = threading.Thread(target=self._run, args=(work,), name="passlens-precision", daemon=True)
-        self.thread.start()
-
-    @property
-    def stamp(self) -> str:
-        return f"{self._serial} {self.is_running}"
-
-    def _run(self, work: Callable[[CancelToken, Progress], T]) -> None:
-        try:
-            with _turns:
-                self._report(0, "Starting")
-                self.result = work(self.token, self._report)
-        except CancelledError:
-            self.stopped = "it was cancelled"
-        except PasslensError as error:
-            self.stopped = str(error)
-        except Exception as error:
-            logging.getLogger(__name__).exception("measuring failed")
-            self.stopped = f"it failed with {type(error).__name__}: {error}"
-        finally:
-            self.is_running = False
-
-    def _report(self, share: float, doing: str) -> None:
-        self.token.check()
-        self.share, self.doing = share, doing
 
 
 class Study:

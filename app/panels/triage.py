@@ -9,9 +9,9 @@ from compiler_core.pipeline import IMPORT
 from compiler_core.triage.report import Culprit, Kind, Report, Verdict
 
 from ..drawing.labels import count, shorten
+from ..page.jobs import Job
 from ..page.state import Page
 from .base import Children, PageOf, Tab, does, goes_to, recompiles
-from .precision_work import Job
 from .triage_work import Case, case_of, routes
 from .widgets import button, empty, facts, link, sentence
 

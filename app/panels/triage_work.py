@@ -20,13 +20,13 @@ from compiler_core.triage.report import Progress, Report
 
 from ..compilation import Compilation
 from ..inputs import read_inputs
+from ..page.jobs import Job
 from ..page.routes import status
 from ..page.sessions import Session
 from ..page.state import Page
 from ..reduce import reduce
 from ..triage import checked_outputs, triage
 from .base import PageOf
-from .precision_work import Job
 from .timeline_files import asking_page, device_routes
 
 MOST_BYTES = 2 << 30  # of an upload, unpacked
