@@ -26,7 +26,7 @@ from compiler_core.ir.dims import is_static, shapes_conflict
 from compiler_core.metadef import Diagnostic, Registry, Value
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.ops import builtin_registry
-from compiler_core.options import Options
+from compiler_core.options import KeepDtype, MixList, Options
 from compiler_core.passes.base import Pass
 from compiler_core.passes.specialize import Specialize, bind_sizes
 from compiler_core.passes.validate import Validate
@@ -119,7 +119,11 @@ class OwnPasses(Compiler):
             off, found = switches.read_fusion_switches(Path(self.settings.fusion_switch_file), self.passes)
             disabled |= off
             warnings += found
-        return self.settings.options(shapes, disabled | switches.rules_of(disabled, self.passes))
+        options = self.settings.options(shapes, disabled | switches.rules_of(disabled, self.passes))
+        for name, empty in (("keep_dtype", KeepDtype()), ("modify_mixlist", MixList())):
+            if getattr(options, name) == empty and getattr(self.settings, name) not in (None, empty):
+                warnings.append(no_effect(name, "Its file names nothing."))
+        return options
 
     def program(self, step: Step) -> Program:
         if step.program is None or step.program.memory is None:

@@ -53,7 +53,9 @@ def _parse(text: str, source: str) -> Device:
         if not table:
             raise _KeyProblemError("the file is empty")
         if (version := table.pop("format", FORMAT)) != FORMAT:
-            raise _KeyProblemError(f"format is {version!r}, but this version of passlens reads {FORMAT}")
+            raise _KeyProblemError(
+                f"format is {version!r}, but this version of passlens reads the number {FORMAT}"
+            )
         device: Device = _build(Device, {"name": Path(source).stem, **_on_base(table)}, "")
     except tomllib.TOMLDecodeError as error:
         raise PasslensError(f"{source} is not valid TOML: {error}") from error

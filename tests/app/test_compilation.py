@@ -210,6 +210,13 @@ def test_an_empty_switch_file_is_reported(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("option", "text"), [("keep_dtype", ""), ("modify_mixlist", '{"black-list": {}}')])
+def test_a_precision_file_that_names_nothing_is_reported(tmp_path, option, text):
+    (tmp_path / "empty").write_text(text)
+    [warning] = passlens.compile("conv_bn_relu", **{option: tmp_path / "empty"}).diagnostics
+    assert warning.message == f"{option} had no effect"
+
+
 def test_each_of_atcs_names_stands_for_rules_that_exist():
     from passlens.switches import ATC_NAMES, switchable
 
