@@ -58,7 +58,7 @@ def test_a_file_changes_some_keys_of_its_base_and_is_not_calibrated(tmp_path):
         ),
         ("disabled_rules = []", 'disabled_rules = "a"', "disabled_rules must be a list of strings"),
         ("[cube]", "[[cube]]", "cube must be a table"),
-        ("format = 1", "format = 2", "format is 2, but this version of passlens reads 1"),
+        ("format = 1", "format = 2", "format is 2, but this version of passlens reads the number 1"),
         ("format = 1", 'base = "tpu"', "base must be one of ascend310, "),
         ("format = 1", "format = ", "is not valid TOML: Invalid value (at line 3"),
         (TOY, "", "the file is empty"),
