@@ -21,8 +21,17 @@ def draw(page: Page, study: Study) -> tuple[Children, Children]:
     if why := why_nothing_to_keep(page.compilation):
         return empty(sentence(why)), None
     job = study.searching
-    tolerance = page.view.choices.get("tolerance") or f"{TOLERANCE:g}"
-    field = dcc.Input(id="keep-tolerance", name="tolerance", value=tolerance, type="text", autoComplete="off")
+    tolerance = f"{TOLERANCE:g}"
+    # Persistence keeps what is being typed when other work that ends redraws the tab.
+    field = dcc.Input(
+        id="keep-tolerance",
+        name="tolerance",
+        value=tolerance,
+        type="text",
+        autoComplete="off",
+        persistence=True,
+        persistence_type="memory",
+    )
     is_first = job is None or job.result is None
     search = html.Button("Search", type="submit", className="button primary" if is_first else "button")
     parts: list[Children] = [html.Label(["Bring the outputs within", field, "of the source"])]

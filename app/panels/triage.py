@@ -54,7 +54,16 @@ def _bar(page: Page, case: Case) -> list[Children]:
         ),
         button("✕", does("triage", "forget"), "Do without the expected outputs") if case.expected else None,
         html.Label(
-            ["Tolerance", dcc.Input(id="triage-tolerance", value=tolerance, placeholder="default")],
+            [
+                "Tolerance",
+                dcc.Input(
+                    id="triage-tolerance",
+                    value=tolerance,
+                    placeholder="default",
+                    persistence=True,
+                    persistence_type="memory",
+                ),
+            ],
             className="muted",
             title="How far rounding may move an output, as a relative Euclidean distance",
         ),

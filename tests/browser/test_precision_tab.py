@@ -55,9 +55,6 @@ def test_an_overflow_is_found_shown_and_mended(tab, tmp_path):
     tab.page.wait_for_selector("#precision-differences .hm")
 
     press(tab, "Keep in fp32")
-    tab.page.fill("#keep-form input", "tight")
-    press(tab, "Search")
-    tab.shows("#toast", "must be a number")
     tab.page.fill("#keep-form input", "0.01")
     press(tab, "Search")
     with tab.page.expect_download() as download:
@@ -76,6 +73,17 @@ def test_an_overflow_is_found_shown_and_mended(tab, tmp_path):
     press(tab, "Measure")
     tab.shows("#precision .stats", "Failing: 0 of")
     assert tab.page.locator(".precision-overflow").count() == 0
+
+
+def test_a_typed_tolerance_outlasts_a_redraw_and_a_bad_one_is_refused(tab):
+    press(tab, "Measure")
+    tab.at("assign_precision")
+    press(tab, "Keep in fp32")
+    tab.page.fill("#keep-form input", "tight")
+    tab.page.evaluate("passlens.update({node: 'n_n'})")
+    tab.shows("#inspector h2", "Div")
+    press(tab, "Search")
+    tab.shows("#toast", "must be a number")
 
 
 def test_measuring_can_be_cancelled(tab, monkeypatch):
