@@ -3,7 +3,8 @@
 import { pickAndSend, report, request, send } from "./api.js";
 import { commands } from "./commands.js";
 import { tendFigures } from "./device_figures.js";
-import { status, update, view, watch } from "./view.js";
+import { fileName, saveAs } from "./models.js";
+import { update, view, watch } from "./view.js";
 
 const POLL_MS = 250;
 const ENDINGS = { trace: "trace.json", summary: "op_summary.csv" };
@@ -22,10 +23,7 @@ export function startDevicePanels() {
 }
 
 async function saveProfile(kind) {
-  const download = `${status.name.replace(/\.onnx(txt)?$/i, "")}.${ENDINGS[kind]}`;
-  const href = URL.createObjectURL(await request(`timeline/${kind}`, { view }));
-  Object.assign(document.createElement("a"), { href, download }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  saveAs(fileName(ENDINGS[kind]), await request(`timeline/${kind}`, { view }));
 }
 
 function chooseMeasured() {

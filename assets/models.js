@@ -37,18 +37,24 @@ export function chooseOptionFile(setting) {
 }
 
 export async function save(format) {
-  const name = `${status.name.replace(/\.onnx(txt)?$/i, "")}.${view.step}.${format === "text" ? "txt" : "onnx"}`;
+  const name = fileName(`${view.step}.${format === "text" ? "txt" : "onnx"}`);
   tell(`Writing ${name}…`, "working");
   const file = await request("export", { view, format }).catch(report);
   if (!file) return;
   if (file.waiting) return tell("This step has not been compiled yet.", "error");
-  const link = Object.assign(document.createElement("a"), {
-    href: URL.createObjectURL(file),
-    download: name,
-  });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  saveAs(name, file);
   hush();
+}
+
+// What is saved is called after the model.
+export function fileName(ending) {
+  return `${status.name.replace(/\.onnx(txt)?$/i, "")}.${ending}`;
+}
+
+export function saveAs(name, blob) {
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 export function listenToFiles() {

@@ -2,6 +2,7 @@
 
 import { report, request } from "./api.js";
 import { commands } from "./commands.js";
+import { fileName, saveAs } from "./models.js";
 import { status, update, view, watch } from "./view.js";
 
 const POLL_MS = 250;
@@ -12,7 +13,7 @@ let latest = 0;
 export function startPrecision() {
   Object.assign(commands, {
     precision: (action) => ask(action),
-    saveKeepDtype: (text) => saveText(text, `${status.name.replace(/\.onnx(txt)?$/i, "")}.keep_dtype.txt`),
+    saveKeepDtype: (text) => saveAs(fileName("keep_dtype.txt"), new Blob([text], { type: "text/plain" })),
   });
   addEventListener("submit", (event) => {
     if (event.target.id !== "keep-form") return;
@@ -53,10 +54,4 @@ function show({ measured, worked, jobs, running }) {
     update({ choices: { errors: measured, worked } });
   clearTimeout(poll);
   if (running) poll = setTimeout(ask, POLL_MS, "follow");
-}
-
-function saveText(text, download) {
-  const href = URL.createObjectURL(new Blob([text], { type: "text/plain" }));
-  Object.assign(document.createElement("a"), { href, download }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

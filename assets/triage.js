@@ -2,7 +2,8 @@
 
 import { pickAndSend, report, request } from "./api.js";
 import { commands } from "./commands.js";
-import { adopt, status, update, view, watch } from "./view.js";
+import { fileName, saveAs } from "./models.js";
+import { adopt, update, view, watch } from "./view.js";
 
 const POLL_MS = 250;
 
@@ -51,10 +52,7 @@ function follow() {
 
 async function download() {
   awaitsArchive = null;
-  const href = URL.createObjectURL(await request("triage/archive", { view }));
-  const name = `${status.name.replace(/\.onnx(txt)?$/i, "")}.reduced.zip`;
-  Object.assign(document.createElement("a"), { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  saveAs(fileName("reduced.zip"), await request("triage/archive", { view }));
 }
 
 function choose(kind) {
