@@ -38,6 +38,9 @@ class Node:
     after: tuple[int, ...] = ()  # effect edges: nodes that must run first
     origins: tuple[str, ...] = ()  # the names of the source nodes that it stands for
     scope: tuple[str, ...] = ()  # its module path
+    line: str = ""  # in a built graph, the Python that made it: "model.py:12"
+    device: int = 0  # which of several devices it is meant for
+    side_stream: int = 0  # the side stream that it is meant for, counted from 1; 0 leaves it to the scheduler
     placement: Placement | None = None
     note: str = ""  # why a pass inserted it
 

@@ -21,6 +21,8 @@ from ..metadef import Diagnostic, Registry, Trait
 from ..metadef.validation import same_outputs, validate_node
 from .records import Path, Refusal, Rewrite
 
+_FROM_NEAR = ("origins", "scope", "line", "device", "side_stream")
+
 
 class Log:
     """What the editors of one step share: their records, and the ids and names that are taken."""
@@ -135,7 +137,7 @@ class Editor:
         name = self.log.new_name(name or f"{near.name}/{op.rpartition('.')[2]}")
         names = tuple(self.log.new_name(f"{name}:{index}") for index in range(count))
         node = Node(self.log.new_id(), name, op, tuple(inputs), attrs or {}, names)
-        node = replace(node, **{"origins": near.origins, "scope": near.scope, **fields})
+        node = replace(node, **{field: getattr(near, field) for field in _FROM_NEAR} | fields)
         self._rank[node.id] = max((self._rank[id] for id in node.predecessors), default=-1)
         self._users[node.id] = {}
         self._new.add(node.id)

@@ -1,0 +1,1 @@
+"""Builds graphs in Python, staged onto the same IR and MetaDefs as a model that is read."""
