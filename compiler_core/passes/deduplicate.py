@@ -46,7 +46,8 @@ def _key(editor: Editor, node: Node) -> Hashable:
     attrs = frozenset((name, _value_key(value)) for name, value in {**metadef.defaults, **node.attrs}.items())
     unordered = Trait.COMMUTATIVE in metadef.op.traits and len(inputs) == 2
     operands = frozenset(inputs) if unordered else tuple(inputs)
-    return node.op, node.opset, operands, len(inputs), attrs, tuple(map(bool, node.tensor_names))
+    place = node.device, node.side_stream
+    return node.op, node.opset, place, operands, len(inputs), attrs, tuple(map(bool, node.tensor_names))
 
 
 def _input_key(editor: Editor, ref: Ref | None) -> Hashable:

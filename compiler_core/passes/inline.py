@@ -51,7 +51,8 @@ def _splice(editor: Editor, holder: Node, body: Graph, arguments: Sequence[Ref |
             inputs = tuple(ref and outer.get(ref, ref) for ref in node.inputs)
             names = tuple(renamed.get(Ref(node.id, i), name) for i, name in enumerate(node.tensor_names))
             editor.add(node.op, inputs, near=node, count=0, id=node.id, after=node.after)
-            editor.put(replace(node, inputs=inputs, tensor_names=names))
+            stream = node.side_stream or holder.side_stream
+            editor.put(replace(node, inputs=inputs, tensor_names=names, side_stream=stream))
     for index, result in enumerate(body.results):
         editor.redirect(Ref(holder.id, index), outer.get(result) or result)
     editor.remove(holder.id)

@@ -88,7 +88,7 @@ def _try(editor: Editor, rule: Rule, pattern: Pattern, root: Node, context: Cont
         try:
             with np.errstate(all="ignore"):  # a rule checks its numbers by itself
                 results = _build(rule, builder, match)
-            consumed = check_rewrite(editor, match, builder.staged, results)
+            consumed = check_rewrite(editor, match, builder.staged, results, rule.across_devices)
         except RefusedError as refused:
             at = refused.at if refused.at >= 0 else root.id
             refusal = refusal or Refusal(rule.name, refused.reason, str(refused), root.id, at, match.nodes)
@@ -136,7 +136,9 @@ def _install(
             editor.substitute(_as_successor(editor, replace(node, inputs=inputs), consumed))
         else:
             count = len(node.tensor_names)
-            ids[node.id] = editor.add(node.op, inputs, node.attrs, near=root, count=count, name=node.name).id
+            ids[node.id] = editor.add(
+                node.op, inputs, node.attrs, near=root, count=count, name=node.name, device=node.device
+            ).id
     if heir is None:
         for index, result in enumerate(map(real, results)):
             if result:
@@ -165,4 +167,5 @@ def _as_successor(editor: Editor, node: Node, consumed: list[Node]) -> Node:
     names = tuple(
         wishes[i] or editor.log.new_name(f"{namesake.name}:{i}") for i in range(len(node.tensor_names))
     )
+    node = replace(node, line=namesake.line, side_stream=root.side_stream)
     return replace(node, id=root.id, name=namesake.name, tensor_names=names, outputs=None)

@@ -42,6 +42,7 @@ class Reason(StrEnum):
     GRAPH_OUTPUT = "graph-output"
     CYCLE = "cycle"
     EFFECT = "effect"
+    ELSEWHERE = "elsewhere"  # on another device or side stream
     CHANGES_DESCRIPTOR = "changes-descriptor"
     INVALID = "invalid"
 

@@ -42,6 +42,7 @@ class Rule:
     parameters: tuple[str, ...] = ()
     outdated: bool = False  # it matches nodes of old opsets, as only those of `normalize` may
     step: str = "fuse_ops"  # for a plug-in's rule: the pass that it joins
+    across_devices: bool = False  # it may match nodes of several devices, and says where its own go
 
     @staticmethod
     def of(function: Callable[..., Any], pattern: Pattern | None = None, outdated: bool = False) -> Rule:
@@ -53,9 +54,11 @@ class Rule:
 
 
 def rule(
-    pattern: Pattern, *, outdated: bool = False, step: str = "fuse_ops"
+    pattern: Pattern, *, outdated: bool = False, step: str = "fuse_ops", across_devices: bool = False
 ) -> Callable[[Callable[..., Replacement]], Rule]:
-    return lambda function: replace(Rule.of(function, pattern, outdated), step=step)
+    return lambda function: replace(
+        Rule.of(function, pattern, outdated), step=step, across_devices=across_devices
+    )
 
 
 class Builder:
@@ -65,6 +68,7 @@ class Builder:
         self.editor = editor
         self.context = context
         self.staged: list[Node] = []  # their ids count down from -1
+        self.device = root.device  # of the nodes to come; only a rule `across_devices` has cause to change it
         self._root = root
 
     def add(self, op: str, *inputs: Tensor | None, **attrs: Any) -> Tensor:
@@ -76,7 +80,7 @@ class Builder:
             inputs = inputs[:-1]
         attrs = {key: tuple(x) if isinstance(x, list) else x for key, x in attrs.items() if x is not None}
         refs = tuple(each.ref if each else None for each in inputs)
-        node = Node(-1 - len(self.staged), "", op, refs, attrs, ("new",) * count)
+        node = Node(-1 - len(self.staged), "", op, refs, attrs, ("new",) * count, device=self.device)
         node, found = validate_node(
             node, [each.desc if each else None for each in inputs], self.editor.registry
         )

@@ -11,7 +11,11 @@ from .tensor import RefusedError, Tensor, require
 
 
 def check_rewrite(
-    editor: Editor, match: Match, staged: Sequence[Node], results: Sequence[Tensor | None]
+    editor: Editor,
+    match: Match,
+    staged: Sequence[Node],
+    results: Sequence[Tensor | None],
+    across_devices: bool = False,
 ) -> list[Node]:
     """Refuses an unsafe rewrite. Of a safe one, gives the nodes that it consumes, the root first."""
     root = editor[match.nodes[0]]
@@ -28,6 +32,7 @@ def check_rewrite(
         _check_effects(editor, node, {each.op for each in staged})
     for node in consumed[1:]:
         _check_unshared(editor, node, consumed)
+        _check_same_place(node, root, across_devices)
     if len(consumed) > 1 and any(desc and desc.shape is None for desc in root.outputs or ()):
         # A constant of the pattern might have raised the rank, and comparing descriptors would not tell.
         raise RefusedError(Reason.WRONG_SHAPE, f"the rank of {root.name} is unknown", root)
@@ -63,6 +68,16 @@ def _check_effects(editor: Editor, node: Node, new_ops: set[str]) -> None:
         f"{node.name} draws random numbers",
         node,
     )
+
+
+def _check_same_place(node: Node, root: Node, across_devices: bool) -> None:
+    if not node.is_operator:
+        return
+    if node.device != root.device and not across_devices:
+        message = f"{node.name} is on device {node.device}, and {root.name} on device {root.device}"
+        raise RefusedError(Reason.ELSEWHERE, message, node)
+    message = f"{node.name} and {root.name} are meant for different streams"
+    require(node.side_stream == root.side_stream, Reason.ELSEWHERE, message, node)
 
 
 def _check_unshared(editor: Editor, node: Node, consumed: list[Node]) -> None:
