@@ -15,12 +15,13 @@ import numpy as np
 import device_sim
 from compiler_core.context import Context
 from compiler_core.errors import CancelledError, CancelToken, PasslensError
+from compiler_core.examples import Examples
 from compiler_core.foreign import probes
 from compiler_core.foreign.blame import Question
 from compiler_core.foreign.running import Runner
 from compiler_core.frontend import export_model, save_model
 from compiler_core.interpreter import Interpreter
-from compiler_core.ir import Shape
+from compiler_core.ir import Graph, Shape
 from compiler_core.ir.dims import is_static
 from compiler_core.metadef import Diagnostic, Value
 from compiler_core.passes.specialize import bind_sizes
@@ -28,9 +29,10 @@ from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY
 from compiler_core.trace import Step, Trace
 from compiler_core.triage.report import Progress, Report
 
+from .calibration import examples_for, read_calibration
 from .compilers import OtherCompiler, compiler_for
 from .extensions import load_plugins
-from .inputs import InputsLike, check_inputs, draw_inputs, read_inputs
+from .inputs import InputsLike, check_inputs, draw_inputs, read_inputs, shapes_of
 from .settings import PathLike, Settings, Shapes
 from .sources import Source
 
@@ -55,9 +57,16 @@ class Compilation:
         device = device_sim.load_device(os.fspath(settings.device))
         self.target = device_sim.DeviceTarget(device, self.registry, kernels)
         self._inputs = None if settings.inputs is None else self._checked(settings.inputs)
+        calibration = settings.calibration
+        self._calibration = (
+            [] if calibration is None else read_calibration(calibration, self._graph, self._cut_away)
+        )
         self._warnings: list[Diagnostic] = []
         options = self.compiler.options(self._shapes(), self._warnings)
-        self.context = Context(self.registry, self.target, options)
+        self.context = Context(
+            self.registry, self.target, options, examples=self._examples, progress=self._report
+        )
+        self.progress = 0.0, ""  # of the step that is running, if it says: its share, and what it is doing
         self._steps: list[Step] = []
         self._done = False
         self._advancing = threading.Lock()
@@ -113,6 +122,7 @@ class Compilation:
             try:
                 for step in self.compiler.steps(self.context, self._warnings):
                     self._steps.append(step)
+                    self.progress = 0.0, ""
             except CancelledError:
                 return
             self._done = True
@@ -134,7 +144,7 @@ class Compilation:
         With `arena`, the final program runs in one block of memory at the planned offsets.
         """
         values = self.input_values(inputs)
-        trace = self.compiler.refitted(self._finished(), self.context, self._shapes_of(values), after)
+        trace = self.compiler.refitted(self._finished(), self.context, shapes_of(self._graph, values), after)
         step = self.compiler.usable(trace, after)
         values = self.compiler.taken_by(step, values)
         ordered = [values[node.attrs["name"]] for node in step.graph.input_nodes]
@@ -246,17 +256,25 @@ class Compilation:
         kept = {node.attrs["name"] for node in self._graph.input_nodes}
         return {node.attrs["name"] for node in self.source.graph.input_nodes} - kept
 
-    def _shapes_of(self, values: Mapping[str, Value]) -> Shapes:
-        descs = {node.attrs["name"]: node.attrs.get("desc") for node in self._graph.input_nodes}
-        return {name: values[name].shape for name, desc in descs.items() if desc and not desc.container}
+    def _examples(self, graph: Graph) -> Examples:
+        given = self._calibration or ([self._inputs] if self._inputs else [])
+        is_bound = all(node.outputs and is_static(node.desc().shape) for node in graph.input_nodes)
+        shapes = bind_sizes(graph, {} if is_bound else self.context.options.input_shape).shapes
+        return examples_for(graph, given, self.registry, shapes, self.settings.seed)
+
+    def _report(self, share: float, doing: str) -> None:
+        self.context.cancel.check()
+        self.progress = share, doing
 
     def _shapes(self) -> Shapes:
         shapes = {name: sizes for name, sizes in self.settings.shapes.items() if name not in self._cut_away}
-        for name, sizes in self._shapes_of(self._inputs).items() if self._inputs else ():
+        for name, sizes in shapes_of(self._graph, self._inputs).items() if self._inputs else ():
             if shapes.setdefault(name, sizes) != sizes:
                 raise PasslensError(
                     f"the shape of {name} is given as {shapes[name]}, but its value has {sizes}"
                 )
+        if self._calibration and not shapes:
+            shapes = shapes_of(self._graph, self._calibration[0])
         bind_sizes(self._graph, shapes)  # a shape that does not fit is the user's mistake, not a finding
         return shapes
 

@@ -40,9 +40,11 @@ from .inputs import check_inputs
 from .settings import Settings, Shapes
 from .sources import Source
 
-_NAMES = "device precision fusion_switch_file keep_dtype modify_mixlist placement layout streams aipp"
+_NAMES = """device precision fusion_switch_file keep_dtype modify_mixlist placement layout streams aipp
+    scheduler calibration ranges score_weights error_budget search_seconds"""
 FOR_OUR_PASSES = {name: f"--{name.replace('_', '-')}" for name in _NAMES.split()} | {
-    "memory_reuse": "--no-memory-reuse"
+    "memory_reuse": "--no-memory-reuse",
+    "overlap": "--no-overlap",
 }
 
 

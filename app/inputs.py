@@ -95,6 +95,12 @@ def check_inputs(graph: Graph, values: Mapping[str, Value], unused: set[str]) ->
     return checked
 
 
+def shapes_of(graph: Graph, values: Mapping[str, Value]) -> dict[str, tuple[int, ...]]:
+    """Of the inputs that are plain tensors."""
+    descs = {node.attrs["name"]: node.attrs.get("desc") for node in graph.input_nodes}
+    return {name: values[name].shape for name, desc in descs.items() if desc and not desc.container}
+
+
 def gather_sequences(values: Mapping[str, Value], names: Collection[str]) -> dict[str, Value]:
     """The inverse of `flatten`, for the sequences among these names."""
     values = dict(values)

@@ -13,6 +13,7 @@ from compiler_core.errors import PasslensError
 from compiler_core.options import KeepDtype, MixList, Options
 from compiler_core.text_files import did_you_mean
 
+from .calibration import CalibrationLike
 from .inputs import InputsLike
 
 PathLike = str | os.PathLike[str]
@@ -39,6 +40,14 @@ class Settings:
     memory_reuse: bool = True
     streams: int | None = None
     aipp: bool = False
+    overlap: bool = True
+    scheduler: str = "list"
+    calibration: CalibrationLike | None = None
+    ranges: str = "mse"
+    score_weights: str | Mapping[str, float] | None = None
+    error_budget: float | None = None
+    search_seconds: float | None = None
+    weights: PathLike | Mapping[str, Any] | None = None
     with_: str | None = None  # `--with`, which is a word of Python's own
 
     @staticmethod
@@ -83,6 +92,12 @@ class Settings:
             memory_reuse=self.memory_reuse,
             streams=self.streams,
             aipp=self.aipp,
+            overlap=self.overlap,
+            scheduler=self.scheduler,
+            ranges=self.ranges,
+            error_budget=self.error_budget,
+            search_seconds=self.search_seconds,
+            seed=self.seed,
         )
 
 

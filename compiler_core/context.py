@@ -1,10 +1,13 @@
 """What a pass may know besides its graph."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .backend.program import Program
 from .backend.target import Target
 from .errors import CancelToken
+from .examples import Examples, no_examples
+from .ir import Graph
 from .metadef import Registry
 from .options import Options
 
@@ -16,6 +19,8 @@ class Context:
     options: Options = field(default_factory=Options)
     cancel: CancelToken = field(default_factory=CancelToken)
     program: Program | None = None  # as the previous step left it
+    examples: Callable[[Graph], Examples] = no_examples  # inputs that fit a graph, for a pass that measures
+    progress: Callable[[float, str], None] = lambda share, doing: None  # for a pass that takes long
 
     def is_enabled(self, name: str) -> bool:
         return name not in self.options.disable and name not in self.target.disabled_rules

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 from .errors import PasslensError
 
-PRECISIONS = ("origin", "fp16", "bf16", "mixed")
+PRECISIONS = ("origin", "fp16", "bf16", "mixed", "int8", "score")
 PLACEMENTS = ("all", "cost")
 LAYOUTS = ("optimal", "greedy", "nd")
+RANGES = ("mse", "percentile", "minmax")
+SCHEDULERS = ("list", "gradient")
 
 # What ATC's `precision_mode` and `precision_mode_v2` call the same modes.
 ATC_PRECISIONS = {
@@ -49,21 +51,35 @@ class Options:
     memory_reuse: bool = True
     streams: int | None = None  # at most this many for kernels; None: as many as the device has
     aipp: bool = False
+    overlap: bool = True  # communication between devices may run beside computation
+    scheduler: str = "list"
+    ranges: str = "mse"  # how int8 chooses where to clip
+    error_budget: float | None = None  # how far a search may move the outputs; None: the search's own default
+    search_seconds: float | None = None  # for each pass that searches; None: the pass's own default
+    seed: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "precision", precision_mode(self.precision))
         _check_choice("placement", self.placement, PLACEMENTS)
         _check_choice("layout", self.layout, LAYOUTS)
+        _check_choice("scheduler", self.scheduler, SCHEDULERS)
+        _check_choice("range method", self.ranges, RANGES)
+        check_amount("the error budget", self.error_budget)
+        check_amount("the time for a search", self.search_seconds)
         if self.streams is not None and (type(self.streams) is not int or self.streams < 1):
             raise PasslensError(f"streams must be a whole number of at least 1, not {self.streams!r}")
 
 
 def precision_mode(name: str) -> str:
     """Our name for a precision mode, from ours or ATC's."""
-    if name == "int8":
-        raise PasslensError(f"the precision int8 is not supported yet; choose from {', '.join(PRECISIONS)}")
     _check_choice("precision", name, (*PRECISIONS, *ATC_PRECISIONS))
     return ATC_PRECISIONS.get(name, name)
+
+
+def check_amount(what: str, value: object) -> None:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if value is not None and not (is_number and value >= 0):  # type: ignore[operator]
+        raise PasslensError(f"{what} must be a number of at least 0, not {value!r}")
 
 
 def _check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:

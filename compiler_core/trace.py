@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from .backend.program import Program
 from .errors import PasslensError
@@ -43,6 +45,7 @@ class Step:
     program: Program | None = None
     next_id: int = 0  # ids below this have been used, so that no later node reuses that of a removed one
     seconds: float = 0.0
+    details: Mapping[str, Any] = field(default_factory=dict)  # a search's evidence, for the page to show
 
     @property
     def nodes(self) -> int:

@@ -26,7 +26,7 @@ def _shared(
         str | None, _option("--device", "NAME|FILE.toml", "ascend310p3 unless told; see `list devices`.")
     ] = None,
     precision: Annotated[
-        str | None, _option("--precision", "MODE", "origin, fp16, bf16 or mixed (default), or ATC's names.")
+        str | None, _option("--precision", "MODE", "origin, fp16, bf16, mixed (default), int8 or score.")
     ] = None,
     input_shape: Annotated[
         list[str] | None, _option("--input-shape", "SHAPES", 'Binds symbolic sizes: "a:1,3,224,224;b:1,10".')
@@ -34,7 +34,7 @@ def _shared(
     inputs: Annotated[
         str | None, _option("--inputs", "FILE.npz", "Input values by name. They bind sizes too.")
     ] = None,
-    seed: Annotated[int, _option("--seed", "N", "Draws the inputs if none are given.")] = 0,
+    seed: Annotated[int | None, _option("--seed", "N", "Draws the inputs if none are given.")] = None,
     outputs: Annotated[
         list[str] | None, _option("--outputs", "A,B", "Cuts the graph at these tensors.")
     ] = None,
@@ -60,10 +60,37 @@ def _shared(
         str | None, _option("--layout", "optimal|greedy|nd", "How formats are chosen; optimal unless told.")
     ] = None,
     memory_reuse: Annotated[
-        bool, _option("--memory-reuse/--no-memory-reuse", None, "Let tensors share memory (default).")
-    ] = True,
+        bool | None, _option("--memory-reuse/--no-memory-reuse", None, "Let tensors share memory (default).")
+    ] = None,
     streams: Annotated[int | None, _option("--streams", "N", "Use at most this many streams.")] = None,
-    aipp: Annotated[bool, _option("--aipp", None, "Images arrive through the chip's preprocessor.")] = False,
+    aipp: Annotated[
+        bool | None, _option("--aipp", None, "Images arrive through the chip's preprocessor.")
+    ] = None,
+    overlap: Annotated[
+        bool | None, _option("--overlap/--no-overlap", None, "Communicate while computing (default).")
+    ] = None,
+    scheduler: Annotated[
+        str | None, _option("--scheduler", "list|gradient", "How tasks are ordered; list unless told.")
+    ] = None,
+    calibration: Annotated[
+        str | None, _option("--calibration", "FILE.npz|FOLDER", "Inputs on which int8 and score measure.")
+    ] = None,
+    ranges: Annotated[
+        str | None, _option("--ranges", "mse|percentile|minmax", "Where int8 clips; mse unless told.")
+    ] = None,
+    score_weights: Annotated[
+        str | None,
+        _option("--score-weights", "WEIGHTS", 'For the precision score: "speed:0.4,accuracy:0.3".'),
+    ] = None,
+    error_budget: Annotated[
+        float | None, _option("--error-budget", "E", "How far a search may move the outputs.")
+    ] = None,
+    search_seconds: Annotated[
+        float | None, _option("--search-seconds", "S", "The time limit of each pass that searches.")
+    ] = None,
+    weights: Annotated[
+        str | None, _option("--weights", "FILE", "An .npz or .safetensors file with a built graph's weights.")
+    ] = None,
     with_: Annotated[
         str | None,
         _option("--with", "TOOL", "Steps through onnxruntime, onnxscript, onnxslim or onnxoptimizer."),
@@ -80,8 +107,8 @@ def compiles(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**given: Any) -> None:
         options = {name: given.pop(name) for name in shared}
-        options["input_shape"] = ";".join(options["input_shape"] or ())
-        options["outputs"] = ",".join(options["outputs"] or ())
+        options["input_shape"] = ";".join(options["input_shape"] or ()) or None
+        options["outputs"] = ",".join(options["outputs"] or ()) or None
         with reserved_for_json(given.get("as_json", False)):
             command(options, **given)
 

@@ -17,6 +17,11 @@ _PLAIN: dict[str, tuple[type, ...]] = {
     "memory_reuse": (bool,),
     "aipp": (bool,),
     "streams": (int, type(None)),
+    "overlap": (bool,),
+    "scheduler": (str,),
+    "ranges": (str,),
+    "score_weights": (str, type(None)),
+    "error_budget": (int, float, type(None)),
     "with_": (str, type(None)),
 }
 

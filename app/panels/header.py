@@ -9,7 +9,7 @@ import dash_mantine_components as dmc
 from dash import html
 
 from compiler_core.foreign.tools import TOOLS, is_installed
-from compiler_core.options import LAYOUTS, PLACEMENTS, PRECISIONS
+from compiler_core.options import LAYOUTS, PLACEMENTS, PRECISIONS, SCHEDULERS
 
 from ..drawing.labels import count, shorten
 from ..page.choices import devices
@@ -23,6 +23,8 @@ PRECISION_HINTS = {
     "fp16": "Half precision everywhere, even where it overflows",
     "bf16": "bfloat16, on devices that have it",
     "mixed": "Half precision where it is safe",
+    "int8": "Quantise, and keep the most harmful layers in fp16",
+    "score": "Measure each node, and choose its dtype by a score",
 }
 ATC_FILES = {
     "fusion_switch_file": "fusion switch",
@@ -136,6 +138,8 @@ def _options(page: Page) -> list[Any]:
         ),
         _choice(page, "layout", "Layout", "How formats are chosen", _same(LAYOUTS)),
         _choice(page, "streams", "Streams", "For kernels that can overlap", streams),
+        _choice(page, "scheduler", "Scheduler", "By the critical path, or by descent", _same(SCHEDULERS)),
+        _choice(page, "overlap", "Overlap", "Devices communicate while they compute", on_off),
         _choice(page, "memory_reuse", "Reuse memory", "Dead tensors give up their bytes", on_off),
         _choice(page, "aipp", "AIPP", "Images come through the preprocessor", on_off),
     ]

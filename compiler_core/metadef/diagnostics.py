@@ -28,6 +28,7 @@ class Code(StrEnum):
     RUNTIME_RISK = "runtime-risk"
     DEFAULT_SIZE = "default-size"
     NO_EFFECT = "no-effect"
+    GENERATED_INPUTS = "generated-inputs"
     PASS_FAILED = "pass-failed"
 
 

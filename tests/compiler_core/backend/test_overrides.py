@@ -58,7 +58,8 @@ def test_atc_names_for_precision(theirs, ours):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"precision": "int8"}, "int8 is not supported yet"),
+        ({"error_budget": float("nan")}, "error budget must be a number"),
+        ({"scheduler": "best"}, "choose from list, gradient"),
         ({"precision": "half"}, "no precision 'half'"),
         ({"layout": "best"}, "choose from optimal, greedy, nd"),
         ({"placement": "none"}, "choose from all, cost"),
