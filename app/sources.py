@@ -1,4 +1,4 @@
-"""What can be opened: a file, a sample, an ONNX model in memory, or several as another compiler's steps."""
+"""What can be opened: a file, a sample, a model or a built graph in memory, or another compiler's steps."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import onnx
 
+from compiler_core import builder
+from compiler_core.builder.freezing import freeze
 from compiler_core.errors import PasslensError
 from compiler_core.foreign.ge_dumps import is_ge_dump, read_ge_dumps
 from compiler_core.foreign.sharing import WeightPool
@@ -20,6 +24,12 @@ from compiler_core.frontend.reader import TEXT_SUFFIXES
 from compiler_core.ir import Graph
 from compiler_core.text_files import did_you_mean
 
+from .scripts import run_module, run_script
+
+if TYPE_CHECKING:
+    from .compilation import Compilation
+    from .settings import Settings
+
 DEFAULT_SAMPLE = "tour"
 MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
 
@@ -27,9 +37,10 @@ MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
 @dataclass(frozen=True)
 class Sample:
     name: str
-    summary: str  # the comment that its file starts with
+    summary: str  # the comment or the line of the docstring that its file starts with
     text: str  # of its first file, if it is a folder
     folder: Path | None = None  # of another compiler's steps
+    script: Path | None = None  # the Python that builds it
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,7 @@ class Source:
     paths: tuple[Path, ...] = ()  # the files or the folder that it was read from
     model: onnx.ModelProto | None = None  # for a tool, if there is no file to give it
     is_ge: bool = False  # its ops are GE's, which can be shown but not run
+    settings: Settings | None = None  # those that a script shows it with
 
     @staticmethod
     def of(model: onnx.ModelProto, name: str, folder: Path | None = None) -> Source:
@@ -54,7 +66,7 @@ class Source:
         return Source(name, stages[0].graph, tuple(stages), tuple(paths))
 
 
-OneSource = str | os.PathLike[str] | onnx.ModelProto | Source
+OneSource = str | os.PathLike[str] | onnx.ModelProto | builder.Graph | Source
 SourceLike = OneSource | Sequence[OneSource]
 
 
@@ -63,7 +75,10 @@ def list_samples() -> list[Sample]:
     samples = []
     for path in Path(str(resources.files("passlens.sample_graphs"))).iterdir():
         files = sorted(path.glob("*txt"), key=_natural) if path.is_dir() else [path]
-        if files and files[0].name.endswith("txt"):
+        if path.suffix == ".py" and not path.name.startswith("_"):
+            text = path.read_text(encoding="utf-8")
+            samples.append(Sample(path.stem, text.partition("\n")[0].strip('"'), text, script=path))
+        elif files and files[0].name.endswith("txt"):
             text = files[0].read_text(encoding="utf-8")
             summary = text.partition("\n")[0].lstrip("# ")
             samples.append(Sample(path.stem, summary, text, path if path.is_dir() else None))
@@ -78,25 +93,43 @@ def load_sample(name: str) -> Source:
         hint = did_you_mean(name, samples) or " (`passlens list samples` names the samples)"
         raise PasslensError(f"there is no file or sample {name!r}{hint}")
     sample = samples[name]
+    if sample.script:
+        return _built(run_module(sample.script, ModuleType(f"passlens.sample_graphs.{name}")), name)
     return _load_path(sample.folder) if sample.folder else Source.of(parse_text(sample.text), name)
 
 
-def load_source(source: SourceLike) -> Source:
-    """A file wins over a sample of the same name, and a sample over a folder."""
+def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
+    """A file wins over a sample of the same name, and a sample over a folder.
+
+    Only with `scripts` is a .py file run, and only as the sole source. Nothing from a browser may set it.
+    """
+    if isinstance(source, builder.Graph):
+        return _built(source, source.name)
     if isinstance(source, Source):
         return source
     if isinstance(source, onnx.ModelProto):
         return Source.of(source, source.graph.name or "model")
     if isinstance(source, list | tuple) and source:
-        return load_source(source[0]) if len(source) == 1 else _load_steps(source)
+        return load_source(source[0], scripts=scripts) if len(source) == 1 else _load_steps(source)
     if not isinstance(source, str | os.PathLike):
         given = "an empty list" if isinstance(source, list | tuple) else type(source).__name__
-        raise PasslensError(f"a source is a path, a sample's name, an onnx.ModelProto or a list, not {given}")
+        kinds = "a path, a sample's name, an onnx.ModelProto, a Graph or a list"
+        raise PasslensError(f"a source is {kinds}, not {given}")
     path = Path(source)
     is_name = isinstance(source, str) and source.isidentifier() and not path.is_file()
     if is_name and (not path.is_dir() or any(sample.name == source for sample in list_samples())):
         return load_sample(str(source))
-    return _load_path(path)
+    if path.suffix.lower() != ".py" or path.is_dir():
+        return _load_path(path)
+    if not scripts:
+        raise PasslensError(f"{path.name} is a script, and is run only by `passlens {path.name}`, on its own")
+    return replace(_built(run_script(path), path.name), paths=(path.absolute(),))
+
+
+def _built(made: builder.Graph | Compilation, name: str) -> Source:
+    if not isinstance(made, builder.Graph):
+        return replace(made.source, name=name, settings=made.settings)
+    return Source(name, freeze(made))
 
 
 def in_natural_order(paths: Sequence[Path]) -> list[Path]:

@@ -12,7 +12,9 @@ from passlens.settings import parse_input_shape
 from passlens.sources import list_samples
 from tests.support import assert_same_outputs, assert_sound_trace, parse, run_onnxruntime
 
-SAMPLES = {sample.name: parse(sample.text) for sample in list_samples() if not sample.folder}
+SAMPLES = {
+    sample.name: parse(sample.text) for sample in list_samples() if not (sample.folder or sample.script)
+}
 BROKEN = {
     "broken_unknown_op": [("unknown-op", "activation")],
     "broken_input_count": [("input-count", "conv")],

@@ -12,7 +12,9 @@ from compiler_core.rewrite import replay
 from passlens.sources import list_samples
 from tests.support import assert_same_outputs, parse, run_onnxruntime
 
-SAMPLES = {sample.name: parse(sample.text) for sample in list_samples() if not sample.folder}
+SAMPLES = {
+    sample.name: parse(sample.text) for sample in list_samples() if not (sample.folder or sample.script)
+}
 
 
 def model(

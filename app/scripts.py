@@ -1,0 +1,94 @@
+"""Runs a Python file for the graph that it builds. Only the command line and Python can ask for that."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from compiler_core.builder import BuildError, Graph
+from compiler_core.builder.graph import finished
+from compiler_core.errors import PasslensError
+from compiler_core.source_lines import describe_exception
+from compiler_core.text_files import read_text
+
+if TYPE_CHECKING:
+    from .compilation import Compilation
+
+
+class _Shown(BaseException):
+    """Ends a script at its `show()`. No `except Exception` in the script can hold it up."""
+
+    def __init__(self, compilation: Compilation) -> None:
+        self.compilation = compilation
+
+
+def stop_if_script(compilation: Compilation) -> None:
+    """A file that is being opened must not serve a page of its own."""
+    if finished.get() is not None:
+        raise _Shown(compilation)
+
+
+def run_script(path: Path) -> Graph | Compilation:
+    """Runs it as `python FILE` would. What it prints goes to standard error, which leaves --json whole."""
+    module = ModuleType("__main__")
+    with _as_main(path, module), redirect_stdout(sys.stderr):
+        return run_module(path, module)
+
+
+def run_module(path: Path, module: ModuleType) -> Graph | Compilation:
+    """What the file shows; or else its variable `graph`; or else the last graph that it ends."""
+    text = read_text(path)
+    module.__file__ = str(path.absolute())
+    graphs: list[Graph] = []
+    token = finished.set(graphs)
+    try:
+        exec(compile(text, module.__file__, "exec", dont_inherit=True), vars(module))
+    except _Shown as shown:
+        return shown.compilation
+    except (Exception, SystemExit) as error:
+        if not isinstance(error, SystemExit) or error.code:
+            raise PasslensError(_explained(error, path)) from error
+    finally:
+        finished.reset(token)
+    if isinstance(named := vars(module).get("graph"), Graph):
+        return named
+    # One that never got its outputs is chosen so that it is refused, and not passed over for its subgraph.
+    unfinished = [x for x in vars(module).values() if isinstance(x, Graph) and x._outputs is None]
+    if not graphs and not unfinished:
+        raise PasslensError(f"{path} builds no graph; it needs `with Graph(name) as g:` and `g.output(...)`")
+    return (unfinished or graphs)[-1]
+
+
+def _explained(error: BaseException, path: Path) -> str:
+    if isinstance(error, BuildError):
+        return str(error)
+    own = str(path.absolute())
+    if isinstance(error, SyntaxError) and error.filename == own:
+        return f"{path.name}:{error.lineno}: syntax error: {error.msg}"
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == own]
+    where = f"{path.name}:{lines[-1]}" if lines else path.name
+    cause = str(error) if isinstance(error, PasslensError) else describe_exception(error)
+    return f"{where}: {cause.removesuffix(f' ({path.resolve()}:{lines[-1]})') if lines else cause}"
+
+
+@contextmanager
+def _as_main(path: Path, module: ModuleType) -> Iterator[None]:
+    """The file can import its neighbours, and does not see our arguments."""
+    folder, argv, main = path.resolve().parent, sys.argv, sys.modules["__main__"]
+    known = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    sys.argv, sys.modules["__main__"] = [str(path)], module
+    try:
+        yield
+    finally:
+        sys.argv, sys.modules["__main__"] = argv, main
+        if str(folder) in sys.path:
+            sys.path.remove(str(folder))
+        for name in set(sys.modules) - known:  # so that the next run sees a neighbour that has been edited
+            if Path(getattr(sys.modules[name], "__file__", None) or "").parent == folder:
+                del sys.modules[name]

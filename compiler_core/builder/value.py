@@ -1,0 +1,91 @@
+"""A tensor in a graph that is being built. Its operators and methods are short for functions in `ops`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from .. import builder  # the ops import this module, so they are looked up only when called
+from ..ir import DType, Ref, Shape, TensorDesc
+from .errors import BuildError
+from .types import DTypeLike, TensorType
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
+    def method(self: Value, other: Any) -> Value:
+        function: Callable[[Any, Any], Value] = getattr(builder.elementwise, name)
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Value:
+    """The result of an op. It has a dtype, a shape and a device, but no elements until the graph runs."""
+
+    graph: Graph
+    ref: Ref
+    desc: TensorDesc
+    device: int
+
+    __array_ufunc__ = None  # so that NumPy leaves `array + value` to us
+
+    @property
+    def dtype(self) -> DType:
+        return self.desc.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """Numbers and symbols. Both can be calculated with, and given to `reshape` and the like."""
+        if self.desc.shape is None:
+            raise BuildError(f"the rank of {self!r} is not known until the graph runs")
+        return self.desc.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.dtype, self.shape, self.device)
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
+    __floordiv__, __rfloordiv__ = _operator("floor_div"), _operator("floor_div", True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", True)
+    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", True)
+    __and__, __rand__ = _operator("logical_and"), _operator("logical_and", True)
+    __or__, __ror__ = _operator("logical_or"), _operator("logical_or", True)
+    __xor__, __rxor__ = _operator("logical_xor"), _operator("logical_xor", True)
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Value:
+        return builder.elementwise.negate(self)
+
+    def __abs__(self) -> Value:
+        return builder.elementwise.abs(self)
+
+    def __invert__(self) -> Value:
+        return builder.elementwise.logical_not(self)
+
+    def __bool__(self) -> NoReturn:
+        raise BuildError(
+            "a value has no elements until the graph runs, so Python cannot branch on it; "
+            "use ops.cond or ops.where, and & | ~ for and, or, not"
+        )
+
+    def cast(self, dtype: DTypeLike) -> Value:
+        return builder.elementwise.cast(self, dtype)
+
+    def __repr__(self) -> str:
+        return f"<Value {self.desc}{f' on device {self.device}' if self.device else ''}>"
