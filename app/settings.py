@@ -11,9 +11,11 @@ from typing import Any
 from compiler_core.backend.overrides import read_keep_dtype, read_mixlist
 from compiler_core.errors import PasslensError
 from compiler_core.options import KeepDtype, MixList, Options
+from compiler_core.score.weights import read_score_weights
 from compiler_core.text_files import did_you_mean
 
 from .calibration import CalibrationLike
+from .config_file import read_config
 from .inputs import InputsLike
 
 PathLike = str | os.PathLike[str]
@@ -53,10 +55,13 @@ class Settings:
     @staticmethod
     def of(keywords: Mapping[str, Any]) -> "Settings":
         keywords = {"with_" if name == "with" else name: value for name, value in keywords.items()}
-        names = [each.name for each in fields(Settings)]
+        names = ["config", *(each.name for each in fields(Settings))]
         for name in keywords.keys() - names:
             raise TypeError(f"there is no option {name!r}{did_you_mean(name, names)}")
-        return Settings(**{name: value for name, value in keywords.items() if value is not None})
+        given = {name: value for name, value in keywords.items() if value is not None}
+        if (config := given.pop("config", None)) is not None:  # what is given beside the file wins
+            given = read_config(config, has_inputs="inputs" in given) | given
+        return Settings(**given)
 
     @property
     def shapes(self) -> Shapes:
@@ -95,6 +100,7 @@ class Settings:
             overlap=self.overlap,
             scheduler=self.scheduler,
             ranges=self.ranges,
+            score_weights=read_score_weights(self.score_weights),
             error_budget=self.error_budget,
             search_seconds=self.search_seconds,
             seed=self.seed,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from .errors import PasslensError
+from .score.weights import ScoreWeights
 
 PRECISIONS = ("origin", "fp16", "bf16", "mixed", "int8", "score")
 PLACEMENTS = ("all", "cost")
@@ -56,6 +57,7 @@ class Options:
     ranges: str = "mse"  # how int8 chooses where to clip
     error_budget: float | None = None  # how far a search may move the outputs; None: the search's own default
     search_seconds: float | None = None  # for each pass that searches; None: the pass's own default
+    score_weights: ScoreWeights = field(default_factory=ScoreWeights)
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -64,7 +64,7 @@ def _shared(
     ] = None,
     streams: Annotated[int | None, _option("--streams", "N", "Use at most this many streams.")] = None,
     aipp: Annotated[
-        bool | None, _option("--aipp", None, "Images arrive through the chip's preprocessor.")
+        bool | None, _option("--aipp/--no-aipp", None, "Images arrive through the chip's preprocessor.")
     ] = None,
     overlap: Annotated[
         bool | None, _option("--overlap/--no-overlap", None, "Communicate while computing (default).")
@@ -90,6 +90,9 @@ def _shared(
     ] = None,
     weights: Annotated[
         str | None, _option("--weights", "FILE", "An .npz or .safetensors file with a built graph's weights.")
+    ] = None,
+    config: Annotated[
+        str | None, _option("--config", "FILE.json", "Options, as `tune` writes them. Those given here win.")
     ] = None,
     with_: Annotated[
         str | None,

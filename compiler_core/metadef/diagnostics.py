@@ -29,6 +29,7 @@ class Code(StrEnum):
     DEFAULT_SIZE = "default-size"
     NO_EFFECT = "no-effect"
     GENERATED_INPUTS = "generated-inputs"
+    TIME_LIMIT = "time-limit"
     PASS_FAILED = "pass-failed"
 
 
