@@ -17,3 +17,4 @@ class Placement:
     stream: int | None = None
     prefetched: int | None = None  # the input whose weight is loaded into L2 ahead of time
     overwrites: int | None = None  # the input whose buffer the result takes over
+    pinned: bool = False  # it runs on this unit although another would be faster
