@@ -4,6 +4,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from .device import Device
+from .links import Exchange
 from .profile import TaskRun
 from .timing import Pipe, Timing, duration_us
 
@@ -46,6 +47,8 @@ def tiles_of(run: TaskRun, device: Device, limit: int = 64) -> list[TileRun]:
 def explain(run: TaskRun, device: Device) -> list[str]:
     """The arithmetic behind a run's time, a sentence to a line."""
     kernel, timing = run.work, run.timing
+    if run.exchange:
+        return _explain_collective(run, run.exchange, device)
     if kernel is None or timing is None:
         return [_explain_other(run, device)]
     stages = " + ".join(f"{stage.pipe} {stage.busy + stage.stall:,.0f}" for stage in timing.stages)
@@ -79,6 +82,25 @@ def explain(run: TaskRun, device: Device) -> list[str]:
     if not run.calibrated:
         lines.append("Uncalibrated: no measurement stands behind this kernel on this device.")
     return lines
+
+
+def _explain_collective(run: TaskRun, exchange: Exchange, device: Device) -> list[str]:
+    link, alone = device.link, device.launch_us + exchange.link_us + exchange.vector_us
+    lines = [
+        f"{run.op} holds the links of the devices {', '.join(map(str, run.devices))}, "
+        f"which send {run.nbytes:,} B in all.",
+        exchange.note,
+        *(
+            f"Round {number}: {link.latency_us:g} µs + {nbytes:,} B on the busiest link at "
+            f"{link.gb_per_s:g} GB/s = {link.time_us(nbytes):,.2f} µs."
+            for number, nbytes in enumerate(exchange.busiest, 1)
+        ),
+        f"The norm takes {exchange.vector_us:,.2f} µs of the vector cores." if exchange.vector_us else "",
+        f"With {device.launch_us:g} µs to launch, that is {alone:,.2f} µs.",
+    ]
+    if run.duration_us - alone > NOTICEABLE_US:
+        lines.append(f"Waiting for DRAM or for cores adds {run.duration_us - alone:,.2f} µs.")
+    return [*filter(None, lines), "Uncalibrated: the link's figures are assumed."]
 
 
 def _explain_other(run: TaskRun, device: Device) -> str:

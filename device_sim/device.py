@@ -71,6 +71,17 @@ class Host:
 
 
 @dataclass(frozen=True)
+class Link:
+    """What joins the device to others of its kind, through a switch."""
+
+    gb_per_s: float = 12  # in each direction
+    latency_us: float = _at_least_zero(5)  # of one round of messages
+
+    def time_us(self, nbytes: float) -> float:
+        return self.latency_us + nbytes / self.gb_per_s / 1000
+
+
+@dataclass(frozen=True)
 class Device:
     name: str
     clock_mhz: float
@@ -84,6 +95,7 @@ class Device:
     streams: int = 2
     disabled_rules: frozenset[str] = frozenset()
     calibrated_kernels: frozenset[str] = frozenset()  # those that measurements of this chip cover
+    link: Link = Link()
 
     @property
     def calibrated(self) -> bool:

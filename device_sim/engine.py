@@ -1,27 +1,31 @@
 """The discrete-event engine. Each stream is a process that runs its tasks in turn.
 
 A kernel's time on its own comes from timing.py. What is added here is what only the whole program shows:
-which tensors are still in L2, who holds the cores, and who else draws on DRAM.
+which tensors are still in L2, who holds the cores, and who else draws on DRAM. Each device has these
+to itself, and a link to the others.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import simpy
 
-from compiler_core.backend.program import Program, Task, TaskKind
-from compiler_core.backend.target import HOST, NoKernel
+from compiler_core.backend.jobs import pool_on
+from compiler_core.backend.program import STREAMS_EACH, Program, Task, TaskKind
+from compiler_core.backend.target import CUBE, HOST, LINK, VECTOR, NoKernel
 from compiler_core.backend.variants import runs_kernel
 from compiler_core.backend.views import view_roots
 from compiler_core.errors import CancelToken, PasslensError
 from compiler_core.ir import Node, Ref
+from compiler_core.ir.devices import MOST_DEVICES, device_of, devices_of
 
 from .breakdown import bound_of
 from .cache import Cache
 from .control import bodies_to_run
 from .host import known_bytes
+from .links import COLLECTIVE, exchange_of
 from .profile import COPY, PREFETCH, Event, Profile, TaskRun
 from .resources import Bandwidth, Cores
 from .target import DeviceTarget
@@ -51,9 +55,10 @@ class Engine:
     def __init__(self, target: DeviceTarget, cancel: CancelToken) -> None:
         self._target, self._device, self._cancel = target, target.device, cancel
         self._env = simpy.Environment()
-        self._cores = Cores(self._env, {**core_pools(self._device), HOST: 1, COPY: 1, PREFETCH: 1})
-        self._dram = Bandwidth(self._env)
-        self._l2 = Cache(self._device.l2_bytes)
+        self._pools = {**core_pools(self._device), HOST: 1, COPY: 1, PREFETCH: 1, LINK: 1}
+        self._cores = Cores(self._env, _on(range(MOST_DEVICES), self._pools))
+        self._dram: dict[int, Bandwidth] = defaultdict(lambda: Bandwidth(self._env))  # by device
+        self._l2: dict[int, Cache] = defaultdict(lambda: Cache(self._device.l2_bytes))
         self._runs: list[TaskRun] = []
         self._events: list[Event] = []
         self._held_up_by: dict[int, int | None] = {}
@@ -87,7 +92,7 @@ class Engine:
         streams: dict[int, list[Task]] = defaultdict(list)
         for task in program.tasks:
             streams[task.stream].append(task)
-            if task.kind is TaskKind.KERNEL:
+            if task.kind in (TaskKind.KERNEL, TaskKind.LINK):
                 frame.uses.update(filter(None, frame.tensors_read(program.graph[task.node])))
         yield self._env.all_of([self._env.process(self._stream(tasks, frame)) for tasks in streams.values()])
 
@@ -111,12 +116,15 @@ class Engine:
         kernel = self._kernel(node, frame) if task.kind is TaskKind.KERNEL else None
         unit = kernel.unit if kernel else _UNITS.get(task.kind, HOST)
         needs = {} if task.is_transfer else cores_held(kernel, self._device) if kernel else {unit: 1}
+        needs = _on(_devices(task, node), needs)
         ready = self._env.now
         yield self._cores.acquire(needs, task.id)
         run = self._begin(task, unit, frame)
         self._held_up_by[run.index] = cause if self._env.now == ready else self._last_ended
         if kernel:
             run = yield from self._run_kernel(run, kernel, frame)
+        elif task.kind is TaskKind.LINK:
+            run = yield from self._communicate(run, node, frame)
         elif task.tensor:
             run = yield from self._move(run, task, task.tensor, frame)
         else:
@@ -138,7 +146,7 @@ class Engine:
             node=node.id,
             op=node.op,
             unit=unit,
-            stream=task.stream,
+            stream=task.stream % STREAMS_EACH,
             start_us=float(self._env.now),
             duration_us=0,
             origins=node.origins,
@@ -148,6 +156,8 @@ class Engine:
             repeats=frame.repeats,
             inputs=tuple(frame.program.graph.input_descs(node)),
             outputs=node.outputs or (),
+            devices=_devices(task, node),
+            side_stream=node.side_stream if task.kind is TaskKind.KERNEL else 0,
         )
         self._runs.append(run)
         return run
@@ -164,7 +174,8 @@ class Engine:
         timing = time_kernel(kernel, self._device, traffic)
         clock = self._device.clock_mhz
         yield self._env.timeout(self._device.launch_us)
-        yield self._dram.use(timing.cycles / clock, min(timing.dram_cycles / (timing.cycles or 1), 1))
+        dram = self._dram[run.devices[0]]
+        yield dram.use(timing.cycles / clock, min(timing.dram_cycles / (timing.cycles or 1), 1))
         return replace(
             run,
             kernel=kernel.name,
@@ -181,29 +192,58 @@ class Engine:
 
     def _traffic(self, kernel: Kernel, node: Node, frame: _Frame) -> Traffic:
         """Plays a kernel's reads and writes on L2."""
-        tensors = frame.tensors_read(node)
+        tensors, l2 = frame.tensors_read(node), self._l2[node.device]
         frame.uses.subtract(filter(None, tensors))
         reads = {ref: nbytes for ref, nbytes in zip(tensors, kernel.reads, strict=True) if ref}
         spill, graph = self._device.memory.l2_spill, frame.program.graph
         missed = sum(
-            self._l2.missing(ref, nbytes) * (spill if runs_kernel(graph[ref.node]) else 1)
+            l2.missing(ref, nbytes) * (spill if runs_kernel(graph[ref.node]) else 1)
             for ref, nbytes in reads.items()
         )
         for ref in reads:
             if not frame.uses[ref]:
-                self._l2.drop(ref)
-        written = sum(self._l2.put(ref, nbytes) for ref, nbytes in reads.items() if frame.uses[ref])
+                l2.drop(ref)
+        written = sum(l2.put(ref, nbytes) for ref, nbytes in reads.items() if frame.uses[ref])
         for output, desc in enumerate(node.outputs or ()):
-            written += self._l2.put(Ref(node.id, output), known_bytes(desc), is_result=True)
+            written += l2.put(Ref(node.id, output), known_bytes(desc), is_result=True)
         return Traffic(missed, written * spill)
+
+    def _communicate(self, run: TaskRun, node: Node, frame: _Frame) -> Work:
+        """What the links carry comes from DRAM and goes to it. A fused norm leaves its results in L2."""
+        exchange = exchange_of(node, list(filter(None, run.inputs)), self._device)
+        nodes, time_us = frame.program.graph.nodes, exchange.link_us
+        yield self._env.timeout(self._device.launch_us)
+        yield self._env.all_of(
+            self._dram[device].use(
+                max(time_us, self._dram_us(nbytes)), min(self._dram_us(nbytes) / time_us, 1)
+            )
+            for device, nbytes in exchange.moved.items()
+        )
+        for ref in filter(None, frame.tensors_read(node)):
+            frame.uses[ref] -= 1
+            if not frame.uses[ref]:
+                self._l2[device_of(ref, nodes)].drop(ref)
+        if exchange.vector_us:
+            pool = VECTOR if VECTOR in self._pools else CUBE
+            cores = _on(run.devices, {pool: self._pools[pool]})
+            yield self._cores.acquire(cores, run.task)
+            yield self._env.timeout(exchange.vector_us)
+            self._cores.release(cores)
+            for output, desc in enumerate(run.outputs):
+                self._l2[device_of(ref := Ref(node.id, output), nodes)].put(ref, known_bytes(desc), True)
+        nbytes = round(sum(exchange.moved.values()) / 2)
+        return replace(run, kernel=COLLECTIVE, bound=LINK, nbytes=nbytes, exchange=exchange)
+
+    def _dram_us(self, nbytes: float) -> float:
+        return nbytes / self._device.dram_bytes_per_cycle / self._device.clock_mhz
 
     def _move(self, run: TaskRun, task: Task, tensor: Ref, frame: _Frame) -> Work:
         nbytes = task.nbytes or known_bytes(frame.program.graph.desc(tensor))
         if task.kind is TaskKind.PREFETCH:
             yield self._env.timeout(self._device.launch_us)
-            yield self._dram.use(nbytes / self._device.dram_bytes_per_cycle / self._device.clock_mhz, 1)
+            yield self._dram[task.device].use(self._dram_us(nbytes), 1)
             if frame.uses[tensor]:  # or else it came too late
-                self._l2.put(tensor, nbytes)
+                self._l2[task.device].put(tensor, nbytes)
             return replace(run, bound="DRAM", nbytes=nbytes, dram_bytes=nbytes)
         if not task.is_transfer:
             yield self._env.timeout(self._target.copy_time_us(nbytes))
@@ -232,7 +272,15 @@ class Engine:
         return tuple(reversed(path))
 
 
-_UNITS = {TaskKind.TO_DEVICE: COPY, TaskKind.TO_HOST: COPY, TaskKind.PREFETCH: PREFETCH}
+_UNITS = {TaskKind.TO_DEVICE: COPY, TaskKind.TO_HOST: COPY, TaskKind.PREFETCH: PREFETCH, TaskKind.LINK: LINK}
+
+
+def _devices(task: Task, node: Node) -> tuple[int, ...]:
+    return devices_of(node) if task.kind is TaskKind.LINK else (task.device,)
+
+
+def _on(devices: Iterable[int], counts: Mapping[str, int]) -> dict[str, int]:
+    return {pool_on(device, pool): count for device in devices for pool, count in counts.items()}
 
 
 def _with_transfers(runs: list[TaskRun], latency: float, target: DeviceTarget) -> tuple[TaskRun, ...]:

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from compiler_core.backend.program import MemoryPlan, TaskKind
 from compiler_core.ir import TensorDesc
 
 from .device import Device
+from .exposure import LinkUse, Span, link_use
+from .links import Exchange
 from .target import KernelCounters
 from .timing import Kernel, Timing
 
@@ -24,8 +27,8 @@ class TaskRun:
     name: str
     node: int
     op: str
-    unit: str  # "cube", "vector", "scalar", "host", "copy" or "prefetch"
-    stream: int
+    unit: str  # "cube", "vector", "scalar", "host", "copy", "prefetch" or "link"
+    stream: int  # among its own device's
     start_us: float
     duration_us: float
     origins: tuple[str, ...] = ()
@@ -42,9 +45,12 @@ class TaskRun:
     repeats: int = 1  # a loop's first trip stands for all of them
     inputs: tuple[TensorDesc | None, ...] = field(default=(), repr=False)
     outputs: tuple[TensorDesc | None, ...] = field(default=(), repr=False)
+    devices: tuple[int, ...] = (0,)  # several for a collective
+    side_stream: int = 0  # the one that the graph asked for, if it runs on it
     # What `explain` and `tiles_of` work from.
     work: Kernel | None = field(default=None, repr=False, compare=False)
     timing: Timing | None = field(default=None, repr=False, compare=False)
+    exchange: Exchange | None = field(default=None, repr=False, compare=False)
 
     @property
     def end_us(self) -> float:
@@ -76,6 +82,37 @@ class Profile:
         return [run for run in self.runs if run.kind in (TaskKind.KERNEL, TaskKind.HOST)]
 
     @property
+    def collectives(self) -> list[TaskRun]:
+        return [run for run in self.runs if run.kind is TaskKind.LINK]
+
+    @property
+    def devices(self) -> list[int]:
+        return sorted(
+            {device for run in self.runs if run.kind is not TaskKind.HOST for device in run.devices}
+        )
+
+    @property
+    def has_several_devices(self) -> bool:
+        return any(self.devices)
+
+    @cached_property
+    def links(self) -> Mapping[int, LinkUse]:
+        """By device."""
+
+        def spans(kind: TaskKind, device: int) -> list[Span]:
+            own = (run for run in self.runs if run.kind is kind and device in run.devices)
+            return [Span(run.start_us, run.end_us, run.repeats) for run in own]
+
+        return {
+            each: link_use(spans(TaskKind.LINK, each), spans(TaskKind.KERNEL, each)) for each in self.devices
+        }
+
+    @property
+    def communication(self) -> LinkUse:
+        """That of the device on which the most stays exposed."""
+        return max(self.links.values(), key=lambda each: each.exposed_us, default=LinkUse())
+
+    @property
     def task_order(self) -> list[int]:
         """The ids of the outermost program's tasks, in a legal order: that in which they started."""
         return [run.task for run in self.runs if not run.depth]
@@ -87,17 +124,38 @@ class Profile:
         return sum(run.duration_us * run.repeats for run in self.kernels if run.calibrated) / (total or 1)
 
     def to_json(self) -> dict[str, Any]:
-        sizes = ("peak_bytes", "lower_bound_bytes", "no_reuse_bytes")
+        plans = self.memory.by_device if self.memory else {}
         return {
             "device": self.device.name,
             "latency_us": self.latency_us,
             "transfer_us": self.transfer_us,
             "kernels": [_kernel_json(run) for run in self.kernels],
-            "memory": {key: getattr(self.memory, key, None) for key in sizes},
+            "memory": _memory_json(self.memory),
             "partial": list(self.partial),
+            **_link_json(self.communication),
+            "collectives": [_collective_json(run) for run in self.collectives],
+            "devices": [
+                {"device": device, **_link_json(use), "memory": _memory_json(plans.get(device))}
+                for device, use in self.links.items()
+            ],
         }
 
 
 def _kernel_json(run: TaskRun) -> dict[str, Any]:
     keys = ("name", "op", "kernel", "unit", "stream", "start_us", "duration_us", "bound", "calibrated")
-    return {**{key: getattr(run, key) for key in keys}, "repeats": run.repeats, "origins": list(run.origins)}
+    more = {"repeats": run.repeats, "origins": list(run.origins), "device": run.devices[0]}
+    return {key: getattr(run, key) for key in keys} | more
+
+
+def _collective_json(run: TaskRun) -> dict[str, Any]:
+    keys = ("name", "op", "start_us", "duration_us", "repeats")
+    more = {"bytes": run.nbytes, "origins": list(run.origins), "devices": list(run.devices)}
+    return {key: getattr(run, key) for key in keys} | more
+
+
+def _link_json(use: LinkUse) -> dict[str, float]:
+    return {"communication_us": use.busy_us, "exposed_communication_us": use.exposed_us}
+
+
+def _memory_json(plan: MemoryPlan | None) -> dict[str, int | None]:
+    return {key: getattr(plan, key, None) for key in ("peak_bytes", "lower_bound_bytes", "no_reuse_bytes")}

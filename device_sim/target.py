@@ -4,7 +4,7 @@ import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from compiler_core.backend.target import Inputs, KernelChoice, Layout, NoKernel
+from compiler_core.backend.target import CUBE, LINK, VECTOR, Inputs, KernelChoice, Layout, NoKernel
 from compiler_core.ir import DType, Graph, Node, TensorDesc
 from compiler_core.metadef import Registry
 
@@ -14,6 +14,7 @@ from .host import copy_time_us, host_time_us
 from .kernels import KernelRegistry, UnsuitableError
 from .kernels.fusion import select_fused
 from .kernels.selection import Selected, Selector
+from .links import COLLECTIVE, ROUNDS, exchange_of
 from .timing import Timing, Traffic, core_pools, cores_held, duration_us, time_kernel
 
 FUSED = "FusedKernel"
@@ -62,6 +63,8 @@ class DeviceTarget:
         return found
 
     def kernel_for(self, node: Node, inputs: Inputs) -> KernelChoice | NoKernel:
+        if node.op in ROUNDS:
+            return self._collective(node, inputs)
         found = self.select(node, inputs)
         if isinstance(found, NoKernel):
             return found
@@ -77,6 +80,10 @@ class DeviceTarget:
             except UnsuitableError:
                 self._layouts[key] = ()
         return self._layouts[key]
+
+    def rate(self, unit: str, dtype: DType) -> float:
+        dtypes = {CUBE: self.device.cube.dtypes, VECTOR: self.device.vector.dtypes}
+        return 16 / dtype.bits if dtype in dtypes.get(unit, ()) else 0
 
     def host_time_us(self, node: Node, inputs: Inputs) -> float:
         found = self.select(node, inputs)
@@ -106,6 +113,14 @@ class DeviceTarget:
         idle_us = duration_us(host, device) - host.dram_cycles / device.clock_mhz
         needed_us = device.launch_us + nbytes / device.dram_bytes_per_cycle / device.clock_mhz
         return won / device.clock_mhz - max(needed_us - idle_us, 0)
+
+    def _collective(self, node: Node, inputs: Inputs) -> KernelChoice | NoKernel:
+        try:
+            self._selector.call(node, inputs)
+        except UnsuitableError as error:
+            return NoKernel(str(error))
+        exchange = exchange_of(node, list(filter(None, inputs)), self.device)
+        return KernelChoice(COLLECTIVE, LINK, self.device.launch_us + exchange.link_us + exchange.vector_us)
 
     def _time(self, selected: Selected, traffic: Traffic) -> Timing:
         return time_kernel(selected.kernel, self.device, traffic)

@@ -1,4 +1,4 @@
-"""The work that a placed graph makes: kernels, host nodes, and the copies between the two sides."""
+"""The work that a placed graph makes: kernels, collectives, host nodes, and copies to and from the host."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..ir import CONSTANT, OUTPUT, Graph, Node, Ref
+from ..ir.devices import device_of, devices_of
 from .program import TaskKind
-from .target import KernelChoice, Target
-from .variants import AIPP, runs_kernel
+from .target import LINK, KernelChoice, Target
+from .variants import AIPP, is_on_device, runs_kernel, uses_links
 from .views import is_view, view_roots
 
 
@@ -24,8 +25,14 @@ class Job:
     tensor: Ref | None = None
     nbytes: int = 0
     is_transfer: bool = False
-    shares: Mapping[str, float] = field(default_factory=dict)  # of each pool of cores, while it runs
+    shares: Mapping[str, float] = field(default_factory=dict)  # of each pool that it holds while it runs
     stream: int = 0
+    device: int = 0  # whose streams it may use
+
+
+def pool_on(device: int, pool: str) -> str:
+    """The name of one device's cores of a kind, or of its link."""
+    return f"{pool} of device {device}" if device else pool
 
 
 def needs_no_task(node: Node) -> bool:
@@ -46,7 +53,7 @@ def jobs_of(graph: Graph, target: Target, is_outermost: bool) -> list[Job]:
     def provider(ref: Ref, reader: Node) -> Job | None:
         ref = roots.get(ref, ref)
         producer = graph[ref.node]
-        if producer.op == CONSTANT or runs_kernel(producer) == runs_kernel(reader):
+        if producer.op == CONSTANT or is_on_device(producer) == is_on_device(reader):
             return of_node.get(ref.node)
         if ref not in copies:
             copies[ref] = _copy(graph, ref, of_node.get(ref.node), target)
@@ -67,16 +74,22 @@ def jobs_of(graph: Graph, target: Target, is_outermost: bool) -> list[Job]:
 
 def _work(graph: Graph, node: Node, needs: list[Job], target: Target) -> Job:
     time_us = node.placement.time_us if node.placement else 0.0
+    if uses_links(node):
+        devices = devices_of(node)
+        shares = {pool_on(device, LINK): 1.0 for device in devices}
+        return Job(TaskKind.LINK, node.name, node, time_us, needs, shares=shares, device=devices[0])
     if not runs_kernel(node):
         return Job(TaskKind.HOST, node.name, node, time_us, needs)
     kernel = target.kernel_for(node, graph.input_descs(node))
-    shares = kernel.shares if isinstance(kernel, KernelChoice) else {}
-    return Job(TaskKind.KERNEL, node.name, node, time_us, needs, shares=shares)
+    cores = kernel.shares if isinstance(kernel, KernelChoice) else {}
+    shares = {pool_on(node.device, pool): share for pool, share in cores.items()}
+    return Job(TaskKind.KERNEL, node.name, node, time_us, needs, shares=shares, device=node.device)
 
 
 def _copy(graph: Graph, ref: Ref, after: Job | None, target: Target) -> Job:
     producer, desc = graph[ref.node], graph.desc(ref)
-    kind = TaskKind.TO_HOST if runs_kernel(producer) else TaskKind.TO_DEVICE
+    kind = TaskKind.TO_HOST if is_on_device(producer) else TaskKind.TO_DEVICE
     nbytes = desc.origin.elements if _by_aipp(producer) else desc.nbytes  # an image travels as uint8
-    name = f"{producer.tensor_names[ref.output]} {kind}"
-    return Job(kind, name, producer, target.copy_time_us(nbytes), [after] if after else [], ref, nbytes)
+    name, needs = f"{producer.tensor_names[ref.output]} {kind}", [after] if after else []
+    time_us = target.copy_time_us(nbytes)
+    return Job(kind, name, producer, time_us, needs, ref, nbytes, device=device_of(ref, graph.nodes))

@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from ..ir import Graph, Node, Ref, TensorDesc
+from ..ir.devices import device_of
 from ..metadef import Registry, Trait
 from .packing import Block
 from .program import Buffer, Program, Task, TaskKind
@@ -34,6 +35,7 @@ class Lifetime:
     size: int
     users: list[int]  # tasks; the first writes it
     tensors: list[Ref] = field(default_factory=list)
+    device: int = 0
 
     @property
     def block(self) -> Block:
@@ -41,19 +43,19 @@ class Lifetime:
 
     def buffer(self, id: int, offset: int) -> Buffer:
         users = tuple(sorted(set(self.users)))
-        return Buffer(id, self.name, tuple(self.tensors), self.size, offset, users[0], users)
+        return Buffer(id, self.name, tuple(self.tensors), self.size, offset, users[0], users, self.device)
 
 
 def written_by(task: Task, graph: Graph) -> list[Ref]:
     """The tensors that a task puts into the arena."""
-    if task.kind is TaskKind.KERNEL:
+    if task.kind in (TaskKind.KERNEL, TaskKind.LINK):
         return [Ref(task.node, index) for index, desc in enumerate(graph[task.node].outputs or ()) if desc]
     return [task.tensor] if task.kind is TaskKind.TO_DEVICE and task.tensor else []
 
 
 def read_by(task: Task, graph: Graph) -> list[Ref]:
     """The tensors that a task reads on the device, weights and views among them."""
-    if task.kind is TaskKind.KERNEL:
+    if task.kind in (TaskKind.KERNEL, TaskKind.LINK):
         return [ref for ref in graph[task.node].inputs if ref]
     return [task.tensor] if task.kind is TaskKind.TO_HOST and task.tensor else []
 
@@ -69,7 +71,8 @@ def lifetimes_of(program: Program) -> dict[Ref, Lifetime]:
                 found[root].users.append(task.id)
         for ref in written_by(task, graph):
             name = graph[ref.node].tensor_names[ref.output]
-            found[ref] = Lifetime(name, block_size(graph.desc(ref).nbytes), [task.id], [ref])
+            size = block_size(graph.desc(ref).nbytes)
+            found[ref] = Lifetime(name, size, [task.id], [ref], device_of(ref, graph.nodes))
     for view, root in roots.items():
         if root in found:
             found[root].tensors.append(view)

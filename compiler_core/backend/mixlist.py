@@ -13,6 +13,7 @@ WHITE_FAMILIES = {Family.CONVOLUTION, Family.MATRIX, Family.ATTENTION}
 
 # Grey: a result is no larger than the inputs, or not by much. Kernels accumulate in float32.
 GREY_FAMILIES = {Family.ACTIVATION, Family.NORMALIZATION, Family.POOLING, Family.SHAPE, Family.INDEXING}
+GREY_FAMILIES |= {Family.COMMUNICATION}
 GREY_OPS = {
     *(
         "Abs",

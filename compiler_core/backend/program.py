@@ -8,6 +8,8 @@ from enum import StrEnum
 
 from ..ir import Graph, Ref
 
+STREAMS_EACH = 10_000  # each device numbers its own streams: 20_001 is device 2's stream 1
+
 
 class TaskKind(StrEnum):
     KERNEL = "kernel"
@@ -15,6 +17,7 @@ class TaskKind(StrEnum):
     TO_DEVICE = "to device"
     TO_HOST = "to host"
     PREFETCH = "prefetch"  # a weight, into L2
+    LINK = "link"  # a collective, which moves tensors between devices
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Task:
     is_transfer: bool = False  # it copies a graph input in or an output out, which latency leaves out
     bodies: Mapping[str, Program] = field(default_factory=dict)  # their buffers lie in this task's workspace
 
+    @property
+    def device(self) -> int:
+        """For a collective, the first of those that take part."""
+        return self.stream // STREAMS_EACH
+
 
 @dataclass(frozen=True)
 class Buffer:
@@ -44,6 +52,7 @@ class Buffer:
     offset: int
     first: int  # the task that first writes it
     users: tuple[int, ...]  # every task that reads or writes it
+    device: int = 0  # whose arena it lies in
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,11 @@ class MemoryPlan:
     peak_bytes: int
     lower_bound_bytes: int  # the most that is live at once when the tasks run one by one, in their order
     no_reuse_bytes: int
+    devices: Mapping[int, MemoryPlan] = field(default_factory=dict)  # if several: the plans that this sums
+
+    @property
+    def by_device(self) -> Mapping[int, MemoryPlan]:
+        return self.devices or {0: self}
 
 
 @dataclass(frozen=True)

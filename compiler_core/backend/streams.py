@@ -5,70 +5,40 @@ say what is sure to have ended when a task starts, which a vector clock sums up:
 such task.
 """
 
-import heapq
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from .jobs import Job
-from .program import Task, TaskKind
-
-EVENT_US = 2.0  # a kernel leaves its inputs' stream only if it then starts at least this much sooner
+from .program import STREAMS_EACH, Task, TaskKind
 
 Clock = dict[int, int]
 
-
-def by_critical_path(jobs: Sequence[Job]) -> list[Job]:
-    """Of the jobs that are ready, the next is always that with the longest way to the end of the graph."""
-    users: dict[Job, list[int]] = defaultdict(list)
-    way = [0.0] * len(jobs)
-    for index, job in reversed(list(enumerate(jobs))):
-        way[index] = job.time_us + max((way[user] for user in users[job]), default=0.0)
-        for need in job.needs:
-            users[need].append(index)
-    missing = [len(job.needs) for job in jobs]
-    ready = sorted((-way[index], index) for index, count in enumerate(missing) if not count)
-    order = []
-    while ready:
-        order.append(jobs[heapq.heappop(ready)[1]])
-        for user in users[order[-1]]:
-            missing[user] -= 1
-            if not missing[user]:
-                heapq.heappush(ready, (-way[user], user))
-    return order
+# On each device, these follow the streams for kernels. After them come the side streams.
+_AFTER_KERNELS = {
+    TaskKind.HOST: 0,
+    TaskKind.TO_DEVICE: 1,
+    TaskKind.TO_HOST: 1,
+    TaskKind.PREFETCH: 2,
+    TaskKind.LINK: 3,
+}
 
 
-def spread_over_streams(jobs: Sequence[Job], count: int) -> list[Job]:
-    """Gives each job a stream, and sorts them by when they should start.
+@dataclass(frozen=True)
+class Streams:
+    """The streams of each device."""
 
-    Kernels get streams below `count`; the next two are for the host and for copies.
-    """
-    inputs = [job for job in jobs if job.is_transfer and job.kind is TaskKind.TO_DEVICE]
-    outputs = [job for job in jobs if job.is_transfer and job.kind is TaskKind.TO_HOST]
-    starts: dict[Job, float] = {}
-    ends: dict[Job, float] = {}
-    last: dict[int, Job] = {}  # on each stream
+    count: int  # those for the kernels that ask for no side stream
 
-    def start_on(stream: int, job: Job) -> float:
-        """It waits for its inputs, for its stream, and for other streams to leave it enough cores."""
-        start = max((ends.get(each, 0.0) for each in (*job.needs, last.get(stream, job))), default=0.0)
-        held = dict(job.shares)
-        for other in sorted(last.values(), key=ends.__getitem__, reverse=True):
-            held = {pool: share + other.shares.get(pool, 0.0) for pool, share in held.items()}
-            if any(share > 1.001 for share in held.values()):
-                return max(start, ends[other])
-        return start
-
-    for job in by_critical_path(jobs):
-        job.stream = count if job.kind is TaskKind.HOST else count + 1
-        if job.kind is TaskKind.KERNEL:
-            near = {need.stream for need in job.needs if need.kind is TaskKind.KERNEL} or {0}
-            options = [start_on(stream, job) + EVENT_US * (stream not in near) for stream in range(count)]
-            job.stream = options.index(min(options))
-        if not job.is_transfer:
-            starts[job] = start_on(job.stream, job)
-            ends[job], last[job.stream] = starts[job] + job.time_us, job
-    return [*inputs, *sorted(starts, key=starts.__getitem__), *outputs]
+    def choices(self, job: Job) -> range:
+        """The streams that the job may be put on."""
+        first = job.device * STREAMS_EACH
+        if job.kind is not TaskKind.KERNEL:
+            only = first + self.count + _AFTER_KERNELS[job.kind]
+        elif job.node.side_stream:
+            only = first + self.count + _AFTER_KERNELS[TaskKind.LINK] + job.node.side_stream
+        else:
+            return range(first, first + self.count)
+        return range(only, only + 1)
 
 
 def with_fewest_events(tasks: Sequence[Task]) -> tuple[Task, ...]:

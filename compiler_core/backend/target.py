@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ..ir import Format, Node, TensorDesc
+from ..ir import DType, Format, Node, TensorDesc
 
 Inputs = Sequence[TensorDesc | None]
 CUBE, VECTOR, SCALAR, HOST, VIEW = "cube", "vector", "scalar", "host", "view"
+LINK = "link"  # the unit of a collective
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class Target(Protocol):
 
     def layouts(self, node: Node, inputs: Inputs) -> Sequence[Layout]:
         """The layouts in which some kernel takes the node, in its present dtypes."""
+
+    def rate(self, unit: str, dtype: DType) -> float:
+        """How fast the unit works on this dtype, as a share of its rate on 16 bits; 0 if it lacks it."""
 
     def host_time_us(self, node: Node, inputs: Inputs) -> float: ...
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 
 from ..context import Context
 from ..ir import DType, Format, Node, Placement, TensorDesc
+from ..ir.handles import is_buffer, opened
 from ..metadef import Tier, Trait
 from ..metadef.checks import check_inputs
 from ..metadef.validation import validate_node
-from .target import CUBE, SCALAR, VECTOR, Inputs, KernelChoice, Layout, NoKernel
+from .residence import STRUCTURE, is_resident
+from .target import CUBE, LINK, SCALAR, VECTOR, Inputs, KernelChoice, Layout, NoKernel
 from .views import bytes_agree
 
 AIPP = "aipp"  # the unit of what the image preprocessor does
@@ -20,6 +22,7 @@ WHY_THIS_UNIT = {
     CUBE: "it does many products for each byte that it loads, which is the cube's work",
     VECTOR: "it does a few operations for each element, which is the vector unit's work",
     SCALAR: "it is too small or too irregular for the vector unit",
+    LINK: "it moves tensors between devices",
 }
 
 
@@ -33,6 +36,8 @@ class Variant:
     @staticmethod
     def of(node: Node, inputs: Inputs, context: Context) -> Variant | None:
         """None if the op does not take such inputs."""
+        if any(desc and is_buffer(desc) and desc.lowered_from for desc in inputs):
+            return None  # a buffer outlives the program, so it keeps the dtype that it was created with
         node, _ = validate_node(node, inputs, context.registry)
         return None if node.outputs is None else Variant(node, inputs)
 
@@ -42,6 +47,15 @@ class Variant:
 
 def runs_kernel(node: Node) -> bool:
     return node.placement is not None and node.placement.unit in (CUBE, VECTOR, SCALAR)
+
+
+def uses_links(node: Node) -> bool:
+    return node.placement is not None and node.placement.unit == LINK
+
+
+def is_on_device(node: Node) -> bool:
+    """Whether it reads and writes its tensors in the device's memory."""
+    return runs_kernel(node) or uses_links(node) or is_resident(node)
 
 
 def placed(kernel: KernelChoice, old: Placement | None = None) -> Placement:
@@ -66,7 +80,9 @@ def why_never_on_device(node: Node, inputs: Inputs, context: Context) -> str:
     """What keeps a node off any device, whatever its kernels. Empty if nothing does."""
     if node.bodies and Trait.SEALED not in context.registry.of(node).op.traits:
         return "the host steers control flow, and launches the kernels inside"
-    for desc in filter(None, (*inputs, *(node.outputs or ()))):
+    if node.op in STRUCTURE:
+        return "it is no kernel"
+    for desc in filter(None, (*map(opened, inputs), *(node.outputs or ()))):
         if desc.container:
             return f"it handles {'an' if desc.container[0] == 'optional' else 'a'} {desc.container[0]}"
         if not desc.is_static:
@@ -95,6 +111,8 @@ def layouts_are_chosen(context: Context) -> bool:
 def in_layouts(node: Node, inputs: Inputs, context: Context) -> Iterator[tuple[Variant, KernelChoice]]:
     """The node in each packed layout that both its schema and one of the device's kernels take."""
     if not node.outputs or not node.outputs[0] or any(d and not d.elements for d in (*inputs, *node.outputs)):
+        return
+    if any(map(is_buffer, inputs)):
         return
     for layout in context.target.layouts(node, inputs):
         if not all(format.is_plain for format in (*layout.inputs, layout.output)):

@@ -47,6 +47,7 @@ class Family(StrEnum):
     INDEXING = "indexing"
     CONVERSION = "conversion"
     CONTROL = "control"
+    COMMUNICATION = "communication"
     OTHER = "other"
 
 

@@ -144,7 +144,11 @@ class RMSNormalization(_Normalization):
 
     def evaluate(self, site: Site, x: Array, scale: Array) -> Any:
         axes = tuple(range(axis_of(site["axis"], x.ndim), x.ndim))
-        return x / np.sqrt(_mean(x * x, axes) + site["epsilon"]) * scale
+        return rms_norm(x, scale, axes, site["epsilon"])
+
+
+def rms_norm(x: Array, scale: Array, axes: tuple[int, ...], epsilon: float) -> Any:
+    return x / np.sqrt(_mean(x * x, axes) + epsilon) * scale
 
 
 class LpNormalization(_Normalization):

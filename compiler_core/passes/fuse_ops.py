@@ -12,7 +12,7 @@ from typing import Any
 
 from ..ops.fused import ACTIVATIONS
 from ..rewrite import Builder, Pattern, Reason, Tensor, any_of, op, optional, require, rule
-from . import fuse_weights
+from . import fuse_collectives, fuse_weights
 from .base import Pass
 from .fuse_padding import pad_conv, pad_pool
 from .helpers import is_float, permutation, require_attribute, require_shape, reshape_target, reshaped, scalar
@@ -167,4 +167,5 @@ class FuseOps(Pass):
         mul_add,
         transpose_as_reshape,
         merge_reshapes,
+        *fuse_collectives.RULES,
     )

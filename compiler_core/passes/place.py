@@ -3,10 +3,11 @@
     Conv ─ Relu ─ NonZero ─ Cast ─ ReduceSum ─ MatMul
     └ subgraph 0 ┘└────────── host ───────────┘└ subgraph 1
 
-1. A node that only renames its input's bytes is a view, which costs nothing on either side.
-2. Any other node is delegated if the device has a kernel for it. With `--placement cost`, only the set of
+1. A node that would read another device's tensor gets a Transfer in front of it.
+2. A node that only renames its input's bytes is a view, which costs nothing on either side.
+3. Any other node is delegated if the device has a kernel for it. With `--placement cost`, only the set of
    nodes that gives the least total time is, copies included.
-3. Delegated nodes are gathered into subgraphs by how often the data has changed sides on the way to them.
+4. Delegated nodes are gathered into subgraphs by how often the data has changed sides on the way to them.
    That count never falls along an edge, so no subgraph can wait for itself.
 """
 
@@ -18,9 +19,18 @@ from ..backend.delegation import host_time_us, what_does_not_pay
 from ..backend.target import HOST, VIEW, KernelChoice, NoKernel
 from ..backend.variants import any_kernel, can_be_view, placed
 from ..context import Context
-from ..ir import Graph, Node, Placement
+from ..ir import CONSTANT, Graph, Node, Placement, Ref
+from ..ir.devices import FROM, TO, device_of, input_device
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
+
+
+def insert_transfer(editor: Editor, ref: Ref, reader: Node, device: int) -> Ref:
+    """Brings a tensor to the device that reads it, where the graph has not asked for that itself."""
+    home = device_of(ref, editor.nodes)
+    note = f"{reader.name} reads it on device {device}, but it is on device {home}."
+    attrs = {FROM: (home,), TO: (device,)}
+    return Ref(editor.add("Transfer", [ref], attrs, near=reader, note=note, outputs=(editor.desc(ref),)).id)
 
 
 def alias_view(editor: Editor, node: Node) -> None:
@@ -42,17 +52,40 @@ def fall_back_to_host(editor: Editor, node: Node, reason: str, context: Context)
 
 
 ALIAS, DELEGATE, FALL_BACK = Rule.of(alias_view), Rule.of(delegate_subgraph), Rule.of(fall_back_to_host)
+TRANSFER = Rule.of(insert_transfer)
 
 
 class Place(Pass):
     """Gives each node to one of the device's units, or leaves it to the host and says why."""
 
     name = "place"
-    rules = (ALIAS, DELEGATE, FALL_BACK)
+    rules = (TRANSFER, ALIAS, DELEGATE, FALL_BACK)
 
     def run(self, editor: Editor, context: Context) -> None:
         for each in editors(editor):
+            if context.is_enabled(TRANSFER.name):
+                _bring_operands(each)
             _place(each, context)
+
+
+def _bring_operands(editor: Editor) -> None:
+    """The host, which hands a nested graph its inputs, reaches every device."""
+    brought: dict[tuple[Ref, int], Ref] = {}
+    for node in editor.freeze().operators:
+        for index, ref in enumerate(() if node.bodies else node.inputs):
+            device = input_device(node, index)
+            if not ref or device_of(ref, editor.nodes) == device or not _travels(editor, ref):
+                continue
+            if (ref, device) not in brought:
+                brought[ref, device] = insert_transfer(editor, ref, node, device)
+            inputs = editor[node.id].inputs
+            editor.update(node.id, inputs=(*inputs[:index], brought[ref, device], *inputs[index + 1 :]))
+            editor.commit(TRANSFER.name, TRANSFER.source, brought[ref, device].node)
+
+
+def _travels(editor: Editor, ref: Ref) -> bool:
+    """A weight is loaded wherever it is read, and only tensors fit a link."""
+    return editor[ref.node].op != CONSTANT and not editor.desc(ref).container
 
 
 def _place(editor: Editor, context: Context) -> None:

@@ -1,4 +1,4 @@
-"""`plan_memory`: a place in one arena for every activation.
+"""`plan_memory`: a place in its device's arena for every activation.
 
     offset ▲  ┌─ b ──┐┌─ d ──┐
            │┌─ a ─┐┌─ c ─┐             c reuses a's bytes, as a's last reader has ended
@@ -9,12 +9,15 @@
 2. An elementwise kernel writes over an input that nothing else will read.
 3. A buffer stays reserved for as long as any legal order of the streams could still be using it. Where
    that would raise the peak, the task that takes over its bytes gets an event to wait for instead.
+   Not so in a program with collectives or side streams: such an event would undo their overlap.
 4. `backend/packing.py` gives each buffer an offset, so that those reserved at the same time lie apart.
 """
 
 import itertools
+from collections import Counter
 from dataclasses import replace
 
+from ..backend.arenas import joined, with_bodies_moved
 from ..backend.lifetimes import (
     Lifetime,
     block_size,
@@ -46,7 +49,7 @@ IN_PLACE = Rule.of(run_in_place)
 
 
 class PlanMemory(Pass):
-    """Gives each activation an offset in one arena, reusing the bytes of tensors that are dead."""
+    """Gives each activation an offset in its device's arena, reusing the bytes of tensors that are dead."""
 
     name = "plan_memory"
     rules = (IN_PLACE,)
@@ -62,28 +65,40 @@ def _plan(editor: Editor, program: Program, context: Context) -> tuple[Program, 
     tasks, reuse = list(program.tasks), context.options.memory_reuse
     by_tensor = lifetimes_of(program)
     scratch: list[Lifetime] = []
-    no_reuse = sum(each.size for each in by_tensor.values())
+    no_reuse: Counter[int] = Counter()  # by device
+    for each in by_tensor.values():
+        no_reuse[each.device] += each.size
     for task in program.tasks:
-        tasks[task.id], size, unshared = _with_workspace(editor, task, context)
+        tasks[task.id], sizes, unshared = _with_workspace(editor, task, context)
         no_reuse += unshared
-        if size:
-            scratch.append(Lifetime(f"{task.name} workspace", size, [task.id]))
+        name = f"{task.name} workspace"
+        scratch += [Lifetime(name, size, [task.id], device=device) for device, size in sizes.items()]
     clocks = Clocks(tasks)
     if reuse and context.is_enabled(IN_PLACE.name):
         _share_in_place(editor, program, by_tensor, clocks)
-    lifetimes = [*dict.fromkeys(by_tensor.values()), *scratch]
-    lifetimes.sort(key=lambda each: each.users[0])
-    blocks, safe = [each.block for each in lifetimes], safe_blocks(lifetimes, clocks)
-    offsets = _offsets(blocks, safe, context)
-    buffers = tuple(map(Lifetime.buffer, lifetimes, itertools.count(), offsets))
-    for buffer in buffers:
-        if not buffer.tensors:
-            tasks[buffer.first] = _moved(tasks[buffer.first], buffer.offset)
-    memory = MemoryPlan(buffers, peak(blocks, offsets), most_live(blocks), no_reuse)
-    return replace(program, tasks=with_reuse_events(tasks, buffers, safe), memory=memory), memory
+    lifetimes = sorted([*dict.fromkeys(by_tensor.values()), *scratch], key=lambda each: each.users[0])
+    plans: dict[int, MemoryPlan] = {}
+    ids, may_wait = itertools.count(), not _asks_for_overlap(program)
+    for device in sorted(no_reuse):
+        own = [each for each in lifetimes if each.device == device]
+        blocks, safe = [each.block for each in own], safe_blocks(own, clocks)
+        offsets = _offsets(blocks if may_wait else safe, safe, context)
+        buffers = tuple(map(Lifetime.buffer, own, ids, offsets))
+        for buffer in buffers:
+            if not buffer.tensors:
+                tasks[buffer.first] = with_bodies_moved(tasks[buffer.first], {device: buffer.offset})
+        plans[device] = MemoryPlan(buffers, peak(blocks, offsets), most_live(blocks), no_reuse[device])
+        tasks = list(with_reuse_events(tasks, buffers, safe))
+    memory = joined(plans)
+    return replace(program, tasks=tuple(tasks), memory=memory), memory
+
+
+def _asks_for_overlap(program: Program) -> bool:
+    return any(task.kind is TaskKind.LINK or program.graph[task.node].side_stream for task in program.tasks)
 
 
 def _offsets(blocks: list[Block], safe: list[Block], context: Context) -> list[int]:
+    """Each buffer is reserved at least for its block, and as far as there is room for its safe one."""
     if not context.options.memory_reuse:
         return list(itertools.accumulate((block.size for block in blocks), initial=0))[:-1]
     limit = int(most_live(blocks) * WORTH_AN_EVENT)
@@ -106,28 +121,21 @@ def _effort(context: Context) -> Budget:
     return may_spend
 
 
-def _with_workspace(editor: Editor, task: Task, context: Context) -> tuple[Task, int, int]:
-    """The task with its nested graphs planned, and the bytes that it needs, with and without reuse."""
+def _with_workspace(editor: Editor, task: Task, context: Context) -> tuple[Task, Counter[int], Counter[int]]:
+    """The task with its nested graphs planned, and the bytes that it needs on each device, with and
+    without reuse."""
     placement = editor[task.node].placement
     if task.kind is TaskKind.KERNEL and placement and placement.workspace_bytes:
-        return task, block_size(placement.workspace_bytes), block_size(placement.workspace_bytes)
-    bodies, size, unshared = {}, 0, 0
+        own = Counter({task.device: block_size(placement.workspace_bytes)})
+        return task, own, own
+    bodies: dict[str, Program] = {}
+    sizes, unshared = Counter[int](), Counter[int]()
     for name, body in task.bodies.items():
         with editor.inside(task.node, name) as inner:
             bodies[name], memory = _plan(inner, body, context)
-        size, unshared = max(size, memory.peak_bytes), max(unshared, memory.no_reuse_bytes)
-    return (replace(task, bodies=bodies) if bodies else task), size, unshared
-
-
-def _moved(task: Task, by: int) -> Task:
-    """The task with the buffers of its nested graphs further up in the arena."""
-    bodies = {}
-    for name, body in task.bodies.items():
-        assert body.memory is not None
-        buffers = tuple(replace(each, offset=each.offset + by) for each in body.memory.buffers)
-        tasks = tuple(_moved(each, by) for each in body.tasks)
-        bodies[name] = replace(body, tasks=tasks, memory=replace(body.memory, buffers=buffers))
-    return replace(task, bodies=bodies) if bodies else task
+        sizes |= Counter({device: plan.peak_bytes for device, plan in memory.by_device.items()})
+        unshared |= Counter({device: plan.no_reuse_bytes for device, plan in memory.by_device.items()})
+    return (replace(task, bodies=bodies) if bodies else task), sizes, unshared
 
 
 def _share_in_place(editor: Editor, program: Program, by_tensor: dict[Ref, Lifetime], clocks: Clocks) -> None:

@@ -4,19 +4,22 @@
     A ───┤              ├─ D     →                  ↘          ↗        two events
          └─ C (vector) ─┘               stream 1:    C ───────
 
-1. Each kernel and host node becomes a task, and so does each copy between host and device. Views need none.
+1. Each kernel, collective and host node becomes a task, as does each copy between host and device.
 2. Of the tasks that are ready, that with the longest way to the end goes first, to the stream on which it
-   can start soonest.
+   can start soonest. Each device has its own streams, with one for its link, so a collective runs beside
+   the kernels that do not need it. A kernel in a side stream's region goes to that stream.
 3. A large weight is prefetched into L2 during the kernel before its user, where that gains time.
 4. Events keep order between streams; none is added that the others imply.
 """
 
 from dataclasses import replace
 
+from ..backend.blocking import add_barriers, hold_all_cores
+from ..backend.forecast import spread_over_streams
 from ..backend.idle_options import options_without_a_pass
 from ..backend.jobs import Job, jobs_of
-from ..backend.program import Program, Task, TaskKind
-from ..backend.streams import spread_over_streams, with_fewest_events
+from ..backend.program import STREAMS_EACH, Program, Task, TaskKind
+from ..backend.streams import Streams, with_fewest_events
 from ..backend.variants import why_never_on_device
 from ..context import Context
 from ..ir import CONSTANT, Graph, Placement
@@ -30,7 +33,8 @@ def assign_stream(editor: Editor, stream: int, jobs: list[Job]) -> None:
     """Puts tasks on a stream, where they run one after another. Different streams run side by side."""
     for job in jobs:
         if placement := editor[job.node.id].placement:
-            editor.update(job.node.id, placement=replace(placement, stream=stream))
+            placement = replace(placement, device=job.device, stream=stream % STREAMS_EACH)
+            editor.update(job.node.id, placement=placement)
 
 
 def prefetch_weight(editor: Editor, id: int, placement: Placement, index: int) -> None:
@@ -61,18 +65,38 @@ def _schedule(editor: Editor, context: Context) -> Program:
         with editor.inside(id, name) as inner:
             bodies.setdefault(id, {})[name] = _schedule(inner, context)
     graph = editor.freeze()
-    count = min(context.target.streams, context.options.streams or context.target.streams)
-    jobs = spread_over_streams(jobs_of(graph, context.target, not editor.path), count)
-    for stream in range(count + 1):
-        own = [job for job in jobs if job.stream == stream]
-        assign_stream(editor, stream, own)
-        editor.commit(ASSIGN.name, ASSIGN.source, own[0].node.id if own else None)
-    if context.is_enabled(PREFETCH.name):
-        jobs = _with_prefetches(editor, jobs, count + 2, context)
-    ids = {job: id for id, job in enumerate(jobs)}
-    tasks = with_fewest_events([_task(job, ids, bodies) for job in jobs])
+    streams = Streams(min(context.target.streams, context.options.streams or context.target.streams))
+    jobs = jobs_of(graph, context.target, not editor.path)
+    if not context.options.overlap:
+        hold_all_cores(jobs)
+    jobs = _choose_streams(jobs, streams, context)
+    tasks = _make_tasks(editor, jobs, streams, bodies, context)
     inner_gaps = [gap for each in bodies.values() for body in each.values() for gap in body.partial]
     return Program(graph, tasks, partial=(*_gaps(graph, context), *inner_gaps))
+
+
+def _choose_streams(jobs: list[Job], streams: Streams, context: Context) -> list[Job]:
+    """The jobs in the order in which they should start, each with its stream set."""
+    return spread_over_streams(jobs, streams)
+
+
+def _make_tasks(
+    editor: Editor, jobs: list[Job], streams: Streams, bodies: dict[int, dict[str, Program]], context: Context
+) -> tuple[Task, ...]:
+    """Records the streams in the graph, and adds prefetches and events."""
+    by_stream: dict[int, list[Job]] = {}
+    for job in jobs:
+        if job.tensor is None:  # a copy is no node
+            by_stream.setdefault(job.stream, []).append(job)
+    for stream, own in sorted(by_stream.items()):
+        assign_stream(editor, stream, own)
+        editor.commit(ASSIGN.name, ASSIGN.source, own[0].node.id)
+    if not context.options.overlap:
+        add_barriers(jobs)
+    if context.is_enabled(PREFETCH.name):
+        jobs = _with_prefetches(editor, jobs, streams, context)
+    ids = {job: id for id, job in enumerate(jobs)}
+    return with_fewest_events([_task(job, ids, bodies) for job in jobs])
 
 
 def _task(job: Job, ids: dict[Job, int], bodies: dict[int, dict[str, Program]]) -> Task:
@@ -92,7 +116,7 @@ def _task(job: Job, ids: dict[Job, int], bodies: dict[int, dict[str, Program]]) 
     )
 
 
-def _with_prefetches(editor: Editor, jobs: list[Job], stream: int, context: Context) -> list[Job]:
+def _with_prefetches(editor: Editor, jobs: list[Job], streams: Streams, context: Context) -> list[Job]:
     before: dict[Job, Job] = {}  # each kernel's predecessor on its stream
     last: dict[int, Job] = {}
     beside: dict[Job, Job] = {}  # the prefetch that runs during a kernel
@@ -102,7 +126,7 @@ def _with_prefetches(editor: Editor, jobs: list[Job], stream: int, context: Cont
         if during := last.get(job.stream):
             before[job] = during
             if prefetch := _prefetch(editor, job, during, context):
-                prefetch.stream = stream
+                prefetch.stream = streams.choices(prefetch)[0]
                 prefetch.needs = [*during.needs, *([before[during]] if during in before else [])]
                 job.needs.append(prefetch)
                 beside[during] = prefetch
@@ -133,7 +157,7 @@ def _prefetch(editor: Editor, job: Job, during: Job, context: Context) -> Job | 
         return None
     prefetch_weight(editor, node.id, node.placement, index)
     editor.commit(PREFETCH.name, PREFETCH.source, node.id)
-    return Job(TaskKind.PREFETCH, f"{name} prefetch", node, 0.0, tensor=ref, nbytes=nbytes)
+    return Job(TaskKind.PREFETCH, f"{name} prefetch", node, 0.0, tensor=ref, nbytes=nbytes, device=job.device)
 
 
 def _gaps(graph: Graph, context: Context) -> list[str]:

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from . import attention, convolution, elementwise, matrix, movement, recurrent, rows
+from . import attention, buffers, convolution, elementwise, matrix, microscaling, movement, recurrent, rows
 from .elementwise import ElementwiseKernel
 from .factory import Call, KernelFactory, UnsuitableError
 from .registry import KernelRegistry
@@ -50,6 +50,8 @@ def builtin_kernels() -> KernelRegistry:
             rows.LocalResponseNorm,
             rows.DynamicQuantize,
             rows.TopK,
+            microscaling.QuantizeMx,
+            microscaling.DequantizeMx,
             movement.Copy,
             movement.Concat,
             movement.Transpose,
@@ -57,5 +59,6 @@ def builtin_kernels() -> KernelRegistry:
             movement.Gather,
             movement.Resize,
             movement.Fill,
+            buffers.BufferCopy,
         ]
     )
