@@ -23,7 +23,7 @@ from compiler_core.ir.devices import MOST_DEVICES, device_of, devices_of
 
 from .breakdown import bound_of
 from .cache import Cache
-from .control import bodies_to_run
+from .control import bodies_to_run, steers, subgraphs_of
 from .host import known_bytes
 from .links import COLLECTIVE, exchange_of
 from .profile import COPY, PREFETCH, Event, Profile, TaskRun
@@ -64,8 +64,10 @@ class Engine:
         self._held_up_by: dict[int, int | None] = {}
         self._last_ended: int | None = None
         self._partial: dict[str, None] = {}
+        self._subgraphs: dict[str, Program] = {}
 
     def run(self, program: Program) -> Profile:
+        self._subgraphs = subgraphs_of(program)
         whole = self._env.process(self._program(_Frame(program)))
         self._env.run()
         if not whole.triggered:
@@ -107,7 +109,8 @@ class Engine:
             cause = max(before, key=lambda index: self._runs[index].end_us, default=None)
             index = yield from self._task(task, frame, cause)
             self._events += [Event(source, index) for source in sources]
-            previous = (yield from self._nested(task, frame, index)) if task.bodies else index
+            is_nested = steers(task, frame.program.graph)
+            previous = (yield from self._nested(task, frame, index)) if is_nested else index
             frame.done[task.id].succeed(previous)
 
     def _task(self, task: Task, frame: _Frame, cause: int | None) -> Generator[simpy.Event, Any, int]:
@@ -128,8 +131,8 @@ class Engine:
         elif task.tensor:
             run = yield from self._move(run, task, task.tensor, frame)
         else:
-            steering = self._device.host.op_us
-            yield self._env.timeout(steering if task.bodies else self._target.host_time_us(node, run.inputs))
+            steering, is_nested = self._device.host.op_us, steers(task, frame.program.graph)
+            yield self._env.timeout(steering if is_nested else self._target.host_time_us(node, run.inputs))
         self._cores.release(needs)
         self._runs[run.index] = replace(run, duration_us=self._env.now - run.start_us)
         if not task.is_transfer:
@@ -251,7 +254,7 @@ class Engine:
 
     def _nested(self, task: Task, frame: _Frame, caller: int) -> Generator[simpy.Event, Any, int]:
         """Returns the run that ended last. One trip of a loop is played, and the others take as long."""
-        bodies, trips, doubt = bodies_to_run(task, frame.program.graph)
+        bodies, trips, doubt = bodies_to_run(task, frame.program.graph, self._subgraphs)
         if doubt:
             self._partial[doubt] = None
         start, first = self._env.now, len(self._runs)

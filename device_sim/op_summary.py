@@ -11,6 +11,7 @@ from decimal import Decimal, InvalidOperation
 from itertools import accumulate
 from pathlib import Path
 
+from compiler_core.backend.program import STREAMS_EACH
 from compiler_core.backend.target import CUBE, HOST, VECTOR
 from compiler_core.errors import PasslensError
 from compiler_core.ir import DType, TensorDesc
@@ -65,7 +66,7 @@ def op_summary_text(profile: Profile) -> str:
     for run in profile.kernels:
         task = [
             _task_type(run, profile),
-            run.stream,
+            run.devices[0] * STREAMS_EACH + run.stream,
             f"{run.start_us:.3f}",
             f"{run.duration_us:.3f}",
             run.cores,

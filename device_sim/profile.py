@@ -56,6 +56,10 @@ class TaskRun:
     def end_us(self) -> float:
         return self.start_us + self.duration_us
 
+    @property
+    def stream_name(self) -> str:
+        return f"side stream {self.side_stream}" if self.side_stream else f"stream {self.stream}"
+
 
 class Event(NamedTuple):
     """One run waits for another on a different stream. Both are indices of runs."""
@@ -85,7 +89,7 @@ class Profile:
     def collectives(self) -> list[TaskRun]:
         return [run for run in self.runs if run.kind is TaskKind.LINK]
 
-    @property
+    @cached_property
     def devices(self) -> list[int]:
         return sorted(
             {device for run in self.runs if run.kind is not TaskKind.HOST for device in run.devices}

@@ -4,6 +4,7 @@ import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
+from compiler_core.backend.program import Program
 from compiler_core.backend.target import CUBE, LINK, VECTOR, Inputs, KernelChoice, Layout, NoKernel
 from compiler_core.ir import DType, Graph, Node, TensorDesc
 from compiler_core.metadef import Registry
@@ -53,6 +54,8 @@ class DeviceTarget:
     def select(self, node: Node, inputs: Inputs) -> Selected | NoKernel:
         """The fastest kernel, with all that the simulator needs to know of it."""
         self.counters.lookups += 1
+        if node.placement and node.placement.pinned:
+            return self._by_unit(node, inputs).get(node.placement.unit) or NoKernel("its unit has none")
         key = _signature(node, inputs)
         found = self._selected.get(key)
         if found is None:
@@ -66,8 +69,24 @@ class DeviceTarget:
         if node.op in ROUNDS:
             return self._collective(node, inputs)
         found = self.select(node, inputs)
-        if isinstance(found, NoKernel):
-            return found
+        return found if isinstance(found, NoKernel) else self._choice(found)
+
+    def kernels_by_unit(self, node: Node, inputs: Inputs) -> Sequence[KernelChoice]:
+        return [self._choice(each) for each in self._by_unit(node, inputs).values()]
+
+    def latency_us(self, program: Program) -> float:
+        from . import simulate  # the engine needs this class
+
+        return simulate(program, self).latency_us
+
+    def _by_unit(self, node: Node, inputs: Inputs) -> dict[str, Selected]:
+        """Empty for a fused kernel, whose parts decide its unit."""
+        try:
+            return {} if node.op == FUSED else self._selector.by_unit(self._selector.call(node, inputs))
+        except UnsuitableError:
+            return {}
+
+    def _choice(self, found: Selected) -> KernelChoice:
         kernel, pools = found.kernel, core_pools(self.device)
         shares = {pool: cores / pools[pool] for pool, cores in cores_held(kernel, self.device).items()}
         return KernelChoice(kernel.name, kernel.unit, found.time_us, kernel.workspace_bytes, shares)

@@ -17,6 +17,7 @@ from compiler_core.trace import Status, Step
 from ..inputs import flatten
 
 if TYPE_CHECKING:
+    from device_sim.exposure import LinkUse
     from device_sim.profile import Profile
 
     from ..compilation import Compilation
@@ -113,16 +114,33 @@ def print_profile(compilation: "Compilation", profile: "Profile") -> None:
     print(f"latency  {profile.latency_us:,.1f} µs in {len(kernels):,} kernels; {transfers}")
     if memory := profile.memory:
         peak, bound, apart = map(_size, (memory.peak_bytes, memory.lower_bound_bytes, memory.no_reuse_bytes))
-        print(f"memory   {peak} at the peak; lower bound {bound}; without reuse {apart}")
+        over = f" (sums over {len(memory.devices)} devices)" if len(memory.devices) > 1 else ""
+        print(f"memory   {peak} at the peak; lower bound {bound}; without reuse {apart}{over}")
+    if profile.has_several_devices:
+        _print_devices(profile)
     if kernels and (share := 1 - profile.calibrated_share) >= 0.005:
         print(f"caution  {share:.0%} of the kernels' time has no measurement behind it")
     for reason in profile.partial[:SHOWN]:
         print(f"partial  {reason}")
-    slowest = sorted(kernels, key=lambda run: -run.duration_us)[:SHOWN]
+    slowest = sorted([*kernels, *profile.collectives], key=lambda run: -run.duration_us)[:SHOWN]
     if slowest:
         print()
         rows = [(run.name, run.op, run.unit, f"{run.duration_us:,.1f}", run.bound) for run in slowest]
         _print_table(("slowest kernels", "op", "unit", ">µs", "bound by"), rows)
+
+
+def _print_devices(profile: "Profile") -> None:
+    def exposure(use: "LinkUse") -> str:
+        return f"{use.exposed_us:,.1f} of {use.busy_us:,.1f} µs of communication exposed"
+
+    if collectives := profile.collectives:
+        print(
+            f"links    {exposure(profile.communication)}, in {len(collectives):,} collectives; speeds assumed"
+        )
+    plans = profile.memory.by_device if profile.memory else {}
+    for device, use in profile.links.items():
+        peak = _size(plans[device].peak_bytes if device in plans else 0)
+        print(f"device {device} {exposure(use)}; {peak} at the peak")
 
 
 def _size(nbytes: int) -> str:

@@ -44,6 +44,7 @@ def draw(outcome: Outcome, measurement: Measurement | None) -> Children:
         number("share", "Share", 58, ".1%"),
         {"field": "bound", "width": 68, "filter": False},
         {"field": "unit", "width": 58, "filter": False},
+        *([{"field": "device", "width": 72}] if outcome.profile.has_several_devices else []),
         number("start", "Start", 62, ",.0f"),
     ]
     return grid(GRID, rows(outcome, measurement), columns)
@@ -55,7 +56,7 @@ def rows(outcome: Outcome, measurement: Measurement | None) -> list[Json]:
         for kernel, node in zip(measurement.kernels, measurement.nodes(outcome), strict=True):
             if node:
                 measured[node.id] += kernel.duration_us
-    kernels = outcome.profile.kernels
+    kernels = [*outcome.profile.kernels, *outcome.profile.collectives]
     total = sum(run.duration_us * run.repeats for run in kernels) or 1
     return [
         _row(outcome, run)
@@ -73,6 +74,7 @@ def _row(outcome: Outcome, run: TaskRun) -> Json:
         "brief": brief(run.name),
         "kernel": run.kernel or run.op,
         "unit": run.unit,
+        "device": "" if run.unit == "host" else " ".join(map(str, run.devices)),
         "start": run.start_us,
         "duration": run.duration_us,
         "bound": run.bound,

@@ -8,7 +8,7 @@ from typing import Any
 from dash import dcc, html
 
 from compiler_core.backend.program import TaskKind
-from device_sim import TaskRun
+from device_sim import Profile, TaskRun
 
 from ..drawing.labels import shorten
 from ..page.state import Page
@@ -24,6 +24,13 @@ BYTE_UNITS = (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
 
 def is_computation(run: TaskRun) -> bool:
     return run.kind in (TaskKind.KERNEL, TaskKind.HOST)
+
+
+def where_it_runs(run: TaskRun, profile: Profile) -> str:
+    if run.kind is TaskKind.LINK:
+        return f"devices {', '.join(map(str, run.devices))}"
+    is_plain = run.kind is TaskKind.HOST or not profile.has_several_devices
+    return run.stream_name if is_plain else f"device {run.devices[0]}, {run.stream_name}"
 
 
 def microseconds(time_us: float) -> str:
@@ -62,7 +69,7 @@ def tooltip(title: str, *lines: str) -> str:
 
 def unit_colour(unit: str) -> str:
     """The name of the theme's colour."""
-    return unit if unit in ("cube", "vector", "scalar", "host", "copy") else "slate"
+    return unit if unit in ("cube", "vector", "scalar", "host", "copy", "link") else "slate"
 
 
 def graph(

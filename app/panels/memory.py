@@ -1,6 +1,7 @@
 """The Memory tab: where each activation lies and for how long, and one buffer up close."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dash import Dash, html
 
@@ -11,9 +12,9 @@ from compiler_core.ir import CONSTANT, Ref
 from ..drawing.labels import count
 from ..page.state import Page
 from . import memory_figures
-from .base import Children, PageOf, Tab, select_on_click
+from .base import Children, PageOf, Tab, goes_to, select_on_click
 from .kernel_lookup import Outcome
-from .kernel_widgets import MOST_MARKS, brief, chosen, frame, size, stat, switcher
+from .kernel_widgets import MOST_MARKS, brief, chosen, frame, segments, size, stat, switcher
 from .memory_usage import earlier_owners, end_of, live_at, live_bytes
 from .widgets import empty, link
 
@@ -28,6 +29,8 @@ def draw(page: Page) -> Children:
         return empty(
             "There are no buffers to show: no kernel runs on the device, and nothing is copied to it."
         )
+    devices, shown = outcome.memory.devices, _device_shown(outcome)
+    outcome = replace(outcome, memory=outcome.memory.by_device[shown])
     live = live_bytes(outcome.memory, len(outcome.program.tasks))
     figure = memory_figures.buffers if chosen(page, "memory", VIEWS) == "Buffers" else memory_figures.curve
     figures = _headline(outcome.memory)
@@ -35,7 +38,16 @@ def draw(page: Page) -> Children:
         reasons = "\n".join(outcome.program.partial[:MOST_LISTED])
         figures.append(html.Span("partial", className="tag warning", title=reasons))
     bar = [switcher(page, "memory", VIEWS), html.Div(figures, className="stats")]
+    if devices:
+        actions = {f"Device {each}": goes_to(choices={"arena": str(each)}, node="") for each in devices}
+        bar.insert(1, segments(actions, [f"Device {shown}"]))
     return frame("memory", bar, figure(outcome, live), _side(outcome, live))
+
+
+def _device_shown(outcome: Outcome) -> int:
+    """The one that was chosen, unless the selected node's buffers are all on others."""
+    devices = [each.device for each in outcome.buffers] or list(outcome.memory.by_device)
+    return int(chosen(outcome.page, "arena", list(map(str, devices))))
 
 
 def _headline(memory: MemoryPlan) -> list[Children]:
@@ -133,4 +145,6 @@ def register(app: Dash, page_of: PageOf) -> None:
     select_on_click(app, memory_figures.LIVE)
 
 
-TAB = Tab("memory", "Memory", draw, ("done", "node", "theme", "choices.memory"), register=register)
+TAB = Tab(
+    "memory", "Memory", draw, ("done", "node", "theme", "choices.memory", "choices.arena"), register=register
+)

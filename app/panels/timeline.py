@@ -23,7 +23,7 @@ MOST_REASONS = 5
 
 def draw(page: Page) -> Children:
     outcome, measurement = Outcome.of(page), measurement_of(page)
-    if not outcome.profile.kernels:
+    if not outcome.profile.kernels and not outcome.profile.collectives:
         return empty(
             "There are no kernels to time: each output is a constant, or an input under another name."
         )
@@ -48,6 +48,9 @@ def _headline(profile: Profile) -> list[Children]:
         stat(microseconds(profile.latency_us), "simulated", about),
         stat(f"{len(profile.kernels):,}", "kernel" if len(profile.kernels) == 1 else "kernels"),
     ]
+    if profile.collectives:
+        use, why = profile.communication, "On the device with the most: its link is busy, and no kernel runs."
+        parts.append(stat(microseconds(use.exposed_us), f"of {microseconds(use.busy_us)} exposed", why))
     if doubt := uncalibrated(profile):
         why = "No measurement stands behind this much of the kernels' time. Their bars are hatched."
         parts.append(html.Span(doubt, className="tag warning", title=why))
@@ -89,7 +92,8 @@ def _side(outcome: Outcome, measurement: Measurement | None) -> list[Children]:
         return details(outcome.runs[0], outcome.profile.device)
     name = outcome.page.view.node
     why: list[Children] = [html.Strong(brief(name)), html.Br(), outcome.why_no_kernel()]
-    return [html.P(why) if name else None, *_summary(outcome.profile), *_notes(outcome, measurement)]
+    summaries = [*_communication(outcome.profile), *_summary(outcome.profile)]
+    return [html.P(why) if name else None, *summaries, *_notes(outcome, measurement)]
 
 
 def _summary(profile: Profile) -> list[Children]:
@@ -99,13 +103,24 @@ def _summary(profile: Profile) -> list[Children]:
     total = sum(times.values()) or 1
     cells: list[Children] = []
     for bound, time_us in sorted(times.items(), key=lambda each: -each[1]):
-        fill = f"linear-gradient(to right, var(--faint) {time_us / total:.1%}, transparent 0)"
-        cells += [
-            html.Span(bound),
-            html.Span(className="tiles", style={"backgroundImage": fill}, title=microseconds(time_us)),
-            html.Span(f"{time_us / total:.0%}"),
-        ]
+        cells += _share(bound, time_us / total, microseconds(time_us), "faint")
     return [html.H3("Kernel time, by what bounds it"), html.Div(cells, className="pipes")]
+
+
+def _communication(profile: Profile) -> list[Children]:
+    cells: list[Children] = []
+    for device, use in profile.links.items():
+        if use.busy_us:
+            times = f"{microseconds(use.exposed_us)} of {microseconds(use.busy_us)}"
+            cells += _share(f"link {device}", use.exposed_us / use.busy_us, times, "error")
+    why = "The share of a link's busy time in which its device runs no kernel. The links' speed is assumed."
+    return [html.H3("Exposed communication", title=why), html.Div(cells, className="pipes")] if cells else []
+
+
+def _share(name: str, share: float, title: str, colour: str) -> list[Children]:
+    fill = f"linear-gradient(to right, var(--{colour}) {share:.1%}, transparent 0)"
+    bar = html.Span(className="tiles", style={"backgroundImage": fill}, title=title)
+    return [html.Span(name), bar, html.Span(f"{share:.0%}")]
 
 
 def _notes(outcome: Outcome, measurement: Measurement | None) -> list[Children]:

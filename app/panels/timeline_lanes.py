@@ -1,4 +1,4 @@
-"""The timeline's figure: a lane for each stream and unit, a bar for each task, an arrow for each event."""
+"""The timeline's figure: its lanes, a bar for each task, and an arrow for each event."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from compiler_core.backend.program import TaskKind
-from device_sim import MeasuredKernel, TaskRun
+from device_sim import Profile, TaskRun
 from device_sim.profile import Event
 
 from ..drawing.labels import fused_ops, is_kernel, title_of
@@ -31,9 +31,9 @@ from .kernel_widgets import (
     unit_colour,
 )
 from .timeline_files import Measurement
+from .timeline_rows import Lane, lane_of, lanes_of, link_lane
 
 GRAPH = "timeline-figure"
-UNITS = ("cube", "vector", "scalar", "host", "copy", "prefetch")
 COPIES = {TaskKind.TO_DEVICE: "in", TaskKind.TO_HOST: "out", TaskKind.PREFETCH: "weight"}
 HALF = 0.34  # of a bar's thickness, where lanes lie 1 apart
 FEWEST_LANES = 4  # fewer leave the rest of the height empty, so that bars stay slim
@@ -41,28 +41,11 @@ LANE_PIXELS = (15, 40)  # at least and at most
 AXIS_PIXELS = 24
 
 
-class Lane(NamedTuple):
-    """In the order in which lanes stand."""
-
-    is_measured: bool
-    is_aside: bool  # the host and the copies come after the kernels
-    stream: int
-    unit: int
-
-    @staticmethod
-    def of(task: TaskRun | MeasuredKernel) -> Lane:
-        unit = UNITS.index(task.unit)
-        return Lane(isinstance(task, MeasuredKernel), unit >= UNITS.index("host"), task.stream, unit)
-
-    @property
-    def label(self) -> str:
-        return f"{'measured' if self.is_measured else 'stream'} {self.stream} · {UNITS[self.unit]}"
-
-
 class Bar(NamedTuple):
     lane: Lane
     start_us: float
     duration_us: float
+    unit: str
     label: str
     tooltip: str
     node: str  # the name that a click selects
@@ -78,22 +61,24 @@ def draw(outcome: Outcome, measurement: Measurement | None) -> Children:
     bars = [*_simulated(outcome), *(_measured(outcome, measurement) if measurement else ())]
     rows = {lane: row for row, lane in enumerate(sorted({bar.lane for bar in bars}))}
     own = {run.index for run in outcome.runs}
-    events = _arrows(profile.runs, profile.events[:MOST_MARKS], rows, colours["faint"], 1)
+    events = _arrows(profile, profile.events[:MOST_MARKS], rows, colours["faint"], 1)
     own_events = [event for event in profile.events if own.intersection(event)]
     traces = [
         *_bar_traces(bars, rows, colours),
-        _critical_path([profile.runs[index] for index in profile.critical_path], rows, colours["text"]),
+        *([_exposed(profile, rows, colours["error"])] if profile.collectives else []),
+        _critical_path(profile, rows, colours["text"]),
         events | {"name": "events"},
-        _arrows(profile.runs, own_events, rows, colours["accent"], 1.5) | {"name": "selected events"},
+        _arrows(profile, own_events, rows, colours["accent"], 1.5) | {"name": "selected events"},
     ]
     whole = from_to(min(bar.start_us for bar in bars), max(bar.start_us + bar.duration_us for bar in bars))
     layout = {
         "xaxis": {"ticksuffix": " µs", "tickformat": ",~f", **whole},
         "yaxis": _lane_axis(rows),
-        "shapes": [*_measured_ground(rows, colours), *_selection(bars, rows, colours)],
+        "shapes": [*_grounds(rows, colours), *_selection(bars, rows, colours)],
     }
     key = [
         key_entry("uncalibrated", "hatched", "grey") if any(bar.is_doubtful for bar in bars) else None,
+        key_entry("exposed", "thick", "error") if profile.collectives else None,
         key_entry("critical path", "thick", "text"),
         key_entry("event", "arrow", "faint") if profile.events else None,
     ]
@@ -124,12 +109,13 @@ def _simulated(outcome: Outcome) -> Iterable[Bar]:
         }
         text = tooltip(
             run.name,
-            " · ".join(filter(None, (label, run.kernel))) if is_computation(run) else "",
+            " · ".join(filter(None, (label, run.kernel))) if run.kind not in COPIES else "",
             f"{microseconds(run.duration_us)} from {microseconds(run.start_us)}, bound by {run.bound}",
             ", ".join(note for note, holds in notes.items() if holds),
         )
-        where = Lane.of(run), run.start_us, run.duration_us
-        yield Bar(*where, label, text, outcome.node_name(run), notes["uncalibrated"], run.index in own)
+        for lane in lanes_of(run, outcome.profile):
+            where = lane, run.start_us, run.duration_us, run.unit
+            yield Bar(*where, label, text, outcome.node_name(run), notes["uncalibrated"], run.index in own)
 
 
 def _longest(runs: Sequence[TaskRun], own: set[int]) -> list[TaskRun]:
@@ -138,7 +124,7 @@ def _longest(runs: Sequence[TaskRun], own: set[int]) -> list[TaskRun]:
 
 
 def _label(outcome: Outcome, run: TaskRun) -> str:
-    if not is_computation(run):
+    if run.kind in COPIES:
         return COPIES[run.kind]
     node = outcome.index.by_id[run.node]
     inner = fused_ops(node) if is_kernel(node, outcome.page.compilation.registry) else [node]
@@ -152,7 +138,7 @@ def _measured(outcome: Outcome, measurement: Measurement) -> Iterable[Bar]:
             f"{kernel.op} {kernel.input_shapes}".strip(),
             f"{microseconds(kernel.duration_us)} from {microseconds(kernel.start_us)}, measured",
         )
-        where = Lane.of(kernel), kernel.start_us, kernel.duration_us
+        where = lane_of(kernel), kernel.start_us, kernel.duration_us, kernel.unit
         is_selected = node is not None and node is outcome.selected
         yield Bar(*where, kernel.op or kernel.name, text, node.name if node else "", False, is_selected)
 
@@ -162,13 +148,13 @@ def _bar_traces(bars: Sequence[Bar], rows: Rows, colours: Mapping[str, str]) -> 
     groups: dict[tuple[str, bool], list[tuple[Bar, float]]] = defaultdict(list)
     shades = {lane: cycle((1, 0.8)) for lane in rows}
     for bar in bars:
-        groups[UNITS[bar.lane.unit], bar.is_doubtful].append((bar, next(shades[bar.lane])))
+        groups[bar.unit, bar.is_doubtful].append((bar, next(shades[bar.lane])))
     return [_bar_trace(shaded, rows, colours) for shaded in groups.values()]
 
 
 def _bar_trace(shaded: Sequence[tuple[Bar, float]], rows: Rows, colours: Mapping[str, str]) -> Json:
     bars, shades = zip(*shaded, strict=True)
-    unit = UNITS[bars[0].lane.unit]
+    unit = bars[0].unit
     pattern = hatching(colours) if bars[0].is_doubtful else {}
     return {
         "type": "bar",
@@ -191,12 +177,25 @@ def _bar_trace(shaded: Sequence[tuple[Bar, float]], rows: Rows, colours: Mapping
     }
 
 
-def _critical_path(path: Sequence[TaskRun], rows: Rows, colour: str) -> Json:
+def _exposed(profile: Profile, rows: Rows, colour: str) -> Json:
+    """A line over a link's bars, wherever its device computes nothing beside them."""
+    x: list[float | None] = []
+    y: list[float | None] = []
+    for device, use in profile.links.items():
+        for span in use.exposed[:MOST_MARKS] if link_lane(device) in rows else ():
+            x += [round(span.start_us, 3), round(span.end_us, 3), None]
+            y += [rows[link_lane(device)] - HALF] * 2 + [None]
+    return line(colour, x, y, width=3) | {"name": "exposed"}
+
+
+def _critical_path(profile: Profile, rows: Rows, colour: str) -> Json:
     """A line under the bars that are on it."""
     x: list[float | None] = []
     y: list[float | None] = []
-    for run in (run for run in path if Lane.of(run) in rows):
-        row, start, end = rows[Lane.of(run)] + HALF + 0.08, round(run.start_us, 3), round(run.end_us, 3)
+    path = (profile.runs[index] for index in profile.critical_path)
+    bars = [(run, lane) for run in path for lane in lanes_of(run, profile) if lane in rows]
+    for run, lane in bars:
+        row, start, end = rows[lane] + HALF + 0.08, round(run.start_us, 3), round(run.end_us, 3)
         if x[-2:] == [start, None] and y[-2] == row:
             x[-2] = end
         else:
@@ -205,13 +204,14 @@ def _critical_path(path: Sequence[TaskRun], rows: Rows, colour: str) -> Json:
     return line(colour, x, y, width=2) | {"name": "critical path"}
 
 
-def _arrows(runs: Sequence[TaskRun], events: Iterable[Event], rows: Rows, colour: str, width: float) -> Json:
+def _arrows(profile: Profile, events: Iterable[Event], rows: Rows, colour: str, width: float) -> Json:
     """From the end of the task that is waited for to the start of the one that waits."""
     x: list[float | None] = []
     y: list[float | None] = []
-    for source, target in ((runs[event.source], runs[event.target]) for event in events):
-        if Lane.of(source) in rows and Lane.of(target) in rows:
-            above, below = rows[Lane.of(source)], rows[Lane.of(target)]
+    for source, target in ((profile.runs[event.source], profile.runs[event.target]) for event in events):
+        ends = _nearest_lane(source, target, profile), _nearest_lane(target, source, profile)
+        if ends[0] in rows and ends[1] in rows and ends[0] != ends[1]:
+            above, below = rows[ends[0]], rows[ends[1]]
             edge = HALF if above < below else -HALF
             x += [round(source.end_us, 3), round(target.start_us, 3), None]
             y += [above + edge, below - edge, None]
@@ -219,13 +219,20 @@ def _arrows(runs: Sequence[TaskRun], events: Iterable[Event], rows: Rows, colour
     return line(colour, x, y, width=width) | {"mode": "none", "meta": {"arrows": True}}
 
 
-def _measured_ground(rows: Rows, colours: Mapping[str, str]) -> list[Json]:
-    measured = [row for lane, row in rows.items() if lane.is_measured]
-    if not measured:
-        return []
-    ground = outline(colours["border"], (0, 1), (measured[0] - 0.5, measured[-1] + 0.5))
+def _nearest_lane(run: TaskRun, other: TaskRun, profile: Profile) -> Lane:
+    """A collective has a bar on each of its devices' links."""
+    return min(lanes_of(run, profile), key=lambda lane: lane.device not in other.devices)
+
+
+def _grounds(rows: Rows, colours: Mapping[str, str]) -> list[Json]:
+    """Shades the measured lanes, and those of every other device."""
+    shaded: dict[tuple[bool, int], list[int]] = defaultdict(list)
+    for lane, row in rows.items():
+        if lane.is_measured or lane.device % 2:
+            shaded[lane.is_measured, lane.device].append(row)
+    fill = {"xref": "paper", "fillcolor": colours["raised"], "line": {"width": 0}, "layer": "below"}
     return [
-        ground | {"xref": "paper", "fillcolor": colours["raised"], "line": {"width": 0}, "layer": "below"}
+        outline(colours["border"], (0, 1), (own[0] - 0.5, own[-1] + 0.5)) | fill for own in shaded.values()
     ]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ..ir import CONSTANT, OUTPUT, Graph, Node, Ref
 from ..ir.devices import device_of, devices_of
+from ..ir.handles import BUFFER, is_handle
 from .program import TaskKind
 from .target import LINK, KernelChoice, Target
 from .variants import AIPP, is_on_device, runs_kernel, uses_links
@@ -36,7 +37,7 @@ def pool_on(device: int, pool: str) -> str:
 
 
 def needs_no_task(node: Node) -> bool:
-    return not node.is_operator or is_view(node) or _by_aipp(node)
+    return not node.is_operator or node.op == BUFFER or is_view(node) or _by_aipp(node)
 
 
 def _by_aipp(node: Node) -> bool:
@@ -53,7 +54,8 @@ def jobs_of(graph: Graph, target: Target, is_outermost: bool) -> list[Job]:
     def provider(ref: Ref, reader: Node) -> Job | None:
         ref = roots.get(ref, ref)
         producer = graph[ref.node]
-        if producer.op == CONSTANT or is_on_device(producer) == is_on_device(reader):
+        needs_no_copy = producer.op == CONSTANT or is_handle(graph.desc(ref))
+        if needs_no_copy or is_on_device(producer) == is_on_device(reader):
             return of_node.get(ref.node)
         if ref not in copies:
             copies[ref] = _copy(graph, ref, of_node.get(ref.node), target)

@@ -15,6 +15,7 @@ from ..ir.devices import device_of
 from ..metadef import Registry, Trait
 from .packing import Block
 from .program import Buffer, Program, Task, TaskKind
+from .residence import is_resident, kept_results
 from .streams import Clocks, with_fewest_events
 from .views import view_roots
 
@@ -46,16 +47,22 @@ class Lifetime:
         return Buffer(id, self.name, tuple(self.tensors), self.size, offset, users[0], users, self.device)
 
 
+def works_in_arena(task: Task, graph: Graph) -> bool:
+    """A call does too, though the host launches it."""
+    is_call = task.kind is TaskKind.HOST and is_resident(graph[task.node])
+    return is_call or task.kind in (TaskKind.KERNEL, TaskKind.LINK)
+
+
 def written_by(task: Task, graph: Graph) -> list[Ref]:
     """The tensors that a task puts into the arena."""
-    if task.kind in (TaskKind.KERNEL, TaskKind.LINK):
+    if works_in_arena(task, graph):
         return [Ref(task.node, index) for index, desc in enumerate(graph[task.node].outputs or ()) if desc]
     return [task.tensor] if task.kind is TaskKind.TO_DEVICE and task.tensor else []
 
 
 def read_by(task: Task, graph: Graph) -> list[Ref]:
     """The tensors that a task reads on the device, weights and views among them."""
-    if task.kind in (TaskKind.KERNEL, TaskKind.LINK):
+    if works_in_arena(task, graph):
         return [ref for ref in graph[task.node].inputs if ref]
     return [task.tensor] if task.kind is TaskKind.TO_HOST and task.tensor else []
 
@@ -73,6 +80,8 @@ def lifetimes_of(program: Program) -> dict[Ref, Lifetime]:
             name = graph[ref.node].tensor_names[ref.output]
             size = block_size(graph.desc(ref).nbytes)
             found[ref] = Lifetime(name, size, [task.id], [ref], device_of(ref, graph.nodes))
+    for ref in kept_results(graph, roots) & found.keys():
+        found[ref].users.append(program.tasks[-1].id)
     for view, root in roots.items():
         if root in found:
             found[root].tensors.append(view)
@@ -85,6 +94,7 @@ def overwritable_inputs(node: Node, graph: Graph, roots: dict[Ref, Ref], registr
     if len(node.tensor_names) != 1 or not all(Trait.ELEMENTWISE in registry.traits(each) for each in inner):
         return
     unlike = {roots.get(ref, ref) for ref in node.inputs if ref and not _alike(graph.desc(ref), node.desc())}
+    unlike |= kept_results(graph, roots)
     yield from (index for index, ref in enumerate(node.inputs) if ref and roots.get(ref, ref) not in unlike)
 
 

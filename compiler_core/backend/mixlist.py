@@ -32,7 +32,7 @@ GREY_OPS = {
         "Sqrt",
     ),
     *("Sub", "Sum", "Tanh", "Where", "Rotary", "RotaryEmbedding", "Resize", "Upsample", "Softmax"),
-    *("ArgMax", "ArgMin", "ReduceMax", "ReduceMean", "ReduceMin", "TopK"),
+    *("ArgMax", "ArgMin", "ReduceMax", "ReduceMean", "ReduceMin", "TopK", "QuantizeLinear"),
 }
 
 # Black: everything else. Exp, Pow and sums outgrow float16, Floor and comparisons turn a small error
@@ -42,6 +42,8 @@ GREY_OPS = {
 OTHER_NAMES = {
     "FusedConv": ("Conv",),
     "FusedMatMul": ("MatMul", "Gemm"),
+    "Int8Conv": ("Conv",),
+    "Int8MatMul": ("MatMul", "Gemm"),
     "FusedAttention": ("Attention",),
     "MulAdd": ("Mul", "Add"),
     "AddLayerNormalization": ("LayerNormalization",),
@@ -81,7 +83,7 @@ def data_ports(node: Node, inputs: Inputs, registry: Registry) -> list[int]:
     metadef = registry.of(node)
     primitive = metadef.primitive
     ports = [primitive.output_port(0), None if node.op == "OneHot" else primitive.input_port(0)]
-    types = {port.type for port in ports if port}
+    types = {port.type for port in ports if port} | {"TZ"}  # the last is an int8 layer's residual
     if metadef.op.family is Family.ATTENTION:
         types.add("T2")  # V has a type of its own
     return [

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..ir import DType, Format, Node, TensorDesc
+from .program import Program
 
 Inputs = Sequence[TensorDesc | None]
 CUBE, VECTOR, SCALAR, HOST, VIEW = "cube", "vector", "scalar", "host", "view"
@@ -48,6 +49,12 @@ class Target(Protocol):
 
     def kernel_for(self, node: Node, inputs: Inputs) -> KernelChoice | NoKernel:
         """For exactly these input descriptors and `node.outputs`. A FusedKernel is judged by its body."""
+
+    def kernels_by_unit(self, node: Node, inputs: Inputs) -> Sequence[KernelChoice]:
+        """The fastest kernel of each unit that has one. A pinned placement gets its unit's."""
+
+    def latency_us(self, program: Program) -> float:
+        """By the simulator."""
 
     def layouts(self, node: Node, inputs: Inputs) -> Sequence[Layout]:
         """The layouts in which some kernel takes the node, in its present dtypes."""

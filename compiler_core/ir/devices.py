@@ -28,6 +28,8 @@ def input_device(node: Node, index: int) -> int:
 def output_device(node: Node, index: int) -> int:
     if is_collective(node):
         return _in_turn(node.attrs[TO], index)
+    if "result_devices" in node.attrs:  # a call of a subgraph that works on several
+        return _in_turn(node.attrs["result_devices"], index)
     for body in node.bodies.values():  # its outputs are the last results of its nested graph
         if (from_end := len(node.tensor_names) - index) <= len(body.outputs):
             return device_of(body.results[-from_end], body.nodes)

@@ -16,6 +16,7 @@ from dataclasses import replace
 
 from ..backend.conversions import editors, with_cost
 from ..backend.delegation import host_time_us, what_does_not_pay
+from ..backend.residence import STRUCTURE
 from ..backend.target import HOST, VIEW, KernelChoice, NoKernel
 from ..backend.variants import any_kernel, can_be_view, placed
 from ..context import Context
@@ -23,6 +24,7 @@ from ..ir import CONSTANT, Graph, Node, Placement, Ref
 from ..ir.devices import FROM, TO, device_of, input_device
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
+from .place_calls import keep_on_device
 
 
 def insert_transfer(editor: Editor, ref: Ref, reader: Node, device: int) -> Ref:
@@ -35,13 +37,14 @@ def insert_transfer(editor: Editor, ref: Ref, reader: Node, device: int) -> Ref:
 
 def alias_view(editor: Editor, node: Node) -> None:
     """A node that gives its input another shape, and moves no byte, needs no kernel and no copy."""
-    editor.update(node.id, placement=Placement(VIEW, reason="it only gives its input's bytes another shape"))
+    reason = "it only gives its input's bytes another shape"
+    editor.update(node.id, placement=Placement(VIEW, reason=reason, device=node.device))
 
 
 def delegate_subgraph(editor: Editor, number: int, kernels: dict[int, KernelChoice]) -> None:
     """Hands the device a subgraph that it can run without waiting for the host."""
     for id, kernel in kernels.items():
-        placement = replace(placed(kernel), subgraph=number)
+        placement = replace(placed(kernel), subgraph=number, device=editor[id].device)
         editor.update(id, placement=placement, note=with_cost(editor[id].note, placement))
 
 
@@ -59,20 +62,21 @@ class Place(Pass):
     """Gives each node to one of the device's units, or leaves it to the host and says why."""
 
     name = "place"
-    rules = (TRANSFER, ALIAS, DELEGATE, FALL_BACK)
+    rules = (TRANSFER, ALIAS, DELEGATE, FALL_BACK, keep_on_device)
 
     def run(self, editor: Editor, context: Context) -> None:
         for each in editors(editor):
             if context.is_enabled(TRANSFER.name):
                 _bring_operands(each)
             _place(each, context)
+        keep_on_device.function(editor)
 
 
 def _bring_operands(editor: Editor) -> None:
     """The host, which hands a nested graph its inputs, reaches every device."""
     brought: dict[tuple[Ref, int], Ref] = {}
     for node in editor.freeze().operators:
-        for index, ref in enumerate(() if node.bodies else node.inputs):
+        for index, ref in enumerate(() if node.bodies or node.op in STRUCTURE else node.inputs):
             device = input_device(node, index)
             if not ref or device_of(ref, editor.nodes) == device or not _travels(editor, ref):
                 continue
@@ -96,6 +100,8 @@ def _place(editor: Editor, context: Context) -> None:
     for node in graph.operators:
         context.cancel.check()
         inputs = graph.input_descs(node)
+        if node.op in STRUCTURE:
+            continue  # see place_calls.py
         if context.is_enabled(ALIAS.name) and can_be_view(node, inputs, context):
             alias_view(editor, node)
         elif not context.is_enabled(DELEGATE.name):

@@ -5,7 +5,7 @@
            └──────────────────► tasks
 
 1. Each tensor that a task writes gets a buffer, which its views share. So does each kernel's workspace,
-   and the nested graphs of an If or a Loop get one between them.
+   and the nested graphs of an If or a Loop get one between them. A subgraph has one for all its calls.
 2. An elementwise kernel writes over an input that nothing else will read.
 3. A buffer stays reserved for as long as any legal order of the streams could still be using it. Where
    that would raise the peak, the task that takes over its bytes gets an event to wait for instead.
@@ -29,6 +29,7 @@ from ..backend.lifetimes import (
 )
 from ..backend.packing import Block, Budget, most_live, pack, peak
 from ..backend.program import MemoryPlan, Program, Task, TaskKind
+from ..backend.residence import workspace_users
 from ..backend.streams import Clocks
 from ..backend.views import view_roots
 from ..context import Context
@@ -72,7 +73,9 @@ def _plan(editor: Editor, program: Program, context: Context) -> tuple[Program, 
         tasks[task.id], sizes, unshared = _with_workspace(editor, task, context)
         no_reuse += unshared
         name = f"{task.name} workspace"
-        scratch += [Lifetime(name, size, [task.id], device=device) for device, size in sizes.items()]
+        scratch += [
+            Lifetime(name, size, workspace_users(task, program), device=d) for d, size in sizes.items()
+        ]
     clocks = Clocks(tasks)
     if reuse and context.is_enabled(IN_PLACE.name):
         _share_in_place(editor, program, by_tensor, clocks)

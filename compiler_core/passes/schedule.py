@@ -19,12 +19,14 @@ from ..backend.forecast import spread_over_streams
 from ..backend.idle_options import options_without_a_pass
 from ..backend.jobs import Job, jobs_of
 from ..backend.program import STREAMS_EACH, Program, Task, TaskKind
+from ..backend.residence import STRUCTURE
 from ..backend.streams import Streams, with_fewest_events
 from ..backend.variants import why_never_on_device
 from ..context import Context
 from ..ir import CONSTANT, Graph, Placement
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
+from .schedule_by_descent import ASSIGN_UNIT, Choice, search
 
 SMALLEST_PREFETCH = 1 << 14  # bytes; less than this loads in the time that asking for it takes
 
@@ -49,35 +51,43 @@ class Schedule(Pass):
     """Orders kernels and copies by the critical path, on streams joined by the fewest events."""
 
     name = "schedule"
-    rules = (ASSIGN, PREFETCH)
+    rules = (ASSIGN_UNIT, ASSIGN, PREFETCH)
     optional_rules = (PREFETCH,)
     required = True
 
     def run(self, editor: Editor, context: Context) -> Program:
         for warning in options_without_a_pass(context):  # this is the first device pass that always runs
             editor.report(warning)
-        return _schedule(editor, context).on(editor.freeze())
+        choice = None
+        if context.options.scheduler == "gradient":
+            jobs, streams = _jobs(editor, context)
+            choice = search(editor, context, jobs, spread_over_streams(jobs, streams), streams, _program)
+        return _program(editor, context, choice)
 
 
-def _schedule(editor: Editor, context: Context) -> Program:
+def _program(editor: Editor, context: Context, choice: Choice | None) -> Program:
+    return _schedule(editor, context, choice).on(editor.freeze())
+
+
+def _schedule(editor: Editor, context: Context, choice: Choice | None = None) -> Program:
     bodies: dict[int, dict[str, Program]] = {}
     for id, name in editor.bodies():
         with editor.inside(id, name) as inner:
             bodies.setdefault(id, {})[name] = _schedule(inner, context)
-    graph = editor.freeze()
-    streams = Streams(min(context.target.streams, context.options.streams or context.target.streams))
-    jobs = jobs_of(graph, context.target, not editor.path)
-    if not context.options.overlap:
-        hold_all_cores(jobs)
-    jobs = _choose_streams(jobs, streams, context)
+    if choice:
+        choice.assign_units(editor)
+    graph, (jobs, streams) = editor.freeze(), _jobs(editor, context)
+    jobs = choice.arranged(jobs, streams) if choice else spread_over_streams(jobs, streams)
     tasks = _make_tasks(editor, jobs, streams, bodies, context)
     inner_gaps = [gap for each in bodies.values() for body in each.values() for gap in body.partial]
     return Program(graph, tasks, partial=(*_gaps(graph, context), *inner_gaps))
 
 
-def _choose_streams(jobs: list[Job], streams: Streams, context: Context) -> list[Job]:
-    """The jobs in the order in which they should start, each with its stream set."""
-    return spread_over_streams(jobs, streams)
+def _jobs(editor: Editor, context: Context) -> tuple[list[Job], Streams]:
+    jobs = jobs_of(editor.freeze(), context.target, not editor.path)
+    if not context.options.overlap:
+        hold_all_cores(jobs)
+    return jobs, Streams(min(context.target.streams, context.options.streams or context.target.streams))
 
 
 def _make_tasks(
@@ -163,7 +173,7 @@ def _prefetch(editor: Editor, job: Job, during: Job, context: Context) -> Job | 
 def _gaps(graph: Graph, context: Context) -> list[str]:
     """What the program's times and sizes leave out: one line for each reason."""
     names: dict[str, list[str]] = {}
-    for node in graph.operators:
+    for node in (node for node in graph.operators if node.op not in STRUCTURE):
         if reason := why_never_on_device(replace(node, attrs={}), graph.input_descs(node), context):
             names.setdefault(reason, []).append(node.name)
     return [
