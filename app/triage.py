@@ -12,6 +12,7 @@ import numpy as np
 import device_sim
 from compiler_core.backend.program import TaskKind
 from compiler_core.errors import CancelToken, PasslensError
+from compiler_core.int8.evidence import evidence_in
 from compiler_core.ir.dtypes import HALVES
 from compiler_core.metadef import Value
 from compiler_core.ops import builtin_registry
@@ -77,6 +78,8 @@ def _usual_tolerance(compilation: Compilation) -> float:
     descs = (desc for node in compilation.steps[0].graph.walk() for desc in node.outputs or ())
     has_halves = any(desc and desc.dtype in HALVES for desc in descs)
     is_lowered = has_halves or compilation.context.options.precision != "origin"
+    if evidence := evidence_in(compilation.steps):
+        return max(LOWERED_TOLERANCE, evidence.outcome.budget)
     return LOWERED_TOLERANCE if is_lowered else ORIGIN_TOLERANCE
 
 

@@ -37,14 +37,16 @@ class Composite(Op):
         return result
 
     def evaluate(self, site: Site, *inputs: Array | None) -> Array:
-        def call(op: str, /, *operands: Any, **attrs: Any) -> Any:
-            descs = [None if each is None else TensorDesc.of(each) for each in operands]
-            node = _inferred(op, descs, attrs)
-            metadef = builtin_registry().of(node)
-            return evaluate(metadef, metadef.site(node, descs), operands)[0]
-
-        result: Array = self.expand(site, call, *inputs)
+        result: Array = self.expand(site, compute, *inputs)
         return result
+
+
+def compute(op: str, /, *operands: Any, **attrs: Any) -> Any:
+    """The `Call` for arrays."""
+    descs = [None if each is None else TensorDesc.of(each) for each in operands]
+    node = _inferred(op, descs, attrs)
+    metadef = builtin_registry().of(node)
+    return evaluate(metadef, metadef.site(node, descs), operands)[0]
 
 
 _PART = -(10**9)  # the id of a part; no real node has it

@@ -23,11 +23,11 @@ ACTIVATIONS = {
     "Gelu": (),
     "GeluTanh": (),
 }
-_EPILOGUE = {
+EPILOGUE = {
     "activation": Attribute(str, range=one_of(*ACTIVATIONS)),
     "activation_params": Attribute(float, (), is_list=True),
 }
-_WINDOW = {
+WINDOW = {
     "auto_pad": Attribute(str, "NOTSET"),
     "dilations": Attribute(int, is_list=True, range=at_least(1)),
     "group": Attribute(int, 1, range=at_least(1)),
@@ -53,7 +53,7 @@ def _input(site: Site, index: int) -> TensorDesc:
     return desc.logical
 
 
-def _activate(site: Site, call: Call, x: Operand) -> Operand:
+def activate(site: Site, call: Call, x: Operand) -> Operand:
     name = site["activation"]
     if name is None:
         return x
@@ -71,15 +71,15 @@ class FusedConv(Composite):
 
     family = Family.CONVOLUTION
     inputs = (Port("X"), Port("W"), Port("B", optional=True), Port("Z", optional=True))
-    attributes = _WINDOW | _EPILOGUE
+    attributes = WINDOW | EPILOGUE
     types = {"T": FLOATS}
     formats = {"X": _IMAGE, "W": (Format.FRACTAL_Z,), "Z": _IMAGE}
 
     def expand(
         self, site: Site, call: Call, x: Operand, w: Operand, b: Operand = None, z: Operand = None
     ) -> Operand:
-        y = call("Conv", x, w, b, **{name: site.node.attrs.get(name) for name in _WINDOW})
-        return _activate(site, call, y if z is None else call("Add", y, z))
+        y = call("Conv", x, w, b, **{name: site.node.attrs.get(name) for name in WINDOW})
+        return activate(site, call, y if z is None else call("Add", y, z))
 
 
 class FusedMatMul(Composite):
@@ -87,7 +87,7 @@ class FusedMatMul(Composite):
 
     family = Family.MATRIX
     inputs = (Port("A"), Port("B"), Port("C", optional=True), Port("Z", optional=True))
-    attributes = {"transB": Attribute(int, 0, range=one_of(0, 1))} | _EPILOGUE
+    attributes = {"transB": Attribute(int, 0, range=one_of(0, 1))} | EPILOGUE
     types = {"T": FLOATS}
     formats = dict.fromkeys("ABZ", _MATRIX)
 
@@ -95,7 +95,7 @@ class FusedMatMul(Composite):
         self, site: Site, call: Call, a: Operand, b: Operand, c: Operand = None, z: Operand = None
     ) -> Operand:
         y = call("MatMul", a, call("Transpose", b, perm=(1, 0)) if site["transB"] else b)
-        y = _activate(site, call, y if c is None else call("Add", y, c))
+        y = activate(site, call, y if c is None else call("Add", y, c))
         return y if z is None else call("Add", y, z)
 
 

@@ -56,7 +56,7 @@ def _spread(site: Site, x: Array, parameter: Array | None) -> Any:
     return values.reshape(len(values), *(1,) * (x.ndim - 1 - axis))
 
 
-def _saturated(x: Array, dtype: DType) -> Array:
+def saturated(x: Array, dtype: DType) -> Array:
     limits = ml_dtypes.iinfo(dtype.numpy)
     return cast(np.clip(x, limits.min, limits.max), dtype)
 
@@ -88,7 +88,7 @@ class QuantizeLinear(_Scaling):
         if (precision := dtype_of(site, "precision", descs[1].dtype)) in HALVES:
             steps = steps.astype(precision.numpy).astype(np.float32)
         if dtype.is_integer:
-            return _saturated(np.rint(steps) + _spread(site, x, zero), dtype)
+            return saturated(np.rint(steps) + _spread(site, x, zero), dtype)
         return cast(steps if zero is None else steps + _spread(site, x, zero), dtype, site["saturate"])
 
 
@@ -118,9 +118,9 @@ class DynamicQuantizeLinear(_Scaling):
         scale = (high - low) / 255 if high > low else np.float32(1)  # any scale serves for zeros
         zero = np.rint(-low / scale)
         return (
-            _saturated(np.rint(x / scale) + zero, DType.UINT8),
+            saturated(np.rint(x / scale) + zero, DType.UINT8),
             np.asarray(scale),
-            _saturated(zero, DType.UINT8),
+            saturated(zero, DType.UINT8),
         )
 
 
@@ -135,18 +135,18 @@ def _lined_up(parameter: Array | None, trailing: int) -> Any:
     return parameter.reshape(() if parameter.size == 1 else (-1, *(1,) * trailing))
 
 
-def _integer_matmul(a: Array, b: Array, a_zero: Array | None, b_zero: Array | None) -> Any:
+def integer_matmul(a: Array, b: Array, a_zero: Array | None, b_zero: Array | None) -> Any:
     return matmul(_centred(a, _lined_up(a_zero, 1)), _centred(b, _lined_up(b_zero, 0)))
 
 
-def _integer_conv(site: Site, x: Array, w: Array, x_zero: Array | None, w_zero: Array | None) -> Array:
+def integer_conv(site: Site, x: Array, w: Array, x_zero: Array | None, w_zero: Array | None) -> Array:
     return convolve(site, _centred(x, x_zero), _centred(w, _lined_up(w_zero, w.ndim - 1)))
 
 
 def _requantized(sums: Array, factor: Array, zero: Array) -> Array:
     dtype, steps = DType.from_numpy(zero.dtype), sums.astype(np.float32) * factor
     shift = _lined_up(zero, 1).astype(np.float32)
-    return _saturated(np.rint(steps) + shift, dtype) if dtype.is_integer else cast(steps + shift, dtype)
+    return saturated(np.rint(steps) + shift, dtype) if dtype.is_integer else cast(steps + shift, dtype)
 
 
 class MatMulInteger(Op):
@@ -161,7 +161,7 @@ class MatMulInteger(Op):
     def evaluate(
         self, site: Site, a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None
     ) -> Any:
-        return _integer_matmul(a, b, a_zero, b_zero).astype(np.int64)  # so that an overflow wraps around
+        return integer_matmul(a, b, a_zero, b_zero).astype(np.int64)  # so that an overflow wraps around
 
 
 class QLinearMatMul(Op):
@@ -177,7 +177,7 @@ class QLinearMatMul(Op):
     def evaluate(self, site: Site, *inputs: Array) -> Array:
         a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
         factor = _lined_up(a_scale, 1) * _lined_up(b_scale, 0) / _lined_up(y_scale, 1)
-        return _requantized(_integer_matmul(a, b, a_zero, b_zero), factor, y_zero)
+        return _requantized(integer_matmul(a, b, a_zero, b_zero), factor, y_zero)
 
 
 class ConvInteger(Op):
@@ -201,7 +201,7 @@ class ConvInteger(Op):
     def evaluate(
         self, site: Site, x: Array, w: Array, x_zero: Array | None = None, w_zero: Array | None = None
     ) -> Array:
-        return _integer_conv(site, x, w, x_zero, w_zero).astype(np.int64)  # so that an overflow wraps around
+        return integer_conv(site, x, w, x_zero, w_zero).astype(np.int64)  # so that an overflow wraps around
 
 
 class QLinearConv(Op):
@@ -220,7 +220,7 @@ class QLinearConv(Op):
 
     def evaluate(self, site: Site, *inputs: Array) -> Array:
         x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, *bias = inputs
-        sums = _integer_conv(site, x, w, x_zero, w_zero)
+        sums = integer_conv(site, x, w, x_zero, w_zero)
         if bias and bias[0] is not None:
             sums += per_channel(bias[0], x.ndim)
         return _requantized(sums, x_scale * _lined_up(w_scale, x.ndim - 2) / y_scale, y_zero)

@@ -24,6 +24,7 @@ from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
 
 MOST_NODES, MOST_INPUTS = 16, 32
+CONVERSIONS = ("TransData", "QuantizeLinear", "DequantizeLinear")
 AS_GOOD = 0.05  # an epilogue is preferred to a chain that is faster by less than this fraction
 
 
@@ -135,6 +136,8 @@ class Grower:
                 return Reason.GRAPH_OUTPUT, f"{producer.name}'s output is an output of the graph"
             if user.id not in ids:
                 return Reason.SHARED, f"{producer.name}'s output is also used by {user.name}"
+        if producer.side_stream != trial[-1].side_stream:
+            return Reason.ELSEWHERE, f"{producer.name} is on another stream than {trial[-1].name}"
         cubes = list(filter(_is_cube, trial))
         if len(cubes) > 1:
             return Reason.NO_KERNEL, f"a kernel holds one cube op, and this one has {cubes[1].name}"
@@ -153,8 +156,13 @@ def _is_fusable(editor: Editor, node: Node) -> bool:
     if not runs_kernel(node) or len(node.tensor_names) != 1 or node.after or len(node.inputs) > MOST_INPUTS:
         return False
     traits = editor.traits(node)
-    by_element = Trait.ELEMENTWISE in traits or node.op == "TransData"
+    by_element = Trait.ELEMENTWISE in traits or node.op in CONVERSIONS or _is_quantized_norm(editor, node)
     return (by_element or _is_cube(node)) and not traits & (Trait.RANDOM | Trait.EFFECTS)
+
+
+def _is_quantized_norm(editor: Editor, node: Node) -> bool:
+    """A BatchNorm that a quantiser has cut off from its convolution, so that it could not be folded."""
+    return node.op == "BatchNormalization" and editor[node.predecessors[0]].op == "DequantizeLinear"
 
 
 def _is_cube(node: Node) -> bool:

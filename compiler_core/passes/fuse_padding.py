@@ -1,4 +1,4 @@
-"""The rules of `fuse_ops` that move a Pad into the window op after it.
+"""The rules of `fuse_ops` and `fuse_int8` that move a Pad into the window op after it.
 
     x ─► Pad(1) ─► Conv(pads=0)    ──►    x ─► Conv(pads=1)
 
@@ -47,6 +47,17 @@ def pad_conv(g: Builder, root: Tensor, pad: Tensor, x: Tensor) -> Tensor:
     pads = _joined_pads(pad, root)
     _require_zeros(pad, root)
     return _with_pads(g, root, x, pads)
+
+
+@rule(op.Int8Conv(op.QuantizeLinear(_PAD).named("rounded").shared()))
+def pad_integer_conv(g: Builder, root: Tensor, rounded: Tensor, pad: Tensor, x: Tensor) -> Tensor:
+    """An integer convolution pads with its zero point, which is what a Pad's zeros are quantised to."""
+    pads, zero = _joined_pads(pad, root), rounded.input(2)
+    _require_zeros(pad, root)
+    scalar(rounded.operand(1))
+    same = (scalar(zero) if zero else 0) == root["x_zero"]
+    require(same, Reason.WRONG_VALUE, f"{rounded} has another zero point than {root}", rounded)
+    return _with_pads(g, root, g.add(rounded.op, x, *rounded.inputs[1:], **rounded.node.attrs), pads)
 
 
 @rule(any_of(["AveragePool", "MaxPool"], _PAD))

@@ -11,9 +11,8 @@ from compiler_core.ir.formats import BLOCK, c0_of, merged_groups
 
 from ..timing import Kernel
 from .cube import CubeKernel, Product, with_repacking
-from .elementwise import activation_step
+from .epilogue import own_steps
 from .factory import Call, Step, UnsuitableError, ceil_div
-from .streaming import vector_cycles
 
 SMALL_C0 = 4
 RESIDUAL = 3  # FusedConv's input Z
@@ -40,7 +39,7 @@ def _is_pointwise(call: Call) -> bool:
 
 
 class _Convolution(CubeKernel):
-    ops: ClassVar[tuple[str, ...]] = ("Conv", "FusedConv")
+    ops: ClassVar[tuple[str, ...]] = ("Conv", "FusedConv", "Int8Conv")
 
     def layouts(self, call: Call) -> Sequence[Layout]:
         if len(call.shape()) != 4:
@@ -82,21 +81,20 @@ class _Convolution(CubeKernel):
         return call.input().nbytes * min(touched, call.shape()[2]) // max(call.shape()[2], 1)
 
     def steps(self, call: Call) -> list[Step]:
-        add = Step("Add", vector_cycles(1, call.output, call.device), call.output.origin.elements)
-        return [*([add] if self._has_residual(call) else []), *activation_step(call)]
+        return own_steps(call, self._has_residual(call))
 
     def weights(self, call: Call) -> Sequence[int]:
         return [_filter_input(call)]
 
     def _has_residual(self, call: Call) -> bool:
-        return call.node.op == "FusedConv" and call.optional(RESIDUAL) is not None
+        return call.node.op in ("FusedConv", "Int8Conv") and call.optional(RESIDUAL) is not None
 
 
 class GeneralConvolution(_Convolution):
     """MTE1 unfolds the image into patches on its way from L1 to L0A."""
 
     name = "conv_general"
-    ops = ("Conv", "FusedConv", "ConvTranspose", "ConvInteger", "QLinearConv")
+    ops = ("Conv", "FusedConv", "Int8Conv", "ConvTranspose", "ConvInteger", "QLinearConv")
 
     def is_typical(self, call: Call) -> bool:
         return super().is_typical(call) and call.node.op != "ConvTranspose" and _groups(call) == 1

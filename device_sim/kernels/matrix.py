@@ -10,11 +10,11 @@ from compiler_core.ir.formats import BLOCK, c0_of
 
 from ..timing import Kernel
 from .cube import CubeKernel, Product, with_repacking
-from .elementwise import activation_step
+from .epilogue import own_steps
 from .factory import Call, KernelFactory, Step, UnsuitableError, ceil_div
 from .streaming import stream, vector_cycles
 
-OPS = ("MatMul", "Gemm", "FusedMatMul", "MatMulInteger", "QLinearMatMul", "Einsum")
+OPS = ("MatMul", "Gemm", "FusedMatMul", "Int8MatMul", "MatMulInteger", "QLinearMatMul", "Einsum")
 RESIDUAL = 3  # FusedMatMul's input Z
 CUBE_DENSITY = 2  # below this many multiplications for each element moved, a block would be mostly padding
 NZ, ND = Format.FRACTAL_NZ, Format.ND
@@ -85,12 +85,7 @@ def _weights(call: Call) -> list[int]:
 
 
 def _has_residual(call: Call) -> bool:
-    return call.node.op == "FusedMatMul" and call.optional(RESIDUAL) is not None
-
-
-def _own_steps(call: Call) -> list[Step]:
-    add = Step("Add", vector_cycles(1, call.output, call.device), call.output.origin.elements)
-    return [*activation_step(call), *([add] if _has_residual(call) else [])]
+    return call.node.op in ("FusedMatMul", "Int8MatMul") and call.optional(RESIDUAL) is not None
 
 
 class CubeMatMul(CubeKernel):
@@ -133,7 +128,7 @@ class CubeMatMul(CubeKernel):
         _sizes(call)
 
     def steps(self, call: Call) -> list[Step]:
-        return _own_steps(call)
+        return own_steps(call, _has_residual(call))
 
 
 class RepackingMatMul(CubeMatMul):
@@ -168,7 +163,7 @@ class VectorMatMul(KernelFactory):
 
     def create(self, call: Call) -> Kernel:
         multiplications = _sizes(call).multiplications
-        steps = [*_own_steps(call), *call.epilogue]
+        steps = [*own_steps(call, _has_residual(call)), *call.epilogue]
         cycles = vector_cycles(2, call.input().with_shape((multiplications,)), call.device)
         return stream(
             call,

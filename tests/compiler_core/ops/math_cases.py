@@ -342,6 +342,17 @@ def integer_product(d):
     return d.case(a, half, zero, b, scale, b_zero, one, middle, bias, **attrs)
 
 
+@generates("Int8Conv Int8MatMul", examples=8)
+def int8_layer(d):
+    x, w, attrs = ([*d.shape(1, 2, empty=False), 3], [3, 4], {})
+    if d.op == "Int8Conv":
+        x, w, attrs = [1, 4, *d.ints(2, 2, 5)], [6, 2, 2, 2], {"group": 2, "pads": d.ints(4, 0, 1)}
+    channels = w[0 if d.op == "Int8Conv" else 1]
+    attrs |= d.pick({}, {"y_scale": 0.5, "y_zero": 3, "to": 3})
+    operands = d.array(x, "uint8", 0, 60), d.array(w, "int8", -60, 60), d.maybe(d.array([channels]))
+    return d.case(*operands, None, np.full(channels, 0.25, np.float32), x_scale=0.5, x_zero=7, **attrs)
+
+
 @generates("Dropout")
 def dropout(d):
     training = d.maybe(np.array(False)) if d.has("training_mode") else None

@@ -1,0 +1,102 @@
+"""What triage must know of int8.
+
+`quantize` changes values on purpose, so its rewrites cannot be held against the old ones. Each is held
+against what it promises: a tensor comes back within half a step, and the steps suit what was calibrated.
+What that rounding does to the outputs is then a matter of the error budget.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..int8.evidence import Evidence, evidence_in
+from ..int8.layers import LIMIT, WEIGHT
+from ..int8.ranges import STEPS, Grid, Histogram
+from ..ir import CONSTANT, Array, Graph, Node, Ref
+from ..metadef import Value
+from ..trace import Step
+from .findings import Findings, changes_of
+from .gaps import epsilon
+from .judge import Bench, describe
+from .report import Kind
+
+MOST_CLIPPED = 0.05  # no range method gives up this share of the values
+
+
+def check_quantization(steps: Sequence[Step], position: int, bench: Bench, findings: Findings) -> None:
+    old, new, evidence = steps[position - 1].graph, steps[position].graph, evidence_in(steps)
+    for change in changes_of(steps[position], position):
+        for node in change.rewrite.updated:
+            for port, (was, now) in enumerate(zip(old[node.id].inputs, node.inputs, strict=True)):
+                if not (was and now and evidence) or was == now:
+                    continue
+                if port == WEIGHT:
+                    fault = _weight_fault(old[was.node].weight.load(), new, now, bench)
+                else:
+                    fault = _tensor_fault(evidence.histograms[was], new, now, bench)
+                if fault:
+                    tensor = old[was.node].tensor_names[was.output]
+                    message = f"after {change.origin.rule}, {tensor} {fault}"
+                    findings.blame(change.origin, Kind.WRONG_REWRITE, message, [node], tensor)
+                    return
+    if evidence:
+        findings.notes.append(_summary(evidence))
+
+
+def advice_for(step: Step) -> str:
+    """For outputs that this step moves too far; empty unless it is the one that quantises."""
+    if evidence_in([step]) is None:
+        return ""
+    return (
+        "Every scale is right, but int8 costs more than the tolerance on these inputs. Calibrate on inputs"
+        " like them with --calibration, lower --error-budget, or name these nodes in --keep-dtype."
+    )
+
+
+def _summary(evidence: Evidence) -> str:
+    outcome = evidence.outcome
+    kept = len(outcome.ranking) - outcome.returned
+    return f"{kept} of {len(outcome.ranking)} layers are int8, under an error budget of {outcome.budget:g}"
+
+
+def _through(node: Node, graph: Graph, bench: Bench, first: Value = None) -> Array:
+    """A conversion's result. `first` takes the place of the one input that is no constant."""
+    inputs = [graph[id].weight.load() if graph[id].op == CONSTANT else first for id in node.predecessors]
+    result: Array = bench.machine().compute_node(node, graph.input_descs(node), inputs)[0]
+    return result
+
+
+def _is_off(restored: Array, values: Array, step: Array | float, node: Node) -> bool:
+    slack = 4 * epsilon(node.desc().dtype) * np.abs(values)
+    return not np.all(np.abs(restored.astype(np.float32) - values) <= 0.501 * step + slack)
+
+
+def _weight_fault(weight: Array, graph: Graph, ref: Ref, bench: Bench) -> str:
+    node = graph[ref.node]
+    restored, weight = _through(node, graph, bench), weight.astype(np.float32, copy=False)
+    others = tuple(axis for axis in range(weight.ndim) if axis != node.attrs["axis"])
+    step = np.abs(weight).max(others, keepdims=True) / LIMIT + np.finfo(np.float32).tiny
+    is_off = _is_off(restored, weight, step, node)
+    return (
+        f"has a wrong scale, as rounding to int8 does not explain that it {describe(restored, weight)}"
+        * is_off
+    )
+
+
+def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, bench: Bench) -> str:
+    restorer = graph[ref.node]
+    rounder = graph[restorer.predecessors[0]]
+    scale, zero = (graph[id].weight.load().item() for id in rounder.predecessors[1:])
+    grid = Grid(scale, zero)
+    low, high = grid.ends
+    ranges = (
+        f"it is quantised to {low:.4g} … {high:.4g}, but calibration saw {seen.low:.4g} … {seen.high:.4g}"
+    )
+    if not scale > 0 or 0 < 1.01 * (seen.high - seen.low) < STEPS * (scale - np.finfo(np.float32).tiny):
+        return f"has a wrong scale: {ranges}"
+    if (share := seen.clipped(grid)) > MOST_CLIPPED:
+        return f"has a wrong scale: {ranges}, and {share:.0%} of that is clipped"
+    values = np.linspace(low, high, 4 * STEPS).astype(np.float32)
+    restored = _through(restorer, graph, bench, _through(rounder, graph, bench, values))
+    is_off = _is_off(restored, values, scale, restorer)
+    return f"is not restored as it was quantised: a ramp through it {describe(restored, values)}" * is_off
