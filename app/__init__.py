@@ -5,19 +5,42 @@ The public Python API is what `__all__` names here and in `passlens.plugin`. The
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from compiler_core.errors import PasslensError
 
 if TYPE_CHECKING:
+    from compiler_core.builder import BufferType, BufferValue, BuildError, Graph, TensorType, Value
+
+    from . import ops
     from .compilation import Compilation
     from .sources import SourceLike
 
-__all__ = ["PasslensError", "compile"]
+__all__ = [
+    "BufferType",
+    "BufferValue",
+    "BuildError",
+    "Graph",
+    "PasslensError",
+    "TensorType",
+    "Value",
+    "compile",
+    "ops",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The builder is imported at its first use, so that `passlens --help` does not load the compiler."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "ops":
+        return import_module(".ops", __name__)
+    return getattr(import_module("compiler_core.builder"), name)
 
 
 def compile(source: SourceLike, **options: Any) -> Compilation:
-    """Compiles a model: an .onnx or .onnxtxt file, a sample's name, or an `onnx.ModelProto`.
+    """Compiles a model: an .onnx, .onnxtxt or .py file, a sample's name, a `Graph` or an `onnx.ModelProto`.
 
     A list of these, or a folder, is taken as the steps of another compiler.
 
@@ -31,7 +54,7 @@ def compile(source: SourceLike, **options: Any) -> Compilation:
     from .settings import Settings
     from .sources import load_source
 
-    settings = Settings.of(options)
-    compilation = Compilation(load_source(source), settings)
+    model = load_source(source, scripts=True)
+    compilation = Compilation(model, Settings.of(options, model.settings))
     compilation.advance()
     return compilation

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import threading
 from collections.abc import Mapping
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
 
     from device_sim.profile import Profile
 
+    from .advisor.tuning import Tuning
+
 
 class Compilation:
     """Checks its options when it is made, and compiles in `advance`, while other threads read its steps."""
@@ -61,14 +64,15 @@ class Compilation:
         self._calibration = (
             [] if calibration is None else read_calibration(calibration, self._graph, self._cut_away)
         )
-        self._warnings: list[Diagnostic] = []
+        self._warnings = list(self.compiler.binding.warnings)
         options = self.compiler.options(self._shapes(), self._warnings)
         self.context = Context(
-            self.registry, self.target, options, examples=self._examples, progress=self._report
+            self.registry, self.target, options, examples=self._examples, progress=self._note_progress
         )
         self.progress = 0.0, ""  # of the step that is running, if it says: its share, and what it is doing
         self._steps: list[Step] = []
         self._done = False
+        self._buffers: dict[str, Value] = {}
         self._advancing = threading.Lock()
 
     @property
@@ -130,6 +134,12 @@ class Compilation:
     def cancel(self) -> None:
         self.context.cancel.cancel()
 
+    def so_far(self) -> Compilation:
+        """A copy that ends at the steps that have finished, while this one goes on."""
+        stopped = copy.copy(self)
+        stopped._steps, stopped._advancing = list(self._steps), threading.Lock()
+        return stopped
+
     def recompiled(self, **changes: Any) -> Compilation:
         """A compilation of the same model with other settings, not yet advanced."""
         if "input_shape" in changes:
@@ -148,12 +158,23 @@ class Compilation:
         step = self.compiler.usable(trace, after)
         values = self.compiler.taken_by(step, values)
         ordered = [values[node.attrs["name"]] for node in step.graph.input_nodes]
+        buffers = dict(self._buffers)  # a run that fails changes none
         if arena:
-            outputs = self._run_in_arena(step, ordered)
+            outputs = self._run_in_arena(step, ordered, buffers)
         else:
-            outputs = Interpreter(self.registry, self.settings.seed).run(step.graph, ordered)
+            outputs = Interpreter(self.registry, self.settings.seed, buffers=buffers).run(step.graph, ordered)
+        self._buffers = buffers
         names = [node.attrs["name"] for node in step.graph.output_nodes]
         return {name: _owned(value) for name, value in zip(names, outputs, strict=True)}
+
+    @property
+    def buffers(self) -> dict[str, Value]:
+        """Copies of what runs have left in a built graph's buffers, by name."""
+        return {name: _owned(value) for name, value in self._buffers.items()}
+
+    def reset_buffers(self) -> None:
+        """Fills every buffer with zeros again, as before the first run."""
+        self._buffers = {}
 
     def input_values(self, inputs: InputsLike | None = None) -> dict[str, Value]:
         """These inputs, or else those that it was compiled with, or else some drawn from the seed."""
@@ -204,11 +225,25 @@ class Compilation:
 
         Unless told, the step is `fuse_ops`, or another compiler's last.
         """
+        self.compiler.require_runnable()
         graph = self.compiler.usable(self._finished(), after or self.compiler.exported).graph
         if path is None:
             return export_model(graph, self.registry)
         save_model(graph, self.registry, Path(path))
         return None
+
+    def tune(self, seconds: float = 60) -> Tuning:
+        """Tries other options, and gives the fastest that stay within the error budget."""
+        from .advisor.search import tune
+
+        return tune(self, seconds)
+
+    def report(self, path: PathLike) -> None:
+        """Writes one HTML file that steps through the compilation offline. It holds no weights."""
+        from .report import write_report
+
+        self._finished()
+        write_report(self, Path(path))
 
     def show(self, host: str = "127.0.0.1", port: int = 0, browser: bool = True) -> str:
         """Serves the page, and gives its address. A script waits here until Ctrl+C; a prompt does not."""
@@ -225,12 +260,12 @@ class Compilation:
             self.compiler.program(self.compiler.usable(self._finished(), None)), self.target
         )
 
-    def _run_in_arena(self, step: Step, inputs: list[Value]) -> list[Value]:
+    def _run_in_arena(self, step: Step, inputs: list[Value], buffers: dict[str, Value]) -> list[Value]:
         from device_sim.arena import run_in_arena
 
         program = self.compiler.program(step)
         order = device_sim.simulate(program, self.target).task_order
-        return list(run_in_arena(program, self.registry, inputs, order, self.settings.seed))
+        return list(run_in_arena(program, self.registry, inputs, order, self.settings.seed, buffers=buffers))
 
     def _finished(self) -> Trace:
         self.advance()
@@ -257,12 +292,13 @@ class Compilation:
         return {node.attrs["name"] for node in self.source.graph.input_nodes} - kept
 
     def _examples(self, graph: Graph) -> Examples:
+        self.compiler.require_runnable()
         given = self._calibration or ([self._inputs] if self._inputs else [])
         is_bound = all(node.outputs and is_static(node.desc().shape) for node in graph.input_nodes)
         shapes = bind_sizes(graph, {} if is_bound else self.context.options.input_shape).shapes
         return examples_for(graph, given, self.registry, shapes, self.settings.seed)
 
-    def _report(self, share: float, doing: str) -> None:
+    def _note_progress(self, share: float, doing: str) -> None:
         self.context.cancel.check()
         self.progress = share, doing
 

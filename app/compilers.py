@@ -39,6 +39,7 @@ from .extensions import Extensions
 from .inputs import check_inputs
 from .settings import Settings, Shapes
 from .sources import Source
+from .weights import bind_weights
 
 _NAMES = """device precision fusion_switch_file keep_dtype modify_mixlist placement layout streams aipp
     scheduler calibration ranges score_weights error_budget search_seconds"""
@@ -54,8 +55,10 @@ class Compiler(ABC):
 
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
         self.source, self.settings = source, settings
-        self.graph = cut_graph(source.graph, settings.output_names)
-        self.registry = builtin_registry().extended(extensions.ops) if extensions.ops else builtin_registry()
+        self.binding = bind_weights(cut_graph(source.graph, settings.output_names), settings.weights)
+        self.graph = self.binding.graph
+        ops = list(dict.fromkeys([*source.ops, *extensions.ops]))
+        self.registry = builtin_registry().extended(ops) if ops else builtin_registry()
 
     @abstractmethod
     def plan(self) -> list[tuple[str, str]]:
@@ -73,16 +76,21 @@ class Compiler(ABC):
     def program(self, step: Step) -> Program:
         """A step's program for the device. If it has none, the error says why."""
 
-    def require_runnable(self) -> None:  # noqa: B027 (most can be run)
+    def require_runnable(self) -> None:
         """Says why, if its graphs cannot be run or exported."""
+        self.require_meaning()
+        self.binding.require_values()
+
+    def require_meaning(self) -> None:  # noqa: B027 (most have one)
+        """Says why, if its graphs can only be looked at."""
 
     def taken_by(self, step: Step, inputs: dict[str, Value]) -> dict[str, Value]:
         """The source's inputs, as this step takes them."""
         return inputs
 
     def usable(self, trace: Trace, name: str | None) -> Step:
-        """A step that can be run or exported; the last unless told."""
-        self.require_runnable()
+        """A step that is valid; the last unless told."""
+        self.require_meaning()
         step = trace.steps[-1] if name is None else trace[name]
         if step.status is Status.SKIPPED:
             raise InvalidGraphError(step.reason)
@@ -233,7 +241,7 @@ class GeDumps(Files):
         super().__init__(source, settings, extensions)
         self.registry = ge_registry()
 
-    def require_runnable(self) -> None:
+    def require_meaning(self) -> None:
         raise PasslensError("GE's dumps can be shown and checked, but not run, exported or simulated")
 
     def blame(self, trace: Trace, question: Question) -> Report:

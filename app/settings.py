@@ -4,7 +4,7 @@ import operator
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,8 @@ class Settings:
     with_: str | None = None  # `--with`, which is a word of Python's own
 
     @staticmethod
-    def of(keywords: Mapping[str, Any]) -> "Settings":
+    def of(keywords: Mapping[str, Any], base: "Settings | None" = None) -> "Settings":
+        """`base` has those that are not given, such as the ones that a script shows its graph with."""
         keywords = {"with_" if name == "with" else name: value for name, value in keywords.items()}
         names = ["config", *(each.name for each in fields(Settings))]
         for name in keywords.keys() - names:
@@ -61,7 +62,7 @@ class Settings:
         given = {name: value for name, value in keywords.items() if value is not None}
         if (config := given.pop("config", None)) is not None:  # what is given beside the file wins
             given = read_config(config, has_inputs="inputs" in given) | given
-        return Settings(**given)
+        return replace(base or Settings(), **given)
 
     @property
     def shapes(self) -> Shapes:

@@ -1,5 +1,8 @@
 // Starts the page, and offers Dash's callbacks the few functions that they call.
 
+import "./beside.js";
+import "./advisor.js";
+import "./int8.js";
 import { startCanvas } from "./canvas.js";
 import { listenToClicks } from "./commands.js";
 import { startDevicePanels } from "./device_panels.js";

@@ -1,6 +1,7 @@
 """The exceptions that cross package borders."""
 
 import threading
+import time
 
 
 class PasslensError(Exception):
@@ -37,4 +38,28 @@ class CancelToken:
 
     def check(self) -> None:
         if self._event.is_set():
+            raise CancelledError
+
+
+class Deadline(CancelToken):
+    """Also cancels once the time is up, or with its parent. Whoever catches that checks the parent again."""
+
+    def __init__(self, seconds: float, parent: CancelToken | None = None) -> None:
+        super().__init__()
+        self._seconds, self._parent, self._start = seconds, parent, time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    @property
+    def spent(self) -> float:
+        """The share of the time that has passed, from 0 to 1."""
+        return min(self.elapsed / self._seconds, 1) if self._seconds > 0 else 1
+
+    def check(self) -> None:
+        super().check()
+        if self._parent:
+            self._parent.check()
+        if self.spent >= 1:
             raise CancelledError

@@ -101,6 +101,7 @@ def _run(idle: Step, each: Pass, context: Context) -> Step:
         diagnostics=tuple(diagnostic for found in log.diagnostics.values() for diagnostic in found),
         program=program or idle.program,
         next_id=log.next_id,
+        details=log.details,
         seconds=time.perf_counter() - start,
     )
 

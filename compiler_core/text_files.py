@@ -2,10 +2,13 @@
 
 import codecs
 import difflib
+import json
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from .errors import PasslensError
 
@@ -23,6 +26,22 @@ def read_text(path: Path | str) -> str:
     except OSError as error:
         raise PasslensError(f"cannot read {path}: {(error.strerror or str(error)).lower()}") from error
     return decode_text(data, str(path))
+
+
+def read_json(path: Path | str) -> Any:
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        """JSON would keep only the last of two equal keys, and drop the other without a word."""
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise PasslensError(f"{path}: {key} appears twice; join the two")
+        return dict(pairs)
+
+    try:
+        return json.loads(read_text(path), object_pairs_hook=once_each)
+    except json.JSONDecodeError as error:
+        raise PasslensError(f"{path} is not JSON: {error.msg} at line {error.lineno}") from error
+    except (ValueError, RecursionError) as error:  # a number too long, or brackets too deep
+        raise PasslensError(f"{path} cannot be read as JSON: {error}") from error
 
 
 def decode_text(data: bytes, name: str) -> str:

@@ -10,13 +10,15 @@ import typer
 
 from .. import compile as compile_source
 from .json_output import print_json, reserved_for_json
+from .lessons import check_lessons
 from .options import Sources, compiles
+from .report import report
 from .triage import triage
+from .tune import tune
 
 if TYPE_CHECKING:
     from ..compilation import Compilation
 
-COMMANDS = ("open", "compile", "run", "export", "simulate", "triage", "allocate", "list")
 DEFAULT_PORT = 8050
 
 app = typer.Typer(
@@ -28,7 +30,7 @@ app = typer.Typer(
 
 Options = dict[str, Any]
 Source = Annotated[
-    str, typer.Argument(metavar="SOURCE", help="An .onnx or .onnxtxt file, or a sample's name.")
+    str, typer.Argument(metavar="SOURCE", help="An .onnx, .onnxtxt or .py file, or a sample's name.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the tables.")]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")]
@@ -70,8 +72,8 @@ def open_page(
     from ..settings import Settings
     from ..sources import DEFAULT_SAMPLE, load_sample, load_source
 
-    model = load_source(sources) if sources else load_sample(DEFAULT_SAMPLE)
-    compilation = Compilation(model, Settings.of(options))
+    model = load_source(sources, scripts=True) if sources else load_sample(DEFAULT_SAMPLE)
+    compilation = Compilation(model, Settings.of(options, model.settings))
 
     from ..page.server import serve  # after the checks, so that bad input is reported at once
 
@@ -173,6 +175,8 @@ def simulate(
 
 
 app.command()(triage)
+app.command()(tune)
+app.command()(report)
 
 
 @app.command()
@@ -216,6 +220,15 @@ def list_things(
         print_json({topic: rows})
     else:
         reports.print_listing(rows)
+
+
+app.command()(check_lessons)
+
+COMMANDS = [
+    each.name or typer.main.get_command_name(each.callback.__name__)
+    for each in app.registered_commands
+    if each.callback
+]
 
 
 def _warn(compilation: "Compilation", until: str | None = None) -> "Compilation":

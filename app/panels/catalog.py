@@ -1,37 +1,47 @@
 """Every panel, tab and section of the inspector, in the order in which they stand on the page."""
 
-from dash import html
-
 from ..page.state import Page
 from . import (
+    advisor,
     caption,
     changes,
+    colour_menu,
     compare,
     dialogs,
     header,
     inspector,
+    int8,
     kernel_details,
     memory,
     node_history,
     node_tensors,
     precision,
+    precision_score,
     problems,
+    rule,
+    schedule,
     search,
+    since,
     source,
     steps,
+    tab_bar,
     timeline,
     triage,
 )
-from .base import MOMENT, Children, Panel, Section, Tab, goes_to
+from .base import MOMENT, Panel, Section, Tab
 
 TABS: tuple[Tab, ...] = (
     changes.TAB,
+    rule.TAB,
     problems.TAB,
     timeline.TAB,
     memory.TAB,
+    schedule.TAB,
     triage.TAB,
     precision.TAB,
+    int8.TAB,
     compare.TAB,
+    advisor.TAB,
     source.TAB,
 )
 
@@ -39,6 +49,8 @@ SECTIONS: tuple[Section, ...] = (
     inspector.problems,
     node_tensors.outputs,
     node_tensors.inputs,
+    precision_score.node_table,
+    int8.in_inspector,
     node_history.why_not,
     inspector.placement,
     kernel_details.ends_as,
@@ -54,21 +66,6 @@ def active_tab(page: Page) -> Tab:
     return next((tab for tab in TABS if tab.name == page.view.tab), TABS[0])
 
 
-def _tab_bar(page: Page) -> Children:
-    buttons = []
-    for tab in TABS:
-        number = tab.count(page) if tab.count else 0
-        buttons.append(
-            html.Button(
-                [tab.title, html.Span(f"{number:,}", className="count") if number else None],
-                className="tab-name current" if tab is active_tab(page) else "tab-name",
-                role="tab",
-                **goes_to(tab=tab.name),
-            )
-        )
-    return buttons
-
-
 TAB_BODY = Panel("tab-body", lambda page: active_tab(page).draw(page), ("tab",))
 
 PANELS: tuple[Panel, ...] = (
@@ -77,8 +74,10 @@ PANELS: tuple[Panel, ...] = (
     steps.PANEL,
     caption.PANEL,
     caption.NOTICES,
+    colour_menu.PANEL,
+    since.PANEL,
     Panel("inspector", lambda page: inspector.draw(page, SECTIONS), (*MOMENT, "node", "opened", "done")),
-    Panel("tabs", _tab_bar, ("tab", "progress")),
+    Panel("tabs", lambda page: tab_bar.draw(page, TABS, active_tab(page)), ("tab", "progress")),
     TAB_BODY,
     dialogs.SHAPES,
 )

@@ -30,6 +30,8 @@ class Code(StrEnum):
     NO_EFFECT = "no-effect"
     GENERATED_INPUTS = "generated-inputs"
     TIME_LIMIT = "time-limit"
+    BUDGET_MISSED = "budget-missed"
+    UNBOUND_WEIGHTS = "unbound-weights"
     PASS_FAILED = "pass-failed"
 
 

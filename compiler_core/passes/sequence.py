@@ -4,10 +4,12 @@ from .base import Pass
 from .deduplicate import Deduplicate
 from .fold_constants import FoldConstants
 from .fold_shapes import FoldShapes
+from .fuse_int8 import FuseInt8
 from .fuse_ops import FuseOps
 from .lowering import DEVICE_PASSES
 from .normalize import Normalize
 from .prune import Prune
+from .quantize import Quantize
 from .recognize import Recognize
 from .simplify import Simplify
 from .specialize import Specialize
@@ -25,4 +27,4 @@ GRAPH_PASSES: tuple[Pass, ...] = (
     FuseOps(),
 )
 
-PASSES = (*GRAPH_PASSES, Specialize(), FoldShapes(), *DEVICE_PASSES)
+PASSES = (*GRAPH_PASSES, Quantize(), FuseInt8(), Specialize(), FoldShapes(), *DEVICE_PASSES)

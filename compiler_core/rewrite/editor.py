@@ -32,6 +32,7 @@ class Log:
         self.rewrites: list[Rewrite] = []
         self.refusals: list[Refusal] = []
         self.diagnostics: dict[int | None, list[Diagnostic]] = {}  # by node, so that a mended one drops out
+        self.details: dict[str, Any] = {}  # what the pass leaves for the page
         self.next_id = max([first_id, *(node.id + 1 for node in nodes)])
         self._names = {name for node in nodes for name in (node.name, *node.tensor_names)}
         self._counters: dict[str, Iterator[int]] = {}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..ir import CONSTANT, Array, DType, Node, Ref, Shape, TensorDesc, Weight
+from ..ir.weights import WeightPerCall
 from .editor import Editor
 from .records import Reason
 
@@ -102,4 +103,6 @@ class Tensor:
     def value(self) -> Array:
         """The elements. A large weight is read or computed for this, so prefer `weight` where it will do."""
         known = self.desc.constant
+        if isinstance(self.node.attrs.get("value"), WeightPerCall):
+            raise RefusedError(Reason.NOT_CONSTANT, f"{self} differs from call to call", self)
         return self.weight.load() if known is None else known
