@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import onnx
 
 from compiler_core import builder
-from compiler_core.builder.freezing import freeze
+from compiler_core.builder.freezing import freeze, own_ops
 from compiler_core.errors import PasslensError
 from compiler_core.foreign.ge_dumps import is_ge_dump, read_ge_dumps
 from compiler_core.foreign.sharing import WeightPool
@@ -22,6 +22,7 @@ from compiler_core.foreign.steps import Stage
 from compiler_core.frontend import import_model, parse_text, read_model
 from compiler_core.frontend.reader import TEXT_SUFFIXES
 from compiler_core.ir import Graph
+from compiler_core.metadef import Op
 from compiler_core.text_files import did_you_mean
 
 from .scripts import run_module, run_script
@@ -53,7 +54,10 @@ class Source:
     paths: tuple[Path, ...] = ()  # the files or the folder that it was read from
     model: onnx.ModelProto | None = None  # for a tool, if there is no file to give it
     is_ge: bool = False  # its ops are GE's, which can be shown but not run
+    ops: tuple[type[Op], ...] = ()  # that a built graph brings with it
     settings: Settings | None = None  # those that a script shows it with
+    # Shared with its edited and reloaded versions, between which the page keeps its place.
+    lineage: object = field(default_factory=object)
 
     @staticmethod
     def of(model: onnx.ModelProto, name: str, folder: Path | None = None) -> Source:
@@ -129,7 +133,11 @@ def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
 def _built(made: builder.Graph | Compilation, name: str) -> Source:
     if not isinstance(made, builder.Graph):
         return replace(made.source, name=name, settings=made.settings)
-    return Source(name, freeze(made))
+    if any(isinstance(each, builder.BufferValue) for each in made.inputs):
+        raise PasslensError(
+            f"only a subgraph takes a buffer, so {made.name} must make its own: ops.buffer_create"
+        )
+    return Source(name, freeze(made), ops=tuple(own_ops(made)))
 
 
 def in_natural_order(paths: Sequence[Path]) -> list[Path]:

@@ -6,7 +6,10 @@ from .. import ir
 from ..errors import PasslensError
 from ..ir import CONSTANT, INPUT, Node
 from ..ir.graph import in_order
+from ..metadef import Op
+from .effects import with_effect_edges
 from .graph import Graph
+from .prefixes import with_prefixes
 from .value import Value
 
 
@@ -18,7 +21,14 @@ def freeze(graph: Graph, captures: Sequence[Node] = ()) -> ir.Graph:
     nodes = {id: node for id, node in graph._nodes.items() if node.op != CONSTANT or id in used}
     inputs = (*(each.ref.node for each in graph.inputs), *(node.id for node in captures))
     nodes |= {node.id: node for node in captures}
-    return ir.Graph(graph.name, in_order(nodes, [*inputs, *nodes]), inputs, graph._outputs)
+    nodes = in_order(with_effect_edges(nodes), [*inputs, *nodes])
+    return with_prefixes(ir.Graph(graph.name, nodes, inputs, graph._outputs))
+
+
+def own_ops(graph: Graph) -> list[type[Op]]:
+    """The op classes that this graph, and those that it calls, gave to `custom`."""
+    called = {use.subgraph for use in graph._shared.subgraphs}
+    return [*graph._shared.ops, *(op for each in called for op in own_ops(each))]
 
 
 def nested(parent: Graph, name: str) -> Graph:

@@ -9,12 +9,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .. import ir
+from .. import builder
 from ..frontend.names import Names
 from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Node, Ref, TensorDesc
-from ..metadef import Registry
-from ..ops import builtin_registry
+from ..ir.handles import is_buffer
+from ..metadef import Op, Registry
+from .deferred import building_registry
 from .errors import BuildError, user_line
+from .external import ExternalWeight
 from .types import DTypeLike, ShapeLike, TensorType, as_device
 from .value import Value
 
@@ -35,11 +37,14 @@ class Region:
 class Shared:
     """What a graph has in common with those nested in it."""
 
-    registry: Registry = field(default_factory=builtin_registry)
+    registry: Registry = field(default_factory=building_registry)
+    ops: list[type[Op]] = field(default_factory=list)  # those that were given to `custom` as classes
     ids: Iterator[int] = field(default_factory=itertools.count)
     names: Names = field(default_factory=Names)
     region: Region = Region()
-    externals: dict[str, ir.Weight] = field(default_factory=dict)
+    externals: dict[str, ExternalWeight] = field(default_factory=dict)
+    seeds: Iterator[int] = field(default_factory=itertools.count)
+    subgraphs: dict[Any, Value] = field(default_factory=dict)  # the handle for each `subgraphs.Use`
 
 
 def current(*operands: object) -> Graph:
@@ -76,11 +81,9 @@ class Graph:
         for index, each in enumerate(input_types):
             if not isinstance(each, TensorType):
                 raise BuildError(f"input_types holds TensorTypes, not {each!r}")
-            self.input(f"input{index}", each.dtype, each.shape, each.device)
-        if forward:
-            with self:
-                results = forward(*self.inputs)
-                self.output(*([] if results is None else _listed(results)))
+            self._input(f"input{index}", each)
+        self._is_subgraph = False
+        self._built_by(forward)
 
     def __enter__(self) -> Graph:
         _open.set((*_open.get(), self))
@@ -91,11 +94,18 @@ class Graph:
 
     def input(self, name: str, dtype: DTypeLike, shape: ShapeLike, device: int = 0) -> Value:
         """A tensor that the caller feeds. A size in `shape` is a number, or a name such as "batch"."""
-        self._require_new_name(name)
-        kind = TensorType(dtype, shape, device)
-        node = self._add(INPUT, name, (), {"name": name, "desc": kind.desc}, [kind.desc], kind.device)
-        self.inputs.append(self._value(node))
-        return self.inputs[-1]
+        return self._input(name, TensorType(dtype, shape, device))
+
+    def add_subgraph(
+        self,
+        name: str,
+        forward: Callable[..., Value | Sequence[Value] | None] | None = None,
+        input_types: Sequence[TensorType] = (),
+    ) -> Graph:
+        """A graph for `ops.call`, built as any other is. A BufferType among its inputs makes it take a buffer."""
+        subgraph = Graph(name, None, input_types)
+        subgraph._is_subgraph, subgraph._shared.registry = True, self._shared.registry
+        return subgraph._built_by(forward)
 
     def output(self, *values: Value, **named: Value) -> None:
         """Ends the graph with these results. Those without a keyword are output0, output1 and so on."""
@@ -106,13 +116,15 @@ class Graph:
             if not isinstance(value, Value) or (name in named and named[name] is not value):
                 hint = "; unpack it with *" if isinstance(value, list | tuple) else ""
                 raise BuildError(f"the output {name} must be one value of the graph, not {value!r}{hint}")
+            if is_buffer(value.desc):
+                raise BuildError(f"the output {name} is a buffer; load it, with ops.buffer_load")
         refs = [self._ref(value) for _, value in results]
         self._outputs = tuple(
             self._add(OUTPUT, name, (ref,), {"name": name}, [], value.device).id
             for (name, value), ref in zip(results, refs, strict=True)
         )
         self._results = [value for _, value in results]
-        if self._parent is None and (graphs := finished.get()) is not None:
+        if self._parent is None and not self._is_subgraph and (graphs := finished.get()) is not None:
             graphs.append(self)
 
     def scope(self, name: str) -> AbstractContextManager[None]:
@@ -129,6 +141,19 @@ class Graph:
         return f"<Graph {self.name}: {sum(node.is_operator for node in self._nodes.values())} ops>"
 
     # What follows is for the builder's own modules.
+
+    def _built_by(self, forward: Callable[..., Value | Sequence[Value] | None] | None) -> Graph:
+        if forward:
+            with self:
+                results = forward(*self.inputs)
+                self.output(*([] if results is None else _listed(results)))
+        return self
+
+    def _input(self, name: str, kind: TensorType) -> Value:
+        self._require_new_name(name)
+        node = self._add(INPUT, name, (), {"name": name, "desc": kind.desc}, [kind.desc], kind.device)
+        self.inputs.append(self._value(node))
+        return self.inputs[-1]
 
     @contextmanager
     def _region(self, **marks: Any) -> Iterator[None]:
@@ -165,9 +190,8 @@ class Graph:
         return node
 
     def _value(self, node: Node, output: int = 0, device: int | None = None) -> Value:
-        value = Value(
-            self, Ref(node.id, output), node.desc(output), node.device if device is None else device
-        )
+        kind = builder.buffers.BufferValue if is_buffer(node.desc(output)) else Value
+        value = kind(self, Ref(node.id, output), node.desc(output), node.device if device is None else device)
         for axis, size in enumerate(value.desc.shape or ()):
             if not isinstance(size, int):
                 self._sizes.setdefault(size, (value, axis))

@@ -1,14 +1,17 @@
 """Symbolic sizes as tensors: `batch * 2` becomes Shape, Gather and Mul, which `specialize` folds away."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import groupby
 
 from ..ir import Dim, Sym, Weight
 from ..ir.dims import _Quotient
+from ..ops.operands import with_size
 from .errors import BuildError
 from .graph import current
 from .staging import int64s, stage, stage_node, stage_weight
+from .types import as_dim
 from .value import Value
 
 
@@ -58,3 +61,14 @@ def _holder(size: Sym, beside: Value) -> tuple[Value, int] | None:
     if size in (beside.desc.shape or ()):
         return beside, beside.shape.index(size)
     return known[0] if known else None
+
+
+def named_size(x: Value, axis: int, name: str | None) -> Value:
+    """x, with a name for a size that depends on values, by which later ops can refer to it."""
+    if name is None or isinstance(x.shape[axis], int):
+        return x
+    size, graph = as_dim(name), x.graph
+    named = replace(x, desc=x.desc.with_shape(with_size(x.shape, axis, size)))
+    if isinstance(size, Sym):
+        graph._sizes.setdefault(size, (named, axis))
+    return named

@@ -1,12 +1,12 @@
 """Adds one node to the graph that is being built, after the validation that every model goes through."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..ir import CONSTANT, Array, DType, TensorDesc, Weight
+from ..metadef import Code
 from ..metadef.validation import validate_node
 from .errors import BuildError
 from .graph import current
@@ -57,13 +57,10 @@ def stage_node(
         device=device,
         declared=tuple(declared),
     )
-    if declared and graph._shared.registry.find(op) is None:
-        node = replace(node, outputs=tuple(declared))
-    else:
-        descs = [None if each is None else each.desc for each in values]
-        node, found = validate_node(node, descs, graph._shared.registry)
-        if failure := next((each for each in found if each.is_error), None):
-            raise BuildError(failure)
+    node, found = validate_node(node, [None if x is None else x.desc for x in values], graph._shared.registry)
+    # A file's stale shapes are only warned of, but these have just been declared.
+    if failure := next((each for each in found if each.is_error or each.code is Code.EDGE_MISMATCH), None):
+        raise BuildError(failure)
     graph._nodes[node.id] = node
     return [graph._value(node, i, result_devices[i] if result_devices else None) for i in range(outputs)]
 

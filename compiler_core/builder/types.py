@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..ir import Dim, DType, Shape, Sym, TensorDesc
+from ..ir.devices import MOST_DEVICES
 from ..text_files import did_you_mean
 from .errors import BuildError
 
@@ -69,7 +70,25 @@ def as_shape(shape: ShapeLike, least: int | None = 0) -> Shape:
 
 
 def as_device(device: int) -> int:
-    return as_int(device, "a device", least=0)
+    if as_int(device, "a device", least=0) >= MOST_DEVICES:
+        raise BuildError(f"devices are numbered from 0 to {MOST_DEVICES - 1}, so there is no device {device}")
+    return int(device)
+
+
+def as_list(items: Iterable[Any], what: str, least: int = 0) -> list[Any]:
+    if isinstance(items, str) or not isinstance(items, Iterable) or hasattr(items, "graph"):
+        raise BuildError(f"{what} must be given as a list, not {items!r}")
+    if len(listed := list(items)) < least:
+        raise BuildError(f"{what} cannot be an empty list")
+    return listed
+
+
+def as_choice(word: str, what: str, choices: Sequence[str]) -> str:
+    """The one of `choices` that a string or an enum's member names, in any case."""
+    for choice in choices:
+        if str(getattr(word, "name", word)).lower() == choice.lower():
+            return str(choice)
+    raise BuildError(f"{what} must be one of {', '.join(choices)}, not {word!r}")
 
 
 @dataclass(frozen=True, init=False)

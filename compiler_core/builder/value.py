@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import builder  # the ops import this module, so they are looked up only when called
 from ..ir import DType, Ref, Shape, TensorDesc
 from .errors import BuildError
-from .types import DTypeLike, TensorType
+from .types import DTypeLike, ShapeLike, TensorType
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -87,5 +87,72 @@ class Value:
     def cast(self, dtype: DTypeLike) -> Value:
         return builder.elementwise.cast(self, dtype)
 
+    def __getitem__(self, index: Any) -> Value:
+        return builder.slicing.slice_tensor(self, index if isinstance(index, tuple) else [index])
+
+    def __setitem__(self, index: Any, source: Any) -> None:
+        raise BuildError(
+            "a value cannot be changed; make a new one with ops.scatter or ops.where, or use a buffer"
+        )
+
+    def __iter__(self) -> Iterator[Value]:
+        if not self.shape or not isinstance(self.shape[0], int):
+            raise BuildError(f"Python cannot loop over {self!r}, as its first size is not a number")
+        return (self[index] for index in range(self.shape[0]))
+
+    def __array__(self, *args: object, **keywords: object) -> NoReturn:
+        raise BuildError(
+            "a value has no elements until the graph runs, so NumPy cannot take it; use passlens.ops"
+        )
+
+    @property
+    def T(self) -> Value:
+        """With the last two axes swapped."""
+        return self.transpose(-1, -2)
+
+    def reshape(self, *shape: Any) -> Value:
+        """Takes a list of sizes, or the sizes themselves."""
+        return builder.shapes.reshape(self, _gathered(shape))
+
+    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Value:
+        return builder.shapes.flatten(self, start_dim, end_dim)
+
+    def squeeze(self, axis: int) -> Value:
+        return builder.shapes.squeeze(self, axis)
+
+    def unsqueeze(self, axis: int) -> Value:
+        return builder.shapes.unsqueeze(self, axis)
+
+    def transpose(self, dim_1: int, dim_2: int) -> Value:
+        return builder.shapes.transpose(self, dim_1, dim_2)
+
+    def permute(self, *dims: Any) -> Value:
+        return builder.shapes.permute(self, _gathered(dims))
+
+    def broadcast_to(self, shape: ShapeLike) -> Value:
+        return builder.shapes.broadcast_to(self, shape)
+
+    def sum(self, axis: int | Sequence[int] = -1) -> Value:
+        return builder.reductions.sum(self, axis)
+
+    def mean(self, axis: int | Sequence[int] = -1) -> Value:
+        return builder.reductions.mean(self, axis)
+
+    def min(self, axis: int | Sequence[int] = -1) -> Value:
+        return builder.reductions.min(self, axis=axis)
+
+    def max(self, axis: int | Sequence[int] = -1) -> Value:
+        return builder.reductions.max(self, axis=axis)
+
+    def argmax(self, axis: int = -1) -> Value:
+        return builder.reductions.argmax(self, axis)
+
+    def to(self, device: int) -> Value:
+        return builder.collectives.transfer_to(self, device)
+
     def __repr__(self) -> str:
         return f"<Value {self.desc}{f' on device {self.device}' if self.device else ''}>"
+
+
+def _gathered(arguments: tuple[Any, ...]) -> Any:
+    return arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list | tuple) else arguments

@@ -23,11 +23,13 @@ from ..ir import CONSTANT, DType, Graph, Node, Ref, Sym, TensorDesc, Weight
 from ..ir.dims import shapes_conflict
 from ..metadef import Registry
 from ..metadef.onnx_types import ir_version_for, make_node, write_attribute, write_type
+from ..ops import builtin_registry
 from ..text_files import atomic_path
 from .names import Names
 from .opsets import OWN_DOMAIN
 from .reader import PROTOBUF_LIMIT, TEXT_SUFFIXES
 from .standardize import standardize
+from .subgraphs import with_functions
 from .versions import version_of
 
 INLINE_BYTES = PROTOBUF_LIMIT - (64 << 20)  # more weights than this go in a file of their own
@@ -43,7 +45,7 @@ def save_model(graph: Graph, registry: Registry, path: Path) -> None:
     """Writes the model, as text if the suffix says so. Weights above 2 GB go beside it, in NAME.data."""
     weights = {x for node in graph.walk() for x in node.attrs.values() if isinstance(x, Weight)}
     with atomic_path(path) as partial:
-        if sum(weight.desc.nbytes for weight in weights) <= INLINE_BYTES:
+        if sum(each.desc.nbytes for weight in weights for each in weight.each) <= INLINE_BYTES:
             model = export_model(graph, registry)
         else:
             location = f"{path.name}.data"
@@ -63,12 +65,23 @@ def _require_unlowered(graph: Graph) -> None:
             )
 
 
+def _require_standard(graph: Graph, registry: Registry) -> None:
+    """A file's own ops go back as they came. A built graph's, and ours, would make a model that nothing loads."""
+    ours = builtin_registry().native
+    for node in graph.walk():
+        may_be_ours = node.is_operator and node.op != "Call" and (node.line or node.op in ours)
+        if may_be_ours and version_of(node) is None and registry.on_host(node) is None:
+            where = f"{node.name}, {node.line}" if node.line else node.name
+            raise PasslensError(f"this graph cannot be exported, as ONNX has no op like {node.op} ({where})")
+
+
 class _ModelWriter:
     def __init__(
         self, graph: Graph, registry: Registry, external: tuple[str, BinaryIO] | None = None
     ) -> None:
         _require_unlowered(graph)
-        graph, opset = standardize(graph, registry)
+        graph, opset = standardize(with_functions(graph), registry)
+        _require_standard(graph, registry)
         self.registry, self.external = registry, external
         self.opsets = {"": opset}
         self.model = ModelProto(ir_version=ir_version_for(opset), producer_name="passlens")

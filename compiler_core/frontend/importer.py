@@ -43,7 +43,7 @@ MAX_NESTING = 48
 CONSTANT_LISTS = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
 
 
-def import_model(model: ModelProto, folder: Path | None = None) -> Graph:
+def import_model(model: ModelProto, folder: Path | None = None, weights: WeightReader | None = None) -> Graph:
     """The model's graph, not yet inferred. `folder` holds its external weights."""
     if not model.graph.output:
         raise PasslensError(
@@ -53,7 +53,7 @@ def import_model(model: ModelProto, folder: Path | None = None) -> Graph:
     shared = _Model(
         ir_version=model.ir_version,
         functions={(domain_of(each), each.name, each.overload): each for each in model.functions},
-        weights=WeightReader(folder),
+        weights=weights or WeightReader(folder),
         node_names=Names(node.name for node in walk(graph.node)),
         tensor_names=Names([*given_names(graph), *(name for node in graph.node for name in node.output)]),
     )

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from ..errors import PasslensError
 from ..text_files import read_text
+from .drawn_weights import draw_weights
 
 TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
 PROTOBUF_LIMIT = 2**31 - 1
@@ -59,7 +60,7 @@ def parse_text(text: str, name: str = "the text") -> onnx.ModelProto:
     if not text.strip():
         raise PasslensError(f"{name} is empty")
     try:
-        return onnx.parser.parse_model(text)
+        return draw_weights(onnx.parser.parse_model(text))
     except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError, DecodeError) as error:
         raise PasslensError(_syntax_error(error, text, name)) from None
 

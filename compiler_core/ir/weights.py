@@ -10,11 +10,13 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from cachetools import LRUCache
 
+from ..errors import PasslensError
+from .calls import current_prefix
 from .dtypes import Array, DType
 from .tensor_desc import SMALL, TensorDesc
 
@@ -50,8 +52,23 @@ class Weight:
     @staticmethod
     def derive(desc: TensorDesc, function: Callable[..., Array], sources: Sequence[Weight]) -> Weight:
         """The weight that `function` makes of the sources' values."""
+        if shared := next((each for each in sources if isinstance(each, WeightPerCall)), None):
+
+            def derived(prefix: str) -> Weight:
+                return Weight.derive(desc, function, [each.at(prefix) for each in sources])
+
+            return WeightPerCall(desc, shared.prefixes, derived)
         depth = 1 + max((source._depth for source in sources), default=0)
         return Weight(desc, lambda: function(*(source.load(keep=False) for source in sources)), depth)
+
+    def at(self, prefix: str) -> Weight:
+        """The weight that the call with this prefix sees."""
+        return self
+
+    @property
+    def each(self) -> list[Weight]:
+        """Itself or, if it differs from call to call, that of each call."""
+        return [self]
 
     def lowered(self, desc: TensorDesc) -> Weight:
         """This weight rounded to the dtype of `desc` and packed into its format."""
@@ -101,3 +118,36 @@ class Weight:
 
     def __repr__(self) -> str:
         return f"Weight({self.desc})"
+
+
+class WeightPerCall(Weight):
+    """A weight in a subgraph's body, which is another one for each prefix that the subgraph is called with.
+
+    Passes fold, cast and pack it like any weight, once for all calls. They never see its elements.
+    """
+
+    def __init__(self, desc: TensorDesc, prefixes: Sequence[str], make: Callable[[str], Weight]) -> None:
+        self.desc, self.prefixes = replace(desc, value=None), prefixes
+        self._make = cache(make)
+
+    def at(self, prefix: str) -> Weight:
+        return self._make(prefix)
+
+    @property
+    def each(self) -> list[Weight]:
+        return [self.at(prefix) for prefix in self.prefixes]
+
+    def load(self, keep: bool = True) -> Array:
+        prefix = current_prefix()
+        if prefix is None:
+            raise PasslensError("a subgraph's weight differs from call to call, and has no one value")
+        return self.at(prefix).load(keep)
+
+    def sample(self) -> Array | None:
+        samples = [sample for weight in self.each if (sample := weight.sample()) is not None]
+        return np.concatenate(samples) if samples else None
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        ends = np.array([weight.range for weight in self.each])
+        return float(ends.min()), float(ends.max())

@@ -312,3 +312,50 @@ def own_ops(d):
         "TransData": ([x], {"format": "NCHW"}),
     }[d.op]
     return d.case(*map(d.array, shapes), **attrs)
+
+
+@generates("Transfer DistributedBroadcast DistributedScatter ShardAndStack", examples=8)
+def from_one_device(d):
+    count = 1 if d.op == "Transfer" else 2 * d.int(1, 2)
+    devices = {"from_devices": [d.int(0, 3)], "to_devices": d.shuffled(range(count))}
+    x = [d.int(1, 3), count * d.int(1, 2)]
+    if d.op == "ShardAndStack":
+        return d.case(*[d.array(x)] * d.int(1, 3), axis=d.pick(1, -1), outputs=count, **devices)
+    chunks = [x, d.shape()] if d.op == "DistributedScatter" else [x]
+    return d.case(*map(d.array, chunks), outputs=count, **devices)
+
+
+@generates(
+    "AllReduce AllGather ReduceScatter AllGatherRMSNorm ReduceScatterRMSNorm ExpertDispatch ExpertCombine",
+    examples=8,
+)
+def among_devices(d):
+    count = d.int(1, 3)
+    attrs = dict.fromkeys(("from_devices", "to_devices"), d.shuffled(range(count)))
+    rows = d.ints(count, 1, 5)
+    even, uneven = [d.array([rows[0], 32]) for _ in rows], [d.array([each, 32]) for each in rows]
+    choices = [d.array([each, 2], "int64", -1, count - 1) for each in rows]
+    if d.op == "AllReduce":
+        return d.case(*even, *[d.array([3])] * count, outputs=2 * count, **attrs)
+    if d.op == "ExpertDispatch":
+        attrs |= {"experts": 2 * count, "capacity": d.maybe(2)}
+        return d.case(*uneven, *choices, outputs=3 * count, **attrs)
+    if d.op == "ExpertCombine":
+        weights = [d.array(each.shape) for each in choices]
+        return d.case(*[d.array([2, 3, 4])] * count, *choices, *weights, outputs=count, **attrs)
+    sent = uneven if d.op.startswith("AllGather") else even
+    if not d.op.endswith("RMSNorm"):
+        return d.case(*sent, axis=0, outputs=count, **attrs)
+    element = d.pick(None, "float8_e4m3fn", "float6_e2m3")
+    return d.case(
+        *sent, *[d.array([32])] * count, element=element, outputs=(2 + bool(element)) * count, **attrs
+    )
+
+
+@generates("QuantizeMX DequantizeMX", examples=8)
+def microscaling(d):
+    leading, blocks = d.shape(most=2), d.int(1, 2)
+    x = d.array([*leading, 32 * blocks])
+    if d.op == "QuantizeMX":
+        return d.case(x, element=d.pick("float8_e5m2", "float6_e3m2"), outputs=2)
+    return d.case(x.astype("float8_e4m3fn"), np.full([*leading, blocks], 4).astype("float8_e8m0fnu"))
