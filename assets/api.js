@@ -1,7 +1,7 @@
 // Requests to the server (app/page/routes.py), and the message that tells the user how one went.
 
 const toast = document.getElementById("toast");
-let timer;
+let timer, recover;
 
 export class Refusal extends Error {}
 
@@ -39,13 +39,18 @@ export async function send(file, route, query) {
 }
 
 export function accepted(answer) {
-  if (answer.error) throw Object.assign(new Refusal(answer.error), { expired: answer.expired });
+  if (answer.error)
+    throw Object.assign(new Refusal(answer.error), { expired: answer.expired, restarted: answer.restarted });
   return answer;
 }
 
-// An "error" stays until it is dismissed, and "working" until the next message. `onDismiss` cancels the work.
-export function tell(text, kind = "done", onDismiss = null) {
+// An "error" or a "note" stays until it is dismissed, and "working" until the next message. `onDismiss` cancels the work.
+// With a `share`, it has a bar. A message that only advances keeps its button, or a click on it would be lost.
+export function tell(text, kind = "done", onDismiss = null, share = null) {
   clearTimeout(timer);
+  const isAdvancing = share !== null && !toast.hidden && toast.style.getPropertyValue("--share");
+  toast.style.setProperty("--share", share);
+  if (isAdvancing) return void (toast.firstChild.textContent = text);
   const message = Object.assign(document.createElement("span"), { textContent: text });
   const dismiss = Object.assign(document.createElement("button"), { className: "button" });
   dismiss.textContent = onDismiss ? "Cancel" : "Dismiss";
@@ -64,5 +69,10 @@ export function hush() {
 
 export function report(error) {
   if (!(error instanceof Refusal)) throw error;
-  tell(error.message, "error");
+  if (error.expired && recover) recover(error);
+  else tell(error.message, "error");
+}
+
+export function onExpired(action) {
+  recover = action;
 }

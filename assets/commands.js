@@ -3,12 +3,16 @@
 import { hush, tell } from "./api.js";
 import { fit, zoom } from "./camera.js";
 import { toggleDrawer } from "./drawer.js";
+import { addCommands, commands } from "./hooks.js";
 import { cancel, chooseFile, chooseOptionFile, openFirst, openSample, recompile, save } from "./models.js";
 import { setProps } from "./panels.js";
+import { placeCommands } from "./places.js";
 import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
 import { update, view } from "./view.js";
 
-export const commands = {
+export { commands };
+
+addCommands({
   cancel,
   chooseFile,
   chooseOptionFile,
@@ -36,9 +40,10 @@ export const commands = {
       tell("The browser keeps the clipboard to itself. Copy the link from the address bar.", "error");
     }
   },
-};
+});
 
 export function listenToClicks() {
+  addCommands(placeCommands);
   addEventListener(
     "click",
     (event) => {

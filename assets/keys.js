@@ -1,57 +1,125 @@
-// The keyboard. app/panels/dialogs.py lists these keys in the help sheet.
+// The keyboard, and the list of keys in the help sheet.
 
 import { fit, zoom } from "./camera.js";
 import { isUpToDate, whenStill } from "./canvas.js";
 import { commands } from "./commands.js";
+import { addKeys, keyHelp, keys, onStart } from "./hooks.js";
+import { setProps } from "./panels.js";
 import { selectChange, selectNeighbour, toggleSelected } from "./picking.js";
 import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
+import { update, view } from "./view.js";
 
-const MOVES = {
-  ArrowLeft: () => moveStep(-1),
-  ArrowRight: () => moveStep(1),
-  Home: () => moveStep(-Infinity),
-  End: () => moveStep(Infinity),
-  ",": () => moveRewrite(-1),
-  ".": () => moveRewrite(1),
+const SIGNS = {
+  ArrowLeft: "←",
+  ArrowRight: "→",
+  ArrowUp: "↑",
+  ArrowDown: "↓",
+  Escape: "Esc",
+  Backspace: "⌫",
+  "-": "−",
+};
+const GROUPS = ["Stepping", "Graph", "Panels", "Others"];
+
+// Keys that an element needs for itself while it has the focus.
+const ARROWS = ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown", "Home", "End"];
+const OWN_KEYS = {
+  "button, summary, a": ["Enter"],
+  "[role=menu]": ARROWS,
+  ".by-keyboard [role=tab], .by-keyboard #tab-body, #drawer-handle": [...ARROWS, "Enter", "Escape"],
 };
 
-const OTHERS = {
-  p: togglePlay,
-  o: commands.chooseFile,
-  "/": () => document.getElementById("search")?.focus(),
-  "?": () => commands.showDialog("help-dialog"),
+const stepping = { group: "Stepping" };
+const graph = { group: "Graph", onCanvas: true };
+const byHand = (move, by) => () => {
+  pause();
+  move(by);
 };
 
-// These need a graph on the canvas, and yield to a menu or a button that has the focus.
-const ON_CANVAS = {
-  ArrowUp: () => selectNeighbour(-1),
-  ArrowDown: () => selectNeighbour(1),
-  Enter: toggleSelected,
-  Escape: commands.deselect,
-  n: () => selectChange(1),
-  b: () => selectChange(-1),
-  "+": () => zoom(1.25),
-  "=": () => zoom(1.25),
-  "-": () => zoom(0.8),
-  0: () => zoom(1 / window.cy.zoom()),
-  f: fit,
-};
+addKeys(
+  { ArrowLeft: byHand(moveStep, -1), ArrowRight: byHand(moveStep, 1) },
+  "Previous and next step",
+  stepping,
+);
+addKeys({ ",": byHand(moveRewrite, -1), ".": byHand(moveRewrite, 1) }, "Previous and next rewrite", stepping);
+addKeys(
+  { Home: byHand(moveStep, -Infinity), End: byHand(moveStep, Infinity) },
+  "First and last step",
+  stepping,
+);
+addKeys({ p: () => togglePlay() }, "Play or pause", stepping);
+addKeys({ n: () => selectChange(1), b: () => selectChange(-1) }, "Next change, and back", {
+  ...graph,
+  ...stepping,
+});
+addKeys(
+  { ArrowUp: () => selectNeighbour(-1), ArrowDown: () => selectNeighbour(1) },
+  "Select the node before or after",
+  graph,
+);
+addKeys({ Enter: () => toggleSelected() }, "Open or close what is selected", graph);
+addKeys({ e: () => commands.enter() }, "Enter the selected group or body", graph);
+addKeys({ u: () => commands.leave(), Backspace: () => commands.leave() }, "Up one level", graph);
+addKeys(
+  { a: () => commands.openAll(), c: () => commands.closeAll() },
+  "Open all groups, and close them",
+  graph,
+);
+addKeys({ x: () => commands.toggleFocus() }, "Focus on the selected node", graph);
+addKeys(
+  { "[": () => commands.widenFocus(-1), "]": () => commands.widenFocus(1) },
+  "Narrow and widen the focus",
+  graph,
+);
+addKeys({ v: nextColouring }, "Next colouring", { group: "Graph" });
+addKeys({ Escape: () => commands.deselect() }, "Deselect", graph);
+addKeys({ "+": () => zoom(1.25), "-": () => zoom(0.8) }, "Zoom in and out", graph);
+addKeys({ "=": () => zoom(1.25) }, "", graph);
+addKeys({ 0: () => zoom(1 / window.cy.zoom()), f: () => fit() }, "Zoom to 100%, and to fit", graph);
+addKeys({ "/": () => document.getElementById("search")?.focus() }, "Search");
+addKeys({ o: () => commands.chooseFile() }, "Open a model");
+addKeys({ "?": () => commands.showDialog("help-dialog") }, "This help");
+
+onStart(() => setProps("help-keys", { children: GROUPS.map(helpOn) }));
 
 export function listenToKeys() {
   addEventListener("keydown", onKey, { capture: true });
+  // A click leaves the focus on a tab or a cell, but the arrows should go on stepping.
+  addEventListener("pointerdown", () => document.body.classList.remove("by-keyboard"), { capture: true });
+}
+
+// That by error runs the model, so only the menu leads to it.
+function nextColouring() {
+  const names = ["family", "change", "dtype", "format", "unit", "device", "time", "memory"];
+  update({ colour: names[(names.indexOf(view.colour) + 1) % names.length] });
 }
 
 function onKey(event) {
   const inside = (selector) => event.target.closest?.(selector);
-  const isTyping = inside("input:not([type=file], [type=checkbox]), textarea, [role=dialog]");
+  if (event.key === "Tab") document.body.classList.add("by-keyboard");
+  const isTyping = inside(
+    "input:not([type=file], [type=checkbox]), textarea, select, [contenteditable=true], [role=dialog]",
+  );
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const isTaken =
-    inside("[role=menu], [aria-expanded=true], .search") || (key === "Enter" && inside("button, summary"));
-  const action = MOVES[key] ?? OTHERS[key] ?? (document.body.dataset.step && !isTaken && ON_CANVAS[key]);
-  if (!action) return;
-  if (key in MOVES) pause();
+  const { action, onCanvas } = keys.get(key) ?? {};
+  if (!action || Object.entries(OWN_KEYS).some(([selector, own]) => own.includes(key) && inside(selector)))
+    return;
+  if (onCanvas && (!document.body.dataset.step || inside("[role=menu], [aria-expanded=true], .search")))
+    return;
   event.preventDefault();
-  if (key in ON_CANVAS && !isUpToDate()) whenStill(action);
+  if (onCanvas && !isUpToDate()) whenStill(() => action());
   else action();
+}
+
+function helpOn(group) {
+  const element = (type, children, props) => ({
+    namespace: "dash_html_components",
+    type,
+    props: { children, ...props },
+  });
+  const sign = (name) => element("Kbd", SIGNS[name] ?? (name.length === 1 ? name.toUpperCase() : name));
+  const rows = keyHelp
+    .filter((each) => (GROUPS.includes(each.group) ? each.group : "Others") === group)
+    .flatMap(({ names, help }) => [element("Dt", names.map(sign)), element("Dd", help)]);
+  return element("Section", [element("H3", group), element("Dl", rows, { className: "facts" })]);
 }

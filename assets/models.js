@@ -1,7 +1,7 @@
 // Opening another model, compiling this one again, and saving it.
 
 import { Refusal, accepted, hush, pickAndSend, report, request, tell } from "./api.js";
-import { adopt, setStatus, status, view } from "./view.js";
+import { adopt, freshView, setStatus, status, view } from "./view.js";
 
 const input = document.getElementById("file");
 let queue = Promise.resolve();
@@ -17,7 +17,10 @@ export function recompile(changes) {
 }
 
 export function cancel() {
-  request("cancel", { view }).then(setStatus, report);
+  const { model } = view;
+  // If other tabs want the compilation to go on, this one is given a copy that ends here.
+  const stop = (answer) => model === view.model && (answer.model === model ? setStatus : adopt)(answer);
+  request("cancel", { view }).then(stop, report);
 }
 
 export function openSample(name) {
@@ -33,15 +36,17 @@ export function chooseFile() {
 }
 
 export function chooseOptionFile(setting) {
-  pickAndSend("", "option-file", { model: view.model, setting }, (answer) => adopt(answer, { rewrite: 0 }));
+  pickAndSend("", "option-file", { model: view.model, reader: view.reader, setting }, (answer) =>
+    adopt(answer, { rewrite: 0 }),
+  );
 }
 
 export async function save(format) {
-  const name = fileName(`${view.step}.${format === "text" ? "txt" : "onnx"}`);
+  const name = fileName({ text: `${view.step}.txt`, onnx: `${view.step}.onnx`, report: "html" }[format]);
   tell(`Writing ${name}…`, "working");
   const file = await request("export", { view, format }).catch(report);
   if (!file) return;
-  if (file.waiting) return tell("This step has not been compiled yet.", "error");
+  if (file.waiting) return tell("That has not been compiled yet.", "error");
   saveAs(name, file);
   hush();
 }
@@ -79,7 +84,7 @@ export function listenToFiles() {
 
 function begin(newStatus) {
   hush();
-  adopt(newStatus, { step: newStatus.steps[0], node: "", opened: [] });
+  adopt(newStatus, freshView());
 }
 
 // The browser streams the files from disk. Only XMLHttpRequest tells how far it has got.
@@ -88,7 +93,7 @@ function upload(files) {
   const form = new FormData();
   files.forEach((file) => form.append("files", file));
   const sending = new XMLHttpRequest();
-  const progress = (text) => tell(text, "working", () => sending.abort());
+  const progress = (text, share) => tell(text, "working", () => sending.abort(), share);
   const answered = new Promise((resolve, reject) => {
     const fail = () =>
       reject(new Refusal(`${files[0].name} could not be uploaded. Is it a file, and is passlens running?`));
@@ -100,6 +105,7 @@ function upload(files) {
       loaded < total
         ? `Uploading ${files[0].name}: ${Math.floor((100 * loaded) / total)}%`
         : `Reading ${files[0].name}…`,
+      loaded / total,
     );
   sending.open("POST", `/api/upload?model=${encodeURIComponent(view.model)}`);
   sending.responseType = "json";

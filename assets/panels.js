@@ -1,6 +1,8 @@
 // Tells each of Dash's panels when to draw itself again, and keeps tables on the one selection.
 
 import { onScene, whenStill } from "./canvas.js";
+import { starters } from "./hooks.js";
+import { filterTable } from "./tables.js";
 import { isCompiled, start, status, update, view, watch } from "./view.js";
 
 const PATIENCE_MS = 300; // a step that arrives within this time is never shown as missing
@@ -17,12 +19,15 @@ export function setProps(id, props) {
 export function startPanels() {
   watch(schedule);
   watch(markStep);
+  watch(showProgress);
+  addEventListener("input", ({ target }) => target.closest(".table-filter") && grids.forEach(filterTable));
   onScene((scene) => {
     selectedName = scene.selectedName;
     whenStill(showSelections);
   });
   scrollToMarks();
   publish();
+  starters.forEach((action) => action());
 }
 
 // Several changes in a row are sent as one.
@@ -53,6 +58,14 @@ function markStep() {
     row.ariaCurrent = String(row.dataset.name === view.step);
 }
 
+// A slow pass says how far it has got. That changes too often to draw a panel for it.
+function showProgress() {
+  const [share, doing] = (status.compiling && status.progress) || [0, ""];
+  const { style } = document.querySelector(".sidebar");
+  style.setProperty("--share", share);
+  style.setProperty("--doing", JSON.stringify(doing));
+}
+
 function send(store, follows) {
   const signature = JSON.stringify([view.model, ...follows.map(valueOf)]);
   if (sent.get(store) === signature) return;
@@ -64,11 +77,13 @@ function valueOf(field) {
   if (field === "progress") return [status.rewrites.length, status.compiling];
   if (field === "query") return view.query && [view.query, view.step, view.rewrite];
   if (field === "done") return status.compiling;
-  if (field === "step") return [view.step, isCompiled() || status.compiling + "?"];
+  if (field === "step")
+    return [view.step, isCompiled() || status.compiling + "?", view.since, isCompiled(view.since)];
   return field.startsWith("choices.") ? view.choices[field.slice("choices.".length)] : view[field];
 }
 
-export function followRow({ data }) {
+export function followRow({ data, event }) {
+  if (event?.type === "keydown" && event.key !== "Enter") return;
   if (data.dialog) setProps(data.dialog, { opened: true });
   update({ ...(data.node && { node: data.node }), ...data.view });
 }
@@ -83,6 +98,7 @@ export function isSelected({ api, data }) {
   if (!grids.has(api)) {
     grids.add(api);
     api.addEventListener("rowDataUpdated", () => setTimeout(scrollToSelection, 0, api));
+    setTimeout(filterTable, 0, api);
     setTimeout(scrollToSelection, 0, api);
   }
   return Boolean(data?.node) && (data.node === view.node || data.node === selectedName);
@@ -94,9 +110,16 @@ function showSelections() {
   shownSelection = selection;
   for (const api of grids) if (api.isDestroyed()) grids.delete(api);
   for (const api of grids) {
-    api.redrawRows();
+    markRows(api);
     scrollToSelection(api);
   }
+}
+
+// Drawing the rows again takes the focus from a cell, so it is given back.
+function markRows(api) {
+  const cell = document.activeElement.closest(".ag-cell") && api.getFocusedCell();
+  api.redrawRows();
+  if (cell) api.setFocusedCell(cell.rowIndex, cell.column);
 }
 
 // It stays where it is if a selected row is in view, as after a click on one.

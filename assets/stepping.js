@@ -1,7 +1,7 @@
 // Moving through steps and rewrites, by hand or by itself.
 
 import { isUpToDate } from "./canvas.js";
-import { status, stepIndex, update, view } from "./view.js";
+import { goToStep, placeInSteps, status, stepIndex, update, view } from "./view.js";
 
 const STEP_MS = 1400;
 const REWRITE_MS = 700;
@@ -9,8 +9,7 @@ let player = null;
 
 // A step that is still being compiled is a place like any other: the canvas waits for it.
 export function moveStep(by) {
-  const index = stepIndex() + (view.rewrite && by > 0 ? by - 1 : by); // from inside a step, on to its end
-  update({ step: status.steps[Math.max(0, Math.min(index, status.steps.length - 1))] });
+  goToStep(placeInSteps() + (view.rewrite && by > 0 ? by - 1 : by)); // from inside a step, on to its end
 }
 
 export function moveRewrite(by) {

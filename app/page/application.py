@@ -15,6 +15,8 @@ from compiler_core.errors import PasslensError
 from ..panels.base import Children, Panel, call_script
 from ..panels.catalog import PANELS, TAB_BODY, TABS
 from ..panels.widgets import empty, sentence
+from ..teaching.routes import teaching_routes
+from ..teaching.study import Study
 from .guard import guard
 from .routes import routes, status
 from .sessions import Sessions
@@ -60,6 +62,7 @@ class Application(Dash):
         self._sessions.revive_first()
         start = {
             "status": status(self._sessions.first),
+            "server": self._sessions.run,
             "panels": [
                 {"store": store_of(each.name), "follows": each.follows, "urgent": each.is_urgent}
                 for each in PANELS
@@ -72,12 +75,13 @@ class Application(Dash):
         )
 
 
-def create_app(sessions: Sessions, loopback_only: bool) -> Dash:
+def create_app(sessions: Sessions, loopback_only: bool, study: Study | None = None) -> Dash:
     _dash_renderer._set_react_version(REACT)  # type: ignore[no-untyped-call]
     app = Application(sessions)
     app.layout = shell()
     guard(app.server, loopback_only)
     app.server.register_blueprint(routes(sessions))
+    app.server.register_blueprint(teaching_routes(sessions, study or Study()))
     call_script(app, "begin", Input("stage", "id"))
     for panel in PANELS:
         wiring = Output(panel.name, "children"), Input(store_of(panel.name), "data")

@@ -11,8 +11,10 @@ from compiler_core.triage.report import Progress
 
 T = TypeVar("T")
 
+AT_ONCE = 3
+
 _serials = count()
-_turns = threading.Semaphore(3)  # as many as one tab can start
+_turns = threading.Semaphore(AT_ONCE)
 
 
 class Job(Generic[T]):
@@ -33,9 +35,13 @@ class Job(Generic[T]):
 
     def _run(self, work: Callable[[CancelToken, Progress], T]) -> None:
         try:
-            with _turns:
+            while not _turns.acquire(timeout=0.1):
+                self.token.check()
+            try:
                 self._report(0, "Starting")
                 self.result = work(self.token, self._report)
+            finally:
+                _turns.release()
         except CancelledError:
             self.stopped = "it was cancelled"
         except PasslensError as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from flask import Blueprint, Response, request
@@ -11,13 +10,16 @@ from compiler_core.errors import PasslensError
 from compiler_core.ir.printer import print_graph
 
 from ..compilation import Compilation
-from ..settings import Settings
+from ..config_file import read_config
 from ..sources import Source, load_sample
+from .beside import scene_beside
 from .choices import OPTION_FILES, checked_changes
+from .recipes import follow_recipe, for_another_model, recipe_of
 from .scene import scene
-from .sessions import ExpiredError, Session, Sessions
+from .sessions import ExpiredError, RestartedError, Session, Sessions
 from .state import NotReadyError, Page
 from .uploads import OptionFile, read_upload, without_folder
+from .view import View
 
 Json = dict[str, Any]
 
@@ -32,6 +34,8 @@ def status(session: Session) -> Json:
         "rewrites": [len(step.rewrites) for step in compilation.steps],
         "hasErrors": any(each.is_error for each in compilation.diagnostics),
         "compiling": compiling,
+        "mayGrow": bool(compilation.settings.with_),
+        "progress": compilation.progress,
     }
 
 
@@ -43,7 +47,23 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/status")
     def get_status() -> Json:
-        return status(page().session)
+        view = page().view
+        session = sessions.visit(view.model, view.reader)
+        return status(session) | {"recipe": recipe_of(session, sessions.first.compilation)}
+
+    @api.post("/leave")
+    def leave() -> Json:
+        sessions.leave(request.args.get("reader", ""))
+        return {}
+
+    @api.post("/restore")
+    def restore() -> Json:
+        view = View.of(_asked().get("view"))
+        return status(follow_recipe(sessions, view.get("source", ""), view.get("options", "")))
+
+    @api.post("/beside")
+    def get_scene_beside() -> Json:
+        return scene_beside(page())
 
     @api.post("/scene")
     def get_scene() -> Json:
@@ -51,8 +71,7 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/cancel")
     def cancel() -> Json:
-        page().session.cancel()
-        return status(page().session)
+        return status(sessions.cancel(page().session, page().view.reader))
 
     @api.post("/recompile")
     def recompile() -> Json:
@@ -65,17 +84,19 @@ def routes(sessions: Sessions) -> Blueprint:
     @api.post("/option-file")
     def open_option_file() -> Json:
         old, setting = sessions[request.args.get("model", "")], request.args.get("setting", "")
-        if setting not in OPTION_FILES:
+        if setting not in (*OPTION_FILES, "config"):
             raise PasslensError(f"the page cannot set {setting} from a file")
         file = OptionFile(request.args.get("name", ""), request.stream)
         try:
-            return status(_recompile(sessions, old, {setting: file}))
+            has_inputs = old.compilation.settings.inputs is not None
+            changes = read_config(file, has_inputs) if setting == "config" else {setting: file}
+            return status(_recompile(sessions, old, changes))
         except PasslensError as error:
             raise without_folder(error, file.folder) from None
 
     @api.post("/sample")
     def open_sample() -> Json:
-        return status(_open(sessions, load_sample(str(_asked().get("name"))), 0))
+        return status(_open(sessions, load_sample(str(_asked().get("name"))), 0, is_sample=True))
 
     @api.post("/upload")
     def upload() -> Json:
@@ -97,7 +118,11 @@ def _asked() -> Json:
 
 
 def _refusal(error: Exception) -> Json:
-    return {"error": str(error), "expired": isinstance(error, ExpiredError)}
+    return {
+        "error": str(error),
+        "expired": isinstance(error, ExpiredError),
+        "restarted": isinstance(error, RestartedError),
+    }
 
 
 def _previous(sessions: Sessions, data: object) -> Page | None:
@@ -109,27 +134,28 @@ def _previous(sessions: Sessions, data: object) -> Page | None:
 
 
 def _recompile(sessions: Sessions, old: Session, changes: Json) -> Session:
-    new = sessions.add(old.compilation.recompiled(**changes), old.file_bytes)
-    if old is not sessions.first:
-        old.cancel()
+    new = sessions.add(old.compilation.recompiled(**changes), old.file_bytes, old.is_sample)
+    sessions.abandon(old, request.args.get("reader") or View.of(_asked().get("view")).reader)
     return new
 
 
-def _open(sessions: Sessions, source: Source, file_bytes: int) -> Session:
-    """The tab's device and options carry over to another model; what was said of the old one does not."""
+def _open(sessions: Sessions, source: Source, file_bytes: int, is_sample: bool = False) -> Session:
     try:
         settings = sessions[request.args.get("model", "")].compilation.settings
     except ExpiredError:
         settings = sessions.first.compilation.settings
-    return sessions.add(Compilation(source, _for_another_model(settings)), file_bytes)
-
-
-def _for_another_model(settings: Settings) -> Settings:
-    settings = replace(settings, with_=None, disable=None) if settings.with_ else settings
-    return replace(settings, input_shape=None, inputs=None, outputs=None, keep_dtype=None)
+    if settings.plugins != sessions.first.compilation.settings.plugins:  # a lesson's, which may be faulty
+        settings = sessions.first.compilation.settings
+    return sessions.add(Compilation(source, for_another_model(settings)), file_bytes, is_sample)
 
 
 def _exported(page: Page, format: object) -> bytes:
+    if format == "report":
+        from ..report import report_html  # it draws pages itself, and the first graph need not wait for it
+
+        if not page.compilation.done:
+            raise NotReadyError
+        return report_html(page.sessions, page.session).encode()
     if format == "text":
         return print_graph(page.moment.after.graph).encode()
     model = page.compilation.export(after=page.moment.step.name)

@@ -17,6 +17,7 @@ from waitress import create_server, wasyncore
 from compiler_core.errors import PasslensError
 
 from ..compilation import Compilation
+from ..teaching.study import Study
 from .application import create_app
 from .guard import is_loopback
 from .sessions import Sessions
@@ -28,13 +29,13 @@ LARGEST_UPLOAD = 16 << 30  # a model with its external weights
 class Server:
     """A page that is being served in the background."""
 
-    def __init__(self, compilation: Compilation, host: str, port: int) -> None:
+    def __init__(self, compilation: Compilation, host: str, port: int, study: Study | None = None) -> None:
         listener = _listen(host, port)
         address, port = listener.getsockname()[:2]
         shown = "127.0.0.1" if address in ("0.0.0.0", "::") else host
         self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/"
         self._sessions = Sessions(compilation)
-        app = create_app(self._sessions, is_loopback(address))
+        app = create_app(self._sessions, is_loopback(address), study)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is no news
         self._channels: dict[int, Any] = {}
         self._server = create_server(
@@ -67,15 +68,22 @@ class Server:
         wasyncore.close_all(self._channels, ignore_all=True)
 
 
-def start(compilation: Compilation, host: str = "127.0.0.1", port: int = 0) -> Server:
+def start(
+    compilation: Compilation, host: str = "127.0.0.1", port: int = 0, study: Study | None = None
+) -> Server:
     """Serves in the background, until `close`. The compilation is advanced if it has not been."""
-    return Server(compilation, host, port)
+    return Server(compilation, host, port, study)
 
 
-def serve(compilation: Compilation, host: str, port: int, open_browser: bool) -> None:
+def serve(
+    compilation: Compilation, host: str, port: int, open_browser: bool, study: Study | None = None
+) -> None:
     """Serves until Ctrl+C."""
     sys.setswitchinterval(0.001)  # or each request would wait again and again for the compiler's thread
-    with contextlib.closing(start(compilation, host, port)) as server, contextlib.suppress(KeyboardInterrupt):
+    with (
+        contextlib.closing(start(compilation, host, port, study)) as server,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
         print(f"{compilation.name} is open at {server.url} (Ctrl+C stops it)", flush=True)
         if open_browser:
             threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()

@@ -1,7 +1,8 @@
 """The compilations that browser tabs are looking at.
 
 A compilation never changes, so tabs can share one. A tab that opens a model or changes an option gets a
-new one, under a key that nobody can guess. The least recently used are forgotten.
+new one, under a key that nobody can guess. One that another tab is looking at is never stopped.
+The least recently used are forgotten, and first those that no tab is looking at.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import secrets
 import threading
 from collections import OrderedDict
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 from cachetools import LRUCache
@@ -18,19 +20,26 @@ from cachetools import LRUCache
 from compiler_core.errors import PasslensError
 
 from ..compilation import Compilation
-from .moments import Moments
+from .moments import Moment, Moments
 
 COMPILING_AT_ONCE = 3
 MOST_SESSIONS = 64
+MOST_READERS = 4096
 MOST_BYTES = 3 << 30
 BYTES_PER_NODE = 20_000  # all steps of it, with their look-ups
 
 
 class ExpiredError(PasslensError):
-    def __init__(self) -> None:
+    def __init__(self, message: str = "") -> None:
         super().__init__(
-            "The server no longer has that model: it was restarted, or needed the memory. Open it again."
+            message
+            or "The server no longer has that model: it was restarted, or needed the memory. Open it again."
         )
+
+
+class RestartedError(ExpiredError):
+    def __init__(self) -> None:
+        super().__init__("The server was restarted. Reload this page.")
 
 
 class Session:
@@ -39,8 +48,19 @@ class Session:
         self.compilation = compilation
         self.moments = Moments(compilation)
         self.file_bytes = file_bytes  # of an uploaded model, which only its sessions keep alive
+        self.is_sample = False
+        self.stopped_for: str | None = None  # the reader who cancelled it; empty if it was only left behind
         self.variants: LRUCache[str, Session] = LRUCache(2)
         self._work = work
+        self._spans: LRUCache[tuple[Moment, Moment], Moment] = LRUCache(4)
+        self._lock = threading.Lock()
+
+    def span(self, earlier: Moment, later: Moment) -> Moment:
+        """`later`, compared with `earlier`. It is kept, as its diff is costly."""
+        with self._lock:
+            if (earlier, later) not in self._spans:
+                self._spans[earlier, later] = replace(later, before=earlier.after)
+            return self._spans[earlier, later]
 
     @property
     def is_compiling(self) -> bool:
@@ -67,6 +87,8 @@ class Sessions:
         self._pool = ThreadPoolExecutor(COMPILING_AT_ONCE, "passlens-compile")
         self._lock = threading.RLock()
         self._others: OrderedDict[str, Session] = OrderedDict()
+        self._readers: LRUCache[str, str] = LRUCache(MOST_READERS)  # the key that each tab is looking at
+        self.run = secrets.token_urlsafe(6)
         self.first = self._start("", first, 0)
 
     def __getitem__(self, key: str) -> Session:
@@ -78,13 +100,51 @@ class Sessions:
             self._others.move_to_end(key)
             return self._others[key]
 
-    def add(self, compilation: Compilation, file_bytes: int = 0) -> Session:
+    def add(self, compilation: Compilation, file_bytes: int = 0, is_sample: bool = False) -> Session:
         with self._lock:
             session = self._start(secrets.token_urlsafe(12), compilation, file_bytes)
-            self._others[session.key] = session
-            while len(self._others) > 1 and (len(self._others) > MOST_SESSIONS or self._bytes() > MOST_BYTES):
-                self._others.popitem(last=False)[1].cancel()
-            return session
+            session.is_sample = is_sample
+            return self._keep(session)
+
+    def visit(self, key: str, reader: str) -> Session:
+        """Notes what a tab is looking at. If that was stopped, and not by this tab, it starts again."""
+        with self._lock:
+            session = self[key]
+            if not reader:
+                return session
+            self._readers[reader] = key
+            if session.stopped_for in (None, reader) or session.compilation.done:
+                return session
+            again = self._start(key, session.compilation.recompiled(), session.file_bytes)
+            again.is_sample = session.is_sample
+            if key:
+                return self._keep(again)
+            self.first = again
+            return again
+
+    def leave(self, reader: str) -> None:
+        with self._lock:
+            self._readers.pop(reader, None)
+
+    def cancel(self, session: Session, reader: str) -> Session:
+        """What this tab has from now on. If others want the rest, that is a copy of the steps so far."""
+        with self._lock:
+            if not session.is_compiling or not self._is_shared(session, reader):
+                session.stopped_for = reader if session.is_compiling else session.stopped_for
+                session.cancel()
+                return session
+            ended: Future[None] = Future()
+            ended.set_result(None)
+            copy = Session(secrets.token_urlsafe(12), session.compilation.so_far(), ended, session.file_bytes)
+            copy.is_sample, copy.stopped_for = session.is_sample, reader
+            return self._keep(copy)
+
+    def abandon(self, session: Session, reader: str) -> None:
+        """Stops the work on what a tab has turned away from, unless another tab is looking at it."""
+        with self._lock:
+            if session is not self.first and not self._is_shared(session, reader):
+                session.stopped_for = "" if session.is_compiling else session.stopped_for
+                session.cancel()
 
     def variant(self, session: Session, changes: dict[str, Any]) -> Session:
         """The same model with other settings, kept for as long as the session is."""
@@ -106,6 +166,17 @@ class Sessions:
                 session.cancel()
             self._others.clear()
         self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _is_shared(self, session: Session, reader: str) -> bool:
+        return any(key == session.key and other != reader for other, key in list(self._readers.items()))
+
+    def _keep(self, session: Session) -> Session:
+        self._others[session.key] = session
+        in_view = set(self._readers.values())
+        for key in sorted(self._others, key=lambda key: key in in_view):
+            if key != session.key and (len(self._others) > MOST_SESSIONS or self._bytes() > MOST_BYTES):
+                self._others.pop(key).cancel()
+        return session
 
     def _start(self, key: str, compilation: Compilation, file_bytes: int) -> Session:
         return Session(key, compilation, self._pool.submit(_advance, compilation), file_bytes)

@@ -6,7 +6,6 @@ import dash_cytoscape
 import dash_mantine_components as dmc
 from dash import dcc, html
 
-from ..drawing.colourings import COLOURINGS
 from ..panels.base import VIEW, does, goes_to
 from ..panels.catalog import PANELS
 from ..panels.dialogs import help_sheet
@@ -32,7 +31,7 @@ def shell() -> dmc.MantineProvider:
     page = [
         _header(),
         html.Nav([html.H3("Steps"), html.Div(id="steps"), html.Div(id="notices")], className="sidebar"),
-        html.Main([_toolbar(), _stage()]),
+        html.Main([_toolbar(), html.Div([_beside(), _stage(), html.Div(id="legend")], className="stages")]),
         html.Aside(id="inspector"),
         _drawer(),
     ]
@@ -40,7 +39,7 @@ def shell() -> dmc.MantineProvider:
         [
             html.Div(page, className="page"),
             dmc.Modal(html.Div(id="shapes"), id="shapes-dialog", title="Input shapes", keepMounted=True),
-            dmc.Modal(help_sheet(), id="help-dialog", title="Help", size=760),
+            dmc.Modal(help_sheet(), id="help-dialog", title="Help", size=1040),
             dcc.Store(id=VIEW),
             *(dcc.Store(id=store_of(panel.name)) for panel in PANELS),
         ],
@@ -59,7 +58,10 @@ def _header() -> html.Header:
         inputProps={"autoComplete": "off", "spellCheck": False},
     )
     share = [
-        item("Copy link", does("copyLink"), "To this step and node"),
+        item("Copy link", does("copyLink"), "To this very view"),
+        item("Save as SVG", does("savePicture", "svg"), "The graph as it is drawn"),
+        item("Save as PNG", does("savePicture", "png"), "The graph as it is drawn"),
+        item("Save a report", does("save", "report"), "Every step in one HTML file, without weights"),
         item("Export as ONNX", does("save", "onnx"), "This step, if it is not lowered yet"),
         item("Save as text", does("save", "text"), "This step, one line a node"),
     ]
@@ -90,7 +92,23 @@ def _toolbar() -> html.Div:
         icon_button("next", "Next rewrite (.)", does("moveRewrite", 1)),
         icon_button("next-step", "Next step (→)", does("moveStep", 1)),
     ]
-    return html.Div([html.Div(controls, className="controls"), html.Div(id="caption")], className="toolbar")
+    layouts = [
+        icon_button("split", "Two steps side by side (S)", does("toggleSplit"), id="split"),
+        icon_button("wide", "Give the graph the whole window, or take it back (W)", does("toggleWide")),
+    ]
+    parts = [
+        html.Div(controls, className="controls"),
+        html.Div(id="caption"),
+        html.Div(layouts, className="layouts"),
+    ]
+    return html.Div(parts, className="toolbar")
+
+
+def _beside() -> html.Div:
+    """assets/beside.js makes the second canvas when it is first wanted."""
+    close = icon_button("close", "Close (S)", does("toggleSplit"))
+    bar = [html.Strong(id="beside-title", className="clipped"), html.Div(id="beside-choice"), close]
+    return html.Div([html.Div(id="beside-canvas"), html.Div(bar, className="beside-bar")], id="beside")
 
 
 def _stage() -> html.Div:
@@ -107,19 +125,16 @@ def _stage() -> html.Div:
         maxZoom=3,
         style={"position": "absolute", "inset": 0},
     )
-    colourings = [item(name, goes_to(colour=name)) for name in COLOURINGS]
-    colourings.append(item("error", goes_to(colour="error", tab="precision")))
     tools = [
         icon_button("minus", "Zoom out (−)", does("zoom", 0.8)),
         icon_button("plus", "Zoom in (+)", does("zoom", 1.25)),
         icon_button("fit", "Fit the graph (F)", does("fit")),
-        menu("colour-menu", "Colour", "What the colours mean", [dmc.MenuLabel("Colour by"), *colourings]),
+        html.Div(id="colours"),
     ]
     return html.Div(
         [
             canvas,
             html.Div(id="ghosts"),
-            html.Div(id="legend"),
             html.Div(tools, className="canvas-tools"),
             html.Canvas(id="minimap"),
         ],
@@ -128,6 +143,7 @@ def _stage() -> html.Div:
 
 
 def _drawer() -> html.Div:
-    enlarge = icon_button("enlarge", "Enlarge or shrink", does("toggleDrawer"))
+    enlarge = icon_button("enlarge", "Enlarge or shrink (M)", does("toggleDrawer"))
     bar = html.Div([html.Div(id="tabs", role="tablist"), enlarge], className="tab-bar")
-    return html.Div([html.Div(id="drawer-handle"), bar, html.Div(id="tab-body")], className="drawer")
+    handle = html.Div(id="drawer-handle", role="separator", tabIndex=0, title="Drag, or press ↑ and ↓")
+    return html.Div([handle, bar, html.Div(id="tab-body", role="tabpanel")], className="drawer")

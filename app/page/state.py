@@ -12,7 +12,7 @@ from ..compilation import Compilation
 from ..drawing.labels import is_kernel
 from ..drawing.outline import key_of
 from .moments import Moment, Moments
-from .sessions import Session, Sessions
+from .sessions import RestartedError, Session, Sessions
 from .theme import colours
 from .view import View
 
@@ -26,10 +26,13 @@ class Page:
     sessions: Sessions
     session: Session
     view: View
+    fixed: Moment | None = None  # takes the place of the moment that the view names
 
     @staticmethod
     def of(sessions: Sessions, data: object) -> Page:
         view = View.of(data)
+        if view.server and view.server != sessions.run:
+            raise RestartedError
         return Page(sessions, sessions[view.model], view)
 
     @property
@@ -46,7 +49,41 @@ class Page:
 
     @cached_property
     def moment(self) -> Moment:
-        """Raises `NotReadyError`, for which the shell shows that the step is still being compiled."""
+        """Raises `NotReadyError`, for which the shell shows that the step is still being compiled.
+
+        Its `before` is the step that the reader compares with, if that is an earlier one.
+        """
+        if self.fixed:
+            return self.fixed
+        return self.span if self.view.since and not self._is_other_later else self._own
+
+    @cached_property
+    def other(self) -> Moment:
+        """The moment that the one in view is compared with."""
+        own = self._own
+        if chosen := self.view.since and self.moments.at(self.view.since):
+            return chosen
+        if own.number > 1:
+            return self.moments.at(own.step.name, own.number - 1) or own
+        return self.moments.steps[max(own.position - 1, 0)]
+
+    @cached_property
+    def span(self) -> Moment:
+        """From the earlier of the two to the later, as if all between them were one step."""
+        if not self.view.since or self.view.since != self.other.step.name:
+            return self._own
+        earlier, later = (self._own, self.other) if self._is_other_later else (self.other, self._own)
+        return self.session.span(earlier, later)
+
+    @property
+    def _is_other_later(self) -> bool:
+        own = self._own
+        return self.view.since == self.other.step.name and self.other.position > own.position - bool(
+            own.number
+        )
+
+    @cached_property
+    def _own(self) -> Moment:
         moment = self.moments.at(self.view.step, self.view.rewrite)
         if moment is None:
             raise NotReadyError

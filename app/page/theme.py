@@ -16,30 +16,35 @@ _INTERFACE = {
     "faint": ("#98a1b2", "#687285"),
     "edge": ("#98a1b2", "#606b7e"),
     "accent": ("#3358d4", "#86a3ff"),
-    "added": ("#0b8265", "#3ecf9e"),
-    "changed": ("#a86400", "#f0b44c"),
-    "removed": ("#b8326b", "#f283b0"),
+    "added": ("#007f80", "#4be0c0"),
+    "changed": ("#a16a00", "#f0b44c"),
+    "removed": ("#9a1750", "#e56aa5"),
     "error": ("#d42a20", "#ff7168"),
-    "warning": ("#a86400", "#f0b44c"),
+    "warning": ("#a16a00", "#f0b44c"),
     "alarm": ("#d42a20", "#c9302a"),  # the fill of an invalid node
 }
 
-# Fills that carry white text, in either theme.
+# Fills that carry white text, in either theme. They differ in lightness as well as in hue, so that readers who
+# lack one kind of cone can tell any two apart (tests/app/test_colours.py).
 _HUES = {
-    "blue": "#3b68c0",
-    "violet": "#6457c4",
-    "purple": "#9150ab",
-    "rose": "#ab4f7c",
-    "rust": "#b35e43",
-    "ochre": "#a1741c",
-    "olive": "#667f2e",
-    "green": "#338262",
-    "teal": "#257f92",
-    "slate": "#5a677b",
-    "brown": "#877461",
-    "ink": "#434c5e",
-    "grey": "#747c8a",
+    "blue": "#3470d0",
+    "violet": "#4c40c7",
+    "purple": "#703c9c",
+    "rose": "#790f71",
+    "magenta": "#ba3ba9",
+    "rust": "#a63803",
+    "ochre": "#9c6c00",
+    "olive": "#076803",
+    "green": "#15523f",
+    "teal": "#0d6d8e",
+    "slate": "#505868",
+    "brown": "#7c634b",
+    "ink": "#353c51",
+    "grey": "#70767f",
 }
+
+HEAT = ("heat0", "heat1", "heat2", "heat3", "heat4")  # a scale from the least to the most
+_HUES |= dict(zip(HEAT, ("#2f3a4c", "#1f43a8", "#9a4cb4", "#a81c44", "#c85200"), strict=True))
 
 # The families of ops, and the units of a device.
 _MEANINGS = {
@@ -55,6 +60,8 @@ _MEANINGS = {
     "arithmetic": "slate",
     "shape": "brown",
     "control": "ink",
+    "communication": "magenta",
+    "link": "magenta",
     "other": "grey",
     "boundary": "grey",
     "cube": "blue",
@@ -64,6 +71,9 @@ _MEANINGS = {
     "host": "rust",
     "view": "brown",
     "copy": "ochre",
+    "aipp": "teal",
+    "call": "ink",
+    "memory": "olive",
 }
 
 

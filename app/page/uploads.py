@@ -16,16 +16,19 @@ from compiler_core.foreign.ge_dumps import is_ge_dump
 
 from ..sources import MODEL_SUFFIXES, Source, in_natural_order, load_source
 
-LARGEST_OPTION_FILE = 4 << 20
+LARGEST_OPTION_FILE, LARGEST_ARRAYS = 4 << 20, 1 << 30  # the second for calibration inputs
 
 
 class OptionFile(os.PathLike[str]):
     """An uploaded file, which lasts as long as some compilation's settings name it."""
 
     def __init__(self, name: str, stream: IO[bytes]) -> None:
-        data = stream.read(LARGEST_OPTION_FILE + 1)
-        if len(data) > LARGEST_OPTION_FILE:
-            raise PasslensError(f"{name} is too large for a file of options")
+        largest = LARGEST_ARRAYS if name.lower().endswith(".npz") else LARGEST_OPTION_FILE
+        data = stream.read(largest + 1)
+        if len(data) > largest:
+            raise PasslensError(
+                f"{name} is too large for a file of options: the page takes {largest >> 20:,} MiB"
+            )
         self.folder = Path(tempfile.mkdtemp(prefix="passlens-"))
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         self._path = _save(FileStorage(io.BytesIO(data), name), self.folder)

@@ -9,8 +9,10 @@ from compiler_core.trace import Status
 from ..drawing.labels import count, shorten
 from ..page.moments import Moment
 from ..page.state import NotReadyError, Page
-from .base import MOMENT, Children, Panel, does, recompiles
+from .base import MOMENT, Children, Panel, does, goes_to, recompiles
 from .widgets import button, diff_counts, link, sentence
+
+Caption = tuple[list[Children], str, str]  # its head, its sentence, and that one's class
 
 
 def draw(page: Page) -> Children:
@@ -19,14 +21,24 @@ def draw(page: Page) -> Children:
     except NotReadyError:
         summary = dict(page.compilation.planned).get(page.view.step, "")
         return _caption([html.H2(page.view.step), html.Span("not compiled yet", className="muted")], summary)
-    return _rewrite(moment) if moment.number else _step(moment)
+    since = page.view.since if moment is page.span and page.view.since == page.other.step.name else ""
+    head, text, kind = _rewrite(moment) if moment.number else _step(moment)
+    if since:
+        tag = html.Button(
+            f"since {since} ✕",
+            className="tag since",
+            title="Compare with the step before again",
+            **goes_to(since=""),
+        )
+        head.insert(2, tag)
+    return _caption(head, text, kind)
 
 
 def _caption(head: list[Children], text: str, kind: str = "") -> Children:
     return [html.Div(head, className="caption-head"), html.P(text, title=text, className=kind)]
 
 
-def _step(moment: Moment) -> Children:
+def _step(moment: Moment) -> Caption:
     step = moment.step
     head = [
         html.H2(step.name),
@@ -35,14 +47,14 @@ def _step(moment: Moment) -> Children:
     ]
     if step.status is not Status.DONE:
         verb = "Failed" if step.status is Status.FAILED else "Not run"
-        return _caption(head, sentence(f"{verb}: {step.reason}"), str(step.status))
+        return head, sentence(f"{verb}: {step.reason}"), str(step.status)
     if step.program is not None and step.program is not moment.earlier_program:
         head.append(html.Span(_program_counts(step.program), className="tag"))
     elif moment.position and not moment.diff:
         head.append(html.Span("no change", className="tag"))
     if step.rewrites:
         head.append(link(count(len(step.rewrites), "rewrite"), "Go through them one by one (.)", rewrite=1))
-    return _caption(head, step.summary)
+    return head, step.summary, ""
 
 
 def _program_counts(program: Program) -> str:
@@ -54,7 +66,7 @@ def _program_counts(program: Program) -> str:
     )
 
 
-def _rewrite(moment: Moment) -> Children:
+def _rewrite(moment: Moment) -> Caption:
     step = moment.step
     rewrite = step.rewrites[moment.number - 1]
     rule = next((rule for rule in step.rules if rule.name == rewrite.rule), None)
@@ -62,9 +74,14 @@ def _rewrite(moment: Moment) -> Children:
         html.H2(link(step.name, "Back to the whole step", rewrite=0)),
         html.Span(f"rewrite {moment.number:,} of {len(step.rewrites):,}", className="muted"),
         html.Strong(rewrite.rule),
-        html.Code(rewrite.source, className="clipped muted", title=rewrite.source),
+        html.Button(
+            html.Code(rewrite.source.rpartition("/")[2]),
+            className="link clipped",
+            title=f"Read it (R): {rewrite.source}",
+            **goes_to(tab="rule"),
+        ),
     ]
-    return _caption(head, rule.summary if rule else step.summary)
+    return head, rule.summary if rule else step.summary, ""
 
 
 def draw_notices(page: Page) -> Children:

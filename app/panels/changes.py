@@ -1,6 +1,7 @@
-"""The Changes tab: each node that the step added, removed or changed."""
+"""The Changes tab: each node that was added, removed or changed between two steps, as a table or as text."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from compiler_core.ir import CONSTANT, Node
 from compiler_core.ir.diff import Removal
@@ -9,9 +10,12 @@ from compiler_core.trace import Status
 from ..drawing.labels import shorten
 from ..page.moments import Moment
 from ..page.state import Page
+from . import text_diff
 from .base import MOMENT, Children, Tab
+from .kernel_widgets import chosen, switcher
 from .node_history import summarise
-from .widgets import empty, grid, sentence
+from .since import since_menu
+from .widgets import empty, grid, sentence, with_bar
 
 COLUMNS = (
     {"field": "change", "width": 108, "cellClass": {"function": "params.value + ' marked'"}},
@@ -21,19 +25,43 @@ COLUMNS = (
     {"field": "rule", "width": 150, "tooltipField": "rule"},
 )
 MOST_ROWS = 10_000
+FORMS = ("Table", "Text")
 
 
 def draw(page: Page) -> Children:
-    moment = page.moment
+    span = page.span
+    is_text = chosen(page, "changes", FORMS) == "Text"
+    bar = [switcher(page, "changes", FORMS), "compared with", since_menu(page, "since-menu")]
+    if span.step is not page.moment.step:
+        bar.append(f"from {page.view.step} to {span.step.name}")
+    if is_text and span.before is not span.after:
+        return with_bar("changes", bar, text_diff.draw(span.before.graph, span.after.graph))
+    return with_bar("changes", bar, _table(page))
+
+
+def _table(page: Page) -> Children:
+    moment = page.span
+    is_one_step = not page.view.since
     if not moment.diff:
-        return empty(_why_empty(moment))
-    rows = list(_rows(moment))
+        return empty(why_empty(moment) if is_one_step else "No node differs between the two.")
+    rows = list(_rows(moment if is_one_step else _with_all_rewrites(page)))
     if len(rows) > MOST_ROWS:
         rows[MOST_ROWS:] = [{"what": f"and {len(rows) - MOST_ROWS:,} more"}]
     return grid("changes-grid", rows, COLUMNS)
 
 
-def _why_empty(moment: Moment) -> str:
+def _with_all_rewrites(page: Page) -> Moment:
+    """So that a node's rule is found in whichever step of the span it was applied."""
+    span, steps = page.span, page.moments.steps
+    first = min(page.other.position, page.moment.position) + (
+        not page.moment.number or page.other.position < page.moment.position
+    )
+    rewrites = [rewrite for each in steps[first : span.position] for rewrite in each.step.rewrites]
+    rewrites += span.step.rewrites[: span.number or None]
+    return replace(span, step=replace(span.step, rewrites=tuple(rewrites)), number=0)
+
+
+def why_empty(moment: Moment) -> str:
     step = moment.step
     if moment.position == 0:
         return "This is the model as it was read. Press → to see what the next step does to it."
@@ -77,4 +105,4 @@ def _row(moment: Moment, change: str, node: Node, what: str) -> dict[str, str]:
     return {"change": change, "op": node.op, "node": node.name, "what": what, "rule": rule}
 
 
-TAB = Tab("changes", "Changes", draw, MOMENT)
+TAB = Tab("changes", "Changes", draw, (*MOMENT, "choices.changes", "done"))

@@ -14,7 +14,7 @@ from ..page.sessions import Session
 from ..page.state import Page
 from . import compare_choices
 from .base import Children, PageOf, Tab, does, goes_to
-from .compare_job import STAGES, Comparison, Figures, Simulated
+from .compare_job import Comparison, Figures, Simulated
 from .compare_kernels import Difference, KernelNote, total_us
 from .kernel_lookup import Outcome
 from .kernel_table import names, number
@@ -50,7 +50,7 @@ def start(page: Page) -> Comparison:
 
 def _cancel_all(comparisons: dict[str, Comparison]) -> None:
     for each in comparisons.values():
-        each.cancel()
+        each.job.token.cancel()
 
 
 def _key(page: Page) -> str:
@@ -80,19 +80,19 @@ def _bar(page: Page, comparison: Comparison | None, shows_results: bool) -> list
         return [html.Span("Pick what the other configuration does differently.", className="muted")]
     title = html.Span(["This: ", html.Strong(this), " · Other: ", html.Strong(other)], className="clipped")
     show = goes_to(choices={"picking": ""})
-    if comparison and comparison.is_running:
-        stage = html.Span(f"{STAGES[comparison.stage]}…", className="muted")
-        progress = html.Progress(value=f"{comparison.fraction:.3f}", max="1")
+    if comparison and comparison.job.is_running:
+        stage = html.Span(f"{comparison.job.doing}…", className="muted")
+        progress = html.Progress(value=f"{comparison.job.share:.3f}", max="1")
         return [title, button("Cancel", does("compare", "cancel")), progress, stage]
     parts: list[Children] = [title]
     if shows_results:
         parts.append(button("Change…", goes_to(choices={"picking": "yes"})))
-    if comparison is None or comparison.stopped:
+    if comparison is None or comparison.job.stopped:
         parts.append(html.Button("Compare", className="button primary", **show, **does("compare", "start")))
     elif not shows_results:
         parts.append(html.Button("Show the result", className="button primary", **show))
-    if comparison and comparison.stopped:
-        why = sentence(comparison.stopped)
+    if comparison and comparison.job.stopped:
+        why = sentence(comparison.job.stopped)
         parts.append(html.Span(why, className="warning clipped", title=why))
     return parts
 
@@ -104,7 +104,7 @@ def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[C
         this, other = map(read, sides)
         return [title, write(this), write(other), change(this, other)]
 
-    pending = "…" if comparison.is_running else "–"
+    pending = "…" if comparison.job.is_running else "–"
     rows = [
         ["Simulated", "This", "Other", ""],
         row("Kernels", lambda each: each.kernels, "{:,}".format),
@@ -182,8 +182,8 @@ def _kernels(kernels: Sequence[KernelNote]) -> str:
 def _progress(comparison: Comparison | None) -> Json:
     if comparison is None:
         return {"stage": "", "fraction": 0, "running": False}
-    running = comparison.is_running  # read first, so that the last stage is never missed
-    return {"stage": comparison.state, "fraction": comparison.fraction, "running": running}
+    running = comparison.job.is_running  # read first, so that the last stage is never missed
+    return {"stage": comparison.state, "fraction": comparison.job.share, "running": running}
 
 
 def register(app: Dash, page_of: PageOf) -> None:
@@ -200,7 +200,7 @@ def register(app: Dash, page_of: PageOf) -> None:
     @api.post("/cancel")
     def cancel() -> Json:
         if comparison := comparison_of(asking_page(page_of)):
-            comparison.cancel()
+            comparison.job.token.cancel()
         return _progress(comparison)
 
     app.server.register_blueprint(api)

@@ -1,39 +1,35 @@
-"""Compiles, simulates and runs a model under two configurations, on a thread of its own.
+"""Compiles, simulates and runs a model under two configurations, as a job.
 
-One comparison works at a time, and a finished one keeps only its figures: no graph, and no tensor.
+A finished comparison keeps only its figures: no graph, and no tensor.
 """
 
 from __future__ import annotations
 
-import logging
 import math
-import threading
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
-from compiler_core.errors import CancelledError, InvalidGraphError, PasslensError
+from compiler_core.errors import CancelToken, InvalidGraphError, PasslensError
 from compiler_core.interpreter import Interpreter
 from compiler_core.ir import Graph, Node
 from compiler_core.ir.dtypes import Array
 from compiler_core.metadef import Value
 from compiler_core.triage import metrics
+from compiler_core.triage.report import Progress
 
 from ..compilation import Compilation
 from ..inputs import flatten
+from ..page.jobs import Job
 from .compare_kernels import Difference, differences, notes_of
 
 STAGES = (
-    "Waiting for another comparison",
     "Compiling the other configuration",
     "Running the source model",
     "Running this configuration",
     "Running the other configuration",
 )
-
-_turn = threading.Lock()
-_serials = count()
 
 Outputs = Mapping[str, Array]
 
@@ -76,79 +72,50 @@ class Comparison:
     def __init__(self, this: Compilation, other: Compilation) -> None:
         self.simulated: Simulated | None = None
         self.errors: Errors | None = None
-        self.stopped = ""  # why it ended early
-        self.is_running = True
-        self.stage = 0
-        self._serial = next(_serials)
-        self._compiling: Compilation | None = other
-        self._nodes_run = 0.0  # as a share of the stage
-        self._cancel = other.context.cancel
-        # A daemon, or Ctrl+C would have to wait for it.
-        self.thread = threading.Thread(
-            target=self._work, args=(this, other), name="passlens-compare", daemon=True
-        )
-        self.thread.start()
+        self.job = Job(partial(self._work, this, other))
 
     @property
     def state(self) -> str:
         """It changes whenever there is something new to draw."""
-        return f"{self._serial} {self.stage} {self.is_running}"
+        return f"{self.job.stamp} {self.job.doing}"
 
-    @property
-    def fraction(self) -> float:
-        other = self._compiling
-        within = len(other.steps) / len(other.planned) if other else self._nodes_run
-        return max(0, self.stage - 1 + within) / (len(STAGES) - 1)
+    def _work(self, this: Compilation, other: Compilation, cancel: CancelToken, progress: Progress) -> None:
+        def report(stage: int, share: float) -> None:
+            progress((stage + share) / len(STAGES), STAGES[stage])
 
-    def cancel(self) -> None:
-        self._cancel.cancel()
-
-    def _work(self, this: Compilation, other: Compilation) -> None:
-        try:
-            while not _turn.acquire(timeout=0.1):
-                self._cancel.check()
-            try:
-                self._simulate(this, other)
-                self._run(this, other)
-            finally:
-                _turn.release()
-        except CancelledError:
-            self.stopped = "the comparison was cancelled"
-        except InvalidGraphError as error:
-            self.stopped = f"the other configuration does not compile, as {error}"
-        except PasslensError as error:
-            self.stopped = str(error)
-        except Exception as error:
-            logging.getLogger(__name__).exception("comparing %s failed", this.name)
-            self.stopped = f"the comparison failed with {type(error).__name__}: {error}"
-        finally:
-            self._compiling, self.is_running = None, False
-
-    def _simulate(self, this: Compilation, other: Compilation) -> None:
-        self.stage = 1
+        report(0, 0)
+        other.context = replace(other.context, cancel=cancel, progress=lambda share, _: report(0, share))
         other.advance()
-        self._cancel.check()
-        figures = Figures.of(this), Figures.of(other)
+        cancel.check()
+        try:
+            figures = Figures.of(this), Figures.of(other)
+        except InvalidGraphError as error:
+            raise PasslensError(f"the other configuration does not compile, as {error}") from None
         self.simulated = Simulated(*figures, differences(notes_of(this), notes_of(other)))
-
-    def _run(self, this: Compilation, other: Compilation) -> None:
         inputs = this.input_values()
-        self._compiling = None
-        source = self._outputs(this, this.trace["validate"].graph, inputs)
-        ours = self._outputs(this, this.steps[-1].graph, inputs)
-        theirs = self._outputs(other, other.steps[-1].graph, inputs)
+        source = _outputs(this, this.trace["validate"].graph, inputs, cancel, partial(report, 1))
+        ours = _outputs(this, this.steps[-1].graph, inputs, cancel, partial(report, 2))
+        theirs = _outputs(other, other.steps[-1].graph, inputs, cancel, partial(report, 3))
         self.errors = Errors(distance(ours, source), distance(theirs, source), distance(theirs, ours))
 
-    def _outputs(self, compilation: Compilation, graph: Graph, inputs: Mapping[str, Value]) -> Outputs:
-        self.stage, self._nodes_run = self.stage + 1, 0
-        share = 1 / max(len(graph.operators), 1)
 
-        def observe(node: Node, arguments: list[Value], results: list[Value]) -> None:
-            self._nodes_run += share * (node.id in graph.nodes)
+def _outputs(
+    compilation: Compilation,
+    graph: Graph,
+    inputs: Mapping[str, Value],
+    cancel: CancelToken,
+    report: Callable[[float], None],
+) -> Outputs:
+    places = {node.id: place for place, node in enumerate(graph.operators, 1)}
 
-        interpreter = Interpreter(compilation.registry, compilation.settings.seed, self._cancel, observe)
-        values = interpreter.run(graph, [inputs[node.attrs["name"]] for node in graph.input_nodes])
-        return flatten(dict(zip((node.attrs["name"] for node in graph.output_nodes), values, strict=True)))
+    def observe(node: Node, arguments: list[Value], results: list[Value]) -> None:
+        if node.id in places:
+            report(places[node.id] / len(places))
+
+    report(0)
+    interpreter = Interpreter(compilation.registry, compilation.settings.seed, cancel, observe)
+    values = interpreter.run(graph, [inputs[node.attrs["name"]] for node in graph.input_nodes])
+    return flatten(dict(zip((node.attrs["name"] for node in graph.output_nodes), values, strict=True)))
 
 
 def distance(actual: Outputs, expected: Outputs) -> float:

@@ -9,23 +9,10 @@ from ..page.state import Page
 from .base import Children, Panel
 from .widgets import empty
 
-KEYS = {
-    "← →": "Previous and next step",
-    ", .": "Previous and next rewrite",
-    "Home End": "First and last step",
-    "P": "Play or pause",
-    "N B": "Next change, and back",
-    "↑ ↓": "Select the node before or after",
-    "Enter": "Open or close the selected node's body",
-    "/": "Search",
-    "+ − 0 F": "Zoom in, out, to 100%, to fit",
-    "O": "Open a model",
-    "Esc": "Deselect",
-}
 MARKS = {
     "added": "Added by this step",
     "changed": "Its descriptors, attributes or placement changed",
-    "removed": "Removed from this group",
+    "removed": "Removed: from this group, or by the step beside",
     "invalid": "Invalid",
     "warning": "Has a warning",
     "uninferred": "Not inferred, as a node before it is invalid",
@@ -54,11 +41,6 @@ def draw_shapes(page: Page) -> Children:
 
 
 def help_sheet() -> Children:
-    keys = [
-        part
-        for names, meaning in KEYS.items()
-        for part in (html.Dt([html.Kbd(name) for name in names.split()]), html.Dd(meaning))
-    ]
     marks = [
         part
         for mark, meaning in MARKS.items()
@@ -68,10 +50,20 @@ def help_sheet() -> Children:
         "Drag or scroll to move, and pinch or Ctrl+scroll to zoom. "
         "A click opens a group, and one on its title closes it."
     )
+    focus = "Tab moves between the parts. In a menu, the tabs or a table, the arrows move and Enter chooses."
     return html.Div(
         [
-            html.Div([html.H3("Keys"), html.Dl(keys, className="facts")]),
-            html.Div([html.H3("Marks"), html.Dl(marks, className="facts"), html.H3("Mouse"), html.P(mouse)]),
+            html.Div(id="help-keys"),  # assets/keys.js lists them
+            html.Div(
+                [
+                    html.H3("Marks"),
+                    html.Dl(marks, className="facts"),
+                    html.H3("Mouse"),
+                    html.P(mouse),
+                    html.H3("Focus"),
+                    html.P(focus),
+                ]
+            ),
         ],
         className="help",
     )

@@ -14,7 +14,7 @@ from ..drawing.groups import Item
 from ..drawing.labels import count, is_kernel, shorten, title_of
 from ..drawing.outline import key_of
 from ..page.state import Page
-from .base import Children, Section, does, recompiles
+from .base import Children, Section, does, goes_to, recompiles
 from .node_history import history
 from .problems import problem_card
 from .widgets import MARKS, button, empty, facts, icon_button, link, section, swatch
@@ -57,9 +57,19 @@ def _head(page: Page, node: Node) -> html.Header:
             html.Div(node.name, className="node-name"),
             html.Div(about, className="muted") if node.is_operator else None,
             _made_from(page, node),
+            _written_at(node),
         ],
         className="inspector-head",
     )
+
+
+def _written_at(node: Node) -> Children:
+    scope = "/".join(node.scope)
+    rows = {
+        "scope": scope if scope not in node.name else "",
+        "line": html.Code(node.line, title="The Python that built it") if node.line else None,
+    }
+    return facts(rows) if any(each not in (None, "") for each in rows.values()) else None
 
 
 def _made_from(page: Page, node: Node) -> Children:
@@ -90,10 +100,16 @@ def problems(page: Page, node: Node) -> Children:
 
 def placement(page: Page, node: Node) -> Children:
     place = node.placement
-    rows: dict[str, Children] = {"inserted": node.note}
+    device = place.device if place else node.device
+    has_several = device or any(each.device for each in page.moment.after.graph)
+    rows: dict[str, Children] = {
+        "inserted": node.note,
+        "device": str(device) if has_several else "",
+        "side stream": f"{node.side_stream}, as its builder asked" if node.side_stream else "",
+    }
     if place:
         rows |= {"unit": place.unit, "kernel": place.kernel, "stream": place.stream, "why": place.reason}
-    return section("Where it runs", facts(rows)) if place or node.note else None
+    return section("Where it runs", facts(rows)) if place or any(rows.values()) else None
 
 
 def nesting(page: Page, node: Node) -> Children:
@@ -108,7 +124,8 @@ def nesting(page: Page, node: Node) -> Children:
             rows[name] = html.Div(links, className="chain")
         else:
             rows[name] = link(count(len(body.operators), "op"), "Open it on the canvas", open=key)
-    return section("Nesting", facts(rows)) if rows else None
+    enter = button("Enter", goes_to(inside=key, node="", focus=0), "Draw only its body (E)")
+    return section("Nesting", facts(rows), enter if node.bodies else None) if rows else None
 
 
 def _around(item: Item) -> html.Button:

@@ -12,7 +12,7 @@ from ..drawing.labels import count, shorten
 from ..page.state import NotReadyError, Page
 from .base import Children
 from .kernel_lookup import Outcome
-from .kernel_widgets import is_computation, microseconds, size, unit_colour
+from .kernel_widgets import is_computation, microseconds, size, unit_colour, where_it_runs
 from .widgets import facts, link, section, swatch
 
 MOST_TILES = 32  # more cannot be told apart in the space that there is
@@ -108,7 +108,10 @@ def ends_as(page: Page, node: Node) -> Children:
     if outcome.runs:
         run = outcome.runs[0]
         what = link(run.kernel or run.kind, "Show it on the timeline", tab="timeline")
-        rows["kernel" if run.kernel else "task"] = [what, f" · {run.unit} · stream {run.stream}"]
+        rows["kernel" if run.kernel else "task"] = [
+            what,
+            f" · {run.unit} · {where_it_runs(run, outcome.profile)}",
+        ]
         doubt = "" if run.calibrated else " (uncalibrated)"
         rows["time"] = f"{microseconds(run.duration_us)}, bound by {run.bound}{doubt}"
     if outcome.buffers:

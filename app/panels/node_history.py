@@ -12,6 +12,7 @@ from ..drawing.labels import shorten, title_of
 from ..page.moments import Moment
 from ..page.state import Page
 from .base import Children, goes_to
+from .rule import reads_rule
 from .widgets import link, node_link, section
 
 MOST_REFUSALS = 20
@@ -96,7 +97,12 @@ def _refusal(moment: Moment, refusal: Refusal) -> html.Div:
     summary = next((rule.summary for rule in step.rules if rule.name == refusal.rule), None)
     at = moment.after.index.by_id.get(refusal.at) or moment.before.index.by_id.get(refusal.at)
     head = [
-        html.Strong(refusal.rule, title=summary, className="clipped"),
+        html.Button(
+            html.Strong(refusal.rule),
+            title=f"{summary} Click to read it.",
+            className="link clipped",
+            **goes_to(**reads_rule(step.name, refusal.rule)),
+        ),
         link(step.name, step=step.name),
         html.Span(str(refusal.reason), className="tag"),
     ]

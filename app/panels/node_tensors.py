@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from dash import html
 
-from compiler_core.errors import PasslensError
-from compiler_core.ir import CONSTANT, INPUT, Graph, Node, Ref, TensorDesc, Weight
+from compiler_core.ir import CONSTANT, INPUT, Graph, Node, Ref, TensorDesc
 from compiler_core.ir.diff import desc_fields
 from compiler_core.ir.printer import format_attribute
 from compiler_core.metadef import Attribute, Port, Tier
@@ -13,10 +12,10 @@ from compiler_core.metadef import Attribute, Port, Tier
 from ..drawing.labels import shorten
 from ..page.state import Page
 from .base import Children
+from .weight_summary import summary_of
 from .widgets import link, section
 
 MOST_TENSORS = 16
-RANGE_UP_TO = 1 << 22  # elements; the range of a larger weight would keep the reader waiting
 
 
 def outputs(page: Page, node: Node) -> Children:
@@ -31,7 +30,7 @@ def outputs(page: Page, node: Node) -> Children:
                 _port_name(port, index),
                 html.Span(shorten(name, 34, keep_end=True), title=name, className="muted"),
             ]
-            values = _values(node.weight) if node.op == CONSTANT else {}
+            values = summary_of(node.weight) if node.op == CONSTANT else {}
             blocks.append(_tensor(head, _output(old, index), _output(node, index), values))
     return section("Outputs", *blocks, _rest(len(node.tensor_names))) if blocks else None
 
@@ -56,9 +55,9 @@ def inputs(page: Page, node: Node) -> Children:
                 source,
                 html.Span("weight", className="tag") if is_weight else None,
             ]
-            values = _values(producer.weight) if is_weight else {}
+            values = summary_of(producer.weight) if is_weight else {}
             blocks.append(
-                _tensor(head, _input_before(page, node, index, ref), _output(producer, ref.output), values)
+                _tensor(head, input_before(page, node, index, ref), _output(producer, ref.output), values)
             )
     return section("Inputs", *blocks, _rest(len(node.inputs))) if blocks else None
 
@@ -128,7 +127,7 @@ def _output(node: Node | None, index: int) -> TensorDesc | None:
     return node.outputs[index] if node and node.outputs and index < len(node.outputs) else None
 
 
-def _input_before(page: Page, node: Node, index: int, ref: Ref) -> TensorDesc | None:
+def input_before(page: Page, node: Node, index: int, ref: Ref) -> TensorDesc | None:
     """What the same port read before or, for a new node, what the same tensor was."""
     earlier = page.moment.before.index
     if node.id in earlier.by_id and node.id not in page.moment.diff.added:
@@ -138,27 +137,36 @@ def _input_before(page: Page, node: Node, index: int, ref: Ref) -> TensorDesc | 
 
 
 def _tensor(
-    head: list[Children], before: TensorDesc | None, after: TensorDesc | None, more: Mapping[str, str]
+    head: list[Children], before: TensorDesc | None, after: TensorDesc | None, more: Mapping[str, Children]
+) -> html.Div:
+    return html.Div(
+        [html.Div(head, className="tensor-head"), descriptors(before, after, more)], className="tensor"
+    )
+
+
+def descriptors(
+    before: TensorDesc | None, after: TensorDesc | None, more: Mapping[str, Children]
 ) -> html.Div:
     old, new = desc_fields(before), desc_fields(after)
     if after is not None and after.is_static and after.origin.is_static and after.padding_bytes > 0:
         more = {"padding": f"{after.padding_bytes / after.nbytes:.0%} of the bytes", **more}
     if before is not None and old != new:
-        body = _comparison(old, new, more)
-    else:
-        body = html.Div(_summary(new, more), className="fields")
-    return html.Div([html.Div(head, className="tensor-head"), body], className="tensor")
+        return _comparison(old, new, more)
+    return html.Div(_summary(new, more), className="fields")
 
 
-def _summary(fields: Mapping[str, str], more: Mapping[str, str]) -> list[Children]:
+def _summary(fields: Mapping[str, str], more: Mapping[str, Children]) -> list[Children]:
     if not fields:
         return ["not inferred"]
     rest = {"bytes": fields["bytes"], "origin": fields["origin"], **more}
-    remarks = " · ".join(f"{name}\N{NBSP}{value}" for name, value in rest.items() if value)
-    return [" · ".join(fields[name] for name in ("dtype", "shape", "format")), html.Dfn(remarks)]
+    remarks = " · ".join(
+        f"{name}\N{NBSP}{value}" for name, value in rest.items() if value and isinstance(value, str)
+    )
+    drawn = [value for value in more.values() if not isinstance(value, str)]
+    return [" · ".join(fields[name] for name in ("dtype", "shape", "format")), html.Dfn(remarks), *drawn]
 
 
-def _comparison(old: Mapping[str, str], new: Mapping[str, str], more: Mapping[str, str]) -> html.Div:
+def _comparison(old: Mapping[str, str], new: Mapping[str, str], more: Mapping[str, Children]) -> html.Div:
     cells: list[Children] = [html.Dfn(), html.Dfn("before"), html.Dfn("after")]
     for name in old:
         was, now = old[name], new.get(name, "")
@@ -172,15 +180,3 @@ def _comparison(old: Mapping[str, str], new: Mapping[str, str], more: Mapping[st
     for name, value in more.items():
         cells += [html.Dfn(name), html.Span(value, className="wide")]
     return html.Div(cells, className="fields compared")
-
-
-def _values(weight: Weight) -> dict[str, str]:
-    desc = weight.desc
-    if desc.value is not None and desc.elements <= 8:
-        return {"value": format_attribute(weight)}
-    if desc.elements > RANGE_UP_TO or not (desc.dtype.is_float or desc.dtype.is_integer):
-        return {}
-    try:
-        return {"range": "{:.4g} to {:.4g}".format(*weight.range)}
-    except PasslensError as error:  # its file is missing
-        return {"range": str(error)}

@@ -4,10 +4,10 @@ from dash import html
 
 from compiler_core.metadef import Code, Diagnostic
 
-from ..drawing.labels import shorten
+from ..drawing.labels import count, shorten
 from ..page.state import Page
 from .base import Children, Tab, does
-from .widgets import button, empty, facts, grid, link
+from .widgets import button, empty, facts, grid, link, with_bar
 
 COLUMNS = (
     {"field": "code", "width": 170, "cellClass": {"function": "params.data.severity + ' marked'"}},
@@ -15,13 +15,18 @@ COLUMNS = (
     {"field": "message", "flex": 3, "wrapText": True, "autoHeight": True, "cellClass": "prose"},
     {"field": "step", "width": 130, "cellClass": "muted"},
 )
+FEW = 5  # so few need no field that filters them
 
 
 def draw(page: Page) -> Children:
     found = sorted(page.compilation.diagnostics, key=lambda each: not each.is_error)
     if not found:
         return empty("No problems." if page.compilation.done else "No problems in the steps compiled so far.")
-    return grid("problems-grid", [_row(each) for each in found], COLUMNS)
+    table = grid("problems-grid", [_row(each) for each in found], COLUMNS)
+    if len(found) <= FEW:
+        return table
+    errors = sum(each.is_error for each in found)
+    return with_bar("problems", [f"{count(errors, 'error')}, {count(len(found) - errors, 'warning')}"], table)
 
 
 def _row(diagnostic: Diagnostic) -> dict[str, object]:

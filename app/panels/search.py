@@ -1,6 +1,7 @@
 """Finds nodes by name, op, tensor, dtype, format or diagnostic, in this step and in the others."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 
 from dash import html
@@ -17,35 +18,63 @@ from .widgets import empty, swatch
 
 MOST_RESULTS = 40
 
+Problems = Mapping[str, str]  # by node name
+
+# A word such as `op:conv` looks at one of these. Any other word looks at all.
+FIELDS: dict[str, Callable[[Node, Problems], str]] = {
+    "name": lambda node, _: " ".join([node.name, *node.tensor_names]),
+    "op": lambda node, _: node.op,
+    "dtype": lambda node, _: " ".join(f"{d.dtype} {d.dtype.short}" for d in node.outputs or () if d),
+    "format": lambda node, _: " ".join(str(d.format) for d in node.outputs or () if d),
+    "shape": lambda node, _: " ".join(str(d) for d in node.outputs or () if d).replace("×", "x"),
+    "unit": lambda node, _: node.placement.unit if node.placement else "",
+    "scope": lambda node, _: " ".join(["/".join(node.scope), node.line]),
+    "problem": lambda node, problems: problems.get(node.name, ""),
+}
+
 
 def draw(page: Page) -> Children:
     words = page.view.query.lower().split()
     if not words:
         return None
-    results = [_result(page, moment, node) for moment, node in islice(matches(page, words), MOST_RESULTS)]
-    return results or empty(f"No node matches “{shorten(page.view.query)}”.")
+    found = list(islice(matches(page, words), MOST_RESULTS + 1))
+    hint = "Narrow it with " + " ".join(f"{name}:" for name in FIELDS)
+    if not found:
+        return empty(f"No node matches “{shorten(page.view.query)}” in any step.")
+    more = f"The first {MOST_RESULTS}. " if len(found) > MOST_RESULTS else ""
+    results = [_result(page, moment, node) for moment, node in found[:MOST_RESULTS]]
+    return [*results, html.Small(more + hint, className="results-hint")]
 
 
 def matches(page: Page, words: list[str]) -> Iterator[tuple[Moment, Node]]:
     """Those in view first, and among them an exact op or name. Then those of the nearest other steps."""
-    codes = {each.node: f"{each.code} {each.severity}" for each in page.compilation.diagnostics}
-    others = sorted(page.moments.steps, key=lambda each: abs(each.position - page.moment.position))
-    seen: set[str] = set()
+    problems: dict[str, str] = defaultdict(str)
+    for each in page.compilation.diagnostics:
+        problems[each.node or ""] += f"{each.code} {each.severity} {each.message} "
+    tests = [_test(word, problems) for word in words]
+    exact = {word.removeprefix("op:").removeprefix("name:") for word in words}
+    others = sorted(page.moments.steps, key=lambda each: abs(each.position - page.moment.position + 0.1))
+    tried: set[int] = set()  # steps share most of their nodes
+    shown: set[str] = set()
     for moment in (page.moment, *others):
-        nodes = [node for node in moment.after.index.by_id.values() if node.name not in seen]
-        seen.update(node.name for node in nodes)
-        texts = ((node, _text(node, codes.get(node.name, ""))) for node in nodes)
-        found = [node for node, text in texts if all(word in text for word in words)]
-        found.sort(
-            key=lambda node: (not {node.op.lower(), node.name.lower()} & set(words), node.op == CONSTANT)
-        )
+        nodes = [node for node in moment.after.index.by_id.values() if id(node) not in tried]
+        tried.update(map(id, nodes))
+        found = [node for node in nodes if node.name not in shown and all(test(node) for test in tests)]
+        shown.update(node.name for node in found)
+        found.sort(key=lambda node: (not {node.op.lower(), node.name.lower()} & exact, node.op == CONSTANT))
         yield from ((moment, node) for node in found)
 
 
-def _text(node: Node, codes: str) -> str:
-    descs = (f"{desc} {desc.dtype}" for desc in node.outputs or () if desc)
-    unit = node.placement.unit if node.placement else ""
-    return " ".join([node.name, node.op, *node.tensor_names, *descs, unit, codes]).lower()
+def _test(word: str, problems: Problems) -> Callable[[Node], bool]:
+    name, colon, rest = word.partition(":")
+    readers, text = ([FIELDS[name]], rest) if colon and name in FIELDS else (list(FIELDS.values()), word)
+    other = {"fp16": "f16", "fp32": "f32"}.get(text, text.replace("×", "x"))  # as we write it
+
+    def test(node: Node) -> bool:
+        texts = (read(node, problems).strip().lower() for read in readers)
+        return any(text in each or other in each for each in texts if each)
+
+    return test
 
 
 def _result(page: Page, moment: Moment, node: Node) -> html.Button:
@@ -54,13 +83,17 @@ def _result(page: Page, moment: Moment, node: Node) -> html.Button:
         view["open"] = key_of(owner)
     if moment is not page.moment:
         view["step"] = moment.step.name
+    desc = next(iter(node.outputs or ()), None)
     parts = [
         swatch(by_family(node, page.compilation.registry)[1]),
         html.Strong(shorten(node.op, 24)),
         html.Span(shorten(node.name, 48, keep_end=True), className="clipped muted"),
-        html.Span(view["step"], className="tag") if "step" in view else None,
+        html.Span(shorten(str(desc), 30) if desc else "", className="figure"),
+        html.Span(view["step"], className="tag", title="It is found in this step")
+        if "step" in view
+        else None,
     ]
-    return html.Button(parts, className="result", title=node.name, **goes_to(**view))
+    return html.Button(parts, className="result", title=node.name, tabIndex=-1, **goes_to(**view))
 
 
 PANEL = Panel("results", draw, ("query",), is_urgent=True)

@@ -11,6 +11,7 @@ from ..page.moments import Moment
 from ..page.state import Page
 from ..switches import switchable
 from .base import MOMENT, Children, Panel, goes_to, recompiles
+from .rule import reads_rule
 from .widgets import sentence
 
 
@@ -63,28 +64,26 @@ def _rules(page: Page, moment: Moment) -> list[Children]:
     """Patterns that matched nothing are folded away, unless that is because they are off."""
     is_enabled = page.compilation.context.is_enabled
     counts = moment.step.rule_counts
-    busy = [
-        each for each in counts if each.matched or not each.rule.pattern or not is_enabled(each.rule.name)
-    ]
+    has_patterns = any(each.rule.pattern for each in counts)
+    busy = [each for each in counts if each.matched or not has_patterns or not is_enabled(each.rule.name)]
     quiet = [_rule(page, moment, each) for each in counts if each not in busy]
     summary = html.Summary(f"{count(len(quiet), 'rule')} with no match")
     return [*(_rule(page, moment, each) for each in busy), html.Details([summary, *quiet]) if quiet else None]
 
 
 def _rule(page: Page, moment: Moment, counted: RuleCount) -> html.Div:
-    """A click goes to the rule's next rewrite or, if it made none, to a node that it refused."""
+    """A click goes to the rule's next rewrite or, if it made none, to its code and a node that it refused."""
     name, step = counted.rule.name, moment.step
     numbers = [number for number, rewrite in enumerate(step.rewrites, 1) if rewrite.rule == name]
     refused = (moment.after.index.by_id.get(each.root) for each in step.refusals if each.rule == name)
-    action: dict[str, Any] = {}
+    node = next(filter(None, refused), None)
+    action = goes_to(**reads_rule(step.name, name), **({"node": node.name} if node else {}))
     if numbers:
         action = goes_to(rewrite=next((each for each in numbers if each > page.view.rewrite), numbers[0]))
-    elif node := next(filter(None, refused), None):
-        action = goes_to(node=node.name)
     figure = html.Span(f"{counted.applied}/{counted.matched}" if counted.matched else "", className="figure")
     title = f"{name}: {counted.rule.summary}\nApplied to {counted.applied} of {counted.matched} matches."
     text = [html.Span(name, className="clipped"), figure]
-    go = (html.Button if action else html.Div)(text, className="rule-name", title=title, **action)
+    go = html.Button(text, className="rule-name", title=title, **action)
     return html.Div(
         [go, _tick(page, name)], className="rule current" if page.view.rewrite in numbers else "rule"
     )

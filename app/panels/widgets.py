@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dash_ag_grid as dag
+import dash_mantine_components as dmc
 from dash import html
 
 from compiler_core.ir import Node
@@ -58,7 +59,11 @@ def facts(rows: Mapping[str, Children]) -> html.Dl:
 def diff_counts(diff: Diff) -> list[html.Span]:
     numbers = {"added": len(diff.added), "removed": len(diff.removed), "changed": len(diff.changed)}
     return [
-        html.Span(f"{MARKS[kind]}{number:,} {kind}", className=f"tag {kind}")
+        html.Span(
+            [f"{MARKS[kind]}{number:,}", html.Span(f" {kind}", className="word")],
+            className=f"tag {kind}",
+            title=kind,
+        )
         for kind, number in numbers.items()
         if number
     ]
@@ -69,9 +74,13 @@ def sentence(text: str) -> str:
 
 
 def grid(
-    id: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[Mapping[str, Any]], **options: Any
+    id: str,
+    rows: Sequence[Mapping[str, Any]],
+    columns: Sequence[Mapping[str, Any]],
+    row_classes: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> dag.AgGrid:
-    """A table that sorts and filters. A click on a row selects its "node", and goes to its "view"."""
+    """A table that sorts and filters. A click or Enter on a row selects its "node", and goes to its "view"."""
     return dag.AgGrid(
         id=id,
         rowData=list(rows),
@@ -81,16 +90,24 @@ def grid(
             "rowHeight": 26,
             "headerHeight": 28,
             "animateRows": False,
-            "suppressCellFocus": True,
             "enableCellTextSelection": True,
             "tooltipShowDelay": 400,
             **options,
         },
-        eventListeners={"rowClicked": ["followRow(params)"]},
-        rowClassRules={"selected-row": "isSelected(params)"},
+        eventListeners={"rowClicked": ["followRow(params)"], "cellKeyDown": ["followRow(params)"]},
+        rowClassRules={"selected-row": "isSelected(params)", **(row_classes or {})},
         className="grid",
         style={"height": "100%"},
     )
+
+
+def with_bar(name: str, bar: Sequence[Children], body: Children) -> html.Div:
+    """A table under a line of controls, which ends in a field that filters on all columns."""
+    label: Any = {"aria-label": "Filter the rows", "autoComplete": "off", "spellCheck": False}
+    field = dmc.TextInput(
+        id=f"{name}-filter", placeholder="Filter", size="xs", className="table-filter", inputProps=label
+    )
+    return html.Div([html.Div([*bar, field], className="bar"), body], className="with-bar")
 
 
 def swatch(colour: str) -> html.Span:

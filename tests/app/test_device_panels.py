@@ -18,6 +18,7 @@ from compiler_core.interpreter import Interpreter
 from device_sim import explain
 from device_sim.op_summary import op_summary_text
 from passlens.compilation import Compilation
+from passlens.page import jobs
 from passlens.page.state import NotReadyError, Page
 from passlens.panels import compare, compare_job, kernel_details, memory, timeline, timeline_lanes
 from passlens.panels.compare_kernels import KernelNote, differences
@@ -110,8 +111,8 @@ def against(page, changes, **view):
 
 def compared(page):
     comparison = compare.start(page)
-    comparison.thread.join(PATIENCE)
-    assert not comparison.is_running
+    comparison.job.thread.join(PATIENCE)
+    assert not comparison.job.is_running
     return comparison
 
 
@@ -371,10 +372,10 @@ def test_a_cancelled_comparison_keeps_what_it_had_found(tour, monkeypatch):
     page = against(page_of(tour), NO_FUSION)
     comparison = compare.start(page)
     assert running.wait(PATIENCE)
-    assert "Running the source model" in text_of(compare.draw(page)) and comparison.fraction == 0.25
-    comparison.cancel()
+    assert "Running the source model" in text_of(compare.draw(page)) and comparison.job.share == 0.25
+    comparison.job.token.cancel()
     resume.set()
-    comparison.thread.join(PATIENCE)
+    comparison.job.thread.join(PATIENCE)
     text = text_of(compare.draw(page))
     assert comparison.errors is None and "was cancelled" in text and "Latency" in text
     assert tour.run()  # this side is not cancelled with it
@@ -390,10 +391,11 @@ def test_comparisons_do_not_pile_up(tour, monkeypatch):
     monkeypatch.setattr(tour, "recompiled", watched)
     devices = ("toy", "ascend310", "ascend310b1", "ascend310b4", "ascend910b")
     pages = [against(first, {"device": name}) for name in devices]
-    with compare_job._turn:  # as if another model's comparison were at work
+    monkeypatch.setattr(jobs, "_turns", threading.Semaphore(1))
+    with jobs._turns:  # as if other work had every turn
         started = [compare.start(page) for page in pages]
     for each in started:
-        each.thread.join(PATIENCE)
+        each.job.thread.join(PATIENCE)
     gc.collect()
     assert [each.errors is not None for each in started] == [False] * 4 + [True]
     assert [compare.comparison_of(page) for page in pages] == [None, *started[1:]]

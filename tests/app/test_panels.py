@@ -76,7 +76,7 @@ def test_a_node_that_is_gone_says_when_it_went():
 
 def test_a_single_rewrite_has_its_rule_and_its_own_changes(block):
     page = page_of(block, step="fuse_ops", rewrite=1)
-    assert "rewrite 1 of 2 conv_batchnorm compiler_core/passes/" in text_of(caption.draw(page))
+    assert "rewrite 1 of 2 conv_batchnorm fuse_weights.py:" in text_of(caption.draw(page))
     rows = [(row["change"], row["op"]) for row in changes.draw(page).rowData]
     assert rows == [("added", "Conv"), ("removed", "Conv"), ("removed", "BatchNormalization")]
 

@@ -1,11 +1,12 @@
 """The Timeline, Memory and Compare tabs in Chromium."""
 
 import json
+import threading
 from pathlib import Path
 
 from playwright.sync_api import expect
 
-from passlens.panels import compare_job
+from passlens.page import jobs
 from tests.support import parse
 
 PLOT = "document.querySelector('.js-plotly-plot')"
@@ -111,14 +112,15 @@ def test_a_saved_profile_opens_beside_the_timeline_and_a_bad_one_keeps_the_view(
     expect(tab.page.locator(".yaxislayer-above")).not_to_contain_text("measured")
 
 
-def test_a_comparison_can_be_cancelled_and_run_again(open_tab):
+def test_a_comparison_can_be_cancelled_and_run_again(open_tab, monkeypatch):
+    monkeypatch.setattr(jobs, "_turns", threading.Semaphore(1))
     tab = open_tab("tour", "?tab=compare")
     press_button(tab, "all fusion")
-    with compare_job._turn:  # as if another were at work, so that there is time to cancel
+    with jobs._turns:  # as if another were at work, so that there is time to cancel
         press_button(tab, "Compare")
-        tab.shows("#compare", "Waiting for another comparison")
+        tab.shows("#compare", "Waiting for other work")
         press_button(tab, "Cancel")
-        tab.shows("#compare", "The comparison was cancelled.")
+        tab.shows("#compare", "It was cancelled.")
     press_button(tab, "Compare")
     tab.shows("#compare-side", "The two")
     tab.page.click(".ag-row:has-text('conv_1x1')")

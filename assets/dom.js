@@ -1,0 +1,28 @@
+// For the parts of the page that scripts draw themselves.
+
+// `make("button.link", {onclick}, "text")`. Children that are false or null are left out.
+export function make(selector, properties = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = Object.assign(document.createElement(tag), properties);
+  element.classList.add(...classes);
+  element.append(...children.flat().filter((child) => child || child === 0));
+  return element;
+}
+
+export function button(selector, text, onclick, title = "") {
+  return make(`button.${selector}`, { type: "button", onclick, title }, text);
+}
+
+export function iconButton(icon, title, onclick) {
+  return make(`button.icon-button.icon-${icon}`, { type: "button", onclick, title, ariaLabel: title });
+}
+
+// Storage can be full, or switched off.
+export function remember(storage, key, value) {
+  try {
+    if (value === null) storage.removeItem(key);
+    else storage.setItem(key, value);
+  } catch {
+    // it is only a convenience
+  }
+}

@@ -1,0 +1,147 @@
+"""Comparing any two steps, the Rule tab, search, and what the inspector says of weights and built nodes."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+import passlens
+from compiler_core.ir import Weight
+from compiler_core.ir.printer import print_graph
+from passlens.page.beside import scene_beside
+from passlens.panels import changes, inspector, rule, search
+from passlens.panels.catalog import SECTIONS
+from passlens.panels.rule_source import listing_of
+from passlens.panels.text_diff import diff_rows
+from passlens.panels.weight_summary import summary_of
+from tests.page_support import BRANCHES, page_of, text_of
+from tests.support import parse
+
+
+@pytest.fixture(scope="module")
+def small():
+    return passlens.compile("conv_bn_relu")
+
+
+@pytest.fixture(scope="module")
+def tour():
+    return passlens.compile("tour")
+
+
+def marked(scene, mark):
+    return sorted(card["label"] for card in scene["cards"] if card["marks"].get(mark))
+
+
+def test_a_text_diff_turns_one_text_into_the_other(tour):
+    graphs = [step.graph for step in tour.steps]
+    for before, after in [*zip(graphs, graphs[1:], strict=False), (graphs[0], graphs[-1])]:
+        old, new = (Counter(map(str.strip, print_graph(each).splitlines())) for each in (before, after))
+        del old["body:"], new["body:"]
+        rows = diff_rows(before, after)
+        minus, plus = (Counter(row["text"].strip() for row in rows if row["sign"] == sign) for sign in "−+")
+        assert old - minus + plus == new and minus <= old
+
+
+def test_a_text_diff_goes_into_bodies():
+    steps = passlens.compile(parse(BRANCHES)).trace
+    gone = [
+        row["node"]
+        for row in diff_rows(steps["validate"].graph, steps["fuse_ops"].graph)
+        if row["sign"] == "−"
+    ]
+    assert "copy" in gone and "negate" not in gone
+
+
+@pytest.mark.parametrize("steps", [("import", "place"), ("place", "import")])
+def test_two_steps_are_compared_from_the_earlier_to_the_later(small, steps):
+    page = page_of(small, step=steps[0], since=steps[1])
+    rows = changes.draw(page).children[1].rowData
+    rules = {(row["change"], row["op"]): row["rule"] for row in rows}
+    assert rules["removed", "BatchNormalization"] == "conv_batchnorm"
+    assert ("added", "FusedConv") in rules
+    beside = scene_beside(page)
+    assert (beside["title"], beside["isLater"]) == (steps[1], steps[1] == "place")
+    assert (
+        "FusedConv" in marked(beside, "added") if beside["isLater"] else "Relu" in marked(beside, "removed")
+    )
+
+
+def test_beside_a_rewrite_stands_the_one_before(small):
+    beside = scene_beside(page_of(small, step="fuse_ops", rewrite=2))
+    assert beside["title"] == "fuse_ops, rewrite 1"
+    assert (marked(beside, "removed"), marked(beside, "added")) == (["Conv", "Relu"], [])
+
+
+def test_an_unknown_step_to_compare_with_is_the_one_before(small):
+    page = page_of(small, step="fuse_ops", since="no such step")
+    assert page.other.position == page.moment.position - 1 and page.span is page.moment
+
+
+def test_the_rule_tab_shows_the_rule_with_what_it_uses(small):
+    text = text_of(rule.draw(page_of(small, step="fuse_ops", rewrite=1)))
+    assert "Folds BatchNorm" in text and "def conv_batchnorm" in text and "def _fold_batchnorm" in text
+
+
+def test_every_rule_and_pass_has_its_code(small):
+    for each in small.passes:
+        assert f"class {type(each).__name__}" in listing_of(type(each)).own.text
+        for own in each.all_rules:
+            assert f"def {own.function.__code__.co_name}(" in listing_of(own.function).own.text
+
+
+def test_a_rule_without_a_file_has_no_code():
+    assert listing_of(eval("lambda: 1")) is None
+
+
+@pytest.mark.parametrize(
+    ("query", "step", "found"),
+    [
+        ("op:relu", "plan_memory", ("Relu", False)),
+        ("op:conv dtype:fp16", "import", ("FusedConv", False)),  # a later node that has the first one's name
+        ("format:nc1hwc0 op:conv", "assign_layout", ("FusedConv", True)),
+        ("1×8×32×32 op:batch", "import", ("BatchNormalization", True)),
+    ],
+)
+def test_search_reaches_other_steps(small, query, step, found):
+    page = page_of(small, step=step)
+    moment, node = next(search.matches(page, query.split()))
+    assert (node.op, moment is page.moment) == found
+
+
+def test_a_field_narrows_a_search(small):
+    assert not list(search.matches(page_of(small), ["dtype:conv"]))
+
+
+def test_a_weight_is_summarised():
+    values = np.array([0] * 50 + [1e5, np.nan] + [-2] * 48, np.float32)
+    found = summary_of(Weight.of(values))
+    assert (found["range"], found["zeros"]) == ("-2 to 1e+05", "50 (50.0%)")
+    assert found["NaN/inf"] == found["> fp16"] == "1 (1.0%)"
+
+
+@pytest.mark.parametrize("size", [4, 100, 2048, 5_000_000])
+def test_a_weight_whose_file_is_missing_says_so(tmp_path, size):
+    model = parse(f"g (float[{size}] x) => (float[{size}] y) {{ [sum] y = Add(x, w) }}")
+    weight = model.graph.initializer.add(
+        name="w", data_type=1, dims=[size], data_location=onnx.TensorProto.EXTERNAL
+    )
+    weight.external_data.add(key="location", value="gone.data")
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    compilation = passlens.compile(tmp_path / "m.onnx")
+    texts = [
+        text_of(inspector.draw(page_of(compilation, step=each.name, node="sum"), SECTIONS))
+        for each in compilation.steps
+    ]
+    assert "gone.data" in texts[0] and all("Inputs" in text for text in texts)
+    assert diff_rows(compilation.steps[0].graph, compilation.steps[-1].graph)
+
+
+def test_a_built_node_shows_its_line_scope_device_and_stream(small):
+    page = page_of(small)
+    node = replace(
+        page.moment.after.graph.operators[0], line="net.py:12", scope=("a", "b"), device=1, side_stream=2
+    )
+    text = text_of([inspector._head(page, node), inspector.placement(page, node)])
+    assert "scope a/b line net.py:12" in text and "device 1 side stream 2" in text

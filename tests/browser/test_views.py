@@ -1,0 +1,109 @@
+"""Two steps side by side, the address, the keyboard, and a server that forgets or is restarted."""
+
+import threading
+from contextlib import closing
+from urllib.parse import urlsplit
+
+from playwright.sync_api import expect
+
+import passlens
+from compiler_core.foreign.steps import Stage
+from compiler_core.foreign.tools import Tool
+from passlens.page.server import start
+from tests.browser.conftest import Tab
+
+SELECTED = "canvas => canvas.nodes('.selected').map(node => node.data('label')).join()"
+FOCUSED = "document.activeElement"
+
+
+def test_side_by_side_has_one_selection_and_linked_cameras(open_tab):
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops&since=import&split=true&changes=Text")
+    tab.at("fuse_ops")
+    tab.until("document.body.dataset.beside === 'import'")
+    place = tab.page.evaluate("passlens.beside.nodes('[label = \"Relu\"]').renderedPosition()")
+    tab.page.click("#beside", position=place)
+    tab.until(f"[cy, passlens.beside].map({SELECTED}).join() === 'FusedConv,Relu'")
+    tab.shows("#diff-grid .diff-minus.selected-row", "Relu(")
+    tab.at("fuse_ops")
+    tab.page.evaluate("void cy.zoom(1.5)")
+    assert tab.page.evaluate("passlens.beside.zoom()") == 1.5
+    top = tab.page.evaluate("cy.pan().y")
+    tab.page.evaluate("void passlens.beside.panBy({x: 0, y: -200})")
+    assert tab.page.evaluate("cy.pan().y") < top - 50
+    tab.press("s")
+    expect(tab.page.locator("#beside")).to_be_hidden()
+
+
+def test_back_and_forward_go_through_the_views(open_tab):
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops&rewrite=1")
+    tab.at("fuse_ops")
+    tab.press("r")
+    tab.shows("#rule", "def conv_batchnorm")
+    tab.press("v")
+    tab.shows("#legend", "unchanged")
+    tab.page.go_back()
+    tab.shows("#legend", "convolution")
+    tab.page.go_back()
+    tab.shows("#changes-grid", "BatchNormalization")
+    tab.page.go_forward()
+    tab.page.go_forward()
+    other = open_tab(query="?" + urlsplit(tab.page.url).query, beside=tab)
+    other.shows("#legend", "unchanged")
+    other.shows("#rule", "def conv_batchnorm")
+
+
+def test_tabs_tables_and_menus_need_no_mouse(open_tab):
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops", size=(1280, 720))
+    tab.at("fuse_ops")
+    tab.shows("#changes-grid", "BatchNormalization")
+    tab.press("g")
+    tab.press("ArrowDown", 2)
+    tab.press("Enter")
+    tab.until(f"({SELECTED})(cy) === 'FusedConv' && {FOCUSED}.matches('.ag-cell')")
+    tab.page.fill("#changes-filter", "batchnormalization merged")
+    expect(tab.page.locator("#changes-grid .ag-row")).to_have_count(1)
+    tab.page.focus("#tabs .current")
+    tab.press("ArrowRight")
+    tab.shows("#rule", "Its rules")
+    tab.press("Escape")
+    tab.press("ArrowLeft")
+    tab.at("recognize")
+    tab.page.focus("#colour-menu")
+    tab.press("Enter")
+    tab.until(f"{FOCUSED}.closest('[role=menu]')")
+    tab.press("ArrowDown", 3)
+    tab.press("Enter")
+    tab.shows("#legend", "float32")
+    assert tab.page.evaluate("document.getElementById('tabs').offsetHeight") < 40  # one row
+
+
+def test_keys_wait_for_steps_that_a_tool_has_not_named(open_tab, monkeypatch):
+    gate = threading.Event()
+
+    def stages(self, path, cancel):
+        gate.wait()
+        graph = passlens.compile("conv_bn_relu").steps[0].graph
+        yield from (Stage(name, graph, "") for name in (*self.plan, "late", "later", "last"))
+
+    monkeypatch.setattr(Tool, "stages", stages)
+    try:
+        tab = open_tab("conv_bn_relu", '?options={"with_":"onnxruntime"}')
+        tab.page.wait_for_selector("[data-name=basic]")
+        tab.press("ArrowRight", tab.page.locator(".step").count() + 1)
+    finally:
+        gate.set()
+    tab.at("later")
+
+
+def test_a_restarted_server_says_so_and_compiles_the_view_again(browser):
+    with closing(browser.new_page()) as page:
+        with closing(start(passlens.compile("conv_bn_relu"))) as server:
+            tab = Tab(page, server.url)
+            page.goto(server.url + "?step=fuse_ops")
+            page.get_by_role("checkbox", name="conv_activation", exact=True).click()
+            tab.has_ops(["Conv", "Relu"])
+            tab.until("location.search.includes('options=')")
+        with closing(start(passlens.compile("tour"), port=urlsplit(server.url).port)):
+            page.evaluate("passlens.update({colour: 'dtype'})")
+            tab.shows("#toast", "restarted")
+            tab.shows("#legend", "float32")
