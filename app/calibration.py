@@ -76,7 +76,7 @@ def _unstacked(graph: Graph, values: Values) -> list[Values]:
     counts = set()
     for node in graph.input_nodes:
         name, desc = node.attrs["name"], node.attrs.get("desc")
-        if name in given and "default" not in node.attrs:
+        if desc and name in given and "default" not in node.attrs:
             batch = desc.shape[0] if desc.shape and len(desc.shape) == len(given[name]) else None
             is_stack = isinstance(batch, int) and batch > 0 and given[name][0] % batch == 0
             counts.add(given[name][0] // batch if is_stack else 1)  # type: ignore[operator]

@@ -10,10 +10,10 @@ from compiler_core.triage.precision import Measurement
 
 from ..drawing.labels import count
 from ..page.state import NotReadyError, Page
-from . import precision_closeup, precision_figures, precision_keep
+from . import precision_closeup, precision_figures, precision_keep, precision_score
 from .base import Children, PageOf, Tab, does, goes_to, select_on_click
 from .kernel_widgets import brief, chosen, frame, switcher
-from .precision_routes import ACROSS, ALONE, KEEP, TABLE, VIEWS, routes
+from .precision_routes import ACROSS, ALONE, KEEP, SCORE, TABLE, VIEWS, routes
 from .precision_widgets import inputs_of, primary, selected_node, working
 from .precision_work import Study, study_of
 from .widgets import button, empty, link, section, sentence
@@ -26,6 +26,9 @@ def draw(page: Page) -> Children:
         raise NotReadyError
     study, view = study_of(page), chosen(page, "precision", VIEWS)
     measurement = study.measurement(page.view.step)
+    if view == SCORE:
+        action, main, side = precision_score.draw(page)
+        return frame("precision", [switcher(page, "precision", VIEWS), action], main, side)
     if view == KEEP:
         main, side = precision_keep.draw(page, study)
     elif view == ALONE:

@@ -1,6 +1,6 @@
 """Searching for the nodes to keep in float32, and saving or applying them."""
 
-from dash import dcc, html
+from dash import html
 
 from compiler_core.triage.metrics import number_text
 
@@ -10,7 +10,7 @@ from ..precision import SECONDS, TOLERANCE, Kept, why_nothing_to_keep
 from .base import Children, does, recompiles
 from .compare import change
 from .kernel_widgets import brief, microseconds
-from .precision_widgets import primary, working
+from .precision_widgets import number_field, primary, working
 from .precision_work import Study
 from .widgets import button, empty, link, sentence
 
@@ -21,22 +21,12 @@ def draw(page: Page, study: Study) -> tuple[Children, Children]:
     if why := why_nothing_to_keep(page.compilation):
         return empty(sentence(why)), None
     job = study.searching
-    tolerance = f"{TOLERANCE:g}"
-    # Persistence keeps what is being typed when other work that ends redraws the tab.
-    field = dcc.Input(
-        id="keep-tolerance",
-        name="tolerance",
-        value=tolerance,
-        type="text",
-        autoComplete="off",
-        persistence=True,
-        persistence_type="memory",
-    )
+    field = number_field("keep", "tolerance", TOLERANCE)
     is_first = job is None or job.result is None
     search = html.Button("Search", type="submit", className="button primary" if is_first else "button")
     parts: list[Children] = [html.Label(["Bring the outputs within", field, "of the source"])]
     parts.append(working(job, "search") if job and job.is_running else search)
-    body: list[Children] = [html.Form(parts, id="keep-form"), _in_force(page)]
+    body: list[Children] = [html.Form(parts, id="keep-form", className="number-form"), _in_force(page)]
     if job and job.result:
         return html.Div([*body, *_result(job.result)], className="precision-keep"), _nodes(job.result)
     about = (
@@ -85,9 +75,10 @@ def _result(kept: Kept) -> list[Children]:
     notes += [] if kept.is_minimal else ["Time ran out, so fewer nodes may do."]
     if after.uncalibrated > before.uncalibrated + 0.05:
         notes.append(f"{after.uncalibrated:.0%} of the new time is uncalibrated.")
+    save = does("saveText", {"ending": "keep_dtype.txt", "text": kept.text})
     actions = [
         primary("Apply", recompiles(keep_dtype=keep), "Compile again with these nodes in float32"),
-        button("Save keep_dtype file", does("saveKeepDtype", kept.text), "For --keep-dtype"),
+        button("Save keep_dtype file", save, "For --keep-dtype"),
         html.Span(" ".join(notes), className="muted"),
     ]
     return [

@@ -1,14 +1,12 @@
 """ATC's two files that overrule the choice of precision: `keep_dtype` and `modify_mixlist`."""
 
-import json
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..errors import PasslensError
 from ..options import KeepDtype, MixList
-from ..text_files import read_text
+from ..text_files import read_json, read_text
 
 WHITE, GREY, BLACK = "white", "grey", "black"
 OP_TYPE = "OpType::"
@@ -27,10 +25,7 @@ def read_keep_dtype(path: str | Path) -> KeepDtype:
 
 def read_mixlist(path: str | Path) -> MixList:
     """Reads `{"black-list": {"to-add": [...], "to-remove": [...]}, "white-list": {...}}`."""
-    try:
-        document = json.loads(read_text(path), object_pairs_hook=lambda pairs: _once_each(pairs, path))
-    except json.JSONDecodeError as error:
-        raise PasslensError(f"{path} is not JSON: {error.msg} at line {error.lineno}") from error
+    document = read_json(path)
     changes: dict[str, dict[str, str]] = {"to-add": {}, "to-remove": {}}
     for title, section in _entries(document, _LISTS, path, "the file").items():
         for change, ops in _entries(section, changes, path, title).items():
@@ -42,14 +37,6 @@ def read_mixlist(path: str | Path) -> MixList:
                         f"{path}: {op} is under {change} of both the {other}-list and the {title}"
                     )
     return MixList(changes["to-add"], changes["to-remove"])
-
-
-def _once_each(pairs: list[tuple[str, Any]], path: str | Path) -> dict[str, Any]:
-    """JSON would keep only the last of two equal keys, and drop the other's ops without a word."""
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise PasslensError(f"{path}: {key} appears twice; join the two")
-    return dict(pairs)
 
 
 def _entries(value: object, keys: Mapping[str, object], path: str | Path, where: str) -> dict[str, Any]:

@@ -84,8 +84,8 @@ class _Int8Layer(Composite):
         return call("QuantizeLinear", y, *grid("y")) if site["y_scale"] else call("Cast", y, to=site["to"])
 
     def evaluate(self, site: Site, *inputs: Any) -> Array:
-        x, w, b, z, w_scale, w_zero = (*inputs, None)[:6]
-        y = self.scaled_sums(site, x, w, w_zero, w_scale * site["x_scale"], b)
+        x, w, b, z, w_scale, *rest = inputs
+        y = self.scaled_sums(site, x, w, rest[0] if rest else None, w_scale * site["x_scale"], b)
         if z is not None:
             z = z.astype(y.dtype, copy=False)
             z = (z - site["z_zero"]) * site["z_scale"] if site["z_scale"] else z

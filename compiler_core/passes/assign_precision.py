@@ -7,12 +7,13 @@
 2. Some candidates must stay: those that the user keeps, and those that compute a size or an index.
 3. `fp16` and `bf16` lower all the others. `mixed` lowers the white list, and leaves the black list and
    what `backend/hazards.py` finds in danger. Grey nodes go whichever way needs the fewest Casts and,
-   where that is a tie, follow the node before them.
+   where that is a tie, follow the node before them. `score` measures each candidate (`score/choosing.py`).
 4. Each connected region is lowered in one rewrite, with Casts at its border. Weights need none.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..backend.choices import Option, Problem, cheapest
 from ..backend.conversions import Converter, editors, regions
@@ -24,10 +25,12 @@ from ..backend.overrides import BLACK, GREY, WHITE
 from ..backend.target import NoKernel
 from ..backend.variants import Variant, any_kernel, can_be_view, why_never_on_device
 from ..context import Context
-from ..ir import CONSTANT, DType, Graph, Node, Ref
+from ..ir import CONSTANT, DType, Graph, Node
 from ..metadef import Diagnostic, Family, Trait
+from ..ops.int8 import INT8_OPS
 from ..options import KeepDtype, MixList
 from ..rewrite import Editor, Reason, Refusal, Rule
+from ..score.choosing import Question, Scores, choose_by_score, dtype_option
 from .base import Pass
 
 FULL = DType.FLOAT32
@@ -60,15 +63,27 @@ class AssignPrecision(Pass):
 
     def run(self, editor: Editor, context: Context) -> None:
         graph = editor.freeze()
-        plan = _plan(graph, context)
+        if context.options.precision == "int8":  # for all that `quantize` has left
+            context = _under(context, precision="mixed")
+        if context.options.precision == "score" and context.is_enabled(LOWER.name):
+            plan, scores = _plan_by_score(graph, context)
+            editor.log.details["score"] = scores
+            for warning in scores.warnings:
+                editor.report(warning)
+        else:
+            plan = _plan(graph, context)
         for warning in _warnings(graph, plan, context):
             editor.report(warning)
         editor.log.refusals += [Refusal(LOWER.name, *why, id, id, (id,)) for id, why in plan.kept.items()]
-        for each in editors(editor):
-            converter = Converter(each, context, plan.because)
-            for region in regions({id: plan.lowered[id] for id in each.nodes if id in plan.lowered}):
-                lower_region(converter, region)
-                each.commit(LOWER.name, LOWER.source, next(iter(region)))
+        _lower(editor, plan, context)
+
+
+def _lower(editor: Editor, plan: Plan, context: Context) -> None:
+    for each in editors(editor):
+        converter = Converter(each, context, plan.because)
+        for region in regions({id: plan.lowered[id] for id in each.nodes if id in plan.lowered}):
+            lower_region(converter, region)
+            each.commit(LOWER.name, LOWER.source, next(iter(region)))
 
 
 def _plan(graph: Graph, context: Context) -> Plan:
@@ -105,18 +120,69 @@ def _plan(graph: Graph, context: Context) -> Plan:
     return plan
 
 
+def _plan_by_score(graph: Graph, context: Context) -> tuple[Plan, Scores]:
+    plan = Plan()
+    graphs = (graph, *(body for node in graph.walk() for body in node.bodies.values()))
+    halves = {id: variants for each in graphs for id, variants in _halves(each, context, plan).items()}
+
+    def variants_of(chosen: Mapping[int, DType]) -> dict[int, Variant]:
+        return {id: halves[id][dtype] for id, dtype in chosen.items() if dtype is not FULL}
+
+    def lowered(chosen: Mapping[int, DType]) -> Graph:
+        trial = Editor(graph, context.registry, context.cancel)
+        _lower(trial, Plan(variants_of(chosen)), context)
+        return trial.freeze()
+
+    mixed = _plan(graph, _under(context, precision="mixed", placement="all", modify_mixlist=MixList()))
+    usual = {id: DType.FLOAT16 for id in mixed.lowered if DType.FLOAT16 in halves.get(id, ())}
+    doubts = {id: f"{why}, and generated inputs prove nothing" for id, (_, why) in mixed.kept.items()}
+    hazards = Hazards(graph, context.registry, lambda node: usual_list(node, context.registry))
+    unfit = {id: hazards.reasons[id] for id in hazards.unfit}
+    scores = choose_by_score(Question(graph, halves, usual, doubts, unfit, lowered), context)
+    plan.lowered = variants_of(scores.chosen)
+    plan.kept |= {id: (Reason.NO_GAIN, scores.why(id)) for id in halves if id not in plan.lowered}
+    return plan, scores
+
+
+def _halves(graph: Graph, context: Context, plan: Plan) -> dict[int, dict[DType, Variant]]:
+    """Each candidate in each half type that it has a kernel for. `plan` learns why the others are none."""
+    contexts = {HALF_TYPES[mode]: _under(context, precision=mode) for mode in ("fp16", "bf16")}
+    exact, halves = _must_be_exact(graph, context), dict[int, dict[DType, Variant]]()
+    for node in graph.operators:
+        context.cancel.check()
+        tried = {dtype: _in_half(node, graph, each) for dtype, each in contexts.items()}
+        variants = {dtype: each for dtype, each in tried.items() if isinstance(each, Variant)}
+        if not variants:
+            if isinstance(lacking := tried[DType.FLOAT16], NoKernel):
+                plan.kept[node.id] = Reason.NO_KERNEL, lacking.reason
+        elif why := _why_kept(node, context, lambda node: GREY, exact, {}):
+            plan.kept[node.id] = why
+        else:
+            halves[node.id] = variants
+    if context.options.placement == "cost":
+        first = {id: next(iter(variants.values())) for id, variants in halves.items()}
+        for id, reason in what_does_not_pay(graph, context, first).items():
+            if halves.pop(id, None):
+                plan.kept[id] = Reason.NO_GAIN, reason
+    return halves
+
+
+def _under(context: Context, **changes: Any) -> Context:
+    return replace(context, options=replace(context.options, **changes))
+
+
 def _in_half(node: Node, graph: Graph, context: Context) -> Variant | NoKernel | None:
     """The node in half precision; None if there is nothing about it to lower."""
     half, inputs = HALF_TYPES[context.options.precision], graph.input_descs(node)
     metadef = context.registry.of(node)
     ports = [i for i in data_ports(node, inputs, context.registry) if (d := inputs[i]) and d.dtype is FULL]
-    if node.op == "Cast" and node.desc().dtype is FULL:
+    if node.op in ("Cast", *INT8_OPS) and node.desc().dtype is FULL:
         node = node.with_attrs(to=half.code)
     elif not ports:
         return None
     if reason := why_never_on_device(node, inputs, context):
         return NoKernel(reason)
-    if metadef.op.family is Family.CONVERSION and node.op != "Cast":
+    if metadef.op.family is Family.CONVERSION and node.op not in ("Cast", "QuantizeLinear"):
         return NoKernel("its scales decide how other tensors are rounded")
     lowered = [desc and (desc.lower(half) if i in ports else desc) for i, desc in enumerate(inputs)]
     variant = Variant.of(node, lowered, context)
@@ -134,7 +200,8 @@ def _in_half(node: Node, graph: Graph, context: Context) -> Variant | NoKernel |
 
 def _is_indifferent(node: Node, context: Context) -> bool:
     """Whether it computes nothing, so that even a strict mode leaves it to save Casts."""
-    return node.op == "Cast" or bool(context.registry.traits(node) & (Trait.VIEW | Trait.READS_SHAPE))
+    converts = node.op in ("Cast", "QuantizeLinear")
+    return converts or bool(context.registry.traits(node) & (Trait.VIEW | Trait.READS_SHAPE))
 
 
 def _must_be_exact(graph: Graph, context: Context) -> dict[int, str]:
@@ -182,19 +249,12 @@ def _with_fewest_casts(graph: Graph, candidates: dict[int, tuple[Variant, str]])
     count = len(graph.nodes)
     places = {id: place for place, id in enumerate(graph.nodes)}
 
-    def option(cost: float, variant: Variant) -> Option[DType]:
-        node = variant.node
-        reads = [
-            (ref, desc.dtype) for ref, desc in zip(node.inputs, variant.inputs, strict=True) if ref and desc
-        ]
-        return Option(cost, reads, {Ref(node.id, i): d.dtype for i, d in enumerate(node.outputs or ()) if d})
-
     options: dict[int, list[Option[DType]]] = {}
     for node in graph:
         variant, colour = candidates.get(node.id, (None, BLACK))
-        as_it_is = [] if colour == WHITE else [option(0, Variant(node, graph.input_descs(node)))]
+        as_it_is = [] if colour == WHITE else [dtype_option(0, Variant(node, graph.input_descs(node)))]
         if node.op != CONSTANT:
-            options[node.id] = as_it_is + ([option(1, variant)] if variant else [])
+            options[node.id] = as_it_is + ([dtype_option(1, variant)] if variant else [])
     # One Cast outweighs all the small terms, which break ties: cast as late as possible.
     picks = cheapest(Problem(options, lambda ref, *_: 4 * count**2 - 2 * places[ref.node]))
     return {id: variant for id, (variant, _) in candidates.items() if options[id][picks[id]].cost}
@@ -203,10 +263,13 @@ def _with_fewest_casts(graph: Graph, candidates: dict[int, tuple[Variant, str]])
 def _warnings(graph: Graph, plan: Plan, context: Context) -> Iterator[Diagnostic]:
     options = context.options
     lacking = [why for kind, why in plan.kept.values() if kind is Reason.NO_KERNEL]
-    if lacking and not plan.lowered and options.precision != "mixed":
+    if lacking and not plan.lowered and options.precision not in ("mixed", "score"):
         yield no_effect(f"the precision {options.precision}", f"No node was lowered: {lacking[0]}.")
     plain = replace(options, keep_dtype=KeepDtype(), modify_mixlist=MixList())
     if plain != options:
+        plain = (
+            replace(plain, precision="fp16") if options.precision == "score" else plain
+        )  # no second search
         yield from idle_overrides(
             graph, options, plan.lowered, _plan(graph, replace(context, options=plain)).lowered
         )

@@ -8,15 +8,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from ..buffers import Buffers
 from ..errors import CancelToken
 from ..ir import CONSTANT, DType, Node, TensorDesc
 from ..ir.dtypes import FLOATS
 from ..metadef import Registry, Value
+from .flips import only_flips
 from .gaps import distance, epsilon, floats, gap, unmasked_distance
 from .machines import ExactMachine, Machine, unpacked
 from .plan import Check, Claim, Tensor, Term
@@ -37,13 +39,14 @@ class Bench:
     seed: int
     cancel: CancelToken
     tolerance: float
+    buffers_before: Mapping[int, Buffers] = field(default_factory=dict)  # by node; see entries.py
 
     def machine(self) -> Machine:
         """A new one, in which each random node starts its stream again."""
-        return Machine(self.registry, self.seed, self.cancel)
+        return Machine(self.registry, self.seed, self.cancel).recalling(self.buffers_before)
 
     def exact(self, unrounded: frozenset[DType] = frozenset()) -> ExactMachine:
-        return ExactMachine(self.registry, self.seed, self.cancel, unrounded)
+        return ExactMachine(self.registry, self.seed, self.cancel, unrounded).recalling(self.buffers_before)
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,7 @@ class Judge:
 
     def _difference(self, claim: Claim, old: Value, new: Value) -> Fault | None:
         is_double = claim.old.desc and claim.old.desc.dtype is DType.FLOAT64
-        if gap(new, old) <= (0 if is_double else LAST_BITS):
+        if gap(new, old) <= (0 if is_double else LAST_BITS) or only_flips(self.check, old, new):
             return None
         truth, allowed = self._exact_old[claim], self._allowed(claim, old)
         if gap(new, truth) <= allowed:

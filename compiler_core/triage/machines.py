@@ -1,10 +1,12 @@
 """Two interpreters for triage: one as the device computes, and one in float64 to tell what is right."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
+from ..buffers import Buffers
 from ..errors import CancelToken, PasslensError
 from ..interpreter import Interpreter
 from ..ir import CONSTANT, Array, DType, Graph, Node, Ref, TensorDesc, Weight
@@ -61,6 +63,22 @@ def widened(value: Value) -> Value:
 
 class Machine(Interpreter):
     """Computes in the true dtypes and formats. It keeps few weights, so that a large model fits in memory."""
+
+    _buffers_before: Mapping[int, Buffers] = {}
+
+    def recalling(self, buffers_before: Mapping[int, Buffers]) -> Self:
+        """Makes each of these nodes find its own buffers, whatever ran before it."""
+        self._buffers_before = buffers_before
+        return self
+
+    def compute_node(self, node: Node, descs: Descs, inputs: list[Value]) -> list[Value]:
+        if node.id not in (recalled := self._buffers_before):
+            return super().compute_node(node, descs, inputs)
+        self.buffers, self._buffers_before = dict(recalled[node.id]), {}  # its nested graphs run in order
+        try:
+            return super().compute_node(node, descs, inputs)
+        finally:
+            self._buffers_before = recalled
 
     def take(self, value: Value, have: TensorDesc | None, want: TensorDesc | None) -> Value:
         """A stored value, as this machine's nodes read it."""

@@ -14,14 +14,16 @@ import numpy as np
 
 from ..errors import PasslensError
 from ..ir import CONSTANT, Array, DType, Graph, Node, Ref, TensorDesc
+from ..ir.calls import under_prefix
 from ..ir.dtypes import HALVES
 from ..metadef import Value
+from .entries import Entry, Recording
 from .findings import WRONG_INFERER, Change, Findings, Origin, last_to_change
 from .gaps import distance, epsilon, float_info, floats, gap
 from .judge import SLACK, Bench, describe
 from .machines import MismatchError, loaded, restored
 from .report import Kind
-from .sweep import never_runs, reaching
+from .sweep import never_runs
 
 FEW_BITS = 4  # an error of this many last bits is what any node makes
 
@@ -53,6 +55,7 @@ class Narrowing:
         self._origins = last_to_change(changes[::-1])  # the first
         self._holders = {way_in for change in changes for way_in in change.rewrite.path}
         self._half = DType.FLOAT16
+        self._recording: Recording | None = None
 
     def run(
         self,
@@ -60,6 +63,21 @@ class Narrowing:
         new: Graph,
         inputs: Sequence[Value],
         progress: Callable[[float], None] = lambda share: None,
+    ) -> None:
+        self._enter(old, new, Entry(inputs, None, {}), progress)
+
+    def _enter(self, old: Graph, new: Graph, entry: Entry, progress: Callable[[float], None]) -> None:
+        outer = self.bench, self._recording
+        try:
+            with under_prefix(entry.prefix):
+                self._recording = Recording(self.bench, old, entry)
+                self.bench = self._recording.bench
+                self._run(old, new, entry.inputs, progress)
+        finally:
+            self.bench, self._recording = outer
+
+    def _run(
+        self, old: Graph, new: Graph, inputs: Sequence[Value], progress: Callable[[float], None]
     ) -> None:
         pairs = {Ref(id): Pair(value, value) for id, value in zip(new.inputs, inputs, strict=True)}
         last_user = {ref: node.id for node in new for ref in node.inputs}
@@ -116,12 +134,12 @@ class Narrowing:
 
     def _inside(self, node: Node, before: Node, arguments: list[Value], old: Graph) -> None:
         for name, body in before.bodies.items():
-            if (node.id, name) in self._holders:
-                samples = reaching(self.bench, before, old.input_descs(before), arguments, body)
+            if (node.id, name) in self._holders and self._recording:
+                samples = self._recording.reaching(before, old.input_descs(before), arguments, body)
                 if not samples:
                     self.findings.skip(self._step, never_runs(name), [node])
-                for inputs in samples:
-                    self.run(body, node.attrs[name], inputs)
+                for entry in samples:
+                    self._enter(body, node.attrs[name], entry, lambda share: None)
 
     def _is_near(self, low: Value, full: Value) -> bool:
         bits = FEW_BITS * epsilon(self._half)

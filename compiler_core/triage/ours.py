@@ -17,6 +17,8 @@ import numpy as np
 from ..errors import PasslensError
 from ..metadef import Registry, Value
 from ..passes.assign_precision import AssignPrecision
+from ..passes.fuse_int8 import FuseInt8
+from ..passes.quantize import Quantize
 from ..passes.validate import Validate
 from ..trace import Status, Step, Trace
 from . import failures
@@ -26,6 +28,7 @@ from .gaps import floats, unmasked_distance
 from .judge import SLACK, Bench, describe
 from .lookout import Lookout
 from .narrowing import Narrowing
+from .quantized import advice_for, check_quantization
 from .report import Kind, Progress, Report
 from .sweep import Sweep
 
@@ -103,10 +106,11 @@ class _Triage:
         given = {node.attrs["name"]: values[node.attrs["name"]] for node in steps[0].graph.input_nodes}
         self.inputs = list(given.values())
         failures.note_random_ops(steps[0], self.bench.registry, findings)
-        lowering = next(
-            (i for i, s in enumerate(steps) if s.name == AssignPrecision.name and s.rewrites), None
-        )
-        end, share = lowering or len(steps), 0.3 if lowering else 0.8
+        busy = {step.name: position for position, step in enumerate(steps) if step.rewrites}
+        quantizing, lowering = busy.get(Quantize.name), busy.get(AssignPrecision.name)
+        integers = busy.get(FuseInt8.name)  # it flips some roundings, so later checks start from its graph
+        floats_end = integers + 1 if integers else lowering or len(steps)
+        end, share = quantizing or floats_end, 0.3 if lowering else 0.8
         probes = list(_probes(given)) if self.question.are_drawn else []
         part = share / (1 + len(probes))
         lookout = Lookout(self._changes(0, end), steps[lowering].graph) if lowering else None
@@ -119,7 +123,12 @@ class _Triage:
         if source is None or findings.culprit:
             return
         self._note_nans(source)
-        if lowering:
+        if quantizing:
+            check_quantization(steps, quantizing, self.bench, findings)
+            self._sweep(quantizing, floats_end, (share, share))
+        if integers and not findings.culprit:
+            self._sweep(integers, lowering or len(steps), (share, share))
+        if lowering and not findings.culprit:
             self._narrow(lowering)
         if lowering and not findings.culprit:
             self._sweep(lowering, len(steps), (0.5, 0.85))
@@ -266,7 +275,8 @@ class _Triage:
                 most = f"; the error grows most at {nodes[0].name}" if nodes else ""
                 message = f"{name} {describe(got[name], wanted[name])}. The tolerance is {tolerance:g}{most}"
                 origin = makers[nodes[0].id] if nodes else self._origin(position)
-                self.findings.blame(origin, Kind.ROUNDING, message, nodes, name, nodes[0] if nodes else None)
+                shown = nodes[0] if nodes else None
+                self.findings.blame(origin, Kind.ROUNDING, message, nodes, name, shown, advice_for(step))
                 return
         name, _ = _furthest(final, wanted, whole_numbers)
         message = f"in its planned memory, {name} {describe(final[name], wanted[name])}"

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref, TensorDesc
 from ..ir.graph import input_descs, topological_order
+from ..ir.handles import is_handle
 from ..rewrite import Rewrite
 from ..rewrite.records import replay
 from .findings import Change, Origin
@@ -138,6 +139,7 @@ class Plan:
         claims = [
             Claim(old_terms.get(a) or self._values[a], new_terms.get(b) or self._values[b], self._values[a])
             for a, b in dict.fromkeys(pairs)
+            if not is_handle(self._values[a].desc)
         ]
         claims.sort(key=lambda claim: claim.known.term.place)
         inside = {tensor.term for tensor in (*old_terms.values(), *new_terms.values())}

@@ -6,10 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..buffers import Buffers
 from ..errors import PasslensError, UnsupportedError
 from ..interpreter import Observer
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node
+from ..ir.calls import current_prefix, under_prefix
 from ..metadef import Registry, Trait, Value
+from .entries import Entry, Recording
 from .findings import WRONG_INFERER, Change, Findings, Origin
 from .gaps import floats
 from .judge import Bench, Fault, Judge, run_region
@@ -35,9 +38,12 @@ class Sweep:
         changes: Sequence[Change],
         inputs: Sequence[Value],
         progress: Callable[[float], None] = lambda share: None,
+        buffers: Buffers | None = None,
     ) -> list[Value] | None:
         """Checks the changes that follow `graph`. Gives its outputs, or None if it cannot run."""
         plan = Plan(graph, origin, changes)
+        self._recording = Recording(self.bench, graph, Entry(inputs, current_prefix(), buffers or {}))
+        self.bench = self._recording.bench
         self._values = {plan.first[id]: [value] for id, value in zip(graph.inputs, inputs, strict=True)}
         results = [tensor for id in graph.outputs for tensor in plan.first[id].inputs if tensor]
         units = _schedule(plan)
@@ -166,12 +172,15 @@ class Sweep:
         body = holder.node.attrs[visit.body]
         if not Plan(body, visit.origin, visit.changes).tasks:
             return
-        samples = reaching(self.bench, holder.node, holder.descs, self._arguments(holder), body)
+        samples = self._recording.reaching(holder.node, holder.descs, self._arguments(holder), body)
         if not samples and _changes_a_computation(visit):
             self.findings.skip(visit.origin, never_runs(visit.body), [holder.node])
         before = replace(visit.origin, rewrite=-1, rule=None)
-        for inputs in samples:
-            Sweep(self.bench, self.findings).run(body, before, visit.changes, inputs)
+        for entry in samples:
+            with under_prefix(entry.prefix):
+                Sweep(self.bench, self.findings).run(
+                    body, before, visit.changes, entry.inputs, buffers=entry.buffers
+                )
 
 
 def _changes_a_computation(task: Check | Visit) -> bool:
@@ -184,27 +193,6 @@ def _changes_a_computation(task: Check | Visit) -> bool:
 
 def never_runs(body: str) -> str:
     return f"the {body} was changed, but does not run on these inputs"
-
-
-def reaching(
-    bench: Bench, holder: Node, descs: Descs, arguments: list[Value], body: Graph
-) -> list[list[Value]]:
-    """The inputs that a nested graph gets: on its 1st, 2nd, 4th, 8th… run, and on its last."""
-    samples: dict[int, list[Value]] = {}
-
-    class Recorder(Machine):
-        runs = 0
-
-        def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
-            if graph is body:
-                if self.runs.bit_count() > 1:
-                    del samples[self.runs]
-                self.runs += 1
-                samples[self.runs] = list(inputs)
-            return super().run(graph, inputs)
-
-    Recorder(bench.registry, bench.seed, bench.cancel).run_node(holder, descs, arguments)
-    return list(samples.values())
 
 
 def is_replaced(node: Node, registry: Registry, builtin: Registry) -> bool:

@@ -1,0 +1,102 @@
+"""`passlens tune`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .. import compile as compile_source
+from .json_output import print_json
+from .options import compiles
+
+if TYPE_CHECKING:
+    from ..advisor.tuning import Tuning
+    from ..compilation import Compilation
+
+MOST_OBSERVATIONS = 8
+
+
+@compiles
+def tune(
+    options: dict[str, Any],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A model, or a sample's name.")],
+    seconds: Annotated[float, typer.Option(metavar="S", help="The time limit.")] = 60,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.json", help="Write a file for --config.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Try other options, and keep those that are faster within the error budget."""
+    start = time.monotonic()  # reading and compiling the model count too
+    from compiler_core.errors import PasslensError
+    from compiler_core.options import check_amount
+
+    from . import reports
+
+    check_amount("the time to tune", seconds)
+    if output and (output.is_dir() or not output.parent.is_dir()):  # found now, and not after the search
+        raise PasslensError(f"cannot write {output}: it must be a file in a folder that exists")
+    compilation = compile_source(source, **options)
+    reports.print_diagnostics([each for each in compilation.diagnostics if not each.is_error], to_stderr=True)
+    tuning = _search(compilation, max(seconds - (time.monotonic() - start), 0))
+    if output and not tuning.misses_budget:
+        tuning.write(output)
+    if as_json:
+        print_json(tuning.to_json())
+    else:
+        _print(tuning, output)
+    if tuning.misses_budget:
+        raise typer.Exit(1)
+
+
+def _search(compilation: "Compilation", seconds: float) -> "Tuning":
+    """A terminal shows the progress. Ctrl+C ends the search, and keeps what it has found."""
+    from rich.console import Console
+    from rich.text import Text
+
+    from ..advisor.search import tune
+
+    found: list[Tuning] = []
+    with Console(stderr=True).status("Starting") as status:
+
+        def show(share: float, doing: str) -> None:
+            status.update(Text(f"{share:.0%} of the time · {doing}"))
+
+        try:
+            return tune(compilation, seconds, progress=show, publish=found.append)
+        except KeyboardInterrupt:
+            if not found:
+                raise
+            return found[-1]
+
+
+def _print(tuning: "Tuning", output: Path | None) -> None:
+    from compiler_core.triage.metrics import number_text
+
+    from .reports import _print_table as print_table
+
+    trials = [
+        [
+            each.title,
+            f"{each.latency_us:,.1f}" if each.figures else "",
+            f"{each.latency_us / tuning.before_us - 1:+.1%}" if each.figures and tuning.before_us else "",
+            "" if each.error is None else number_text(each.error),
+            "the best" if each is tuning.best else each.fault or "helps",
+        ]
+        for each in sorted(tuning.trials, key=lambda each: (bool(each.fault), each.latency_us))
+    ]
+    if trials:
+        print_table(["Tried", ">Simulated µs", ">Change", ">Error", "Result"], trials)
+        print()
+    if costs := tuning.observations[:MOST_OBSERVATIONS]:
+        print_table(
+            ["Still costs", ">µs", ""], [[each.kind, f"{each.cost_us:,.1f}", each.text] for each in costs]
+        )
+        print()
+    print(tuning.summary, *tuning.notes, sep="\n")
+    if not tuning.is_complete:
+        print("The search was cut short. A longer one (--seconds) may find more.")
+    if output and not tuning.misses_budget:
+        beside = f", with the same {' and '.join(tuning.beside)}" if tuning.beside else ""
+        print(f"Wrote {output}. Use it as --config {output}{beside}.")

@@ -1,0 +1,200 @@
+"""The Advisor tab: where this program loses time, and the options that were measured to help."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from dash import Dash, html
+
+from compiler_core.errors import CancelToken
+from compiler_core.options import check_amount
+from compiler_core.triage.metrics import number_text
+from compiler_core.triage.report import Progress
+
+from ..advisor.bench import require_own_passes
+from ..advisor.observations import Observation, observe
+from ..advisor.proposals import TUNED, tuned_settings
+from ..advisor.search import BUDGET, SECONDS, tune
+from ..advisor.tuning import Trial, Tuning
+from ..config_file import config_of, config_text
+from ..page.jobs import Job
+from ..page.shelf import Shelf, Work
+from ..page.state import NotReadyError, Page
+from .base import Children, PageOf, Tab, does, recompiles
+from .compare import change
+from .kernel_widgets import Json, brief, frame, microseconds, size
+from .precision_widgets import inputs_of, number_field, typed_number, working
+from .timeline_files import asking_page, device_routes
+from .widgets import button, empty, link, sentence
+
+MOST_OBSERVATIONS, MOST_NODES = 20, 2
+
+
+class Advice(NamedTuple):
+    tuning: Tuning
+    start: Mapping[str, Any]  # the settings that its trials differ from
+
+
+SHELF = Shelf[Advice | None](TUNED, lambda: None)
+
+
+def start(page: Page) -> Job[None]:
+    compilation, work = page.compilation, SHELF.of(page)
+    require_own_passes(compilation)
+    if not compilation.done:
+        raise NotReadyError
+    seconds = typed_number(page, "seconds", SECONDS, "time limit")
+    budget = typed_number(page, "budget", _budget(page), "error budget")
+    check_amount("the time limit", seconds)
+    check_amount("the error budget", budget)
+    settings = tuned_settings(compilation)
+
+    def search(cancel: CancelToken, progress: Progress) -> None:
+        def publish(tuning: Tuning) -> None:
+            cancel.check()  # a later search may have taken its place
+            work.found = Advice(tuning, settings)
+
+        publish(tune(compilation, seconds, budget, progress, cancel, publish))
+
+    work.cancel()
+    work.found = None
+    work.start(job := Job(search))
+    return job
+
+
+def _budget(page: Page) -> float:
+    budget = page.compilation.context.options.error_budget
+    return BUDGET if budget is None else budget
+
+
+def draw(page: Page) -> Children:
+    require_own_passes(page.compilation)
+    if not page.compilation.done:
+        raise NotReadyError
+    work = SHELF.of(page)
+    advice, side = work.found, _observations(page)
+    main = _trials(page, advice, work.job) if advice else _introduction(page, work.job)
+    return frame("advisor", _bar(page, work, advice), main, side)
+
+
+def _bar(page: Page, work: Work[Advice | None], advice: Advice | None) -> list[Children]:
+    parts: list[Children] = [
+        html.Label(["Within", number_field("advisor", "budget", _budget(page))], title="The error budget"),
+        html.Label(["for", number_field("advisor", "seconds", SECONDS), "s"], title="The time limit"),
+    ]
+    if work.job and work.job.is_running:
+        parts.append(working(work.job, "tune", "advisor"))
+    else:
+        parts.append(html.Button("Tune", type="submit", className="button" if advice else "button primary"))
+    is_found = advice is not None and advice.tuning.options and not advice.tuning.misses_budget
+    config = advice.tuning.config if advice and is_found else config_of(page.compilation)
+    save = does("saveText", {"ending": "config.json", "text": config_text(config)})
+    return [
+        html.Form(parts, id="advisor-form", className="number-form"),
+        button("Save the best" if is_found else "Save options", save, "A file for --config"),
+        button("Open…", does("chooseOptionFile", "config"), "Compile with the options in such a file"),
+    ]
+
+
+def _introduction(page: Page, job: Job[Any] | None) -> Children:
+    if job and job.stopped:
+        return empty(html.P(sentence(job.stopped), className="warning"))
+    return empty(
+        "Tune tries other precisions, layouts, placements, schedules and fusions. Each is compiled and "
+        f"simulated, and what is faster is run against the source on {inputs_of(page)}."
+    )
+
+
+def _trials(page: Page, advice: Advice, job: Job[Any] | None) -> Children:
+    tuning, is_running = advice.tuning, job is not None and job.is_running
+    ordered = sorted(
+        tuning.trials, key=lambda each: (each is not tuning.best, bool(each.fault), each.latency_us)
+    )
+    helpful = sum(not each.fault for each in ordered)
+    rows = [_row(page, advice, each) for each in (*ordered[:helpful], tuning.start, *ordered[helpful:])]
+    head = html.Tr([html.Th(text) for text in ("Tried", "Simulated", "", "Error", "Memory", "")])
+    notes = [] if is_running and not tuning.options else [tuning.summary, *tuning.notes]
+    if job and not is_running and not tuning.is_complete:
+        notes.append(sentence(job.stopped or "time ran out, and a longer search may find more"))
+    if tuning.beside and tuning.options:
+        notes.append(f"The saved file needs the same {' and '.join(tuning.beside)} beside it.")
+    summary = html.P(" ".join(notes), className="warning" if tuning.misses_budget else "muted")
+    return [html.Table([html.Thead(head), html.Tbody(rows)], className="advisor-trials"), summary]
+
+
+def _row(page: Page, advice: Advice, trial: Trial) -> html.Tr:
+    """Applying a row sets all that the Advisor may change, so it gives exactly what was measured."""
+    tuning, settings = advice.tuning, {**advice.start, **trial.options}
+    action: Children
+    if trial.fault:
+        action = html.Span(trial.fault, className="clipped", title=trial.fault)
+    elif settings == tuned_settings(page.compilation):
+        action = html.Span("in use", className="tag added")
+    elif trial is tuning.start:
+        action = button("Go back", recompiles(**settings))
+    else:
+        kind = "button primary" if trial is tuning.best else "button"
+        action = html.Button("Apply", className=kind, **recompiles(**settings))
+    figures = trial.figures
+    title = [html.Code(trial.title) if trial.options else "The start", html.Small(trial.because)]
+    cells = [
+        html.Div(title, className="clipped", title=f"{trial.title}\n{trial.because}"),
+        microseconds(figures.latency_us) if figures else "",
+        change(tuning.before_us, figures.latency_us) if figures and trial.options else "",
+        "" if trial.error is None else number_text(trial.error),
+        size(figures.peak_bytes) if figures else "",
+        action,
+    ]
+    return html.Tr([html.Td(each) for each in cells], className="muted" if trial.fault else "")
+
+
+def _observations(page: Page) -> list[Children]:
+    found = observe(page.compilation)
+    title = html.H3(
+        "Where time goes", title="Simulated costs of this program. Not all of one can be won back."
+    )
+    if not found:
+        return [title, html.P("No blocked fusion, conversion, host fallback or padding.", className="muted")]
+    return [title, *(_observation(page, each) for each in found[:MOST_OBSERVATIONS])]
+
+
+def _observation(page: Page, each: Observation) -> html.Div:
+    step = page.compilation.steps[-1].name
+    head = [html.Strong(each.kind.capitalize()), html.Span(microseconds(each.cost_us))]
+    nodes = [link(brief(name), name, step=step, node=name) for name in each.nodes[:MOST_NODES]]
+    parts = [
+        html.Div(head, className="row"),
+        html.Small(sentence(each.text)),
+        html.Div(nodes, className="row"),
+    ]
+    return html.Div(parts, className="advisor-observation")
+
+
+def register(app: Dash, page_of: PageOf) -> None:
+    api = device_routes("advisor")
+
+    @api.post("/<action>")
+    def act(action: str) -> Json:
+        page = asking_page(page_of)
+        work = SHELF.of(page)
+        if action == "tune":
+            start(page)
+        elif action == "cancel-tune":
+            work.cancel()
+        if (job := work.job) is None:
+            return {"running": False, "advised": "", "jobs": {}}
+        running, stamp, advice = (
+            job.is_running,
+            job.stamp,
+            work.found,
+        )  # in this order, so that none is missed
+        advised = f"{stamp} {len(advice.tuning.trials) if advice else -1}"
+        return {
+            "running": running,
+            "advised": advised,
+            "jobs": {"tune": {"share": job.share, "doing": job.doing}},
+        }
+
+    app.server.register_blueprint(api)
+
+
+TAB = Tab("advisor", "Advisor", draw, ("done", "choices.advised"), register=register)

@@ -1,0 +1,196 @@
+"""Precision by score in the page: its weights, its place among the fixed modes, and each node's table."""
+
+import math
+
+from dash import html
+
+from compiler_core.errors import CancelToken
+from compiler_core.ir import Node
+from compiler_core.passes.assign_precision import AssignPrecision
+from compiler_core.score.choosing import Scores
+from compiler_core.score.table import Row
+from compiler_core.score.weights import TERMS, ScoreWeights, read_score_weights
+from compiler_core.triage.metrics import number_text
+from compiler_core.triage.report import Progress
+
+from ..advisor.bench import require_own_passes
+from ..page.jobs import Job
+from ..page.shelf import Shelf
+from ..page.state import NotReadyError, Page
+from ..precision_modes import Mode, Point, measure_modes, modes_of
+from .base import Children, does, goes_to, recompiles
+from .kernel_widgets import Json, graph, key_entry, microseconds, tooltip
+from .precision_figures import Scale
+from .precision_widgets import inputs_of, number_field, primary, working
+from .widgets import button, empty, section, sentence
+
+SCORE, FIGURE = "By score", "precision-modes"
+HINTS = {
+    "speed": "The simulated time of the node's kernel",
+    "accuracy": "The node's own error, measured on the inputs",
+    "headroom": "How far the measured values are from the ends of the dtype's range",
+    "hardware": "The rate of the node's unit in the dtype",
+}
+
+SHELF = Shelf[dict[Mode, Point | str]](Mode._fields, dict)
+
+
+def start_plot(page: Page) -> None:
+    compilation, work = page.compilation, SHELF.of(page)
+    require_own_passes(compilation)
+    if not compilation.done:
+        raise NotReadyError
+
+    def measure(cancel: CancelToken, progress: Progress) -> None:
+        for mode, point in measure_modes(compilation, work.found, cancel, progress):
+            work.found = work.found | {mode: point}
+
+    work.start(Job(measure))
+
+
+def draw(page: Page) -> tuple[Children, Children, Children]:
+    """The bar's action, the main part and the side."""
+    if page.compilation.is_foreign:
+        return None, empty("These steps are another compiler's, which chooses its own dtypes."), None
+    if any(node.outputs is None for node in page.compilation.steps[0].graph.operators):
+        return None, empty("The source cannot be run, as it is not valid. See Problems."), None
+    work = SHELF.of(page)
+    job, found = work.job, work.found
+    action: Children = None
+    if job and job.is_running:
+        action = working(job, "plot")
+    elif any(mode not in found for mode in modes_of(page.compilation)):
+        action = primary("Add to the plot" if found else "Plot", does("precision", "plot"))
+    if points := {mode: point for mode, point in found.items() if isinstance(point, Point)}:
+        return action, _plot(page, points), [_weights(page), *_failures(found)]
+    about = f"Compiles the model under each precision, and runs it against the source on {inputs_of(page)}."
+    text = html.P(sentence(job.stopped), className="warning") if job and job.stopped else html.P(about)
+    return (
+        None,
+        empty(html.Div([text, action], className="precision-start")),
+        [_weights(page), *_failures(found)],
+    )
+
+
+def _failures(found: dict[Mode, Point | str]) -> list[Children]:
+    failed = {mode.precision: why for mode, why in found.items() if isinstance(why, str)}
+    return [html.Small(sentence(f"{name}: {why}"), className="warning") for name, why in failed.items()]
+
+
+def _weights(page: Page) -> html.Form:
+    """assets/precision.js compiles again when the form is sent."""
+    options = page.compilation.context.options
+    rows = []
+    for name, weight in zip(TERMS, options.score_weights, strict=True):
+        field = number_field(f"score-{options.score_weights}".replace(".", "_"), name, weight)
+        share = html.Progress(value=f"{weight / sum(options.score_weights):.3f}", max="1")
+        rows.append(html.Label([html.Span(name.capitalize()), field, share], title=HINTS[name]))
+    actions: list[Children] = [html.Button("Compile by score", type="submit", className="button")]
+    if options.score_weights != ScoreWeights():
+        actions.append(
+            html.Button("Reset", type="button", className="button", **recompiles(score_weights=None))
+        )
+    return html.Form(
+        [*rows, html.Div(actions, className="precision-row")], id="score-form", className="number-form"
+    )
+
+
+def _label(mode: Mode) -> str:
+    if mode.score_weights is None:
+        return mode.precision
+    return "score " + "/".join(f"{100 * each:.0f}" for each in read_score_weights(mode.score_weights).shares)
+
+
+def _plot(page: Page, points: dict[Mode, Point]) -> list[Children]:
+    colours, options = page.colours, page.compilation.context.options
+    in_use = Mode(options.precision, str(options.score_weights) if options.precision == "score" else None)
+    scale = Scale.of([point.error for point in points.values()])
+    longest = max(point.latency_us for point in points.values()) or 1
+    places = {mode: (point.latency_us, scale.place(point.error)) for mode, point in points.items()}
+    trace: Json = {
+        "mode": "markers",
+        "x": [x for x, _ in places.values()],
+        "y": [y for _, y in places.values()],
+        "hoverinfo": "text",
+        "hovertext": [
+            tooltip(_label(mode), f"{microseconds(each.latency_us)}, off by {number_text(each.error)}")
+            for mode, each in points.items()
+        ],
+        "marker": {
+            "color": [colours["accent" if mode.score_weights else "muted"] for mode in points],
+            "symbol": ["diamond" if mode.score_weights else "circle" for mode in points],
+            "size": [13 if mode == in_use else 9 for mode in points],
+            "opacity": 0.85,
+            "line": {"color": colours["text"], "width": [2 * (mode == in_use) for mode in points]},
+        },
+    }
+    layout = {
+        "xaxis": {"range": [0, 1.25 * longest], "ticksuffix": " µs"},
+        "yaxis": scale.axis(),
+        "annotations": _labels(places, longest / 6, 0.6 * scale.step, colours["text"]),
+    }
+    key = [
+        f"Error on {inputs_of(page)}, against simulated latency",
+        key_entry("by score", "diamond", "accent"),
+        key_entry("fixed", "circle", "muted"),
+    ]
+    return graph(page, FIGURE, [trace], layout, key)
+
+
+def _labels(places: dict[Mode, tuple[float, float]], across: float, up: float, colour: str) -> list[Json]:
+    """Modes often land on one spot. Those that are near each other share a label, right of them all."""
+    groups: list[list[Mode]] = []
+    for mode, (x, y) in sorted(places.items(), key=lambda each: -each[1][0]):
+        near = (g for g in groups if abs(places[g[0]][0] - x) < across and abs(places[g[0]][1] - y) < up)
+        if group := next(near, None):
+            group.append(mode)
+        else:
+            groups.append([mode])
+    style = {"showarrow": False, "xanchor": "left", "xshift": 9, "font": {"color": colour}}
+    return [
+        {
+            "x": places[group[0]][0],
+            "y": places[group[0]][1],
+            "text": ", ".join(map(_label, group[::-1])),
+            **style,
+        }
+        for group in groups
+    ]
+
+
+def node_table(page: Page, node: Node) -> Children:
+    """The inspector's section. A fused kernel shows the table of the node that it is named after."""
+    step = next((each for each in page.compilation.steps if each.name == AssignPrecision.name), None)
+    scores: Scores | None = step.details.get("score") if step else None
+    if step is None or scores is None or not node.is_operator:
+        return None
+    scored = step.graph.find(node.name.removesuffix("/fused")) or step.graph.nodes.get(node.id)
+    if scored is None or scored.id not in scores.chosen:
+        return None
+    dtype, rows = scores.chosen[scored.id], list(scores.tables.get(scored.id, {}).values())
+    verdict = html.P([html.Strong(str(dtype)), f", as {scores.why(scored.id)}."])
+    adjust = button("Weights…", goes_to(tab="precision", choices={"precision": SCORE}))
+    if not rows:
+        return section("Score", verdict)
+
+    def line(title: Children, cells: list[Children]) -> html.Tr:
+        kinds = ["chosen" if row.dtype is dtype else "vetoed" if row.veto else "" for row in rows]
+        pairs = zip(cells, kinds, strict=True)
+        return html.Tr([html.Th(title), *(html.Td(cell, className=kind) for cell, kind in pairs)])
+
+    lines = [line("", [row.dtype.short for row in rows])]
+    for index, share in enumerate(page.compilation.context.options.score_weights.shares):
+        title = html.Span([TERMS[index], html.Small(f"× {share:.2g}")], title=HINTS[TERMS[index]])
+        cells = [[f"{row.terms[index]:.2f}", html.Small(_evidence(row)[index])] for row in rows]
+        lines.append(line(title, list(cells)))
+    totals = [
+        [f"{row.score:.2f}", html.Small("ruled out", title=row.veto) if row.veto else None] for row in rows
+    ]
+    lines.append(line("score", list(totals)))
+    return section("Score", html.Table(html.Tbody(lines), className="score-table"), verdict, adjust)
+
+
+def _evidence(row: Row) -> tuple[str, ...]:
+    """What was measured, for each term."""
+    error = number_text(row.reading.error) if math.isfinite(row.reading.error) else "not finite"
+    return microseconds(row.time_us), error, f"peak {number_text(row.reading.peak)}", row.unit

@@ -1,0 +1,216 @@
+"""Chooses each node's dtype by its score.
+
+1. Measure each node in each half type (measuring.py), which gives its table (table.py).
+2. Pick the dtypes that lose the least score over the whole graph. A node counts by its time, so its speed
+   term is in microseconds, and a Cast between two nodes can be charged in the same coin.
+3. Run the result. Errors add up, and a node may magnify those of others. So while the outputs are outside
+   the error budget, the most harmful nodes go back to float32.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..backend.choices import Option, Problem, cheapest
+from ..backend.conversions import place_conversion
+from ..backend.variants import Variant
+from ..context import Context
+from ..errors import CancelledError, Deadline
+from ..interpreter import Interpreter
+from ..ir import CONSTANT, DType, Graph, Node, Ref
+from ..metadef import Code, Diagnostic, Severity, Trait, Value
+from ..triage.keep_search import search
+from ..triage.metrics import number_text
+from ..triage.precision import output_distance
+from .measuring import Halves, Meter
+from .table import FULL, Table, table_of
+
+BUDGET, SECONDS = 2e-2, 60.0
+MOST_SETS = 16  # of inputs; the outputs for each are kept
+TINY = 1e-3  # what breaks ties: the weight of a node that takes no time, and the least price of a Cast
+
+
+@dataclass
+class Scores:
+    """The choice and its evidence, which the step keeps in `details["score"]`."""
+
+    budget: float
+    tables: dict[int, Table] = field(default_factory=dict)  # of the nodes that were measured
+    chosen: dict[int, DType] = field(default_factory=dict)  # of all that had a choice
+    returned: set[int] = field(default_factory=set)  # to float32, for the sake of the outputs
+    error: float | None = None  # of the outputs; None if there was no time to find out
+    sets: int = 0  # of inputs, that were measured in full
+    warnings: list[Diagnostic] = field(default_factory=list)
+
+    def why(self, id: int) -> str:
+        """Why a node has the dtype that it has."""
+        if id not in self.tables:
+            return "no run reached it, so it goes by the lists of mixed"
+        if id in self.returned:
+            return f"the outputs need it in float32 to stay within {number_text(self.budget)}"
+        rows, own = self.tables[id].values(), self.tables[id][self.chosen[id]]
+        best = max((row for row in rows if not row.veto), key=lambda row: row.score)
+        if best.score > own.score:
+            return f"{best.dtype} scores {best.score - own.score:.2g} more, which would not pay for the Casts"
+        vetoes = [row.veto for row in rows if row.veto]
+        return (
+            vetoes[0] if len(vetoes) == len(rows) - 1 else f"{own.dtype} has its best score, {own.score:.2f}"
+        )
+
+
+@dataclass(frozen=True)
+class Question:
+    graph: Graph
+    halves: Halves
+    usual: Mapping[int, DType]  # what `mixed` lowers
+    doubts: Mapping[int, str]  # what `mixed` keeps and why, which counts where the inputs are only generated
+    unfit: Mapping[int, str]  # what a constant shows not to fit, which counts whatever the inputs
+    lowered: Callable[[Mapping[int, DType]], Graph]  # the graph with these dtypes
+
+
+def choose_by_score(question: Question, context: Context) -> Scores:
+    options = context.options
+    scores = Scores(BUDGET if options.error_budget is None else options.error_budget)
+    if question.halves:
+        seconds = SECONDS if options.search_seconds is None else options.search_seconds
+        _Search(question, scores, context, seconds).run()
+    return scores
+
+
+class _Search:
+    def __init__(self, question: Question, scores: Scores, context: Context, seconds: float) -> None:
+        self._question, self._scores, self._context, self._seconds = question, scores, context, seconds
+        self._deadline = Deadline(seconds, context.cancel)
+        self._runs: list[tuple[list[Value], list[Value]]] = []  # inputs, and the outputs in float32
+        self._graphs = [question.graph, *(b for node in question.graph.walk() for b in node.bodies.values())]
+
+    def run(self) -> None:
+        scores = self._scores
+        self._measure()
+        scores.chosen = self._best(set())
+        try:
+            self._deadline.check()
+            self._meet_budget()
+        except CancelledError:
+            self._context.cancel.check()
+            if scores.error is None:
+                scores.warnings.append(self._out_of_time())
+
+    def _measure(self) -> None:
+        question, context, scores = self._question, self._context, self._scores
+        examples = context.examples(question.graph)
+        scores.warnings += examples.warnings()
+        sets = examples.ordered(question.graph)[: 1 if examples.why_generated else MOST_SETS]
+        meter = Meter(question.graph, question.halves, context, self._deadline)
+
+        def report(share: float) -> None:
+            context.progress(0.7 * (len(self._runs) + share) / len(sets), "Measuring each node in each dtype")
+
+        try:
+            for inputs in sets:
+                if self._runs and self._deadline.spent > 1 / 3:  # the rest is for checking the outputs
+                    break
+                self._runs.append((inputs, meter.run(inputs, report)))
+        except CancelledError:
+            context.cancel.check()
+        scores.sets = len(self._runs)
+        doubts = question.doubts if examples.why_generated else question.unfit
+        for graph in self._graphs:
+            for node in graph.operators:
+                if readings := meter.readings.get(node.id):
+                    variants = {FULL: Variant(node, graph.input_descs(node)), **question.halves[node.id]}
+                    doubt = doubts.get(node.id, "")
+                    scores.tables[node.id] = table_of(variants, readings, doubt, scores.budget, context)
+
+    def _best(self, pinned: set[int]) -> dict[int, DType]:
+        """The dtypes that lose the least, with these nodes in float32."""
+        chosen: dict[int, DType] = {}
+        for graph in self._graphs:
+            chosen |= self._best_in(graph, pinned)
+        return chosen
+
+    def _best_in(self, graph: Graph, pinned: set[int]) -> dict[int, DType]:
+        halves, speed = self._question.halves, self._context.options.score_weights.shares.speed
+        losses = {node.id: self._losses(node, pinned) for node in graph if node.op != CONSTANT}
+
+        def option(node: Node, dtype: DType) -> Option[DType]:
+            variant = Variant(node, graph.input_descs(node)) if dtype is FULL else halves[node.id][dtype]
+            return dtype_option(losses[node.id][dtype], variant)
+
+        def cast(ref: Ref, have: DType, want: DType) -> float:
+            desc = graph.desc(ref)
+            placement = place_conversion(desc.lower(have), desc.lower(want), self._context)
+            time_us = placement.time_us if placement else 2 * self._context.target.copy_time_us(desc.nbytes)
+            return speed * time_us + TINY
+
+        options = {id: [option(graph[id], dtype) for dtype in each] for id, each in losses.items()}
+        picks = cheapest(Problem(options, cast))
+        return {id: list(each)[picks[id]] for id, each in losses.items() if id in halves}
+
+    def _losses(self, node: Node, pinned: set[int]) -> dict[DType, float]:
+        """The dtypes that are open to a node, and the score that each loses."""
+        if node.id in pinned or node.id not in self._question.halves:
+            return {FULL: 0}
+        if (table := self._scores.tables.get(node.id)) is None:
+            return {self._question.usual.get(node.id, FULL): 0}
+        weight = max(TINY, *(row.time_us for row in table.values()))
+        return {dtype: weight * (1 - row.score) for dtype, row in table.items() if not row.veto}
+
+    def _meet_budget(self) -> None:
+        """Whenever time runs out, `scores` holds the latest choice that is known to be within the budget."""
+        scores, first = self._scores, self._scores.chosen
+        self._context.progress(0.7, "Checking the outputs")
+        scores.error = self._error(first)
+        if scores.error <= scores.budget:
+            return
+        ranked = self._most_harmful_first()
+        scores.chosen, scores.returned, scores.error = dict.fromkeys(first, FULL), set(ranked.values()), 0
+        kept = first.keys() - scores.returned
+
+        def suffices(names: Sequence[str]) -> bool:
+            returned = {ranked[name] for name in names}
+            chosen = self._best(kept | returned)
+            error = self._error(chosen)
+            if error <= scores.budget:
+                scores.chosen, scores.returned, scores.error = chosen, returned, error
+            return error <= scores.budget
+
+        def report(share: float, doing: str) -> None:
+            self._context.progress(0.7 + 0.3 * share, doing)
+
+        search(list(ranked), suffices, self._seconds - self._deadline.elapsed, report)
+
+    def _error(self, chosen: Mapping[int, DType]) -> float:
+        graph, context, worst = self._question.lowered(chosen), self._context, 0.0
+        for inputs, expected in self._runs:
+            actual = Interpreter(context.registry, context.options.seed, self._deadline).run(graph, inputs)
+            worst = max(worst, output_distance({"all": actual}, {"all": expected}))
+        return worst
+
+    def _most_harmful_first(self) -> dict[str, int]:
+        """The lowered nodes. One does as much harm as rounding does to itself, or to a node that reads it."""
+        scores, harm = self._scores, dict[int, float]()
+        passed_back: dict[int, float] = {}
+        for graph in self._graphs:
+            for node in reversed(graph.operators):
+                rows = scores.tables.get(node.id, {}).values()
+                own = min((row.reading.error for row in rows if row.dtype is not FULL), default=0.0)
+                harm[node.id] = max(own, passed_back.get(node.id, 0.0))
+                copies = self._context.registry.traits(node) & (Trait.VIEW | Trait.MOVES_DATA)
+                for id in node.predecessors:
+                    passed_back[id] = max(passed_back.get(id, 0.0), harm[node.id] if copies else own)
+        lowered = [
+            node for node in self._question.graph.walk() if scores.chosen.get(node.id, FULL) is not FULL
+        ]
+        return {node.name: node.id for node in sorted(lowered, key=lambda node: -harm[node.id])}
+
+    def _out_of_time(self) -> Diagnostic:
+        measured = f"{len(self._scores.tables):,} of {len(self._question.halves):,} nodes"
+        message = f"the score measured {measured} in {self._seconds:g} s, and did not check the outputs"
+        hint = "The other nodes go by the lists of mixed. Allow more with --search-seconds."
+        return Diagnostic(Code.TIME_LIMIT, message, hint=hint, severity=Severity.WARNING)
+
+
+def dtype_option(cost: float, variant: Variant) -> Option[DType]:
+    node = variant.node
+    reads = [(ref, desc.dtype) for ref, desc in zip(node.inputs, variant.inputs, strict=True) if ref and desc]
+    return Option(cost, reads, {Ref(node.id, i): d.dtype for i, d in enumerate(node.outputs or ()) if d})

@@ -1,0 +1,92 @@
+"""Runs the graph in float32, and beside it each node alone in each half type, on the same values."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..backend.variants import Variant
+from ..context import Context
+from ..errors import CancelToken
+from ..interpreter import Interpreter
+from ..ir import CONSTANT, Array, DType, Graph, Node
+from ..metadef import Trait, Value
+from ..triage.metrics import distance, spread
+
+Halves = Mapping[int, Mapping[DType, Variant]]  # for each node, the half types that the device can run it in
+
+MOST_TRIPS = 4  # of a loop, on which errors are measured; ranges are measured on all
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one node showed in one dtype, at its worst."""
+
+    error: float = 0.0  # the relative distance of its results from those in float32
+    peak: float = 0.0  # the largest finite magnitude in the tensors that would have this dtype
+    faintest: float = math.inf  # the least peak of one of them, apart from weights and tensors of zeros
+
+    def worst(self, other: "Reading") -> "Reading":
+        return Reading(
+            max(self.error, other.error), max(self.peak, other.peak), min(self.faintest, other.faintest)
+        )
+
+
+class Meter:
+    """`readings` grows with each run. A node that no run has reached has none."""
+
+    def __init__(self, graph: Graph, halves: Halves, context: Context, cancel: CancelToken) -> None:
+        self.readings: dict[int, dict[DType, Reading]] = defaultdict(dict)
+        self._graph, self._halves, self._context, self._cancel = graph, halves, context, cancel
+        self._weights = {node.id for node in graph.walk() if node.op == CONSTANT}
+
+    def run(self, inputs: Sequence[Value], progress: Callable[[float], None]) -> list[Value]:
+        """Gives the graph's outputs in float32."""
+        trips: Counter[int] = Counter()
+
+        def observe(node: Node, arguments: list[Value], results: list[Value]) -> None:
+            if node.id not in self._halves or Trait.EFFECTS in self._context.registry.traits(node):
+                return
+            trips[node.id] += 1
+            progress(len(trips) / len(self._halves))
+            known = self.readings.get(node.id, {})
+            self.readings[node.id] = {
+                dtype: self._read(variant, dtype, arguments, results, trips[node.id] <= MOST_TRIPS).worst(
+                    known.get(dtype, Reading())
+                )
+                for dtype, variant in self._halves[node.id].items()
+            }
+
+        return self._interpreter(observe).run(self._graph, inputs)
+
+    def _read(
+        self, variant: Variant, dtype: DType, arguments: list[Value], results: list[Value], runs: bool
+    ) -> Reading:
+        node = variant.node
+        ports = [i for i, desc in enumerate(variant.inputs) if desc and desc.dtype is dtype]
+        weights = {i for i, ref in enumerate(node.inputs) if ref and ref.node in self._weights}
+        tensors = [arguments[i] for i in ports if i not in weights]
+        tensors += [x for x, d in zip(results, node.outputs or (), strict=True) if d and d.dtype is dtype]
+        peaks = list(map(_peak, tensors))
+        peak = max([*peaks, *(_peak(arguments[i]) for i in weights.intersection(ports))], default=0)
+        error = 0.0
+        if runs:
+            with np.errstate(all="ignore"):
+                rounded = [x.astype(dtype.numpy) if i in ports else x for i, x in enumerate(arguments)]
+            alone = self._interpreter().compute_node(node, variant.inputs, rounded)
+            pairs = zip(alone, results, strict=True)
+            error = max((distance(ours, theirs) for ours, theirs in pairs if theirs is not None), default=0)
+        return Reading(error, peak, min(filter(None, peaks), default=math.inf))
+
+    def _interpreter(
+        self, observer: Callable[[Node, list[Value], list[Value]], None] | None = None
+    ) -> Interpreter:
+        """A new one each time, so that a random op draws the same numbers alone as in the graph."""
+        return Interpreter(self._context.registry, self._context.options.seed, self._cancel, observer)
+
+
+def _peak(array: Array) -> float:
+    peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    return peak if math.isfinite(peak) else spread(array).peak
