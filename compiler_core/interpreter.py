@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from .buffers import Buffers, with_contents
 from .errors import CancelledError, CancelToken, PasslensError, UnsupportedError
 from .ir import CONSTANT, Graph, Node, Ref, TensorDesc
 from .ir.dims import format_shape, shapes_conflict
-from .metadef import MetaDef, Registry, Tier, Value
+from .ir.handles import is_buffer
+from .metadef import Family, MetaDef, Registry, Tier, Value
 from .metadef.evaluation import evaluate
 from .source_lines import describe_exception
 
@@ -21,7 +23,10 @@ class Interpreter:
         seed: int = 0,
         cancel: CancelToken | None = None,
         observer: Observer | None = None,
+        buffers: Buffers | None = None,
     ) -> None:
+        """It stores into `buffers`. Without them, every buffer starts as zeros."""
+        self.buffers: Buffers = {} if buffers is None else buffers
         self.registry = registry
         self.cancel = cancel or CancelToken()
         self.ran_on_host: set[str] = set()  # the ops that ONNX Runtime or onnx computed for us
@@ -95,6 +100,12 @@ class Interpreter:
     ) -> list[Value]:
         if metadef.tier is Tier.LONG_TAIL:
             self.ran_on_host.add(node.op)
-        site = metadef.site(node, descs)
-        site.runtime = self
-        return evaluate(metadef, site, inputs)
+
+        def run(descs: Sequence[TensorDesc | None], inputs: list[Value]) -> list[Value]:
+            site = metadef.site(node, descs)
+            site.runtime = self
+            return evaluate(metadef, site, inputs)
+
+        if any(map(is_buffer, descs)) and metadef.op.family is not Family.CONTROL:  # which hands them on
+            return with_contents(self.buffers, descs, inputs, run)
+        return run(descs, inputs)

@@ -14,17 +14,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from compiler_core.backend.arenas import end_to_end
 from compiler_core.backend.jobs import needs_no_task
-from compiler_core.backend.lifetimes import overwritable_inputs, read_by, written_by
+from compiler_core.backend.lifetimes import overwritable_inputs, read_by, works_in_arena, written_by
 from compiler_core.backend.program import Buffer, Program, Task, TaskKind
+from compiler_core.backend.residence import is_resident, kept_results
 from compiler_core.backend.views import view_roots
+from compiler_core.buffers import Buffers
 from compiler_core.errors import CancelToken, PasslensError
 from compiler_core.interpreter import Interpreter
-from compiler_core.ir import CONSTANT, Array, Graph, Node, Ref, TensorDesc
+from compiler_core.ir import CONSTANT, INPUT, Array, Graph, Node, Ref, TensorDesc
+from compiler_core.ir.handles import is_handle
 from compiler_core.ir.printer import tensor_name
 from compiler_core.metadef import Registry, Value
 
 GARBAGE = 0xFF  # as a float of any width it is NaN, so a read of unwritten bytes shows
+CALLER = -1  # among the readers of a subgraph's results
 
 
 class ArenaError(PasslensError):
@@ -42,13 +47,18 @@ def run_in_arena(
     order: Sequence[int] | None = None,
     seed: int = 0,
     cancel: CancelToken | None = None,
+    buffers: Buffers | None = None,
 ) -> list[Value]:
-    """The graph's outputs. `order` holds the ids of the tasks; without it they run as they are listed."""
+    """The graph's outputs. `order` holds the ids of the tasks; without it they run as they are listed.
+
+    Like weights, the `buffers` that outlive a run lie outside the array.
+    """
+    program = end_to_end(program)
     if program.memory is None:
         raise PasslensError("the arena needs a program that has been through plan_memory")
     order = range(len(program.tasks)) if order is None else order
     _check_order(program, order)
-    machine = _Machine(registry, seed, cancel)
+    machine = _Machine(registry, seed, cancel, buffers)
     machine.memory = np.full(program.memory.peak_bytes, GARBAGE, np.uint8)
     return _Run(machine, program, inputs).outputs(order)
 
@@ -82,10 +92,12 @@ def _check_order(program: Program, order: Sequence[int]) -> None:
 
 
 class _Machine(Interpreter):
-    """An interpreter that runs the nested graphs of If and Loop as programs, in the same arena."""
+    """An interpreter that runs the nested graphs of If, Loop and calls as programs, in the same arena."""
 
-    def __init__(self, registry: Registry, seed: int, cancel: CancelToken | None) -> None:
-        super().__init__(registry, seed, cancel)
+    def __init__(
+        self, registry: Registry, seed: int, cancel: CancelToken | None, buffers: Buffers | None
+    ) -> None:
+        super().__init__(registry, seed, cancel, buffers=buffers)
         self.memory: Array = np.zeros(0, np.uint8)
         self.programs: dict[int, Program] = {}  # by the identity of their graphs
 
@@ -134,18 +146,24 @@ class _Run:
         for task in self.tasks:
             for ref in read_by(task, self.graph):
                 self.readers[self.roots.get(ref, ref)].add(task.id)
+        for ref in kept_results(self.graph, self.roots):
+            self.readers[ref].add(CALLER)
 
     def outputs(self, order: Sequence[int]) -> list[Value]:
         for id in order:
             self.machine.cancel.check()
             self._execute(self.tasks[id])
-        return [self._host_value(ref, "the caller") for ref in self.graph.results]
+        ends = zip(self.graph.output_nodes, self.graph.results, strict=True)
+        return [
+            (self._device_value if is_resident(end) else self._host_value)(ref, "the caller")
+            for end, ref in ends
+        ]
 
     def _execute(self, task: Task) -> None:
         node = self.graph[task.node]
         if workspace := self.workspaces.get(task.id):
             self._write(task, workspace, "its workspace", np.full(workspace.size, GARBAGE, np.uint8))
-        if task.kind is TaskKind.KERNEL:
+        if works_in_arena(task, self.graph):
             self._run_kernel(task, node)
         elif task.kind is TaskKind.HOST:
             self.machine.programs |= {id(node.attrs[name]): body for name, body in task.bodies.items()}
@@ -153,7 +171,7 @@ class _Run:
         elif task.kind is TaskKind.TO_DEVICE and task.tensor:
             self._store(task, task.tensor, self._host_value(task.tensor, task.name))
         elif task.kind is TaskKind.TO_HOST and task.tensor:
-            self.on_host[task.tensor] = self._device_value(task.tensor, task)
+            self.on_host[task.tensor] = self._device_value(task.tensor, task.name)
         for root in {self.roots.get(ref, ref) for ref in read_by(task, self.graph)}:
             self.readers[root].discard(task.id)
             if not self.readers[root]:
@@ -163,7 +181,7 @@ class _Run:
                 self.live.drop(ref)
 
     def _run_kernel(self, task: Task, node: Node) -> None:
-        inputs = [self._device_value(ref, task) if ref else None for ref in node.inputs]
+        inputs = [self._device_value(ref, task.name) if ref else None for ref in node.inputs]
         results = self.machine.compute_node(node, self.graph.input_descs(node), inputs)
         for index in overwritable_inputs(node, self.graph, self.roots, self.machine.registry):
             root = self.roots.get(ref, ref) if (ref := node.inputs[index]) else None
@@ -182,18 +200,20 @@ class _Run:
         root = self.roots.get(ref, ref)
         producer = self.graph[root.node]
         if root not in self.on_host and producer.is_operator and needs_no_task(producer):
-            self._run_on_host(producer, reader)  # the image preprocessor
+            self._run_on_host(producer, reader)  # the image preprocessor, or a buffer
         if producer.op != CONSTANT and root not in self.on_host:
             raise self._too_early(reader, root)
         value = producer.weight.load() if producer.op == CONSTANT else self.on_host[root]
         return value if root == ref else np.reshape(value, self.graph.desc(ref).sizes)
 
-    def _device_value(self, ref: Ref, task: Task) -> Value:
+    def _device_value(self, ref: Ref, reader: str) -> Value:
         root = self.roots.get(ref, ref)
-        if self.graph[root.node].op == CONSTANT:
-            return self._host_value(ref, task.name)
+        producer = self.graph[root.node]
+        is_argument = producer.op == INPUT and is_resident(producer)  # the caller read it from its own block
+        if producer.op == CONSTANT or is_argument or is_handle(self.graph.desc(ref)):
+            return self._host_value(ref, reader)
         if root not in self.live.spans:
-            raise self._too_early(task.name, root)
+            raise self._too_early(reader, root)
         desc, offset = self.graph.desc(ref), self.buffers[ref].offset
         return _from_bytes(self.machine.memory[offset : offset + desc.nbytes], desc)
 

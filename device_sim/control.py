@@ -1,9 +1,11 @@
 """Which nested programs a control-flow node runs, and how often. The simulator computes no values."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from compiler_core.backend.program import Program, Task
+from compiler_core.backend.program import Program, Task, TaskKind
 from compiler_core.ir import Graph, Node, TensorDesc
+from compiler_core.ir.handles import CALL_SUBGRAPH, SUBGRAPH
 
 ENDLESS = 2**31 - 1  # the trip count that exporters give a loop that only its condition ends
 
@@ -14,8 +16,22 @@ class Course(NamedTuple):
     doubt: str = ""  # what had to be assumed
 
 
-def bodies_to_run(task: Task, graph: Graph) -> Course:
+def subgraphs_of(program: Program) -> dict[str, Program]:
+    """By name. Each is planned once, and played for each of its calls."""
+    holders = ((program.graph[task.node], task) for task in program.tasks if task.bodies)
+    return {node.name: task.bodies["body"] for node, task in holders if node.op == SUBGRAPH}
+
+
+def steers(task: Task, graph: Graph) -> bool:
+    return bool(task.bodies) or (task.kind is TaskKind.HOST and graph[task.node].op == CALL_SUBGRAPH)
+
+
+def bodies_to_run(task: Task, graph: Graph, subgraphs: Mapping[str, Program]) -> Course:
     node = graph[task.node]
+    if node.op == SUBGRAPH:
+        return Course([])
+    if node.op == CALL_SUBGRAPH:
+        return Course([subgraphs[node.attrs["subgraph"]]])
     inputs = graph.input_descs(node)
     bodies = list(task.bodies.values())
     if node.op == "If":

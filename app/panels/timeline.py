@@ -134,13 +134,14 @@ def _notes(outcome: Outcome, measurement: Measurement | None) -> list[Children]:
         notes.append(f"{measurement.name}: {named:,} of {total:,} matched to nodes by name.")
         if total > MOST_MARKS:
             gaps.append(f"the first {MOST_MARKS:,} measured kernels are drawn")
-    notes += [
-        "Click a kernel for its tiles. Scroll to zoom, drag to pan, double-click to see all.",
+    notes.append(
         f"Kernel registry: {count(counters.lookups, 'look-up')}, {counters.creations:,} created "
-        f"in {counters.creation_seconds * 1000:,.0f} ms.",
-    ]
+        f"in {counters.creation_seconds * 1000:,.0f} ms."
+    )
+    hint = "Click a kernel for its tiles. Scroll to zoom, drag to pan, double-click to see all."
     return [
         *(html.Small(sentence(gap), className="warning") for gap in gaps),
+        html.Small(hint, className="muted live-only"),  # a report has no tiles
         *(html.Small(note, className="muted") for note in notes),
     ]
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..context import Context
 from ..ir import CONSTANT, INPUT, OUTPUT, DType, Format, Node, Placement, Ref, TensorDesc
+from ..ir.devices import output_device
 from ..rewrite import Editor
 from .target import VIEW, Inputs, KernelChoice
 from .variants import Variant, placed, runs_kernel
@@ -154,7 +155,9 @@ class Converter:
             self._why(producer, have, reader, want), placement or place_conversion(have, want, self.context)
         )
         if placement:
-            placement = replace(placement, subgraph=_subgraph([producer, reader]))
+            placement = replace(
+                placement, subgraph=_subgraph([producer, reader]), device=output_device(producer, ref.output)
+            )
         near = producer if producer.is_operator else reader
         name = f"{producer.name}/{node.op}"
         return editor.add(
@@ -164,6 +167,7 @@ class Converter:
             near=near,
             name=name,
             outputs=node.outputs,
+            device=output_device(producer, ref.output),
             placement=placement,
             note=note,
         )

@@ -73,6 +73,6 @@ def of_embeddings(weight: Weight, name: str) -> Extent:
 def _magnitudes(weight: Weight) -> tuple[float, float]:
     """The least and the greatest magnitude, but for zeros and infinities, which float16 keeps as they are."""
     with np.errstate(over="ignore"):
-        values = np.abs(weight.load(keep=False).astype(np.float32, copy=False))
+        values = np.abs(np.array([each.load(keep=False) for each in weight.each], np.float32))
     values = values[np.isfinite(values) & (values > 0)]
     return (float(values.min()), float(values.max())) if values.size else (1.0, 1.0)

@@ -37,6 +37,7 @@ class Hazards:
 
     def __init__(self, graph: Graph, registry: Registry, list_of: Callable[[Node], str]) -> None:
         self.reasons: dict[int, str] = {}
+        self.unfit: set[int] = set()  # those of them that a constant spoils, whatever the inputs
         self._registry, self._list_of = registry, list_of
         self._extents: dict[Ref, Extent] = {}
         self._exposed: set[int] = set()  # nodes whose result matters in float32
@@ -115,6 +116,8 @@ class Hazards:
         matters = node.id in self._exposed and worst.range is Range.DOUBTFUL
         if matters or worst.range is Range.UNFIT or any(each.pins for each in found):
             self.reasons[node.id] = f"its values may not fit float16, because of {worst.cause}"
+        if worst.range is Range.UNFIT:
+            self.unfit.add(node.id)
         if node.op in SUMS and worst.range is Range.UNFIT and node.id not in self._scores:
             # What is added to a large residual stream is what makes it large.
             for id in node.predecessors:

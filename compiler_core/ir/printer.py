@@ -17,6 +17,11 @@ def print_graph(graph: Graph, details: bool = True) -> str:
     return "\n".join(_lines(graph, details)) + "\n"
 
 
+def print_node(graph: Graph, node: Node) -> str:
+    """Its line in `print_graph`."""
+    return _line(graph, node) + (_details(node) if node.is_operator else "")
+
+
 def format_attribute(value: Any) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(format_attribute, value))}]"

@@ -12,9 +12,10 @@ import numpy as np
 from ..errors import UnsupportedError
 from ..ir import UNKNOWN, Array, DType, Format, Node, Sym, TensorDesc
 from ..ir.dims import is_static
+from ..ir.handles import IN_PLACE, is_buffer, opened
 from ..ir.tensor_desc import SMALL
 from .evaluation import arguments, evaluate
-from .op import InferenceError, Site, Trait
+from .op import Family, InferenceError, Site, Trait
 from .registry import MetaDef, Registry, Tier
 
 Outputs = tuple[TensorDesc | None, ...]
@@ -23,10 +24,13 @@ IMPURE = Trait.RANDOM | Trait.EFFECTS
 
 def infer(metadef: MetaDef, site: Site, registry: Registry) -> Outputs:
     node = site.node
+    takes_buffers = Trait.EFFECTS in metadef.op.traits or metadef.op.family is Family.CONTROL
+    if not takes_buffers and IN_PLACE not in node.attrs and any(map(is_buffer, site.inputs)):
+        raise InferenceError("it takes tensors, and is given a buffer", hint="Load it with ops.buffer_load.")
     raw = Trait.RAW in metadef.op.traits
     if not raw and any(desc and desc.shape is None for desc in site.inputs):
         metadef = registry.on_host(node) or metadef  # ONNX can still tell the dtype, and sometimes the rank
-    inputs = site.inputs if raw else [desc and desc.logical for desc in site.inputs]
+    inputs = site.inputs if raw else [desc and opened(desc.logical) for desc in site.inputs]
     try:
         result = metadef.op.infer(site, *arguments(metadef, site, inputs, TensorDesc.of))
     except UnsupportedError:  # a mode that the native op leaves to the host

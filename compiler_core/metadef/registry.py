@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import Array, DType, Format, Node, TensorDesc
+from ..ir.handles import IN_PLACE
 from .onnx_defs import CURRENT_OPSET, find_definition, read_primitive, read_schema
 from .op import Op, Site, Trait
 from .schema import Primitive, Schema
@@ -105,6 +106,8 @@ class Registry:
         if metadef is None:
             return Trait.EFFECTS
         traits = metadef.op.traits_of(metadef.site(node, inputs))
+        if IN_PLACE in node.attrs:
+            traits = Trait.EFFECTS  # whatever else the op claims, it now changes its operands
         for body in node.bodies.values():
             for inner in body:
                 traits |= self.traits(inner, body.input_descs(inner)) & (Trait.RANDOM | Trait.EFFECTS)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from ..errors import CancelledError, CancelToken, UnsupportedError
 from ..ir import Graph, Node, TensorDesc
 from ..ir.graph import input_descs
+from ..ir.handles import IN_PLACE, opened
 from ..source_lines import describe_exception
 from . import checks
 from .diagnostics import Code, Diagnostic, Severity
@@ -41,7 +42,8 @@ def validate_node(
         return replace(node, outputs=None), [checks.unknown_op(node, registry)]
     found = list(checks.check_counts(node, metadef))
     if not found:
-        found += checks.check_inputs(node, metadef, inputs)
+        seen = [opened(desc) for desc in inputs] if IN_PLACE in node.attrs else inputs
+        found += checks.check_inputs(node, metadef, seen)
     found += checks.check_attributes(node, metadef)
     if found or any(ref and desc is None for ref, desc in zip(node.inputs, inputs, strict=True)):
         node = replace(node, outputs=None)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..ir import INPUT, OUTPUT, Graph, Node, Ref
+from ..metadef import Trait
 from ..ops.control_flow import BRANCHES
 from ..rewrite import Editor, Rule
 
@@ -46,15 +47,20 @@ def _splice(editor: Editor, holder: Node, body: Graph, arguments: Sequence[Ref |
     """The body's nodes move out under their own ids and names, which are unique across nested graphs."""
     outer = {Ref(id): argument for id, argument in zip(body.inputs, arguments, strict=True)}
     renamed = {ref: name for ref, name in zip(body.results, holder.tensor_names, strict=True) if name}
+    effects = [node.id for node in body if Trait.EFFECTS in editor.registry.traits(node)]
     for node in body:
         if node.op not in (INPUT, OUTPUT):
             inputs = tuple(ref and outer.get(ref, ref) for ref in node.inputs)
             names = tuple(renamed.get(Ref(node.id, i), name) for i, name in enumerate(node.tensor_names))
-            editor.add(node.op, inputs, near=node, count=0, id=node.id, after=node.after)
+            after = node.after + (holder.after if node.id in effects else ())
+            editor.add(node.op, inputs, near=node, count=0, id=node.id, after=after)
             stream = node.side_stream or holder.side_stream
-            editor.put(replace(node, inputs=inputs, tensor_names=names, side_stream=stream))
+            editor.put(replace(node, inputs=inputs, tensor_names=names, side_stream=stream, after=after))
     for index, result in enumerate(body.results):
         editor.redirect(Ref(holder.id, index), outer.get(result) or result)
+    for follower in editor.users(holder.id):  # only effect edges are left, which the body's effects inherit
+        after = {*follower.after, *holder.after, *effects} - {holder.id}
+        editor.update(follower.id, after=tuple(sorted(after)))
     editor.remove(holder.id)
     inside = [replace(holder, origins=node.origins) for node in body.operators if holder.op != "Call"]
     editor.commit(rule.name, rule.source, stands_for=[holder, *inside])

@@ -77,7 +77,7 @@ def _schedule(editor: Editor, context: Context, choice: Choice | None = None) ->
     if choice:
         choice.assign_units(editor)
     graph, (jobs, streams) = editor.freeze(), _jobs(editor, context)
-    jobs = choice.arranged(jobs, streams) if choice else spread_over_streams(jobs, streams)
+    jobs = choice.arranged(jobs) if choice else spread_over_streams(jobs, streams)
     tasks = _make_tasks(editor, jobs, streams, bodies, context)
     inner_gaps = [gap for each in bodies.values() for body in each.values() for gap in body.partial]
     return Program(graph, tasks, partial=(*_gaps(graph, context), *inner_gaps))

@@ -6,6 +6,7 @@ Sizes come from the user or, with a warning, from defaults. Sizes that depend on
 """
 
 import ast
+import math
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from ..context import Context
 from ..errors import PasslensError
 from ..ir import Dim, Graph, Node, Shape, Sym, TensorDesc
 from ..ir.dims import format_shape, shapes_conflict
+from ..ir.handles import CALL_SUBGRAPH, SUBGRAPH
 from ..metadef import Code, Diagnostic, Severity
 from ..rewrite import Editor, Rule
 from ..text_files import did_you_mean
@@ -121,14 +123,49 @@ def bind_input_sizes(editor: Editor, binding: Binding) -> None:
             editor.put(node.with_attrs(desc=replace(node.attrs["desc"], shape=sizes)))
 
 
-BIND = Rule.of(bind_input_sizes)
+def bind_subgraph_sizes(editor: Editor, subgraph: Node, arguments: list[TensorDesc | None]) -> None:
+    """Gives a subgraph's inputs the sizes that its calls now have. All its calls agree on them."""
+    body: Graph = subgraph.attrs["body"]
+    bound = {
+        node.id: node.with_attrs(desc=replace(desc, value=None))
+        for node, desc in zip(body.input_nodes, arguments, strict=False)
+        if desc and desc != node.attrs["desc"]
+    }
+    if bound:
+        editor.put(subgraph.with_attrs(body=replace(body, nodes={**body.nodes, **bound})))
+
+
+def _bind_subgraphs(editor: Editor) -> None:
+    """One subgraph's results may size the next one's arguments, so it takes up to a round for each."""
+    subgraphs = {node.name: node.id for node in editor.nodes.values() if node.op == SUBGRAPH}
+    for _ in subgraphs:
+        graph, before = editor.freeze(), len(editor.log.rewrites)
+        arguments: dict[str, list[TensorDesc | None]] = {}
+        for each in (graph, *(body for node in graph.walk() for body in node.bodies.values())):
+            for call in (node for node in each if node.op == CALL_SUBGRAPH):
+                given = each.input_descs(call)[1:]
+                if _open_sizes(given) < _open_sizes(arguments.setdefault(call.attrs["subgraph"], given)):
+                    arguments[call.attrs["subgraph"]] = given
+        for name, given in arguments.items():
+            bind_subgraph_sizes(editor, editor[subgraphs[name]], given)
+        editor.commit(BIND_SUBGRAPH.name, BIND_SUBGRAPH.source)
+        if len(editor.log.rewrites) == before:
+            return
+
+
+def _open_sizes(descs: list[TensorDesc | None]) -> float:
+    shapes = [desc and desc.shape for desc in descs]
+    return sum(math.inf if each is None else sum(isinstance(x, Sym) for x in each) for each in shapes)
+
+
+BIND, BIND_SUBGRAPH = Rule.of(bind_input_sizes), Rule.of(bind_subgraph_sizes)
 
 
 class Specialize(Pass):
     """Binds symbolic sizes to numbers, which the device passes need."""
 
     name = "specialize"
-    rules = (BIND,)
+    rules = (BIND, BIND_SUBGRAPH)
     required = True
 
     def run(self, editor: Editor, context: Context) -> None:
@@ -139,6 +176,7 @@ class Specialize(Pass):
                 editor.report(_default_warning(node, binding))
         bind_input_sizes(editor, binding)
         editor.commit(BIND.name, BIND.source)
+        _bind_subgraphs(editor)
         if binding.defaulted:
             _blame_defaults(editor, binding)
 

@@ -57,7 +57,8 @@ class Call:
 
     @property
     def output(self) -> TensorDesc:
-        return next(desc for desc in self.node.outputs or () if desc)
+        """For an op that only writes to a buffer, that buffer."""
+        return next(desc for desc in (*(self.node.outputs or ()), *self.inputs) if desc)
 
     @property
     def output_shape(self) -> tuple[int, ...]:

@@ -1,10 +1,12 @@
 """Chooses the kernel for a node: the fastest of those whose factories take it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from compiler_core.backend.target import Inputs, Layout
 from compiler_core.ir import DType, Format, Node, TensorDesc
+from compiler_core.ir.handles import is_buffer, opened
 from compiler_core.metadef import MetaDef, Registry, Tier, Trait
 
 from ..cache import expected_traffic
@@ -34,7 +36,8 @@ class Selector:
         if metadef is None:
             raise UnsuitableError(f"{node.op} is not a known op")
         outputs = [desc for desc in node.outputs or () if desc]
-        if not outputs:
+        uses_buffers, inputs = any(map(is_buffer, inputs)), [opened(desc) for desc in inputs]
+        if not outputs and not uses_buffers:
             raise UnsuitableError("its results have not been inferred")
         for desc in filter(None, (*inputs, *outputs)):
             _require_storable(desc)
@@ -98,6 +101,14 @@ class Selector:
         if not found:
             raise UnsuitableError(reasons[0])
         return min(found, key=lambda each: each.time_us)
+
+    def by_unit(self, call: Call) -> dict[str, Selected]:
+        """The fastest kernel of each unit."""
+        found = []
+        for factory in self.factories_for(call):
+            with suppress(UnsuitableError):
+                found.append(self.fastest(call, [factory]))
+        return {each.kernel.unit: each for each in sorted(found, key=lambda each: -each.time_us)}
 
     def timed(self, kernel: Kernel, weights: tuple[int, ...] = ()) -> Selected:
         timing = time_kernel(kernel, self.device, expected_traffic(kernel, weights, self.device))

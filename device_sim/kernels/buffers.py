@@ -1,0 +1,34 @@
+"""Copies between a buffer and the arena."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from compiler_core.backend.target import Layout
+
+from ..timing import Kernel
+from .factory import Call, KernelFactory, UnsuitableError
+from .movement import DMA_BLOCK, _common_run
+from .streaming import stream
+
+
+class BufferCopy(KernelFactory):
+    """A load copies the whole buffer. A store moves only what it is given, however large the buffer is."""
+
+    name = "buffer_copy"
+    ops = ("BufferLoad", "BufferStore", "BufferStoreSlice")
+
+    def check(self, call: Call) -> None:
+        """It computes nothing, so any dtype of whole bytes will do."""
+        if call.input().dtype.bits < 8:
+            raise UnsuitableError(f"{call.device.name} does not take {call.input().dtype}")
+
+    def layouts(self, call: Call) -> Sequence[Layout]:
+        return [call.layout()]
+
+    def create(self, call: Call) -> Kernel:
+        if call.node.op == "BufferLoad":
+            return stream(call, 0, note=f"It copies {call.written:,} B out of the buffer.")
+        buffer, x = call.input(), call.input(1)
+        run = max(_common_run(buffer, x), DMA_BLOCK)
+        call = replace(call, reads=(0, *call.reads[1:]), written=x.nbytes)
+        return stream(call, 0, bursts=(0, x.nbytes / run), note=f"It copies {x.nbytes:,} B into the buffer.")
