@@ -1,6 +1,6 @@
 // Where the canvas looks. A pose is {zoom, pan}, and a card at (x, y) shows at pan + zoom × (x, y).
 
-const MARGIN = 36;
+const MARGIN = 44; // clear of the breadcrumbs
 const READABLE = 0.8; // below this zoom, labels are hard to read
 const RIGHT_EDGE = 56; // taken by the minimap
 
@@ -17,12 +17,16 @@ export const camera = {
 export function startCamera(instance) {
   cy = instance;
   const stage = document.getElementById("stage");
-  stage.addEventListener("wheel", onWheel, { capture: true, passive: false });
+  listenToWheel(cy, stage);
   new ResizeObserver(() => cy.resize()).observe(stage);
 }
 
+export function listenToWheel(instance, element) {
+  element.addEventListener("wheel", (event) => onWheel(instance, event), { capture: true, passive: false });
+}
+
 // As in a document: the wheel scrolls, and a pinch or Ctrl+wheel zooms.
-function onWheel(event) {
+function onWheel(cy, event) {
   event.preventDefault();
   event.stopPropagation();
   const unit = event.deltaMode ? 30 : 1;
@@ -30,11 +34,12 @@ function onWheel(event) {
   if (!event.ctrlKey && !event.metaKey) return cy.panBy({ x: -across * unit, y: -down * unit });
   const { left, top } = cy.container().getBoundingClientRect();
   const amount = Math.max(-25, Math.min(event.deltaY * unit, 25));
-  zoom(Math.exp(-amount / 100), { x: event.clientX - left, y: event.clientY - top });
+  const renderedPosition = { x: event.clientX - left, y: event.clientY - top };
+  cy.zoom({ level: cy.zoom() * Math.exp(-amount / 100), renderedPosition });
 }
 
-export function zoom(factor, renderedPosition = { x: cy.width() / 2, y: cy.height() / 2 }) {
-  cy.zoom({ level: cy.zoom() * factor, renderedPosition });
+export function zoom(factor) {
+  cy.zoom({ level: cy.zoom() * factor, renderedPosition: middle() });
 }
 
 export function fit() {
@@ -64,19 +69,30 @@ export function pinning(zoom, point, at) {
 
 // A small graph is shown whole. A large one is shown from its input, at a size that can be read.
 export function opening(scene) {
-  const whole = Math.min(
-    1,
-    (cy.width() - 2 * RIGHT_EDGE) / scene.width,
-    (cy.height() - 2 * MARGIN) / scene.height,
-  );
-  const first = scene.cards[0] ?? { x: 0, y: 0 }; // the first input
+  const first = scene.cards.reduce(
+    (a, b) => (b.y < a.y && a.kind !== "boundary" ? b : a),
+    scene.cards[0],
+  ) ?? { x: 0, y: 0 };
   const top = first.y < cy.height() / 2 ? 0 : first.y - MARGIN;
-  const pose = pinning(
-    whole >= READABLE ? whole : 1,
-    { x: first.x, y: top },
-    { x: cy.width() / 2, y: MARGIN },
+  return tidied(
+    pinning(readableZoom(scene), { x: first.x, y: top }, { x: cy.width() / 2, y: MARGIN }),
+    scene,
   );
-  return tidied(pose, scene);
+}
+
+export function centredOn(card, scene) {
+  return tidied(pinning(readableZoom(scene), card, middle()), scene);
+}
+
+// The zoom that shows all of the picture, or else all of its width, if that leaves it readable.
+function readableZoom({ width, height }) {
+  const across = Math.min(1, (cy.width() - 2 * RIGHT_EDGE) / width);
+  const whole = Math.min(across, (cy.height() - 2 * MARGIN) / height);
+  return [whole, across].find((zoom) => zoom >= READABLE) ?? 1;
+}
+
+function middle() {
+  return { x: cy.width() / 2, y: cy.height() / 2 };
 }
 
 export function lookingAt(pose, card, scene) {
@@ -91,7 +107,7 @@ export function lookingAt(pose, card, scene) {
 export function tidied({ zoom, pan }, scene) {
   const along = (offset, size, room, margin) => {
     const spare = room - zoom * size;
-    return spare >= 2 * margin ? spare / 2 : Math.max(spare - margin, Math.min(offset, margin));
+    return spare >= 2 * margin - 1 ? spare / 2 : Math.max(spare - margin, Math.min(offset, margin));
   };
   const x = along(pan.x, scene.width, cy.width(), RIGHT_EDGE);
   const y = along(pan.y, scene.height, cy.height(), MARGIN);

@@ -4,14 +4,15 @@ import { report, request } from "./api.js";
 import { startCamera } from "./camera.js";
 import { showLegend, startMinimap } from "./minimap.js";
 import { isMoving, show } from "./motion.js";
+import { drawFaces } from "./overlay.js";
 import { stylesheet } from "./style.js";
 import { isCompiled, status, stepIndex, update, view, watch } from "./view.js";
 
 const listeners = [];
 const waiting = new Set();
+const ahead = new Map(); // the scenes that may follow the one that is drawn, by key
 let cy;
 let drawn = null; // what is on the canvas: {key, view, scene}
-let ahead = null; // the next step's scene, fetched before it is asked for: {key, answer}
 let isFetching = false;
 let hasShownProblem = false;
 
@@ -19,22 +20,20 @@ export function startCanvas(instance) {
   cy = instance;
   // dash-cytoscape would copy every change back into React, and from there onto the canvas again.
   cy.off("add remove dragfree viewport resize tap tapstart mouseover mouseout");
-  drawDirectly(cy);
+  drawFaces(cy);
   startCamera(cy);
   startMinimap(cy);
   cy.style(stylesheet());
   watch((changes) => {
     if ("theme" in changes) cy.style(stylesheet());
+    if (view.focus && !view.node) update({ focus: 0 }, "same");
     catchUp();
   });
   catchUp();
 }
 
-// Cytoscape keeps bitmaps of its elements. They blur small text, and few cards are in view, so we do without.
-function drawDirectly(cy) {
-  const { lyrTxrCache, eleTxrCache, lblTxrCache, slbTxrCache } = cy.renderer().data ?? {};
-  if (lyrTxrCache) lyrTxrCache.getLayers = () => null;
-  for (const cache of [eleTxrCache, lblTxrCache, slbTxrCache]) if (cache) cache.getElement = () => null;
+export function currentScene() {
+  return drawn?.scene;
 }
 
 export function onScene(listener) {
@@ -58,68 +57,98 @@ function settle() {
 }
 
 // What a scene depends on. Errors are marked from the first step on, as soon as they are known.
-function keyOf({ model, step, rewrite, node, opened, colour, choices }) {
-  const measured = colour === "error" && choices.errors; // it changes as measurements arrive
-  return JSON.stringify([model, step, rewrite, node, opened, colour, measured, status.hasErrors]);
+export function keyOf({ model, step, rewrite, node, opened, closed, inside, focus, since, colour, choices }) {
+  const measured =
+    colour === "error" ? choices.errors : ["time", "memory"].includes(colour) && status.compiling;
+  const place = [
+    model,
+    step,
+    rewrite,
+    node,
+    opened,
+    closed,
+    inside,
+    focus,
+    since,
+    since && isCompiled(since),
+  ];
+  return JSON.stringify([...place, colour, measured, status.hasErrors]);
 }
 
 // One request at a time, always for the latest view, so that a burst of keys costs no more than two.
 async function catchUp() {
   document.body.classList.toggle("waiting", !isCompiled());
-  if (isFetching || isUpToDate() || !isCompiled()) return;
+  if (isFetching || !isCompiled()) return;
+  if (isUpToDate()) return fetchNeighbours();
   const wanted = structuredClone(view);
   const key = keyOf(wanted);
   isFetching = true;
+  document.body.classList.add("fetching");
   const scene = await fetchScene(wanted).catch(report);
+  document.body.classList.remove("fetching");
   isFetching = false;
   if (key !== keyOf(view)) catchUp();
   else if (scene?.cards) draw(scene, wanted);
+  else ahead.delete(key);
   settle();
 }
 
 function fetchScene(wanted) {
-  const key = keyOf(wanted) + drawn?.key;
-  if (ahead?.key !== key) ahead = { key, answer: request("scene", { view: wanted, previous: drawn?.view }) };
-  const { answer } = ahead;
-  answer.catch(() => (ahead = null));
-  return answer;
+  const key = keyOf(wanted);
+  if (!ahead.has(key)) {
+    ahead.set(key, request("scene", { view: wanted, previous: drawn?.view }));
+    ahead.get(key).catch(() => ahead.delete(key));
+  }
+  return ahead.get(key);
 }
 
-function fetchNextStep() {
-  const step = status.steps[stepIndex() + 1];
-  if (!step || !isUpToDate() || !isCompiled(step)) return;
-  fetchScene(view.rewrite ? { ...view, rewrite: view.rewrite + 1 } : { ...view, step });
+// The next step or rewrite and then the one before, so that neither arrow has to wait for the server.
+async function fetchNeighbours() {
+  const from = drawn;
+  for (const by of [1, -1]) {
+    const step = view.rewrite ? view.step : status.steps[stepIndex() + by];
+    const rewrite = view.rewrite && view.rewrite + by;
+    if (drawn === from && isUpToDate() && step && isCompiled(step))
+      await fetchScene({ ...view, step, rewrite }).catch(() => {});
+  }
 }
 
 function draw(scene, shown) {
   const intent = intentOf(scene, shown);
-  // The groups that a selection has opened stay open when it moves on.
+  // What a selection has opened stays open when it moves on, and what it has led out of stays left.
   const revealed = scene.aroundSelected.filter((key) => !view.opened.includes(key));
-  view.opened = shown.opened = [...revealed, ...view.opened];
+  const lasting = { opened: [...revealed, ...view.opened], ...(scene.selected && { inside: scene.inside }) };
+  const hasDrifted = keyOf(shown) !== keyOf(Object.assign(shown, lasting));
+  Object.assign(view, lasting);
   drawn = { key: keyOf(shown), view: shown, scene };
-  show(cy, scene, intent, () => {
-    settle();
-    fetchNextStep();
-  });
+  ahead.clear();
+  show(cy, scene, intent, settle);
   showLegend(scene);
   Object.assign(document.body.dataset, { step: shown.step, rewrite: shown.rewrite });
   listeners.forEach((listener) => listener(scene));
   const hiding = hasShownProblem
     ? []
     : (scene.problem?.around ?? []).filter((key) => !view.opened.includes(key));
-  if (hiding.length) update({ opened: [...hiding, ...view.opened] });
+  if (hiding.length || hasDrifted) update({ opened: [...hiding, ...view.opened] }, "same");
+  else requestAnimationFrame(() => setTimeout(catchUp)); // once this scene has been painted
 }
 
 // What the reader has just done, which decides where the camera goes.
 function intentOf(scene, shown) {
-  const before = scene.continues ? drawn.view : { opened: [] };
-  const wasToggled = (key) => shown.opened.includes(key) !== before.opened.includes(key);
-  const hasStepped = before.step !== shown.step || before.rewrite !== shown.rewrite;
+  const last = scene.continues ? drawn : { view: shown, scene };
+  const isFrame = ({ cards }, key) => cards.some((card) => card.id === key && card.kind === "frame");
+  const asked = [...shown.opened.slice(0, 1), ...shown.closed.slice(-1), ...last.view.opened];
+  const hasStepped = last.view.step !== shown.step || last.view.rewrite !== shown.rewrite;
+  const isNewNode = !scene.continues || last.view.node !== shown.node;
+  const left = last.scene.path.findLast(({ id }) => scene.cards.some((card) => card.id === id))?.id;
+  const hasMoved = last.scene.inside !== scene.inside && !hasStepped;
   return {
-    toggled: [...shown.opened, ...before.opened].find(wasToggled),
+    toggled: !hasStepped && asked.find((key) => isFrame(scene, key) !== isFrame(last.scene, key)),
     anchor: drawn?.scene.selected,
-    reveal: unseenProblem(scene) || (before.node !== shown.node && scene.selected),
-    seekChange: scene.continues && hasStepped && !scene.selected,
+    reveal: unseenProblem(scene) || ((isNewNode || hasMoved) && scene.selected) || (hasMoved && left),
+    seekChange: hasStepped && !scene.selected,
+    enters: hasMoved && !left && !scene.selected,
+    refocuses: scene.hops > 0 && (isNewNode || scene.hops !== last.scene.hops),
   };
 }
 

@@ -1,7 +1,5 @@
 // Makes the canvas hold exactly a scene's cards and edges, and touches only those that differ.
 
-import { labelWidth } from "./style.js";
-
 const STRAIGHT = 1.2; // a route that strays less than this from a straight line is drawn as one
 
 export function replaceElements(cy, scene) {
@@ -50,8 +48,8 @@ function edgeData({ id, source, target, label, points, label_at, is_effect, is_p
     distances: isCurved ? distances : [0],
     start: endpoint(cards.get(source), x0, y0),
     end: endpoint(cards.get(target), x1, y1),
-    labelX: label_at ? rounded(label_at[0] - x0 + labelWidth(label) / 2) : 0,
-    labelY: label_at ? rounded(label_at[1] - y0) : 0,
+    labelX: label_at ? rounded(label_at[0] - cards.get(source).x) : 0,
+    labelY: label_at ? rounded(label_at[1] - cards.get(source).y) : 0,
   };
 }
 

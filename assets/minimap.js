@@ -7,6 +7,7 @@ const LARGEST_SCALE = 0.1;
 const GUTTER = 7; // for the marks of changes and problems
 
 let scene = null;
+let map = null;
 let repaint = () => {};
 
 export function startMinimap(cy) {
@@ -18,8 +19,9 @@ export function startMinimap(cy) {
       if (scene) paint(cy, canvas);
     });
   };
-  cy.on("viewport resize", repaint);
-  watch((changes) => "theme" in changes && repaint());
+  cy.on("viewport", repaint);
+  cy.on("resize", redraw);
+  watch((changes) => "theme" in changes && redraw());
   canvas.onpointerdown = (event) => {
     canvas.setPointerCapture(event.pointerId);
     canvas.onpointermove = (event) => goTo(cy, canvas, event);
@@ -30,13 +32,18 @@ export function startMinimap(cy) {
 
 export function showLegend(newScene) {
   scene = newScene;
-  repaint();
+  redraw();
   const entries = scene.legend.map(([meaning, colour]) => {
     const entry = Object.assign(document.createElement("span"), { textContent: meaning });
     entry.style.setProperty("--swatch", `var(--${colour}, var(--grey))`);
     return entry;
   });
   document.getElementById("legend").replaceChildren(...entries);
+}
+
+function redraw() {
+  map = null;
+  repaint();
 }
 
 // A graph is far taller than wide, so the two axes have scales of their own.
@@ -57,26 +64,40 @@ function paint(cy, canvas) {
   const seen = cy.extent();
   const showsAll = seen.x1 <= 0 && seen.y1 <= 0 && seen.x2 >= scene.width && seen.y2 >= scene.height;
   canvas.classList.toggle("needless", showsAll);
+  map ??= drawMap(canvas);
+  const { across, down, left, picture } = map;
+  const context = canvas.getContext("2d");
+  context.reset();
+  if (!picture.width || !picture.height) return;
+  context.drawImage(picture, 0, 0);
+  context.scale(devicePixelRatio, devicePixelRatio);
+  const [x, width] = seen.w >= scene.width ? [0, picture.width] : [left + across * seen.x1, across * seen.w];
+  box(context, named("accent"), 0.22, x, down * seen.y1, Math.max(4, width), Math.max(4, down * seen.h));
+}
+
+// The cards are drawn once for each scene. Only the window on them moves.
+function drawMap(canvas) {
   canvas.style.maxHeight = `${Math.max(60, LARGEST_SCALE * scene.height)}px`;
-  Object.assign(canvas, {
+  const size = {
     width: canvas.clientWidth * devicePixelRatio,
     height: canvas.clientHeight * devicePixelRatio,
-  });
-  const { across, down, left } = scales(canvas);
-  const context = canvas.getContext("2d");
-  const box = (colour, alpha, ...place) => {
-    Object.assign(context, { fillStyle: colour, globalAlpha: alpha }).fillRect(...place);
   };
+  Object.assign(canvas, size);
+  const picture = Object.assign(document.createElement("canvas"), size);
+  const { across, down, left } = scales(canvas);
+  const [context, edge] = [picture.getContext("2d"), canvas.clientWidth - 4];
   context.scale(devicePixelRatio, devicePixelRatio);
   for (const card of scene.cards) {
     const [x, y] = [left + across * (card.x - card.width / 2), down * (card.y - card.height / 2)];
     const [width, height] = [Math.max(1, across * card.width), Math.max(1, down * card.height)];
     const alpha = { op: 0.8, frame: 0.15 }[card.kind] ?? 0.5;
-    box(card.kind === "op" ? fillOf(card) : named("faint"), alpha, x, y, width, height);
+    box(context, card.kind === "op" ? fillOf(card) : named("faint"), alpha, x, y, width, height);
     const mark = card.id === scene.selected ? named("accent") : card.kind !== "frame" && ringOf(card);
-    if (mark) box(mark, 0.9, canvas.clientWidth - 4, y, 3, Math.max(2, height));
+    if (mark) box(context, mark, 0.9, edge, y, 3, Math.max(2, height));
   }
-  const isNarrow = seen.w >= scene.width;
-  const [x, width] = isNarrow ? [0, canvas.clientWidth] : [left + across * seen.x1, across * seen.w];
-  box(named("accent"), 0.16, x, down * seen.y1, Math.max(4, width), Math.max(4, down * seen.h));
+  return { across, down, left, picture };
+}
+
+function box(context, colour, alpha, ...place) {
+  Object.assign(context, { fillStyle: colour, globalAlpha: alpha }).fillRect(...place);
 }

@@ -4,13 +4,24 @@
 // grow, and those that are gone live on for a moment as plain elements above it, to merge into their heirs.
 // Only what is in view moves.
 
-import { camera, lookingAt, onScreen, opening, pinning, sees, seesWell, tidied } from "./camera.js";
+import {
+  camera,
+  centredOn,
+  lookingAt,
+  onScreen,
+  opening,
+  pinning,
+  sees,
+  seesWell,
+  tidied,
+} from "./camera.js";
 import { replaceElements } from "./elements.js";
 import { fillOf } from "./style.js";
 
 const DURATION_MS = 460;
 const LONGEST_FRAME_MS = 50; // a stall delays the motion, and does not swallow it
 const SLACK = 80;
+const TOO_FAR = 0.45; // below this zoom, the camera closes in on what is selected
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
 let motion = null;
@@ -20,6 +31,7 @@ export function isMoving() {
 }
 
 // `intent` may name a card to `reveal`, a `toggled` group and an `anchor` to hold, or ask to `seekChange`.
+// It also says if the reader `enters` a group, or `refocuses` on another neighbourhood.
 export function show(cy, scene, intent, whenDone) {
   const interrupted = stop();
   const old = new Map(
@@ -31,7 +43,7 @@ export function show(cy, scene, intent, whenDone) {
   const goal = camera.pose(); // where an interrupted move was heading
   cy.batch(() => replaceElements(cy, scene));
 
-  const shift = scene.continues ? shiftOf(old, cards, scene, intent, goal) : null;
+  const shift = scene.continues && !intent.enters ? shiftOf(old, cards, scene, intent, goal) : null;
   const shifted = (pose) => pinning(pose.zoom, shift, pose.pan);
   const to = destination(shift ? shifted(goal) : opening(scene), cards, scene, intent);
   if (!shift || reducedMotion.matches) {
@@ -70,6 +82,7 @@ function shiftOf(old, cards, scene, { toggled, anchor, reveal }, pose) {
   const difference = (a, b) => ({ x: b.x - a.x, y: b.y - a.y });
   if (old.has(toggled) && cards.has(toggled))
     return difference(top(old.get(toggled)), top(cards.get(toggled)));
+  if (reveal && old.has(reveal)) return difference(old.get(reveal), cards.get(reveal));
   if (!reveal && old.has(anchor) && scene.selected)
     return difference(old.get(anchor), cards.get(scene.selected));
   const heirOf = (card) => cards.get(card.id) ?? cards.get(scene.mergesInto[card.id]);
@@ -81,8 +94,12 @@ function shiftOf(old, cards, scene, { toggled, anchor, reveal }, pose) {
   return held ? difference(top(held), top(heirOf(held))) : null;
 }
 
-function destination(pose, cards, scene, { reveal, seekChange, toggled }) {
-  if (reveal) return seesWell(pose, cards.get(reveal)) ? pose : lookingAt(pose, cards.get(reveal), scene);
+function destination(pose, cards, scene, { reveal, seekChange, toggled, refocuses }) {
+  if (refocuses) return centredOn(cards.get(scene.selected), scene);
+  if (reveal) {
+    const isClear = pose.zoom >= TOO_FAR && seesWell(pose, cards.get(reveal));
+    return isClear ? pose : lookingAt(pose, cards.get(reveal), scene);
+  }
   if (scene.selected || toggled) return pose;
   const changes = seekChange ? scene.changes.map((id) => cards.get(id)).filter(Boolean) : [];
   const rest = seekChange ? tidied(pose, scene) : pose;
@@ -112,7 +129,7 @@ function* glides(cy, old, scene, isSeen) {
       if (t === 1) return node.removeStyle();
       if (resizes)
         node.style({ width: mix(start.width, card.width, t), height: mix(start.height, card.height, t) });
-      if (!survivor) node.style({ opacity: t, "text-opacity": t ** 3 });
+      if (!survivor) node.style("opacity", t);
     };
   }
 }

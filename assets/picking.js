@@ -1,25 +1,30 @@
 // Selecting cards and opening groups, with the pointer or with keys.
 
 import { camera } from "./camera.js";
-import { onScene } from "./canvas.js";
-import { update } from "./view.js";
+import { currentScene } from "./canvas.js";
+import { startCrumbs } from "./crumbs.js";
+import { FRAME_HEADER, SIGN_WIDTH } from "./faces.js";
+import { headerOf } from "./overlay.js";
+import { close, enter, open } from "./places.js";
+import { update, view } from "./view.js";
 
-const FRAME_HEADER = 34; // a click this near a frame's top closes it
-const OPEN_SIGN = 30; // a click this near a card's right edge opens its body
-
-let cy, scene;
+let cy;
 
 export function startPicking(instance) {
   cy = instance;
-  onScene((drawn) => (scene = drawn));
-  cy.on("tap", onTap);
-  cy.on("mouseover mouseout", "node", onHover);
+  listenToTaps(cy, currentScene);
+  startCrumbs(cy);
+}
+
+export function listenToTaps(instance, sceneOf) {
+  instance.on("tap", (event) => onTap(event, sceneOf()));
+  instance.on("mousemove", onHover);
 }
 
 export function toggleSelected() {
   const card = selected().data();
   if (card?.kind === "frame") close(card);
-  else if (card?.opens) update({ open: card.id });
+  else if (card?.opens) open(card);
 }
 
 // The nearest card after (1) or before (-1) the selected one, or else the topmost in view.
@@ -30,6 +35,7 @@ export function selectNeighbour(by) {
 }
 
 export function selectChange(by) {
+  const scene = currentScene();
   const index = scene.changes.indexOf(scene.selected);
   const id = scene.changes.at(index < 0 ? Math.min(by, 0) : (index + by) % scene.changes.length);
   if (id) visit(cy.getElementById(id));
@@ -44,27 +50,32 @@ function visit(node) {
   else if (node?.data("opens")) update({ open: node.id() });
 }
 
-function onTap({ target, position }) {
+function onTap(event, scene) {
   document.activeElement.blur();
-  if (target === cy) return update({ node: "" });
-  if (target.isEdge()) return target.source().data("name") && visit(target.source());
+  meaningOf(event, scene).action();
+}
+
+function onHover(event) {
+  const { hint = "" } = meaningOf(event);
+  Object.assign(event.cy.container(), { title: hint }).style.cursor = hint ? "pointer" : "";
+}
+
+// What a click here does, and the hint that says so.
+function meaningOf({ cy, target, position }, scene) {
+  const deselect = () => view.focus || update({ node: "" }); // a stray click does not end the focus
+  if (target === cy) return { action: deselect };
+  if (target.isEdge()) return { action: () => target.source().data("name") && visit(target.source()) };
   const card = target.data();
-  const fromTop = position.y - target.position("y") + card.height / 2;
-  const fromRight = target.position("x") + card.width / 2 - position.x;
-  if (card.kind === "frame") return fromTop < FRAME_HEADER ? close(card) : update({ node: card.name });
-  if (card.kind === "op" && card.opens && fromRight < OPEN_SIGN)
-    return update({ node: card.name, open: card.id });
-  visit(target);
-}
-
-// A selection inside would open it again, so that moves out to the frame's own node, if it has one.
-function close(card) {
-  const holdsSelection = scene.aroundSelected.includes(card.id);
-  update({ close: card.id, ...(holdsSelection && { node: card.name }) });
-}
-
-function onHover({ type, target }) {
-  const isOver = type === "mouseover" && target.data("kind") !== "frame";
-  cy.container().style.cursor = isOver ? "pointer" : "";
-  cy.container().title = isOver ? target.data("name") || target.id().replace(/^group:/, "") : "";
+  if (card.kind === "frame") {
+    const { left, top, width } = headerOf(target);
+    if (position.y - top > FRAME_HEADER)
+      return { action: () => (card.name ? update({ node: card.name }) : deselect()) };
+    if (left + width - position.x < SIGN_WIDTH)
+      return { hint: `Show only ${card.label} (E)`, action: () => enter(card.id) };
+    return { hint: `Close ${card.label}`, action: () => close(card, scene) };
+  }
+  if (card.kind === "op" && card.opens && target.position("x") + card.width / 2 - position.x < SIGN_WIDTH)
+    return { hint: "Open its body", action: () => open(card) };
+  const hint = { group: `Open ${card.label}`, port: `Go to ${card.name}` }[card.kind] ?? card.name;
+  return { hint, action: () => visit(target) };
 }

@@ -15,7 +15,7 @@ from compiler_core.metadef import Registry, Severity
 
 from .colourings import Colouring
 from .groups import Group, Item
-from .labels import count, detail_of, shorten, text_width, title_of
+from .labels import count, detail_of, shorten, shorten_path, summary_of, text_width, title_of
 from .outline import key_of
 from .wiring import EFFECT, Port
 
@@ -23,8 +23,10 @@ Kind = Literal["op", "boundary", "group", "frame", "port", "caption"]
 Mark = Literal["invalid", "warning", "added", "removed", "changed", "uninferred", "host"]
 
 TITLE_FONT, DETAIL_FONT, EDGE_FONT = 13, 11, 11
-PORT_LABEL = 22  # characters
+PORT_LABEL = 24  # characters
 ONE_LINE, TWO_LINES = 28, 40
+GROUP_WIDTH, GROUP_HEIGHT = 212, 64
+ASIDE_WIDTH, ASIDE_HEIGHT = 124, 48
 
 
 @dataclass
@@ -41,7 +43,10 @@ class Card:
     colour: str = ""
     marks: dict[Mark, int] = field(default_factory=dict)
     mix: list[tuple[str, float]] = field(default_factory=list)  # a group's colours, and their shares
+    summary: str = ""  # a group's most telling ops
     opens: bool = False
+    calls: str = ""  # the name of the node that holds the body which it shares with other calls
+    frame: str = ""  # the open group that it is in
     depth: int = 0
     x: float = 0
     y: float = 0
@@ -60,15 +65,14 @@ class CardMaker:
         return self._group(item) if isinstance(item, Group) else self._node(item, graph)
 
     def port(self, port: Port, level: str, graph: Graph) -> Card:
-        producer = graph[port.tensors[0].node]
         names = [
             graph[ref.node].name if ref.output == EFFECT else tensor_name(graph, ref) for ref in port.tensors
         ]
-        label = ", ".join(names)
+        label = ", ".join(name.removesuffix("_output_0") for name in names)  # as PyTorch names them all
         if len(label) > PORT_LABEL:
-            label = count(len(names), "tensor") if names[1:] else shorten(label, PORT_LABEL, keep_end=True)
+            label = count(len(names), "tensor") if names[1:] else shorten_path(label, PORT_LABEL)
         width = text_width(label, DETAIL_FONT) + 18
-        return Card(f"port:{level}:{port.key}", "port", label, width, 20, name=producer.name)
+        return Card(f"port:{level}:{port.key}", "port", label, width, 20, name=graph[port.leads_to].name)
 
     def _node(self, node: Node, graph: Graph) -> Card:
         title = title_of(node)
@@ -76,9 +80,13 @@ class CardMaker:
         if not node.is_operator:
             width = max(56, text_width(title, TITLE_FONT) + 28)
             return Card(key_of(node), "boundary", title, width, ONE_LINE, name=node.name, marks=marks)
-        detail = detail_of(node, graph, self.registry)
+        device = node.placement.device if node.placement else node.device
+        words = [detail_of(node, graph, self.registry), f"device {device}" if device else ""]
+        detail = " · ".join(filter(None, words))
         width = max(72, text_width(title, TITLE_FONT) + 26, text_width(detail, DETAIL_FONT) + 20)
-        width += 24 if node.bodies else 0
+        calls = str(node.attrs.get("subgraph", "")) if node.op == "CallSubgraph" else ""
+        opens = bool(node.bodies or calls)
+        width += 24 if opens else 0
         height = TWO_LINES if detail else ONE_LINE
         colour = self._colour(node)
         return Card(
@@ -91,19 +99,23 @@ class CardMaker:
             node.name,
             colour,
             marks,
-            opens=bool(node.bodies),
+            opens=opens,
+            calls=calls,
         )
 
     def _group(self, group: Group) -> Card:
         key, title, nodes = key_of(group), shorten(group.title, keep_end=True), group.members
+        operators = [node for node in nodes if node.is_operator]
         marks = Counter(mark for node in nodes for mark in self._marks(node))
         marks["removed"] = self.removed_from.get(key, 0)
-        colours = Counter(self._colour(node) for node in nodes)
-        mix = [(colour, round(number / len(nodes), 3)) for colour, number in sorted(colours.items())]
-        width = max(176, text_width(title, TITLE_FONT) + 56)
-        return Card(
-            key, "group", title, width, 52, count(len(nodes), "op"), marks=dict(+marks), mix=mix, opens=True
-        )
+        colours = Counter(map(self._colour, operators))
+        size = count(len(operators), "op") if operators else count(len(nodes), "tensor")
+        card = Card(key, "group", title, ASIDE_WIDTH, ASIDE_HEIGHT, size, marks=dict(+marks), opens=True)
+        card.mix = [(colour, round(number / len(operators), 3)) for colour, number in sorted(colours.items())]
+        if not group.is_aside:
+            card.width, card.height = max(GROUP_WIDTH, text_width(title, TITLE_FONT) + 64), GROUP_HEIGHT
+            card.summary = summary_of(operators, self.registry, GROUP_WIDTH - 16)
+        return card
 
     def _colour(self, node: Node) -> str:
         meaning, colour = self.colouring(node, self.registry)

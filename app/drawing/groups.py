@@ -1,25 +1,26 @@
-"""Folds a large graph into nested groups: by scope, and by cuts where names say nothing.
-
-Both are taken from the imported graph, so a group keeps its key, and stays open, from step to step.
-"""
+"""Folds a large graph into nested groups: by scope, and by structure where names say nothing."""
 
 from __future__ import annotations
 
-from bisect import bisect_right
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import groupby
 
-from compiler_core.ir import CONSTANT, Graph, Node
+from compiler_core.ir import Graph, Node
+
+from .asides import MEASURING, asides_of, clusters
+from .repeats import divide
 
 DRAWN_IN_FULL = 300  # a graph of up to this many nodes has no groups
-CROWDED = 120  # a level of more items than this is cut into parts
+CROWDED = 120  # a level of more items than this is divided
+MOST_GROUPS = 64  # on one level, before they are gathered in tens
 SMALLEST = 4  # fewer nodes are not worth a group
 LONG_RUN = 16
-PART = 60  # about how many nodes a part has
 DEEPEST = 12  # scopes below this level are ignored
+FIRST_VIEW = 70  # how many cards the groups that are open at first may add
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Group:
     key: str
     title: str
     items: tuple[Item, ...]
+    is_aside: bool = False  # it only prepares constants or sizes
+    starts_open: bool = False
 
     @cached_property
     def members(self) -> list[Node]:
@@ -40,7 +43,7 @@ def members(item: Item) -> list[Node]:
     return item.members if isinstance(item, Group) else [item]
 
 
-def groups_in(items: tuple[Item, ...]) -> Iterator[Group]:
+def groups_in(items: Sequence[Item]) -> Iterator[Group]:
     """Outer groups come before those inside them."""
     for item in items:
         if isinstance(item, Group):
@@ -48,116 +51,144 @@ def groups_in(items: tuple[Item, ...]) -> Iterator[Group]:
             yield from groups_in(item.items)
 
 
-class Grouper:
-    """Groups the graphs of any step of one model."""
+def fold(graph: Graph, key: str) -> list[Item]:
+    operators, folder = graph.operators, _Folder(asides_of(graph))
+    return [
+        *_boundary(graph.input_nodes, f"{key}/#inputs", "inputs"),
+        *folder.uncrowded(_without_long_runs(folder.by_scope(operators, 0, key, len(operators))), key),
+        *_boundary(graph.output_nodes, f"{key}/#outputs", "outputs"),
+    ]
 
-    def __init__(self, imported: Graph) -> None:
-        nodes = [node for node in imported.walk() if node.op != CONSTANT]
-        self._scopes = {node.id: node.scope for node in nodes}
-        self._positions = {node.name: position for position, node in enumerate(nodes)}
-        self._cuts = _narrow_places(nodes)
 
-    def position(self, node: Node) -> int:
-        """Where the node, or the first that it stands for, comes in the source."""
-        known = [self._positions[name] for name in node.origins if name in self._positions]
-        return min(known) if known else self._positions.get(node.name, 0)
+def first_view(items: Sequence[Item]) -> set[str]:
+    """The groups to open for a newcomer: one of those that most of the model repeats, down to its ops."""
+    groups = [item for item in items if isinstance(item, Group) and not item.is_aside]
+    weights: Counter[str] = Counter()
+    for group in groups:
+        weights[_kind(group)] += len(group.members)
+    if not groups or 2 * (len(items) - len(groups)) > weights.total():
+        return set()  # much of the graph is in plain sight already
+    typical = next(group for group in groups if _kind(group) == weights.most_common(1)[0][0])
+    opened, room, waiting = set(), FIRST_VIEW, [typical]
+    while waiting:
+        group = waiting.pop(0)
+        if len(group.items) <= room or group is typical:
+            opened.add(group.key)
+            room -= len(group.items)
+            inner = [item for item in group.items if isinstance(item, Group) and not item.is_aside]
+            waiting += [
+                each for index, each in enumerate(inner) if _kind(each) not in map(_kind, inner[:index])
+            ]
+    return opened
 
-    def group(self, graph: Graph, key: str = "") -> tuple[Item, ...]:
-        nodes = [node for node in graph if node.op != CONSTANT]
-        if len(nodes) <= DRAWN_IN_FULL:
-            return tuple(nodes)
-        operators = self._by_scope([node for node in nodes if node.is_operator], 0, key, len(nodes))
-        inputs, outputs = graph.input_nodes, graph.output_nodes
-        return (
-            *self._sliced(list(inputs), f"{key}/#inputs", "inputs"),
-            *self._cut(_without_long_runs(operators), key),
-            *self._sliced(list(outputs), f"{key}/#outputs", "outputs"),
-        )
 
-    def _scope(self, node: Node) -> tuple[str, ...]:
-        return self._scopes.get(node.id, node.scope)[:DEEPEST]
+def in_tens(items: Sequence[Item], key: str) -> list[Item]:
+    """Gathers neighbours by tens, hundreds and so on, until a dozen or so are left."""
+    size = 10
+    while len(items) > 16 * size:
+        size *= 10
+    return _gathered(items, key, 0, size)
 
-    def _by_scope(self, nodes: list[Node], level: int, key: str, total: int) -> list[Item]:
+
+def _gathered(items: Sequence[Item], key: str, offset: int, size: int) -> list[Item]:
+    if size == 1:
+        return list(items)
+    gathered: list[Item] = []
+    for start in range(0, len(items), size):
+        some = items[start : start + size]
+        inner = _gathered(some, key, offset + start, size // 10)
+        own_key = f"{key}/#{offset + start}+{size}"
+        gathered += [Group(own_key, _range_of(some), tuple(inner))] if len(inner) > 1 else inner
+    return gathered
+
+
+def _range_of(items: Sequence[Item]) -> str:
+    named = [item.title for item in items if isinstance(item, Group)]
+    titles = named if len(named) > 1 else [members(item)[0].name.rpartition("/")[2] for item in items]
+    return f"{titles[0]} – {titles[-1]}"
+
+
+def _kind(group: Group) -> str:
+    return re.sub(r"\d+", "", group.title)
+
+
+def _boundary(nodes: list[Node], key: str, title: str) -> Sequence[Item]:
+    if len(nodes) <= LONG_RUN:
+        return nodes
+    return [Group(key, title, tuple(in_tens(nodes, key) if len(nodes) > MOST_GROUPS else nodes))]
+
+
+@dataclass(frozen=True)
+class _Folder:
+    asides: set[int]
+
+    def by_scope(self, nodes: list[Node], level: int, key: str, total: int) -> list[Item]:
         inside: dict[str, list[Node]] = defaultdict(list)
         for node in nodes:
-            if len(scope := self._scope(node)) > level:
-                inside[scope[level]].append(node)
+            if level < min(len(node.scope), DEEPEST):
+                inside[node.scope[level]].append(node)
         items: list[Item] = []
         for node in nodes:
-            scope = self._scope(node)
-            found = inside[scope[level]] if len(scope) > level else []
+            found = inside[node.scope[level]] if level < len(node.scope) else []
             if len(found) < SMALLEST:
                 items.append(node)
             elif node is found[0]:
-                items += self._scoped(found, level, f"{key}/{scope[level]}", total)
+                items += self._scoped(found, level, f"{key}/{node.scope[level]}", total)
         return items
+
+    def uncrowded(self, items: list[Item], key: str) -> list[Item]:
+        if len(tidied := self._without_asides(items, key)) <= CROWDED:
+            items = tidied
+        else:
+            numbers: Counter[str] = Counter()
+            items = [each for run in _runs(items) for each in self._by_structure(run, key, numbers)]
+        is_crowded = len(items) > CROWDED or sum(isinstance(item, Group) for item in items) > MOST_GROUPS
+        return in_tens(items, key) if is_crowded else items
 
     def _scoped(self, nodes: list[Node], level: int, key: str, total: int) -> list[Item]:
         """A scope that is nearly all of the level around it, as "model" and "encoder" are, gets no box."""
         if len(nodes) == total or (len(nodes) > DRAWN_IN_FULL and len(nodes) > 0.6 * total):
-            return self._by_scope(nodes, level + 1, key, total)
-        inner = self._by_scope(nodes, level + 1, key, len(nodes))
-        return [Group(key, self._scope(nodes[0])[level], tuple(self._cut(inner, key)))]
+            return self.by_scope(nodes, level + 1, key, total)
+        inner = self.by_scope(nodes, level + 1, key, len(nodes))
+        return [Group(key, nodes[0].scope[level], tuple(self.uncrowded(inner, key)))]
 
-    def _cut(self, items: list[Item], key: str) -> list[Item]:
-        """Gathers the items between neighbouring cuts, then the parts themselves, until few are left."""
-        span = 1
-        while len(items) > CROWDED:
-            parts: dict[int, list[Item]] = defaultdict(list)
-            for item in items:
-                parts[bisect_right(self._cuts, self.position(members(item)[0])) // span].append(item)
-            word = "part" if span == 1 else "section"
-            items = [
-                each
-                for number, part in sorted(parts.items())
-                for each in self._boxed(part, f"{key}/#{span}.{number}", f"{word} {number + 1}")
-            ]
-            span *= 30
-        return items
+    def _by_structure(self, run: list[Item], key: str, numbers: Counter[str]) -> Iterator[Item]:
+        if isinstance(run[0], Group) or len(run) < LONG_RUN:
+            yield from run
+            return
+        for nodes, is_repeated in divide([node for item in run for node in members(item)]):
+            if len(nodes) < SMALLEST:
+                yield from nodes
+                continue
+            word = "block" if is_repeated else "part"
+            numbers[word] += 1
+            own_key = f"{key}/#{word}{numbers[word]}"
+            yield Group(own_key, f"{word} {numbers[word]}", tuple(self.uncrowded(list(nodes), own_key)))
 
-    def _boxed(self, items: list[Item], key: str, title: str) -> list[Item]:
-        return [Group(key, title, tuple(self._sliced(items, key, title)))] if len(items) > 1 else items
+    def _without_asides(self, items: list[Item], key: str) -> list[Item]:
+        """Boxes each cluster of them, which leaves the path of the data in plain sight."""
+        asides = [item for item in items if isinstance(item, Node) and item.id in self.asides]
+        if len(asides) == len(items):
+            return items
+        boxes: dict[int, Group] = {}
+        for number, nodes in enumerate(clusters(asides)):
+            if SMALLEST <= len(nodes) <= DRAWN_IN_FULL:
+                title = "sizes" if any(node.op in MEASURING for node in nodes) else "constants"
+                box = Group(f"{key}/#{title}{number}", title, tuple(nodes), is_aside=True)
+                boxes |= {node.id: box for node in nodes}
+        boxed = (boxes.get(item.id, item) if isinstance(item, Node) else item for item in items)
+        return list({id(item): item for item in boxed}.values())
 
-    def _sliced(self, items: list[Item], key: str, title: str) -> list[Item]:
-        """The last resort, for items that the source does not tell apart."""
-        while len(items) > CROWDED:
-            key += "#"
-            items = [
-                Group(f"{key}{start}", f"{title} · {start // PART + 1}", tuple(items[start : start + PART]))
-                for start in range(0, len(items), PART)
-            ]
-        return items
+
+def _runs(items: list[Item]) -> list[list[Item]]:
+    """Loose nodes and groups, in turn."""
+    return [list(run) for _, run in groupby(items, key=type)]
 
 
 def _without_long_runs(items: list[Item]) -> list[Item]:
     """Boxes a long run of loose nodes before a group, such as those that build a transformer's mask."""
-    tidied: list[Item] = []
-    run: list[Item] = []
-    for item in items:
-        if isinstance(item, Node):
-            run.append(item)
-            continue
-        if LONG_RUN <= len(run) <= CROWDED:
-            run = [Group(f"{item.key}/#before", f"before {item.title}", tuple(run))]
-        tidied += [*run, item]
-        run = []
-    return tidied + run
-
-
-def _narrow_places(nodes: list[Node]) -> list[int]:
-    """Positions about `PART` apart, at each of which as few tensors as possible are live."""
-    positions = {node.id: position for position, node in enumerate(nodes)}
-    last_use = {
-        positions[id]: position
-        for position, node in enumerate(nodes)
-        for id in node.predecessors
-        if id in positions
-    }
-    change = Counter(made + 1 for made in last_use)
-    change.subtract(used + 1 for used in last_use.values())
-    live = list(accumulate(change[position] for position in range(len(nodes))))
-    cuts = [0]
-    while cuts[-1] + PART * 3 // 2 < len(nodes):
-        window = range(cuts[-1] + PART // 2, cuts[-1] + PART * 3 // 2)
-        cuts.append(min(reversed(window), key=live.__getitem__))
-    return cuts[1:]
+    runs = _runs(items)
+    for index, run in enumerate(runs[:-1]):
+        if isinstance(after := runs[index + 1][0], Group) and LONG_RUN <= len(run) <= CROWDED:
+            runs[index] = [Group(f"{after.key}/#before", f"before {after.title}", tuple(run))]
+    return [item for run in runs for item in run]

@@ -1,5 +1,6 @@
 """The words on a node's card and on an edge."""
 
+from collections import Counter
 from functools import lru_cache
 
 from compiler_core.ir import CONSTANT, INPUT, OUTPUT, Dim, Graph, Node, Ref
@@ -11,6 +12,7 @@ from .wiring import EFFECT
 LONGEST = 30  # characters
 LONGEST_SIZE = 12
 HEAVY = (Family.ATTENTION, Family.CONVOLUTION, Family.MATRIX, Family.NORMALIZATION, Family.POOLING)
+TELLING = (Family.CONTROL, *HEAVY, Family.ACTIVATION, Family.REDUCTION, Family.INDEXING, Family.ARITHMETIC)
 TELLING_ATTRIBUTES = ("perm", "axis", "equation", "mode")
 
 
@@ -45,8 +47,28 @@ def detail_of(node: Node, graph: Graph, registry: Registry) -> str:
         return shorten(" › ".join(title_of(inner) for inner in fused_ops(node)), LONGEST + 10)
     if node.bodies:
         return count(len(fused_ops(node)), "op") + " inside"
+    if node.op == "CallSubgraph":
+        return shorten(str(node.attrs.get("prefix") or node.attrs.get("subgraph", "")), keep_end=True)
     words = [_window(node, graph, registry), _conversion(node, registry), *_epilogue(node, registry)]
     return shorten(" · ".join(filter(None, words)) or _telling_attribute(node) or _scalar(node, graph))
+
+
+def summary_of(nodes: list[Node], registry: Registry, width: int) -> str:
+    """As many of a group's ops as fit, the heaviest first: "8 MatMul · Softmax"."""
+    numbers = Counter(node.op for node in nodes)
+    examples = {node.op: node for node in nodes}
+
+    def rank(op: str) -> tuple[int, int]:
+        family = family_of(examples[op], registry)
+        return TELLING.index(family) if family in TELLING else len(TELLING), -numbers[op]
+
+    words: list[str] = []
+    for op in sorted(numbers, key=rank):
+        word = f"{numbers[op]:,} " * (numbers[op] > 1) + shorten(title_of(examples[op]), 24)
+        if words and text_width(" · ".join([*words, word]), 11) > width:
+            break
+        words.append(word)
+    return " · ".join(words)
 
 
 def edge_label(tensors: tuple[Ref, ...], graph: Graph) -> str:
@@ -74,6 +96,15 @@ def shorten(text: str, longest: int = LONGEST, keep_end: bool = False) -> str:
         return text[: longest - 1] + "…"
     end = text[1 - longest :]
     return "…" + (end[end.index("/") :] if "/" in end[: longest // 2] else end)
+
+
+def shorten_path(path: str, longest: int) -> str:
+    """Its last parts, as many as fit whole."""
+    parts = path.split("/")
+    ends = ("/".join(parts[start:]) for start in range(1, len(parts)))
+    return shorten(
+        next((end for end in ends if len(end) <= longest), parts[-1] or path), longest, keep_end=True
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from compiler_core.ir import Node
-
 from .cards import DETAIL_FONT, EDGE_FONT, Card, CardMaker
 from .labels import edge_label, shorten, text_width
 from .layout import Link, Point, lay_out
 from .outline import Contents, Outline
-from .wiring import EFFECT, Wire, wire_level
+from .wiring import EFFECT, Wire
 
 PADDING = 18  # between a frame and what is in it
 HEADER = 36
+CAPTION = 26
 LABEL_GAP = 6  # between an edge and its label
 
 
@@ -36,13 +35,15 @@ class Picture:
     cards: list[Card] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
 
-    def paste(self, other: Picture, left: float, top: float, depth: int = 0) -> None:
+    def paste(self, other: Picture, left: float, top: float, frame: str = "") -> None:
         def moved(point: Point) -> Point:
             return round(point[0] + left, 1), round(point[1] + top, 1)
 
         for card in other.cards:
             x, y = moved((card.x, card.y))
-            self.cards.append(replace(card, x=x, y=y, depth=card.depth + depth))
+            self.cards.append(
+                replace(card, x=x, y=y, frame=card.frame or frame, depth=card.depth + bool(frame))
+            )
         for edge in other.edges:
             label_at = edge.label_at and moved(edge.label_at)
             self.edges.append(replace(edge, points=list(map(moved, edge.points)), label_at=label_at))
@@ -55,13 +56,14 @@ class Painter:
     maker: CardMaker
 
     def paint(self) -> Picture:
-        return self._level(self.outline.top, "")
+        return self._side_by_side(self.outline.tops, "")
 
     def _level(self, contents: Contents, key: str) -> Picture:
         graph = contents.graph
-        level = wire_level(contents.items, graph, self.outline.grouper.position)
         cards = [self.maker.card(item, graph) for item in contents.items]
         insides = {card.id: self._open(card) for card in cards if card.id in self.opened}
+        frames = {index for index, card in enumerate(cards) if card.id in insides}
+        level = contents.level.around_frames(frames, len(cards))
         cards += [self.maker.port(port, key, graph) for port in level.ports]
 
         labelled = _one_for_each_tensor(level.wires, len(contents.items))
@@ -81,7 +83,7 @@ class Painter:
         for card, centre in zip(cards, layout.centres, strict=True):
             card.x, card.y = map(round, centre)
             if inside := insides.get(card.id):
-                picture.paste(inside, card.x - inside.width / 2, card.y - card.height / 2 + HEADER, depth=1)
+                picture.paste(inside, card.x - inside.width // 2, card.y - card.height / 2 + HEADER, card.id)
         for wire, link, label, route in zip(level.wires, links, labels, layout.routes, strict=True):
             source, target, ref = cards[wire.source].id, cards[wire.target].id, wire.tensors[0]
             is_effect = ref.output == EFFECT
@@ -103,23 +105,26 @@ class Painter:
         return picture
 
     def _open(self, card: Card) -> Picture:
-        """Turns the card into a frame, and gives what goes in it: several bodies stand side by side."""
-        item = self.outline.items[card.id]
-        names = list(item.bodies) if isinstance(item, Node) and len(item.bodies) > 1 else []
-        inside = Picture(width=-2 * PADDING)
-        top = 26 if names else 0
-        for index, contents in enumerate(self.outline.contents[card.id]):
-            part, left = self._level(contents, card.id), inside.width + 2 * PADDING
-            inside.paste(part, left, top)
-            inside.width, inside.height = left + part.width, max(inside.height, top + part.height)
-            if names:
-                label = shorten(names[index])
-                width, x = text_width(label, DETAIL_FONT), left + part.width / 2
-                inside.cards.append(Card(f"caption:{card.id}:{index}", "caption", label, width, 16, x=x, y=8))
-        card.kind, card.detail, card.mix = "frame", "", []
-        card.width = round(max(card.width, inside.width + 2 * PADDING))
-        card.height = round(inside.height + HEADER + PADDING)
+        """Turns the card into a frame, and gives what goes in it."""
+        inside = self._side_by_side(self.outline.contents[card.id], card.id)
+        card.kind, card.detail, card.summary, card.mix = "frame", "", "", []
+        card.width = 2 * round(max(card.width, inside.width + 2 * PADDING) / 2)
+        card.height = 2 * round((inside.height + HEADER + PADDING) / 2)
         return inside
+
+    def _side_by_side(self, levels: list[Contents], key: str) -> Picture:
+        """Most things hold one level. An If holds two, each under its caption."""
+        if len(levels) == 1:
+            return self._level(levels[0], key)
+        whole = Picture(width=-2 * PADDING)
+        for index, contents in enumerate(levels):
+            part, left = self._level(contents, key), whole.width + 2 * PADDING
+            whole.paste(part, left, CAPTION)
+            whole.width, whole.height = left + part.width, max(whole.height, CAPTION + part.height)
+            label = shorten(contents.caption)
+            width, x = text_width(label, DETAIL_FONT), left + part.width / 2
+            whole.cards.append(Card(f"caption:{key}:{index}", "caption", label, width, 16, x=x, y=8))
+        return whole
 
 
 def _one_for_each_tensor(wires: list[Wire], item_count: int) -> set[Wire]:

@@ -19,6 +19,8 @@ from .layout import Link, depths
 MOST_USERS = 6  # of one item, before the far ones get ports
 MOST_PORTS = 10  # on one side of a level, before they become one
 MOST_RANKS = 900  # that a level's lines may cross in all, since `dot` pays for each
+MOST_EXTRA_LINES = 60  # on a level, besides one into and one out of each item
+UNWIRED = (CONSTANT, "Subgraph")  # their users' cards and inspectors name them
 EFFECT = -1  # in place of an output's index: the line only orders two nodes
 
 
@@ -26,6 +28,8 @@ EFFECT = -1  # in place of an output's index: the line only orders two nodes
 class Port:
     key: str
     tensors: tuple[Ref, ...]
+    leads_to: int  # the node at the other end
+    is_border: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,21 @@ class Level:
     ports: list[Port]
     wires: list[Wire]  # those of one source from left to right
 
+    def around_frames(self, frames: set[int], item_count: int) -> Level:
+        """Without the border's lines to these open items, whose own ports would only repeat them."""
+
+        def is_repeated(wire: Wire) -> bool:
+            item, port = sorted((wire.source, wire.target))
+            return item in frames and port >= item_count and self.ports[port - item_count].is_border
+
+        wires = [wire for wire in self.wires if not is_repeated(wire)]
+        used = sorted({end for wire in wires for end in (wire.source, wire.target) if end >= item_count})
+        moved = {end: item_count + index for index, end in enumerate(used)}
+        return Level(
+            [self.ports[end - item_count] for end in used],
+            [Wire(moved.get(x.source, x.source), moved.get(x.target, x.target), x.tensors) for x in wires],
+        )
+
 
 def wire_level(items: tuple[Item, ...], graph: Graph, position: Callable[[Node], int]) -> Level:
     home = {node.id: index for index, item in enumerate(items) for node in members(item)}
@@ -52,32 +71,41 @@ def wire_level(items: tuple[Item, ...], graph: Graph, position: Callable[[Node],
             elif home[ref.node] != index:
                 inner[home[ref.node], index][ref] = None
     outside = dict.fromkeys(user for id in home for user in graph.users[id] if user not in home)
-    read_outside = (ref for user in outside for ref in graph[user].inputs if ref and ref.node in home)
-    leaving = {ref: {home[ref.node]: None} for ref in read_outside}
+    readers = {
+        ref: user for user in reversed(outside) for ref in _reads(graph[user], graph) if ref.node in home
+    }
+    leaving = {ref: {home[ref.node]: None} for ref in sorted(readers)}
 
-    level = Level([], [])
     far = _far_pairs(len(items), list(inner))
-    for (source, target), tensors in inner.items():
-        if (source, target) in far:
-            key = f"{graph[next(iter(tensors)).node].name}>{members(items[target])[0].name}"
-            level.ports.append(Port(key, tuple(tensors)))
-            source = len(items) + len(level.ports) - 1
-        level.wires.append(Wire(source, target, tuple(tensors)))
-    _add_border(level, len(items), entering, graph, is_output=False)
-    _add_border(level, len(items), leaving, graph, is_output=True)
+    level = Level([], [Wire(*pair, tuple(tensors)) for pair, tensors in inner.items() if pair not in far])
+    from_afar: dict[int, list[tuple[Ref, ...]]] = defaultdict(list)
+    for source, target in sorted(far):
+        from_afar[target].append(tuple(inner[source, target]))
+    for target, bundles in from_afar.items():
+        for tensors in bundles if len(bundles) <= 2 else [tuple(ref for each in bundles for ref in each)]:
+            key = f"{graph[tensors[0].node].name}>{members(items[target])[0].name}"
+            level.wires.append(Wire(len(items) + len(level.ports), target, tensors))
+            level.ports.append(Port(key, tensors, tensors[0].node))
+    _add_border(level, len(items), entering, graph, {})
+    _add_border(level, len(items), leaving, graph, readers)
     sides = _sides(items, list(inner), position)
     level.wires.sort(key=lambda wire: (wire.source, sides.get(wire.target, float("inf")), wire.target))
     return level
 
 
 def _reads(node: Node, graph: Graph) -> list[Ref]:
-    tensors = [ref for ref in node.inputs if ref and graph[ref.node].op != CONSTANT]
+    tensors = [ref for ref in node.inputs if ref and graph[ref.node].op not in UNWIRED]
     return tensors + [Ref(id, EFFECT) for id in node.after]
 
 
 def _add_border(
-    level: Level, item_count: int, crossing: dict[Ref, dict[int, None]], graph: Graph, is_output: bool
+    level: Level, item_count: int, crossing: dict[Ref, dict[int, None]], graph: Graph, readers: dict[Ref, int]
 ) -> None:
+    """Tensors that have `readers` outside leave the level, and the others enter it."""
+
+    def add_port(key: str, tensors: tuple[Ref, ...]) -> None:
+        level.ports.append(Port(key, tensors, readers.get(tensors[0], tensors[0].node), is_border=True))
+
     bundles = [(ref,) for ref in crossing] if len(crossing) <= MOST_PORTS else [tuple(crossing)]
     for tensors in bundles:
         key = f"{graph[tensors[0].node].name}:{tensors[0].output}"
@@ -87,12 +115,12 @@ def _add_border(
                 carried[item].append(ref)
         is_shared = len(carried) <= MOST_USERS
         if is_shared:
-            level.ports.append(Port(key, tensors))
+            add_port(key, tensors)
         for number, (item, refs) in enumerate(carried.items()):
             if not is_shared:
-                level.ports.append(Port(f"{key}#{number}", tuple(refs)))
+                add_port(f"{key}#{number}", tuple(refs))
             port = item_count + len(level.ports) - 1
-            level.wires.append(Wire(item, port, tuple(refs)) if is_output else Wire(port, item, tuple(refs)))
+            level.wires.append(Wire(item, port, tuple(refs)) if readers else Wire(port, item, tuple(refs)))
 
 
 def _far_pairs(count: int, pairs: list[tuple[int, int]]) -> set[tuple[int, int]]:
@@ -103,11 +131,17 @@ def _far_pairs(count: int, pairs: list[tuple[int, int]]) -> set[tuple[int, int]]
         source: (source, target) for source, target in sorted(pairs, key=span.__getitem__, reverse=True)
     }
     far = {pair for pair in pairs if users[pair[0]] > MOST_USERS and span[pair] > span[nearest[pair[0]]]}
-    crossed = 0
+    far |= {(source, target) for source, target in pairs if source > target and (target, source) in span}
+    crossed = extra = 0
+    sources, targets = set(), set()
     for pair in sorted(span.keys() - far, key=lambda pair: (span[pair], pair)):
         crossed += span[pair] - 1
-        if crossed > MOST_RANKS:
+        is_extra = pair[0] in sources and pair[1] in targets
+        extra += is_extra
+        if crossed > MOST_RANKS or (is_extra and extra > MOST_EXTRA_LINES):
             far.add(pair)
+        sources.add(pair[0])
+        targets.add(pair[1])
     return far
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,8 +19,8 @@ from compiler_core.rewrite.records import replay
 from compiler_core.trace import Step
 
 from ..compilation import Compilation
-from ..drawing.groups import Grouper
-from ..drawing.outline import Outline
+from ..drawing.grouper import Grouper
+from ..drawing.outline import Outline, key_of
 
 
 class Snapshot:
@@ -56,6 +56,20 @@ class Moment:
     @cached_property
     def diff(self) -> Diff:
         return diff_graphs(self.before.graph, self.after.graph, self.heirs)
+
+    @cached_property
+    def touched(self) -> list[Node]:
+        """The nodes at which something happened, in the order of flow. A removal counts for what took over."""
+        ids = {*self.diff.added, *self.diff.changed}
+        for removal in self.diff.removed.values():
+            users = self.before.index.graph_of(removal.node).users[removal.node.id]
+            ids.update([removal.successor.id] if removal.successor else users)
+        return [node for node in self.after.index.by_id.values() if node.id in ids] if ids else []
+
+    @cached_property
+    def removed_from_groups(self) -> Counter[str]:
+        removed = self.diff.removed.values()
+        return Counter(key for each in removed for key in self.before.outline.around(key_of(each.node)))
 
     @cached_property
     def _makers(self) -> dict[int, dict[str, None]]:

@@ -2,107 +2,70 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
-from compiler_core.ir import CONSTANT, Node
+from compiler_core.ir import Node
 
 from ..drawing.cards import CardMaker
-from ..drawing.colourings import COLOURINGS, by_family
-from ..drawing.groups import members
+from ..drawing.labels import shorten, title_of
 from ..drawing.outline import Outline, key_of
 from ..drawing.picture import Painter
-from ..panels.precision_colours import by_error
+from .colouring import colouring_of, legend_of
+from .stage import Stage, drawn_for
 from .state import Page
 
 
-@dataclass(frozen=True)
-class Stage:
-    """A page, with the groups that are open on it."""
-
-    page: Page
-    outline: Outline
-    opened: frozenset[str]
-
-    @staticmethod
-    def of(page: Page) -> Stage:
-        outline = page.moment.after.outline
-        selected = page.selected and _drawn(page, page.selected)
-        needed = outline.around(key_of(selected)) if selected else []
-        return Stage(page, outline, outline.affordable(page.view.opened, needed))
-
-    def card_of(self, node: Node | None) -> str | None:
-        drawn = node and _drawn(self.page, node)
-        return self.outline.shown_as(key_of(drawn), self.opened) if drawn else None
-
-    def cards(self) -> list[str]:
-        levels = [self.outline.top, *(each for key in self.opened for each in self.outline.contents[key])]
-        return [key_of(item) for level in levels for item in level.items]
-
-    def counterparts(self, other: Stage) -> dict[str, str]:
-        """For each card that the other stage lacks, the card there that stands for it."""
-        theirs, index = set(other.cards()), other.page.moment.after.index
-        found = {}
-        for key in set(self.cards()) - theirs:
-            nodes = members(self.outline.items[key])[:20]
-            cards = (other.card_of(index.counterpart(node, self.page.moments.heirs)) for node in nodes)
-            if card := other.outline.shown_as(key, other.opened) or next(filter(None, cards), None):
-                found[key] = card
-        return found
-
-
 def scene(page: Page, previous: Page | None) -> dict[str, Any]:
-    stage = Stage.of(page)
+    stage, whole = Stage.of(page), page.moment.after.outline
     problems = [each for each in page.moments.problems(page.moment) if each.node]
-    maker = CardMaker(
-        page.compilation.registry,
-        by_error(page) if page.view.colour == "error" else COLOURINGS.get(page.view.colour, by_family),
-        page.moment.diff,
-        {str(each.node): each.severity for each in reversed(problems)},
-        _removed_from_groups(page),
-    )
+    maker = card_maker(page)
     picture = Painter(stage.outline, stage.opened, maker).paint()
-    same_model = previous and previous.compilation.source is page.compilation.source
+    same_model = previous and previous.compilation.source.lineage is page.compilation.source.lineage
     last = Stage.of(previous) if previous and same_model else None
     selected = stage.card_of(page.selected)
-    error = next((page.moments.find(str(each.node), page.moment) for each in problems if each.is_error), None)
+    errors = (page.moments.find(str(each.node), page.moment) for each in problems if each.is_error)
+    error = drawn_for(page, next(errors, None))
+    in_focus = selected if stage.hops else None
     return {
         "width": picture.width,
         "height": picture.height,
         "cards": [vars(card) for card in picture.cards],
         "edges": [vars(edge) for edge in picture.edges],
-        "legend": sorted(maker.legend.items()),
+        "legend": legend_of(page, maker.legend),
         "selected": selected,
         "selectedName": page.selected.name if page.selected else "",
         "aroundSelected": stage.outline.around(selected) if selected else [],
-        "problem": error and {"id": key_of(error), "around": stage.outline.around(key_of(error))},
+        "problem": error and {"id": key_of(error), "around": whole.around(key_of(error))},
         "changes": _changes(stage),
+        "inside": stage.inside,
+        "hops": stage.hops,
+        "path": _path(whole, in_focus or stage.inside),
         "continues": last is not None,
         "mergesInto": last.counterparts(stage) if last else {},
         "growsFrom": stage.counterparts(last) if last else {},
     }
 
 
-def _drawn(page: Page, node: Node) -> Node | None:
-    """A weight is not drawn, so its first user stands in."""
-    if node.op != CONSTANT:
-        return node
-    graph = page.moment.after.index.graph_of(node)
-    return next((graph[user] for user in graph.users[node.id]), None)
+def card_maker(page: Page) -> CardMaker:
+    problems = page.moments.problems(page.moment)
+    return CardMaker(
+        page.compilation.registry,
+        colouring_of(page),
+        page.moment.diff,
+        {each.node: each.severity for each in reversed(problems) if each.node},
+        page.moment.removed_from_groups,
+    )
 
 
-def _removed_from_groups(page: Page) -> Counter[str]:
-    removed = page.moment.diff.removed.values()
-    return Counter(key for each in removed for key in page.moment.before.outline.around(key_of(each.node)))
+def _path(outline: Outline, key: str) -> list[dict[str, str]]:
+    """The breadcrumbs from the whole graph down to the part that is shown."""
+    items = [outline.items[each] for each in (*outline.around(key), key)] if key else []
+    return [
+        {"id": key_of(item), "label": title_of(item) if isinstance(item, Node) else shorten(item.title)}
+        for item in items
+    ]
 
 
 def _changes(stage: Stage) -> list[str]:
-    """The cards at which something happened, in the order of flow. A removal counts for what took over."""
-    moment = stage.page.moment
-    ids = {*moment.diff.added, *moment.diff.changed}
-    for removal in moment.diff.removed.values():
-        users = moment.before.index.graph_of(removal.node).users[removal.node.id]
-        ids.update([removal.successor.id] if removal.successor else users)
-    cards = (stage.card_of(node) for node in moment.after.index.by_id.values() if node.id in ids)
-    return list(dict.fromkeys(filter(None, cards)))
+    """The cards at which something happened, in the order of flow."""
+    return list(dict.fromkeys(filter(None, map(stage.card_of, stage.page.moment.touched))))
