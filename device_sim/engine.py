@@ -20,6 +20,7 @@ from compiler_core.backend.views import view_roots
 from compiler_core.errors import CancelToken, PasslensError
 from compiler_core.ir import Node, Ref
 from compiler_core.ir.devices import MOST_DEVICES, device_of, devices_of
+from compiler_core.ir.handles import SUBGRAPH
 
 from .breakdown import bound_of
 from .cache import Cache
@@ -118,7 +119,8 @@ class Engine:
         node = frame.program.graph[task.node]
         kernel = self._kernel(node, frame) if task.kind is TaskKind.KERNEL else None
         unit = kernel.unit if kernel else _UNITS.get(task.kind, HOST)
-        needs = {} if task.is_transfer else cores_held(kernel, self._device) if kernel else {unit: 1}
+        is_free = task.is_transfer or (task.kind is TaskKind.HOST and node.op == SUBGRAPH)
+        needs = {} if is_free else cores_held(kernel, self._device) if kernel else {unit: 1}
         needs = _on(_devices(task, node), needs)
         ready = self._env.now
         yield self._cores.acquire(needs, task.id)
@@ -130,7 +132,7 @@ class Engine:
             run = yield from self._communicate(run, node, frame)
         elif task.tensor:
             run = yield from self._move(run, task, task.tensor, frame)
-        else:
+        elif node.op != SUBGRAPH:  # which is loaded with the model
             steering, is_nested = self._device.host.op_us, steers(task, frame.program.graph)
             yield self._env.timeout(steering if is_nested else self._target.host_time_us(node, run.inputs))
         self._cores.release(needs)
@@ -141,6 +143,7 @@ class Engine:
 
     def _begin(self, task: Task, unit: str, frame: _Frame) -> TaskRun:
         node = frame.program.graph[task.node]
+        may_be_aside = task.kind is TaskKind.KERNEL or steers(task, frame.program.graph)
         run = TaskRun(
             index=len(self._runs),
             task=task.id,
@@ -160,7 +163,7 @@ class Engine:
             inputs=tuple(frame.program.graph.input_descs(node)),
             outputs=node.outputs or (),
             devices=_devices(task, node),
-            side_stream=node.side_stream if task.kind is TaskKind.KERNEL else 0,
+            side_stream=node.side_stream if may_be_aside else 0,
         )
         self._runs.append(run)
         return run
@@ -279,7 +282,10 @@ _UNITS = {TaskKind.TO_DEVICE: COPY, TaskKind.TO_HOST: COPY, TaskKind.PREFETCH: P
 
 
 def _devices(task: Task, node: Node) -> tuple[int, ...]:
-    return devices_of(node) if task.kind is TaskKind.LINK else (task.device,)
+    """There is one host, whichever device's stream a task of it stands in."""
+    if task.kind is TaskKind.LINK:
+        return devices_of(node)
+    return (0,) if task.kind is TaskKind.HOST else (task.device,)
 
 
 def _on(devices: Iterable[int], counts: Mapping[str, int]) -> dict[str, int]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from compiler_core.backend.program import MemoryPlan, TaskKind
 from compiler_core.ir import TensorDesc
+from compiler_core.ir.handles import SUBGRAPH
 
 from .device import Device
 from .exposure import LinkUse, Span, link_use
@@ -83,7 +84,8 @@ class Profile:
     @property
     def kernels(self) -> list[TaskRun]:
         """Device kernels and host ops, without the copies."""
-        return [run for run in self.runs if run.kind in (TaskKind.KERNEL, TaskKind.HOST)]
+        kinds = TaskKind.KERNEL, TaskKind.HOST
+        return [run for run in self.runs if run.kind in kinds and run.op != SUBGRAPH]
 
     @property
     def collectives(self) -> list[TaskRun]:

@@ -103,7 +103,7 @@ class Plain:
         self.buffers = [np.zeros((ROWS, COLUMNS), np.float32) for _ in range(BUFFERS)]
 
     def run(self, x, row):
-        return run_block(self, self.program, [x], self.buffers, row)[1:] + [*map(np.copy, self.buffers)]
+        return [*run_block(self, self.program, [x], self.buffers, row)[1:], *map(np.copy, self.buffers)]
 
     def store(self, buffer, x):
         buffer[...] = x

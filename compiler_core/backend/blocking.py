@@ -25,18 +25,21 @@ def hold_all_cores(jobs: Sequence[Job]) -> None:
 
 
 def add_barriers(jobs: Sequence[Job]) -> None:
-    """In this order, a collective waits for its devices' earlier kernels, and their later ones for it."""
+    """In this order, a collective waits for its devices' earlier kernels, and their later ones for it.
+
+    A branch, a loop or a call counts as a collective if it holds one, and else as a kernel.
+    """
     barrier: dict[int, Job] = {}  # each device's last collective
     since: dict[int, dict[int, Job]] = defaultdict(dict)  # its last kernel after that, on each stream
     for job in jobs:
-        if job.kind is TaskKind.KERNEL:
-            earlier = [barrier[job.device]] if job.device in barrier else []
-            since[job.device][job.stream] = job
-        elif job.kind is TaskKind.LINK:
-            devices = devices_of(job.node)
-            earlier = [barrier[device] for device in devices if device in barrier]
+        if job.kind not in (TaskKind.KERNEL, TaskKind.LINK) and not job.reach:
+            continue
+        devices = sorted(job.reach.devices) if job.reach else devices_of(job.node)
+        earlier = [barrier[device] for device in devices if device in barrier]
+        if job.kind is TaskKind.LINK or (job.reach and job.reach.communicates):
             earlier += [kernel for device in devices for kernel in since.pop(device, {}).values()]
             barrier |= dict.fromkeys(devices, job)
         else:
-            continue
+            for device in devices:
+                since[device][job.stream] = job
         job.needs = list(dict.fromkeys([*job.needs, *earlier]))

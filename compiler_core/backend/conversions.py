@@ -5,14 +5,15 @@ one rewrite: no part of it would be valid alone.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..context import Context
 from ..ir import CONSTANT, INPUT, OUTPUT, DType, Format, Node, Placement, Ref, TensorDesc
 from ..ir.devices import output_device
-from ..rewrite import Editor
+from ..rewrite.editor import WIDE, Editor
 from .target import VIEW, Inputs, KernelChoice
 from .variants import Variant, placed, runs_kernel
 from .views import bytes_agree
@@ -43,10 +44,14 @@ def editors(editor: Editor) -> Iterator[Editor]:
     yield editor
 
 
-def regions(changed: Mapping[int, Variant]) -> list[dict[int, Variant]]:
+def regions(changed: Mapping[int, Variant], graph: Iterable[Node] = ()) -> list[dict[int, Variant]]:
+    """All that feeds one wide node of the graph is one region too, so that the node changes once."""
+    edges = [(id, other) for id, variant in changed.items() for other in variant.node.predecessors]
+    for node in (node for node in graph if len(node.inputs) > WIDE):
+        edges += pairwise(filter(changed.__contains__, node.predecessors))
     neighbours: dict[int, list[int]] = defaultdict(list)
-    for id, variant in changed.items():
-        for other in filter(changed.__contains__, variant.node.predecessors):
+    for id, other in edges:
+        if other in changed:
             neighbours[id].append(other)
             neighbours[other].append(id)
     found: dict[int, dict[int, Variant]] = defaultdict(dict)

@@ -9,6 +9,7 @@ from ..ir import CONSTANT, OUTPUT, Graph, Node, Ref
 from ..ir.devices import device_of, devices_of
 from ..ir.handles import BUFFER, is_handle
 from .program import TaskKind
+from .steering import Reach, Reaches, is_steered, reach_of
 from .target import LINK, KernelChoice, Target
 from .variants import AIPP, is_on_device, runs_kernel, uses_links
 from .views import is_view, view_roots
@@ -29,6 +30,7 @@ class Job:
     shares: Mapping[str, float] = field(default_factory=dict)  # of each pool that it holds while it runs
     stream: int = 0
     device: int = 0  # whose streams it may use
+    reach: Reach | None = None  # of a branch, a loop or a call
 
 
 def pool_on(device: int, pool: str) -> str:
@@ -44,7 +46,7 @@ def _by_aipp(node: Node) -> bool:
     return node.placement is not None and node.placement.unit == AIPP
 
 
-def jobs_of(graph: Graph, target: Target, is_outermost: bool) -> list[Job]:
+def jobs_of(graph: Graph, target: Target, is_outermost: bool, subgraphs: Reaches) -> list[Job]:
     """Each after those that it needs. A tensor is copied once, however many read it on the other side."""
     roots = view_roots(graph)
     jobs: list[Job] = []
@@ -69,17 +71,33 @@ def jobs_of(graph: Graph, target: Target, is_outermost: bool) -> list[Job]:
         if node.op == OUTPUT or not needs_no_task(node):
             needs = [*(provider(ref, node) for ref in node.inputs if ref), *map(of_node.get, node.after)]
             if node.op != OUTPUT:
-                of_node[node.id] = _work(graph, node, list(dict.fromkeys(filter(None, needs))), target)
+                of_node[node.id] = _work(
+                    graph, node, list(dict.fromkeys(filter(None, needs))), target, subgraphs
+                )
                 jobs.append(of_node[node.id])
+    _take_turns(jobs)
     return jobs
 
 
-def _work(graph: Graph, node: Node, needs: list[Job], target: Target) -> Job:
+def _take_turns(jobs: list[Job]) -> None:
+    """A subgraph has one workspace, so no two jobs that may call it run at once."""
+    last: dict[str, Job] = {}
+    for job in jobs:
+        for name in sorted(job.reach.subgraphs) if job.reach else ():
+            if name in last and last[name] not in job.needs:
+                job.needs.append(last[name])
+            last[name] = job
+
+
+def _work(graph: Graph, node: Node, needs: list[Job], target: Target, subgraphs: Reaches) -> Job:
     time_us = node.placement.time_us if node.placement else 0.0
     if uses_links(node):
         devices = devices_of(node)
         shares = {pool_on(device, LINK): 1.0 for device in devices}
         return Job(TaskKind.LINK, node.name, node, time_us, needs, shares=shares, device=devices[0])
+    if not runs_kernel(node) and is_steered(node):
+        reach = reach_of(node, subgraphs)
+        return Job(TaskKind.HOST, node.name, node, time_us, needs, device=node.device, reach=reach)
     if not runs_kernel(node):
         return Job(TaskKind.HOST, node.name, node, time_us, needs)
     kernel = target.kernel_for(node, graph.input_descs(node))

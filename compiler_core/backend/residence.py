@@ -20,7 +20,7 @@ def is_resident(node: Node) -> bool:
 
 
 def workspace_users(task: Task, program: Program) -> list[int]:
-    """The calls of a subgraph take turns in its workspace, as the host launches one at a time.
+    """The calls of a subgraph take turns in its workspace.
 
     One subgraph may call another, so each workspace stays for as long as any subgraph can still be called.
     """

@@ -32,10 +32,10 @@ class Streams:
     def choices(self, job: Job) -> range:
         """The streams that the job may be put on."""
         first = job.device * STREAMS_EACH
-        if job.kind is not TaskKind.KERNEL:
-            only = first + self.count + _AFTER_KERNELS[job.kind]
-        elif job.node.side_stream:
+        if job.node.side_stream and (job.kind is TaskKind.KERNEL or job.reach):
             only = first + self.count + _AFTER_KERNELS[TaskKind.LINK] + job.node.side_stream
+        elif job.kind is not TaskKind.KERNEL:
+            only = first + self.count + _AFTER_KERNELS[job.kind]
         else:
             return range(first, first + self.count)
         return range(only, only + 1)

@@ -133,5 +133,7 @@ def _from_one(
     if not isinstance(devices, Iterable):
         raise BuildError(f"{name} needs a list of devices, such as range(4), not {devices!r}")
     source, targets = common_device(name, listed(inputs, name)), list(map(as_device, devices))
+    if not targets:
+        raise BuildError(f"{name} needs one device or more, such as range(4)")
     attrs |= {FROM: [source], TO: targets}
     return stage_node(op, inputs, attrs, len(targets), device=source, result_devices=targets)

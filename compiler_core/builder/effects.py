@@ -15,6 +15,7 @@ from ..ir import INPUT, Node
 from ..ir.graph import input_descs
 from ..ir.handles import CALL_SUBGRAPH, SUBGRAPH, is_buffer
 
+# Each of these counts as one buffer on each device.
 GIVEN = "the buffers that the graph is given"  # a caller may give one buffer twice
 HIDDEN = "the buffers that subgraphs create"
 
@@ -42,8 +43,9 @@ def with_effect_edges(nodes: Mapping[int, Node]) -> dict[int, Node]:
 def _touched(node: Node, nodes: Mapping[int, Node]) -> set[Hashable]:
     operands = zip(node.inputs, input_descs(node, nodes), strict=True)
     sources = [nodes[ref.node] for ref, desc in operands if ref and is_buffer(desc)]
-    keys: set[Hashable] = {GIVEN if source.op == INPUT else source.id for source in sources}
+    keys: set[Hashable] = {(GIVEN, each.device) if each.op == INPUT else each.id for each in sources}
     inside = [] if node.op == SUBGRAPH else [each for body in node.bodies.values() for each in body.walk()]
-    if any(each.op == CALL_SUBGRAPH and each.attrs.get("effects") for each in (node, *inside)):
-        keys.add(HIDDEN)
+    for call in (node, *inside):
+        if call.op == CALL_SUBGRAPH and call.attrs.get("effects"):
+            keys |= {(HIDDEN, device) for device in call.attrs.get("devices", [call.device])}
     return keys

@@ -26,10 +26,11 @@ class Use(NamedTuple):
     subgraph: Graph
     takes: tuple[TensorDesc, ...]
     device: int | None  # where a subgraph that was built for one device runs; None for one that spans several
+    side_stream: int = 0
 
 
 def call(graph: Graph, *args: Value, prefix: str = "") -> list[Value]:
-    """The results of another graph for these arguments. `prefix` goes before the names of its external weights.
+    """The results of another graph for these arguments. `prefix` goes before its weights' names.
 
     The subgraph is compiled once for all the calls that give it the same types.
     """
@@ -42,7 +43,7 @@ def call(graph: Graph, *args: Value, prefix: str = "") -> list[Value]:
     caller = current(*args)
     root = caller._lineage()[-1]
     takes = tuple(replace(tensor(each, "call").desc, value=None) for each in args)
-    use = Use(graph, takes, _device_for(graph, args))
+    use = Use(graph, takes, _device_for(graph, args), caller._shared.region.side_stream)
     handle = _defined(root, use)
     _declare_weights(caller, graph, prefix)
     subgraph = root._nodes[handle.ref.node]
@@ -52,6 +53,7 @@ def call(graph: Graph, *args: Value, prefix: str = "") -> list[Value]:
         "prefix": prefix,
         "effects": subgraph.attrs.get("effects"),
         "result_devices": devices if use.device is None and devices else None,
+        "devices": sorted(_devices(graph)) if use.device is None else None,
     }
     return stage_node(
         CALL_SUBGRAPH, [handle, *args], attrs, len(devices), device=subgraph.device, result_devices=devices
@@ -143,7 +145,8 @@ def _resized(desc: TensorDesc, sizes: Mapping[str, Dim]) -> TensorDesc:
 
 def _seen_from(outer: Use, inner: Use, sizes: Mapping[str, Dim]) -> Use:
     device = inner.device if outer.device is None else outer.device
-    return Use(inner.subgraph, tuple(_resized(each, sizes) for each in inner.takes), device)
+    takes = tuple(_resized(each, sizes) for each in inner.takes)
+    return Use(inner.subgraph, takes, device, inner.side_stream or outer.side_stream)
 
 
 class _Copier:
@@ -190,4 +193,5 @@ class _Copier:
             origins=(name,) if node.origins else (),
             scope=(self.name, *node.scope),
             device=device,
+            side_stream=node.side_stream or (self.use.side_stream if node.origins else 0),
         )

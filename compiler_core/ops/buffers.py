@@ -138,4 +138,5 @@ def _shape_of_part(sizes: Sequence[int], entries: Sequence[str], bounds: Sequenc
 
 
 def _does_not_fit(entries: Sequence[str], part: Shape, given: Shape) -> str:
-    return f"the buffer's part [{', '.join(entries)}] is {format_shape(part)}, and cannot take {format_shape(given)}"
+    index = ", ".join(entries)
+    return f"the buffer's part [{index}] is {format_shape(part)}, and cannot take {format_shape(given)}"

@@ -55,7 +55,8 @@ class CallSubgraph(Op):
         "subgraph": Attribute(str, required=True),  # the name of the Subgraph node
         "prefix": Attribute(str, default=""),
         "effects": Attribute(int, default=0),  # the body uses buffers, or draws random numbers
-        "result_devices": Attribute(int, is_list=True),  # if the body works on several
+        "devices": Attribute(int, is_list=True),  # if the body works on several
+        "result_devices": Attribute(int, is_list=True),  # likewise
     }
 
     def traits_of(self, site: Site) -> Trait:

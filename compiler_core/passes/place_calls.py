@@ -40,7 +40,5 @@ def _placement_of_calls(subgraph: Node) -> Placement:
     ends = [*(node.desc() for node in body.input_nodes), *map(body.desc, body.results)]
     if not all(is_handle(desc) or (desc.is_static and desc.dtype is not DType.STRING) for desc in ends):
         return Placement(HOST, reason="the size of one of its tensors depends on values", time_us=time_us)
-    if any(node.device != subgraph.device for node in body.walk() if node.op != "Constant"):
-        return Placement(HOST, reason="its body works on several devices", time_us=time_us)
     reason = "the host launches the subgraph's kernels, and its tensors stay on the device"
     return Placement(CALL, reason=reason, time_us=time_us)

@@ -20,6 +20,7 @@ from ..backend.idle_options import options_without_a_pass
 from ..backend.jobs import Job, jobs_of
 from ..backend.program import STREAMS_EACH, Program, Task, TaskKind
 from ..backend.residence import STRUCTURE
+from ..backend.steering import Reaches, reaches_of_subgraphs
 from ..backend.streams import Streams, with_fewest_events
 from ..backend.variants import why_never_on_device
 from ..context import Context
@@ -60,31 +61,32 @@ class Schedule(Pass):
             editor.report(warning)
         choice = None
         if context.options.scheduler == "gradient":
-            jobs, streams = _jobs(editor, context)
+            jobs, streams = _jobs(editor, context, reaches_of_subgraphs(editor.freeze()))
             choice = search(editor, context, jobs, spread_over_streams(jobs, streams), streams, _program)
         return _program(editor, context, choice)
 
 
 def _program(editor: Editor, context: Context, choice: Choice | None) -> Program:
-    return _schedule(editor, context, choice).on(editor.freeze())
+    subgraphs = reaches_of_subgraphs(editor.freeze())
+    return _schedule(editor, context, subgraphs, choice).on(editor.freeze())
 
 
-def _schedule(editor: Editor, context: Context, choice: Choice | None = None) -> Program:
+def _schedule(editor: Editor, context: Context, subgraphs: Reaches, choice: Choice | None = None) -> Program:
     bodies: dict[int, dict[str, Program]] = {}
     for id, name in editor.bodies():
         with editor.inside(id, name) as inner:
-            bodies.setdefault(id, {})[name] = _schedule(inner, context)
+            bodies.setdefault(id, {})[name] = _schedule(inner, context, subgraphs)
     if choice:
         choice.assign_units(editor)
-    graph, (jobs, streams) = editor.freeze(), _jobs(editor, context)
+    graph, (jobs, streams) = editor.freeze(), _jobs(editor, context, subgraphs)
     jobs = choice.arranged(jobs) if choice else spread_over_streams(jobs, streams)
     tasks = _make_tasks(editor, jobs, streams, bodies, context)
     inner_gaps = [gap for each in bodies.values() for body in each.values() for gap in body.partial]
     return Program(graph, tasks, partial=(*_gaps(graph, context), *inner_gaps))
 
 
-def _jobs(editor: Editor, context: Context) -> tuple[list[Job], Streams]:
-    jobs = jobs_of(editor.freeze(), context.target, not editor.path)
+def _jobs(editor: Editor, context: Context, subgraphs: Reaches) -> tuple[list[Job], Streams]:
+    jobs = jobs_of(editor.freeze(), context.target, not editor.path, subgraphs)
     if not context.options.overlap:
         hold_all_cores(jobs)
     return jobs, Streams(min(context.target.streams, context.options.streams or context.target.streams))

@@ -1,4 +1,4 @@
-"""The MX formats against tables made from their bit patterns, and the collectives that are fused with a norm."""
+"""The MX formats against tables of their bit patterns, and the collectives that are fused with a norm."""
 
 import math
 
