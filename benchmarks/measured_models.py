@@ -1,13 +1,11 @@
 """Compiles the networks of a table of published latencies, so that they can be simulated."""
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from measured_kernels import read_rows, roofline_us
-from network_builder import Builder
 from networks import Network
 
 import passlens
@@ -35,18 +33,15 @@ class MeasuredModel:
 def compile_models(path: Path, networks: Mapping[str, Network]) -> list[MeasuredModel]:
     """The table's columns are model, chip, batch, latency_ms and note; a note may say AIPP."""
     models = []
-    with tempfile.TemporaryDirectory() as folder:
-        for row in read_rows(path):
-            builder, batch, device = Builder(), int(row["batch"]), "ascend" + row["chip"].lower()
-            source = builder.save(networks[row["model"]](builder, batch), Path(folder) / "model.onnx")
-            last = passlens.compile(
-                source, device=device, precision="fp16", aipp="AIPP" in row["note"]
-            ).steps[-1]
-            if last.program is None or last.program.memory is None:
-                raise RuntimeError(f"{row['model']} did not compile: {last.reason}")
-            models.append(
-                MeasuredModel(row["model"], device, batch, 1000 * float(row["latency_ms"]), last.program)
-            )
+    for row in read_rows(path):
+        batch, device = int(row["batch"]), "ascend" + row["chip"].lower()
+        graph = networks[row["model"]](batch)
+        last = passlens.compile(graph, device=device, precision="fp16", aipp="AIPP" in row["note"]).steps[-1]
+        if last.program is None or last.program.memory is None:
+            raise RuntimeError(f"{row['model']} did not compile: {last.reason}")
+        models.append(
+            MeasuredModel(row["model"], device, batch, 1000 * float(row["latency_ms"]), last.program)
+        )
     return models
 
 

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from network_builder import Builder, Value
-from networks import Network, basic, bottleneck, resnet, vit
+from networks import Network, on_images, vit
+
+from passlens import ops
+from passlens.sample_graphs._layers import channels_of, classifier, conv, global_pool, max_pool
+from passlens.sample_graphs.resnet import bottleneck, resnet
 
 # For each module: the 1×1 branch, the two branches of a 1×1 and a 3×3, and the branch after a pool.
 INCEPTION_STAGES = [
@@ -30,67 +33,71 @@ EFFICIENTNET_B3_STAGES = [
 ]
 
 
-def squeeze_and_excite(b: Builder, x: Value, narrow: int, activate: Callable[[Value], Value]) -> Value:
-    gate = b.conv(activate(b.conv(b.op("GlobalAveragePool", x), narrow, 1)), x.channels, 1)
-    return b.op("Mul", x, b.op("Sigmoid", gate))
+def conv_relu(x, channels: int, size: int = 1, stride: int = 1, groups: int = 1):
+    return ops.relu(conv(x, channels, size, stride, groups))
 
 
-def excited_bottleneck(b: Builder, x: Value, width: int, stride: int) -> Value:
-    return squeeze_and_excite(b, bottleneck(b, x, width, stride), width // 4, b.relu)
+def squeeze_and_excite(x, narrow: int, activate: Callable):
+    return x * ops.sigmoid(conv(activate(conv(global_pool(x), narrow)), channels_of(x)))
 
 
-def googlenet(b: Builder, batch: int) -> list[Value]:
-    def unit(x: Value, channels: int, size: int = 1, stride: int = 1) -> Value:
-        return b.relu(b.conv(x, channels, size, stride))
+def excited_bottleneck(x, width: int, stride: int):
+    return squeeze_and_excite(bottleneck(x, width, stride), width // 4, ops.relu)
 
-    x = b.pool(unit(b.input("image", (batch, 3, 224, 224)), 64, 7, 2), 3, 2, ceil_mode=1)
-    x = unit(unit(x, 64), 192, 3)
+
+def googlenet(image):
+    x = max_pool(conv_relu(image, 64, 7, 2), 3, 2, ceil_mode=True)
+    x = conv_relu(conv_relu(x, 64), 192, 3)
     for modules, window in zip(INCEPTION_STAGES, (3, 3, 2), strict=True):
-        x = b.pool(x, window, 2, ceil_mode=1)
+        x = max_pool(x, window, 2, ceil_mode=True)
         for plain, narrow, wide, other_narrow, other_wide, pooled in modules:
-            first, second = unit(unit(x, narrow), wide, 3), unit(unit(x, other_narrow), other_wide, 3)
-            x = b.concat(unit(x, plain), first, second, unit(b.pool(x, 3, 1, 1), pooled))
-    return [b.classifier(x)]
+            first = conv_relu(conv_relu(x, narrow), wide, 3)
+            second = conv_relu(conv_relu(x, other_narrow), other_wide, 3)
+            x = ops.concat(
+                [conv_relu(x, plain), first, second, conv_relu(max_pool(x, 3, 1, 1), pooled)], axis=1
+            )
+    return classifier(x)
 
 
-def mobilenet_v1(b: Builder, batch: int) -> list[Value]:
-    x = b.relu(b.conv(b.input("image", (batch, 3, 224, 224)), 32, 3, 2))
+def mobilenet_v1(image):
+    x = conv_relu(image, 32, 3, 2)
     for channels, repeats in ((64, 1), (128, 2), (256, 2), (512, 6), (1024, 2)):
         for block in range(repeats):
-            x = b.relu(b.conv(x, x.channels, 3, 1 if block or channels == 64 else 2, x.channels))
-            x = b.relu(b.conv(x, channels, 1))
-    return [b.classifier(x)]
+            x = conv_relu(x, channels_of(x), 3, 1 if block or channels == 64 else 2, channels_of(x))
+            x = conv_relu(x, channels)
+    return classifier(x)
 
 
-def efficientnet_b3(b: Builder, batch: int) -> list[Value]:
-    x = b.silu(b.conv(b.input("image", (batch, 3, 300, 300)), 40, 3, 2))
+def efficientnet_b3(image):
+    x = ops.silu(conv(image, 40, 3, 2))
     for expansion, channels, repeats, stride, size in EFFICIENTNET_B3_STAGES:
         for block in range(repeats):
-            y = b.silu(b.conv(x, expansion * x.channels, 1)) if expansion > 1 else x
-            y = b.silu(b.conv(y, y.channels, size, 1 if block else stride, y.channels))
-            y = b.conv(squeeze_and_excite(b, y, x.channels // 4, b.silu), channels, 1)
-            x = b.op("Add", x, y) if block else y
-    return [b.classifier(b.silu(b.conv(x, 1536, 1)))]
+            wide = expansion * channels_of(x)
+            y = ops.silu(conv(x, wide)) if expansion > 1 else x
+            y = ops.silu(conv(y, wide, size, 1 if block else stride, wide))
+            y = conv(squeeze_and_excite(y, channels_of(x) // 4, ops.silu), channels)
+            x = x + y if block else y
+    return classifier(ops.silu(conv(x, 1536)))
 
 
-def squeezenet(b: Builder, batch: int) -> list[Value]:
-    x = b.relu(b.conv(b.input("image", (batch, 3, 224, 224)), 64, 3, 2, pad=0))
+def squeezenet(image):
+    x = ops.relu(conv(image, 64, 3, 2, padding=0))
     for widths in ((16, 16), (32, 32), (48, 48, 64, 64)):
-        x = b.pool(x, 3, 2, ceil_mode=1)
+        x = max_pool(x, 3, 2, ceil_mode=True)
         for width in widths:
-            narrow = b.relu(b.conv(x, width, 1))
-            x = b.concat(*(b.relu(b.conv(narrow, 4 * width, size)) for size in (1, 3)))
-    return [b.op("Flatten", b.op("GlobalAveragePool", b.relu(b.conv(x, 1000, 1))))]
+            narrow = conv_relu(x, width)
+            x = ops.concat([conv_relu(narrow, 4 * width, size) for size in (1, 3)], axis=1)
+    return global_pool(conv_relu(x, 1000)).flatten(1)
 
 
 OTHER_NETWORKS: dict[str, Network] = {
-    "ResNet-34": partial(resnet, blocks=(3, 4, 6, 3), branch=basic),
+    "ResNet-34": partial(resnet, blocks=(3, 4, 6, 3)),
     "ResNet-152": partial(resnet, blocks=(3, 8, 36, 3), branch=bottleneck),
     "ResNeXt-50": partial(resnet, blocks=(3, 4, 6, 3), branch=partial(bottleneck, widen=2, groups=32)),
     "SE-ResNet-50": partial(resnet, blocks=(3, 4, 6, 3), branch=excited_bottleneck),
-    "GoogLeNet": googlenet,
-    "MobileNetV1": mobilenet_v1,
-    "EfficientNet-B3": efficientnet_b3,
-    "SqueezeNet-1.1": squeezenet,
-    "DeiT-S": partial(vit, width=384, heads=6),
+    "GoogLeNet": on_images(googlenet),
+    "MobileNetV1": on_images(mobilenet_v1),
+    "EfficientNet-B3": on_images(efficientnet_b3, size=300),
+    "SqueezeNet-1.1": on_images(squeezenet),
+    "DeiT-S": on_images(partial(vit, width=384, heads=6)),
 }
