@@ -55,7 +55,8 @@ class Compiler(ABC):
 
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
         self.source, self.settings = source, settings
-        self.binding = bind_weights(cut_graph(source.graph, settings.output_names), settings.weights)
+        weights = source.weights if settings.weights is None else settings.weights
+        self.binding = bind_weights(cut_graph(source.graph, settings.output_names), weights)
         self.graph = self.binding.graph
         ops = list(dict.fromkeys([*source.ops, *extensions.ops]))
         self.registry = builtin_registry().extended(ops) if ops else builtin_registry()

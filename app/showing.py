@@ -1,18 +1,26 @@
-"""`compilation.show()`: the page, from Python."""
+"""`compilation.show()`: the page, from a script, a prompt or a notebook."""
 
 import sys
 import threading
 import webbrowser
 from contextlib import suppress
+from typing import Any
 
 from .compilation import Compilation
 from .page.server import start
+from .scripts import stop_if_script
+
+NOTEBOOK_HEIGHT = 760  # pixels
 
 
 def show(compilation: Compilation, host: str, port: int, browser: bool) -> str:
+    stop_if_script(compilation)
     server = start(compilation, host, port)
     print(f"passlens is at {server.url}", flush=True)
-    if browser:
+    if browser and _is_notebook():
+        display = sys.modules["IPython.display"]
+        display.display(display.IFrame(server.url, "100%", NOTEBOOK_HEIGHT, ['allow="clipboard-write"']))
+    elif browser:
         webbrowser.open(server.url)
     if not _is_interactive():  # a script that ended here would take the server with it
         with suppress(KeyboardInterrupt):
@@ -21,5 +29,14 @@ def show(compilation: Compilation, host: str, port: int, browser: bool) -> str:
     return str(server.url)
 
 
+def _shell() -> Any:
+    """IPython's, if we run in one. Having IPython imported is no sign of that: Dash imports it."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
+def _is_notebook() -> bool:
+    return hasattr(_shell(), "kernel")
+
+
 def _is_interactive() -> bool:
-    return hasattr(sys, "ps1") or bool(sys.flags.interactive) or "ipykernel" in sys.modules
+    return hasattr(sys, "ps1") or bool(sys.flags.interactive) or _shell() is not None

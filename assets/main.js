@@ -1,6 +1,7 @@
 // Starts the page, and offers Dash's callbacks the few functions that they call.
 
 import "./beside.js";
+import "./teaching.js";
 import "./advisor.js";
 import "./int8.js";
 import { startCanvas } from "./canvas.js";

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 
 class PasslensError(Exception):
@@ -32,11 +33,14 @@ class CancelToken:
 
     def __init__(self) -> None:
         self._event = threading.Event()
+        self.on_check: Callable[[], None] | None = None  # may hold the work up for a while
 
     def cancel(self) -> None:
         self._event.set()
 
     def check(self) -> None:
+        if pause := self.on_check:
+            pause()
         if self._event.is_set():
             raise CancelledError
 

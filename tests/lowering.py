@@ -70,7 +70,8 @@ def assert_safe_plan(program):
     clocks = Clocks(program.tasks)
     buffers = sorted(program.memory.buffers, key=lambda buffer: buffer.first)
     for old, new in itertools.combinations(buffers, 2):
-        if old.offset < new.offset + new.size and new.offset < old.offset + old.size:
+        overlap = old.offset < new.offset + new.size and new.offset < old.offset + old.size
+        if overlap and old.device == new.device:
             assert all(clocks.precedes(user, new.first) for user in old.users), (old, new)
     for task in program.tasks:
         for body in task.bodies.values():

@@ -1,4 +1,4 @@
-"""Small scheduling problems, and their exact optimum from an independent integer program."""
+"""Graphs and bare problems to schedule, and a problem's exact optimum from an independent integer program."""
 
 from itertools import combinations, product
 
@@ -6,6 +6,29 @@ import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from compiler_core.backend.schedule_problem import Plan, Way, Work
+from passlens import Graph, ops
+
+
+def mixed_work(seed, size, devices=1):
+    """Products and softmaxes of mixed sizes, each on an earlier result, which may come from another device."""
+    random = np.random.default_rng(seed)
+    with Graph(f"mixed_work_{seed}") as g:
+        values = [g.input(f"x{rows}", "float32", [rows, 64]) for rows in (16, 48, 512)]
+        unused = set(range(len(values)))
+        for _ in range(size):
+            source = int(random.integers(len(values)))
+            x = values[source]
+            if (device := int(random.integers(devices))) != x.device and random.random() < 0.5:
+                x = ops.transfer_to(x, device)
+            if random.random() < 0.6:
+                width = int(random.choice([16, 64, 256, 1024]))
+                x = x @ random.normal(0, x.shape[1] ** -0.5, (x.shape[1], width)).astype("float32")
+            else:
+                x = ops.softmax(x * float(random.uniform(1, 2)))
+            unused = unused - {source} | {len(values)}
+            values.append(x)
+        g.output(*(values[index] for index in sorted(unused)))
+    return g
 
 
 def random_problem(seed, size):

@@ -10,7 +10,7 @@ import typer
 
 from .. import compile as compile_source
 from .json_output import print_json, reserved_for_json
-from .lessons import check_lessons
+from .lessons import LessonFolders, Watch, check_lessons
 from .options import Sources, compiles
 from .report import report
 from .triage import triage
@@ -66,6 +66,8 @@ def open_page(
         int, typer.Option(metavar="P", min=0, max=65535, help="0 takes any free one.")
     ] = DEFAULT_PORT,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    watch: Watch = False,
+    lessons: LessonFolders = None,
 ) -> None:
     """Step through a model's compilation in the browser."""
     from ..compilation import Compilation
@@ -76,8 +78,9 @@ def open_page(
     compilation = Compilation(model, Settings.of(options, model.settings))
 
     from ..page.server import serve  # after the checks, so that bad input is reported at once
+    from ..teaching.study import Study
 
-    serve(compilation, host, port, not no_browser)
+    serve(compilation, host, port, not no_browser, Study(tuple(lessons or ()), watch))
 
 
 @app.command("compile")
@@ -200,6 +203,8 @@ class Topic(StrEnum):
     RULES = "rules"
     OPS = "ops"
     DEVICES = "devices"
+    LESSONS = "lessons"
+    BUGS = "bugs"
 
 
 @app.command("list")
@@ -208,14 +213,15 @@ def list_things(
     plugin: Annotated[
         list[Path] | None, typer.Option(metavar="FILE.py", help="Also list what it adds.")
     ] = None,
+    lessons: LessonFolders = None,
     as_json: Json = False,
 ) -> None:
-    """List the samples, passes, rules, ops or devices."""
+    """List the samples, passes, rules, ops, devices, lessons or bugs."""
     from ..extensions import load_plugins
     from . import listings, reports
 
     with reserved_for_json(as_json):
-        rows = listings.TOPICS[topic](load_plugins(plugin or ()))
+        rows = listings.rows(topic, load_plugins(plugin or ()), lessons or ())
     if as_json:
         print_json({topic: rows})
     else:

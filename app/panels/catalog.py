@@ -12,6 +12,7 @@ from . import (
     inspector,
     int8,
     kernel_details,
+    layout,
     memory,
     node_history,
     node_tensors,
@@ -42,6 +43,7 @@ TABS: tuple[Tab, ...] = (
     int8.TAB,
     compare.TAB,
     advisor.TAB,
+    layout.TAB,
     source.TAB,
 )
 

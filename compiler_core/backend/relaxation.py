@@ -113,14 +113,14 @@ class Relaxation:
     def _back_through_needs(self, d_ends: Reals, waited_for: list[Reals]) -> Reals:
         total = np.pad(d_ends, ((0, 0), (0, 1)))
         for (tasks, needs), shares in zip(reversed(self._levels), reversed(waited_for), strict=True):
-            np.add.at(total, (slice(None), needs), total[:, tasks, None] * shares)
+            _add_by_task(total, needs, total[:, tasks, None] * shares)
         return total[:, :-1]
 
     def _by_task(self, of_first: Reals, of_second: Reals) -> Reals:
         """Sums what each pair has for its two tasks."""
         total = np.zeros((len(of_first), len(self.times), *of_first.shape[2:]))
-        np.add.at(total, (slice(None), self._first), of_first)
-        np.add.at(total, (slice(None), self._second), of_second)
+        _add_by_task(total, self._first, of_first)
+        _add_by_task(total, self._second, of_second)
         return total
 
 
@@ -178,3 +178,9 @@ def _may_clash(a: Work, b: Work) -> bool:
 def _padded(rows: Sequence[Sequence[float]], filler: float) -> NDArray[Any]:
     width = max(map(len, rows))
     return np.array([[*row, *[filler] * (width - len(row))] for row in rows])
+
+
+def _add_by_task(total: Reals, tasks: Indices, amounts: Reals) -> None:
+    """`total[:, tasks] += amounts`, where a task that is named twice gets both."""
+    every_attempt: Any = slice(None), tasks
+    np.add.at(total, every_attempt, amounts)

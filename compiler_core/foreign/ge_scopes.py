@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-import networkx as nx
-
 from ..frontend.names import Names
 from ..ir import INPUT, OUTPUT, Graph, Node, Ref
 from ..ir.graph import in_order
@@ -49,6 +47,8 @@ def _scopes(graph: Graph) -> list[list[Node]]:
         return []
     leader = {node.id: members[0].id for members in shared for node in members}
     edges = {(leader.get(id, id), leader.get(node.id, node.id)) for node in graph for id in node.predecessors}
+    import networkx as nx  # slow to import, and only dumps need it
+
     cycles = nx.strongly_connected_components(nx.DiGraph(list(edges)))
     tangled = {id for cycle in cycles if len(cycle) > 1 for id in cycle}
     return [members for members in shared if members[0].id not in tangled]

@@ -10,6 +10,7 @@ A grouped convolution's FRACTAL_Z weights put several groups on the diagonal of 
 """
 
 from enum import StrEnum
+from functools import cached_property
 from math import gcd, lcm
 
 import numpy as np
@@ -28,7 +29,7 @@ class Format(StrEnum):
     FRACTAL_Z = "FRACTAL_Z"
     FRACTAL_NZ = "FRACTAL_NZ"
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """ND and NCHW are two names for the source's own row-major order."""
         return self is Format.ND or self is Format.NCHW

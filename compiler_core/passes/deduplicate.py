@@ -34,8 +34,7 @@ def merge_duplicates(editor: Editor) -> None:
 
 def _merge(editor: Editor, kept: Node, twin: Node) -> None:
     for output in range(len(twin.tensor_names)):
-        editor.redirect(Ref(twin.id, output), Ref(kept.id, output))
-    editor.remove(twin.id)
+        editor.bypass(Ref(twin.id, output), Ref(kept.id, output))
     editor.update(kept.id, origins=kept.origins + twin.origins[: max(0, MAX_ORIGINS - len(kept.origins))])
     editor.commit(merge_duplicates.name, merge_duplicates.source, root=kept.id)
 

@@ -32,12 +32,9 @@ def assign_unit(editor: Editor, id: int, kernel: KernelChoice) -> None:
     placement = editor[id].placement
     assert placement is not None
     reason = f"the {placement.unit} unit is faster, but the whole schedule ends sooner this way"
-    fields = {"time_us": kernel.time_us, "workspace_bytes": kernel.workspace_bytes}
+    moved = replace(placement, unit=kernel.unit, kernel=kernel.name, reason=reason, pinned=True)
     editor.update(
-        id,
-        placement=replace(
-            placement, unit=kernel.unit, kernel=kernel.name, reason=reason, pinned=True, **fields
-        ),
+        id, placement=replace(moved, time_us=kernel.time_us, workspace_bytes=kernel.workspace_bytes)
     )
 
 

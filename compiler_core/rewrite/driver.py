@@ -35,9 +35,11 @@ def apply_rules(editor: Editor, rules: Sequence[Rule], context: Context) -> None
     budget = len(log.rewrites) + REWRITES_PER_NODE * len(editor.nodes) + 100
     while True:
         nodes, before = list(editor.freeze()), len(log.rewrites)
+        ops = {node.op for node in nodes}
         refusals = []
         for rule in active:
-            refusals += _sweep(editor, rule, nodes, context)
+            refusals += _sweep(editor, rule, _roots(rule, nodes, ops), context)
+            editor.catch_up(rule.name, rule.source)
             if len(log.rewrites) > before:
                 break
         else:  # every rule has seen the final graph, so these refusals stand
@@ -48,12 +50,19 @@ def apply_rules(editor: Editor, rules: Sequence[Rule], context: Context) -> None
             raise RuleFailedError(rule, editor.nodes.get(log.rewrites[-1].root or -1), what)
 
 
-def _sweep(editor: Editor, rule: Rule, nodes: list[Node], context: Context) -> list[Refusal]:
+def _roots(rule: Rule, nodes: list[Node], ops: set[str]) -> list[int]:
+    """The nodes that a match could end in. `ops` are those of all the nodes."""
+    wanted = rule.pattern.root_ops if rule.pattern else frozenset()
+    if wanted is None:
+        return [node.id for node in nodes if node.is_operator]
+    return [] if wanted.isdisjoint(ops) else [node.id for node in nodes if node.op in wanted]
+
+
+def _sweep(editor: Editor, rule: Rule, roots: list[int], context: Context) -> list[Refusal]:
     if rule.pattern is None:
         return _sweep_by_itself(editor, rule)
-    roots = rule.pattern.root_ops
     refusals = []
-    for id in [node.id for node in nodes if (node.op in roots if roots else node.is_operator)]:
+    for id in roots:
         root = editor.nodes.get(id)
         if root is None or root.outputs is None:
             continue
@@ -142,7 +151,7 @@ def _install(
     if heir is None:
         for index, result in enumerate(map(real, results)):
             if result:
-                editor.redirect(Ref(root.id, index), result)
+                editor.bypass(Ref(root.id, index), result)
         if editor.is_removable(editor[root.id]):
             editor.remove(root.id)
     successor = next((ref.node for ref in map(real, results) if ref), None)

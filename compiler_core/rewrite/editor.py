@@ -21,6 +21,7 @@ from ..metadef import Diagnostic, Registry, Trait
 from ..metadef.validation import same_outputs, validate_node
 from .records import Path, Refusal, Rewrite
 
+WIDE = 256  # inputs; changing them one by one would copy, check and record the node each time
 _FROM_NEAR = ("origins", "scope", "line", "device", "side_stream")
 
 
@@ -72,6 +73,7 @@ class Editor:
         self._before: dict[int, Node | None] = {}  # the nodes touched since the last commit, as they were
         self._new: set[int] = set()
         self._orphans: list[int] = []
+        self._postponed: dict[int, dict[Ref, Ref]] = {}  # by wide node, what it is yet to read instead
 
     # Reading
 
@@ -174,6 +176,25 @@ class Editor:
         """Makes the readers of one tensor, or some of them, read another."""
         for user in self.readers(old) if users is None else users:
             self.update(user.id, inputs=tuple(new if ref == old else ref for ref in self[user.id].inputs))
+
+    def bypass(self, old: Ref, new: Ref) -> None:
+        """Like `redirect`, for two tensors of equal value. But wide readers wait for `catch_up`."""
+        can_wait = new.node not in self._new  # a new node that nothing reads would not outlive the commit
+        for user in self.users(old.node):
+            if can_wait and len(user.inputs) > WIDE:
+                self._postponed.setdefault(user.id, {})[old] = new
+            elif old in user.inputs:
+                self.redirect(old, new, [user])
+        self._orphans.append(old.node)
+
+    def catch_up(self, rule: str, source: str) -> None:
+        """Changes all that each wide node is waiting for in one rewrite."""
+        while self._postponed:
+            id, changes = self._postponed.popitem()
+            changes = {old: new for old, new in changes.items() if new.node in self.nodes}
+            if id in self.nodes:
+                self.update(id, inputs=tuple(ref and changes.get(ref, ref) for ref in self[id].inputs))
+                self.commit(rule, source, id)
 
     def remove(self, id: int) -> None:
         """Removes a node that has no users."""

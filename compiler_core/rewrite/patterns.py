@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ..ir import Node, Ref
 from ..metadef import Trait
@@ -47,7 +48,7 @@ class Pattern:
         each = [option.root_ops for option in self.alternatives] or [frozenset(self.ops) or None]
         return None if None in each else frozenset(name for names in each for name in names or ())
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The fewest nodes that a match names."""
         if self.alternatives:

@@ -1,0 +1,95 @@
+"""What a report holds: for each step its pictures, nodes and changes, and the tabs that hold for all steps."""
+
+from dataclasses import replace
+from typing import Any
+
+from compiler_core.errors import PasslensError
+
+from ..page.sessions import Session, Sessions
+from ..page.state import NotReadyError, Page
+from ..page.view import View
+from ..panels import caption, changes, memory, problems, steps, timeline
+from ..panels.base import Children, Tab
+from ..panels.widgets import empty, sentence
+from .freezing import Json, Pool, first_table, frozen, offline
+from .nodes import NodeWriter
+from .pictures import pictures_of
+
+TABS = (problems.TAB, timeline.TAB, memory.TAB)
+THEMES = ("light", "dark")
+MOST_VARIANTS = 20  # of one tab
+
+
+def contents_of(sessions: Sessions, session: Session) -> Json:
+    """Numbers stand for the values in "pool"."""
+    first, pool = Page(sessions, session, View(model=session.key)), Pool()
+    writer = NodeWriter(pool)
+    pages = [_with(first, step=step.name) for step in session.compilation.steps]
+    if not pages:
+        raise PasslensError("there is nothing to report, as no step has been compiled")
+    return {
+        "about": _about(first),
+        "steps": [_step(page, pool, writer) for page in pages],
+        "tabs": [_tab(tab, pages[-1], pool) for tab in TABS],
+        "hasErrors": any(each.is_error for each in session.compilation.diagnostics),
+        "pool": pool.texts,
+    }
+
+
+def _with(page: Page, **fields: Any) -> Page:
+    return Page(page.sessions, page.session, replace(page.view, **fields))
+
+
+def _about(page: Page) -> list[str]:
+    compilation, settings = page.compilation, page.compilation.settings
+    if compilation.is_foreign:
+        return [settings.with_ or "another compiler’s steps"]
+    off = f"without {', '.join(sorted(settings.disabled))}" if settings.disabled else ""
+    return list(filter(None, [compilation.target.name, compilation.context.options.precision, off]))
+
+
+def _step(page: Page, pool: Pool, writer: NodeWriter) -> Json:
+    removals = page.moment.diff.removed.values()
+    table = frozen(changes.draw(page))
+    return {
+        "name": page.view.step,
+        "caption": frozen(caption.draw(page)),
+        "list": pool.add(frozen(steps.draw(page))),
+        "changes": pool.add(first_table(table) or frozen(empty(changes.why_empty(page.moment)))),
+        "pictures": {key: pool.add(picture) for key, picture in pictures_of(page)},
+        "nodes": pool.add(writer.nodes_of(page)),
+        "heirs": {each.node.name: each.successor.name for each in removals if each.successor},
+    }
+
+
+def _tab(tab: Tab, page: Page, pool: Pool) -> Json:
+    """Each choice that the tab's buttons lead to is a variant, which is drawn in both themes."""
+    found: list[dict[str, str]] = [{}]
+    variants = []
+    for choices in found:
+
+        def goal(changes: dict[str, Any], choices: dict[str, str] = choices) -> dict[str, Any] | None:
+            if changes.keys() != {"choices"}:
+                return offline(changes)
+            wanted = choices | changes["choices"]
+            if wanted not in found and len(found) < MOST_VARIANTS:
+                found.append(wanted)
+            return {"variant": found.index(wanted)} if wanted in found else None
+
+        pages = {theme: _with(page, theme=theme, choices=choices) for theme in THEMES}
+        variants.append({theme: pool.add(frozen(_drawn(tab, each), goal)) for theme, each in pages.items()})
+    return {
+        "name": tab.name,
+        "title": tab.title,
+        "count": tab.count and tab.count(page),
+        "variants": variants,
+    }
+
+
+def _drawn(tab: Tab, page: Page) -> Children:
+    try:
+        return tab.draw(page)
+    except NotReadyError:
+        return empty(page.session.stopped)
+    except PasslensError as error:
+        return empty(sentence(str(error)))

@@ -1,0 +1,111 @@
+"""A report is opened from its file, with no server running."""
+
+import base64
+import gzip
+import re
+from contextlib import ExitStack, closing
+
+import numpy as np
+import pytest
+from onnx import helper
+
+import passlens
+from passlens import Graph, ops
+from passlens.cli import main
+from tests.browser.conftest import Tab
+from tests.page_support import layered, model_of
+
+
+@pytest.fixture
+def open_report(browser, tmp_path):
+    faults = []
+    with ExitStack() as stack:
+
+        def open_report(source=None, address="", path=tmp_path / "report.html"):
+            if source is not None:
+                passlens.compile(source).report(path)
+            page = stack.enter_context(closing(browser.new_page(viewport={"width": 1440, "height": 900})))
+            own = (path.as_uri(), "data:", "blob:")
+            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+            page.on("pageerror", lambda error: faults.append(error.stack))
+            page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+            page.goto(path.as_uri() + address)
+            return Tab(page, path.as_uri())
+
+        yield open_report
+    assert faults == []
+
+
+def contents_of(path):
+    packed = re.search(r'id="contents"[^>]*>([^<]*)<', path.read_text()).group(1)
+    return gzip.decompress(base64.b64decode(packed)).decode()
+
+
+def test_a_report_steps_with_diffs_timeline_and_memory(open_report):
+    tab = open_report("conv_bn_relu")
+    names = [step.name for step in passlens.compile("conv_bn_relu").steps]
+    tab.at("import")
+    tab.shows("#picture", "BatchNorm")
+    tab.page.locator("#picture .card", has_text="BatchNorm").first.click()
+    tab.press("ArrowRight", names.index("fuse_ops"))
+    tab.at("fuse_ops")
+    assert "BatchNorm" not in tab.page.text_content("#picture")
+    tab.shows("#inspector h2", "Conv")  # the selection has moved to the node that took over
+    tab.shows("#tab-body", "removed")
+    tab.press("ArrowRight", names.index("assign_precision") - names.index("fuse_ops"))
+    tab.shows("#inspector", "float16")
+    for title in ("Timeline", "Memory"):
+        tab.page.click(f"#tabs >> text={title}")
+        tab.page.wait_for_selector("#tab-body .js-plotly-plot .main-svg")
+    tab.page.reload()
+    tab.at("assign_precision")
+
+
+def test_a_broken_models_report_opens_on_its_problems(open_report, tmp_path):
+    with pytest.raises(SystemExit, match="1"):
+        main(["report", "broken_inference", "-o", str(tmp_path / "report.html")])
+    open_report().shows("#tab-body", "inference-failed")
+
+
+def test_a_node_inside_a_closed_group_is_found_and_shown(open_report):
+    tab = open_report(layered(60))
+    tab.at("import")
+    tab.page.fill("#search", "layer.57/Max")
+    tab.press("Enter")
+    tab.shows("#inspector", "layer.57/Max_9")
+    tab.page.wait_for_selector('#picture .card[data-name="/net/layer.57/Max_9"]')
+
+
+def test_names_stay_text(open_report):
+    name = '</script><img src=x onerror="window.broken = true">'
+    tab = open_report(model_of([helper.make_node("Relu", ["x"], [name], name)], name), "#step=plan_memory")
+    tab.page.locator("#picture .card", has_text="Relu").click()
+    tab.shows("#inspector", name)
+    tab.page.click("#tabs >> text=Timeline")
+    tab.page.wait_for_selector("#tab-body .js-plotly-plot .main-svg")
+    assert tab.page.evaluate("[window.broken, document.images.length]") == [None, 0]
+
+
+def test_a_report_is_the_same_whatever_the_weights(tmp_path):
+    def contents(seed):
+        random = np.random.default_rng(seed)
+        weight, bias, scale = (random.uniform(0.5, 1, shape).astype("float32") for shape in [(4, 4), 4, ()])
+        with Graph("block") as g:
+            g.output(ops.sin(g.input("x", "float32", [2, 4]) @ weight + bias) * scale)
+        passlens.compile(g, precision="origin").report(tmp_path / "report.html")
+        return re.sub(r"created in [\d,]+ ms|in [\d.,]+ m?s", "", contents_of(tmp_path / "report.html"))
+
+    first, second = contents(0), contents(1)
+    assert "Sin" in first
+    assert first == second
+
+
+def test_the_page_saves_a_report(open_tab, open_report, tmp_path):
+    tab = open_tab("conv_bn_relu", "?step=plan_memory")
+    tab.at("plan_memory")
+    tab.page.click("text=Share")
+    with tab.page.expect_download() as saved:
+        tab.page.click("text=Save a report")
+    assert saved.value.suggested_filename == "conv_bn_relu.html"
+    saved.value.save_as(tmp_path / "report.html")
+    open_report().at("import")
