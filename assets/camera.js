@@ -18,7 +18,14 @@ export function startCamera(instance) {
   cy = instance;
   const stage = document.getElementById("stage");
   listenToWheel(cy, stage);
-  new ResizeObserver(() => cy.resize()).observe(stage);
+  new ResizeObserver(resize).observe(stage);
+}
+
+// What is in the middle stays there as the canvas gets wider or narrower.
+function resize() {
+  const width = cy.width();
+  cy.resize();
+  if (width) cy.panBy({ x: Math.round((cy.width() - width) / 2), y: 0 });
 }
 
 export function listenToWheel(instance, element) {

@@ -16,6 +16,9 @@ let drawn = null; // what is on the canvas: {key, view, scene}
 let isFetching = false;
 let hasShownProblem = false;
 
+// The server lays out the first scene while the browser is still setting up the rest of the page.
+watch(() => cy || !isCompiled() || fetchScene(view));
+
 export function startCanvas(instance) {
   cy = instance;
   // dash-cytoscape would copy every change back into React, and from there onto the canvas again.

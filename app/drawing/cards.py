@@ -13,7 +13,7 @@ from compiler_core.ir.diff import Diff
 from compiler_core.ir.printer import tensor_name
 from compiler_core.metadef import Registry, Severity
 
-from .colourings import Colouring
+from .colourings import Colouring, Swatch
 from .groups import Group, Item
 from .labels import count, detail_of, shorten, shorten_path, summary_of, text_width, title_of
 from .outline import key_of
@@ -53,12 +53,29 @@ class Card:
 
 
 @dataclass
+class Tally:
+    """What a group holds, at any depth."""
+
+    marks: Counter[Mark] = field(default_factory=Counter)
+    swatches: Counter[Swatch] = field(default_factory=Counter)
+    ops: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, Node] = field(default_factory=dict)  # of each op
+
+    def add(self, other: Tally) -> None:
+        self.marks.update(other.marks)
+        self.swatches.update(other.swatches)
+        self.ops.update(other.ops)
+        self.examples |= other.examples
+
+
+@dataclass
 class CardMaker:
     registry: Registry
     colouring: Colouring
     diff: Diff
     problems: Mapping[str, Severity]  # by node name
     removed_from: Mapping[str, int]  # by group
+    tallies: dict[Group, Tally] = field(default_factory=dict)  # kept from one picture of a step to the next
     legend: dict[str, str] = field(default_factory=dict)  # the colours that it has used
 
     def card(self, item: Item, graph: Graph) -> Card:
@@ -104,18 +121,36 @@ class CardMaker:
         )
 
     def _group(self, group: Group) -> Card:
-        key, title, nodes = key_of(group), shorten(group.title, keep_end=True), group.members
-        operators = [node for node in nodes if node.is_operator]
-        marks = Counter(mark for node in nodes for mark in self._marks(node))
+        key, title, tally = key_of(group), shorten(group.title, keep_end=True), self._tally(group)
+        operators, marks = tally.ops.total(), tally.marks.copy()
         marks["removed"] = self.removed_from.get(key, 0)
-        colours = Counter(map(self._colour, operators))
-        size = count(len(operators), "op") if operators else count(len(nodes), "tensor")
+        colours: Counter[str] = Counter()
+        for (meaning, colour), number in tally.swatches.items():
+            self.legend[meaning] = colour
+            colours[colour] += number
+        size = count(operators, "op") if operators else count(len(group.members), "tensor")
         card = Card(key, "group", title, ASIDE_WIDTH, ASIDE_HEIGHT, size, marks=dict(+marks), opens=True)
-        card.mix = [(colour, round(number / len(operators), 3)) for colour, number in sorted(colours.items())]
+        card.mix = [(colour, round(number / operators, 3)) for colour, number in sorted(colours.items())]
         if not group.is_aside:
             card.width, card.height = max(GROUP_WIDTH, text_width(title, TITLE_FONT) + 64), GROUP_HEIGHT
-            card.summary = summary_of(operators, self.registry, GROUP_WIDTH - 16)
+            card.summary = summary_of(tally.ops, tally.examples, self.registry, GROUP_WIDTH - 16)
         return card
+
+    def _tally(self, group: Group) -> Tally:
+        if group not in self.tallies:
+            nodes = [item for item in group.items if isinstance(item, Node)]
+            operators = [node for node in nodes if node.is_operator]
+            tally = Tally(
+                Counter(mark for node in nodes for mark in self._marks(node)),
+                Counter(self.colouring(node, self.registry) for node in operators),
+                Counter(node.op for node in operators),
+                {node.op: node for node in operators},
+            )
+            for item in group.items:
+                if isinstance(item, Group):
+                    tally.add(self._tally(item))
+            self.tallies[group] = tally
+        return self.tallies[group]
 
     def _colour(self, node: Node) -> str:
         meaning, colour = self.colouring(node, self.registry)

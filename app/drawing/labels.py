@@ -1,6 +1,6 @@
 """The words on a node's card and on an edge."""
 
-from collections import Counter
+from collections.abc import Mapping
 from functools import lru_cache
 
 from compiler_core.ir import CONSTANT, INPUT, OUTPUT, Dim, Graph, Node, Ref
@@ -53,10 +53,10 @@ def detail_of(node: Node, graph: Graph, registry: Registry) -> str:
     return shorten(" · ".join(filter(None, words)) or _telling_attribute(node) or _scalar(node, graph))
 
 
-def summary_of(nodes: list[Node], registry: Registry, width: int) -> str:
+def summary_of(
+    numbers: Mapping[str, int], examples: Mapping[str, Node], registry: Registry, width: int
+) -> str:
     """As many of a group's ops as fit, the heaviest first: "8 MatMul · Softmax"."""
-    numbers = Counter(node.op for node in nodes)
-    examples = {node.op: node for node in nodes}
 
     def rank(op: str) -> tuple[int, int]:
         family = family_of(examples[op], registry)
@@ -72,6 +72,7 @@ def summary_of(nodes: list[Node], registry: Registry, width: int) -> str:
 
 
 def edge_label(tensors: tuple[Ref, ...], graph: Graph) -> str:
+    tensors = tuple(ref for ref in tensors if ref.output != EFFECT) or tensors[:1]
     if len(tensors) > 1:
         return count(len(tensors), "tensor")
     outputs = graph[tensors[0].node].outputs

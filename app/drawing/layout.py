@@ -6,6 +6,7 @@ differ in nothing but names, share one cached layout.
 
 import json
 import threading
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ Size = tuple[int, int]
 POINTS_PER_INCH = 72
 LINE_HEIGHT = 12
 WOBBLE = 8  # a vertical line that strays less than this is straightened
+TALL = 60  # by this much more than its neighbour
 SPINE_WEIGHT = 40  # keeps the longest path straight, so that shortcuts bend around it
 
 _graphviz = threading.Lock()  # it keeps global state
@@ -63,7 +65,7 @@ def lay_out(sizes: tuple[Size, ...], links: tuple[Link, ...]) -> Layout:
         _route(edges[index], height, _straight(link, centres, sizes), link.label_width)
         for index, link in enumerate(links)
     )
-    return Layout(width, height, centres, tuple(routes))
+    return _drawn_in(Layout(width, height, centres, tuple(routes)), sizes, links)
 
 
 def depths(count: int, links: tuple[Link, ...]) -> list[int]:
@@ -73,6 +75,25 @@ def depths(count: int, links: tuple[Link, ...]) -> list[int]:
         if link.source < link.target:
             depth[link.target] = max(depth[link.target], depth[link.source] + 1)
     return depth
+
+
+def _drawn_in(layout: Layout, sizes: tuple[Size, ...], links: tuple[Link, ...]) -> Layout:
+    """`dot` centres boxes on their rank. Beside a tall one, a box with one line slides along that line."""
+    tallest: dict[float, int] = defaultdict(int)
+    for (_, y), (_, height) in zip(layout.centres, sizes, strict=True):
+        tallest[y] = max(tallest[y], height)
+    lines = Counter(box for link in links for box in link[:2])
+    centres, routes = list(layout.centres), list(layout.routes)
+    for index, link in enumerate(links):
+        for box, sign in ((link.source, 1), (link.target, -1)):
+            (x, y), height = centres[box], sizes[box][1]
+            if lines[box] == 1 and tallest[y] - height > TALL:
+                end = y + sign * tallest[y] / 2
+                centres[box] = x, end - sign * height / 2
+                points = routes[index].points[::sign]
+                kept = [point for point in points[1:-1] if sign * (point[1] - end) > 0]
+                routes[index] = Route(((x, end), *kept, points[-1])[::sign], routes[index].label)
+    return Layout(layout.width, layout.height, tuple(centres), tuple(routes))
 
 
 def _dot_source(sizes: tuple[Size, ...], links: tuple[Link, ...]) -> str:

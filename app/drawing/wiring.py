@@ -7,7 +7,7 @@ very many, as an attention mask does: each user gets a port of its own.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from compiler_core.ir import CONSTANT, Graph, Node, Ref
@@ -17,6 +17,7 @@ from .groups import Item, members
 from .layout import Link, depths
 
 MOST_USERS = 6  # of one item, before the far ones get ports
+NEAR = 3  # ranks; the first user of a tensor gets a line if it is no further away
 MOST_PORTS = 10  # on one side of a level, before they become one
 MOST_RANKS = 900  # that a level's lines may cross in all, since `dot` pays for each
 MOST_EXTRA_LINES = 60  # on a level, besides one into and one out of each item
@@ -76,11 +77,11 @@ def wire_level(items: tuple[Item, ...], graph: Graph, position: Callable[[Node],
     }
     leaving = {ref: {home[ref.node]: None} for ref in sorted(readers)}
 
-    far = _far_pairs(len(items), list(inner))
-    level = Level([], [Wire(*pair, tuple(tensors)) for pair, tensors in inner.items() if pair not in far])
+    far = _far_pairs(len(items), inner)
+    level = Level([], [Wire(*pair, _data(refs)) for pair, refs in inner.items() if pair not in far])
     from_afar: dict[int, list[tuple[Ref, ...]]] = defaultdict(list)
     for source, target in sorted(far):
-        from_afar[target].append(tuple(inner[source, target]))
+        from_afar[target].append(_data(inner[source, target]))
     for target, bundles in from_afar.items():
         for tensors in bundles if len(bundles) <= 2 else [tuple(ref for each in bundles for ref in each)]:
             key = f"{graph[tensors[0].node].name}>{members(items[target])[0].name}"
@@ -96,6 +97,11 @@ def wire_level(items: tuple[Item, ...], graph: Graph, position: Callable[[Node],
 def _reads(node: Node, graph: Graph) -> list[Ref]:
     tensors = [ref for ref in node.inputs if ref and graph[ref.node].op not in UNWIRED]
     return tensors + [Ref(id, EFFECT) for id in node.after]
+
+
+def _data(refs: Iterable[Ref]) -> tuple[Ref, ...]:
+    """Tensors before effects, since a line is styled by the first thing that it carries."""
+    return tuple(sorted(refs, key=lambda ref: ref.output == EFFECT))
 
 
 def _add_border(
@@ -123,14 +129,15 @@ def _add_border(
             level.wires.append(Wire(item, port, tuple(refs)) if readers else Wire(port, item, tuple(refs)))
 
 
-def _far_pairs(count: int, pairs: list[tuple[int, int]]) -> set[tuple[int, int]]:
+def _far_pairs(count: int, pairs: Mapping[tuple[int, int], Iterable[Ref]]) -> set[tuple[int, int]]:
     depth = depths(count, tuple(Link(*pair) for pair in pairs))
     span = {(source, target): abs(depth[target] - depth[source]) for source, target in pairs}
     users = Counter(source for source, _ in pairs)
-    nearest = {
-        source: (source, target) for source, target in sorted(pairs, key=span.__getitem__, reverse=True)
-    }
-    far = {pair for pair in pairs if users[pair[0]] > MOST_USERS and span[pair] > span[nearest[pair[0]]]}
+    longest_first = sorted(pairs, key=span.__getitem__, reverse=True)
+    nearest = {pair[0]: span[pair] for pair in longest_first}
+    first_uses = {ref: pair for pair in longest_first for ref in pairs[pair]}.values()
+    far = {pair for pair in pairs if users[pair[0]] > MOST_USERS and span[pair] > nearest[pair[0]]}
+    far -= {pair for pair in first_uses if span[pair] <= NEAR}
     far |= {(source, target) for source, target in pairs if source > target and (target, source) in span}
     crossed = extra = 0
     sources, targets = set(), set()

@@ -19,7 +19,9 @@ from compiler_core.rewrite.records import replay
 from compiler_core.trace import Step
 
 from ..compilation import Compilation
+from ..drawing.cards import Tally
 from ..drawing.grouper import Grouper
+from ..drawing.groups import Group
 from ..drawing.outline import Outline, key_of
 
 
@@ -59,7 +61,7 @@ class Moment:
 
     @cached_property
     def touched(self) -> list[Node]:
-        """The nodes at which something happened, in the order of flow. A removal counts for what took over."""
+        """The nodes at which something happened, in the order of flow. A removal counts for its heir."""
         ids = {*self.diff.added, *self.diff.changed}
         for removal in self.diff.removed.values():
             users = self.before.index.graph_of(removal.node).users[removal.node.id]
@@ -89,6 +91,18 @@ class Moment:
             for id in {refusal.root, refusal.at, *refusal.nodes}:
                 found[id].append(refusal)
         return dict(found)
+
+    def tallies(self, basis: object) -> dict[Group, Tally]:
+        """Its groups' counts, which are kept for as long as their basis, such as the colouring, is the same."""
+        known, tallies = self._tallies[0]
+        if known != basis:
+            tallies = {}
+            self._tallies[0] = basis, tallies
+        return tallies
+
+    @cached_property
+    def _tallies(self) -> list[tuple[object, dict[Group, Tally]]]:
+        return [(None, {})]
 
     def made_by(self, node: Node) -> str:
         return ", ".join(self._makers.get(node.id, ()))
@@ -132,9 +146,11 @@ class Moments:
 
     def find(self, name: str, moment: Moment) -> Node | None:
         """The node of this name, or the one that stands for it at this moment."""
+        if not name:
+            return None
         index = moment.after.index
-        if name in index.by_name or not name:
-            return index.by_name.get(name)
+        if name in index.by_name:
+            return index.by_name[name]
         known = self.last_seen(name, moment)
         return index.counterpart(known, self.heirs) if known else None
 

@@ -47,13 +47,11 @@ def scene(page: Page, previous: Page | None) -> dict[str, Any]:
 
 
 def card_maker(page: Page) -> CardMaker:
-    problems = page.moments.problems(page.moment)
+    moment, colouring = page.moment, colouring_of(page)
+    problems = {each.node: each.severity for each in reversed(page.moments.problems(moment)) if each.node}
+    tallies = moment.tallies((colouring, frozenset(problems.items())))
     return CardMaker(
-        page.compilation.registry,
-        colouring_of(page),
-        page.moment.diff,
-        {each.node: each.severity for each in reversed(problems) if each.node},
-        page.moment.removed_from_groups,
+        page.compilation.registry, colouring, moment.diff, problems, moment.removed_from_groups, tallies
     )
 
 
