@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from compiler_core.builder import BuildError, Graph
 from compiler_core.builder.graph import finished
@@ -18,6 +19,12 @@ from compiler_core.text_files import read_text
 
 if TYPE_CHECKING:
     from .compilation import Compilation
+    from .weights import WeightsLike
+
+
+class Built(NamedTuple):
+    graph: Graph
+    weights: WeightsLike | None = None
 
 
 class _Shown(BaseException):
@@ -33,15 +40,15 @@ def stop_if_script(compilation: Compilation) -> None:
         raise _Shown(compilation)
 
 
-def run_script(path: Path) -> Graph | Compilation:
+def run_script(path: Path) -> Built | Compilation:
     """Runs it as `python FILE` would. What it prints goes to standard error, which leaves --json whole."""
     module = ModuleType("__main__")
     with _as_main(path, module), redirect_stdout(sys.stderr):
         return run_module(path, module)
 
 
-def run_module(path: Path, module: ModuleType) -> Graph | Compilation:
-    """What the file shows; or else its variable `graph`; or else the last graph that it ends."""
+def run_module(path: Path, module: ModuleType) -> Built | Compilation:
+    """What the file shows; or else the graph that it builds, with its variable `weights`."""
     text = read_text(path)
     module.__file__ = str(path.absolute())
     graphs: list[Graph] = []
@@ -55,6 +62,13 @@ def run_module(path: Path, module: ModuleType) -> Graph | Compilation:
             raise PasslensError(_explained(error, path)) from error
     finally:
         finished.reset(token)
+    weights = vars(module).get("weights")
+    are_weights = isinstance(weights, Mapping | str | os.PathLike)
+    return Built(_chosen(path, module, graphs), weights if are_weights else None)
+
+
+def _chosen(path: Path, module: ModuleType, graphs: list[Graph]) -> Graph:
+    """The variable `graph`, or else the last graph that the file ends."""
     if isinstance(named := vars(module).get("graph"), Graph):
         return named
     # One that never got its outputs is chosen so that it is refused, and not passed over for its subgraph.

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import onnx
 
 from compiler_core import builder
+from compiler_core.builder.external import externals
 from compiler_core.builder.freezing import freeze, own_ops
 from compiler_core.errors import PasslensError
 from compiler_core.foreign.ge_dumps import is_ge_dump, read_ge_dumps
@@ -25,11 +26,12 @@ from compiler_core.ir import Graph
 from compiler_core.metadef import Op
 from compiler_core.text_files import did_you_mean
 
-from .scripts import run_module, run_script
+from .scripts import Built, run_module, run_script
 
 if TYPE_CHECKING:
     from .compilation import Compilation
     from .settings import Settings
+    from .weights import WeightsLike
 
 DEFAULT_SAMPLE = "tour"
 MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
@@ -55,6 +57,7 @@ class Source:
     model: onnx.ModelProto | None = None  # for a tool, if there is no file to give it
     is_ge: bool = False  # its ops are GE's, which can be shown but not run
     ops: tuple[type[Op], ...] = ()  # that a built graph brings with it
+    weights: WeightsLike | None = None  # that a script gives its graph, unless the options give others
     settings: Settings | None = None  # those that a script shows it with
     # Shared with its edited and reloaded versions, between which the page keeps its place.
     lineage: object = field(default_factory=object)
@@ -98,7 +101,7 @@ def load_sample(name: str) -> Source:
         raise PasslensError(f"there is no file or sample {name!r}{hint}")
     sample = samples[name]
     if sample.script:
-        return _built(run_module(sample.script, ModuleType(f"passlens.sample_graphs.{name}")), name)
+        return _built(run_module(sample.script, ModuleType("__main__")), name)
     return _load_path(sample.folder) if sample.folder else Source.of(parse_text(sample.text), name)
 
 
@@ -108,7 +111,7 @@ def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
     Only with `scripts` is a .py file run, and only as the sole source. Nothing from a browser may set it.
     """
     if isinstance(source, builder.Graph):
-        return _built(source, source.name)
+        return _built(Built(source), source.name)
     if isinstance(source, Source):
         return source
     if isinstance(source, onnx.ModelProto):
@@ -130,14 +133,16 @@ def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
     return replace(_built(run_script(path), path.name), paths=(path.absolute(),))
 
 
-def _built(made: builder.Graph | Compilation, name: str) -> Source:
-    if not isinstance(made, builder.Graph):
+def _built(made: Built | Compilation, name: str) -> Source:
+    if not isinstance(made, Built):
         return replace(made.source, name=name, settings=made.settings)
-    if any(isinstance(each, builder.BufferValue) for each in made.inputs):
+    if any(isinstance(each, builder.BufferValue) for each in made.graph.inputs):
         raise PasslensError(
-            f"only a subgraph takes a buffer, so {made.name} must make its own: ops.buffer_create"
+            f"only a subgraph takes a buffer, so {made.graph.name} must make its own: ops.buffer_create"
         )
-    return Source(name, freeze(made), ops=tuple(own_ops(made)))
+    graph = freeze(made.graph)
+    weights = made.weights if next(externals(graph), None) else None
+    return Source(name, graph, ops=tuple(own_ops(made.graph)), weights=weights)
 
 
 def in_natural_order(paths: Sequence[Path]) -> list[Path]:

@@ -93,7 +93,7 @@ def _bound(wanted: ExternalWeight, stored: Stored, where: str) -> Weight:
         raise PasslensError(f"the weight {wanted.name} is {has} in {where}, but the graph declares {needs}")
 
     def read() -> Array:
-        array = _guarded(f"the weight {wanted.name} in {where}", stored.read)
+        array: Array = _guarded(f"the weight {wanted.name} in {where}", stored.read)
         if array.shape != stored.shape or array.dtype.name != stored.dtype:
             raise PasslensError(f"{where} has changed since the graph was compiled")
         return array.view(dtype) if is_raw else array.astype(dtype, copy=False)
@@ -155,7 +155,7 @@ def _npz(path: Path) -> tuple[list[str], Callable[[str], Stored]]:
 def _safetensors(path: Path) -> tuple[list[str], Callable[[str], Stored]]:
     from safetensors import safe_open
 
-    file = safe_open(path, framework="numpy")  # type: ignore[no-untyped-call]
+    file: Any = safe_open(path, framework="numpy")
 
     def describe(name: str) -> Stored:
         part = file.get_slice(name)

@@ -1,4 +1,4 @@
-"""ResNet-18, written with the builder on seeded weights. Other `blocks` and a bottleneck give the deeper ones."""
+"""ResNet-18, written with the builder on seeded weights. Its arguments give the deeper ResNets."""
 
 from passlens import Graph, ops
 from passlens.sample_graphs._layers import channels_of, classifier, conv_bn, max_pool

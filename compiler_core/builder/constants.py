@@ -10,7 +10,7 @@ from .external import ExternalWeight, uniform_weight
 from .graph import current
 from .literals import as_array, converted, holds_floats
 from .staging import stage_weight
-from .types import DTypeLike, TensorType, as_device, as_dtype, as_int
+from .types import DTypeLike, TensorType, as_device, as_dtype, as_float, as_int
 from .value import Value
 
 LARGEST_ALIGNMENT = 1 << 21  # a huge page
@@ -69,7 +69,7 @@ def constant_random(
     Without a `seed`, each such weight of a graph gets the next one, so every build gives the same numbers.
     """
     desc = _weight_desc(type)
-    if not desc.dtype.is_float or not low <= high:
+    if not desc.dtype.is_float or as_float(low, "low") > as_float(high, "high"):
         raise BuildError(f"a random constant is of floats from low to high, not {desc} from {low} to {high}")
     seed = next(current()._shared.seeds) if seed is None else as_int(seed, "the seed", least=0)
     return stage_weight(uniform_weight(desc, low, high, seed), type.device or None, name)

@@ -20,12 +20,14 @@ def custom(
 ) -> list[Value]:
     """The results of the op `name`, with `parameters` as its attributes. They must be of `out_types`.
 
-    An `Op` class in place of the name joins the graph, and is checked here as a built-in op is. A name that is
-    not known yet is checked when the graph is compiled with its plug-in. `device` None follows the operands.
+    An `Op` class in place of the name joins the graph, and is checked here as a built-in op is. A name
+    that is not known yet is checked once it is compiled with its plug-in. `device` None follows the operands.
     """
     op, operands, types = op_name(name), as_list(values, "the operands"), as_list(out_types, "out_types", 1)
     if not all(isinstance(each, TensorType) for each in types):
         raise BuildError(f"out_types holds a TensorType for each result, not {types!r}")
+    if not isinstance(parameters, Mapping | None):
+        raise BuildError(f"parameters is a dict of attributes, not {parameters!r}")
     operands = [None if each is None else tensor(each, op) for each in operands]
     found = common_device(
         op, operands, current(*operands)._shared.region.device if device is None else device

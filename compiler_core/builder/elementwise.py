@@ -6,7 +6,7 @@ from ..ir import DType
 from .errors import BuildError
 from .promotion import ValueLike, cast_to, promote, weak
 from .staging import common_device, stage, tensor
-from .types import DTypeLike, as_dtype
+from .types import DTypeLike, as_choice, as_dtype, as_float
 from .value import Value
 
 
@@ -114,6 +114,7 @@ def trunc(x: Value) -> Value:
 
 def gelu(x: Value, approximate: str = "none") -> Value:
     """x times the normal distribution function of x: exactly, by "tanh", or "quick", by a sigmoid."""
+    approximate = as_choice(approximate, "approximate", ("none", "tanh", "quick"))
     if approximate == "quick":
         return stage("Swish", tensor(x, "gelu"), alpha=1.702)
     return stage("Gelu", tensor(x, "gelu"), approximate=approximate)
@@ -121,7 +122,7 @@ def gelu(x: Value, approximate: str = "none") -> Value:
 
 def leaky_relu(x: Value, alpha: float = 0.01) -> Value:
     """x where it is positive, and alpha * x elsewhere."""
-    return stage("LeakyRelu", tensor(x, "leaky_relu"), alpha=float(alpha))
+    return stage("LeakyRelu", tensor(x, "leaky_relu"), alpha=as_float(alpha, "alpha"))
 
 
 def clip(x: Value, low: ValueLike = None, high: ValueLike = None) -> Value:

@@ -58,7 +58,7 @@ def gather_elements(input: Value, indices: ValueLike, axis: int = -1) -> Value:
 
 
 def gather_nd(input: Value, indices: ValueLike, batch_dims: int = 0) -> Value:
-    """The last axis of `indices` holds places in the axes of `input` that follow the `batch_dims` shared ones."""
+    """The last axis of `indices` holds places in the axes of `input` after the `batch_dims` shared ones."""
     tuples = _tuples(indices, tensor(input, "gather_nd"), as_int(batch_dims, "batch_dims", least=0))
     return stage("GatherND", input, tuples, batch_dims=batch_dims)
 
@@ -108,12 +108,18 @@ def masked_scatter(input: Value, mask: ValueLike, updates: ValueLike, out_dim: s
     No size here depends on values, so it can run on the device, and there is none for `out_dim` to name.
     """
     x = tensor(input, "masked_scatter")
-    mask = broadcast_to(mask if isinstance(mask, Value) else weak(mask, DType.BOOL, x), x.shape)
+    given = mask if isinstance(mask, Value) else weak(mask, DType.BOOL, x)
+    mask = broadcast_to(given, x.shape)
     source = flatten(_like(updates, x))
     if mask.dtype is not DType.BOOL or source.dtype is not x.dtype:
         raise BuildError(
             f"masked_scatter needs a bool mask and {x.dtype} updates, not {mask.dtype} and {source.dtype}"
         )
+    known, count = given.desc.constant, source.shape[0]
+    if known is not None and x.desc.is_static and isinstance(count, int):
+        places = np.count_nonzero(np.broadcast_to(known, x.desc.sizes))
+        if places > count:
+            raise BuildError(f"the mask holds at {places} places, but there are only {count} updates")
     # The running count of the mask is each place's update, counted from 1 so that there may be none at all.
     counts = stage("CumSum", cast_to(flatten(mask), DType.INT32), int64s(0))
     spread = stage("Gather", concat([np.zeros(1, bool), source]), counts)

@@ -102,7 +102,7 @@ class Graph:
         forward: Callable[..., Value | Sequence[Value] | None] | None = None,
         input_types: Sequence[TensorType] = (),
     ) -> Graph:
-        """A graph for `ops.call`, built as any other is. A BufferType among its inputs makes it take a buffer."""
+        """A graph for `ops.call`, built as any other is. An input of a BufferType takes a buffer."""
         subgraph = Graph(name, None, input_types)
         subgraph._is_subgraph, subgraph._shared.registry = True, self._shared.registry
         return subgraph._built_by(forward)

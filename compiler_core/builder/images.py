@@ -14,7 +14,7 @@ from .promotion import ValueLike, cast_to, promote
 from .shapes import permute
 from .sizes import sizes_value
 from .staging import stage, tensor
-from .types import ShapeLike, as_choice, as_int, as_shape
+from .types import ShapeLike, as_choice, as_float, as_int, as_shape
 from .value import Value
 
 Sizes = int | Sequence[int]  # one for all the spatial axes, or one for each
@@ -183,7 +183,7 @@ def roi_align(
     x, rois = promote("roi_align", input, rois)
     if rois.rank != 2 or rois.shape[1] != 5:
         raise BuildError(f"rois must have a row of 5 for each region, but is {rois.desc}")
-    if sampling_ratio < 0 or sampling_ratio % 1:
+    if as_float(sampling_ratio, "sampling_ratio") < 0 or sampling_ratio % 1:
         raise BuildError(f"sampling_ratio is a count of points, or 0 to adapt it, not {sampling_ratio}")
     y = stage(
         "RoiAlign",
@@ -192,7 +192,7 @@ def roi_align(
         cast_to(rois[:, 0], DType.INT64),
         output_height=as_int(output_height, "output_height", least=1),
         output_width=as_int(output_width, "output_width", least=1),
-        spatial_scale=float(spatial_scale),
+        spatial_scale=as_float(spatial_scale, "spatial_scale"),
         sampling_ratio=int(sampling_ratio),
         coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
         mode=as_choice(mode, "mode", ("AVG", "MAX")).lower(),

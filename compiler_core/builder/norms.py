@@ -4,6 +4,7 @@ from ..ir.dims import shapes_conflict
 from .errors import BuildError
 from .promotion import ValueLike, promote
 from .staging import stage, tensor
+from .types import as_float
 from .value import Value
 
 
@@ -22,14 +23,14 @@ def _with_vectors(op: str, axis: int, x: Value, *vectors: ValueLike) -> list[Val
 def layer_norm(input: Value, gamma: ValueLike, beta: ValueLike = None, epsilon: float = 1e-5) -> Value:
     """(x - mean) / sqrt(variance + epsilon) * gamma + beta, over the last axis."""
     operands = _with_vectors("layer_norm", -1, input, gamma, *([] if beta is None else [beta]))
-    return stage("LayerNormalization", *operands, axis=-1, epsilon=float(epsilon))
+    return stage("LayerNormalization", *operands, axis=-1, epsilon=as_float(epsilon, "epsilon"))
 
 
 def rms_norm(input: Value, weight: ValueLike, epsilon: float = 1e-6, weight_offset: float = 0.0) -> Value:
     """x / sqrt(mean(x²) + epsilon) * (weight + weight_offset), over the last axis."""
     x, scale = _with_vectors("rms_norm", -1, input, weight)
-    scale = scale + weight_offset if weight_offset else scale
-    return stage("RMSNormalization", x, scale, axis=-1, epsilon=float(epsilon))
+    scale = scale + weight_offset if as_float(weight_offset, "weight_offset") else scale
+    return stage("RMSNormalization", x, scale, axis=-1, epsilon=as_float(epsilon, "epsilon"))
 
 
 def group_norm(
@@ -37,7 +38,7 @@ def group_norm(
 ) -> Value:
     """`layer_norm` over each group of channels, with all their pixels. The channels are axis 1."""
     operands = _with_vectors("group_norm", 1, input, gamma, beta)
-    return stage("GroupNormalization", *operands, num_groups=num_groups, epsilon=float(epsilon))
+    return stage("GroupNormalization", *operands, num_groups=num_groups, epsilon=as_float(epsilon, "epsilon"))
 
 
 def batch_norm(
@@ -48,6 +49,6 @@ def batch_norm(
     variance: ValueLike,
     epsilon: float = 1e-5,
 ) -> Value:
-    """(x - mean) / sqrt(variance + epsilon) * gamma + beta, with given statistics. The channels are axis 1."""
+    """(x - mean) / sqrt(variance + epsilon) * gamma + beta, with given statistics for each of axis 1."""
     operands = _with_vectors("batch_norm", 1, input, gamma, beta, mean, variance)
-    return stage("BatchNormalization", *operands, epsilon=float(epsilon))
+    return stage("BatchNormalization", *operands, epsilon=as_float(epsilon, "epsilon"))

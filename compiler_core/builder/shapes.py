@@ -111,7 +111,7 @@ def chunk(x: Value, chunks: int, axis: int = 0) -> list[Value]:
 
 
 def pad(input: Value, paddings: Iterable[DimLike], mode: str = "constant", value: ValueLike = 0) -> Value:
-    """`paddings` is before and after for axis 0, then for axis 1, and so on. Other modes: reflect, edge, wrap."""
+    """`paddings` is before and after for each axis in turn. The other modes are reflect, edge and wrap."""
     x, sizes = tensor(input, "pad"), as_shape(paddings)
     if len(sizes) != 2 * x.rank:
         raise BuildError(f"a tensor of rank {x.rank} takes {2 * x.rank} paddings, not {len(sizes)}")
@@ -134,22 +134,29 @@ def repeat_interleave(x: Value, repeats: Any, axis: int | None = None, out_dim: 
         before, size, after, count = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :], as_dim(repeats)
         copies = broadcast_to(unsqueeze(x, axis + 1), (*before, size, count, *after))
         return reshape(copies, (*before, size * count, *after))
+    size = x.shape[axis]
     if not isinstance(repeats, Value):
-        if np.any(as_array(repeats) < 0):
-            raise BuildError("a count of repeats cannot be negative")
-        repeats = weak(repeats, DType.INT64, x)
+        counts = as_array(repeats)
+        if counts.dtype.kind not in "iu" or np.any(counts < 0):
+            raise BuildError(
+                f"the counts of repeats must be whole numbers of at least 0, not {repeats!r:.60}"
+            )
+        if counts.shape == (size,):
+            return stage("Gather", x, np.repeat(np.arange(len(counts)), counts.astype(np.int64)), axis=axis)
+        repeats = weak(counts, DType.INT64, x)
     if not repeats.dtype.is_integer:
         raise BuildError(f"the counts of repeats must be integers, not {repeats.dtype}")
-    picks = _repeated_positions(broadcast_to(cast_to(repeats, DType.INT64), x.shape[axis : axis + 1]))
+    picks = _repeated_positions(broadcast_to(cast_to(repeats, DType.INT64), [size]))
     return named_size(stage("Gather", x, picks, axis=axis), axis, out_dim)
 
 
 def _repeated_positions(counts: Value) -> Value:
     """2 0 1 gives 0 0 2: each place of the result gets the number of runs that have ended before it."""
-    total = stage("ReduceSum", counts, keepdims=0)
-    places = stage("Range", int64s(0), total, int64s(1))
-    ended = cast_to(stage("CumSum", counts, int64s(0)) <= unsqueeze(places, 1), DType.INT64)
-    return stage("ReduceSum", ended, int64s([1]), keepdims=0)
+    ends = stage("CumSum", counts, int64s(0))
+    places = stage("Expand", int64s(0), stage("ReduceSum", counts) + 1)  # one more, where the last run ends
+    ones = stage("Expand", int64s(1), sizes_value(counts.shape, counts))
+    ended = stage("CumSum", stage("ScatterElements", places, ends, ones, reduction="add"), int64s(0))
+    return stage("Slice", ended, int64s([0]), int64s([-1]))
 
 
 def broadcast_shape(*values: Value) -> Shape:

@@ -14,7 +14,7 @@ from .promotion import cast_to, weak
 from .shapes import broadcast_shape, broadcast_to, permute, reshape, stack, unsqueeze
 from .sizes import named_size, sizes_value
 from .staging import int64s, stage, tensor
-from .types import as_dim, as_int, is_whole
+from .types import as_dim, as_int, as_list, is_whole
 from .value import Value
 
 END = 2**63 - 1
@@ -23,6 +23,7 @@ ALL = slice(None)
 
 def slice_tensor(x: Value, indices: Sequence[Any]) -> Value:
     """x[indices]. A slice's bounds may be sizes or scalar tensors; `(slice, "name")` names its length."""
+    indices = as_list(indices, "the indices")
     items = _one_for_each_axis(tensor(x, "slice_tensor"), indices)
     picks: dict[int, Value] = {}
     for axis, item in enumerate(items):
@@ -103,8 +104,9 @@ def _sliced(x: Value, axis: int, cut: slice) -> Value:
 
 def _bound(bound: Any) -> Any:
     if not isinstance(bound, Value):
-        size = None if bound is None else as_dim(bound, least=None)
-        return max(-END, min(size, END - 1)) if isinstance(size, int) else size
+        if is_whole(bound):
+            return max(-END, min(int(bound), END - 1))
+        return None if bound is None else as_dim(bound)
     if not bound.dtype.is_integer or any(size != 1 for size in bound.shape):
         raise BuildError(f"a slice's bound must be one integer, not {bound.desc}")
     return cast_to(bound, DType.INT64)

@@ -69,6 +69,8 @@ def stage_weight(
     weight: Weight, device: int | None = None, name: str | None = None, like: Sequence[object] = ()
 ) -> Value:
     """A constant in the current graph or, outside any `with`, in that of the values in `like`."""
+    if not isinstance(name, str | None):
+        raise BuildError(f"a constant's name is a string, not {name!r}")
     graph = current(*like)
     device = graph._shared.region.device if device is None else device
     return graph._value(graph._add(CONSTANT, name, (), {"value": weight}, [weight.desc], device))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +44,15 @@ def as_int(number: Any, what: str, least: int | None = None) -> int:
     if not is_whole(number) or (least is not None and number < least):
         bound = "" if least is None else f" of at least {least}"
         raise BuildError(f"{what} must be a whole number{bound}, not {number!r}")
+    if abs(int(number)) >= 2**63:
+        raise BuildError(f"{what} must fit into 64 bits, and {number} does not")
     return int(number)
+
+
+def as_float(number: Any, what: str) -> float:
+    if not (is_whole(number) or isinstance(number, float | np.floating)) or not math.isfinite(number):
+        raise BuildError(f"{what} must be a finite Python number, not {number!r}")
+    return float(number)
 
 
 def as_axis(axis: int, rank: int) -> int:

@@ -84,6 +84,13 @@ class Value:
             "use ops.cond or ops.where, and & | ~ for and, or, not"
         )
 
+    def __float__(self) -> NoReturn:
+        raise BuildError(
+            "a value has no elements until the graph runs, so it is no Python number; use ops.cast"
+        )
+
+    __int__ = __float__
+
     def cast(self, dtype: DTypeLike) -> Value:
         return builder.elementwise.cast(self, dtype)
 

@@ -34,6 +34,7 @@ from .versions import version_of
 
 INLINE_BYTES = PROTOBUF_LIMIT - (64 << 20)  # more weights than this go in a file of their own
 ALIGNMENT = 4096  # of each weight in that file, so that it can be mapped
+REPACKING_HINT = ". If its operands are constants, the steps from fold_constants on do without it."
 
 
 def export_model(graph: Graph, registry: Registry) -> ModelProto:
@@ -66,13 +67,16 @@ def _require_unlowered(graph: Graph) -> None:
 
 
 def _require_standard(graph: Graph, registry: Registry) -> None:
-    """A file's own ops go back as they came. A built graph's, and ours, would make a model that nothing loads."""
+    """A file's own ops go back as they came. Ours and a built graph's would make a model that none loads."""
     ours = builtin_registry().native
     for node in graph.walk():
         may_be_ours = node.is_operator and node.op != "Call" and (node.line or node.op in ours)
         if may_be_ours and version_of(node) is None and registry.on_host(node) is None:
             where = f"{node.name}, {node.line}" if node.line else node.name
-            raise PasslensError(f"this graph cannot be exported, as ONNX has no op like {node.op} ({where})")
+            hint = REPACKING_HINT if node.op.startswith("Repack") else ""
+            raise PasslensError(
+                f"this graph cannot be exported, as ONNX has no op like {node.op} ({where}){hint}"
+            )
 
 
 class _ModelWriter:
