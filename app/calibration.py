@@ -4,9 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from compiler_core.errors import PasslensError
 from compiler_core.examples import Examples
-from compiler_core.ir import Graph
+from compiler_core.ir import Array, Graph, Shape
 from compiler_core.ir.dims import format_shape, shapes_conflict
 from compiler_core.metadef import Registry, Value
 from compiler_core.passes.specialize import bind_sizes
@@ -27,6 +29,7 @@ def read_calibration(given: CalibrationLike, graph: Graph, unused: set[str]) -> 
         try:
             for each in _unstacked(graph, check_inputs(graph, values, unused)):
                 bind_sizes(graph, shapes_of(graph, each))
+                _require_numbers(each)
                 sets.append(each)
         except PasslensError as error:
             raise PasslensError(f"{name}: {error}") from None
@@ -55,10 +58,12 @@ def _named(given: CalibrationLike) -> list[tuple[str, InputsLike]]:
         return [("the calibration data", given)]  # type: ignore[list-item]
     if not given:
         raise PasslensError("the calibration data is an empty list")
-    return [
-        (str(each) if isinstance(each, str | os.PathLike) else f"calibration set {number}", each)
-        for number, each in enumerate(given, 1)
-    ]
+    named: list[tuple[str, InputsLike]] = []
+    for number, each in enumerate(given, 1):
+        named += (
+            _named(each) if isinstance(each, str | os.PathLike) else [(f"calibration set {number}", each)]
+        )
+    return named
 
 
 def _files(path: Path) -> list[Path]:
@@ -73,19 +78,36 @@ def _files(path: Path) -> list[Path]:
 def _unstacked(graph: Graph, values: Values) -> list[Values]:
     """A hundred images for a model that takes one are a hundred sets."""
     given = shapes_of(graph, values)
-    counts = set()
-    for node in graph.input_nodes:
-        name, desc = node.attrs["name"], node.attrs.get("desc")
-        if desc and name in given and "default" not in node.attrs:
-            batch = desc.shape[0] if desc.shape and len(desc.shape) == len(given[name]) else None
-            is_stack = isinstance(batch, int) and batch > 0 and given[name][0] % batch == 0
-            counts.add(given[name][0] // batch if is_stack else 1)  # type: ignore[operator]
-    count = counts.pop() if len(counts) == 1 else 1
-    if count <= 1:
+    nodes = [
+        node for node in graph.input_nodes if node.attrs["name"] in given and "default" not in node.attrs
+    ]
+    shapes = {node.attrs["name"]: node.attrs["desc"].shape for node in nodes}
+    parts = {name: _parts(values[name], shape) for name, shape in shapes.items()}
+    if not parts:
         return [values]
-    stacked = {node.attrs["name"] for node in graph.input_nodes if "default" not in node.attrs} & set(given)
-    parts = {name: values[name].reshape(count, -1, *given[name][1:]) for name in stacked}
-    return [values | {name: part[index] for name, part in parts.items()} for index in range(count)]
+    counts = {name: len(each) for name, each in parts.items()}
+    fewest, most = min(counts, key=counts.__getitem__), max(counts, key=counts.__getitem__)
+    if counts[fewest] != counts[most]:
+        raise PasslensError(f"{most} stacks {counts[most]} sets, but {fewest} {counts[fewest]}")
+    return [values | dict(zip(parts, each, strict=True)) for each in zip(*parts.values(), strict=True)]
+
+
+def _parts(array: Array, shape: Shape | None) -> list[Array]:
+    """Sets lie along an axis of their own, as `numpy.stack` leaves them, or along a batch of fixed size."""
+    if shape is None or not array.size:
+        return [array]
+    if array.ndim == len(shape) + 1:
+        return [array[index, ...] for index in range(len(array))]
+    batch = shape[0] if shape and array.ndim == len(shape) else None
+    if isinstance(batch, int) and batch > 0 and len(array) % batch == 0:
+        return np.split(array, len(array) // batch)
+    return [array]
+
+
+def _require_numbers(values: Values) -> None:
+    for name, value in values.items():
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isnan(value).any():
+            raise PasslensError(f"input {name} holds a NaN, from which no range can be learnt")
 
 
 def _misfit(graph: Graph, values: Values) -> str:

@@ -68,7 +68,7 @@ NEED_A_PATH = ("plugin", "inputs", "calibration", "weights", "fusion_switch_file
 
 
 def read_config(path: str | os.PathLike[str], has_inputs: bool = False) -> dict[str, Any]:
-    """Keywords of `compile`. Inputs bind the sizes themselves, so with them the file's shapes are left out."""
+    """Keywords of `compile`. Inputs bind the sizes themselves, so they replace the file's shapes."""
     from .settings import Settings  # which imports this module
 
     path = Path(path)

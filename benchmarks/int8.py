@@ -113,7 +113,8 @@ def report(path, arguments):
         compilation = passlens.compile(path, error_budget=budget, **options)
         seconds, outcome = time.process_time() - start, evidence_in(compilation.steps).outcome
         time_us, total = compilation.simulate().latency_us, len(outcome.ranking)
-        rest = f"{total - outcome.returned} of {total} | {time_us:,.0f} | {time_us / half_us:.2f} | {seconds:.0f}"
+        times = f"{time_us:,.0f} | {time_us / half_us:.2f} | {seconds:.0f}"
+        rest = f"{total - outcome.returned} of {total} | {times}"
         row(path.stem, f"int8, {label}", accuracy(compilation.run, sets, expected), rest)
         notes += [each.message for each in compilation.trace["quantize"].diagnostics]
         if not outcome.returned:

@@ -1,4 +1,4 @@
-"""Where a program loses time, by its profile and the passes' refusals. These are costs, and promise no gain."""
+"""Where a program loses time, by its profile and the refusals. These are costs, and promise no gain."""
 
 from __future__ import annotations
 

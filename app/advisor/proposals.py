@@ -12,6 +12,7 @@ from compiler_core.backend.program import TaskKind
 from compiler_core.backend.target import CUBE, LINK
 from compiler_core.ir import DType
 from compiler_core.options import LAYOUTS, RANGES
+from compiler_core.passes.assign_layout import USE_AIPP
 from compiler_core.rewrite import Reason
 
 from ..switches import switchable
@@ -94,7 +95,7 @@ class _Proposer:
     def padding(self) -> Iterator[Proposal]:
         descs = [node.desc() for node in self._compilation.steps[-1].graph.input_nodes if node.outputs]
         images = [d for d in descs if d.is_static and d.rank == 4 and d.sizes[1] <= AIPP_CHANNELS]
-        if images and self._cube_us and not self._options.aipp:
+        if images and self._cube_us and not self._options.aipp and USE_AIPP.name not in self._disabled:
             because = f"an input has {images[0].sizes[1]} of a block's 16 channels"
             yield Proposal(
                 {"aipp": True}, f"{because}; it must then be an image, sent through the preprocessor"

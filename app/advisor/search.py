@@ -4,7 +4,7 @@
 2. Take the best. Propose again from its profile, and try each on top of it, what has helped before first.
 3. Keep each that helps, and repeat until none does or the time is up.
 
-The best so far is only ever replaced by a trial that was measured to the end, so the search can stop anywhere.
+Only a trial that was measured to the end replaces the best so far, so the search can stop anywhere.
 """
 
 from __future__ import annotations
@@ -135,10 +135,9 @@ class _Search:
         # To get within the budget, it need only be as fast.
         least = 0 if self._is_off(parent) else max(LEAST_GAIN * old.latency_us, 1e-9)
         if old.latency_us - new.latency_us < least:
+            is_slower = new.latency_us > (1 + LEAST_GAIN) * old.latency_us
             rival = f" than {parent.title}" if parent.options else ""
-            return replace(
-                trial, fault=("slower" if new.latency_us > old.latency_us else "no faster") + rival
-            )
+            return replace(trial, fault=("slower" if is_slower else "no faster") + rival)
         if new.latency_us + new.transfer_us > old.latency_us + old.transfer_us:
             return replace(trial, fault="it loses more on copying inputs and outputs than it gains")
         if new.gaps > old.gaps:
@@ -160,14 +159,16 @@ class _Search:
         best = self._compilation
         found = self._start, self._best, tuple(self._trials.values()), tuple(self._observations)
         file = config_of(best), tuple(left_out(best))
-        return Tuning(*found, self._budget, *file, _notes(best), self._deadline.elapsed, is_complete)
+        return Tuning(
+            *found, self._budget, *file, _notes(best, self._settings), self._deadline.elapsed, is_complete
+        )
 
 
 def _key(options: Mapping[str, Any]) -> str:
     return json.dumps(options, sort_keys=True)
 
 
-def _notes(best: Compilation) -> tuple[str, ...]:
+def _notes(best: Compilation, start: Mapping[str, Any]) -> tuple[str, ...]:
     notes, settings = [], best.settings
     if not has_data(best):
         notes.append("Errors were measured on generated inputs. Real ones may give others: use --inputs.")
@@ -178,4 +179,6 @@ def _notes(best: Compilation) -> tuple[str, ...]:
             f"{settings.precision} was checked on the data that it was chosen on. "
             "Give both --calibration and --inputs to check it on others."
         )
+    if settings.aipp and not start["aipp"]:
+        notes.append("--aipp holds only if the input is an 8-bit image. If not, add --disable use_aipp.")
     return (*notes, *(f"The time is partial: {gap}." for gap in best.simulate().partial[:1]))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..ir import Ref
+from ..ir import Array, Ref
 from ..trace import Step
 from .ranges import Histogram
 from .scheme import Scheme
@@ -16,6 +16,7 @@ KEY = "int8"
 class Evidence:
     scheme: Scheme  # with every layer that could be int8
     histograms: Mapping[Ref, Histogram]
+    means: Mapping[int, Array]  # of each layer's input channels
     outcome: Outcome
     method: str
     sets: int  # how many sets of inputs gave the ranges

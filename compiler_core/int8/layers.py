@@ -21,7 +21,7 @@ from ..rewrite import Reason, Tensor, require
 from .ranges import LEAST_SCALE
 
 LAYER_OPS = (*CONVOLUTIONS, *PRODUCTS)
-DATA, WEIGHT, RESIDUAL = 0, 1, 3  # a layer's inputs
+DATA, WEIGHT, BIAS, RESIDUAL = range(4)  # a layer's inputs
 LIMIT = 127  # weights leave −128 out, so that their range is symmetric and needs no zero point
 
 
@@ -42,10 +42,10 @@ class IntegerWeight:
 
     def restored(self) -> Array:
         steps = self.steps.load()
-        return np.asarray(steps * _along(self.scales.load(), self.axis, steps.ndim))
+        return np.asarray(steps * along(self.scales.load(), self.axis, steps.ndim))
 
 
-def _along(values: Array, axis: int, rank: int) -> Array:
+def along(values: Array, axis: int, rank: int) -> Array:
     return values.reshape(-1, *(1,) * (rank - 1 - axis))
 
 
@@ -56,7 +56,7 @@ def _scales(axis: int, weight: Array) -> Array:
 
 
 def _steps(axis: int, weight: Array, scales: Array) -> Array:
-    return np.asarray(np.rint(weight / _along(scales, axis, weight.ndim)))
+    return np.asarray(np.rint(weight / along(scales, axis, weight.ndim)))
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class Layer:
     node: Node
     data: Ref
     weight: IntegerWeight | None  # None: it came as integers
+    bias: Weight | None = None  # in place of its own; see bias.py
 
     @property
     def residual(self) -> Ref | None:

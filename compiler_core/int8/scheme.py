@@ -8,7 +8,7 @@ import numpy as np
 from ..ir import DType, Graph, Node, Ref, Weight
 from ..metadef import Value
 from ..rewrite import Editor, Rule
-from .layers import DATA, RESIDUAL, WEIGHT, IntegerWeight, Layer
+from .layers import BIAS, DATA, RESIDUAL, WEIGHT, IntegerWeight, Layer
 from .ranges import Grid
 
 _PORTS = {DATA: "x", WEIGHT: "w", RESIDUAL: "z"}
@@ -19,6 +19,7 @@ class Scheme:
     graph: Graph
     layers: Mapping[int, Layer]  # by node, in the graph's order
     grids: Mapping[Ref, Grid]  # for what the layers read
+    shares_residuals: bool = True
 
     def without(self, ids: Collection[int]) -> "Scheme":
         return replace(self, layers={id: layer for id, layer in self.layers.items() if id not in ids})
@@ -26,7 +27,7 @@ class Scheme:
     def rounds_residual(self, layer: Layer) -> bool:
         """Whether int8 layers alone read its residual branch, and one of them needs it as integers."""
         ref = layer.residual
-        if ref is None:
+        if ref is None or not self.shares_residuals:
             return False
         readers = [self.layers.get(id) for id in self.graph.users[ref.node] if ref in self.graph[id].inputs]
         return all(readers) and any(reader and reader.data == ref for reader in readers)
@@ -37,17 +38,22 @@ class Scheme:
         inputs[DATA] = self.grids[layer.data].rounded(inputs[DATA])
         if layer.weight:
             inputs[WEIGHT] = layer.weight.restored().astype(inputs[WEIGHT].dtype, copy=False)
+        if layer.bias:
+            inputs[BIAS : BIAS + 1] = [layer.bias.load()]
         if layer.residual and self.rounds_residual(layer):
             inputs[RESIDUAL] = self.grids[layer.residual].rounded(inputs[RESIDUAL])
         return inputs
 
-    def install(self, editor: Editor, shares_residuals: bool) -> None:
+    def install(self, editor: Editor) -> None:
         writer = _Writer(editor, self.grids)
         for id, layer in self.layers.items():
             quantize_layer(writer, layer)
             editor.commit(QUANTIZE.name, QUANTIZE.source, id)
+            if layer.bias:
+                correct_bias(writer, layer.node, layer.bias)
+                editor.commit(BIASES.name, BIASES.source, id)
         for id, layer in self.layers.items():
-            if shares_residuals and layer.residual and self.rounds_residual(layer):
+            if layer.residual and self.rounds_residual(layer):
                 quantize_residual(writer, layer.node, layer.residual)
                 editor.commit(RESIDUALS.name, RESIDUALS.source, id)
 
@@ -83,6 +89,11 @@ class _Writer:
             self._made[weight] = [steps, self._constant(weight.scales, f"{name}/scales", reader)]
         self._feed(reader, WEIGHT, self._made[weight], axis=weight.axis)
 
+    def feed_bias(self, reader: Node, bias: Weight) -> None:
+        inputs = list(self._editor[reader.id].inputs)
+        inputs[BIAS : BIAS + 1] = [self._constant(bias, f"{reader.name}/bias", reader)]
+        self._editor.update(reader.id, inputs=tuple(inputs))
+
     def _constant(self, weight: Weight, name: str, near: Node) -> Ref:
         return Ref(self._editor.add_constant(weight, near=near, name=name).id)
 
@@ -107,9 +118,14 @@ def quantize_layer(writer: _Writer, layer: Layer) -> None:
         writer.feed_weight(layer.node, layer.weight)
 
 
+def correct_bias(writer: _Writer, reader: Node, bias: Weight) -> None:
+    """A layer's bias takes back what its rounded weights add to each channel, on the average input."""
+    writer.feed_bias(reader, bias)
+
+
 def quantize_residual(writer: _Writer, reader: Node, residual: Ref) -> None:
     """A residual branch reads the int8 copy that another layer needs, so that no float one is stored."""
     writer.feed_tensor(reader, RESIDUAL, residual)
 
 
-QUANTIZE, RESIDUALS = Rule.of(quantize_layer), Rule.of(quantize_residual)
+QUANTIZE, BIASES, RESIDUALS = Rule.of(quantize_layer), Rule.of(correct_bias), Rule.of(quantize_residual)

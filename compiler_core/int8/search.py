@@ -20,7 +20,7 @@ from ..passes.fold_shapes import FoldShapes
 from ..passes.fuse_int8 import FuseInt8
 from ..passes.specialize import Specialize
 from ..rewrite import Editor
-from .scheme import RESIDUALS, Scheme
+from .scheme import Scheme
 from .sensitivity import Estimate, estimate, output_error, run_with_one
 
 BUDGET, SECONDS = 0.05, 120.0  # unless the options say otherwise
@@ -67,23 +67,29 @@ class Search:
     def run(self) -> Outcome:
         outcome = self.outcome
         try:
+            error = self._try(0)
             self._rank()
-            if self._try(0) > outcome.budget:
+            if error > outcome.budget:
                 self._measure_the_worst()
                 self._bisect()
         except CancelledError:
             self._cancel.check()
             outcome.timed_out = True
-            met = [count for count, error in outcome.trials.items() if error <= outcome.budget]
-            untried = min(max(outcome.trials, default=-1) + 1, len(outcome.ranking))
-            outcome.returned = min(met, default=max(self._guess(), untried))
+            outcome.returned = self._best_known()
         return outcome
+
+    def _best_known(self) -> int:
+        """The fewest that were seen to be enough; else the guess; and all, if there is not even a ranking."""
+        outcome, total = self.outcome, len(self.outcome.ranking)
+        if met := [count for count, error in outcome.trials.items() if error <= outcome.budget]:
+            return min(met)
+        return min(max(self._guess(), max(outcome.trials) + 1), total) if outcome.estimates else total
 
     def _tell(self, share: float, doing: str) -> None:
         self.context.progress(STARTS_AT + (1 - STARTS_AT) * share, doing)
 
     def _rank(self) -> None:
-        self._tell(0, "Estimating each layer's sensitivity")
+        self._tell(0.1, "Estimating each layer's sensitivity")
         found = self.outcome.estimates = estimate(self.scheme, self.examples[0].inputs, self.context)
         self.outcome.ranking.sort(key=lambda id: -found[id].harm)
 
@@ -108,7 +114,7 @@ class Search:
         """How many layers must go back, if the harms add up as squares."""
         outcome = self.outcome
         left = np.cumsum([self._harm(id) ** 2 for id in reversed(outcome.ranking)]) ** 0.5
-        correction = outcome.trials[0] / left[-1] if outcome.trials and left[-1] else 1
+        correction = outcome.trials[0] / left[-1] if left[-1] else 1
         return int((left * correction > outcome.budget).sum())
 
     def _bisect(self) -> None:
@@ -127,10 +133,10 @@ class Search:
         """The worst example's error. Most trials end at the first example that misses the budget."""
         outcome, context = self.outcome, self.context
         total = len(outcome.ranking)
-        share = 1 - 0.5 * 0.7 ** (len(outcome.trials) - 1) if count else 0.1
+        share = 1 - 0.5 * 0.7 ** (len(outcome.trials) - 1) if count else 0
         self._tell(share, f"Trying {total - count} of {total} layers in int8")
         editor = Editor(self.scheme.graph, context.registry, context.cancel)
-        self.scheme.without(outcome.ranking[:count]).install(editor, context.is_enabled(RESIDUALS.name))
+        self.scheme.without(outcome.ranking[:count]).install(editor)
         integer = _after([FuseInt8()], editor.freeze(), context)
         lowered: dict[tuple[tuple[int, ...], ...], Graph] = {}
         worst = 0.0

@@ -13,6 +13,9 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+
+import numpy as np
 
 from ..context import Context
 from ..interpreter import Interpreter
@@ -81,7 +84,7 @@ def _follow(
 
     def run(inputs: list[Value]) -> list[Value]:  # a new interpreter draws the same random numbers
         interpreter = Interpreter(context.registry, context.options.seed, context.cancel)
-        return interpreter.compute_node(node, descs, inputs)
+        return interpreter.compute_node(node, _padded(descs, inputs), inputs)
 
     def with_noise_of(id: int) -> list[Value]:
         return [pair[bool(ref and ref.node == id)] for ref, pair in zip(node.inputs, given, strict=True)]
@@ -98,6 +101,12 @@ def _follow(
     return list(zip(clean, noisy, strict=True)), parts
 
 
+def _padded(descs: Sequence[TensorDesc | None], inputs: list[Value]) -> list[TensorDesc | None]:
+    """A corrected bias may stand where the node had none."""
+    pairs = zip_longest(descs, inputs)
+    return [TensorDesc.of(x) if desc is None and isinstance(x, np.ndarray) else desc for desc, x in pairs]
+
+
 def run_with_one(scheme: Scheme, id: int, inputs: Sequence[Value], context: Context) -> list[Value]:
     """The outputs if only this layer's inputs are rounded: what the estimate stands in for."""
 
@@ -107,6 +116,7 @@ def run_with_one(scheme: Scheme, id: int, inputs: Sequence[Value], context: Cont
         ) -> list[Value]:
             if node.id == id:
                 inputs = scheme.rounded(scheme.layers[id], inputs)
+                descs = _padded(descs, inputs)
             return super().run_node(node, descs, inputs)
 
     return Rounding(context.registry, context.options.seed, context.cancel).run(scheme.graph, inputs)

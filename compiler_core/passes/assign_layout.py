@@ -75,7 +75,7 @@ def _route_images(editor: Editor, context: Context) -> set[Ref]:
         if not ref or not runs_kernel(node) or context.registry.of(node).op.family is not Family.CONVOLUTION:
             continue
         conversions, source = [], editor[ref.node]
-        while source.op in ("Cast", "Transpose") and source.inputs[0]:
+        while source.op in ("Cast", "Transpose", "QuantizeLinear") and source.inputs[0]:
             conversions.append(source)
             source = editor[source.inputs[0].node]
         image = editor.desc(ref)
@@ -116,7 +116,8 @@ def _assign(editor: Editor, images: set[Ref], context: Context) -> None:
         picks = dict.fromkeys(picks, 0)
     chosen = {id: each[picks[id]] for id, each in variants.items()}
     converter = Converter(editor, context, place=place)
-    for region in regions({id: each for id, each in chosen.items() if picks[id] or each.node != graph[id]}):
+    changed = {id: each for id, each in chosen.items() if picks[id] or each.node != graph[id]}
+    for region in regions(changed, graph):
         pack_region(converter, region)
         editor.commit(PACK.name, PACK.source, next(iter(region)))
     editor.log.refusals += filter(None, (_refusal(chosen[id], each) for id, each in variants.items()))

@@ -81,7 +81,9 @@ class AssignPrecision(Pass):
 def _lower(editor: Editor, plan: Plan, context: Context) -> None:
     for each in editors(editor):
         converter = Converter(each, context, plan.because)
-        for region in regions({id: plan.lowered[id] for id in each.nodes if id in plan.lowered}):
+        for region in regions(
+            {id: plan.lowered[id] for id in each.nodes if id in plan.lowered}, each.nodes.values()
+        ):
             lower_region(converter, region)
             each.commit(LOWER.name, LOWER.source, next(iter(region)))
 

@@ -4,7 +4,8 @@
     w ───┘                         w₈ ─ Dequantize ───┘
 
 1. The graph runs on the calibration inputs, and each layer's input is counted in a histogram.
-2. Each histogram gives a range (int8/ranges.py). Weights get a scale for each output channel.
+2. Each histogram gives a range (int8/ranges.py). Weights get a scale for each output channel, and
+   biases make up for the weights' rounding (int8/bias.py).
 3. The most harmful layers go back to float16 until the error budget is met (int8/search.py).
 4. The others get their conversions. The graph still computes in floats: `fuse_int8` makes them integers.
 
@@ -12,19 +13,21 @@ Sizes are still open here, so one calibration serves for all sizes.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from ..backend.idle_options import no_effect
 from ..context import Context
 from ..examples import Examples
+from ..int8.bias import ChannelMeans, corrected_bias
 from ..int8.evidence import KEY, Evidence
 from ..int8.layers import LAYER_OPS, IntegerWeight, Layer, as_layer, is_quantized
 from ..int8.ranges import Histogram
-from ..int8.scheme import QUANTIZE, RESIDUALS, Scheme
+from ..int8.scheme import BIASES, QUANTIZE, RESIDUALS, Scheme
 from ..int8.search import STARTS_AT, Example, Outcome, Search
 from ..interpreter import Interpreter
-from ..ir import Graph, Node, Ref
+from ..ir import Array, Graph, Node, Ref
 from ..metadef import Code, Diagnostic, Severity, Value
 from ..rewrite import Editor, Reason, Refusal, RefusedError, Tensor
 from .base import Pass
@@ -36,7 +39,7 @@ class Quantize(Pass):
     """Under the precision int8, calibrates ranges and rounds as many layers as the error budget allows."""
 
     name = "quantize"
-    rules = (QUANTIZE, RESIDUALS)
+    rules = (QUANTIZE, BIASES, RESIDUALS)
 
     def run(self, editor: Editor, context: Context) -> None:
         if context.options.precision != "int8" or not context.is_enabled(QUANTIZE.name):
@@ -44,7 +47,7 @@ class Quantize(Pass):
         graph, layers = editor.freeze(), _layers(editor, context)
         if layers:
             examples = context.examples(graph)
-            histograms, checked = _calibrate(graph, layers, examples, context)
+            histograms, means, checked = _calibrate(graph, layers, examples, context)
             for id in [id for id, layer in layers.items() if not histograms[layer.data].is_finite]:
                 _refuse(
                     editor, layers.pop(id).node, Reason.WRONG_VALUE, "its input holds an infinity or a NaN"
@@ -57,12 +60,15 @@ class Quantize(Pass):
                 editor.report(no_effect("the precision int8", f"No layer was quantised: {why}."))
             return
         method = context.options.ranges
-        scheme = Scheme(graph, layers, {x.data: histograms[x.data].grid(method) for x in layers.values()})
+        if context.is_enabled(BIASES.name):
+            layers = {id: replace(x, bias=corrected_bias(x, means[id], graph)) for id, x in layers.items()}
+        grids = {layer.data: histograms[layer.data].grid(method) for layer in layers.values()}
+        scheme = Scheme(graph, layers, grids, context.is_enabled(RESIDUALS.name))
         search = Search(scheme, checked, context)
         outcome, counts = search.run(), (len(examples.sets), len(checked))
-        evidence = Evidence(scheme, histograms, outcome, method, *counts, bool(examples.why_generated))
+        evidence = Evidence(scheme, histograms, means, outcome, method, *counts, bool(examples.why_generated))
         editor.log.details[KEY] = evidence
-        scheme.without(evidence.returned).install(editor, context.is_enabled(RESIDUALS.name))
+        scheme.without(evidence.returned).install(editor)
         for id in evidence.returned:
             _refuse(editor, graph[id], Reason.WRONG_VALUE, why_returned(id, outcome))
         for warning in (*examples.warnings(), *_warnings(outcome, search.seconds)):
@@ -95,13 +101,17 @@ def _layers(editor: Editor, context: Context) -> dict[int, Layer]:
 
 def _calibrate(
     graph: Graph, layers: Mapping[int, Layer], examples: Examples, context: Context
-) -> tuple[dict[Ref, Histogram], list[Example]]:
-    """A histogram of what each layer reads, and some of the sets with their outputs."""
+) -> tuple[dict[Ref, Histogram], dict[int, Array], list[Example]]:
+    """A histogram and the channels' means of what each layer reads, and some of the sets with their outputs."""
     histograms = {layer.data: Histogram() for layer in layers.values()}
     counters = {layer.data: id for id, layer in layers.items()}  # one of its readers counts a tensor
     counted = {id: histograms[ref] for ref, id in counters.items()}
+    means = {id: ChannelMeans(layer) for id, layer in layers.items()}
 
     def observe(node: Node, inputs: list[Value], outputs: list[Value]) -> None:
+        if node.id in means:
+            with np.errstate(invalid="ignore"):  # the histogram tells of what is not finite
+                means[node.id].add(inputs[0])
         if node.id in counted:
             counted[node.id].add(inputs[0])
 
@@ -112,15 +122,17 @@ def _calibrate(
         outputs = Interpreter(context.registry, seed, context.cancel, observe).run(graph, inputs)
         if number in chosen:
             checked.append(Example(inputs, outputs))
-    return histograms, checked
+    return histograms, {id: each.values for id, each in means.items()}, checked
 
 
 def why_returned(id: int, outcome: Outcome) -> str:
-    place = f"it is number {outcome.ranking.index(id) + 1} in harm"
+    if id not in outcome.estimates:
+        return "it stays in float16, as time ran out before its harm was known"
     if id in outcome.alone:
         harm = f"alone in int8 it moves the outputs by {outcome.alone[id]:.2g}"
     else:
         harm = f"in int8 it moves the outputs by about {outcome.estimates[id].harm:.2g}"
+    place = f"it is number {outcome.ranking.index(id) + 1} in harm"
     return f"it went back to float16 to meet the error budget of {outcome.budget:g}: {place}, and {harm}"
 
 
@@ -132,6 +144,7 @@ def _warnings(outcome: Outcome, seconds: float) -> Iterator[Diagnostic]:
     if outcome.timed_out:
         state = f"{budget} is met, but perhaps more layers could be int8"
         state = state if outcome.is_met else f"it is not known whether {budget} is met"
+        state = state if outcome.is_met or outcome.estimates else "no layer was quantised"
         message = f"the search for int8 layers ran out of its {seconds:g} s: {state}"
         yield warning(Code.TIME_LIMIT, message, "Give it longer with --search-seconds.")
     elif not outcome.is_met:

@@ -9,9 +9,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from ..backend.choices import Option, Problem, cheapest
-from ..backend.conversions import place_conversion
 from ..backend.variants import Variant
 from ..context import Context
 from ..errors import CancelledError, Deadline
@@ -21,6 +21,7 @@ from ..metadef import Code, Diagnostic, Severity, Trait, Value
 from ..triage.keep_search import search
 from ..triage.metrics import number_text
 from ..triage.precision import output_distance
+from .casts import cast_us
 from .measuring import Halves, Meter
 from .table import FULL, Table, table_of
 
@@ -136,11 +137,9 @@ class _Search:
             variant = Variant(node, graph.input_descs(node)) if dtype is FULL else halves[node.id][dtype]
             return dtype_option(losses[node.id][dtype], variant)
 
+        @cache
         def cast(ref: Ref, have: DType, want: DType) -> float:
-            desc = graph.desc(ref)
-            placement = place_conversion(desc.lower(have), desc.lower(want), self._context)
-            time_us = placement.time_us if placement else 2 * self._context.target.copy_time_us(desc.nbytes)
-            return speed * time_us + TINY
+            return speed * cast_us(graph, ref, have, want, self._context) + TINY
 
         options = {id: [option(graph[id], dtype) for dtype in each] for id, each in losses.items()}
         picks = cheapest(Problem(options, cast))

@@ -48,7 +48,7 @@ def table_of(
     """`doubt` is a reason against the half types that no measurement can overrule."""
     some = next(iter(readings.values()))
     readings = {FULL: Reading(0, some.peak, some.faintest), **readings}
-    kernels = {dtype: _fastest(variants[dtype], context) for dtype in readings}
+    kernels = {dtype: fastest(variants[dtype], context) for dtype in readings}
     times = [each.time_us for each in kernels.values()]
     rates = {dtype: context.target.rate(kernel.unit, dtype) for dtype, kernel in kernels.items()}
     rows = {}
@@ -67,7 +67,7 @@ def table_of(
     return rows
 
 
-def _fastest(variant: Variant, context: Context) -> KernelChoice:
+def fastest(variant: Variant, context: Context) -> KernelChoice:
     node, inputs = variant.node, variant.inputs
     if can_be_view(node, inputs, context):
         return KernelChoice(VIEW, VIEW, 0)

@@ -59,7 +59,7 @@ class Recording:
         return before
 
     def reaching(self, holder: Node, descs: Descs, arguments: list[Value], body: Graph) -> list[Entry]:
-        """A nested graph's 1st, 2nd, 4th, 8th… run, and its last. A subgraph's first and last with each prefix."""
+        """A body's 1st, 2nd, 4th, 8th… run, and its last. A subgraph's first and last for each prefix."""
         if holder.op == SUBGRAPH:
             return [entry for entries in self._calls.get(holder.name, {}).values() for entry in entries]
         samples: dict[int, Entry] = {}

@@ -6,11 +6,13 @@ What that rounding does to the outputs is then a matter of the error budget.
 """
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 
+from ..int8.bias import shift
 from ..int8.evidence import Evidence, evidence_in
-from ..int8.layers import LIMIT, WEIGHT
+from ..int8.layers import BIAS, LIMIT, WEIGHT
 from ..int8.ranges import STEPS, Grid, Histogram
 from ..ir import CONSTANT, Array, Graph, Node, Ref
 from ..metadef import Value
@@ -20,22 +22,26 @@ from .gaps import epsilon
 from .judge import Bench, describe
 from .report import Kind
 
-MOST_CLIPPED = 0.05  # no range method gives up this share of the values
+MOST_CLIPPED = 0.05  # no range method gives up this share of the values, unless that lessens the error
 
 
 def check_quantization(steps: Sequence[Step], position: int, bench: Bench, findings: Findings) -> None:
     old, new, evidence = steps[position - 1].graph, steps[position].graph, evidence_in(steps)
+    checked: set[tuple[int, int]] = set()
     for change in changes_of(steps[position], position):
         for node in change.rewrite.updated:
-            for port, (was, now) in enumerate(zip(old[node.id].inputs, node.inputs, strict=True)):
-                if not (was and now and evidence) or was == now:
+            for port, (was, now) in enumerate(zip_longest(old[node.id].inputs, node.inputs)):
+                if not (now and evidence) or was == now or (node.id, port) in checked:
                     continue
-                if port == WEIGHT:
+                checked.add((node.id, port))
+                if port == BIAS:
+                    fault = _bias_fault(old[node.id], old, new, evidence.means[node.id], bench)
+                elif port == WEIGHT:
                     fault = _weight_fault(old[was.node].weight.load(), new, now, bench)
                 else:
                     fault = _tensor_fault(evidence.histograms[was], new, now, bench)
                 if fault:
-                    tensor = old[was.node].tensor_names[was.output]
+                    tensor = old[was.node].tensor_names[was.output] if was else new[now.node].name
                     message = f"after {change.origin.rule}, {tensor} {fault}"
                     findings.blame(change.origin, Kind.WRONG_REWRITE, message, [node], tensor)
                     return
@@ -83,6 +89,17 @@ def _weight_fault(weight: Array, graph: Graph, ref: Ref, bench: Bench) -> str:
     )
 
 
+def _bias_fault(layer: Node, old: Graph, new: Graph, means: Array, bench: Bench) -> str:
+    restorer, now = (new[id] for id in new[layer.id].predecessors[WEIGHT : BIAS + 1])
+    weight, *was = (old[ref.node].weight.load() for ref in layer.inputs[WEIGHT : BIAS + 1] if ref)
+    lost = weight.astype(np.float32) - _through(restorer, new, bench)
+    wanted, bias = sum(was) + shift(lost, means, restorer.attrs["axis"]), now.weight.load()
+    # In half precision the restored weight is rounded too, which moves the shift.
+    slack = 8 * epsilon(now.desc().dtype) * shift(np.abs(weight), np.abs(means), restorer.attrs["axis"])
+    is_off = _is_off(bias, wanted, slack + np.finfo(bias.dtype).tiny, now)
+    return f"does not make up for the rounding of the weights: it {describe(bias, wanted)}" * is_off
+
+
 def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, bench: Bench) -> str:
     restorer = graph[ref.node]
     rounder = graph[restorer.predecessors[0]]
@@ -94,7 +111,8 @@ def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, bench: Bench) -> str:
     )
     if not scale > 0 or 0 < 1.01 * (seen.high - seen.low) < STEPS * (scale - np.finfo(np.float32).tiny):
         return f"has a wrong scale: {ranges}"
-    if (share := seen.clipped(grid)) > MOST_CLIPPED:
+    is_worse = seen.error(grid) > 1.1 * seen.error(seen.grid("minmax"))
+    if is_worse and (share := seen.clipped(grid)) > MOST_CLIPPED:
         return f"has a wrong scale: {ranges}, and {share:.0%} of that is clipped"
     values = np.linspace(low, high, 4 * STEPS).astype(np.float32)
     restored = _through(restorer, graph, bench, _through(rounder, graph, bench, values))

@@ -75,10 +75,10 @@ def test_the_clock_ends_the_search_in_the_middle_of_a_trial(monkeypatch):
     monkeypatch.setattr(errors.Deadline, "elapsed", property(lambda self: now[0]))
 
     def progress(share, doing):
-        now[0] += 100 * doing.startswith("Checking the outputs of --aipp")
+        now[0] += 100 * doing.startswith("Checking the outputs of --layout")
 
     tuning = tune(compilation, 50, progress=progress)
-    assert not tuning.is_complete and "aipp" not in tuning.options and tuning.after_us < tuning.before_us
+    assert not tuning.is_complete and "layout" not in tuning.options and tuning.after_us < tuning.before_us
     assert (none := compilation.tune(0)).after_us == none.before_us and not none.trials
 
 

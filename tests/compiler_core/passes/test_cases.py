@@ -12,11 +12,15 @@ import pytest
 
 import passlens
 from compiler_core.ir.printer import print_graph
+from compiler_core.passes.fuse_int8 import FuseInt8
+from compiler_core.passes.lowering import DEVICE_PASSES
+from compiler_core.passes.quantize import Quantize
 from compiler_core.passes.sequence import GRAPH_PASSES
 from tests.support import assert_same_outputs, assert_sound_trace, changed_steps, parse, run_onnxruntime
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.txt"))
 INPUT, EXPECTED, REFUSALS = "--- input\n", "--- expected\n", "--- refusals\n"
+LOWERING, HALF_TOLERANCE = [each.name for each in DEVICE_PASSES], 2e-2
 
 
 def compile_case(path):
@@ -25,7 +29,7 @@ def compile_case(path):
     options = tomllib.loads(header)
     step, tolerance = options.pop("step"), options.pop("tolerance", 1e-4)
     model = parse(text)
-    compilation = passlens.compile(model, precision="origin", **options)
+    compilation = passlens.compile(model, **{"precision": "origin"} | options)
     return given, model, compilation, compilation.trace[step], tolerance
 
 
@@ -44,7 +48,9 @@ def test_case(path, refresh):
     inputs = compilation.input_values()
     expected = run_onnxruntime(model, inputs)
     for each in changed_steps(compilation):
-        assert_same_outputs(compilation.run(inputs, after=each.name), expected, tolerance, each.name)
+        is_halved = compilation.settings.precision != "origin" and each.name in LOWERING
+        allowed = max(tolerance, HALF_TOLERANCE * is_halved)
+        assert_same_outputs(compilation.run(inputs, after=each.name), expected, allowed, each.name)
     exported = compilation.export(after=step.name)
     assert_same_outputs(run_onnxruntime(exported, inputs), expected, tolerance, "export")
     if refresh:
@@ -54,5 +60,6 @@ def test_case(path, refresh):
 
 def test_every_rule_fires_in_some_case():
     fired = {rewrite.rule for path in CASES for rewrite in compile_case(path)[3].rewrites}
-    rules = {rule.name for each in GRAPH_PASSES if not each.required for rule in each.rules}
+    passes = (*GRAPH_PASSES, Quantize(), FuseInt8())
+    rules = {rule.name for each in passes if not each.required for rule in each.rules}
     assert rules - fired == set()

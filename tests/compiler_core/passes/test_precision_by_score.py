@@ -76,8 +76,9 @@ def test_the_inputs_decide_where_the_lists_cannot():
 
 
 def test_bfloat16_takes_what_float16_cannot_hold():
-    assert dtypes(by_score(PRODUCT, X * 1e6, device="ascend910b")[1]) == {"product": BF16}
-    assert dtypes(by_score(PRODUCT, X, device="ascend910b")[1]) == {"product": F16}
+    options = {"device": "ascend910b", "score_weights": "hardware:0.5"}
+    assert dtypes(by_score(PRODUCT, X * 1e6, **options)[1]) == {"product": BF16}
+    assert dtypes(by_score(PRODUCT, X, **options)[1]) == {"product": F16}
 
 
 @pytest.mark.parametrize("disable", [[], ["recognize", "fuse_ops"]])
@@ -86,7 +87,7 @@ def test_bfloat16_takes_what_float16_cannot_hold():
 def test_known_overflows_are_avoided_even_for_speed_alone(name, is_given, disable):
     path = FAULTS / f"{name}.onnxtxt"
     inputs = dict(np.load(path.with_suffix(".npz")))
-    options = {"inputs": inputs if is_given else None, "disable": disable, "score_weights": "1,0,0,9"}
+    options = {"calibration": inputs if is_given else None, "disable": disable, "score_weights": "1,0,0,9"}
     compilation = lowered(parse(path.read_text()), inputs, precision="score", **options)
     assert [each.code for each in compilation.diagnostics] == ([] if is_given else ["generated-inputs"])
 
@@ -101,7 +102,8 @@ def test_a_mask_that_the_inputs_do_not_use_stays_in_float32():
 
 def test_a_node_whose_error_another_magnifies_goes_back():
     text = """g (float[256,256] x) => (float[256,256] y, float[256,256] z) {
-      [magnified] a = MatMul(x, w)  [floor] f = Floor(a)  [rest] y = Sub(a, f)  [harmless] z = MatMul(x, v) }"""
+      [magnified] a = MatMul(x, w)  [floor] f = Floor(a)  [rest] y = Sub(a, f)
+      [harmless] z = MatMul(x, v) }"""
     model, compilation = by_score(text, 30 * X)
     scores, ids = scores_of(compilation)
     assert scores.returned == {ids["magnified"]} and dtypes(compilation)["harmless"] is F16
