@@ -2,10 +2,12 @@
 
 import { hush, tell } from "./api.js";
 import { fit, zoom } from "./camera.js";
+import { currentScene } from "./canvas.js";
 import { toggleDrawer } from "./drawer.js";
 import { addCommands, commands } from "./hooks.js";
 import { cancel, chooseFile, chooseOptionFile, openFirst, openSample, recompile, save } from "./models.js";
 import { setProps } from "./panels.js";
+import { selectChange } from "./picking.js";
 import { placeCommands } from "./places.js";
 import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
 import { update, view } from "./view.js";
@@ -28,6 +30,10 @@ addCommands({
   zoom,
   showDialog: (id) => setProps(id, { opened: true }),
   toggleTheme: () => update({ theme: view.theme === "dark" ? "light" : "dark" }),
+  selectChange(by) {
+    if (currentScene()?.changes.length) selectChange(by);
+    else tell("Nothing in view has changed in this step.");
+  },
   deselect() {
     hush();
     update({ node: "" });

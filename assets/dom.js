@@ -16,13 +16,3 @@ export function button(selector, text, onclick, title = "") {
 export function iconButton(icon, title, onclick) {
   return make(`button.icon-button.icon-${icon}`, { type: "button", onclick, title, ariaLabel: title });
 }
-
-// Storage can be full, or switched off.
-export function remember(storage, key, value) {
-  try {
-    if (value === null) storage.removeItem(key);
-    else storage.setItem(key, value);
-  } catch {
-    // it is only a convenience
-  }
-}

@@ -5,7 +5,7 @@ import { isUpToDate, whenStill } from "./canvas.js";
 import { commands } from "./commands.js";
 import { addKeys, keyHelp, keys, onStart } from "./hooks.js";
 import { setProps } from "./panels.js";
-import { selectChange, selectNeighbour, toggleSelected } from "./picking.js";
+import { selectNeighbour, toggleSelected } from "./picking.js";
 import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
 import { update, view } from "./view.js";
 
@@ -47,7 +47,7 @@ addKeys(
   stepping,
 );
 addKeys({ p: () => togglePlay() }, "Play or pause", stepping);
-addKeys({ n: () => selectChange(1), b: () => selectChange(-1) }, "Next change, and back", {
+addKeys({ n: () => commands.selectChange(1), b: () => commands.selectChange(-1) }, "Next change, and back", {
   ...graph,
   ...stepping,
 });

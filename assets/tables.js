@@ -9,13 +9,24 @@ export function filterTable(api) {
     api.setGridOption("quickFilterText", text);
 }
 
+// Names are written without the scopes that they share with the line's node, whose own name ends the line.
 function DiffLine({ data }) {
   const { createElement } = window.React;
   const marked = new Set(data.marks);
   const words = data.text.split(WORDS);
-  const parts = words.map((word, index) => (marked.has(index) ? createElement("mark", null, word) : word));
-  const comment = words.includes("#") ? parts.splice(words.lastIndexOf("#")) : [];
-  return createElement("span", null, ...parts, createElement("span", { className: "muted" }, ...comment));
+  const end = words.includes("#") ? words.lastIndexOf("#") : words.length;
+  const parts = words.map((word, index) => {
+    const text = index < end && end < words.length ? withoutScopes(word, data.node) : word;
+    return marked.has(index) ? createElement("mark", null, text) : text;
+  });
+  const comment = createElement("span", { className: "muted" }, ...parts.splice(end));
+  return createElement("span", { title: data.text }, ...parts, comment);
+}
+
+function withoutScopes(name, other) {
+  const [own, others] = [name.split("/"), other.split("/")];
+  const shared = own.findIndex((scope, index) => scope !== others[index] || index === own.length - 1);
+  return shared > 1 ? `…/${own.slice(shared).join("/")}` : name;
 }
 
 window.dashAgGridComponentFunctions = { ...window.dashAgGridComponentFunctions, DiffLine };

@@ -86,11 +86,11 @@ export function update({ open, close, choices, ...changes } = {}, entry = "auto"
   for (const watcher of watchers) watcher(changes);
 }
 
-// Turns to another compilation, in a new entry of the browser's history.
-export function adopt(newStatus, changes = {}) {
+// Turns to another compilation, in a new entry of the browser's history unless told.
+export function adopt(newStatus, changes = {}, entry = "new") {
   const isKnown = status.mayGrow || newStatus.steps.includes(view.step);
   Object.assign(view, { model: newStatus.model, source: "", options: "" });
-  setStatus(newStatus, isKnown ? changes : { step: "", ...changes }, "new");
+  setStatus(newStatus, isKnown ? changes : { step: "", ...changes }, entry);
 }
 
 // What `adopt` must change when the compilation is of another model.

@@ -6,6 +6,7 @@ import json
 import logging
 from functools import partial
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from dash import Dash, Input, Output, _dash_renderer
@@ -18,6 +19,7 @@ from ..panels.widgets import empty, sentence
 from ..teaching.routes import teaching_routes
 from ..teaching.study import Study
 from .guard import guard
+from .right_of_way import claim_for_pictures
 from .routes import routes, status
 from .sessions import Sessions
 from .shell import shell, store_of
@@ -32,7 +34,7 @@ INDEX = """<!DOCTYPE html>
 {metas}<title>passlens</title><link rel="icon" href="/assets/logo.svg">
 <style>{variables}</style>{css}
 <script id="start" type="application/json">{start}</script>
-<script type="module" src="/assets/main.js"></script>
+<script type="module" src="/assets/main.js"></script>{modules}
 </head>
 <body>
 {app_entry}
@@ -71,8 +73,17 @@ class Application(Dash):
             "tabStore": store_of(TAB_BODY.name),
         }
         return INDEX.format(
-            **parts, variables=css_variables(), start=json.dumps(start).replace("<", "\\u003c")
+            **parts,
+            modules=_preloads(self.config.assets_folder),
+            variables=css_variables(),
+            start=json.dumps(start).replace("<", "\\u003c"),
         )
+
+
+def _preloads(folder: str) -> str:
+    """Without these, the browser learns of each script only from the one that imports it."""
+    scripts = sorted(Path(folder).glob("*.js"))
+    return "".join(f'<link rel="modulepreload" href="/assets/{script.name}">' for script in scripts)
 
 
 def create_app(sessions: Sessions, loopback_only: bool, study: Study | None = None) -> Dash:
@@ -80,6 +91,7 @@ def create_app(sessions: Sessions, loopback_only: bool, study: Study | None = No
     app = Application(sessions)
     app.layout = shell()
     guard(app.server, loopback_only)
+    claim_for_pictures(app.server)
     app.server.register_blueprint(routes(sessions))
     app.server.register_blueprint(teaching_routes(sessions, study or Study()))
     call_script(app, "begin", Input("stage", "id"))

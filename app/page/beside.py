@@ -9,7 +9,7 @@ from .state import Page
 
 
 def scene_beside(page: Page) -> dict[str, Any]:
-    """Of the two canvases, the later one marks what was added or changed, and the earlier what was removed."""
+    """Of the two canvases, the later one marks what was added or changed, the earlier what was removed."""
     other, span = page.other, page.span
     is_later = span.after is other.after and span.before is not other.after
     shown = span if is_later else replace(other, before=other.after)

@@ -40,7 +40,7 @@ def by_change(page: Page) -> Colouring:
 
 
 def by_time(page: Page) -> Colouring:
-    """The simulated time of the kernel that a node ends in, so that an early step shows where time will go."""
+    """The simulated time of the kernel that a node ends in, so an early step shows where time will go."""
     try:
         outcome = Outcome.of(page)
     except (NotReadyError, PasslensError):

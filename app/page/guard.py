@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 from flask import Flask, Response, request
 
 # Dash and Plotly need inline scripts and styles. What matters here is that no other host is named.
-POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
+POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; base-uri 'none'; form-action 'self'"
+LARGEST_JSON = 32 << 20  # it is read whole, unlike a file
 
 
 def is_loopback(host: str) -> bool:
@@ -26,6 +27,8 @@ def guard(server: Flask, loopback_only: bool) -> None:
             return Response("This server answers only to localhost.", 403, mimetype="text/plain")
         if origin is not None and origin.partition("://")[2].lower() != host.lower():
             return Response("This server answers only to its own page.", 403, mimetype="text/plain")
+        if request.is_json and (request.content_length or 0) > LARGEST_JSON:
+            return Response("This request is too large.", 413, mimetype="text/plain")
         return None
 
     @server.after_request

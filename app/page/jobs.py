@@ -22,12 +22,16 @@ class Job(Generic[T]):
         self.result: T | None = None
         self.stopped = ""  # why there is none
         self.share, self.doing = 0.0, "Waiting for other work"
-        self.is_running = True
+        self.is_running, self.is_cancelled = True, False
         self.token = CancelToken()
         self._serial = next(_serials)
         # A daemon, or Ctrl+C would have to wait for it.
         self.thread = threading.Thread(target=self._run, args=(work,), name="passlens-job", daemon=True)
         self.thread.start()
+
+    def cancel(self) -> None:
+        self.is_cancelled = True
+        self.token.cancel()
 
     @property
     def stamp(self) -> str:

@@ -1,10 +1,12 @@
 """How to make a compilation again from its address, once the server has forgotten it or been restarted.
 
 A recipe is the model's name and the options that the page has changed. An upload has none.
+Tabs that come to the same recipe share one compilation.
 """
 
 import json
 from dataclasses import fields, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,8 @@ from .sessions import Session, Sessions
 
 _OF_THE_MODEL = ("input_shape", "inputs", "outputs", "keep_dtype", "calibration", "weights")
 
+sample = cache(load_sample)
+
 
 def for_another_model(settings: Settings) -> Settings:
     """The device and options carry over; what was said of the old model does not."""
@@ -27,19 +31,33 @@ def for_another_model(settings: Settings) -> Settings:
     return replace(settings, **dropped)
 
 
+def session_for(
+    sessions: Sessions, compilation: Compilation, file_bytes: int = 0, is_sample: bool = False
+) -> Session:
+    """One that is there already, if it has the same recipe."""
+    options = _options(compilation, is_sample, sessions.first.compilation)
+    if options is None:
+        return sessions.add(compilation, file_bytes, is_sample)
+    return sessions.share(compilation, (id(compilation.source), options), is_sample)
+
+
 def recipe_of(session: Session, first: Compilation) -> dict[str, str]:
     """The fields `source` and `options` of the address, or empty ones if they could not tell it all."""
-    compilation, nothing = session.compilation, {"source": "", "options": ""}
-    if not session.key or not (session.is_sample or compilation.source is first.source):
-        return nothing
-    base = for_another_model(first.settings) if session.is_sample else first.settings
+    options = _options(session.compilation, session.is_sample, first) if session.key else None
+    return {"source": "" if options is None else session.compilation.name, "options": options or ""}
+
+
+def _options(compilation: Compilation, is_sample: bool, first: Compilation) -> str | None:
+    if not is_sample and compilation.source is not first.source:
+        return None
+    base = for_another_model(first.settings) if is_sample else first.settings
     changes = _differences(compilation.settings, base)
     try:
         options = json.dumps(changes, separators=(",", ":")) if changes else ""
         checked_changes(json.loads(options or "{}"), base, base)
     except (PasslensError, TypeError):  # an uploaded file is among them
-        return nothing
-    return {"source": compilation.name, "options": options}
+        return None
+    return options
 
 
 def follow_recipe(sessions: Sessions, source: str, options: str) -> Session:
@@ -52,9 +70,9 @@ def follow_recipe(sessions: Sessions, source: str, options: str) -> Session:
         raise PasslensError("the options in this address are damaged")
     changes = checked_changes(asked, first.settings, first.settings)
     if source in ("", first.name):
-        return sessions.add(first.recompiled(**changes))
+        return session_for(sessions, first.recompiled(**changes))
     settings = replace(for_another_model(first.settings), **changes)
-    return sessions.add(Compilation(load_sample(source), settings), is_sample=True)
+    return session_for(sessions, Compilation(sample(source), settings), is_sample=True)
 
 
 def _differences(settings: Settings, base: Settings) -> dict[str, Any]:
@@ -65,6 +83,8 @@ def _differences(settings: Settings, base: Settings) -> dict[str, Any]:
         is_plain = isinstance(value, str | int | float)
         if value is not before and not (is_plain and value == before):
             found[name] = _asked(settings, name, value)
+    if found.get("disable") == sorted(base.disabled):  # it was switched off and on again
+        del found["disable"]
     if "input_shape" in found and settings.inputs is None:
         found.pop("inputs", None)  # a new shape drops them
     return found

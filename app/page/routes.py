@@ -11,10 +11,10 @@ from compiler_core.ir.printer import print_graph
 
 from ..compilation import Compilation
 from ..config_file import read_config
-from ..sources import Source, load_sample
+from ..sources import Source
 from .beside import scene_beside
 from .choices import OPTION_FILES, checked_changes
-from .recipes import follow_recipe, for_another_model, recipe_of
+from .recipes import follow_recipe, for_another_model, recipe_of, sample, session_for
 from .scene import scene
 from .sessions import ExpiredError, RestartedError, Session, Sessions
 from .state import NotReadyError, Page
@@ -96,7 +96,7 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/sample")
     def open_sample() -> Json:
-        return status(_open(sessions, load_sample(str(_asked().get("name"))), 0, is_sample=True))
+        return status(_open(sessions, sample(str(_asked().get("name"))), 0, is_sample=True))
 
     @api.post("/upload")
     def upload() -> Json:
@@ -134,8 +134,9 @@ def _previous(sessions: Sessions, data: object) -> Page | None:
 
 
 def _recompile(sessions: Sessions, old: Session, changes: Json) -> Session:
-    new = sessions.add(old.compilation.recompiled(**changes), old.file_bytes, old.is_sample)
-    sessions.abandon(old, request.args.get("reader") or View.of(_asked().get("view")).reader)
+    new = session_for(sessions, old.compilation.recompiled(**changes), old.file_bytes, old.is_sample)
+    if new is not old:
+        sessions.abandon(old, request.args.get("reader") or View.of(_asked().get("view")).reader)
     return new
 
 
@@ -146,7 +147,7 @@ def _open(sessions: Sessions, source: Source, file_bytes: int, is_sample: bool =
         settings = sessions.first.compilation.settings
     if settings.plugins != sessions.first.compilation.settings.plugins:  # a lesson's, which may be faulty
         settings = sessions.first.compilation.settings
-    return sessions.add(Compilation(source, for_another_model(settings)), file_bytes, is_sample)
+    return session_for(sessions, Compilation(source, for_another_model(settings)), file_bytes, is_sample)
 
 
 def _exported(page: Page, format: object) -> bytes:

@@ -34,6 +34,8 @@ class Server:
         address, port = listener.getsockname()[:2]
         shown = "127.0.0.1" if address in ("0.0.0.0", "::") else host
         self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/"
+        name = socket.gethostname() if address in ("0.0.0.0", "::") else ""
+        self.url_for_others = "" if is_loopback(address) else f"http://{name}:{port}/" if name else self.url
         self._sessions = Sessions(compilation)
         app = create_app(self._sessions, is_loopback(address), study)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is no news
@@ -85,6 +87,8 @@ def serve(
         contextlib.suppress(KeyboardInterrupt),
     ):
         print(f"{compilation.name} is open at {server.url} (Ctrl+C stops it)", flush=True)
+        if server.url_for_others:
+            print(f"Anyone who can reach {server.url_for_others} can use it: there is no login.", flush=True)
         if open_browser:
             threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()
         server.wait()

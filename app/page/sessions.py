@@ -1,7 +1,7 @@
 """The compilations that browser tabs are looking at.
 
-A compilation never changes, so tabs can share one. A tab that opens a model or changes an option gets a
-new one, under a key that nobody can guess. One that another tab is looking at is never stopped.
+A compilation never changes, so tabs can share one. A tab that opens a model or changes an option turns to
+another, under a key that nobody can guess. One that another tab is looking at is never stopped.
 The least recently used are forgotten, and first those that no tab is looking at.
 """
 
@@ -11,6 +11,7 @@ import logging
 import secrets
 import threading
 from collections import OrderedDict
+from collections.abc import Collection, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -21,11 +22,14 @@ from compiler_core.errors import PasslensError
 
 from ..compilation import Compilation
 from .moments import Moment, Moments
+from .right_of_way import advance_behind_pictures
 
 COMPILING_AT_ONCE = 3
-MOST_SESSIONS = 64
+MOST_UNSEEN = 48  # compilations that no tab is looking at, but may go back to
 MOST_READERS = 4096
 MOST_BYTES = 3 << 30
+SPARE_BYTES = MOST_BYTES // 8  # left to the others by a model that is over the limit by itself
+BYTES_PER_SESSION = 2 << 20
 BYTES_PER_NODE = 20_000  # all steps of it, with their look-ups
 
 
@@ -48,7 +52,9 @@ class Session:
         self.compilation = compilation
         self.moments = Moments(compilation)
         self.file_bytes = file_bytes  # of an uploaded model, which only its sessions keep alive
+        self.array_bytes = 0  # of uploaded inputs and expected outputs
         self.is_sample = False
+        self.recipe: Hashable = None  # equal for compilations that are alike and hold no upload
         self.stopped_for: str | None = None  # the reader who cancelled it; empty if it was only left behind
         self.variants: LRUCache[str, Session] = LRUCache(2)
         self._work = work
@@ -100,11 +106,23 @@ class Sessions:
             self._others.move_to_end(key)
             return self._others[key]
 
-    def add(self, compilation: Compilation, file_bytes: int = 0, is_sample: bool = False) -> Session:
+    def add(
+        self, compilation: Compilation, file_bytes: int = 0, is_sample: bool = False, array_bytes: int = 0
+    ) -> Session:
         with self._lock:
             session = self._start(secrets.token_urlsafe(12), compilation, file_bytes)
-            session.is_sample = is_sample
+            session.is_sample, session.array_bytes = is_sample, array_bytes
             return self._keep(session)
+
+    def share(self, compilation: Compilation, recipe: Hashable, is_sample: bool) -> Session:
+        """When a class makes the same change, it is compiled once."""
+        with self._lock:
+            for each in self._others.values():
+                if each.recipe == recipe and each.stopped_for is None and not each.stopped:
+                    return self[each.key]
+            session = self.add(compilation, 0, is_sample)
+            session.recipe = recipe
+            return session
 
     def visit(self, key: str, reader: str) -> Session:
         """Notes what a tab is looking at. If that was stopped, and not by this tab, it starts again."""
@@ -116,7 +134,7 @@ class Sessions:
             if session.stopped_for in (None, reader) or session.compilation.done:
                 return session
             again = self._start(key, session.compilation.recompiled(), session.file_bytes)
-            again.is_sample = session.is_sample
+            again.is_sample, again.recipe = session.is_sample, session.recipe
             if key:
                 return self._keep(again)
             self.first = again
@@ -173,24 +191,35 @@ class Sessions:
     def _keep(self, session: Session) -> Session:
         self._others[session.key] = session
         in_view = set(self._readers.values())
-        for key in sorted(self._others, key=lambda key: key in in_view):
-            if key != session.key and (len(self._others) > MOST_SESSIONS or self._bytes() > MOST_BYTES):
-                self._others.pop(key).cancel()
+        unseen = [each for each in self._others.values() if each.key not in in_view and each is not session]
+        room = max(MOST_BYTES, _bytes([session]) + SPARE_BYTES)
+        while len(unseen) >= MOST_UNSEEN or _bytes(self._others.values()) > room:
+            self._others.pop((unseen.pop(0) if unseen else self._largest_but(session)).key).cancel()
         return session
+
+    def _largest_but(self, session: Session) -> Session:
+        """When tabs must lose what they are looking at, as few as possible do."""
+        others = (each for each in self._others.values() if each is not session)
+        return max(others, key=lambda each: _bytes([each]))
 
     def _start(self, key: str, compilation: Compilation, file_bytes: int) -> Session:
         return Session(key, compilation, self._pool.submit(_advance, compilation), file_bytes)
 
-    def _bytes(self) -> int:
-        sessions = self._others.values()
-        files = {id(each.compilation.source): each.file_bytes for each in sessions}
-        nodes = sum(len(each.compilation.source.graph.nodes) * (1 + len(each.variants)) for each in sessions)
-        return sum(files.values()) + nodes * BYTES_PER_NODE
+
+def _bytes(sessions: Collection[Session]) -> int:
+    """An estimate. Compilations of one upload share its bytes."""
+    files: dict[int, int] = {}
+    for each in sessions:
+        source = id(each.compilation.source.lineage)
+        files[source] = max(files.get(source, 0), each.file_bytes)
+    nodes = sum(len(each.compilation.source.graph.nodes) * (1 + len(each.variants)) for each in sessions)
+    own = sum(each.array_bytes + BYTES_PER_SESSION for each in sessions)
+    return sum(files.values()) + own + nodes * BYTES_PER_NODE
 
 
 def _advance(compilation: Compilation) -> None:
     try:
-        compilation.advance()
+        advance_behind_pictures(compilation)
     except Exception:
         logging.getLogger(__name__).exception("compiling %s failed", compilation.name)
         raise

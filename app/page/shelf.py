@@ -1,4 +1,4 @@
-"""Results that outlive a recompilation. A panel that applies one of its own findings must not lose the rest."""
+"""Results that outlive a recompilation. A panel that applies one of its findings must not lose the rest."""
 
 from __future__ import annotations
 

@@ -77,6 +77,13 @@ def _header() -> html.Header:
             **goes_to(tab="triage"),
             **does("triage", "start"),
         ),
+        html.Button(
+            "Learn",
+            id="start-button",
+            className="button",
+            title="Lessons, bugs and samples (L)",
+            **does("showStart"),
+        ),
         menu("share-menu", "Share", "Share", share),
         icon_button("theme", "Light or dark", does("toggleTheme")),
         icon_button("help", "Help (?)", does("showDialog", "help-dialog")),
@@ -126,6 +133,8 @@ def _stage() -> html.Div:
         style={"position": "absolute", "inset": 0},
     )
     tools = [
+        icon_button("previous-change", "Previous change (B)", does("selectChange", -1)),
+        icon_button("next-change", "Next change (N)", does("selectChange", 1)),
         icon_button("minus", "Zoom out (−)", does("zoom", 0.8)),
         icon_button("plus", "Zoom in (+)", does("zoom", 1.25)),
         icon_button("fit", "Fit the graph (F)", does("fit")),

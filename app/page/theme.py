@@ -24,7 +24,7 @@ _INTERFACE = {
     "alarm": ("#d42a20", "#c9302a"),  # the fill of an invalid node
 }
 
-# Fills that carry white text, in either theme. They differ in lightness as well as in hue, so that readers who
+# Fills that carry white text, in either theme. They differ in lightness as well as in hue, so readers who
 # lack one kind of cone can tell any two apart (tests/app/test_colours.py).
 _HUES = {
     "blue": "#3470d0",

@@ -1,6 +1,5 @@
 """Files that arrive from the browser: models with their external weights, and option files."""
 
-import io
 import os
 import shutil
 import tempfile
@@ -17,6 +16,7 @@ from compiler_core.foreign.ge_dumps import is_ge_dump
 from ..sources import MODEL_SUFFIXES, Source, in_natural_order, load_source
 
 LARGEST_OPTION_FILE, LARGEST_ARRAYS = 4 << 20, 1 << 30  # the second for calibration inputs
+DISK_PER_MEMORY = 8  # external weights stay on the disk, where there is more room
 
 
 class OptionFile(os.PathLike[str]):
@@ -24,14 +24,14 @@ class OptionFile(os.PathLike[str]):
 
     def __init__(self, name: str, stream: IO[bytes]) -> None:
         largest = LARGEST_ARRAYS if name.lower().endswith(".npz") else LARGEST_OPTION_FILE
-        data = stream.read(largest + 1)
-        if len(data) > largest:
+        self.folder = Path(tempfile.mkdtemp(prefix="passlens-"))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        self._path = _save(FileStorage(stream, name), self.folder)
+        if self._path.stat().st_size > largest:
+            self._path.unlink()
             raise PasslensError(
                 f"{name} is too large for a file of options: the page takes {largest >> 20:,} MiB"
             )
-        self.folder = Path(tempfile.mkdtemp(prefix="passlens-"))
-        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
-        self._path = _save(FileStorage(io.BytesIO(data), name), self.folder)
 
     def __fspath__(self) -> str:
         return str(self._path)
@@ -46,8 +46,9 @@ def read_upload(files: Sequence[FileStorage]) -> tuple[Source, int]:
     """The model, or the steps of another compiler, and its size. Its folder goes when it does."""
     folder = Path(tempfile.mkdtemp(prefix="passlens-"))
     try:
-        paths = _the_models([_save(file, folder) for file in files])
-        size = sum(path.stat().st_size for path in paths)
+        saved = {_save(file, folder) for file in files}
+        paths = _the_models(list(saved))
+        size = sum(path.stat().st_size // (1 if path in paths else DISK_PER_MEMORY) for path in saved)
         source = load_source(paths)
     except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)
@@ -75,4 +76,4 @@ def _the_models(paths: list[Path]) -> list[Path]:
         raise PasslensError(
             "Choose .onnx or .onnxtxt files with any files that hold their weights, or GE dumps."
         )
-    return in_natural_order(list(set(models or paths)))
+    return in_natural_order(models or paths)

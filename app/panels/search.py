@@ -47,22 +47,44 @@ def draw(page: Page) -> Children:
 
 
 def matches(page: Page, words: list[str]) -> Iterator[tuple[Moment, Node]]:
-    """Those in view first, and among them an exact op or name. Then those of the nearest other steps."""
+    """Matches by op or whole name, then other operators, then weights. Of each, those in view come first."""
     problems: dict[str, str] = defaultdict(str)
     for each in page.compilation.diagnostics:
         problems[each.node or ""] += f"{each.code} {each.severity} {each.message} "
     tests = [_test(word, problems) for word in words]
-    exact = {word.removeprefix("op:").removeprefix("name:") for word in words}
-    others = sorted(page.moments.steps, key=lambda each: abs(each.position - page.moment.position + 0.1))
-    tried: set[int] = set()  # steps share most of their nodes
+    bare = {word.removeprefix("op:").removeprefix("name:") for word in words}
     shown: set[str] = set()
+    for rank in range(3):
+        for moment, nodes in _nodes_by_step(page):
+            candidates = (node for node in nodes if node.name not in shown and _rank(node, bare) == rank)
+            found = (node for node in candidates if all(test(node) for test in tests))
+            if rank == 0:
+                found = (node for node in sorted(found, key=lambda node: not _is_exact(node, bare)))
+            for node in found:
+                shown.add(node.name)
+                yield moment, node
+
+
+def _nodes_by_step(page: Page) -> Iterator[tuple[Moment, list[Node]]]:
+    """The step in view, and then the nearest. Steps share most of their nodes, and each is listed once."""
+    others = sorted(page.moments.steps, key=lambda each: abs(each.position - page.moment.position + 0.1))
+    listed: set[int] = set()
     for moment in (page.moment, *others):
-        nodes = [node for node in moment.after.index.by_id.values() if id(node) not in tried]
-        tried.update(map(id, nodes))
-        found = [node for node in nodes if node.name not in shown and all(test(node) for test in tests)]
-        shown.update(node.name for node in found)
-        found.sort(key=lambda node: (not {node.op.lower(), node.name.lower()} & exact, node.op == CONSTANT))
-        yield from ((moment, node) for node in found)
+        nodes = [node for node in moment.after.index.by_id.values() if id(node) not in listed]
+        listed.update(map(id, nodes))
+        yield moment, nodes
+
+
+def _rank(node: Node, words: set[str]) -> int:
+    if node.name.lower() in words:
+        return 0
+    if node.op == CONSTANT:
+        return 2
+    return 0 if any(word in node.op.lower() for word in words) else 1
+
+
+def _is_exact(node: Node, words: set[str]) -> bool:
+    return node.op.lower() in words or node.name.lower() in words
 
 
 def _test(word: str, problems: Problems) -> Callable[[Node], bool]:
@@ -83,17 +105,24 @@ def _result(page: Page, moment: Moment, node: Node) -> html.Button:
         view["open"] = key_of(owner)
     if moment is not page.moment:
         view["step"] = moment.step.name
-    desc = next(iter(node.outputs or ()), None)
     parts = [
         swatch(by_family(node, page.compilation.registry)[1]),
         html.Strong(shorten(node.op, 24)),
         html.Span(shorten(node.name, 48, keep_end=True), className="clipped muted"),
-        html.Span(shorten(str(desc), 30) if desc else "", className="figure"),
-        html.Span(view["step"], className="tag", title="It is found in this step")
-        if "step" in view
-        else None,
+        html.Span(_remark(page, moment, node), className="figure"),
+        html.Span(f"in {view['step']}", className="tag") if "step" in view else None,
     ]
     return html.Button(parts, className="result", title=node.name, tabIndex=-1, **goes_to(**view))
+
+
+def _remark(page: Page, moment: Moment, node: Node) -> str:
+    """What has become of a node that is gone, and otherwise its first result."""
+    if moment.position < page.moment.position and node.is_operator:
+        heir = page.moments.find(node.name, page.moment)
+        if heir is None or heir.op != node.op:
+            return f"now {shorten(heir.op, 24)}" if heir else "removed"
+    desc = next(iter(node.outputs or ()), None)
+    return shorten(str(desc), 30) if desc else ""
 
 
 PANEL = Panel("results", draw, ("query",), is_urgent=True)

@@ -77,11 +77,14 @@ def case_of(session: Session) -> Case:
 
 def _cancel(jobs: dict[str, Job[Any]]) -> None:
     for job in list(jobs.values()):
-        job.token.cancel()
+        job.cancel()
 
 
 def start(page: Page, tolerance: float | None) -> None:
     case = case_of(page.session)
+    job = case.checking
+    if job and job.is_running and not job.is_cancelled and case.tolerance == tolerance:
+        return  # another tab has asked already
     case.forget()
     case.tolerance = tolerance
     work = partial(triage, page.compilation, None, case.expected, tolerance)
@@ -180,16 +183,18 @@ def routes(page_of: PageOf) -> Blueprint:
     def upload(kind: str) -> Json:
         page, name = page_of({"model": request.args.get("model", "")}), request.args.get("name") or "the file"
         values, case = _uploaded(name), case_of(page.session)
-        if kind == "expected":
-            case.expected, case.expected_name = checked_outputs(page.compilation, values), name
-            case.forget()
-            return status(page.session)
-        # Inputs bind sizes, so they make a new compilation, which every tab of the page then works on.
-        compilation = page.compilation.recompiled(inputs=values, input_shape=None)
-        session = page.sessions.add(compilation, page.session.file_bytes)
+        # Other tabs may show this compilation, and must not see the upload. So it goes to a new one.
+        is_inputs = kind == "inputs"
+        expected = case.expected if is_inputs else checked_outputs(page.compilation, values)
+        compilation = page.compilation.recompiled(
+            **({"inputs": values, "input_shape": None} if is_inputs else {})
+        )
+        size = sum(getattr(each, "nbytes", 0) for each in values.values())
+        session = page.sessions.add(compilation, page.session.file_bytes, page.session.is_sample, size)
         heir = case_of(session)
-        heir.inputs_name, heir.tolerance = name, case.tolerance
-        heir.expected, heir.expected_name = case.expected, case.expected_name
+        heir.inputs_name = name if is_inputs else case.inputs_name
+        heir.expected, heir.expected_name = expected, case.expected_name if is_inputs else name
+        heir.tolerance = case.tolerance
         return status(session)
 
     return api

@@ -80,7 +80,7 @@ def grid(
     row_classes: Mapping[str, str] | None = None,
     **options: Any,
 ) -> dag.AgGrid:
-    """A table that sorts and filters. A click or Enter on a row selects its "node", and goes to its "view"."""
+    """A table that sorts and filters. A click or Enter on a row picks its "node", and goes to its "view"."""
     return dag.AgGrid(
         id=id,
         rowData=list(rows),

@@ -77,7 +77,7 @@ def test_a_node_that_is_gone_says_when_it_went():
 def test_a_single_rewrite_has_its_rule_and_its_own_changes(block):
     page = page_of(block, step="fuse_ops", rewrite=1)
     assert "rewrite 1 of 2 conv_batchnorm fuse_weights.py:" in text_of(caption.draw(page))
-    rows = [(row["change"], row["op"]) for row in changes.draw(page).rowData]
+    rows = [(row["change"], row["op"]) for row in changes.draw(page).children[1].rowData]
     assert rows == [("added", "Conv"), ("removed", "Conv"), ("removed", "BatchNormalization")]
 
 
@@ -95,7 +95,7 @@ def test_search_finds_nodes_that_were_fused_away(block):
 
 
 def test_the_source_marks_the_selected_line(block):
-    _, marked, _ = source.draw(page_of(block, node="bn")).children
+    _, marked, _ = source.step_text(page_of(block, node="bn")).children
     assert "= BatchNormalization(" in marked.children
 
 

@@ -83,17 +83,38 @@ def test_the_last_tab_really_cancels_and_a_later_one_starts_again(site, gate):
 
 def test_going_back_to_what_was_left_unfinished_finishes_it(site, gate):
     key = site.ask("recompile", "a")["model"]
-    site.ask("recompile", "a", key)
+    site.ask("recompile", "a", key, changes={"device": "toy"})
     gate.set()
     assert site.finished("a", key)
 
 
 def test_what_a_tab_is_looking_at_is_forgotten_last(site, monkeypatch):
-    monkeypatch.setattr(sessions_module, "MOST_SESSIONS", 2)
+    monkeypatch.setattr(sessions_module, "MOST_UNSEEN", 2)
     watched = site.ask("recompile", "a")["model"]
     site.ask("status", "a", watched)
-    first, *_ = (site.ask("recompile", "b")["model"] for _ in range(3))
+    first, *_ = (site.ask("recompile", "b", changes={"streams": n})["model"] for n in (1, 2, 3))
     assert site.ask("status", "b", first)["expired"] and "error" not in site.ask("status", "a", watched)
+
+
+def test_tabs_that_make_the_same_change_share_the_work(site):
+    a, b, c = (
+        site.ask("recompile", reader, changes={"switch": rule})["model"]
+        for reader, rule in zip("abc", ["silu", "silu", "conv_add"], strict=True)
+    )
+    assert a == b != c
+    assert site.ask("sample", name="tour")["model"] == site.ask("sample", name="tour")["model"]
+
+
+def test_a_change_that_changes_nothing_does_not_stop_the_work(site, gate):
+    key = site.ask("recompile", "a", changes={"device": "toy"})["model"]
+    assert site.ask("recompile", "a", key, changes={"device": "toy"})["model"] == key
+    assert site.sessions[key].stopped_for is None
+
+
+def test_one_huge_upload_leaves_small_compilations_alone(site):
+    small = site.ask("recompile", "a")["model"]
+    site.sessions.add(passlens.compile("conv_bn_relu"), 2 * sessions_module.MOST_BYTES)
+    assert "error" not in site.ask("status", "a", small)
 
 
 def test_a_page_of_an_earlier_server_is_told_so(site):

@@ -141,10 +141,10 @@ def test_external_weights_come_along_and_go_with_the_session(client, sessions, t
 
 
 def test_the_least_recently_used_session_is_forgotten(client, sessions, monkeypatch):
-    monkeypatch.setattr(sessions_module, "MOST_SESSIONS", 2)
-    used, unused = (recompile(client)["model"] for _ in range(2))
+    monkeypatch.setattr(sessions_module, "MOST_UNSEEN", 2)
+    used, unused = (recompile(client, streams=number)["model"] for number in (1, 2))
     assert sessions[used]
-    recompile(client)
+    recompile(client, streams=3)
     assert sessions[used] and sessions[""]
     with pytest.raises(ExpiredError):
         sessions[unused]

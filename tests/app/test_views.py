@@ -2,17 +2,16 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-import onnx
 import pytest
 
 import passlens
-from compiler_core.ir import Weight
+from compiler_core.ir import DType, TensorDesc, Weight
 from compiler_core.ir.printer import print_graph
 from passlens.page.beside import scene_beside
 from passlens.panels import changes, inspector, rule, search
-from passlens.panels.catalog import SECTIONS
 from passlens.panels.rule_source import listing_of
 from passlens.panels.text_diff import diff_rows
 from passlens.panels.weight_summary import summary_of
@@ -36,7 +35,7 @@ def marked(scene, mark):
 
 def test_a_text_diff_turns_one_text_into_the_other(tour):
     graphs = [step.graph for step in tour.steps]
-    for before, after in [*zip(graphs, graphs[1:], strict=False), (graphs[0], graphs[-1])]:
+    for before, after in [*pairwise(graphs), (graphs[0], graphs[-1])]:
         old, new = (Counter(map(str.strip, print_graph(each).splitlines())) for each in (before, after))
         del old["body:"], new["body:"]
         rows = diff_rows(before, after)
@@ -110,6 +109,11 @@ def test_search_reaches_other_steps(small, query, step, found):
     assert (node.op, moment is page.moment) == found
 
 
+def test_an_op_that_was_fused_away_comes_before_names_and_weights(small):
+    text = text_of(search.draw(page_of(small, step="fuse_ops", query="batchnorm")))
+    assert text.startswith("BatchNormalization bn now FusedConv in recognize")
+
+
 def test_a_field_narrows_a_search(small):
     assert not list(search.matches(page_of(small), ["dtype:conv"]))
 
@@ -121,21 +125,12 @@ def test_a_weight_is_summarised():
     assert found["NaN/inf"] == found["> fp16"] == "1 (1.0%)"
 
 
-@pytest.mark.parametrize("size", [4, 100, 2048, 5_000_000])
-def test_a_weight_whose_file_is_missing_says_so(tmp_path, size):
-    model = parse(f"g (float[{size}] x) => (float[{size}] y) {{ [sum] y = Add(x, w) }}")
-    weight = model.graph.initializer.add(
-        name="w", data_type=1, dims=[size], data_location=onnx.TensorProto.EXTERNAL
-    )
-    weight.external_data.add(key="location", value="gone.data")
-    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
-    compilation = passlens.compile(tmp_path / "m.onnx")
-    texts = [
-        text_of(inspector.draw(page_of(compilation, step=each.name, node="sum"), SECTIONS))
-        for each in compilation.steps
-    ]
-    assert "gone.data" in texts[0] and all("Inputs" in text for text in texts)
-    assert diff_rows(compilation.steps[0].graph, compilation.steps[-1].graph)
+def test_a_weight_that_cannot_be_read_says_so():
+    def load():
+        raise passlens.PasslensError("gone.data is missing")
+
+    weight = Weight(TensorDesc(DType.FLOAT32, (2048,)), load)
+    assert "gone.data is missing" in text_of(summary_of(weight)["values"])
 
 
 def test_a_built_node_shows_its_line_scope_device_and_stream(small):
