@@ -1,6 +1,7 @@
 """The rows of `passlens list`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 import onnx.defs
 
@@ -87,3 +88,12 @@ def _attribute(name: str, attribute: Attribute) -> str:
 TOPICS: dict[str, Callable[[Extensions], list[Row]]] = {
     each.__name__: each for each in (samples, passes, rules, ops, devices)
 }
+
+
+def rows(topic: str, extensions: Extensions, lesson_folders: Iterable[Path]) -> list[Row]:
+    if topic in TOPICS:
+        return TOPICS[topic](extensions)
+    from ..teaching.library import Library
+
+    found = [each for each in Library(lesson_folders).lessons() if f"{each.kind}s" == topic]
+    return [{"name": each.name, "title": each.title, "summary": each.summary} for each in found]

@@ -1,16 +1,27 @@
-"""The Source tab: the step's graph as text."""
+"""The Source tab: the model as text to edit (assets/editor.js), or the step's graph as text to read."""
 
 from dash import html
 
 from compiler_core.ir.printer import print_graph
 
+from ..editing.drafts import is_editable
 from ..page.state import Page
 from .base import MOMENT, Children, Tab
+from .kernel_widgets import chosen, switcher
 
 MOST_LINES = 1000  # around the selected node; Share saves the whole text
+CHOICE, MODES = "source-as", ("Edit the model", "This step")
 
 
 def draw(page: Page) -> Children:
+    if not is_editable(page.compilation.source):
+        return step_text(page)
+    if chosen(page, CHOICE, MODES) == MODES[0]:
+        return html.Div(id="editor-slot")
+    return [html.Div(switcher(page, CHOICE, MODES), className="source-bar"), step_text(page)]
+
+
+def step_text(page: Page) -> Children:
     lines = print_graph(page.moment.after.graph).splitlines()
     found = _line_of_selected(page, lines)
     start = max(0, min((found or 0) - MOST_LINES // 2, len(lines) - MOST_LINES))
@@ -33,4 +44,4 @@ def _line_of_selected(page: Page, lines: list[str]) -> int | None:
     return next((number for number, line in enumerate(lines) if line.endswith(comment)), None)
 
 
-TAB = Tab("source", "Source", draw, (*MOMENT, "node"))
+TAB = Tab("source", "Source", draw, (*MOMENT, "node", f"choices.{CHOICE}"))

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 import passlens
+from compiler_core.frontend import parse_text
 from compiler_core.ir.printer import print_graph
 from passlens.settings import parse_input_shape
 from passlens.sources import list_samples
 from tests.support import assert_same_outputs, assert_sound_trace, parse, run_onnxruntime
 
 SAMPLES = {
-    sample.name: parse(sample.text) for sample in list_samples() if not (sample.folder or sample.script)
+    sample.name: parse_text(sample.text) for sample in list_samples() if not (sample.folder or sample.script)
 }
 BROKEN = {
     "broken_unknown_op": [("unknown-op", "activation")],

@@ -1,0 +1,1 @@
+"""The live editor, which compiles ONNX text, and `--watch`, which follows files."""

@@ -1,0 +1,126 @@
+"""A source as text to edit, and edited text as a source. The text is only ever parsed as ONNX."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import onnx
+import onnx.printer
+
+from compiler_core.errors import PasslensError
+from compiler_core.frontend import export_model, import_model, parse_text, read_model
+from compiler_core.frontend.reader import TEXT_SUFFIXES
+from compiler_core.ir import Graph, Weight
+from compiler_core.ir.graph import CycleError, in_order
+from compiler_core.metadef import Registry
+from compiler_core.metadef.validation import validate_graph
+from compiler_core.ops import builtin_registry
+from compiler_core.text_files import decode_text, read_text
+
+from ..sources import Source, list_samples
+from .kept_weights import MOST_SHOWN, KeptWeights, set_aside
+from .onnx_text import Lines, one_entry_a_line, without_numbers
+from .per_source import PerSource
+
+LONGEST = 4 << 20  # characters
+LONGEST_AS_WRITTEN = 1 << 20  # a longer file is mostly numbers, and is printed afresh
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    kept: Mapping[str, Weight]
+    # For edited text: the source that it started from. An upload's weights live as long as that does.
+    original: Source | None = None
+
+    @cached_property
+    def lines(self) -> Lines:
+        return Lines(self.text)
+
+
+class TextError(PasslensError):
+    def __init__(self, message: str, line: int | None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+_drafts: PerSource[Draft] = PerSource()
+
+
+def is_editable(source: Source) -> bool:
+    return not source.stages
+
+
+def draft_of(source: Source, registry: Registry | None = None) -> Draft:
+    if not is_editable(source):
+        raise PasslensError("another compiler's steps cannot be edited; open one of its graphs alone")
+    return _drafts.get(source, lambda: _first_draft(source, registry or builtin_registry()))
+
+
+def edited(source: Source, text: str, registry: Registry | None = None) -> Source:
+    """Raises `TextError`."""
+    old = draft_of(source, registry)
+    if len(text) > LONGEST:
+        raise TextError(f"the text is longer than {LONGEST:,} characters", None)
+    draft, lines = replace(old, original=old.original or source), None
+    try:
+        draft = replace(draft, text=decode_text(text.encode(errors="replace"), "the text"))
+        lines = draft.lines
+        graph = import_model(parse_text(draft.text), weights=KeptWeights(draft.kept))
+    except PasslensError as error:
+        raise TextError(str(error), (lines or Lines("")).of_message(str(error))) from None
+    assert draft.original is not None
+    new = Source(source.name, _with_marks(graph, draft.original.graph), lineage=source.lineage)
+    _drafts.get(new, lambda: draft)
+    return new
+
+
+def _first_draft(source: Source, registry: Registry) -> Draft:
+    path = next((each for each in source.paths if each.suffix.lower() != ".py"), None)
+    written = _as_written(source, path)
+    if written is not None:
+        model = parse_text(written)
+    elif path:
+        model = read_model(path)
+    elif source.model:
+        model = onnx.ModelProto()
+        model.CopyFrom(source.model)
+    else:
+        model = export_model(validate_graph(source.graph, registry)[0], registry)
+    kept = set_aside(model, source.graph, path and path.parent)
+    if written is not None and len(written) <= LONGEST_AS_WRITTEN:
+        return Draft(without_numbers(written, _large(kept)), kept)
+    for field in ("doc_string", "metadata_props", "producer_name", "producer_version"):
+        model.ClearField(field)
+    return Draft(one_entry_a_line(onnx.printer.to_text(model)).rstrip() + "\n", kept)
+
+
+def _large(kept: Mapping[str, Weight]) -> set[str]:
+    """What a person has written reads back, so only its size can be against it."""
+    return {name for name, weight in kept.items() if weight.desc.elements > MOST_SHOWN}
+
+
+def _as_written(source: Source, path: Path | None) -> str | None:
+    if path:
+        return read_text(path) if path.suffix.lower() in TEXT_SUFFIXES else None
+    texts = (each.text for each in list_samples() if each.name == source.name and not each.script)
+    return next((text for text in texts if source.model and parse_text(text) == source.model), None)
+
+
+def _with_marks(graph: Graph, original: Graph) -> Graph:
+    """The text has no place for a node's module, device, stream or effect edges. Its name carries them."""
+    old = {node.name: node for node in original}
+    ids = {node.name: node.id for node in graph}
+    nodes = dict(graph.nodes)
+    for node in (each for each in graph if each.name in old):
+        was = old[node.name]
+        after = tuple(ids[name] for id in was.after if (name := original[id].name) in ids)
+        marks = {"scope": was.scope, "device": was.device, "side_stream": was.side_stream, "after": after}
+        nodes[node.id] = replace(node, **marks)  # type: ignore[arg-type]
+    try:
+        return replace(graph, nodes=in_order(nodes))
+    except CycleError:
+        raise TextError("the edit puts a node before one whose effect it must wait for", None) from None

@@ -1,0 +1,107 @@
+"""Finds its way in ONNX text, whose parser keeps no positions: which line holds which name."""
+
+import re
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from compiler_core.errors import PasslensError
+from compiler_core.ir import INPUT, OUTPUT, Graph
+
+from .kept_weights import KEPT
+
+DEEPEST = 100  # the parser recurses, and would overflow its stack
+_TOKEN = re.compile(r'#[^\n]*|"(?:[^"\\]|\\.)*"|[\w.]+|=>|\S', re.DOTALL)
+_OPENING, _CLOSING = set("([{<"), set(")]}>")
+
+
+class Token(NamedTuple):
+    text: str
+    start: int
+    line: int
+    around: str  # the brackets that are open, outermost first
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"\\(.)", r"\1", self.text[1:-1]) if self.text.startswith('"') else self.text
+
+
+def tokens(text: str) -> Iterator[Token]:
+    line, at, around = 1, 0, ""
+    for found in _TOKEN.finditer(text):
+        line, at, word = line + text.count("\n", at, found.start()), found.start(), found[0]
+        around = around[:-1] if word in _CLOSING else around
+        if not word.startswith("#"):
+            yield Token(word, at, line, around)
+        around += word if word in _OPENING else ""
+        if len(around) > DEEPEST:
+            raise PasslensError(f"the text, line {line}: brackets are nested over {DEEPEST} deep")
+
+
+class Lines:
+    """The line of each label, of each tensor's definition, and of each name's first mention."""
+
+    def __init__(self, text: str) -> None:
+        self.labels: dict[str, int] = {}
+        self.results: dict[str, list[int]] = {}
+        self.mentions: dict[str, int] = {}
+        found = list(tokens(text))
+        for index, token in enumerate(found):
+            self.mentions.setdefault(token.name, token.line)
+            if not token.around.endswith("{"):
+                continue
+            if token.text == "[" and index + 1 < len(found):
+                self.labels.setdefault(found[index + 1].name, token.line)
+            for result in _results_before(found, index) if token.text == "=" else ():
+                self.results.setdefault(result.name, []).append(result.line)
+
+    def of_nodes(self, graph: Graph) -> dict[str, int]:
+        lines = {}
+        for node in graph.walk():
+            names = [node.attrs["name"]] if node.op in (INPUT, OUTPUT) else node.tensor_names
+            places = [self.labels.get(node.name)] if node.is_operator else []
+            places += [self.results[x][0] for x in names if x in self.results and node.op != OUTPUT]
+            places += [self.mentions.get(name) for name in names]
+            if line := next(filter(None, places), None):
+                lines[node.name] = line
+        return lines
+
+    def of_message(self, message: str) -> int | None:
+        """The line that an error of the parser or the importer is about."""
+        if said := re.match(r"the text, line (\d+)", message):
+            return int(said[1])
+        if (twice := re.match(r"the tensor (\S+) is defined twice", message)) and twice[1] in self.results:
+            return self.results[twice[1]][-1]
+        about = r"(?:reads|the weight|the tensor|the output|the type of|that gives|cycle:|attribute \S+ of) "
+        names = re.findall(about + r"(?=([^\s,]+))", message) + re.findall(r"(\S+) \(\w+\)", message)
+        return next(filter(None, (self.labels.get(x) or self.mentions.get(x) for x in names)), None)
+
+
+def _results_before(found: list[Token], equals: int) -> Iterator[Token]:
+    for index in range(equals - 1, 0, -2):
+        yield found[index]
+        if found[index - 1].text != ",":
+            return
+
+
+def without_numbers(text: str, kept: Container[str]) -> str:
+    """A file's own text, comments and all, with the numbers of the graph's kept weights left out."""
+    found = [each for each in tokens(text) if each.around == "<"]
+    pieces, at = [], 0
+    for name, equals, opening, closing in zip(found, found[1:], found[2:], found[3:], strict=False):
+        if (equals.text, opening.text, closing.text) == ("=", "{", "}") and name.name in kept:
+            quoted = name.text if name.text.startswith('"') else f'"{name.text}"'
+            pieces += [text[at : opening.start], f'["{KEPT}": {quoted}]']
+            at = closing.start + 1
+    return "".join([*pieces, text[at:]])
+
+
+def one_entry_a_line(text: str) -> str:
+    """ONNX's printer puts all the weights of a graph on one line."""
+    pieces, at, is_in_graph = [], 0, False
+    for token in tokens(text):
+        is_in_graph = token.text == "=>" or is_in_graph
+        if is_in_graph and (token.text, token.around) in (("<", ""), (",", "<"), (">", "")):
+            before = text[at : token.start].strip(" ")
+            pieces += [before, "\n>" if token.text == ">" else f"{token.text}\n   "]
+            at = token.start + 1
+    return "".join([*pieces, text[at:]]).replace("=  {", "= {")

@@ -1,0 +1,22 @@
+"""Something that is remembered about a source for as long as that lives."""
+
+import weakref
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from ..sources import Source
+
+T = TypeVar("T")
+
+
+class PerSource(Generic[T]):
+    """A source holds dicts, so it cannot be the key of a `WeakKeyDictionary`."""
+
+    def __init__(self) -> None:
+        self._values: dict[int, T] = {}
+
+    def get(self, source: Source, make: Callable[[], T]) -> T:
+        if id(source) not in self._values:
+            self._values[id(source)] = make()
+            weakref.finalize(source, self._values.pop, id(source), None)
+        return self._values[id(source)]

@@ -1,0 +1,91 @@
+"""The requests of the editor (assets/editor.js)."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+from flask import Blueprint
+
+from compiler_core.errors import PasslensError
+
+from ..compilation import Compilation
+from ..page.recipes import for_another_model
+from ..page.routes import Json, _asked, _refusal, status
+from ..page.sessions import Sessions
+from ..page.state import Page
+from .drafts import Draft, TextError, draft_of, edited
+
+
+def editor_routes(sessions: Sessions) -> Blueprint:
+    api = Blueprint("editor", __name__, url_prefix="/api/editor")
+
+    def page() -> Page:
+        return Page.of(sessions, _asked().get("view"))
+
+    @api.post("/text")
+    def text() -> Json:
+        """The text itself is sent only if the tab does not have it."""
+        compilation = page().compilation
+        draft = _draft(compilation)
+        version = _version(draft)
+        lines = draft.lines.of_nodes(compilation.source.graph)
+        return {
+            "version": version,
+            "text": None if version == _asked().get("version") else draft.text,
+            "isEdited": draft.original is not None,
+            "lines": lines,
+            "marks": _marks(page(), lines),
+        }
+
+    @api.post("/compile")
+    def compile_text() -> Json:
+        old, typed = page(), _asked().get("text")
+        source, settings = old.compilation.source, old.compilation.settings
+        try:
+            if isinstance(typed, str):
+                source = edited(source, typed, old.compilation.registry)
+            else:
+                source = _draft(old.compilation).original or source
+        except TextError as error:
+            return {"mistake": {"line": error.line, "severity": "error", "message": _brief(error)}}
+        try:
+            compilation, note = Compilation(source, settings), ""
+        except PasslensError as error:  # the inputs or outputs that the options name have changed
+            compilation = Compilation(source, for_another_model(settings))
+            note = f"The options that named inputs and outputs were dropped: {error}"
+        session = sessions.add(compilation, old.session.file_bytes)
+        sessions.abandon(old.session, old.view.reader)
+        return {"status": status(session), "version": _version(_draft(compilation)), "note": note}
+
+    api.register_error_handler(PasslensError, _refusal)
+    return api
+
+
+def _draft(compilation: Compilation) -> Draft:
+    return draft_of(compilation.source, compilation.registry)
+
+
+def _version(draft: Draft) -> str:
+    return hashlib.sha256(draft.text.encode()).hexdigest()[:16]
+
+
+def _brief(error: TextError) -> str:
+    """The editor shows the line itself."""
+    message = str(error)
+    if message.startswith("the text, line"):
+        message = message.partition(": ")[2].partition(", in `")[0]
+    return message
+
+
+def _marks(page: Page, lines: dict[str, int]) -> list[dict[str, Any]]:
+    """A node that a pass has made has the line of the first that it stands for."""
+    marks = []
+    for step in page.compilation.steps:
+        for each in step.diagnostics:
+            node = step.graph.find(each.node) if each.node and each.node not in lines else None
+            names = [each.node, *(node.origins if node else ())]
+            line = next((lines[name] for name in names if name in lines), None)
+            message = f"{each.message.rstrip('.')}. {each.hint}".strip()
+            marks.append({"line": line, "severity": each.severity, "message": message})
+    return sorted(marks, key=lambda mark: mark["severity"] != "error")

@@ -1,0 +1,81 @@
+"""Goes through a lesson as a reader would, and collects its mistakes."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from compiler_core.errors import PasslensError
+
+from .calls import AbsentError, Text
+from .desk import Desk
+from .exercises import Attempt, judge, solution
+from .figures import At, evaluate
+from .lesson import PLAIN, Paragraph
+from .reading import read_lesson
+from .rendering import as_markdown
+
+
+@dataclass
+class Proof:
+    text: str = ""  # the lesson, with its figures
+    mistakes: list[str] = field(default_factory=list)
+
+
+def proofread(path: Path) -> Proof:
+    try:
+        desk = Desk(read_lesson(path))
+    except PasslensError as error:
+        return Proof(mistakes=[str(error)])
+    proof = Proof(f"# {desk.lesson.title}\n")
+    for number, paragraph in enumerate(desk.lesson.paragraphs, 1):
+        try:
+            proof.text += f"\n{_read(desk, paragraph, number)}\n"
+        except PasslensError as error:
+            proof.mistakes.append(str(error))
+    proof.mistakes = list(dict.fromkeys(proof.mistakes))
+    return proof
+
+
+def _read(desk: Desk, paragraph: Paragraph, number: int) -> str:
+    view = desk.view_of(paragraph.place)
+    where = [paragraph.place.on, *(view[key] for key in ("step", "node", "tab") if view[key])]
+    kind = "" if paragraph.kind == PLAIN else f" {paragraph.kind}"
+    text = f"[{number}{kind}: {', '.join(where)}]\n{as_markdown(paragraph.text, At(desk, paragraph.place))}"
+    return text + (_tried(desk, paragraph) if paragraph.exercise else "")
+
+
+def _tried(desk: Desk, paragraph: Paragraph) -> str:
+    """An exercise must fail as the page stands, and pass after its solution."""
+    exercise, start = paragraph.exercise, desk.compilation(paragraph.place.on)
+    assert exercise is not None
+    solved = solution(desk, paragraph)
+    for condition in exercise.conditions:  # here a figure that fails is the author's mistake
+        for side in (condition.left, condition.right):
+            evaluate(side, At(desk, paragraph.place, solved.compilation))
+    after = judge(desk, paragraph, solved)
+    if not after.passed:
+        raise exercise.line.error(f"its solution does not pass: {as_markdown(after.text, after.at)}")
+    # Each part that is asked for must matter: the attempt fails when that one alone is left undone.
+    undone = {
+        "check": exercise.conditions and Attempt(start, solved.node, solved.answer),
+        "select": exercise.select and Attempt(solved.compilation, paragraph.place.node, solved.answer),
+        "answer": solved.answer and Attempt(solved.compilation, solved.node, "-987654321"),
+    }
+    lines = [f"answer: {solved.answer}"] if solved.answer else []
+    for part, attempt in undone.items():
+        before = judge(desk, paragraph, attempt) if isinstance(attempt, Attempt) else None
+        if before and before.passed:
+            raise exercise.line.error(f"its `{part}:` passes before the reader has done anything")
+        lines += [f"before: {as_markdown(before.text, before.at)}"] if before else []
+    for text in (exercise.otherwise, *(each.otherwise for each in exercise.conditions)):
+        _resolves_somewhere(desk, paragraph, text, solved)
+    return "".join(f"\n> {line}" for line in [*lines, f"solved: {as_markdown(after.text, after.at)}"])
+
+
+def _resolves_somewhere(desk: Desk, paragraph: Paragraph, text: Text, solved: Attempt) -> None:
+    """What a reader is told must make sense before the solution or after it, or quote a fault of theirs."""
+    for figure in (each for each in text if not isinstance(each, str)):
+        try:
+            evaluate(figure, At(desk, paragraph.place, solved.compilation))
+        except PasslensError as error:
+            if not isinstance(error.__cause__, AbsentError):
+                evaluate(figure, At(desk, paragraph.place, desk.compilation(paragraph.place.on)))

@@ -1,0 +1,105 @@
+"""A lesson's text with its figures filled in: as HTML for the page, or as Markdown for a terminal."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from html import escape
+
+from markdown_it import MarkdownIt
+
+from . import graph_words, layout_words, number_words, run_words, table_words  # noqa: F401  (they add the words)
+from .amounts import as_number, shown
+from .calls import Call, Text
+from .figures import At, Listing, Table, evaluate
+from .lesson import Paragraph, Place
+
+LINK = "link"
+# A lesson's own HTML is shown as text. Images are left out, as the page loads nothing from elsewhere.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+_SLOT = re.compile("<p>\ue000(\\d+)\ue001</p>|\ue000(\\d+)\ue001")
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    number: int  # among those of its paragraph
+
+
+def links_of(paragraph: Paragraph) -> list[Place]:
+    return [
+        paragraph.place.moved(part) for part in paragraph.text if _is_link(part) and isinstance(part, Call)
+    ]
+
+
+def _is_link(part: str | Call) -> bool:
+    return isinstance(part, Call) and part.name == LINK
+
+
+def _values(text: Text, at: At) -> list[object]:
+    values: list[object] = []
+    for part in text:
+        if isinstance(part, str):
+            continue
+        if not _is_link(part):
+            values.append(evaluate(part, at))
+        elif len(part.arguments) != 1 or at.yours:
+            raise part.line.error('a link stands in a paragraph, as {{ link "its text" node=conv }}')
+        else:
+            at.desk.view_of(at.place.moved(part))
+            number = sum(isinstance(each, Link) for each in values)
+            values.append(Link(shown(evaluate(part.arguments[0], at)), number))
+    return values
+
+
+def as_html(text: Text, at: At) -> str:
+    """Figures go in after the Markdown has been read, so that a `*` or `_` in a name stays what it is."""
+    values = _values(text, at)
+    numbers = iter(range(len(values)))
+    marked = "".join(
+        part.replace("\ue000", "") if isinstance(part, str) else f"\ue000{next(numbers)}\ue001"
+        for part in text
+    )
+
+    def filled(slot: re.Match[str]) -> str:
+        value = values[int(slot[1] or slot[2])]
+        return (
+            f"<p>{_html(value)}</p>" if slot[1] and not isinstance(value, Table | Listing) else _html(value)
+        )
+
+    html: str = _MARKDOWN.render(marked)
+    return _SLOT.sub(filled, html.replace('<a href="http', '<a target="_blank" rel="noreferrer" href="http'))
+
+
+def _html(value: object) -> str:
+    if isinstance(value, Link):
+        return f'<a href="#" data-link="{value.number}">{escape(value.text)}</a>'
+    if isinstance(value, Listing):
+        return f"<pre><code>{escape(value.text.rstrip())}</code></pre>"
+    if not isinstance(value, Table):
+        return f"<data>{escape(shown(value))}</data>"
+    numeric = [
+        all(as_number(cell) is not None for cell in column) for column in zip(*value.rows, strict=True)
+    ]
+    styles = [' class="number"' if each else "" for each in numeric or [False] * len(value.head)]
+    rows = [
+        "".join(
+            f"<{tag}{style}>{escape(shown(cell))}</{tag}>" for cell, style in zip(row, styles, strict=True)
+        )
+        for tag, row in [("th", value.head), *(("td", row) for row in value.rows)]
+    ]
+    return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+
+def as_markdown(text: Text, at: At) -> str:
+    values = iter(_values(text, at))
+    return "".join(part if isinstance(part, str) else _markdown(next(values)) for part in text).strip()
+
+
+def _markdown(value: object) -> str:
+    if isinstance(value, Table):
+        rows = [value.head, ["---"] * len(value.head), *value.rows]
+        return "\n".join(f"| {' | '.join(map(shown, row))} |" for row in rows)
+    if isinstance(value, Listing):
+        return f"```\n{value.text.rstrip()}\n```"
+    return f"[{value.text}]" if isinstance(value, Link) else shown(value)

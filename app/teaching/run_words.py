@@ -1,0 +1,180 @@
+"""Figures from simulating, running and triaging a compilation."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from compiler_core.errors import PasslensError
+from compiler_core.ir import Array
+from compiler_core.pipeline import IMPORT
+from compiler_core.triage import metrics
+from compiler_core.triage.report import Report
+from device_sim.arena import ArenaError
+from device_sim.profile import COPY, TaskRun
+
+from ..inputs import flatten
+from .amounts import Amount
+from .calls import AbsentError
+from .desk import check_node_name
+from .figures import At, one_of, word
+
+UNITS = ("cube", "vector", "scalar", "host")
+STATISTICS = {
+    "max": np.max,
+    "min": np.min,
+    "mean": np.mean,
+    "nonfinite": lambda array: np.sum(~np.isfinite(array)),
+    "zeros": lambda array: np.sum(array == 0),
+}
+
+
+def _style_of(name: str) -> str:
+    return "us" if name.endswith("_us") else "size" if name.endswith("bytes") else "number"
+
+
+def _field(value: Any, path: str) -> Any:
+    """Follows a dotted path through tables and the declared fields of records, and nothing else."""
+    for name in path.split("."):
+        if is_dataclass(value):
+            value = {each.name: getattr(value, each.name) for each in fields(value)}
+        if not isinstance(value, Mapping):
+            raise PasslensError(f"{path} goes on after a plain value")
+        value = value[one_of(name, [str(key) for key in value], "field")]
+    if is_dataclass(value) or isinstance(value, Mapping):
+        return _field(value, "…")  # says which fields it has
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return Amount(value, _style_of(name)) if is_number else value
+
+
+@word
+def profile(at: At, path: str) -> Any:
+    return _field(at.compilation.simulate().to_json(), path)
+
+
+@word
+def device(at: At, path: str) -> Any:
+    return _field(at.compilation.simulate().device, path)
+
+
+@word
+def latency(at: At) -> Any:
+    return profile(at, "latency_us")
+
+
+@word
+def memory(at: At, which: str = "peak") -> Any:
+    which = one_of(which, ("peak", "lower-bound", "no-reuse"), "figure of memory")
+    return profile(at, f"memory.{which.replace('-', '_')}_bytes")
+
+
+def runs_of(at: At, node: str = "", op: str = "", unit: str = "") -> list[TaskRun]:
+    if node:
+        check_node_name(at.compilation, node)
+    if unit:
+        one_of(unit, UNITS, "unit")
+    runs = [x for x in at.compilation.simulate().kernels if op in ("", x.op) and unit in ("", x.unit)]
+    return [x for x in runs if node in ("", x.name)] or [x for x in runs if node in x.origins]
+
+
+@word
+def kernels(at: At, *, op: str = "", unit: str = "") -> int:
+    return len(runs_of(at, "", op, unit))
+
+
+@word
+def time(at: At, node: str = "", *, op: str = "", unit: str = "") -> Amount:
+    return Amount(sum(run.duration_us * run.repeats for run in runs_of(at, node, op, unit)), "us")
+
+
+@word
+def kernel(at: At, node: str, field: str = "kernel") -> Any:
+    runs = runs_of(at, node)
+    if not runs:
+        raise PasslensError(f"no kernel runs {node}")
+    return _field(runs[0], field)
+
+
+def _copies(at: At) -> list[TaskRun]:
+    """Between the host and the device, within the graph: not those of its inputs and outputs."""
+    return [run for run in at.compilation.simulate().runs if run.unit == COPY and not run.is_transfer]
+
+
+@word
+def copies(at: At) -> int:
+    return len(_copies(at))
+
+
+@word
+def copy_time(at: At) -> Amount:
+    return Amount(sum(run.duration_us * run.repeats for run in _copies(at)), "us")
+
+
+@word
+def buffer(at: At, node: str, field: str = "offset") -> Any:
+    plan, id = at.compilation.simulate().memory, at.node(node, at.compilation.steps[-1]).id
+    for each in plan.buffers if plan else ():
+        if any(tensor.node == id for tensor in each.tensors):
+            return _field(each, field)
+    raise PasslensError(f"the result of {node} is not in the arena")
+
+
+@word
+def streams(at: At) -> int:
+    return len({run.stream for run in runs_of(at)})
+
+
+@word
+def events(at: At) -> int:
+    return len(at.compilation.simulate().events)
+
+
+def _report(at: At) -> Report:
+    return at.desk.once(at.compilation, "triage", at.compilation.triage)
+
+
+@word
+def verdict(at: At) -> str:
+    return str(_report(at).verdict)
+
+
+@word
+def culprit(at: At, field: str = "message") -> Any:
+    found = _report(at).culprit
+    if found is None:
+        raise AbsentError(f"triage names no culprit: its verdict is {_report(at).verdict}")
+    return _field(found.to_json(), field)
+
+
+def _outputs(at: At, step: str | None = None) -> Mapping[str, Array]:
+    step = step or (at.step.name if at.names_step else None)
+    return at.desk.once(at.compilation, f"run {step}", lambda: flatten(at.compilation.run(after=step)))
+
+
+@word
+def output(at: At, statistic: str = "max", *, name: str = "") -> float:
+    outputs = _outputs(at)
+    array = outputs[one_of(name or next(iter(outputs)), outputs, "output")].astype(np.float64)
+    if not array.size:
+        raise PasslensError("the output has no elements")
+    with np.errstate(all="ignore"):
+        return float(STATISTICS[one_of(statistic, STATISTICS, "statistic")](array))  # type: ignore[operator]
+
+
+@word
+def distance(at: At, other: str = "") -> float:
+    source = _outputs(at.on(other) if other else at, IMPORT)
+    ours = _outputs(at)
+    if {name: x.shape for name, x in source.items()} != {name: x.shape for name, x in ours.items()}:
+        raise PasslensError("the outputs to compare have other names or shapes")
+    return max(metrics.distance(ours[name], source[name]) for name in source)
+
+
+@word
+def arena(at: At) -> str:
+    try:
+        at.compilation.run(arena=True)
+    except ArenaError as error:
+        return str(error)
+    return "ok"

@@ -1,0 +1,163 @@
+// The live editor in the Source tab (app/editing/routes.py). It lies over the tab, and outside Dash's
+// panels, so that its text, caret and undo history outlast each compilation.
+
+import { report, request, tell } from "./api.js";
+import { codeArea } from "./code_area.js";
+import { button, make } from "./dom.js";
+import { onStart, shareChoices } from "./hooks.js";
+import { fileName, saveAs } from "./models.js";
+import { recall, remember } from "./storage.js";
+import { adopt, status, update, view, watch } from "./view.js";
+
+const PAUSE_MS = 700; // in typing, after which the text is compiled
+const STEP_TEXT = "This step"; // app/panels/source.py
+
+const area = codeArea({ onEdit, onLine });
+const state = make("span.state.clipped", { role: "status" });
+const problems = make("div.problems");
+const bringBack = button(
+  "link",
+  "Bring back my edit",
+  () => replaceText(lastEdit()),
+  "What you last typed for this model",
+);
+const revert = button("link", "Revert", () => enqueue(null), "Back to the model as it was opened");
+const save = button(
+  "link",
+  "Save text",
+  saveText,
+  "Weights that are kept out of the text are not in it; Share exports them",
+);
+
+// The text that the page's compilation was made from.
+let compiled = { version: null, text: "", isEdited: false, lines: {}, marks: [] };
+let mistake = null; // why the typed text is not that text
+let followed, timer;
+let queue = Promise.resolve();
+
+shareChoices("source-as");
+
+onStart(() => {
+  const modes = [
+    button("chosen", "Edit the model"),
+    button("other", STEP_TEXT, () => update({ choices: { "source-as": STEP_TEXT } })),
+  ];
+  const bar = make("div.source-bar", {}, make("div.segments", {}, modes), state, bringBack, revert, save);
+  document.querySelector(".drawer").append(make("div", { id: "editor" }, bar, area.element, problems));
+  area.input.readOnly = true;
+  area.input.addEventListener("keydown", (event) => {
+    if (!(event.ctrlKey || event.metaKey) || !["Enter", "s"].includes(event.key)) return;
+    event.preventDefault();
+    whenCompiled();
+  });
+  addEventListener("lesson-moved", () => isDirty() && discardTyping());
+  watch(follow);
+  follow();
+});
+
+// Compiles what has been typed, if it is new. Tells whether the page now shows that text.
+export async function whenCompiled() {
+  clearTimeout(timer);
+  await queue;
+  if (isDirty()) await enqueue(area.input.value);
+  return !isDirty();
+}
+
+function isDirty() {
+  return area.input.value !== compiled.text;
+}
+
+function onEdit() {
+  remember("sessionStorage", `passlens-edit-${status.name}`, area.input.value);
+  clearTimeout(timer);
+  timer = setTimeout(whenCompiled, PAUSE_MS);
+  if (!isDirty()) mistake = null;
+  draw();
+}
+
+function onLine(line) {
+  const node = !isDirty() && Object.keys(compiled.lines).findLast((name) => compiled.lines[name] === line);
+  if (node && node !== view.node) update({ node }, "same");
+}
+
+function lastEdit() {
+  return recall("sessionStorage", `passlens-edit-${status.name}`);
+}
+
+function replaceText(text) {
+  area.setText(text);
+  whenCompiled();
+}
+
+function discardTyping() {
+  clearTimeout(timer);
+  mistake = null;
+  area.setText(compiled.text);
+  draw();
+}
+
+function saveText() {
+  saveAs(fileName("edited.onnxtxt"), new Blob([area.input.value], { type: "text/plain" }));
+}
+
+function enqueue(text) {
+  return (queue = queue.then(() => compile(text)).catch(report));
+}
+
+// Without a text, it goes back to the model as it was opened.
+async function compile(text) {
+  const { model } = view;
+  const answer = await request("editor/compile", { view, text });
+  if (model !== view.model) return;
+  mistake = answer.mistake ?? null;
+  if (mistake) return draw();
+  if (text === null) discardTyping();
+  else compiled = { ...compiled, version: answer.version, text, marks: [] };
+  adopt(answer.status, { rewrite: 0 }, compiled.isEdited && text !== null ? "same" : "new");
+  if (answer.note) tell(answer.note, "note");
+}
+
+async function follow() {
+  const isWanted = (view.tab === "source" && view.choices["source-as"] !== STEP_TEXT) || isDirty();
+  if (!isWanted || status.model !== view.model) return;
+  area.setCurrent(compiled.lines[view.node]);
+  const key = JSON.stringify([view.model, status.compiling, status.hasErrors]);
+  if (key === followed) return;
+  followed = key;
+  const answer = await request("editor/text", { view, version: compiled.version }).catch((error) => ({
+    error,
+  }));
+  if (key !== followed) return;
+  const { text = "", error, ...rest } = answer;
+  compiled = error
+    ? { version: null, text, lines: {}, marks: [], error }
+    : { ...rest, text: text ?? compiled.text };
+  if (text !== null) discardTyping();
+  area.input.readOnly = Boolean(error);
+  area.setCurrent(compiled.lines[view.node]);
+  draw();
+}
+
+function draw() {
+  const marks = mistake ? [mistake] : compiled.marks;
+  area.setMarks(marks);
+  problems.replaceChildren(...marks.slice(0, 100).map(problemRow));
+  const [name, words] = stateOf(marks);
+  state.textContent = words;
+  document.getElementById("editor").dataset.state = name;
+  revert.hidden = !compiled.isEdited && !isDirty();
+  bringBack.hidden = !revert.hidden || !lastEdit() || lastEdit() === area.input.value;
+}
+
+function stateOf(marks) {
+  if (compiled.error) return ["mistake", compiled.error.message];
+  if (mistake) return ["mistake", "Not compiled. The graph is that of the last good text."];
+  if (isDirty() || status.compiling) return ["working", "Compiling…"];
+  if (marks.some((mark) => mark.severity === "error")) return ["invalid", "Compiled, with errors."];
+  return ["ok", compiled.isEdited ? "Compiled from your text." : "ONNX text. It is compiled as you type."];
+}
+
+function problemRow({ line, severity, message }) {
+  const place = make(`span.marked.${severity}`, {}, line ? `line ${line}` : "");
+  return button("problem", [place, make("span", {}, message)], () => line && area.goTo(line));
+}
