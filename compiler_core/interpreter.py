@@ -9,6 +9,7 @@ from .errors import CancelledError, CancelToken, PasslensError, UnsupportedError
 from .ir import CONSTANT, Graph, Node, Ref, TensorDesc
 from .ir.dims import format_shape, shapes_conflict
 from .ir.handles import is_buffer
+from .limits import require_room
 from .metadef import Family, MetaDef, Registry, Tier, Value
 from .metadef.evaluation import evaluate
 from .source_lines import describe_exception
@@ -69,10 +70,15 @@ class Interpreter:
         self.cancel.check()
         if node.outputs is None:
             raise PasslensError(f"{node.name} ({node.op}) cannot run, as it did not pass validation")
+        for desc in node.outputs:
+            if desc and desc.is_static:
+                require_room(desc.nbytes, f"the result of {node.name} ({node.op})")
         try:
             return self._evaluate_anywhere(node, descs, inputs)
         except (PasslensError, CancelledError):
             raise
+        except MemoryError as error:
+            raise PasslensError(f"there is not enough memory for {node.name} ({node.op}): {error}") from None
         except Exception as error:
             raise PasslensError(f"{node.name} ({node.op}) failed: {describe_exception(error)}") from error
 

@@ -26,6 +26,7 @@ from compiler_core.interpreter import Interpreter
 from compiler_core.ir import CONSTANT, INPUT, Array, Graph, Node, Ref, TensorDesc
 from compiler_core.ir.handles import is_handle
 from compiler_core.ir.printer import tensor_name
+from compiler_core.limits import require_room
 from compiler_core.metadef import Registry, Value
 
 GARBAGE = 0xFF  # as a float of any width it is NaN, so a read of unwritten bytes shows
@@ -59,6 +60,7 @@ def run_in_arena(
     order = range(len(program.tasks)) if order is None else order
     _check_order(program, order)
     machine = _Machine(registry, seed, cancel, buffers)
+    require_room(program.memory.peak_bytes, "the arena")
     machine.memory = np.full(program.memory.peak_bytes, GARBAGE, np.uint8)
     return _Run(machine, program, inputs).outputs(order)
 

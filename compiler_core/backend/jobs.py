@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ..ir import CONSTANT, OUTPUT, Graph, Node, Ref
 from ..ir.devices import device_of, devices_of
-from ..ir.handles import BUFFER, is_handle
+from ..ir.handles import BUFFER, SUBGRAPH, is_handle
 from .program import TaskKind
 from .steering import Reach, Reaches, is_steered, reach_of
 from .target import LINK, KernelChoice, Target
@@ -76,7 +77,19 @@ def jobs_of(graph: Graph, target: Target, is_outermost: bool, subgraphs: Reaches
                 )
                 jobs.append(of_node[node.id])
     _take_turns(jobs)
-    return jobs
+    return _subgraphs_first(jobs)
+
+
+def _subgraphs_first(jobs: list[Job]) -> list[Job]:
+    """A subgraph takes no time. But behind a call on the host's stream, it would hold up its own calls."""
+    subgraphs = [job for job in jobs if job.node.op == SUBGRAPH]
+    others = [job for job in jobs if job.node.op != SUBGRAPH]
+    for before, job in pairwise(subgraphs):
+        job.needs = list(dict.fromkeys([*job.needs, before]))
+    for job in others:
+        if job.kind is TaskKind.HOST:
+            job.needs = list(dict.fromkeys([*job.needs, *subgraphs[-1:]]))
+    return subgraphs + others
 
 
 def _take_turns(jobs: list[Job]) -> None:

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from ..ir import Sym, TensorDesc
+from ..ir.dims import is_static
 from ..ir.handles import BUFFER, IN_PLACE, buffer_of, is_buffer
+from ..metadef import InferenceError, Op
+from ..ops.buffers import shape_of_part
+from .custom import op_name
 from .errors import BuildError
 from .graph import current
 from .promotion import ValueLike, weak
+from .shapes import broadcast_to
 from .sizes import size_value
 from .staging import stage, stage_node, tensor
 from .types import TensorType, as_device, as_int, is_whole
@@ -63,8 +69,9 @@ def buffer_load(x: BufferValue) -> Value:
 
 
 def buffer_store(destination: BufferValue, source: ValueLike) -> None:
-    """Replaces the buffer's contents with a tensor of its dtype and shape."""
-    stage_node("BufferStore", [_buffer(destination, "buffer_store"), _stored(source, destination)], outputs=0)
+    """Replaces the buffer's contents with a tensor of its dtype and shape, or fills it with a number."""
+    stored = _stored(source, _buffer(destination, "buffer_store"), [":"] * destination.rank)
+    stage_node("BufferStore", [destination, stored], outputs=0)
 
 
 def buffer_store_slice(destination: BufferValue, source: ValueLike, indices: Sequence[Any]) -> None:
@@ -94,23 +101,25 @@ def buffer_store_slice(destination: BufferValue, source: ValueLike, indices: Seq
             raise BuildError("a slice's step cannot be zero")
         return ends if index.step is None else f"{ends}:{index.step}"
 
-    attrs = {"index": [entry(index) for index in indices]}
-    stage_node("BufferStoreSlice", [destination, _stored(source, destination), *bounds], attrs, outputs=0)
+    entries = [entry(index) for index in indices]
+    operands = [destination, _stored(source, destination, entries), *bounds]
+    stage_node("BufferStoreSlice", operands, {"index": entries}, outputs=0)
 
 
 def inplace_custom(
-    name: str,
-    device: int,
+    name: str | type[Op],
+    device: int | None,
     values: Sequence[Value],
     out_types: Sequence[TensorType] | None = None,
     parameters: Mapping[str, Any] | None = None,
 ) -> list[Value]:
     """A plug-in's op that may change the buffers among `values`: its `evaluate` gets them as arrays."""
+    name = op_name(name)
     if not isinstance(values, list | tuple) or not any(is_buffer(tensor(each, name).desc) for each in values):
         raise BuildError(
             f"inplace_custom needs a list of values with a buffer in it; else use custom for {name}"
         )
-    if any(each.device != as_device(device) for each in values):
+    if device is not None and any(each.device != as_device(device) for each in values):
         raise BuildError(f"{name} is to run on device {device}, but not all its operands are there")
     if not all(type(each) is TensorType for each in out_types or ()):
         raise BuildError(f"out_types holds TensorTypes, not {out_types!r}")
@@ -124,7 +133,14 @@ def _buffer(operand: object, op: str) -> BufferValue:
     return operand
 
 
-def _stored(source: ValueLike, buffer: BufferValue) -> Value:
+def _stored(source: ValueLike, buffer: BufferValue, entries: Sequence[str]) -> Value:
     if isinstance(source, BufferValue):
         raise BuildError("a buffer cannot be stored in another; load it first, with ops.buffer_load")
-    return source if isinstance(source, Value) else weak(source, buffer.dtype, buffer)
+    if isinstance(source, Value):
+        return source
+    value = weak(source, buffer.dtype, buffer)
+    with suppress(InferenceError):  # the store reports an index that is out of range
+        part = shape_of_part(buffer.desc.sizes, entries, [])
+        if not value.rank and is_static(part):
+            return broadcast_to(value, part)
+    return value

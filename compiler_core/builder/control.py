@@ -8,6 +8,7 @@ import numpy as np
 from ..ir import DType, Sym, Weight
 from ..ir.dims import surely_differ
 from ..ir.handles import is_buffer
+from .callbacks import called
 from .errors import BuildError
 from .freezing import close, nested
 from .graph import current
@@ -33,7 +34,7 @@ def cond(
         isinstance(out_types, list | tuple) and all(isinstance(each, TensorType) for each in out_types)
     ):
         raise BuildError(
-            f"cond takes (pred, out_types, then_fn, else_fn), and {out_types!r} is no list of types"
+            "cond takes (pred, out_types, then_fn, else_fn), and out_types is None or a list of types"
         )
     wanted, whose = out_types, "out_types has"
     bodies = []
@@ -60,7 +61,7 @@ def while_loop(
     initial = _listed(initial_values, "while_loop")
     if any(is_buffer(each.desc) for each in initial):
         raise BuildError("a loop carries tensors, not buffers; its functions can use a buffer as it is")
-    first = _predicate(_called(predicate, initial, "predicate"), "what the predicate gives")
+    first = _predicate(called(predicate, initial, "predicate"), "what the predicate gives")
     carried = initial or [_placeholder(first)]
     with nested(current(first), "body") as graph:
         graph.input("trip", DType.INT64, (), first.device)
@@ -68,7 +69,7 @@ def while_loop(
         given = [graph.input(f"carried{i}", x.dtype, x.shape, x.device) for i, x in enumerate(carried)]
         results = _results(body, given[: len(initial)], "body")
         _require_types(results, [each.type for each in initial], "body", "the loop carries")
-        again = _predicate(_called(predicate, results, "predicate"), "what the predicate gives")
+        again = _predicate(called(predicate, results, "predicate"), "what the predicate gives")
         graph.output(again, *results or given)
     [frozen], captures = close([graph])
     finals = _stage_holder("Loop", [None, first, *carried], {"body": frozen}, carried, captures, first)
@@ -95,7 +96,7 @@ def parallel(
     for bundle in bundles:
         if not bundle or len(bundle) != len(bundles[0]):
             raise BuildError(f"parallel has {len(bundles[0])} launches, but a bundle of {len(bundle)}")
-        if odd := next((each for each in bundle if each.desc != bundle[0].desc), None):
+        for odd in (each for each in bundle if each.desc != bundle[0].desc):
             raise BuildError(
                 f"the launches of parallel must have one type, not {bundle[0].desc} and {odd.desc}"
             )
@@ -136,14 +137,8 @@ def _predicate(value: object, what: str) -> Value:
     return stage("Reshape", value, np.zeros(0, np.int64)) if value.rank else value
 
 
-def _called(function: object, arguments: Sequence[Value], name: str) -> Any:
-    if not callable(function):
-        raise BuildError(f"{name} must be a function, not {function!r}")
-    return function(*arguments)
-
-
 def _results(function: object, arguments: Sequence[Value], name: str) -> list[Value]:
-    results = _listed(_called(function, arguments, name), f"the result of {name}")
+    results = _listed(called(function, arguments, name), f"the result of {name}")
     if any(is_buffer(each.desc) for each in results):
         raise BuildError(f"{name} cannot give a buffer; what it stores is there afterwards anyway")
     return results

@@ -1,11 +1,13 @@
 """Gives each external weight in a subgraph's body one name for each prefix that the body is called with."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from ..errors import PasslensError
 from ..ir import Graph, Node
-from ..ir.handles import CALL_SUBGRAPH, SUBGRAPH
+from ..ir.handles import BUFFER, CALL_SUBGRAPH, SUBGRAPH
 from ..ir.weights import WeightPerCall
 from .external import ExternalWeight, prefixed
 
@@ -24,8 +26,22 @@ def with_prefixes(graph: Graph) -> Graph:
     note_calls([node for node in graph if node.op != SUBGRAPH], [""])
     for node in reversed(subgraphs):  # each stands after those that it calls
         note_calls([node], list(prefixes[node.name]))
+    _require_distinct_buffers(graph, prefixes)
     bound = {node.id: _per_call(node, tuple(prefixes[node.name])) for node in subgraphs}
     return replace(graph, nodes={**graph.nodes, **bound})
+
+
+def _require_distinct_buffers(graph: Graph, prefixes: Mapping[str, Iterable[str]]) -> None:
+    """Contents are kept under a prefix and a name, which must not add up to those of another buffer."""
+    owners: dict[str, tuple[bool, str]] = {}
+    for node in graph:
+        inside = (each for body in node.bodies.values() for each in body.walk())
+        for buffer in (each for each in (node, *inside) if each.op == BUFFER):
+            is_inner, name = owner = node.op == SUBGRAPH, buffer.attrs["name"]
+            for prefix in prefixes[node.name] if is_inner else [""]:
+                if owners.setdefault(prefix + name, owner) != owner:
+                    message = f"two buffers would both be named {prefix + name}; rename one, or a prefix"
+                    raise PasslensError(f"{buffer.line}: {message}")
 
 
 def _per_call(node: Node, prefixes: tuple[str, ...]) -> Node:

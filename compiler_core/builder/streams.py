@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TypeVar, overload
 
+from .callbacks import called
 from .errors import BuildError
 from .graph import current
 from .types import as_int
@@ -37,4 +38,5 @@ def side_stream(
     if not isinstance(inputs, list | tuple) or not callable(body_fn):
         raise BuildError("write `with ops.side_stream(stream_id=1):`, or ops.side_stream(inputs, body_fn)")
     with current(*inputs)._region(side_stream=int(stream_id)):
-        return body_fn(*inputs)
+        results: R = called(body_fn, inputs, "body_fn")
+    return results

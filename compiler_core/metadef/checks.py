@@ -6,6 +6,7 @@ from typing import Any
 
 from ..ir import OUTPUT, Node, TensorDesc
 from ..ir.dims import shapes_conflict
+from ..ir.handles import is_buffer
 from ..ir.printer import format_attribute
 from .diagnostics import Code, Diagnostic, Severity
 from .onnx_defs import CURRENT_OPSET, find_definition
@@ -90,8 +91,10 @@ def _type_name(element: ElementType) -> str:
 
 def _wrong_dtype(node: Node, port: Port, desc: TensorDesc, expected: str, because: str) -> Diagnostic:
     actual = _type_name((desc.container, desc.dtype))
-    message = f"input {port.name} of {node.op} is {actual} but must be {expected}{because}"
     hint = "Cast the input, or store it in the right dtype."
+    if is_buffer(desc):
+        actual, expected, because, hint = "a buffer", "a tensor", "", "Load it with ops.buffer_load."
+    message = f"input {port.name} of {node.op} is {actual} but must be {expected}{because}"
     return problem(
         Code.INPUT_DTYPE, node, message, where=port.name, expected=expected, actual=actual, hint=hint
     )

@@ -6,14 +6,16 @@ its target through Shape, Gather and Concat before anything is folded.
 """
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
 from ..errors import UnsupportedError
-from ..ir import UNKNOWN, Array, DType, Format, Node, Sym, TensorDesc
+from ..ir import UNKNOWN, Array, DType, Format, Node, Shape, Sym, TensorDesc
 from ..ir.dims import is_static
 from ..ir.handles import IN_PLACE, is_buffer, opened
 from ..ir.tensor_desc import SMALL
+from ..limits import MOST_AXES, MOST_ELEMENTS
 from .evaluation import arguments, evaluate
 from .op import Family, InferenceError, Site, Trait
 from .registry import MetaDef, Registry, Tier
@@ -62,11 +64,22 @@ def _with_own_symbols(desc: TensorDesc, node: Node, index: int) -> TensorDesc:
             Sym.named(f"?{node.id}.{index}.{axis}") if size == UNKNOWN else _plain(size)
             for axis, size in enumerate(shape)
         )
-    if shape and any(type(size) is int and size < 0 for size in shape):
-        raise InferenceError(f"output {index} would have a negative size", actual=replace(desc, shape=shape))
+    if shape and (fault := _fault(shape)):
+        raise InferenceError(
+            f"output {index} would have {fault}", actual=replace(desc, shape=shape[:MOST_AXES])
+        )
     if shape is not desc.shape and desc.lowered_from and desc.format.is_plain:
         desc = replace(desc, lowered_from=replace(desc.lowered_from, shape=shape))
     return desc if shape is desc.shape and desc.value is None else replace(desc, shape=shape, value=None)
+
+
+def _fault(shape: Shape) -> str:
+    known = [size for size in shape if type(size) is int]
+    if min(known, default=0) < 0:
+        return "a negative size"
+    if len(shape) > MOST_AXES:
+        return f"{len(shape):,} axes, above the limit of {MOST_AXES}"
+    return f"over {MOST_ELEMENTS:.0e} elements, the limit" if prod(known) > MOST_ELEMENTS else ""
 
 
 def _plain(size: int | Sym) -> int | Sym:

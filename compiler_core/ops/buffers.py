@@ -98,7 +98,7 @@ class BufferStoreSlice(_BufferOp):
         if any(bound.rank for bound in bounds):
             raise InferenceError("each bound must be a scalar", where="bounds")
         known = [None if each.constant is None else int(each.constant) for each in bounds]
-        part = _shape_of_part(buffer.sizes, entries, known)
+        part = shape_of_part(buffer.sizes, entries, known)
         if shapes_conflict(part, x.shape):
             raise InferenceError(_does_not_fit(entries, part, x.dims), where="X", actual=x)
         return []
@@ -106,7 +106,7 @@ class BufferStoreSlice(_BufferOp):
     def evaluate(self, site: Site, buffer: Array, x: Array, *bounds: Array) -> tuple[()]:
         entries = _filled(site["index"], [int(each) for each in bounds])
         try:
-            part = _shape_of_part(buffer.shape, entries, [])
+            part = shape_of_part(buffer.shape, entries, [])
         except InferenceError as error:
             raise PasslensError(f"{site.node.name}: {error}") from None
         if part != x.shape:  # NumPy would broadcast one row into none, and so drop it silently
@@ -125,7 +125,7 @@ def _parsed(entry: str) -> int | slice:
     return slice(*(int(each) if each else None for each in entry.split(":"))) if ":" in entry else int(entry)
 
 
-def _shape_of_part(sizes: Sequence[int], entries: Sequence[str], bounds: Sequence[int | None]) -> Shape:
+def shape_of_part(sizes: Sequence[int], entries: Sequence[str], bounds: Sequence[int | None]) -> Shape:
     shape: list[Dim] = []
     for axis, (size, entry) in enumerate(zip(sizes, _filled(entries, bounds), strict=True)):
         if "?" in entry:

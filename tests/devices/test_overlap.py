@@ -122,7 +122,7 @@ def test_the_json_and_the_trace_have_each_device_and_link(mlp):
             assert sum(x["dur"] for x in own if x["cat"] == category) == pytest.approx(each[key], abs=0.05)
 
 
-@pytest.mark.parametrize("options", [{}, {"streams": 1}, {"memory_reuse": False}, {"device": "ascend910b"}])
+@pytest.mark.parametrize("options", [{}, {"streams": 1}, {"memory_reuse": False}, {"device": "toy"}])
 def test_a_side_stream_shortens_the_timeline(options):
     aside, plain = (passlens.compile(sample("side_stream")["towers"](x), **options) for x in (True, False))
     runs = aside.simulate().kernels

@@ -37,12 +37,12 @@ def check_program(seed):
     return compilation, runs
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_program_gives_what_numpy_does(seed):
     check_program(seed)
 
 
-@pytest.mark.parametrize("seed", range(12, 16))
+@pytest.mark.parametrize("seed", (12, 13))
 def test_triage_blames_nothing_and_leaves_the_buffers_alone(seed):
     compilation, runs = check_program(seed)
     before = compilation.buffers

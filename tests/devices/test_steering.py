@@ -1,0 +1,66 @@
+"""Calls and branches on different devices and streams run side by side, unless they share a workspace."""
+
+import pytest
+
+import passlens
+from passlens import BufferType, Graph, TensorType, ops
+from tests.devices.spread import drawn, inputs_for
+
+SHAPE = [512, 1024]
+MATRIX = TensorType("float32", SHAPE)
+
+
+def profile_of(build, count, **options):
+    with Graph() as g:
+        g.output(*build(*(g.input(f"x{d}", "float32", SHAPE, device=d) for d in range(count))))
+    return passlens.compile(g, device="toy", precision="origin", **options).simulate()
+
+
+def remembering(x):
+    last = ops.buffer_create(BufferType("float32", SHAPE))
+    y = ops.exp(x + ops.buffer_load(last))
+    ops.buffer_store(last, y)
+    return y
+
+
+@pytest.mark.parametrize("scheduler", ["list", "gradient"])
+def test_each_device_runs_its_call_while_the_host_launches_the_next(scheduler):
+    layer = Graph("layer", remembering, [MATRIX])
+
+    def build(*xs):
+        return ops.parallel(xs, lambda x: ops.call(layer, x))
+
+    one, three = (profile_of(build, count, scheduler=scheduler, search_seconds=0.05) for count in (1, 3))
+    assert three.latency_us == pytest.approx(one.latency_us + 2 * one.device.host.op_us)
+
+
+def test_a_call_in_a_side_stream_has_its_kernels_there():
+    inner = Graph("inner", ops.exp, [MATRIX])
+    outer = Graph("outer", lambda x: ops.call(inner, x), [MATRIX])
+    profile = profile_of(
+        lambda x: [*ops.side_stream([x], lambda x: ops.call(outer, x)), *ops.call(outer, x)], 1
+    )
+    assert sorted(run.side_stream for run in profile.kernels if run.op == "Exp") == [0, 1]
+
+
+def test_those_that_may_call_one_subgraph_take_turns():
+    layer = Graph("layer", ops.exp, [MATRIX])
+
+    def build(a, b):
+        steered_by_0 = ops.cond(a[0, 0] > 0, None, lambda: ops.call(layer, b), lambda: ops.call(layer, -b))
+        return [*steered_by_0, *ops.call(layer, b)]
+
+    runs = profile_of(build, 2).kernels
+    calls, kernels = ([run for run in runs if run.op == op] for op in ("CallSubgraph", "Exp"))
+    assert kernels[0].end_us <= calls[1].start_us
+
+
+def test_a_subgraph_that_spans_devices_copies_nothing_to_the_host():
+    arrays = drawn([[4, 8]] * 2)
+    with Graph() as g:
+        xs = inputs_for(g, "x", arrays)
+        layer = g.add_subgraph("layer", lambda *xs: ops.allreduce(xs), [x.type for x in xs])
+        g.output(*ops.call(layer, *ops.call(layer, *xs)))
+    compilation = passlens.compile(g, precision="origin", inputs=dict(zip(["x0", "x1"], arrays, strict=True)))
+    assert all(run.is_transfer for run in compilation.simulate().runs if run.unit == "copy")
+    assert (compilation.run(arena=True)["output1"] == 2 * sum(arrays)).all()
