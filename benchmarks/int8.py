@@ -1,9 +1,10 @@
 """Holds int8 against fp16 and against ONNX Runtime's static quantiser, and the estimate against measurement.
 
-    python -m benchmarks.int8 [--ranges METHOD] [--error-budget E] [--estimate] [--no-peer] MODEL.onnx ...
+    python -m benchmarks.int8 [--images FOLDER] [--ranges METHOD] [--disable RULE] [--estimate] MODEL.onnx ...
 
-Each model needs its inputs beside it, as MODEL.npz. Both quantisers calibrate on those. The held-out inputs
-are drawn like them. ONNX Runtime gets its best of three range methods, with a scale for each channel.
+Each model needs its inputs beside it, as MODEL.npz. Both quantisers calibrate on those, and the held-out
+inputs are drawn like them. With --images, which needs Pillow, every other picture calibrates and the rest
+are held out. ONNX Runtime gets its best of six settings, each with a scale for each channel.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from compiler_core.int8.sensitivity import output_error, run_with_one
 from tests.support import distance, run_onnxruntime
 
 HELD_OUT = 3
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def held_out(inputs, seed):
@@ -42,11 +44,33 @@ def first(outputs):
     return next(iter(outputs.values())).ravel()
 
 
-def accuracy(run, sets, expected):
-    """The distance and the centred cosine, on the calibration input and as a mean over the others."""
-    pairs = [(first(run(inputs)), wanted) for inputs, wanted in zip(sets, expected, strict=True)]
-    figures = np.array([(distance(y, wanted), np.corrcoef(y, wanted)[0, 1]) for y, wanted in pairs])
-    return (*figures[0], *figures[1:].mean(axis=0))
+def picture(path, name, shape):
+    """As ImageNet's classifiers take it."""
+    from PIL import Image, ImageOps
+
+    pixels = np.asarray(ImageOps.fit(Image.open(path).convert("RGB"), shape[:1:-1])) / 255
+    return {name: ((pixels - MEAN) / DEVIATION).transpose(2, 0, 1)[None].astype(np.float32)}
+
+
+class Data:
+    """The sets to calibrate on and those held out, with the float model's first output for each."""
+
+    def __init__(self, path, images):
+        with np.load(path.with_suffix(".npz")) as arrays:
+            inputs = dict(arrays)
+        self.seen, self.unseen = [inputs], [held_out(inputs, seed) for seed in range(1, HELD_OUT + 1)]
+        if images:
+            [(name, like)] = inputs.items()
+            files = sorted(each for each in images.iterdir() if each.suffix in (".png", ".jpg"))
+            sets = [picture(each, name, like.shape) for each in files]
+            self.seen, self.unseen = sets[::2], sets[1::2]
+        self.expected = [first(run_onnxruntime(path, each)) for each in (*self.seen, *self.unseen)]
+
+    def accuracy(self, run):
+        """The mean distance and centred cosine, on the calibration sets and on the others."""
+        pairs = zip((first(run(each)) for each in (*self.seen, *self.unseen)), self.expected, strict=True)
+        figures = np.array([(distance(y, wanted), np.corrcoef(y, wanted)[0, 1]) for y, wanted in pairs])
+        return (*figures[: len(self.seen)].mean(axis=0), *figures[len(self.seen) :].mean(axis=0))
 
 
 class Reader(quantization.CalibrationDataReader):
@@ -57,8 +81,8 @@ class Reader(quantization.CalibrationDataReader):
         return next(self.sets, None)
 
 
-def by_onnxruntime(path, sets, expected):
-    """The accuracy under each of its range methods, of the layers that we quantise too."""
+def by_onnxruntime(path, data):
+    """The accuracy under each of its range methods: of all ops, and of the layers that we quantise too."""
     with tempfile.TemporaryDirectory() as name:
         prepared, done = Path(name, "prepared.onnx"), Path(name, "done.onnx")
         quantization.quant_pre_process(path, prepared, skip_symbolic_shape=True)
@@ -68,13 +92,13 @@ def by_onnxruntime(path, sets, expected):
                     quantization.quantize_static(
                         prepared,
                         done,
-                        Reader(sets[:1]),
+                        Reader(data.seen),
                         per_channel=True,
                         op_types_to_quantize=ops,
                         calibrate_method=quantization.CalibrationMethod[method],
                     )
                 label = f"{method}, {'layers only' if ops else 'all ops'}"
-                yield label, accuracy(lambda inputs: run_onnxruntime(done, inputs), sets, expected)
+                yield label, data.accuracy(lambda inputs: run_onnxruntime(done, inputs))
 
 
 def row(model, what, figures, rest=""):
@@ -101,12 +125,10 @@ def check_estimate(compilation, inputs):
 
 
 def report(path, arguments):
-    with np.load(path.with_suffix(".npz")) as arrays:
-        inputs = dict(arrays)
-    sets = [inputs, *(held_out(inputs, seed) for seed in range(1, HELD_OUT + 1))]
-    expected = [first(run_onnxruntime(path, each)) for each in sets]
-    half_us = passlens.compile(path, precision="fp16", inputs=inputs).simulate().latency_us
-    options = {"precision": "int8", "inputs": inputs, "ranges": arguments.ranges}
+    data = Data(path, arguments.images)
+    half_us = passlens.compile(path, precision="fp16", inputs=data.seen[0]).simulate().latency_us
+    options = {"precision": "int8", "calibration": data.seen}
+    options |= {"ranges": arguments.ranges, "disable": arguments.disable}
     budget, notes = arguments.error_budget, []
     for label in ("within the budget", "every layer"):
         start = time.process_time()
@@ -115,15 +137,15 @@ def report(path, arguments):
         time_us, total = compilation.simulate().latency_us, len(outcome.ranking)
         times = f"{time_us:,.0f} | {time_us / half_us:.2f} | {seconds:.0f}"
         rest = f"{total - outcome.returned} of {total} | {times}"
-        row(path.stem, f"int8, {label}", accuracy(compilation.run, sets, expected), rest)
+        row(path.stem, f"int8, {label}", data.accuracy(compilation.run), rest)
         notes += [each.message for each in compilation.trace["quantize"].diagnostics]
         if not outcome.returned:
             break
         budget = 1e3
     if arguments.estimate:
-        notes.append(check_estimate(compilation, inputs))
+        notes.append(check_estimate(compilation, data.seen[0]))
     if not arguments.no_peer:
-        label, figures = min(by_onnxruntime(path, sets, expected), key=lambda each: each[1][0])
+        label, figures = min(by_onnxruntime(path, data), key=lambda each: each[1][0])
         row(path.stem, f"ONNX Runtime ({label})", figures, " | | | ")
     return [f"{path.stem}: {note}" for note in notes]
 
@@ -131,6 +153,8 @@ def report(path, arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="+", type=Path)
+    parser.add_argument("--images", type=Path)
+    parser.add_argument("--disable")
     parser.add_argument("--ranges", default="mse")
     parser.add_argument("--error-budget", type=float)
     parser.add_argument("--estimate", action="store_true", help="also measures every layer alone")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,10 +12,12 @@ from compiler_core.interpreter import Interpreter
 from compiler_core.ir import Graph
 from compiler_core.metadef import Value
 from compiler_core.passes.specialize import Specialize
+from compiler_core.trace import Step
 from compiler_core.triage.precision import output_distance
 
 from ..calibration import GENERATED_SETS
 from ..inputs import check_inputs, draw_inputs, shapes_of
+from ..switches import switchable
 
 if TYPE_CHECKING:
     from ..compilation import Compilation
@@ -23,6 +25,9 @@ if TYPE_CHECKING:
 Values = Mapping[str, Value]
 
 MOST_SETS = 3
+# No pass before `specialize` depends on these options, nor on the rules of these passes.
+LATE_OPTIONS = ("placement", "layout", "aipp", "scheduler", "streams", "overlap", "memory_reuse")
+LATE_PASSES = ("fuse_kernels", "schedule", "plan_memory")
 
 
 class Figures(NamedTuple):
@@ -45,9 +50,13 @@ class Bench:
 
     def __init__(self, base: Compilation, cancel: CancelToken) -> None:
         self._base, self._cancel = base, cancel
+        self._late = {*switchable([each for each in base.passes if each.name in LATE_PASSES])}
+        self._fronts: dict[str, Sequence[Step]] = {}  # the steps before `specialize`, by what they depend on
+        if base.done:
+            self._remember(base)
 
     def compiled(self, changes: Mapping[str, Any], report: Callable[[str], None]) -> Compilation:
-        """From the source on, exactly as the same options would be compiled anywhere else."""
+        """As the same options would be compiled anywhere else, but int8 is not calibrated twice alike."""
 
         def progress(share: float, doing: str) -> None:
             self._cancel.check()
@@ -56,9 +65,20 @@ class Bench:
         self._cancel.check()
         other = self._base.recompiled(**changes)
         other.context = replace(other.context, cancel=self._cancel, progress=progress)
-        other.advance()
+        other.advance(self._fronts.get(self._early(other), ()))
         self._cancel.check()
+        self._remember(other)
         return other
+
+    def _early(self, compilation: Compilation) -> str:
+        options = compilation.context.options
+        early = {name: value for name, value in vars(options).items() if name not in LATE_OPTIONS}
+        return repr(early | {"disable": sorted(options.disable - self._late)})
+
+    def _remember(self, compilation: Compilation) -> None:
+        if not compilation.settings.plugins:  # their passes may read any option
+            front = compilation.steps[: compilation.trace.index(Specialize.name)]
+            self._fronts[self._early(compilation)] = front
 
     def error(self, compilation: Compilation) -> float:
         """The relative distance of the output that is furthest from the source's, on any of the inputs."""

@@ -107,7 +107,8 @@ class _Proposer:
         yield Proposal({"placement": "cost" if self._options.placement == "all" else "all"}, because)
 
     def layouts(self) -> Iterator[Proposal]:
-        because = f"conversions take {self._cost(Kind.CONVERSION):,.1f} µs"
+        cost = self._cost(Kind.CONVERSION)
+        because = f"conversions take {cost:,.1f} µs" if cost else "small kernels may not pay for packing"
         if self._cube_us:
             yield from (Proposal({"layout": name}, because) for name in LAYOUTS)
 

@@ -76,14 +76,12 @@ def _nothing(page: Page) -> Children:
 def _headline(evidence: Evidence) -> html.Div:
     outcome = evidence.outcome
     total = len(outcome.ranking)
-    sets = count(evidence.sets, "generated input" if evidence.is_generated else "input")
+    trouble = "out of time" if outcome.timed_out else "" if outcome.is_met else "over budget"
     measured = f"The worst output's relative distance from float, on {evidence.checked} of the inputs"
     parts = [
         stat(f"{total - outcome.returned} of {total}", "in int8"),
         stat("unknown" if outcome.error is None else percent(outcome.error), "error", measured),
-        None if outcome.is_met else html.Span("budget not met", className="stat fails"),
-        html.Span("out of time", className="stat fails") if outcome.timed_out else None,
-        html.Span(f"from {sets}", className="stat warning" if evidence.is_generated else "stat"),
+        html.Span(trouble, className="stat fails") if trouble else None,
     ]
     return html.Div(parts, className="stats")
 
@@ -118,7 +116,9 @@ def _side(evidence: Evidence, layer: Layer) -> list[Children]:
         cells = [html.Td([swatch(METHOD_COLOURS[method]), method]), *map(html.Td, figures)]
         rows.append(html.Tr(cells, className="chosen" if method == evidence.method else ""))
     title = html.Div([link(brief(name), name, node=name), _fate(evidence, layer)], className="row")
-    return [title, html.Table(html.Tbody(rows)), facts(_harms(evidence, layer))]
+    sets = count(evidence.sets, "generated input" if evidence.is_generated else "input")
+    source = html.Small(f"Calibrated on {sets}.", className="warning" if evidence.is_generated else "muted")
+    return [title, html.Table(html.Tbody(rows)), facts(_harms(evidence, layer)), source]
 
 
 def _fate(evidence: Evidence, layer: Layer) -> html.Span:

@@ -12,12 +12,12 @@ from compiler_core.ir import Array
 from ..page.state import Page
 from .base import Children
 from .kernel_table import names, number
-from .kernel_widgets import Json, band, brief, graph, key_entry, plain, tooltip
+from .kernel_widgets import Json, band, brief, graph, key_entry, tooltip
 from .widgets import empty, grid
 
 RANKING_FIGURE = "int8-ranking"
 METHOD_COLOURS = {"mse": "added", "percentile": "removed", "minmax": "muted"}
-MOST_BARS, MOST_NAMES = 96, 6
+MOST_BARS = 96
 SHARES = {"tickformat": "~%", "rangemode": "tozero", "fixedrange": True, "nticks": 5}
 
 
@@ -45,13 +45,11 @@ def ranking(page: Page, evidence: Evidence, shown: Layer) -> Children:
     marker = {"color": colours["text"], "symbol": "diamond", "size": 7 if len(ids) < 25 else 4}
     measured = points | {"y": [outcome.alone.get(id) for id in ids], "mode": "markers", "marker": marker}
     place = ids.index(shown.node.id) + 1
-    axis: Json = {"showgrid": False}
-    if len(ids) <= MOST_NAMES:
-        axis |= {"tickvals": points["x"], "ticktext": [plain(title, 12) for title in titles], "tickangle": 0}
+    axis = {"showgrid": False, "range": [0.4, len(ids) + 0.6], "dtick": 1 if len(ids) < 15 else None}
     shapes = [band(colours["accent"], place - 0.5, place + 0.5)]
-    key = ["Harm at the outputs", key_entry("int8", "square", "accent")]
-    key += [key_entry("back in fp16", "square", "changed")] if returned else []
-    key += [key_entry("measured alone", "diamond", "text")] if outcome.alone else []
+    key = ["Harm, by rank", key_entry("int8", "square", "accent")]
+    key += [key_entry("fp16", "square", "changed")] if returned else []
+    key += [key_entry("measured", "diamond", "text")] if outcome.alone else []
     layout = {"xaxis": axis, "yaxis": SHARES, "shapes": shapes, "hovermode": "x"}
     return graph(page, RANKING_FIGURE, [bars, measured | {"hoverinfo": "skip"}], layout, key)
 
@@ -73,16 +71,15 @@ def table(page: Page, evidence: Evidence, selected: Layer | None) -> Children:
         name = layer.node.name
         rows.append(
             {"rank": rank, "name": name, "brief": brief(name), "type": "f16" if id in returned else "i8"}
-            | {"own": estimate and estimate.own, "harm": estimate and estimate.harm}
+            | {"harm": estimate and estimate.harm}
             | {"alone": outcome.alone.get(id), "node": page.view.node if layer is selected else name}
         )
     columns = [
         number("rank", "#", 40, "d"),
         names("Layer"),
         {"field": "type", "width": 48, "filter": False},
-        number("own", "Own", 60, ".2%") | {"headerTooltip": "The error of its own result"},
-        number("harm", "Estimated", 78, ".2%") | {"headerTooltip": "What that becomes at the outputs"},
-        number("alone", "Measured", 78, ".2%") | {"headerTooltip": "With only this layer in int8"},
+        number("harm", "Estimate", 76, ".2%") | {"headerTooltip": "Its share of the outputs' error"},
+        number("alone", "Alone", 68, ".2%") | {"headerTooltip": "Measured with only this layer in int8"},
     ]
     return grid("int8-grid", rows, columns)
 
@@ -109,7 +106,7 @@ def trials(page: Page, evidence: Evidence) -> Children:
         band(colours["accent"], outcome.returned - 0.3, outcome.returned + 0.3),
     ]
     axis = {"showgrid": False, "range": [-0.5, total + 0.5], "dtick": -(-total // 10), "fixedrange": True}
-    key = ["Error, by the layers back in fp16", key_entry("budget", "dash", "muted")]
+    key = ["Error, by layers in fp16", key_entry("budget", "dash", "muted")]
     return graph(page, "int8-trials", [trace], {"xaxis": axis, "yaxis": SHARES, "shapes": shapes}, key)
 
 
@@ -134,7 +131,6 @@ def histogram(page: Page, evidence: Evidence, layer: Layer) -> Children:
         }
         upright = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": line}
         shapes += [upright | {"x0": end, "x1": end} for end in seen.grid(method).ends]
-        key.append(key_entry(method, "thick" if is_used else "dash", colour))
     top, margin = math.log10(counts.max()) + 0.3, (seen.high - seen.low) / 30
     layout = {
         "xaxis": {"showgrid": False, "tickformat": "~g", "range": [seen.low - margin, seen.high + margin]},

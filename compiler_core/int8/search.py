@@ -62,7 +62,9 @@ class Search:
         budget = BUDGET if options.error_budget is None else options.error_budget
         self.outcome = Outcome(budget, list(scheme.layers))
         self._deadline = Deadline(self.seconds, context.cancel)
-        self.context = replace(context, cancel=self._deadline)
+        # Placement and layout hardly move the error. Without them, one search serves for all their choices.
+        usual = replace(options, placement="all", layout="optimal")
+        self.context = replace(context, options=usual, cancel=self._deadline)
 
     def run(self) -> Outcome:
         outcome = self.outcome

@@ -18,6 +18,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..backend.idle_options import no_effect
+from ..buffers import tied_to_buffers
 from ..context import Context
 from ..examples import Examples
 from ..int8.bias import ChannelMeans, corrected_bias
@@ -83,12 +84,16 @@ def _refuse(editor: Editor, node: Node, reason: Reason, message: str, at: int | 
 def _layers(editor: Editor, context: Context) -> dict[int, Layer]:
     layers: dict[int, Layer] = {}
     weights: dict[tuple[Ref, int], IntegerWeight] = {}
+    stateful = tied_to_buffers(editor.freeze())
     for node in editor.freeze().walk():
         context.cancel.check()
         if node.op not in (*LAYER_OPS, "ConvTranspose"):
             continue
         if node.id not in editor.nodes:
             _refuse(editor, node, Reason.NO_KERNEL, "layers inside control flow and calls are not calibrated")
+        elif node.id in stateful:
+            message = "its values come from a buffer or go into one, and calibration sees only first runs"
+            _refuse(editor, node, Reason.EFFECT, message)
         elif context.registry.is_outdated(node):
             _refuse(editor, node, Reason.NO_KERNEL, f"it has kept opset {node.opset}")
         elif not is_quantized(root := Tensor.at(editor, Ref(node.id))):
@@ -102,7 +107,7 @@ def _layers(editor: Editor, context: Context) -> dict[int, Layer]:
 def _calibrate(
     graph: Graph, layers: Mapping[int, Layer], examples: Examples, context: Context
 ) -> tuple[dict[Ref, Histogram], dict[int, Array], list[Example]]:
-    """A histogram and the channels' means of what each layer reads, and some of the sets with their outputs."""
+    """The histogram and the channels' means of each layer's input, and some sets with their outputs."""
     histograms = {layer.data: Histogram() for layer in layers.values()}
     counters = {layer.data: id for id, layer in layers.items()}  # one of its readers counts a tensor
     counted = {id: histograms[ref] for ref, id in counters.items()}

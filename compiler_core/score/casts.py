@@ -4,7 +4,7 @@ from ..backend.conversions import place_conversion
 from ..backend.target import CUBE, KernelChoice
 from ..backend.variants import Variant, any_kernel
 from ..context import Context
-from ..ir import DType, Graph, Node, Ref, TensorDesc
+from ..ir import INPUT, DType, Graph, Node, Ref, TensorDesc
 from ..metadef import Trait
 from .table import fastest
 
@@ -22,15 +22,15 @@ def cast_us(graph: Graph, ref: Ref, have: DType, want: DType, context: Context) 
 
 
 def _has_company(graph: Graph, ref: Ref, launch_us: float, context: Context) -> bool:
-    """Whether it could join the kernel before it, the one after it, or a TransData that runs anyway."""
+    """Whether it could join an input's TransData, an elementwise neighbour, or a cube op's epilogue."""
     producer, users = graph[ref.node], [graph[id] for id in graph.users[ref.node]]
+    if producer.op == INPUT and any((_packing_gain_us(x, graph, context) or 0) > launch_us for x in users):
+        return True
     if len(users) > 1:
         return False
     if any(x.is_operator and Trait.ELEMENTWISE in context.registry.traits(x) for x in (producer, *users)):
         return True
-    if _packing_gain_us(producer, graph, context) is not None:
-        return True
-    return any((_packing_gain_us(user, graph, context) or 0) > launch_us for user in users)
+    return _packing_gain_us(producer, graph, context) is not None
 
 
 def _packing_gain_us(node: Node, graph: Graph, context: Context) -> float | None:

@@ -54,7 +54,7 @@ class Scores:
             return f"{best.dtype} scores {best.score - own.score:.2g} more, which would not pay for the Casts"
         vetoes = [row.veto for row in rows if row.veto]
         return (
-            vetoes[0] if len(vetoes) == len(rows) - 1 else f"{own.dtype} has its best score, {own.score:.2f}"
+            vetoes[0] if len(vetoes) == len(rows) - 1 else f"no other dtype scores above its {own.score:.2f}"
         )
 
 

@@ -9,6 +9,7 @@ import pytest
 import passlens
 from compiler_core import errors
 from compiler_core.errors import CancelledError, CancelToken, PasslensError
+from passlens.advisor.bench import Bench
 from passlens.advisor.observations import Kind, observe
 from passlens.advisor.search import tune
 from passlens.cli import main
@@ -50,6 +51,16 @@ def test_every_gain_was_measured(tuning):
     for trial in helpful[:3]:
         assert passlens.compile(NET, **SLOW | trial.options).simulate().latency_us == trial.latency_us
         assert trial.latency_us < tuning.before_us and trial.error <= 0.02
+
+
+def test_int8_is_calibrated_once_for_all_late_options():
+    start, said = passlens.compile(NET, precision="int8", inputs=INPUTS), []
+    bench = Bench(start, CancelToken())
+    late = {"layout": "greedy", "placement": "cost", "aipp": True, "disable": ["absorb_conversion"]}
+    assert bench.compiled(late, said.append).simulate().kernels == start.recompiled(**late).simulate().kernels
+    assert not said
+    bench.compiled({"disable": ["correct_bias"]}, said.append)
+    assert "Calibrating" in said[0]
 
 
 def test_a_tight_budget_leaves_only_exact_changes():

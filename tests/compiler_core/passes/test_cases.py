@@ -12,6 +12,7 @@ import pytest
 
 import passlens
 from compiler_core.ir.printer import print_graph
+from compiler_core.passes import fuse_collectives
 from compiler_core.passes.fuse_int8 import FuseInt8
 from compiler_core.passes.lowering import DEVICE_PASSES
 from compiler_core.passes.quantize import Quantize
@@ -62,4 +63,5 @@ def test_every_rule_fires_in_some_case():
     fired = {rewrite.rule for path in CASES for rewrite in compile_case(path)[3].rewrites}
     passes = (*GRAPH_PASSES, Quantize(), FuseInt8())
     rules = {rule.name for each in passes if not each.required for rule in each.rules}
-    assert rules - fired == set()
+    # ONNX Runtime has no collectives, so tests/devices/test_collective_norms.py holds these against NumPy.
+    assert rules - fired == {rule.name for rule in fuse_collectives.RULES}
