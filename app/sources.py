@@ -20,7 +20,7 @@ from compiler_core.errors import PasslensError
 from compiler_core.foreign.ge_dumps import is_ge_dump, read_ge_dumps
 from compiler_core.foreign.sharing import WeightPool
 from compiler_core.foreign.steps import Stage
-from compiler_core.frontend import import_model, parse_text, read_model
+from compiler_core.frontend import import_model, parse_text, read_graph
 from compiler_core.frontend.reader import TEXT_SUFFIXES
 from compiler_core.ir import Graph
 from compiler_core.metadef import Op
@@ -160,9 +160,7 @@ def _load_path(path: Path) -> Source:
     if is_ge_dump(path):
         return _load_ge_dumps([path], path_in_full.name)
     if not path.is_dir():
-        return Source(
-            path.name, import_model(read_model(path), path.absolute().parent), paths=(path.absolute(),)
-        )
+        return Source(path.name, read_graph(path), paths=(path.absolute(),))
     try:
         models = [each for each in path.iterdir() if each.suffix.lower() in MODEL_SUFFIXES]
     except OSError as error:

@@ -14,6 +14,7 @@ from ..frontend.names import Names
 from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Node, Ref, TensorDesc
 from ..ir.handles import is_buffer
 from ..metadef import Op, Registry
+from .callbacks import called
 from .deferred import building_registry
 from .errors import BuildError, user_line
 from .external import ExternalWeight
@@ -128,7 +129,7 @@ class Graph:
             graphs.append(self)
 
     def scope(self, name: str) -> AbstractContextManager[None]:
-        """In this `with` block, nodes belong to the module `name`, which the page draws as a group."""
+        """In this `with` block, nodes belong to the module `name`, by which the page groups them."""
         if not isinstance(name, str) or not name.strip("/"):
             raise BuildError(f"a scope needs a name, not {name!r}")
         return self._region(scope=(*self._shared.region.scope, *filter(None, name.split("/"))))
@@ -145,7 +146,9 @@ class Graph:
     def _built_by(self, forward: Callable[..., Value | Sequence[Value] | None] | None) -> Graph:
         if forward:
             with self:
-                results = forward(*self.inputs)
+                results = called(
+                    forward, self.inputs, "forward, which gets one value for each of input_types,"
+                )
                 self.output(*([] if results is None else _listed(results)))
         return self
 
@@ -202,8 +205,10 @@ class Graph:
         if value.graph is self:
             return value.ref
         if value.graph not in self._lineage():
+            hint = "; return it from there" if value.graph._parent else ""
+            hint = hint or "; pass it as an argument" * self._lineage()[-1]._is_subgraph
             raise BuildError(
-                f"{value!r} belongs to the graph {value.graph.name}, so {self.name} cannot use it"
+                f"{value!r} belongs to the graph {value.graph.name}, so {self.name} cannot use it{hint}"
             )
         if (value.graph, value.ref) not in self._captures:
             outer = value.graph._nodes[value.ref.node]

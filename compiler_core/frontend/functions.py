@@ -5,7 +5,25 @@ from collections.abc import Iterable, Mapping
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, ValueInfoProto
 
 from ..errors import PasslensError
-from .wiring import label, nested_graphs
+from ..limits import MOST_NESTING
+from .opsets import domain_of
+from .wiring import label, nested_graphs, walk
+
+Key = tuple[str, str, str]  # a function's domain, name and overload
+
+
+def count_nodes(graph: GraphProto, functions: Mapping[Key, FunctionProto]) -> int:
+    """With each call expanded. Forty functions that each call the next twice stand for 10¹² nodes."""
+    sizes: dict[Key, int] = {}
+
+    def size_of(node: NodeProto, depth: int) -> int:
+        key = domain_of(node), node.op_type, node.overload
+        if key in functions and key not in sizes and depth <= MOST_NESTING:
+            sizes[key] = 1  # so that one which calls itself ends here; the importer refuses it
+            sizes[key] += sum(size_of(inner, depth + 1) for inner in walk(functions[key].node))
+        return sizes.get(key, 1)
+
+    return sum(size_of(node, 0) for node in walk(graph.node)) if functions else len(graph.node)
 
 
 def instantiate(function: FunctionProto, call: NodeProto) -> GraphProto:

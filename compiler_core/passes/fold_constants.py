@@ -19,7 +19,7 @@ from ..rewrite import Builder, Reason, RefusedError, Tensor, op, require, rule, 
 from .base import Pass
 from .inline import inline_taken_branch
 
-MAX_GROWTH = 1 << 20  # elements; a result may be any size if its inputs are as large
+MAX_GROWTH = 1 << 20  # elements; a result may be any size if its inputs have as many, or as many bytes
 
 
 def _results(node: Node) -> list[TensorDesc]:
@@ -65,7 +65,8 @@ def fold_weights(g: Builder, root: Tensor) -> list[Tensor | None]:
                 results.append(None)
             elif desc.is_static:
                 message = f"{root} would grow {given:,} elements into {desc.elements:,}"
-                require(desc.elements <= given + MAX_GROWTH, Reason.TOO_LARGE, message, root)
+                is_unpacked = desc.nbytes <= sum(each.desc.nbytes for each in inputs)
+                require(is_unpacked or desc.elements <= given + MAX_GROWTH, Reason.TOO_LARGE, message, root)
                 results.append(g.derive(partial(run, index), *inputs, shape=desc.dims, dtype=desc.dtype))
             else:  # its size depends on the values, so only computing it tells
                 require(given <= SMALL, Reason.TOO_LARGE, f"the size of {root} is not known ahead", root)

@@ -34,8 +34,9 @@ def test_gguf_blocks(encoding):
     assert_gives(repacked, lambda _: weight, blocks, tolerance=0, exported=None)
 
 
-def test_a_weight_is_repacked_once_and_stays_small():
-    blocks = gguf.quantize(floats(256, 128), gguf.GGMLQuantizationType.Q4_0)
+def test_a_large_weight_is_repacked_once_and_stays_small():
+    """It unpacks into more elements than `fold_constants` lets a constant grow by."""
+    blocks = np.tile(gguf.quantize(WEIGHT, gguf.GGMLQuantizationType.Q4_0), (1280, 1))
     weight = gguf.dequantize(blocks, gguf.GGMLQuantizationType.Q4_0)
     compilation = assert_gives(
         lambda x: ops.qmatmul("q4_0", None, x, blocks),
