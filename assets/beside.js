@@ -41,13 +41,15 @@ function toggleSplit() {
   update({ split: !view.split });
 }
 
-// What was in the middle of the main canvas stays there as it grows or shrinks.
+// The selection, or else what was in the middle of the main canvas, is in the middle as it grows or shrinks.
 function arrange() {
   if (document.body.classList.contains("split") !== view.split) {
     const width = main.container().clientWidth;
     document.body.classList.toggle("split", view.split);
     main.resize();
     main.panBy({ x: (main.container().clientWidth - width) / 2, y: 0 });
+    const selected = main.nodes(".selected[kind != 'frame']");
+    if (view.split && selected.nonempty()) main.center(selected);
     drawn = null;
     delete document.body.dataset.beside;
   }

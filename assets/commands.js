@@ -28,6 +28,7 @@ addCommands({
   toggleDrawer,
   togglePlay,
   zoom,
+  showSection: (title) => document.querySelector(`#inspector [data-section="${title}"]`)?.scrollIntoView(),
   showDialog: (id) => setProps(id, { opened: true }),
   toggleTheme: () => update({ theme: view.theme === "dark" ? "light" : "dark" }),
   selectChange(by) {

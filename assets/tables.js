@@ -19,8 +19,13 @@ function DiffLine({ data }) {
     const text = index < end && end < words.length ? withoutScopes(word, data.node) : word;
     return marked.has(index) ? createElement("mark", null, text) : text;
   });
-  const comment = createElement("span", { className: "muted" }, ...parts.splice(end));
-  return createElement("span", { title: data.text }, ...parts, comment);
+  const name = createElement("bdi", { dir: "ltr" }, ...parts.splice(end).slice(2));
+  return createElement(
+    "div",
+    { className: "diff-text", title: data.text },
+    createElement("span", null, ...parts),
+    createElement("span", { className: "diff-name" }, name),
+  );
 }
 
 function withoutScopes(name, other) {

@@ -26,7 +26,8 @@ _PLAIN: dict[str, tuple[type, ...]] = {
 }
 
 
-OPTION_FILES = ("device", "fusion_switch_file", "keep_dtype", "modify_mixlist")  # those that can be uploaded
+# Those that can be uploaded.
+OPTION_FILES = ("device", "fusion_switch_file", "keep_dtype", "modify_mixlist", "calibration")
 
 
 def devices(current: Settings, started_with: Settings) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """The form for input shapes, and the help sheet."""
 
+from typing import Any
+
 import dash_mantine_components as dmc
 from dash import html
 
@@ -25,12 +27,14 @@ def draw_shapes(page: Page) -> Children:
     if not open_sizes:
         return empty("This model fixes the sizes of all its inputs.")
     given = page.compilation.context.options.input_shape
+    focused: Any = {"data-autofocus": True}  # the dialog gives the focus to the first that has this
     fields = [
         dmc.TextInput(
             name=name,
             label=name,
             description=f"{format_shape(declared)} in the model",
             value=", ".join(map(str, given.get(name, ()))),
+            inputProps=focused,
             placeholder=", ".join(map(str, bound or ())),
         )
         for name, (declared, bound) in open_sizes.items()

@@ -144,6 +144,7 @@ def _options(page: Page) -> list[Any]:
         _choice(page, "aipp", "AIPP", "Images come through the preprocessor", on_off),
     ]
     actions = [_option_file(page, setting, title) for setting, title in ATC_FILES.items()]
+    actions.append(item("Open a configuration…", does("chooseOptionFile", "config")))
     if page.compilation.open_sizes:
         actions.append(item("Set input shapes…", does("showDialog", "shapes-dialog")))
     if settings.disabled:
@@ -167,7 +168,7 @@ def _same(names: tuple[str, ...]) -> dict[str, Any]:
 def _choice(page: Page, setting: str, title: str, hint: str, values: Mapping[str, Any]) -> html.Div:
     current = getattr(page.compilation.settings, setting)
     buttons = [
-        html.Button(text, className="chosen" if value == current else "", **recompiles(**{setting: value}))
+        dmc.MenuItem(text, className="chosen" if value == current else "", **recompiles(**{setting: value}))
         for text, value in values.items()
     ]
     return html.Div(

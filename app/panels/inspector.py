@@ -17,14 +17,16 @@ from ..page.state import Page
 from .base import Children, Section, does, goes_to, recompiles
 from .node_history import history
 from .problems import problem_card
-from .widgets import MARKS, button, empty, facts, icon_button, link, section, swatch
+from .widgets import MARKS, breakable, button, empty, facts, icon_button, link, section, swatch
 
 MOST_LISTED = 12
+JUMPS = ("Inputs", "Attributes", "Why not?", "Ends as", "History")
 
 
 def draw(page: Page, sections: Sequence[Section]) -> Children:
     if page.selected:
-        return [_head(page, page.selected), *(each(page, page.selected) for each in sections)]
+        drawn = [each(page, page.selected) for each in sections]
+        return [_head(page, page.selected), _jumps(drawn), *drawn]
     if known := page.moments.last_seen(page.view.node, page.moment) if page.view.node else None:
         return [
             _head(page, known),
@@ -32,6 +34,13 @@ def draw(page: Page, sections: Sequence[Section]) -> Children:
             history(page, known),
         ]
     return _overview(page)
+
+
+def _jumps(sections: list[Children]) -> Children:
+    """The inspector is several screens long, so a bar that stays in view leads to its main parts."""
+    titles = [getattr(each, "data-section", None) for each in sections]
+    buttons = [html.Button(title, **does("showSection", title)) for title in titles if title in JUMPS]
+    return html.Nav(buttons, className="jumps") if len(buttons) > 2 else None
 
 
 def _head(page: Page, node: Node) -> html.Header:
@@ -54,7 +63,7 @@ def _head(page: Page, node: Node) -> html.Header:
     return html.Header(
         [
             html.Div(title, className="inspector-title"),
-            html.Div(node.name, className="node-name"),
+            html.Div(breakable(node.name), className="node-name"),
             html.Div(about, className="muted") if node.is_operator else None,
             _made_from(page, node),
             _written_at(node),
@@ -82,9 +91,10 @@ def _made_from(page: Page, node: Node) -> Children:
     ):
         return None
     parts: list[Children] = []
-    for each in sources[:MOST_LISTED]:
+    shown = sources if len(sources) <= MOST_LISTED + 2 else sources[:MOST_LISTED]
+    for each in shown:
         parts += [" + ", link(title_of(each), each.name, step=first.step.name, node=each.name)]
-    more = f" and {len(sources) - MOST_LISTED} more" if len(sources) > MOST_LISTED else ""
+    more = f" and {len(sources) - len(shown)} more" if shown != sources else ""
     return html.Div(["beside " if is_inserted(node) else "from ", *parts[1:], more], className="made-from")
 
 
@@ -167,7 +177,9 @@ def _boundary(page: Page, nodes: list[Node]) -> list[Children]:
         desc = next(iter(node.outputs or page.moment.after.graph.input_descs(node)), None)
         name = link(shorten(node.attrs["name"], 22, keep_end=True), node.attrs["name"], node=node.name)
         rows.append(
-            html.Div([name, html.Span(str(desc or "not inferred"), className="figure")], className="row")
+            html.Div(
+                [name, html.Span(str(desc or "not inferred"), className="figure")], className="row boundary"
+            )
         )
     return (
         [*rows, html.P(f"and {len(nodes) - MOST_LISTED} more", className="muted")]

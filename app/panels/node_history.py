@@ -12,6 +12,7 @@ from ..drawing.labels import shorten, title_of
 from ..page.moments import Moment
 from ..page.state import Page
 from .base import Children, goes_to
+from .kernel_widgets import brief
 from .rule import reads_rule
 from .widgets import link, node_link, section
 
@@ -106,7 +107,10 @@ def _refusal(moment: Moment, refusal: Refusal) -> html.Div:
         link(step.name, step=step.name),
         html.Span(str(refusal.reason), className="tag"),
     ]
+    message = html.P(" ".join(map(_brief_path, refusal.message.split(" "))), title=refusal.message)
     fault = html.Div(["at ", node_link(at, step=step.name)], className="muted") if at else None
-    return html.Div(
-        [html.Div(head, className="card-head"), html.P(refusal.message), fault], className="card refusal"
-    )
+    return html.Div([html.Div(head, className="card-head"), message, fault], className="card refusal")
+
+
+def _brief_path(word: str) -> str:
+    return brief(word) if word.count("/") > 2 else word

@@ -158,12 +158,13 @@ def descriptors(
 def _summary(fields: Mapping[str, str], more: Mapping[str, Children]) -> list[Children]:
     if not fields:
         return ["not inferred"]
-    rest = {"bytes": fields["bytes"], "origin": fields["origin"], **more}
-    remarks = " · ".join(
-        f"{name}\N{NBSP}{value}" for name, value in rest.items() if value and isinstance(value, str)
-    )
+    line = [html.Span(" · ".join(fields[name] for name in ("dtype", "shape", "format")))]
+    size = [html.Dfn(f"{fields['bytes']}\N{NBSP}B")] if fields["bytes"] else []
+    rest = {"origin": fields["origin"], **more}
+    remarks = [f"{name}\N{NBSP}{value}" for name, value in rest.items() if value and isinstance(value, str)]
     drawn = [value for value in more.values() if not isinstance(value, str)]
-    return [" · ".join(fields[name] for name in ("dtype", "shape", "format")), html.Dfn(remarks), *drawn]
+    words = html.Dfn(" · ".join(remarks)) if remarks else None
+    return [html.Div([*line, *size], className="fields-line"), words, *drawn]
 
 
 def _comparison(old: Mapping[str, str], new: Mapping[str, str], more: Mapping[str, Children]) -> html.Div:

@@ -1,5 +1,6 @@
 """The small parts that panels are made of."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -45,7 +46,14 @@ def empty(text: Children) -> html.Div:
 
 def section(title: Children, *children: Children) -> html.Section:
     """A titled part of the inspector."""
-    return html.Section([html.H3(title), *children], className="section")
+    name: dict[str, Any] = {"data-section": title[0] if isinstance(title, list) else title}
+    return html.Section([html.H3(title), *children], className="section", **name)
+
+
+def breakable(name: str) -> list[Children]:
+    """A long path, which wraps after its slashes."""
+    pieces = re.split(r"(?<=/)", name) if len(name) > 40 else [name]
+    return [part for piece in pieces for part in (html.Wbr(), piece)][1:]
 
 
 def facts(rows: Mapping[str, Children]) -> html.Dl:

@@ -23,7 +23,7 @@ def test_side_by_side_has_one_selection_and_linked_cameras(open_tab):
     place = tab.page.evaluate("passlens.beside.nodes('[label = \"Relu\"]').renderedPosition()")
     tab.page.click("#beside", position=place)
     tab.until(f"[cy, passlens.beside].map({SELECTED}).join() === 'FusedConv,Relu'")
-    tab.shows("#diff-grid .diff-minus.selected-row", "Relu(")
+    tab.page.wait_for_selector("#diff-grid .diff-minus.selected-row:has-text('Relu(')")
     tab.at("fuse_ops")
     tab.page.evaluate("void cy.zoom(1.5)")
     assert tab.page.evaluate("passlens.beside.zoom()") == 1.5
