@@ -23,7 +23,7 @@ export function moveRewrite(by) {
   else update({ step: status.steps[other], rewrite: by > 0 ? 1 : status.rewrites[other] });
 }
 
-// Plays rewrites if one is in view, and otherwise steps.
+// Plays rewrites if one is in view, and otherwise the steps that did something.
 export function togglePlay() {
   if (player) return pause();
   if (isAtEnd()) update({ step: status.steps[0] });
@@ -39,7 +39,10 @@ export function pause() {
 }
 
 function advance() {
-  (view.rewrite ? moveRewrite : moveStep)(1);
+  const idle = [...document.querySelectorAll(".step.idle")].map((row) => row.dataset.name);
+  const ahead = status.steps.slice(stepIndex() + 1).findIndex((name) => !idle.includes(name));
+  if (view.rewrite) moveRewrite(1);
+  else moveStep(ahead < 0 ? Infinity : ahead + 1);
   if (isAtEnd()) pause();
 }
 

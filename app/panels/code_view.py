@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from dash import html
 from pygments.lexers.python import PythonLexer
-from pygments.token import Token
+from pygments.token import Token, is_token_subtype
 
 from .base import Children
 
@@ -37,7 +37,7 @@ def code(text: str, first_line: int = 1) -> html.Div:
 def _runs(text: str) -> list[Run]:
     runs: list[Run] = []
     for token, words in PythonLexer(stripnl=False).get_tokens(text):
-        kind = next((kind for known, kind in _KINDS.items() if token in known), "")
+        kind = next((kind for known, kind in _KINDS.items() if is_token_subtype(token, known)), "")
         if runs and (runs[-1][0] == kind or words.isspace()):
             runs[-1] = runs[-1][0], runs[-1][1] + words
         else:

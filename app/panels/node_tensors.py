@@ -1,5 +1,6 @@
 """A node's tensors and attributes, before and after the step."""
 
+import re
 from collections.abc import Mapping
 
 from dash import html
@@ -13,7 +14,7 @@ from ..drawing.labels import shorten
 from ..page.state import Page
 from .base import Children
 from .weight_summary import summary_of
-from .widgets import link, section
+from .widgets import breakable, link, section
 
 MOST_TENSORS = 16
 
@@ -158,7 +159,7 @@ def descriptors(
 def _summary(fields: Mapping[str, str], more: Mapping[str, Children]) -> list[Children]:
     if not fields:
         return ["not inferred"]
-    line = [html.Span(" · ".join(fields[name] for name in ("dtype", "shape", "format")))]
+    line = [html.Span(_wrapping(" · ".join(fields[name] for name in ("dtype", "shape", "format"))))]
     size = [html.Dfn(f"{fields['bytes']}\N{NBSP}B")] if fields["bytes"] else []
     rest = {"origin": fields["origin"], **more}
     remarks = [f"{name}\N{NBSP}{value}" for name, value in rest.items() if value and isinstance(value, str)]
@@ -175,9 +176,14 @@ def _comparison(old: Mapping[str, str], new: Mapping[str, str], more: Mapping[st
             kind = "changed" if was != now else ""
             cells += [
                 html.Dfn(name, className=kind),
-                html.Span(was or "–"),
-                (html.Mark if kind else html.Span)(now or "–"),
+                html.Span(_wrapping(was or "–")),
+                (html.Mark if kind else html.Span)(_wrapping(now or "–")),
             ]
     for name, value in more.items():
         cells += [html.Dfn(name), html.Span(value, className="wide")]
     return html.Div(cells, className="fields compared")
+
+
+def _wrapping(text: str) -> Children:
+    """Symbols make a shape too long for one line."""
+    return breakable(text) if re.search(r"×[^\W\d]|[^\W\d]×", text) else text

@@ -57,9 +57,9 @@ def _figures(values: Array, dtype: DType) -> dict[str, Children]:
             found["spread"] = (
                 _histogram(finite, low, high) if 0 < high - low < np.inf and finite.size > BINS else None
             )
-    counts = {"zeros": np.count_nonzero(values == 0), "NaN/inf": values.size - finite.size}
+    counts = {"zeros": int(np.count_nonzero(values == 0)), "NaN/inf": values.size - finite.size}
     if dtype.is_float:
-        counts["> fp16"] = np.count_nonzero(np.abs(finite) > HALF.max)
+        counts["> fp16"] = int(np.count_nonzero(np.abs(finite) > HALF.max))
     found |= {name: f"{number:,} ({number / values.size:.1%})" for name, number in counts.items() if number}
     return {name: value for name, value in found.items() if value is not None}
 

@@ -51,8 +51,8 @@ def section(title: Children, *children: Children) -> html.Section:
 
 
 def breakable(name: str) -> list[Children]:
-    """A long path, which wraps after its slashes."""
-    pieces = re.split(r"(?<=/)", name) if len(name) > 40 else [name]
+    """A long path or shape, which wraps between its parts."""
+    pieces = re.split(r"(?<=[/×])", name) if len(name) > 20 else [name]
     return [part for piece in pieces for part in (html.Wbr(), piece)][1:]
 
 

@@ -26,7 +26,8 @@ def test_names_stay_text(open_tab, tmp_path):
     tab.at("plan_memory")
     tab.page.evaluate(
         """() => new MutationObserver(() => {
-            window.markup ||= document.querySelector('i:not([class]), a[*|href=y], tspan[style*=italic]')?.outerHTML
+            const made = document.querySelector('i:not([class]), a[*|href=y], tspan[style*=italic]')
+            window.markup ||= made?.outerHTML
         }).observe(document.body, {childList: true, subtree: true})"""
     )
 
