@@ -19,7 +19,8 @@ export function replaceElements(cy, scene) {
     if (element.empty()) fresh.push({ ...each, scratch: { signature } });
     else if (element.scratch("signature") !== signature)
       element.data(each.data).scratch("signature", signature);
-    if (each.position) element.position(each.position);
+    const [now, wish] = [element.position(), each.position];
+    if (now && wish && (now.x !== wish.x || now.y !== wish.y)) element.position(wish);
   }
   cy.add(fresh);
   cy.elements(".selected").removeClass("selected");

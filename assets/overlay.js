@@ -16,6 +16,19 @@ export function drawFaces(cy) {
   const canvas = Object.assign(document.createElement("canvas"), { className: "faces" });
   cy.container().append(canvas);
   cy.on("render", () => paint(cy, canvas));
+  drawWithoutBitmaps(cy.renderer());
+}
+
+// Cytoscape keeps bitmaps of the whole graph and of each element. They blur borders, and every frame of a
+// motion makes them anew. It has no option against that, so this takes the place of its renderer's method.
+function drawWithoutBitmaps(renderer) {
+  renderer.drawLayeredElements = (context, elements, _, seen) => {
+    for (const element of elements) {
+      const { x1, x2, y1, y2 } = element.boundingBox();
+      if (x2 > seen.x1 && x1 < seen.x2 && y2 > seen.y1 && y1 < seen.y2)
+        renderer.drawElement(context, element);
+    }
+  };
 }
 
 function paint(cy, canvas) {

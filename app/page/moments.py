@@ -93,7 +93,7 @@ class Moment:
         return dict(found)
 
     def tallies(self, basis: object) -> dict[Group, Tally]:
-        """Its groups' counts, which are kept for as long as their basis, such as the colouring, is the same."""
+        """Its groups' counts, kept for as long as their basis, such as the colouring, is the same."""
         known, tallies = self._tallies[0]
         if known != basis:
             tallies = {}

@@ -103,7 +103,8 @@ def test_a_problem_that_another_compiler_mends_is_marked_only_until_then():
 
 
 def test_a_large_graph_is_folded_by_scope_with_counts(large):
-    groups = [card for card in cards_of(large, step="simplify").values() if card["kind"] == "group"]
+    cards = cards_of(large, step="simplify", closed=["group:/net/layer.0"])
+    groups = [card for card in cards.values() if card["kind"] == "group"]
     assert [card["label"] for card in groups] == [f"layer.{number}" for number in range(60)]
     assert {(card["detail"], card["marks"]["removed"]) for card in groups} == {("9 ops", 1)}
 
@@ -128,17 +129,16 @@ def test_a_graph_without_scopes_is_cut_at_the_same_places_in_every_step():
         [id for id, card in cards_of(compilation, step=step).items() if card["kind"] == "group"]
         for step in ("import", "simplify")
     )
-    assert 3 < len(first) < 20
+    assert len(first) == 59  # one for each repeat, and the first is open
     assert first == later
 
 
 def test_a_tensor_with_many_users_gets_ports_instead_of_long_lines():
     compilation = passlens.compile(layered(60, scoped=False), disable=["fuse_kernels"])
-    drawn = scene(page_of(compilation, node="n30_3"), None)
-    cards = {card["id"]: card for card in drawn["cards"]}
-    ends = [(cards[edge["source"]], cards[edge["target"]]) for edge in drawn["edges"]]
-    lengths = [user["y"] - maker["y"] for maker, user in ends if user["label"] == "Max"]
-    assert len(lengths) > 12
+    drawn = scene(page_of(compilation), None)
+    lines = [edge["points"] for edge in drawn["edges"] if edge["target"].startswith("group:")]
+    lengths = [points[-1][1] - points[0][1] for points in lines]
+    assert len(lengths) == 1 + 2 * 59  # each block but the first reads the input and the block before
     assert max(lengths) < 100
 
 

@@ -98,11 +98,11 @@ def test_rewrites_switches_and_play(open_tab):
 def test_groups_open_and_close_and_search_reveals_a_node(open_tab):
     tab = open_tab(layered(40))
     tab.at("import")
-    assert tab.ops() == []
-    tab.click("group:/net/layer.0")
-    tab.until("cy.getElementById('node:/net/layer.0/Sin_1').nonempty()")
+    assert len(tab.ops()) == 10  # of the first layer, which starts open
     tab.click("group:/net/layer.0", from_top=12)
     tab.has_ops([])
+    tab.click("group:/net/layer.1")
+    tab.until("cy.getElementById('node:/net/layer.1/Sin_1').nonempty()")
     tab.press("/")
     tab.page.keyboard.type("layer.33/max")
     tab.shows(".result >> nth=0", "layer.33/Max")
