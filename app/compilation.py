@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,7 @@ from compiler_core.ir import Graph, Shape
 from compiler_core.ir.dims import is_static
 from compiler_core.metadef import Diagnostic, Value
 from compiler_core.passes.specialize import bind_sizes
-from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY
+from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY, resume
 from compiler_core.trace import Step, Trace
 from compiler_core.triage.report import Progress, Report
 
@@ -118,13 +118,15 @@ class Compilation:
             name: (desc.shape, bound.get(name)) for name, desc in tensors.items() if not is_static(desc.shape)
         }
 
-    def advance(self) -> None:
-        """Compiles to the end, or until it is cancelled."""
+    def advance(self, known: Sequence[Step] = ()) -> None:
+        """Compiles to the end, or until it is cancelled. `known` are first steps that it would repeat."""
         with self._advancing:
             if self._steps:
                 return
             try:
-                for step in self.compiler.steps(self.context, self._warnings):
+                self._steps += known
+                rest = resume(known, self.passes[len(known) - 1 :], self.context)
+                for step in rest if known else self.compiler.steps(self.context, self._warnings):
                     self._steps.append(step)
                     self.progress = 0.0, ""
             except CancelledError:

@@ -3,12 +3,14 @@
 import os
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from compiler_core.errors import PasslensError
 from compiler_core.ir import Array, DType, Graph, Node, TensorDesc
+from compiler_core.limits import MOST_AXES, require_room
 from compiler_core.metadef import Registry, Trait, Value
 from compiler_core.metadef.onnx_types import MAP, STRING_MAP
 from compiler_core.text_files import atomic_path, did_you_mean
@@ -38,6 +40,7 @@ def read_inputs(inputs: InputsLike) -> dict[str, Value]:
         raise PasslensError(f"{path} is not a whole .npz file; write one with numpy.savez(path, name=array)")
     try:
         with np.load(path, allow_pickle=False) as arrays:
+            require_room(sum(each.file_size for each in arrays.zip.infolist()), "its arrays")
             return dict(arrays)
     except Exception as error:  # zipfile, zlib and NumPy each have their own
         raise PasslensError(f"cannot read {path}: {error}") from error
@@ -155,6 +158,9 @@ def draw_inputs(
             raise PasslensError(
                 f"cannot make up a value for the input {name} ({desc}); give one with --inputs"
             )
+        if len(shapes[name]) > MOST_AXES:
+            raise PasslensError(f"the input {name} has over {MOST_AXES} axes, which is the limit")
+        require_room(8 * prod(shapes[name]), f"drawing the input {name}")
         uses = list(_uses(graph, registry, node))
         if desc.dtype.is_float:
             array = _draw_floats(random, shapes[name], {(user.op, port) for user, port in uses})

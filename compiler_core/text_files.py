@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import PasslensError
+from .limits import LARGEST_TEXT
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -22,6 +23,8 @@ _MARKS = (
 
 def read_text(path: Path | str) -> str:
     try:
+        if Path(path).stat().st_size > LARGEST_TEXT:
+            raise PasslensError(f"{path} is above {LARGEST_TEXT >> 30} GiB, the limit for text")
         data = Path(path).read_bytes()
     except OSError as error:
         raise PasslensError(f"cannot read {path}: {(error.strerror or str(error)).lower()}") from error

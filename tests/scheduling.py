@@ -10,7 +10,7 @@ from passlens import Graph, ops
 
 
 def mixed_work(seed, size, devices=1):
-    """Products and softmaxes of mixed sizes, each on an earlier result, which may come from another device."""
+    """Products and softmaxes of mixed sizes, each on an earlier result, perhaps from another device."""
     random = np.random.default_rng(seed)
     with Graph(f"mixed_work_{seed}") as g:
         values = [g.input(f"x{rows}", "float32", [rows, 64]) for rows in (16, 48, 512)]

@@ -3,6 +3,7 @@
 Exit status: 0 all is well; 1 a finding; 2 wrong usage or unreadable input.
 """
 
+import gc
 import io
 import os
 import sys
@@ -21,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         words.insert(0, "open")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every console can show × and →
+    gc.set_threshold(100_000)  # modules and graphs are no garbage, and searching them for it takes long
     try:
         app(words, prog_name="passlens")
     except PasslensError as error:

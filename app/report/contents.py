@@ -1,4 +1,4 @@
-"""What a report holds: for each step its pictures, nodes and changes, and the tabs that hold for all steps."""
+"""What a report holds: each step's pictures, nodes and changes, and the tabs that hold for all steps."""
 
 from dataclasses import replace
 from typing import Any

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..errors import CancelToken, PasslensError
-from ..frontend import import_model, read_model
+from ..frontend import read_graph
 from ..ir import Graph
 from ..metadef import Code, Diagnostic
 from ..text_files import did_you_mean
@@ -177,7 +177,7 @@ class _Child:
 
     def _read(self, name: str) -> Graph:
         try:
-            return import_model(read_model(self.folder / name), self.folder)
+            return read_graph(self.folder / name)
         except PasslensError as error:
             raise _ToolFailedError(f"wrote a model that cannot be read: {error}") from None
         finally:

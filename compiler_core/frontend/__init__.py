@@ -3,6 +3,14 @@
 from .cutting import cut_graph
 from .export import export_model, save_model
 from .importer import import_model
-from .reader import parse_text, read_model
+from .reader import parse_text, read_graph, read_model
 
-__all__ = ["cut_graph", "export_model", "import_model", "parse_text", "read_model", "save_model"]
+__all__ = [
+    "cut_graph",
+    "export_model",
+    "import_model",
+    "parse_text",
+    "read_graph",
+    "read_model",
+    "save_model",
+]

@@ -28,10 +28,11 @@ from onnx import TensorProto as Dense
 
 from ..errors import PasslensError, UnsupportedError
 from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Format, Graph, Node, Ref, Sym, TensorDesc, Weight
+from ..limits import MOST_NESTING, MOST_NODES
 from ..metadef.onnx_defs import find_definition
 from ..metadef.onnx_types import read_type
 from ..text_files import did_you_mean
-from .functions import instantiate
+from .functions import count_nodes, instantiate
 from .names import Names, scope_of
 from .opsets import domain_of, op_and_opset, read_opsets
 from .tensors import WeightReader
@@ -39,7 +40,6 @@ from .wiring import captured_names, given_names, label, require_text, sort_nodes
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
 NO_NAME = ("", "none", "null", "*", "unk", "unknown")  # what exporters write for a size that has none
-MAX_NESTING = 48
 CONSTANT_LISTS = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
 
 
@@ -50,9 +50,13 @@ def import_model(model: ModelProto, folder: Path | None = None, weights: WeightR
             "the model's graph has no outputs" if model.graph.node else "the model has no graph"
         )
     graph = model.graph
+    functions = {(domain_of(each), each.name, each.overload): each for each in model.functions}
+    if (count := count_nodes(graph, functions)) > MOST_NODES:
+        inlined = " once its functions are inlined" if functions else ""
+        raise PasslensError(f"the model has {count:,} nodes{inlined}, above the limit of {MOST_NODES:,}")
     shared = _Model(
         ir_version=model.ir_version,
-        functions={(domain_of(each), each.name, each.overload): each for each in model.functions},
+        functions=functions,
         weights=weights or WeightReader(folder),
         node_names=Names(node.name for node in walk(graph.node)),
         tensor_names=Names([*given_names(graph), *(name for node in graph.node for name in node.output)]),
@@ -86,8 +90,8 @@ class _Place:
 
 class _GraphImporter:
     def __init__(self, model: _Model, proto: GraphProto, place: _Place) -> None:
-        if place.depth > MAX_NESTING:
-            raise UnsupportedError(f"graphs nested over {MAX_NESTING} deep; does {proto.name} call itself?")
+        if place.depth > MOST_NESTING:
+            raise UnsupportedError(f"graphs nested over {MOST_NESTING} deep; does {proto.name} call itself?")
         require_text(proto)
         self.model, self.proto, self.place = model, proto, place
         self.is_top = place.depth == 0

@@ -1,6 +1,7 @@
 """Reads an ONNX file, binary or text, and says what a file is when it is not one."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import onnx
@@ -8,11 +9,16 @@ import onnx.parser
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from ..errors import PasslensError
-from ..text_files import read_text
+from ..ir import Array, Graph
+from ..limits import LARGEST_MODEL
+from ..text_files import decode_text, read_text
 from .drawn_weights import draw_weights
+from .importer import import_model
+from .large_files import LARGE, read_apart
+from .tensors import WeightReader
 
 TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
-PROTOBUF_LIMIT = 2**31 - 1
+PROTOBUF_LIMIT = LARGEST_MODEL
 HEAD_BYTES = 512
 
 _FROM_TORCH = "Load the model in PyTorch and export it with torch.onnx.export."
@@ -41,16 +47,37 @@ _OTHER_FORMATS = (
 )
 
 
+def read_graph(path: Path) -> Graph:
+    """The graph in a file, not yet inferred."""
+    model, in_memory = _read_apart(path) or (read_model(path), {})
+    return import_model(model, weights=WeightReader(path.absolute().parent, in_memory))
+
+
+def _read_apart(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]] | None:
+    """None for a file that is small or odd, which leaves it to `read_model` to say what is wrong."""
+    with suppress(OSError, ValueError, DecodeError):
+        if path.suffix.lower() not in TEXT_SUFFIXES and LARGE < path.stat().st_size <= LARGEST_MODEL:
+            model, in_memory = read_apart(path)
+            return (model, in_memory) if _is_whole(model) else None
+    return None
+
+
+def _is_whole(model: onnx.ModelProto) -> bool:
+    return bool((model.ir_version or model.opset_import) and (model.graph.node or model.graph.output))
+
+
 def read_model(path: Path) -> onnx.ModelProto:
     """The model in a file. Weights that it keeps in other files are not read."""
-    data = _read_bytes(path)
-    if path.suffix.lower() in TEXT_SUFFIXES:
+    if path.suffix.lower() in TEXT_SUFFIXES and path.is_file():
         return parse_text(read_text(path), path.name)
+    data = _read_bytes(path)
+    if path.suffix.lower() in TEXT_SUFFIXES:  # a pipe, which can be read only once
+        return parse_text(decode_text(data, path.name), path.name)
     try:
         model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError:
         raise PasslensError(f"{path.name} {_what_is_wrong(data)}") from None
-    if not (model.ir_version or model.opset_import) or not (model.graph.node or model.graph.output):
+    if not _is_whole(model):
         raise PasslensError(f"{path.name} {_what_is_wrong(data)}")
     return model
 
@@ -81,7 +108,7 @@ def _read_bytes(path: Path) -> bytes:
         raise PasslensError(f"{path} is a folder. Name the .onnx file in it.")
     try:
         with path.open("rb") as file:
-            too_large = path.stat().st_size > PROTOBUF_LIMIT
+            too_large = path.stat().st_size > LARGEST_MODEL or path.is_char_device()
             data = file.read(HEAD_BYTES if too_large else -1)
     except FileNotFoundError:
         raise PasslensError(f"{path} does not exist") from None

@@ -1,6 +1,7 @@
 """Makes lazy weights of ONNX's tensors: stored in the model, in a file beside it, or sparse."""
 
 import os
+from collections.abc import Mapping
 from math import prod
 from pathlib import Path
 
@@ -14,9 +15,10 @@ from ..ir import Array, DType, Format, TensorDesc, Weight
 class WeightReader:
     """Checks each weight's size at once, so that asking for its value later cannot fail."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, in_memory: Mapping[str, Array] | None = None) -> None:
+        """`in_memory` has the bytes of external data that have been read already, by their location."""
         self._folder = folder
-        self._files: dict[str, Array] = {}
+        self._files = dict(in_memory or {})
 
     def read(self, tensor: TensorProto | SparseTensorProto, name: str, format: Format = Format.ND) -> Weight:
         dense = tensor.values if isinstance(tensor, SparseTensorProto) else tensor

@@ -16,6 +16,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from ..errors import PasslensError
+from ..limits import require_room
 from .calls import current_prefix
 from .dtypes import Array, DType
 from .tensor_desc import SMALL, TensorDesc
@@ -105,6 +106,7 @@ class Weight:
         return (float(array.min()), float(array.max())) if array.size else (0.0, 0.0)
 
     def _computed(self) -> Array:
+        require_room(self.desc.nbytes, "a constant")
         with np.errstate(all="ignore"):
             array = np.asarray(self._compute()).astype(self.desc.dtype.numpy, copy=False).view()
         if array.shape != self.desc.shape:

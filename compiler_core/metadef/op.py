@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
 from ..errors import CancelToken
 from ..ir import Array, DType, Format, Graph, Node, TensorDesc
 from .schema import Attribute, Port, Range
+
+if TYPE_CHECKING:
+    from .registry import Registry
 
 Value = Any  # an array, a list of values for a sequence, or None for an empty optional
 
@@ -69,6 +72,7 @@ class Runtime(Protocol):
     """What the interpreter offers to an op that it evaluates."""
 
     cancel: CancelToken
+    registry: Registry
 
     def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]: ...
 

@@ -12,11 +12,13 @@ import numpy as np
 from ..errors import PasslensError
 from ..ir import UNKNOWN, Array, Dim, DType, Graph, Sym, TensorDesc
 from ..ir.dims import surely_differ
+from ..limits import MOST_TRIPS, require_room
 from ..metadef import Attribute, Family, InferenceError, Op, Port, Site, Trait, Value, at_least, one_of
 from ..metadef.op import BodyFailedError
+from ._endless import is_stuck
 from ._joins import join, seen_from_outside, with_sizes
 
-MAX_TRIPS = 1_000_000  # a loop that has not ended by then is taken to be endless
+WATCH_EVERY = 100  # trips
 BRANCHES = ("else_branch", "then_branch")  # by the condition's value
 
 
@@ -106,15 +108,30 @@ class Loop(_ControlOp):
         history: list[list[Value]] = []
         while (limit is None or len(history) < limit.item()) and (condition is None or condition.item()):
             site.runtime.cancel.check()
-            if len(history) == MAX_TRIPS:
-                raise PasslensError(f"{site.node.name} (Loop) has not ended after {MAX_TRIPS:,} trips")
+            if len(history) == MOST_TRIPS:
+                raise PasslensError(f"{site.node.name} (Loop) has not ended after {MOST_TRIPS:,} trips")
             counters = [np.full(trip_shape, len(history), np.int64), np.ones(going_shape, bool)]
             # Runtimes heed the body's condition even where the node itself is given none.
             condition, *results = site.runtime.run(body, [*counters, *state, *captures])
-            state = results[:carried]
+            before, state = state, results[:carried]
             history.append(results[carried:])
+            if len(history) % WATCH_EVERY == 0 and condition.item():
+                _require_an_end(site, limit, before, state, history)
         scans = range(site.output_count - carried)
         return (*state, *(_stack(site, [trip[i] for trip in history], carried + i, 0) for i in scans))
+
+
+def _require_an_end(
+    site: Site, limit: Value, before: list[Value], after: list[Value], history: list[list[Value]]
+) -> None:
+    name = f"{site.node.name} (Loop)"
+    require_room(len(history) * sum(each.nbytes for each in history[-1]), f"what {name} collects")
+    is_bounded = limit is not None and limit.item() <= MOST_TRIPS
+    if not is_bounded and is_stuck(site["body"], before, after, site.runtime):
+        raise PasslensError(
+            f"{name} would not end within {MOST_TRIPS:,} trips: "
+            "its condition is true, and nothing that it depends on changes"
+        )
 
 
 def _counter_shapes(body: Graph) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -132,7 +149,7 @@ def _trip_count(limit: TensorDesc | None) -> Dim:
     count = limit.integers[0] if limit and limit.integers else UNKNOWN
     if isinstance(count, Sym):
         return count if count.is_nonnegative else UNKNOWN
-    return max(count, 0) if count <= MAX_TRIPS else UNKNOWN
+    return max(count, 0) if count <= MOST_TRIPS else UNKNOWN
 
 
 class Scan(_ControlOp):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ..ir import Array, Dim, DType, Format, Shape, Sym, TensorDesc
 from ..ir.dims import format_shape, is_static, shapes_conflict, surely_differ
+from ..limits import MOST_AXES
 from ..metadef import InferenceError, Site, one_of
 
 FLAG = one_of(0, 1)
@@ -42,6 +43,9 @@ def length_of(desc: TensorDesc, where: str) -> int | None:
     """How many entries a list of sizes or axes has."""
     if desc.rank > 1:
         require_rank(desc, where, 1)
+    if desc.is_static and desc.elements > MOST_AXES:
+        message = f"{where} has {desc.elements:,} entries, but a tensor has at most {MOST_AXES} axes"
+        raise InferenceError(message, where=where, actual=desc.elements)
     return desc.elements if desc.is_static else None
 
 

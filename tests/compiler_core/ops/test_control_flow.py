@@ -164,13 +164,42 @@ ENDLESS = """g (float[2,3] x, bool go) => (float[2,3] y) {
 
 
 def test_an_endless_loop_is_stopped(monkeypatch):
-    monkeypatch.setattr(control_flow, "MAX_TRIPS", 50)
+    monkeypatch.setattr(control_flow, "MOST_TRIPS", 50)
     with pytest.raises(PasslensError, match=r"spin \(Loop\) has not ended after 50 trips"):
         Interpreter(builtin_registry()).run(inferred(ENDLESS)[0], [X, np.array(True)])
 
 
 def test_a_loop_can_be_cancelled():
-    graph, cancel = inferred(ENDLESS)[0], CancelToken()
+    graph, cancel = inferred(looping("again = Greater(i, below)"))[0], CancelToken()
     threading.Timer(0.02, cancel.cancel).start()
     with pytest.raises(CancelledError):
-        Interpreter(builtin_registry(), cancel=cancel).run(graph, [X, np.array(True)])
+        Interpreter(builtin_registry(), cancel=cancel).run(graph, [np.zeros((), np.float32)])
+
+
+def looping(condition, limit='""'):
+    """`a` counts the trips, `b` changes once they are enough, and `c` stays what it is."""
+    return f"""g (float x) => (float y, float z, float w) <bool go = {{1}}, int64 trips = {{250}}> {{
+        [spin] y, z, w = Loop({limit}, go, x, x, x) <body = step (int64 i, bool on, float a, float b, float c)
+            => (bool again, float more, float late, float c) <float one = {{1}}, float far = {{250}},
+                                                              int64 below = {{-1}}> {{
+            more = Add(a, one)
+            enough = Greater(a, far)
+            late = Where(enough, far, c)
+            {condition}
+        }}>
+    }}"""
+
+
+def run_loop(text):
+    return Interpreter(builtin_registry()).run(inferred(text)[0], [np.zeros((), np.float32)])[0]
+
+
+@pytest.mark.parametrize("condition", ["again = Identity(on)", "again = Less(c, far)"])
+def test_a_loop_whose_condition_cannot_change_is_stopped_early(condition):
+    with pytest.raises(PasslensError, match=r"spin \(Loop\) would not end"):
+        run_loop(looping(condition))
+    assert run_loop(looping(condition, "trips")) == 250
+
+
+def test_a_condition_that_rests_for_long_and_then_changes_ends_its_loop():
+    assert run_loop(looping("again = Less(b, far)")) == 253

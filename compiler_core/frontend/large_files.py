@@ -1,0 +1,95 @@
+"""Reads a large ONNX file without handing its weights to protobuf, which would copy them twice.
+
+A protobuf message is a row of fields, and one that holds bytes or another message starts with its length.
+So the way model → graph → initializer → raw_data can be followed with no schema. Those bytes are read
+straight into arrays, and protobuf parses the little that is left.
+"""
+
+from collections.abc import Sequence
+from io import BufferedReader
+from pathlib import Path
+
+import numpy as np
+from onnx import GraphProto, ModelProto, TensorProto
+
+from ..ir import Array
+
+LARGE = 1 << 14  # bytes; a smaller field is not worth looking into
+WAY = ModelProto.GRAPH_FIELD_NUMBER, GraphProto.INITIALIZER_FIELD_NUMBER, TensorProto.RAW_DATA_FIELD_NUMBER
+NUMBER, WITH_LENGTH = 0, 2  # protobuf's wire types
+FIXED_BYTES = {1: 8, 5: 4}  # those of the other wire types
+
+
+def read_apart(path: Path) -> tuple[ModelProto, dict[str, Array]]:
+    """The model, in which each large weight is external, and their bytes by their `location`.
+
+    Raises ValueError, OSError or protobuf's DecodeError for a file that is not as expected.
+    """
+    with path.open("rb") as file:
+        splitter = _Splitter(file)
+        model: ModelProto = ModelProto.FromString(splitter.message(path.stat().st_size, WAY))
+    taken = {}
+    for index, data in splitter.taken.items():
+        tensor = model.graph.initializer[index]
+        is_elsewhere = tensor.data_location == TensorProto.EXTERNAL or tensor.raw_data
+        if is_elsewhere or tensor.data_type == TensorProto.STRING:
+            continue
+        location = f"#{index}"  # as ONNX names external data that is in memory
+        tensor.data_location, taken[location] = TensorProto.EXTERNAL, data
+        del tensor.external_data[:]
+        tensor.external_data.add(key="location", value=location)
+        tensor.external_data.add(key="length", value=str(len(data)))
+    return model, taken
+
+
+class _Splitter:
+    def __init__(self, file: BufferedReader) -> None:
+        self._file = file
+        self._initializer = -1  # the index of the one that is being read
+        self.taken: dict[int, Array] = {}
+
+    def message(self, end: int, way: Sequence[int]) -> bytes:
+        """The fields up to `end`, less the large ones at the end of the way."""
+        kept = []
+        while self._file.tell() < end:
+            key = self._number()
+            if key & 7 == NUMBER:
+                kept.append(_encoded(key) + _encoded(self._number()))
+            elif key & 7 in FIXED_BYTES:
+                kept.append(_encoded(key) + self._file.read(FIXED_BYTES[key & 7]))
+            elif key & 7 == WITH_LENGTH:
+                content = self._content(end, way if key >> 3 == way[0] else ())
+                kept += _encoded(key), _encoded(len(content)), content
+            else:
+                raise ValueError("a field is of no known type")
+        if self._file.tell() != end:
+            raise ValueError("a field runs past its message")
+        return b"".join(kept)
+
+    def _content(self, end: int, way: Sequence[int]) -> bytes:
+        length = self._number()
+        if self._file.tell() + length > end:
+            raise ValueError("a field runs past its message")
+        if way == WAY[1:]:
+            self._initializer += 1
+        if not way or (length < LARGE and way != WAY):
+            return self._file.read(length)
+        if len(way) > 1:
+            return self.message(self._file.tell() + length, way[1:])
+        data = self.taken[self._initializer] = np.empty(length, np.uint8)
+        self._file.readinto(data.data)
+        return b""
+
+    def _number(self) -> int:
+        """Seven bits a byte, the lowest first. The eighth bit says that more follow."""
+        number = 0
+        for shift in range(0, 70, 7):
+            [byte] = self._file.read(1)
+            number |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return number
+        raise ValueError("a number does not end")
+
+
+def _encoded(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _encoded(number >> 7)
