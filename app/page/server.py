@@ -6,6 +6,7 @@ import contextlib
 import errno
 import logging
 import os
+import signal
 import socket
 import sys
 import threading
@@ -45,7 +46,7 @@ class Server:
             self._channels,
             sockets=[listener],
             threads=THREADS,
-            connection_limit=400,
+            connection_limit=800,  # a browser keeps up to six open
             asyncore_use_poll=True,
             max_request_body_size=LARGEST_UPLOAD,
             recv_bytes=1 << 20,
@@ -81,6 +82,8 @@ def serve(
     compilation: Compilation, host: str, port: int, open_browser: bool, study: Study | None = None
 ) -> None:
     """Serves until Ctrl+C."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that uploads are deleted then too
     sys.setswitchinterval(0.001)  # or each request would wait again and again for the compiler's thread
     with (
         contextlib.closing(start(compilation, host, port, study)) as server,
