@@ -2,8 +2,10 @@
 PYTHON ?= python3
 RUN := .venv
 DEV := .venv-dev
+EXPORT := .venv-export
+CORPUS ?= corpus
 
-.PHONY: run test lint check-install chromium clean
+.PHONY: run test lint docs corpus check-corpus benchmark fuzz check-install chromium clean
 
 # make run ARGS="model.onnx --port 9000"
 run: $(RUN)/.ready
@@ -19,6 +21,26 @@ lint: $(DEV)/.ready
 	$(DEV)/bin/mypy --strict
 	$(DEV)/bin/lint-imports
 
+docs: $(DEV)/.ready
+	$(DEV)/bin/python docs/reference.py
+
+# The long runs. Exporting the corpus needs PyTorch, and downloads six models.
+corpus: $(CORPUS)/smollm2.onnx
+$(CORPUS)/smollm2.onnx:
+	$(PYTHON) -m venv $(EXPORT)
+	$(EXPORT)/bin/python -m pip install --quiet torch==2.13.0 transformers onnx onnxscript
+	$(EXPORT)/bin/python benchmarks/make_corpus.py $(CORPUS)
+
+check-corpus: $(DEV)/.ready corpus
+	$(DEV)/bin/python -m benchmarks.corpus $(CORPUS)/*.onnx $(ARGS)
+
+benchmark: $(DEV)/.ready corpus
+	$(DEV)/bin/python -m benchmarks.speed $(CORPUS) $(ARGS)
+
+fuzz: $(DEV)/.ready
+	$(DEV)/bin/python -m benchmarks.fuzz $(ARGS)
+	$(DEV)/bin/python -m benchmarks.random_graphs
+
 check-install:
 	PYTHON=$(PYTHON) sh .ci/check-install
 
@@ -26,7 +48,7 @@ chromium: $(DEV)/.ready
 	@sh .ci/ensure-chromium $(DEV)/bin/playwright
 
 clean:
-	rm -rf $(RUN) $(DEV) build dist *.egg-info
+	rm -rf $(RUN) $(DEV) $(EXPORT) build dist *.egg-info
 
 $(DEV)/.ready: EXTRAS := [dev]
 $(RUN)/.ready $(DEV)/.ready: pyproject.toml
