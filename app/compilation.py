@@ -31,9 +31,10 @@ from compiler_core.trace import Step, Trace
 from compiler_core.triage.report import Progress, Report
 
 from .calibration import examples_for, read_calibration
-from .compilers import OtherCompiler, compiler_for
+from .compilers import Compiler, OwnPasses
 from .extensions import load_plugins
 from .inputs import InputsLike, check_inputs, draw_inputs, read_inputs, shapes_of
+from .other_compilers import OtherCompiler, other_compiler
 from .settings import PathLike, Settings, Shapes
 from .sources import Source
 
@@ -52,7 +53,9 @@ class Compilation:
         self.source = source
         self.settings = settings
         extensions = load_plugins(settings.plugins)
-        self.compiler = compiler_for(source, settings, extensions)
+        self.compiler: Compiler = (other_compiler(source, settings) or OwnPasses)(
+            source, settings, extensions
+        )
         self._graph = self.compiler.graph
         self.passes = self.compiler.passes
         self.registry = self.compiler.registry

@@ -7,11 +7,12 @@ from passlens.extensions import load_plugins
 
 INTRO = """# Reference
 
-`make docs` writes this page from the registries. `passlens list TOPIC` prints the same, with a plug-in's additions.
+`make docs` writes this page from the registries. `passlens list TOPIC` prints the same,
+with a plug-in's additions.
 """
 NOTES = {
     "passes": "In their order. [Passes and rules](passes.md) says how each decides.",
-    "ops": "The [native ops](ops.md). `?` marks what is optional, and `…` any number. Attributes follow the `;`.",
+    "ops": "The [native ops](ops.md). `?` is optional, and `…` any number. Attributes follow the `;`.",
 }
 COLUMNS = {
     "passes": ("name", "summary"),

@@ -25,6 +25,8 @@ class Code(StrEnum):
     EDGE_MISMATCH = "edge-mismatch"
     DEPRECATED_OP = "deprecated-op"
     DEPRECATED_ATTRIBUTE = "deprecated-attribute"
+    CHANGED_DEFAULT = "changed-default"
+    NO_KERNEL = "no-kernel"
     RUNTIME_RISK = "runtime-risk"
     DEFAULT_SIZE = "default-size"
     NO_EFFECT = "no-effect"
