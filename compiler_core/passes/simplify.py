@@ -2,7 +2,7 @@
 
     x ─► Identity ─► Mul(1) ─► Cast(f64) ─► Cast(f16)    ──►    x ─► Cast(f16)
 
-The rules on shapes are in simplify_shapes.py.
+The rules on shapes are in simplify_shapes.py and simplify_layouts.py.
 """
 
 import ml_dtypes
@@ -11,7 +11,7 @@ import numpy as np
 from ..ir import DType
 from ..ir.dtypes import FLOATS
 from ..rewrite import Builder, Pattern, Reason, Tensor, any_of, either, op, require, rule, var
-from . import simplify_shapes
+from . import simplify_layouts, simplify_shapes
 from .base import Pass
 from .helpers import require_shape
 
@@ -112,4 +112,5 @@ class Simplify(Pass):
         cancel_negations,
         choose_where_branch,
         *simplify_shapes.RULES,
+        *simplify_layouts.RULES,
     )
