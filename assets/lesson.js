@@ -156,19 +156,17 @@ function drawFoot() {
   if (hadFocus) onward.focus();
 }
 
-function onClick(event) {
+async function onClick(event) {
   const number = Number(event.target.closest("section")?.dataset.number);
-  const link = event.target.closest("[data-link]");
+  const { link, node } = event.target.closest("[data-link], [data-node]")?.dataset ?? {};
   if (link) {
     event.preventDefault();
-    move("go", number, { link: Number(link.dataset.link) });
-  } else if (
-    number &&
-    number !== view.paragraph &&
-    !event.target.closest("a, form") &&
-    !String(getSelection())
-  )
-    goTo(number);
+    return move("go", number, { link: Number(link) });
+  }
+  if (node && (number === view.paragraph || (await goTo(number)))) return update({ node }, "same");
+  if (!number || event.target.closest("a, form") || String(getSelection())) return;
+  const isBeingTried = number === view.paragraph && lesson.paragraphs[number - 1].exercise;
+  if (!isBeingTried) goTo(number); // a stray click must not undo the reader's work
 }
 
 function turn(by) {
@@ -194,6 +192,7 @@ async function move(route, number, more = {}) {
   const answer = await request(`lesson/${route}`, asked).catch(report);
   if (!answer || serial !== moves) return null;
   document.body.classList.toggle("tall-tabs", !SMALL_TABS.includes(answer.view.tab));
+  window.cy.resize(); // now, so that the camera aims at the room that is left
   const changes = { ...(answer.isSameGraph ? {} : freshView()), ...answer.view };
   const entry = isNewParagraph ? "same" : "auto"; // `hold` has made one
   statedModel = route === "go" ? answer.status.model : null;

@@ -50,12 +50,14 @@ class TextError(PasslensError):
 _drafts: PerSource[Draft] = PerSource()
 
 
-def is_editable(source: Source) -> bool:
-    return not source.stages
+def as_opened(source: Source) -> Source:
+    """The source before any edit."""
+    draft = _drafts.find(source)
+    return (draft and draft.original) or source
 
 
 def draft_of(source: Source, registry: Registry | None = None) -> Draft:
-    if not is_editable(source):
+    if source.stages:
         raise PasslensError("another compiler's steps cannot be edited; open one of its graphs alone")
     return _drafts.get(source, lambda: _first_draft(source, registry or builtin_registry()))
 
@@ -73,7 +75,9 @@ def edited(source: Source, text: str, registry: Registry | None = None) -> Sourc
     except PasslensError as error:
         raise TextError(str(error), (lines or Lines("")).of_message(str(error))) from None
     assert draft.original is not None
-    new = Source(source.name, _with_marks(graph, draft.original.graph), lineage=source.lineage)
+    new = Source(
+        source.name, _with_marks(graph, draft.original.graph), ops=source.ops, lineage=source.lineage
+    )
     _drafts.get(new, lambda: draft)
     return new
 

@@ -15,6 +15,9 @@ class PerSource(Generic[T]):
     def __init__(self) -> None:
         self._values: dict[int, T] = {}
 
+    def find(self, source: Source) -> T | None:
+        return self._values.get(id(source))
+
     def get(self, source: Source, make: Callable[[], T]) -> T:
         if id(source) not in self._values:
             self._values[id(source)] = make()

@@ -19,6 +19,7 @@ from ..compilation import Compilation
 from ..page.sessions import ExpiredError, Session, Sessions
 from ..settings import Settings
 from ..sources import Source, load_source
+from .drafts import as_opened
 from .per_source import PerSource
 from .stamps import Stamp, is_being_written, stamp_of
 
@@ -53,7 +54,7 @@ class Watcher:
         compilation = session.compilation
         with self._lock:
             seen = self._seen.get(compilation) or self._first_seen(compilation)
-            stamp = stamp_of([*compilation.source.paths, *_option_files(compilation.settings)])
+            stamp = stamp_of([*as_opened(compilation.source).paths, *_option_files(compilation.settings)])
             if stamp != seen.stamp and not is_being_written(stamp):
                 seen = self._seen[compilation] = self._tried(session, stamp)
             if seen.error:
@@ -65,17 +66,18 @@ class Watcher:
                 return session
 
     def _first_seen(self, compilation: Compilation) -> _Seen:
-        source = compilation.source
+        source = as_opened(compilation.source)
         read_at = self._read_at.get(source, lambda: stamp_of(source.paths))
         self._seen[compilation] = _Seen(read_at + stamp_of(_option_files(compilation.settings)))
         return self._seen[compilation]
 
     def _tried(self, session: Session, stamp: Stamp) -> _Seen:
         source, settings = session.compilation.source, session.compilation.settings
-        now = stamp_of(source.paths)
+        opened = as_opened(source)
+        now = stamp_of(opened.paths)
         try:
-            if now != self._read_at.get(source, lambda: now):
-                source, settings = _read_again(source, settings)
+            if now != self._read_at.get(opened, lambda: now):  # then the file wins over text that was typed
+                source, settings = _read_again(opened, settings)
                 self._read_at.get(source, lambda: now)
             compilation = Compilation(source, settings)
         except PasslensError as error:

@@ -14,7 +14,7 @@ from ..page.recipes import for_another_model
 from ..page.routes import Json, _asked, _refusal, status
 from ..page.sessions import Sessions
 from ..page.state import Page
-from .drafts import Draft, TextError, draft_of, edited
+from .drafts import Draft, TextError, as_opened, draft_of, edited
 
 
 def editor_routes(sessions: Sessions) -> Blueprint:
@@ -46,7 +46,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
             if isinstance(typed, str):
                 source = edited(source, typed, old.compilation.registry)
             else:
-                source = _draft(old.compilation).original or source
+                source = as_opened(source)
         except TextError as error:
             return {"mistake": {"line": error.line, "severity": "error", "message": _brief(error)}}
         try:

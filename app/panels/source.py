@@ -2,20 +2,25 @@
 
 from dash import html
 
+from compiler_core.errors import PasslensError
 from compiler_core.ir.printer import print_graph
 
-from ..editing.drafts import is_editable
+from ..editing.drafts import draft_of
 from ..page.state import Page
 from .base import MOMENT, Children, Tab
 from .kernel_widgets import chosen, switcher
+from .widgets import sentence
 
 MOST_LINES = 1000  # around the selected node; Share saves the whole text
 CHOICE, MODES = "source-as", ("Edit the model", "This step")
 
 
 def draw(page: Page) -> Children:
-    if not is_editable(page.compilation.source):
-        return step_text(page)
+    try:
+        draft_of(page.compilation.source, page.compilation.registry)
+    except PasslensError as error:
+        note = html.Span(f"Read only. {sentence(str(error))}", className="state clipped", title=str(error))
+        return [html.Div(note, className="source-bar"), step_text(page)]
     if chosen(page, CHOICE, MODES) == MODES[0]:
         return html.Div(id="editor-slot")
     return [html.Div(switcher(page, CHOICE, MODES), className="source-bar"), step_text(page)]

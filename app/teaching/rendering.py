@@ -9,7 +9,7 @@ from html import escape
 from markdown_it import MarkdownIt
 
 from . import graph_words, layout_words, number_words, run_words, table_words  # noqa: F401  (they add the words)
-from .amounts import as_number, shown
+from .amounts import Amount, as_number, shown
 from .calls import Call, Text
 from .figures import At, Listing, Table, evaluate
 from .lesson import Paragraph, Place
@@ -67,17 +67,32 @@ def as_html(text: Text, at: At) -> str:
             f"<p>{_html(value)}</p>" if slot[1] and not isinstance(value, Table | Listing) else _html(value)
         )
 
-    html: str = _MARKDOWN.render(marked)
+    html = _with_nodes_marked(_MARKDOWN.render(marked), at)
     return _SLOT.sub(filled, html.replace('<a href="http', '<a target="_blank" rel="noreferrer" href="http'))
 
 
+def _with_nodes_marked(html: str, at: At) -> str:
+    """The picture shows ops and not names, so a name in backticks selects its node when it is clicked."""
+    steps = at.compilation.steps
+    names = {escape(node.name) for node in steps[0].graph.walk() if node.is_operator}
+    names -= {step.name for step in steps}
+    return re.sub(
+        "<code>([^<]*)</code>",
+        lambda code: f'<code data-node="{code[1]}">{code[1]}</code>' if code[1] in names else code[0],
+        html,
+    )
+
+
 def _html(value: object) -> str:
+    if value == "":
+        return ""
     if isinstance(value, Link):
         return f'<a href="#" data-link="{value.number}">{escape(value.text)}</a>'
     if isinstance(value, Listing):
         return f"<pre><code>{escape(value.text.rstrip())}</code></pre>"
     if not isinstance(value, Table):
-        return f"<data>{escape(shown(value))}</data>"
+        text = shown(value).replace(" ", "\xa0") if isinstance(value, Amount) else shown(value)
+        return f"<data>{escape(text)}</data>"
     numeric = [
         all(as_number(cell) is not None for cell in column) for column in zip(*value.rows, strict=True)
     ]

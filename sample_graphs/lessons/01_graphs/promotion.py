@@ -1,4 +1,4 @@
-"""The builder promotes: it writes the Casts that ONNX asks for."""
+"""The builder writes the Cast."""
 
 from passlens import Graph
 

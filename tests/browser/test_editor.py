@@ -1,0 +1,56 @@
+import re
+from contextlib import closing
+
+from playwright.sync_api import expect
+
+from passlens.compilation import Compilation
+from passlens.page.server import start
+from passlens.settings import Settings
+from passlens.sources import load_source
+from passlens.teaching.study import Study
+from tests.teaching.test_editing import RULE, TEXT
+from tests.teaching.test_lessons import EXAMPLE
+
+
+def test_an_edit_keeps_the_step_and_a_mistake_keeps_the_graph(open_tab):
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops&tab=source")
+    editor = tab.page.locator("#editor textarea")
+    expect(editor).to_have_value(re.compile("kept"))
+    text = editor.input_value()
+    line = text.count("\n", 0, text.index("Relu (")) + 1
+    editor.fill(text.replace("Relu (", "Sin ("))
+    tab.has_ops(["Conv", "Sin"])
+    tab.at("fuse_ops")
+    editor.fill(text.replace("Relu (normalized", "Relu (lost"))
+    tab.shows("#editor .problem", f"line {line}")
+    assert tab.ops() == ["Conv", "Sin"]
+    editor.fill(text.replace("Relu (", "Relux ("))
+    tab.shows("#editor .problem", f"line {line}Relux is not a known op")
+    tab.page.get_by_role("button", name="Revert").click()
+    tab.has_ops(["FusedConv"])
+    expect(editor).to_have_value(text)
+    tab.page.get_by_role("button", name="Bring back my edit").click()
+    tab.shows("#editor .problem", "Relux")
+
+
+def test_watch_follows_a_model_a_plugin_and_a_lesson(open_tab, tmp_path):
+    model, plugin, lesson = (tmp_path / name for name in ("m.onnxtxt", "p.py", "folding.md"))
+    for path, text in ((model, TEXT), (plugin, RULE), (lesson, EXAMPLE)):
+        path.write_text(text)
+    compilation = Compilation(load_source(model), Settings(plugin=plugin))
+    with closing(start(compilation, study=Study((tmp_path,), watch=True))) as server:
+        tab = open_tab(query="?step=simplify", beside=server)
+        tab.has_ops(["Abs", "MatMul"])
+        plugin.write_text(RULE.replace("return", "return return"))
+        tab.shows("#broken-save", "p.py:5")
+        plugin.write_text(RULE.replace("Abs", "Neg"))
+        tab.has_ops(["MatMul", "Neg"])
+        expect(tab.page.locator("#broken-save")).to_be_hidden()
+        model.write_text(TEXT.replace("MatMul (x, w)", "Sin (x)"))
+        tab.has_ops(["Neg", "Sin"])
+        tab.at("simplify")
+        tab.page.goto(f"{server.url}?lesson=folding")
+        tab.shows("#lesson", "This graph has 3 nodes")
+        lesson.write_text(EXAMPLE.replace("This graph has", "Here are"))
+        tab.shows("#lesson", "Here are 3 nodes")
+        tab.page.goto("about:blank")  # before the server goes

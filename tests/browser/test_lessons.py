@@ -1,0 +1,73 @@
+import re
+
+from playwright.sync_api import expect
+
+from passlens.teaching.library import Library
+
+LIBRARY = Library()
+NAMES = [each.name for each in LIBRARY.lessons() if each.kind == "lesson"]
+
+
+def in_paragraph(tab, number):
+    tab.until("number => document.body.dataset.paragraph === String(number)", number)
+    return tab.page.locator(f".lesson-text > section[data-number='{number}']")
+
+
+def judged(section, button, state):
+    section.locator(button).click()
+    expect(section.locator(".exercise")).to_have_attribute("data-state", state)
+
+
+def test_every_lesson_is_walked_and_solved(open_tab):
+    tab = open_tab("tour", reduced_motion="reduce")
+    tab.page.click("#welcome .primary")
+    tab.page.click(f"#start-screen [data-name={NAMES[0]}]")
+    for name in NAMES:
+        lesson = LIBRARY.desk(name).lesson
+        tab.shows("#lesson > header", lesson.title)
+        for number, paragraph in enumerate(lesson.paragraphs, 1):
+            section, place = in_paragraph(tab, number), paragraph.place
+            tab.at(place.step)
+            shown = tab.page.evaluate("[passlens.view.node, passlens.view.tab, cy.nodes().length > 0]")
+            assert shown == [place.node, place.tab, True], (name, number)
+            assert "This panel failed" not in tab.page.inner_text(".page"), (name, number)
+            if paragraph.exercise:
+                judged(section, "[type=submit]", "failed")
+                judged(section, ".solve", "passed")
+            tab.page.click("#lesson footer .primary")
+    expect(tab.page.locator("#start-screen .entry").first).to_be_visible()
+    expect(tab.page.locator("#start-screen .is-solved")).to_have_count(0)  # the solutions were only shown
+
+
+def test_a_reader_solves_an_exercise_and_finds_it_ticked(open_tab):
+    tab = open_tab("tour", "?lesson=simplifying&paragraph=12")
+    section, editor = in_paragraph(tab, 12), tab.page.locator("#editor textarea")
+    expect(editor).to_have_value(re.compile("near_miss"))
+    editor.fill(editor.input_value().replace("[0]", "[1]"))
+    section.locator("h2").click()  # a stray click
+    judged(section, "[type=submit]", "passed")
+    tab.has_ops(["LayerNormalization"])
+    tab.page.reload()
+    tab.has_ops(["LayerNormalization"])
+    tab.page.click("#start-button")
+    expect(tab.page.locator("#start-screen [data-name=simplifying] .is-solved")).to_be_visible()
+    tab.page.fill("#start-screen input", "lstm")
+    tab.press("Enter")
+    tab.shows("#model-menu", "lstm_tagger")
+    expect(tab.page.locator("#lesson")).to_be_hidden()
+
+
+def test_the_explorer_follows_what_is_typed_and_clicked(open_tab):
+    tab = open_tab("conv_bn_relu", "?tab=layout")
+    shape = tab.page.get_by_label("Shape", exact=True)
+    for typed, selector, shown in [
+        ("1x32x56x56", "[data-format=NCHW] .spans", "304,872,512"),
+        ("1x32", "#explorer [role=status]", "four whole numbers"),
+        ("1x2x1x2", "[data-format=NC1HWC0] .padding", "28"),
+    ]:
+        shape.fill(typed)
+        tab.press("Enter")
+        tab.shows(selector, shown)
+    tab.page.click("[data-format=NHWC] canvas", position={"x": 30, "y": 10})  # the second cell
+    tab.shows("[data-format=NCHW] .address data", "2")
+    expect(tab.page.get_by_label("Element", exact=True)).to_have_value("0, 1, 0, 0")
