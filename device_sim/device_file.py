@@ -57,7 +57,7 @@ def _parse(text: str, source: str) -> Device:
                 f"format is {version!r}, but this version of passlens reads the number {FORMAT}"
             )
         device: Device = _build(Device, {"name": Path(source).stem, **_on_base(table)}, "")
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # also a number too long, or brackets too deep
         raise PasslensError(f"{source} is not valid TOML: {error}") from error
     except _KeyProblemError as error:
         raise PasslensError(f"{source}: {error}") from error

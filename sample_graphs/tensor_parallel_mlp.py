@@ -8,11 +8,17 @@ import numpy as np
 
 from passlens import Graph, ops
 
-TOKENS, WIDTH, HIDDEN, BATCHES = 128, 256, 4096, 2
+TOKENS, WIDTH, HIDDEN, BATCHES = 256, 128, 16384, 2
 
 random = np.random.default_rng(0)
 UP = random.normal(0, WIDTH**-0.5, (WIDTH, HIDDEN)).astype("float32")
 DOWN = random.normal(0, HIDDEN**-0.5, (HIDDEN, WIDTH)).astype("float32")
+
+
+def on_one_device() -> Graph:
+    with Graph("mlp") as g:
+        g.output(y=ops.gelu(g.input("x", "float32", [TOKENS, WIDTH]) @ UP) @ DOWN)
+    return g
 
 
 def mlp(count: int) -> Graph:

@@ -113,7 +113,7 @@ def _communication(profile: Profile) -> list[Children]:
         if use.busy_us:
             times = f"{microseconds(use.exposed_us)} of {microseconds(use.busy_us)}"
             cells += _share(f"link {device}", use.exposed_us / use.busy_us, times, "error")
-    why = "The share of a link's busy time in which its device runs no kernel. The links' speed is assumed."
+    why = "The share of a link's busy time in which its device runs no kernel."
     return [html.H3("Exposed communication", title=why), html.Div(cells, className="pipes")] if cells else []
 
 
@@ -129,6 +129,8 @@ def _notes(outcome: Outcome, measurement: Measurement | None) -> list[Children]:
     if len(profile.runs) > MOST_MARKS:
         gaps.append(f"the {MOST_MARKS:,} longest of {len(profile.runs):,} tasks are drawn; the table has all")
     notes = [f"Copying inputs in and outputs out takes {microseconds(profile.transfer_us)} more."]
+    if profile.collectives:
+        notes.append("The links' speed is assumed: no measurement stands behind a collective's time.")
     if measurement:
         total, named = len(measurement.kernels), sum(map(bool, measurement.nodes(outcome)))
         notes.append(f"{measurement.name}: {named:,} of {total:,} matched to nodes by name.")

@@ -126,6 +126,8 @@ def _longest(runs: Sequence[TaskRun], own: set[int]) -> list[TaskRun]:
 def _label(outcome: Outcome, run: TaskRun) -> str:
     if run.kind in COPIES:
         return COPIES[run.kind]
+    if run.kind is TaskKind.LINK:  # the start of a name is often all that fits
+        return run.op.removeprefix("Distributed").removeprefix("Expert")
     node = outcome.index.by_id[run.node]
     inner = fused_ops(node) if is_kernel(node, outcome.page.compilation.registry) else [node]
     return " › ".join(title_of(each).removeprefix("Fused") for each in inner[:4]) + " …" * (len(inner) > 4)

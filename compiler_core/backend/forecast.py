@@ -58,8 +58,19 @@ def spread_over_streams(jobs: Sequence[Job], streams: Streams) -> list[Job]:
     Of the jobs that are ready, the next is that with the longest way to the end of the graph. But where
     links or side streams are to run beside the rest, it is that which can start soonest, and the way only
     breaks ties: a stream that took the more urgent job would stand idle until that job's input arrived.
+
+    The longest way interleaves independent batches, so that all reach the links late and together. With
+    links, the order in which the graph was written is therefore tried as well.
     """
-    forecast, users, ways = Forecast(streams), _users(jobs), _ways(jobs)
+    urgencies = [_ways(jobs)]
+    if any(job.kind is TaskKind.LINK for job in jobs):
+        urgencies.append([-float(index) for index in range(len(jobs))])
+        urgencies.sort(key=lambda each: max(_forecast(jobs, streams, each).ends.values()))
+    return _forecast(jobs, streams, urgencies[0]).in_order(jobs)
+
+
+def _forecast(jobs: Sequence[Job], streams: Streams, ways: Sequence[float]) -> Forecast:
+    forecast, users = Forecast(streams), _users(jobs)
     fills_gaps = any(job.kind is TaskKind.LINK or job.node.side_stream for job in jobs)
     missing = [len(job.needs) for job in jobs]
     ready = sorted((0.0, -ways[index], index) for index, count in enumerate(missing) if not count)
@@ -75,7 +86,7 @@ def spread_over_streams(jobs: Sequence[Job], streams: Streams) -> list[Job]:
             missing[user] -= 1
             if not missing[user]:
                 heapq.heappush(ready, (0.0, -ways[user], user))
-    return forecast.in_order(jobs)
+    return forecast
 
 
 def _users(jobs: Sequence[Job]) -> dict[Job, list[int]]:

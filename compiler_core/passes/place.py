@@ -69,7 +69,8 @@ class Place(Pass):
             if context.is_enabled(TRANSFER.name):
                 _bring_operands(each)
             _place(each, context)
-        keep_on_device.function(editor)
+        if context.is_enabled(keep_on_device.name):
+            keep_on_device.function(editor)
 
 
 def _bring_operands(editor: Editor) -> None:

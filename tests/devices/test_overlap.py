@@ -95,7 +95,9 @@ def test_exposure_by_hand():
 
 def test_the_mlp_on_four_devices_matches_that_on_one(mlp):
     inputs = mlp.input_values()
-    one = passlens.compile(sample("tensor_parallel_mlp")["mlp"](1), precision="origin").run(inputs)["y"]
+    alone = passlens.compile(sample("tensor_parallel_mlp")["on_one_device"]())
+    one = alone.run(inputs, after="import")["y"]
+    assert mlp.simulate().latency_us < alone.simulate().latency_us
     assert distance(mlp.run(inputs, after="import")["y"], one) < 1e-5
     assert distance(mlp.run(inputs, arena=True)["y"], one) < 2e-3
 
@@ -122,7 +124,7 @@ def test_the_json_and_the_trace_have_each_device_and_link(mlp):
             assert sum(x["dur"] for x in own if x["cat"] == category) == pytest.approx(each[key], abs=0.05)
 
 
-@pytest.mark.parametrize("options", [{}, {"streams": 1}, {"memory_reuse": False}, {"device": "toy"}])
+@pytest.mark.parametrize("options", [{}, {"streams": 1}, {"memory_reuse": False}, {"precision": "origin"}])
 def test_a_side_stream_shortens_the_timeline(options):
     aside, plain = (passlens.compile(sample("side_stream")["towers"](x), **options) for x in (True, False))
     runs = aside.simulate().kernels
