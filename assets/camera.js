@@ -66,7 +66,7 @@ export function sees(pose, card, slack = 0) {
 }
 
 export function seesWell(pose, card) {
-  return sees(pose, { ...card, width: 0, height: 0 }, -MARGIN / 2);
+  return sees(pose, { ...card, width: 0, height: 0 }, -MARGIN); // clear of the legend
 }
 
 // The pose in which a point of the picture shows at a point of the canvas.

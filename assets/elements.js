@@ -1,5 +1,7 @@
 // Makes the canvas hold exactly a scene's cards and edges, and touches only those that differ.
 
+import { lookOf } from "./style.js";
+
 const STRAIGHT = 1.2; // a route that strays less than this from a straight line is drawn as one
 
 export function replaceElements(cy, scene) {
@@ -17,15 +19,22 @@ export function replaceElements(cy, scene) {
     const element = cy.getElementById(each.data.id);
     const signature = JSON.stringify(each.data);
     if (element.empty()) fresh.push({ ...each, scratch: { signature } });
-    else if (element.scratch("signature") !== signature)
-      element.data(each.data).scratch("signature", signature);
+    else if (element.scratch("signature") !== signature) refill(element, each.data, signature);
     const [now, wish] = [element.position(), each.position];
     if (now && wish && (now.x !== wish.x || now.y !== wish.y)) element.position(wish);
   }
   cy.add(fresh);
+  cy.forceRender();
   cy.elements(".selected").removeClass("selected");
   const selected = cy.getElementById(scene.selected ?? "");
   selected.union(selected.connectedEdges()).addClass("selected");
+}
+
+// Cytoscape styles an element anew when it is told of new data, so it is not told if only the face differs.
+function refill(element, data, signature) {
+  if (lookOf(element.data()) === lookOf(data)) Object.assign(element.data(), data);
+  else element.data(data);
+  element.scratch().signature = signature;
 }
 
 // A route is given relative to its ends, so that it follows its nodes while they move.

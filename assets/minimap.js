@@ -68,7 +68,7 @@ function paint(cy, canvas) {
   const { across, down, left, picture } = map;
   const context = canvas.getContext("2d");
   context.reset();
-  if (!picture.width || !picture.height) return;
+  if (showsAll || !picture.width || !picture.height) return;
   context.drawImage(picture, 0, 0);
   context.scale(devicePixelRatio, devicePixelRatio);
   const [x, width] = seen.w >= scene.width ? [0, picture.width] : [left + across * seen.x1, across * seen.w];

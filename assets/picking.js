@@ -38,7 +38,9 @@ export function selectChange(by) {
   const scene = currentScene();
   const index = scene.changes.indexOf(scene.selected);
   const id = scene.changes.at(index < 0 ? Math.min(by, 0) : (index + by) % scene.changes.length);
-  if (id) visit(cy.getElementById(id));
+  const card = cy.getElementById(id ?? "");
+  if (card.data("kind") === "group") update({ node: scene.changedInside[id] });
+  else visit(card);
 }
 
 function selected() {

@@ -29,10 +29,6 @@ export function fillOf(card) {
   return named(card.kind === "port" || (card.kind === "frame" && card.depth % 2) ? "canvas" : "surface");
 }
 
-export function borderOf(card) {
-  return (card.kind === "frame" && card.colour && named(card.colour)) || named("faint");
-}
-
 // The colour of the ring around a card to which something has happened.
 export function ringOf(card) {
   const mark = ["invalid", "added", "changed", "removed"].find((mark) => card.marks[mark]);
@@ -42,6 +38,14 @@ export function ringOf(card) {
 // Groups and frames count their changes instead, or all of them would have one.
 export function haloOf(card) {
   return card.kind !== "frame" && (card.kind !== "group" || card.marks.invalid) && ringOf(card);
+}
+
+// All that the stylesheet reads of a card's or an edge's data.
+export function lookOf(data) {
+  if (data.source)
+    return String([data.isCurved, data.weights, data.distances, data.start, data.end, data.isEffect]);
+  const { kind, width, height, depth, marks } = data;
+  return String([kind, width, height, depth, fillOf(data), haloOf(data), marks.uninferred]);
 }
 
 export function stylesheet() {
@@ -61,7 +65,7 @@ export function stylesheet() {
       "z-index-compare": "manual",
       "z-index": 1000,
     },
-    "node[kind != 'op']": { "border-width": 1, "border-color": of(borderOf) },
+    "node[kind != 'op']": { "border-width": 1, "border-color": named("faint") },
     "node[kind = 'op'][?marks.uninferred]": { "background-opacity": 0.5 },
     "node[kind = 'port']": { "border-style": "dashed" },
     "node[kind = 'caption']": { "border-width": 0, "background-opacity": 0, events: "no" },

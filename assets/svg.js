@@ -1,7 +1,7 @@
 // A scene (app/page/scene.py) as a vector picture that stands alone, in the theme of the page.
 
 import { edgeFace, faceOf, text, widthOf } from "./faces.js";
-import { borderOf, fillOf, haloOf, named } from "./style.js";
+import { fillOf, haloOf, named } from "./style.js";
 
 const MARGIN = 24;
 const LEGEND_ROW = 16;
@@ -55,7 +55,7 @@ function cardOf(card, isSelected) {
       box(0, {
         fill: fillOf(card),
         "fill-opacity": card.kind === "op" && card.marks.uninferred ? 0.5 : null,
-        stroke: card.kind === "op" ? null : borderOf(card),
+        stroke: card.kind === "op" ? null : named("faint"),
         "stroke-dasharray": card.kind === "port" ? "4 3" : null,
       }),
     ...faceOf(card).map(shapeOf),

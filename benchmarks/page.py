@@ -8,6 +8,7 @@
 """
 
 import argparse
+import compileall
 import re
 import shutil
 import socket
@@ -118,7 +119,7 @@ def nine_nodes():
 
 
 def stepped(browser, path, reading_ms):
-    """The times of the steps that rewrote something, and the share of the idle frame rate that motion kept."""
+    """The times of the steps that rewrote something, and motion's share of the idle frame rate."""
     with opened(browser, "passlens", path) as (page, _):
         while (status := status_of(page))["compiling"]:
             page.wait_for_timeout(200)
@@ -144,7 +145,8 @@ def stepping(browser, arguments, folder):
 
 def huge(browser, arguments, folder):
     print(
-        f"{'graph':16}{'opens, s':>9}{'cards':>7}{'steps':>7}{'slowest, s':>12}{'longest task, ms':>18}{'fps':>5}"
+        f"{'graph':16}{'opens, s':>9}{'cards':>7}{'steps':>7}{'slowest, s':>12}"
+        f"{'longest task, ms':>18}{'fps':>5}"
     )
     for shape in arguments.models or SHAPES:
         for named in (True, False):
@@ -167,6 +169,8 @@ def main():
     parser.add_argument("--nodes", type=int, default=50_000)
     parser.add_argument("--steps", type=int, default=99, help="how many to walk on a huge graph")
     arguments = parser.parse_intermixed_args()
+    for package in ("app", "compiler_core", "device_sim"):  # as installing does, and did for Netron
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=2)
     chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     flags = ["--disable-background-networking", f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}"]
     with (

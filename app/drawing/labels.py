@@ -38,7 +38,7 @@ def family_of(node: Node, registry: Registry) -> Family:
 def title_of(node: Node) -> str:
     if node.op in (INPUT, OUTPUT):
         return shorten(node.attrs.get("name", node.name), keep_end=True)
-    return shorten(node.op.rpartition(".")[2])
+    return shorten(node.name if node.op == "Subgraph" else node.op.rpartition(".")[2])
 
 
 def detail_of(node: Node, graph: Graph, registry: Registry) -> str:
@@ -48,7 +48,8 @@ def detail_of(node: Node, graph: Graph, registry: Registry) -> str:
     if node.bodies:
         return count(len(fused_ops(node)), "op") + " inside"
     if node.op == "CallSubgraph":
-        return shorten(str(node.attrs.get("prefix") or node.attrs.get("subgraph", "")), keep_end=True)
+        name = str(node.attrs.get("prefix") or node.attrs.get("subgraph", ""))
+        return shorten(name.rstrip("./"), keep_end=True)
     words = [_window(node, graph, registry), _conversion(node, registry), *_epilogue(node, registry)]
     return shorten(" · ".join(filter(None, words)) or _telling_attribute(node) or _scalar(node, graph))
 

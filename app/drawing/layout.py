@@ -20,6 +20,7 @@ POINTS_PER_INCH = 72
 LINE_HEIGHT = 12
 WOBBLE = 8  # a vertical line that strays less than this is straightened
 TALL = 60  # by this much more than its neighbour
+HUB = 4  # ranks that read one box
 SPINE_WEIGHT = 40  # keeps the longest path straight, so that shortcuts bend around it
 
 _graphviz = threading.Lock()  # it keeps global state
@@ -50,7 +51,7 @@ class Layout:
 
 @lru_cache(maxsize=256)
 def lay_out(sizes: tuple[Size, ...], links: tuple[Link, ...]) -> Layout:
-    """The links that leave a box do so from left to right in the order given."""
+    """The links that leave a box do so from left to right in the order given, unless it is a hub."""
     with _graphviz:
         graph = pygraphviz.AGraph(string=_dot_source(sizes, links))
         try:
@@ -101,16 +102,25 @@ def _dot_source(sizes: tuple[Size, ...], links: tuple[Link, ...]) -> str:
     # Labels take a rank of their own, which halves `ranksep`. The limits bound the time on dense graphs.
     ranksep = 0.26 if any(link.label_width for link in links) else 0.42
     lines = [
-        f"graph [ordering=out, nodesep=0.3, ranksep={ranksep}, nslimit=8, mclimit=0.5]",
+        f"graph [nodesep=0.3, ranksep={ranksep}, nslimit=8, mclimit=0.5]",
         'node [shape=box, fixedsize=true, label=""]',
         "edge [dir=none]",
     ]
+    hubs = _hubs(len(sizes), links)
     for index, (width, height) in enumerate(sizes):
-        lines.append(f"{index} [width={width / POINTS_PER_INCH:.4f}, height={height / POINTS_PER_INCH:.4f}]")
+        size = f"width={width / POINTS_PER_INCH:.4f}, height={height / POINTS_PER_INCH:.4f}"
+        lines.append(f"{index} [{size}{'' if index in hubs else ', ordering=out'}]")
     for index, link in enumerate(links):
         weight = SPINE_WEIGHT if link[:2] in spine else 1
         lines.append(f"{link.source} -> {link.target} [id={index}, weight={weight}{_blank_label(link)}]")
     return "digraph {\n" + "\n".join(lines) + "\n}"
+
+
+def _hubs(count: int, links: tuple[Link, ...]) -> set[int]:
+    """Boxes that are read all along the flow. Their lines are no branches, and tangle if kept in order."""
+    depth = depths(count, links)
+    ranks = Counter(source for source, _ in {(link.source, depth[link.target]) for link in links})
+    return {box for box, number in ranks.items() if number >= HUB}
 
 
 def _blank_label(link: Link) -> str:

@@ -25,6 +25,7 @@ def scene(page: Page, previous: Page | None) -> dict[str, Any]:
     selected = stage.card_of(page.selected)
     errors = (page.moments.find(str(each.node), page.moment) for each in problems if each.is_error)
     error = drawn_for(page, next(errors, None))
+    changes = _changes(stage)
     in_focus = selected if stage.hops else None
     return {
         "width": picture.width,
@@ -36,7 +37,8 @@ def scene(page: Page, previous: Page | None) -> dict[str, Any]:
         "selectedName": page.selected.name if page.selected else "",
         "aroundSelected": stage.outline.around(selected) if selected else [],
         "problem": error and {"id": key_of(error), "around": whole.around(key_of(error))},
-        "changes": _changes(stage),
+        "changes": list(changes),
+        "changedInside": changes,
         "inside": stage.inside,
         "hops": stage.hops,
         "path": _path(whole, in_focus or stage.inside),
@@ -64,6 +66,10 @@ def _path(outline: Outline, key: str) -> list[dict[str, str]]:
     ]
 
 
-def _changes(stage: Stage) -> list[str]:
-    """The cards at which something happened, in the order of flow."""
-    return list(dict.fromkeys(filter(None, map(stage.card_of, stage.page.moment.touched))))
+def _changes(stage: Stage) -> dict[str, str]:
+    """The cards at which something happened, in the order of flow, each with its first such node's name."""
+    found: dict[str, str] = {}
+    for node in stage.page.moment.touched:
+        if card := stage.card_of(node):
+            found.setdefault(card, node.name)
+    return found
