@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import device_sim
 from compiler_core.errors import PasslensError
 from compiler_core.options import KeepDtype, Options
-from compiler_core.score.weights import read_score_weights
+from compiler_core.score.weights import ScoreWeights, read_score_weights
 from compiler_core.text_files import did_you_mean, read_json
 
 if TYPE_CHECKING:
@@ -76,10 +76,13 @@ def read_config(path: str | os.PathLike[str], has_inputs: bool = False) -> dict[
     try:
         keywords = _keywords(document)
         Options(**{name: value for name, value in keywords.items() if name in PLAIN})
-        read_score_weights(keywords.get("score_weights"))
+        weights = read_score_weights(keywords.get("score_weights"))
     except PasslensError as error:
         raise PasslensError(f"{path}: {error}") from None
-    keywords |= {name: getattr(Settings(), name) for name in document if document[name] is None}
+    # What only spells a default out becomes that default, so that the settings compare equal.
+    usual = [name for name, value in document.items() if value in (None, [], {})]
+    usual += ["score_weights"] if "score_weights" in document and weights == ScoreWeights() else []
+    keywords |= {name: getattr(Settings(), name) for name in usual}
     return {name: value for name, value in keywords.items() if not (has_inputs and name == "input_shape")}
 
 

@@ -16,6 +16,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnx import version_converter
 from onnxruntime import quantization
 from scipy.stats import spearmanr
 
@@ -25,6 +27,7 @@ from compiler_core.int8.sensitivity import output_error, run_with_one
 from tests.support import distance, run_onnxruntime
 
 HELD_OUT = 3
+PER_CHANNEL_SINCE = 13  # the opset
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -85,7 +88,11 @@ def by_onnxruntime(path, data):
     """The accuracy under each of its range methods: of all ops, and of the layers that we quantise too."""
     with tempfile.TemporaryDirectory() as name:
         prepared, done = Path(name, "prepared.onnx"), Path(name, "done.onnx")
-        quantization.quant_pre_process(path, prepared, skip_symbolic_shape=True)
+        model = onnx.load(path)
+        if max(each.version for each in model.opset_import if not each.domain) < PER_CHANNEL_SINCE:
+            model = version_converter.convert_version(model, PER_CHANNEL_SINCE)
+        onnx.save(model, done)
+        quantization.quant_pre_process(done, prepared, skip_symbolic_shape=True)
         for method in ("MinMax", "Percentile", "Entropy"):
             for ops in (None, ["Conv", "Gemm", "MatMul"]):
                 with contextlib.redirect_stdout(io.StringIO()):

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ..compilation import Compilation
 
 SECONDS, BUDGET = 60.0, 2e-2
-LEAST_GAIN = 0.001  # of the latency; less is not worth an option
+LEAST_GAIN = 0.005  # of the latency; less is not worth an option
 # Once these shares of the time have passed, the slow proposals go first, and then what helps is combined.
 SEARCHES_FROM, COMBINING_FROM = 0.25, 0.6
 
@@ -136,7 +136,7 @@ class _Search:
         least = 0 if self._is_off(parent) else max(LEAST_GAIN * old.latency_us, 1e-9)
         if old.latency_us - new.latency_us < least:
             is_slower = new.latency_us > (1 + LEAST_GAIN) * old.latency_us
-            rival = f" than {parent.title}" if parent.options else ""
+            rival = f" than {old.latency_us:,.1f} µs" if parent.options else ""
             return replace(trial, fault=("slower" if is_slower else "no faster") + rival)
         if new.latency_us + new.transfer_us > old.latency_us + old.transfer_us:
             return replace(trial, fault="it loses more on copying inputs and outputs than it gains")

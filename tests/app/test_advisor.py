@@ -43,6 +43,7 @@ def test_what_helps_is_combined_and_the_file_gives_it_again(tuning, tmp_path):
     error = distance(again.run()["y"], run_onnxruntime(NET, INPUTS)["y"])
     assert error == pytest.approx(tuning.best.error, rel=0.01) and error <= 0.02
     assert config_of(again) == tuning.config
+    assert again.settings == passlens.compile(NET, **SLOW | tuning.options).settings
 
 
 def test_every_gain_was_measured(tuning):
@@ -186,3 +187,12 @@ def test_a_file_reads_the_same_however_it_was_saved(config, encoding):
 def test_a_bad_file_is_refused(config, text, message):
     with pytest.raises(PasslensError, match=message):
         read_config(config(text))
+
+
+def test_a_file_of_format_1_keeps_its_meaning(config):
+    text = """{"format": 1, "device": "toy", "precision": "score", "ranges": "minmax", "placement": "cost",
+      "layout": "greedy", "scheduler": "gradient", "aipp": true, "memory_reuse": false, "overlap": false,
+      "streams": 1, "seed": 3, "error_budget": 0.01, "search_seconds": 0, "disable": ["mul_add"],
+      "score_weights": "speed:1,accuracy:2,headroom:3,hardware:4", "outputs": ["r"],
+      "input_shape": {"x": [1, 3, 64, 64]}, "keep_dtype": {"nodes": ["stem"], "ops": ["Relu"]}}"""
+    assert config_of(passlens.compile(NET, config=config(text))) == json.loads(text)

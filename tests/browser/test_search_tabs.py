@@ -14,7 +14,8 @@ DICE = np.random.default_rng(0)
 LOUD = np.array([80] + [1] * 63, np.float32)
 W, V = (DICE.standard_normal((64, 64), np.float32) / 8 for _ in range(2))
 NET = model_of(
-    "g (float[256,64] x) => (float[256,64] y) { [gain] a = Gemm(x, w)  r = Relu(a)  [outlier] y = Gemm(r, v) }",
+    """g (float[256,64] x) => (float[256,64] y) {
+      [gain] a = Gemm(x, w)  r = Relu(a)  [outlier] y = Gemm(r, v) }""",
     w=W * LOUD,
     v=V / LOUD[:, None],
 )

@@ -108,3 +108,21 @@ def test_what_onnxruntime_quantised_runs_on_the_integer_kernels(form, activation
     assert distance(compilation.run()["y"], expected) < 0.02
     assert_sound_lowering(compilation, inputs, orders=1)
     assert compilation.triage().verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("[q] y = QuantizeLinear <precision = 10> (p, s)", "q has precision=10"),
+        ("[q] y = QuantizeLinear (p, half)", "q divides in half precision"),
+        ("[q] y = QLinearMatMul (x, s, z, batch, each, zeros, s, z)", "each matrix of q has its own scales"),
+    ],
+)
+def test_a_conversion_that_the_kernel_would_not_reproduce_stays_outside(nodes, message):
+    text = f"""<ir_version: 11, opset_import: ["" : 23]>
+      g (uint8[2,4,4] x) => (uint8[2,4,4] y) <float s = {{0.5}}, uint8 z = {{0}}> {{
+      dx = DequantizeLinear(x, s)  dw = DequantizeLinear(w, s)  p = MatMul(dx, dw)  {nodes} }}"""
+    weights = {"w": integers(np.int8, 4, 4), "batch": integers(np.int8, 2, 4, 4), "half": np.float16(3)}
+    model = model_of(text, **weights, each=np.ones((2, 1, 4), "f4"), zeros=np.zeros((2, 1, 4), "i1"))
+    [refusal] = passlens.compile(model).trace["fuse_int8"].refusals
+    assert refusal.message.startswith(message)

@@ -1,10 +1,12 @@
 """`--precision int8`: its accuracy against ONNX Runtime's floats, its search, and triage under it."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import device_sim
 import passlens
 from compiler_core import errors
 from compiler_core.int8 import bias, layers
@@ -166,3 +168,18 @@ def test_triage_names_a_planted_fault(owner, name, fault, rule, monkeypatch):
     monkeypatch.setattr(owner, name, lambda *arguments: fault(right(*arguments)))
     culprit = in_int8(error_budget=1e6).triage().culprit
     assert (culprit.step, culprit.rule, culprit.kind) == ("quantize", rule, "wrong-rewrite")
+
+
+def test_a_model_in_float16_is_quantised_too():
+    text = """g (float16[64,32] x) => (float16[64,32] y) {
+      [one] a = Gemm(x, w)  r = Relu(a)  [two] y = Gemm(r, w) }"""
+    model, inputs = model_of(text, w=W[0].astype(np.float16)), {"x": X["x"].astype(np.float16)}
+    compilation = lowered(model, inputs, 0.03, precision="int8", calibration=inputs)
+    assert integer_layers(compilation) == ["one", "two"] and compilation.triage(inputs).verdict == "ok"
+
+
+def test_a_cube_without_int8_is_told(tmp_path):
+    toy = (Path(device_sim.__file__).parent / "devices" / "toy.toml").read_text()
+    (tmp_path / "chip.toml").write_text(toy.replace(', "int8", "uint8"]', "]", 1))
+    [warning] = in_int8(device=tmp_path / "chip.toml").diagnostics
+    assert warning.code == "no-effect" and "does not take int8" in warning.hint

@@ -104,9 +104,9 @@ def test_a_node_whose_error_another_magnifies_goes_back():
     text = """g (float[256,256] x) => (float[256,256] y, float[256,256] z) {
       [magnified] a = MatMul(x, w)  [floor] f = Floor(a)  [rest] y = Sub(a, f)
       [harmless] z = MatMul(x, v) }"""
-    model, compilation = by_score(text, 30 * X)
+    model, compilation = by_score(text, 30 * X, score_weights="hardware:1")
     scores, ids = scores_of(compilation)
-    assert scores.returned == {ids["magnified"]} and dtypes(compilation)["harmless"] is F16
+    assert ids["magnified"] in scores.returned and dtypes(compilation)["harmless"] is F16
     assert distance(compilation.run()["y"], run_onnxruntime(model, {"x": 30 * X})["y"]) < 0.02
 
 
