@@ -3,6 +3,7 @@
 Kernels read their inputs from the array and write their results into it, and a view is only another way
 to read the same bytes. So the outputs are right only if the inferers, the events and the memory plan are.
 Before each write the arena checks what it would hit, and stops with the kernel and the tensor at fault.
+A real device checks nothing, and with `on_fault` the arena too goes on and does the damage.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 import bisect
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -41,6 +42,10 @@ class ArenaError(PasslensError):
         self.kernel, self.tensor = kernel, tensor
 
 
+def _stop(error: ArenaError) -> None:
+    raise error
+
+
 def run_in_arena(
     program: Program,
     registry: Registry,
@@ -49,10 +54,12 @@ def run_in_arena(
     seed: int = 0,
     cancel: CancelToken | None = None,
     buffers: Buffers | None = None,
+    on_fault: Callable[[ArenaError], None] | None = None,
 ) -> list[Value]:
     """The graph's outputs. `order` holds the ids of the tasks; without it they run as they are listed.
 
-    Like weights, the `buffers` that outlive a run lie outside the array.
+    Like weights, the `buffers` that outlive a run lie outside the array. `on_fault` is told of each fault,
+    which then does not stop the run.
     """
     program = end_to_end(program)
     if program.memory is None:
@@ -60,6 +67,7 @@ def run_in_arena(
     order = range(len(program.tasks)) if order is None else order
     _check_order(program, order)
     machine = _Machine(registry, seed, cancel, buffers)
+    machine.fault = on_fault or _stop
     require_room(program.memory.peak_bytes, "the arena")
     machine.memory = np.full(program.memory.peak_bytes, GARBAGE, np.uint8)
     return _Run(machine, program, inputs).outputs(order)
@@ -101,6 +109,7 @@ class _Machine(Interpreter):
     ) -> None:
         super().__init__(registry, seed, cancel, buffers=buffers)
         self.memory: Array = np.zeros(0, np.uint8)
+        self.fault: Callable[[ArenaError], None] = _stop
         self.programs: dict[int, Program] = {}  # by the identity of their graphs
 
     def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
@@ -110,7 +119,7 @@ class _Machine(Interpreter):
 
 
 class _Live:
-    """The bytes of each tensor that has yet to be read. They never overlap."""
+    """The bytes of each tensor that has yet to be read. They overlap only after a fault."""
 
     def __init__(self) -> None:
         self.spans: dict[Ref, tuple[int, int]] = {}
@@ -204,7 +213,11 @@ class _Run:
         if root not in self.on_host and producer.is_operator and needs_no_task(producer):
             self._run_on_host(producer, reader)  # the image preprocessor, or a buffer
         if producer.op != CONSTANT and root not in self.on_host:
-            raise self._too_early(reader, root)
+            self.machine.fault(self._too_early(reader, root))
+            desc = self.graph.desc(ref)
+            if not desc.is_static:  # so there are no bytes to misread
+                raise self._too_early(reader, root)
+            return _from_bytes(np.full(desc.nbytes, GARBAGE, np.uint8), desc)
         value = producer.weight.load() if producer.op == CONSTANT else self.on_host[root]
         return value if root == ref else np.reshape(value, self.graph.desc(ref).sizes)
 
@@ -215,7 +228,7 @@ class _Run:
         if producer.op == CONSTANT or is_argument or is_handle(self.graph.desc(ref)):
             return self._host_value(ref, reader)
         if root not in self.live.spans:
-            raise self._too_early(reader, root)
+            self.machine.fault(self._too_early(reader, root))
         desc, offset = self.graph.desc(ref), self.buffers[ref].offset
         return _from_bytes(self.machine.memory[offset : offset + desc.nbytes], desc)
 
@@ -230,8 +243,10 @@ class _Run:
             message = f"descriptor mismatch: {task.name} gives {name} as {real}, but {desc} was inferred"
             victim = self._victim(buffer.offset + buffer.size, buffer.offset + real.nbytes)
             overrun = f"; it would overrun its buffer and trample {victim}" if victim else ""
-            raise ArenaError(message + overrun, task.name, victim or name)
-        self._write(task, buffer, name, _to_bytes(np.asarray(value), desc))
+            self.machine.fault(ArenaError(message + overrun, task.name, victim or name))
+            self._put(buffer.offset, _to_bytes(np.asarray(value), real))
+        else:
+            self._write(task, buffer, name, _to_bytes(np.asarray(value), desc))
         self.live.add(ref, buffer.offset, buffer.offset + desc.nbytes)
 
     def _write(self, task: Task, buffer: Buffer, name: str, data: Array) -> None:
@@ -242,13 +257,17 @@ class _Run:
             message = (
                 f"overrun: {task.name} writes {len(data)} bytes of {name} where {max(limit - start, 0)} fit"
             )
-            raise ArenaError(
-                message + (f", and would trample {victim}" if victim else ""), task.name, victim or name
-            )
-        if victim := self._victim(start, end):
+            message += f", and would trample {victim}" if victim else ""
+            self.machine.fault(ArenaError(message, task.name, victim or name))
+        elif victim := self._victim(start, end):
             message = f"premature reuse: {task.name} writes {name} at {start}, and would trample {victim}"
-            raise ArenaError(f"{message}, which has yet to be read", task.name, victim)
-        self.machine.memory[start:end] = data
+            self.machine.fault(ArenaError(f"{message}, which has yet to be read", task.name, victim))
+        self._put(start, data)
+
+    def _put(self, start: int, data: Array) -> None:
+        """What falls outside the arena is lost."""
+        room = self.machine.memory[max(start, 0) : max(start + len(data), 0)]
+        room[:] = data[max(-start, 0) :][: len(room)]
 
     def _victim(self, start: int, end: int) -> str:
         """The name of a live tensor within these bytes; empty if there is none."""

@@ -10,7 +10,8 @@ from .staging import common_device, stage_node, tensor
 from .types import as_device, as_int
 from .value import Value
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class _Summing(Generic[P, R]):

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..ir import Array, DType, Format, Node, TensorDesc
 from ..ir.handles import IN_PLACE
+from .changed_defaults import schema_at
 from .onnx_defs import CURRENT_OPSET, find_definition, read_primitive, read_schema
 from .op import Op, Site, Trait
 from .schema import Primitive, Schema
@@ -116,7 +117,7 @@ class Registry:
     def _define(self, name: str, opset: int | None) -> MetaDef | None:
         op = self.native.get(name)
         if op is not None and op.inputs is not None:
-            return _own_metadef(name, op)
+            return _own_metadef(name, op, opset)
         version = CURRENT_OPSET if opset is None else opset
         definition = find_definition(name, version)
         if op is None or definition is None or version < op.since or definition.since_version > CURRENT_OPSET:
@@ -126,10 +127,11 @@ class Registry:
         return MetaDef(primitive, _refined(read_schema(definition), primitive, op), op, current=current)
 
 
-def _own_metadef(name: str, op: Op) -> MetaDef:
+def _own_metadef(name: str, op: Op, opset: int | None) -> MetaDef:
     primitive = Primitive(name, op.inputs or (), op.outputs, tuple(op.attributes))
     types = {variable: frozenset(((), dtype) for dtype in dtypes) for variable, dtypes in op.types.items()}
-    return MetaDef(primitive, _refined(Schema(1, op.attributes, types), primitive, op), op)
+    schema = replace(schema_at(op.attributes, opset), types=types)
+    return MetaDef(primitive, _refined(schema, primitive, op), op)
 
 
 def _refined(schema: Schema, primitive: Primitive, op: Op) -> Schema:

@@ -13,6 +13,7 @@ from ..ir.graph import input_descs
 from ..ir.handles import IN_PLACE, opened
 from ..source_lines import describe_exception
 from . import checks
+from .changed_defaults import check_defaults
 from .diagnostics import Code, Diagnostic, Severity
 from .inference import infer
 from .op import BodyFailedError, InferenceError
@@ -51,6 +52,7 @@ def validate_node(
         node, found = _infer(node, metadef, inputs, registry)
         if node.declared:
             found += checks.check_edges(node, inputs)
+    found += check_defaults(node, metadef.schema, metadef.op.attributes, inputs)
     return node, [*found, *checks.check_deprecations(node, metadef)]
 
 

@@ -22,6 +22,7 @@ from ..backend.variants import any_kernel, can_be_view, placed
 from ..context import Context
 from ..ir import CONSTANT, Graph, Node, Placement, Ref
 from ..ir.devices import FROM, TO, device_of, input_device
+from ..metadef import Code, Diagnostic, Severity
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
 from .place_calls import keep_on_device
@@ -111,6 +112,7 @@ def _place(editor: Editor, context: Context) -> None:
             refused[node.id] = Reason.NO_GAIN, unpaid[node.id]
         elif isinstance(kernel := any_kernel(node, inputs, context), NoKernel):
             refused[node.id] = Reason.NO_KERNEL, kernel.reason
+            _warn_of_plugin(editor, node, kernel.reason)
         else:
             kernels[node.id] = kernel
     editor.commit(ALIAS.name, ALIAS.source)
@@ -122,6 +124,17 @@ def _place(editor: Editor, context: Context) -> None:
         if context.is_enabled(FALL_BACK.name):
             fall_back_to_host(editor, editor[id], reason, context)
             editor.commit(FALL_BACK.name, FALL_BACK.source, id)
+
+
+def _warn_of_plugin(editor: Editor, node: Node, reason: str) -> None:
+    """Many standard ops are meant for the host. Whoever adds an op has more likely forgotten its kernel."""
+    op = editor.registry.of(node).op
+    if op.inputs is not None and not type(op).__module__.startswith("compiler_core."):
+        message = f"{node.op} is registered, but runs on the host: {reason}"
+        hint = f'Its tensors are copied there and back. Add a kernel with ops = ("{node.op}",).'
+        editor.report(
+            Diagnostic(Code.NO_KERNEL, message, node.name, node.id, hint=hint, severity=Severity.WARNING)
+        )
 
 
 def _subgraphs(

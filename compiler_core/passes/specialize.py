@@ -154,8 +154,9 @@ def _bind_subgraphs(editor: Editor) -> None:
 
 
 def _open_sizes(descs: list[TensorDesc | None]) -> float:
-    shapes = [desc and desc.shape for desc in descs]
-    return sum(math.inf if each is None else sum(isinstance(x, Sym) for x in each) for each in shapes)
+    if any(desc is None or desc.shape is None for desc in descs):
+        return math.inf
+    return sum(isinstance(size, Sym) for desc in descs if desc for size in desc.dims)
 
 
 BIND, BIND_SUBGRAPH = Rule.of(bind_input_sizes), Rule.of(bind_subgraph_sizes)

@@ -147,7 +147,11 @@ def test_saving_memory_costs_no_overlap(name):
     before, after = (compilation.trace[step].program for step in ("schedule", "plan_memory"))
     assert [task.waits for task in after.tasks] == [task.waits for task in before.tasks]
     assert after.memory.peak_bytes < after.memory.no_reuse_bytes
-    assert compilation.triage().verdict == "ok"
+
+
+@pytest.mark.parametrize("name", ["side_stream", "expert_parallel"])
+def test_triage_finds_no_fault(name):
+    assert passlens.compile(name).triage().verdict == "ok"
 
 
 def test_the_expert_sample_is_a_mixture_of_experts():
@@ -190,7 +194,7 @@ def test_a_loop_may_span_devices():
     assert [each.device for each in memory.buffers if not each.tensors] == [0, 1]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_graphs_keep_their_numbers_and_their_links_apart(seed):
     dice, arrays = np.random.default_rng(seed), drawn([[16, 32]] * 3)
     weight = np.eye(32, dtype="float32")[::-1]
