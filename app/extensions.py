@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from compiler_core.errors import PasslensError
-from compiler_core.metadef import Op
+from compiler_core.metadef import Code, Diagnostic, Op, Registry, Severity
 from compiler_core.ops import ops_in
 from compiler_core.passes.base import Pass
 from compiler_core.passes.sequence import PASSES
@@ -42,6 +42,17 @@ class Extensions:
                 raise PasslensError(f"{new_rule.source}: {new_rule.step} takes no rules; add a pass after it")
             passes[index] = replace(passes[index], extra_rules=(*passes[index].extra_rules, new_rule))
         return tuple(passes)
+
+    def stray_kernels(self, registry: Registry) -> list[Diagnostic]:
+        """A kernel finds its op by name, so one with a misspelt name would silently never run."""
+        found = []
+        for kernel in self.kernels:
+            for name in (each for each in kernel.ops if registry.find(each) is None):
+                meant = [each for each in registry.native if each.endswith(f".{name}")]
+                hint = f"; did you mean {meant[0]}?" if meant else did_you_mean(name, registry.native)
+                message = f"the kernel {kernel.name or kernel.__name__} is for {name}, which is no op{hint}"
+                found.append(Diagnostic(Code.NO_EFFECT, message, severity=Severity.WARNING))
+        return found
 
 
 def _position(passes: list[Pass], name: str, who: str) -> int:

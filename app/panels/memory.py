@@ -11,14 +11,14 @@ from compiler_core.ir import CONSTANT, Ref
 
 from ..drawing.labels import count
 from ..page.state import Page
-from . import memory_figures
+from . import memory_figures, memory_run
 from .base import Children, PageOf, Tab, goes_to, select_on_click
 from .kernel_lookup import Outcome
 from .kernel_widgets import MOST_MARKS, brief, chosen, frame, segments, size, stat, switcher
 from .memory_usage import earlier_owners, end_of, live_at, live_bytes
 from .widgets import empty, link
 
-VIEWS = ("Buffers", "Live bytes")
+VIEWS = ("Buffers", "Live bytes", memory_run.RUN)
 MOST_LISTED = 12
 HOW_TO_READ = "Buffers at one height use the same bytes in turn. Their colour tells what writes them."
 
@@ -29,6 +29,9 @@ def draw(page: Page) -> Children:
         return empty(
             "There are no buffers to show: no kernel runs on the device, and nothing is copied to it."
         )
+    if chosen(page, "memory", VIEWS) == memory_run.RUN:
+        rest, main, side = memory_run.draw(outcome)
+        return frame("memory", [switcher(page, "memory", VIEWS), *rest], main, side)
     devices, shown = outcome.memory.devices, _device_shown(outcome)
     outcome = replace(outcome, memory=outcome.memory.by_device[shown])
     live = live_bytes(outcome.memory, len(outcome.program.tasks))
@@ -143,8 +146,8 @@ def _listed(rows: list[html.Div], total: int) -> list[Children]:
 def register(app: Dash, page_of: PageOf) -> None:
     select_on_click(app, memory_figures.BUFFERS)
     select_on_click(app, memory_figures.LIVE)
+    app.server.register_blueprint(memory_run.routes(page_of))
 
 
-TAB = Tab(
-    "memory", "Memory", draw, ("done", "node", "theme", "choices.memory", "choices.arena"), register=register
-)
+CHOICES = tuple(f"choices.{name}" for name in ("memory", "arena", "assertions", "ran"))
+TAB = Tab("memory", "Memory", draw, ("done", "node", "theme", *CHOICES), register=register)

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ..ir import CONSTANT, Graph, Node, Ref
+from ..metadef.changed_defaults import have_other_defaults
 from ..rewrite import Rewrite
 from .following import has_own_origins
 
@@ -176,6 +177,8 @@ def _same_ports(a: Node, b: Node) -> bool:
 
 
 def _differs(a: Node, b: Node) -> bool:
+    if a.opset != b.opset and have_other_defaults(a, b):  # the same text has come to mean something else
+        return True
     return (a.op, a.inputs, a.attrs, a.after, a.origins) != (b.op, b.inputs, b.attrs, b.after, b.origins)
 
 

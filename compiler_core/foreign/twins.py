@@ -168,7 +168,9 @@ class Alignment:
     def _is_repeat(self, node: Node) -> bool:
         """Whether the earlier graph has done the same to the same tensors, so that it need not be run."""
         was = self.before.nodes.get(node.id)
-        if was is None or (was.op, was.attrs, was.outputs) != (node.op, node.attrs, node.outputs):
+        if was is None or any(
+            getattr(was, x) != getattr(node, x) for x in ("op", "opset", "attrs", "outputs")
+        ):
             return False
         constants = {ref: ref for ref in node.inputs if ref and self.after[ref.node].op == CONSTANT}
         return was.inputs == tuple(ref and self.twins.get(ref, constants.get(ref)) for ref in node.inputs)

@@ -68,6 +68,9 @@ class Attribute:
     required: bool = False
     range: Range | None = None
     deprecated: str = ""  # what to do instead
+    before: Mapping[int, Any] = field(
+        default_factory=dict, hash=False
+    )  # {2: x}: until version 2, x was the default
 
     @property
     def type_name(self) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 from ..context import Context
 from ..ir import Node, Ref
 from ..metadef import Tier, checks
+from ..metadef.changed_defaults import outdated_defaults
 from ..ops.resize import REMOVED_MODE
 from ..rewrite import (
     Builder,
@@ -219,11 +220,15 @@ def _means_the_same_today(editor: Editor, node: Node) -> bool:
 
 @Rule.of
 def use_current_opset(editor: Editor) -> None:
-    """Most ops mean today what they meant in the model's opset, so only their label changes."""
+    """Most ops mean today what they meant in the model's opset, so only their label changes.
+
+    Where a plug-in's op has changed a default since, the old one is written out.
+    """
     for node in list(editor.nodes.values()):
         is_old = node.outputs is not None and editor.registry.is_outdated(node)
-        if is_old and _means_the_same_today(editor, node):
-            editor.update(node.id, opset=None)
+        kept = outdated_defaults(node, editor.registry.of(node).schema) if is_old else {}
+        if is_old and _means_the_same_today(editor, node.with_attrs(**kept) if kept else node):
+            editor.update(node.id, opset=None, attrs={**node.attrs, **kept} if kept else node.attrs)
 
 
 class Normalize(Pass):
