@@ -112,13 +112,14 @@ def _trials(page: Page, advice: Advice, job: Job[Any] | None) -> Children:
     helpful = sum(not each.fault for each in ordered)
     rows = [_row(page, advice, each) for each in (*ordered[:helpful], tuning.start, *ordered[helpful:])]
     head = html.Tr([html.Th(text) for text in ("Tried", "Simulated", "", "Error", "Memory", "")])
-    notes = [] if is_running and not tuning.options else [tuning.summary, *tuning.notes]
+    notes = list(tuning.notes)
     if job and not is_running and not tuning.is_complete:
         notes.append(sentence(job.stopped or "time ran out, and a longer search may find more"))
     if tuning.beside and tuning.options:
         notes.append(f"The saved file needs the same {' and '.join(tuning.beside)} beside it.")
-    summary = html.P(" ".join(notes), className="warning" if tuning.misses_budget else "muted")
-    return [html.Table([html.Thead(head), html.Tbody(rows)], className="advisor-trials"), summary]
+    table = html.Table([html.Thead(head), html.Tbody(rows)], className="advisor-trials")
+    summary = html.P(tuning.summary, className="warning" if tuning.misses_budget else "")
+    return [None if is_running else summary, table, html.P(" ".join(notes), className="muted")]
 
 
 def _row(page: Page, advice: Advice, trial: Trial) -> html.Tr:
