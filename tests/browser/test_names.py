@@ -42,9 +42,9 @@ def test_names_stay_text(open_tab, tmp_path):
     for name in ("timeline", "memory"):
         show(name, f"#tab-body [id^={name}] .main-svg")
         tab.until("document.querySelector('#tab-body .js-plotly-plot')?.data")
-        labels = tab.page.evaluate(
+        labels = tab.page.evaluate(  # all but what Plotly keeps for our scripts
             """() => [...document.querySelectorAll('#tab-body .js-plotly-plot')].map(plot =>
-                [plot.layout, plot.data.map(({customdata, ...drawn}) => drawn)])"""
+                [plot.layout, plot.data.map(({customdata, meta, ...drawn}) => drawn)])"""
         )
         assert "&lt;i&gt;" in json.dumps(labels) and "<i>" not in json.dumps(labels)
     tab.page.evaluate("passlens.update({since: 'import'})")
