@@ -67,7 +67,7 @@ class Compilation:
         self._calibration = (
             [] if calibration is None else read_calibration(calibration, self._graph, self._cut_away)
         )
-        self._warnings = list(self.compiler.binding.warnings)
+        self._warnings = [*self.compiler.binding.warnings, *extensions.stray_kernels(self.registry)]
         options = self.compiler.options(self._shapes(), self._warnings)
         self.context = Context(
             self.registry, self.target, options, examples=self._examples, progress=self._note_progress
@@ -152,12 +152,20 @@ class Compilation:
         return Compilation(self.source, replace(self.settings, **changes))
 
     def run(
-        self, inputs: InputsLike | None = None, after: str | None = None, *, arena: bool = False
+        self,
+        inputs: InputsLike | None = None,
+        after: str | None = None,
+        *,
+        arena: bool = False,
+        assertions: bool = True,
     ) -> dict[str, Value]:
         """The outputs by name, from the graph after one step (the last unless told).
 
-        With `arena`, the final program runs in one block of memory at the planned offsets.
+        With `arena`, the final program runs in one block of memory at the planned offsets. Without
+        `assertions` it goes on past a fault there, and the outputs show the damage.
         """
+        if not assertions and not arena:
+            raise PasslensError("only the arena has assertions to switch off; give arena=True too")
         values = self.input_values(inputs)
         trace = self.compiler.refitted(self._finished(), self.context, shapes_of(self._graph, values), after)
         step = self.compiler.usable(trace, after)
@@ -165,7 +173,7 @@ class Compilation:
         ordered = [values[node.attrs["name"]] for node in step.graph.input_nodes]
         buffers = dict(self._buffers)  # a run that fails changes none
         if arena:
-            outputs = self._run_in_arena(step, ordered, buffers)
+            outputs = self._run_in_arena(step, ordered, buffers, assertions)
         else:
             outputs = Interpreter(self.registry, self.settings.seed, buffers=buffers).run(step.graph, ordered)
         self._buffers = buffers
@@ -265,12 +273,17 @@ class Compilation:
             self.compiler.program(self.compiler.usable(self._finished(), None)), self.target
         )
 
-    def _run_in_arena(self, step: Step, inputs: list[Value], buffers: dict[str, Value]) -> list[Value]:
+    def _run_in_arena(
+        self, step: Step, inputs: list[Value], buffers: dict[str, Value], assertions: bool
+    ) -> list[Value]:
         from device_sim.arena import run_in_arena
 
         program = self.compiler.program(step)
         order = device_sim.simulate(program, self.target).task_order
-        return list(run_in_arena(program, self.registry, inputs, order, self.settings.seed, buffers=buffers))
+        on_fault = None if assertions else lambda fault: None
+        return run_in_arena(
+            program, self.registry, inputs, order, self.settings.seed, None, buffers, on_fault
+        )
 
     def _finished(self) -> Trace:
         self.advance()

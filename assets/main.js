@@ -4,6 +4,7 @@ import "./beside.js";
 import "./teaching.js";
 import "./advisor.js";
 import "./int8.js";
+import { startArena } from "./arena.js";
 import { startCanvas } from "./canvas.js";
 import { listenToClicks } from "./commands.js";
 import { startDevicePanels } from "./device_panels.js";
@@ -33,6 +34,7 @@ function begin() {
   startDevicePanels();
   startPrecision();
   startTriage();
+  startArena();
 }
 
 window.passlens = { view, update, watch };

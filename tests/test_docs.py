@@ -1,13 +1,16 @@
 """Keeps the manual true to the code."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
+import typer
 
 from compiler_core.metadef import Code
 from compiler_core.passes.sequence import GRAPH_PASSES, PASSES
 from compiler_core.rewrite import Reason
+from passlens.cli import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,6 +23,25 @@ def read(name):
 def test_the_python_example_runs(capsys):
     exec(re.search(r"```python\n(.*?)```", read("python.md"), re.DOTALL)[1], {})
     assert "fuse_ops 10 13" in capsys.readouterr().out
+
+
+def test_the_reference_is_that_of_the_registries():
+    assert read("reference.md") == runpy.run_path(str(ROOT / "docs/reference.py"))["page"](), (
+        "run `make docs`"
+    )
+
+
+def test_every_option_is_explained():
+    commands = typer.main.get_command(app).commands
+    flags = {
+        (each.secondary_opts or each.opts)[-1] for command in commands.values() for each in command.params
+    }
+    names = [*(f"passlens {name}" for name in commands if name != "open"), *(x for x in flags if x[0] == "-")]
+    assert [name for name in names if name not in read("commands.md").replace("--aipp", "--no-aipp")] == []
+
+
+def test_every_page_is_in_the_readme():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in PAGES[0].read_text("utf-8")] == []
 
 
 def test_every_code_is_explained():

@@ -120,12 +120,21 @@ def run(
         str | None, typer.Option(metavar="STEP", help="The step to run; the last unless told.")
     ] = None,
     arena: Annotated[bool, typer.Option("--arena", help="Run in one block of memory, as planned.")] = False,
+    no_assertions: Annotated[
+        bool,
+        typer.Option("--no-assertions", help="Run in the arena, go on past faults, and show the damage."),
+    ] = False,
 ) -> None:
     """Run the graph after a step, and write its outputs as an .npz file."""
     from ..inputs import write_outputs
     from . import reports
 
-    outputs = _warn(compile_source(source, **options)).run(after=after, arena=arena)
+    compilation = _warn(compile_source(source, **options))
+    if no_assertions:
+        from .damage import run_without_assertions
+
+        return run_without_assertions(compilation, after, output)
+    outputs = compilation.run(after=after, arena=arena)
     write_outputs(output, outputs)
     reports.print_outputs(outputs, output)
 

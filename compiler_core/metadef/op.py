@@ -134,7 +134,9 @@ class Op:
 
     def evaluate(self, site: Site, /, *inputs: Any, **unused: Any) -> Value | tuple[Value, ...]:
         """The output, or a tuple of them. Half floats arrive as float32, and are rounded afterwards."""
-        raise NotImplementedError
+        raise NotImplementedError(
+            f"{site.node.op} is registered, but its class has no `evaluate` to compute it"
+        )
 
     def propagate(self, site: Site, /, *inputs: Any, **unused: Any) -> Array | None:
         """Output 0's elements, from descriptors whose `value` is symbolic or missing, if the op can tell."""
