@@ -76,6 +76,14 @@ export function pinning(zoom, point, at) {
 
 // A small graph is shown whole. A large one is shown from its input, at a size that can be read.
 export function opening(scene) {
+  const pose = fromTheTop(scene);
+  const solid = scene.cards.filter((card) => card.kind === "op" || card.kind === "group");
+  if (!solid.length || solid.some((card) => seesWell(pose, card))) return pose;
+  const topmost = solid.reduce((a, b) => (b.y < a.y ? b : a)); // below the input, a wide frame is empty
+  return lookingAt(pose, topmost, scene);
+}
+
+function fromTheTop(scene) {
   const first = scene.cards.reduce(
     (a, b) => (b.y < a.y && a.kind !== "boundary" ? b : a),
     scene.cards[0],

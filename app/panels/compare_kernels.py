@@ -11,8 +11,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from networkx.utils import UnionFind
-
 from compiler_core.ir.diff import NodeIndex, is_inserted
 from device_sim import TaskRun
 
@@ -69,6 +67,8 @@ def notes_of(compilation: Compilation) -> list[KernelNote]:
 
 def differences(this: Sequence[KernelNote], other: Sequence[KernelNote]) -> list[Difference]:
     """The groups whose kernels or times differ, the largest change first."""
+    from networkx.utils import UnionFind  # slow to import, and the first graph need not wait for it
+
     joined = UnionFind()
     for kernel in (*this, *other):
         if not kernel.is_conversion:

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.huge_graphs import huge_graph
 from tests.page_support import layered
 
 LAYER = "group:/net/layer.{}".format
@@ -72,3 +73,10 @@ def test_the_picture_is_saved_as_svg_and_png(open_tab):
         2 * int(svg.get("width")),
         2 * int(svg.get("height")),
     )
+
+
+def test_a_wide_graph_opens_with_ops_in_view(open_tab):
+    tab = open_tab(huge_graph("wide", 400, named=True))
+    tab.at("import")
+    in_view = "import('/assets/camera.js').then(({camera}) => camera.inView().map(node => node.data('kind')))"
+    assert "op" in tab.page.evaluate(in_view)
