@@ -133,7 +133,8 @@ def run(
     if no_assertions:
         from .damage import run_without_assertions
 
-        return run_without_assertions(compilation, after, output)
+        run_without_assertions(compilation, after, output)
+        return
     outputs = compilation.run(after=after, arena=arena)
     write_outputs(output, outputs)
     reports.print_outputs(outputs, output)
