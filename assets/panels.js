@@ -68,9 +68,17 @@ function showProgress() {
 
 function send(store, follows) {
   const signature = JSON.stringify([view.model, ...follows.map(valueOf)]);
-  if (sent.get(store) === signature) return;
-  sent.set(store, signature);
+  const place = JSON.stringify([view.model, ...follows.filter((field) => field !== "progress").map(valueOf)]);
+  const last = sent.get(store);
+  if (last?.signature === signature) return;
+  // Dash drops an answer once it has been asked again, so steps that finish quickly would starve a panel.
+  if (status.compiling && last?.place === place && isDrawing(store)) return;
+  sent.set(store, { signature, place });
   setProps(store, { data: { ...structuredClone(view), signature } });
+}
+
+function isDrawing(store) {
+  return document.getElementById(store.replace(/-view$/, ""))?.dataset.dashIsLoading === "true";
 }
 
 function valueOf(field) {

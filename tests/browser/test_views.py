@@ -10,7 +10,9 @@ from playwright.sync_api import expect
 import passlens
 from compiler_core.foreign.steps import Stage
 from compiler_core.foreign.tools import Tool
+from passlens.compilers import OwnPasses
 from passlens.page.server import start
+from passlens.panels import steps as steps_panel
 from tests.browser.conftest import Tab
 
 SELECTED = "canvas => canvas.nodes('.selected').map(node => node.data('label')).join()"
@@ -121,3 +123,32 @@ def test_a_tick_keeps_the_selected_node_in_its_place_and_play_skips_idle_steps(o
     tab.page.wait_for_selector(".step.idle[data-name=specialize]")
     tab.press("p")
     assert "step=assign_precision" in tab.page.url
+
+
+def test_a_slow_panel_is_drawn_while_steps_keep_arriving(open_tab, monkeypatch):
+    drawn, asked, steps = threading.Event(), threading.Event(), OwnPasses.steps
+    first_answer, draw = threading.Event(), steps_panel._tick
+
+    def paced(self, context, warnings):
+        for number, step in enumerate(steps(self, context, warnings)):
+            yield step
+            (asked if number < 3 else drawn).wait()
+
+    def slow(page, name):
+        """Only the first request is answered in time, and only once further steps are done."""
+        is_first = not asked.is_set() or getattr(page, "is_first", False)
+        object.__setattr__(page, "is_first", is_first)
+        asked.set()
+        (first_answer if is_first else drawn).wait()
+        return draw(page, name)
+
+    monkeypatch.setattr(OwnPasses, "steps", paced)
+    monkeypatch.setattr(steps_panel, "_tick", slow)
+    try:
+        tab = open_tab("conv_bn_relu")
+        tab.shows("#notices", "Compiling: 4 of")
+        first_answer.set()
+        tab.shows("#steps", "fuse_ops")
+    finally:
+        for event in (asked, first_answer, drawn):
+            event.set()
