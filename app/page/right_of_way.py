@@ -15,6 +15,7 @@ PAGE_PARTS = ("/assets/", "/_dash-component-suites/", "/_dash-layout")
 SCENES = ("/api/scene", "/api/beside")
 BETWEEN_PARTS = 0.4  # seconds that a loading page is given to ask for more
 LONGEST_SCENE = 3.0  # seconds; a scene may itself be waiting for a compilation
+TURN = 2.0  # seconds; after so long a pause a compiler runs for as long, or a busy class would starve it
 NAP = 0.01
 
 _claims: dict[int | None, float] = {}  # until when: by thread for a scene, and under None for a page
@@ -35,11 +36,17 @@ def claim_for_pictures(server: Flask) -> None:
 
 def advance_behind_pictures(compilation: Compilation) -> None:
     """The first step never waits, as the first picture needs it."""
-    compiler = threading.get_ident()
+    compiler, own_turn_ends = threading.get_ident(), 0.0
 
     def give_way() -> None:
-        while _is_claimed() and threading.get_ident() == compiler and compilation.steps:
+        nonlocal own_turn_ends
+        if not _is_claimed() or threading.get_ident() != compiler or not compilation.steps:
+            return
+        start = time.monotonic()
+        while _is_claimed() and time.monotonic() > own_turn_ends:
             time.sleep(NAP)
+            if time.monotonic() > start + TURN:
+                own_turn_ends = time.monotonic() + TURN
 
     compilation.context.cancel.on_check = give_way
     try:

@@ -1,8 +1,10 @@
 """Groups, entering, focus, and what a picture of a large graph must never lose."""
 
 import threading
+import time
 from collections import Counter
 from itertools import combinations
+from types import SimpleNamespace
 
 import pytest
 from flask import Flask
@@ -168,7 +170,9 @@ def test_the_compiler_waits_while_a_scene_is_drawn_but_not_before_the_first_step
     compilation, server = Compilation(load_source("conv_bn_relu"), Settings()), Flask("test")
     napping = threading.Event()
     monkeypatch.setattr(right_of_way, "LONGEST_SCENE", 600)
-    monkeypatch.setattr(right_of_way.time, "sleep", lambda seconds: napping.set())
+    monkeypatch.setattr(right_of_way, "TURN", 600)
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda seconds: napping.set())
+    monkeypatch.setattr(right_of_way, "time", clock)
     compiler = threading.Thread(target=right_of_way.advance_behind_pictures, args=(compilation,))
 
     @server.post("/api/scene")
@@ -181,4 +185,12 @@ def test_the_compiler_waits_while_a_scene_is_drawn_but_not_before_the_first_step
     answer = server.test_client().post("/api/scene").json
     compiler.join()
     assert answer["steps"] >= 1 and not answer["done"]
+    assert compilation.done
+
+
+def test_endless_scenes_do_not_starve_the_compiler(monkeypatch):
+    monkeypatch.setattr(right_of_way, "_claims", {None: float("inf")})
+    monkeypatch.setattr(right_of_way, "TURN", 0.02)
+    compilation = Compilation(load_source("conv_bn_relu"), Settings())
+    right_of_way.advance_behind_pictures(compilation)
     assert compilation.done
