@@ -34,7 +34,7 @@ def check_quantization(steps: Sequence[Step], position: int, bench: Bench, findi
                 if not (now and evidence) or was == now or (node.id, port) in checked:
                     continue
                 checked.add((node.id, port))
-                if port == BIAS:
+                if port == BIAS or was is None:
                     fault = _bias_fault(old[node.id], old, new, evidence.means[node.id], bench)
                 elif port == WEIGHT:
                     fault = _weight_fault(old[was.node].weight.load(), new, now, bench)
