@@ -22,7 +22,7 @@ from compiler_core.text_files import decode_text, read_text
 
 from ..sources import Source, list_samples
 from .kept_weights import MOST_SHOWN, KeptWeights, set_aside
-from .onnx_text import Lines, one_entry_a_line, without_numbers
+from .onnx_text import Lines, one_entry_a_line, readable_back, without_numbers
 from .per_source import PerSource
 
 LONGEST = 4 << 20  # characters
@@ -99,7 +99,7 @@ def _first_draft(source: Source, registry: Registry) -> Draft:
         return Draft(without_numbers(written, _large(kept)), kept)
     for field in ("doc_string", "metadata_props", "producer_name", "producer_version"):
         model.ClearField(field)
-    return Draft(one_entry_a_line(onnx.printer.to_text(model)).rstrip() + "\n", kept)
+    return Draft(one_entry_a_line(readable_back(onnx.printer.to_text(model))).rstrip() + "\n", kept)
 
 
 def _large(kept: Mapping[str, Weight]) -> set[str]:

@@ -4,13 +4,13 @@ ONNX's parser reads the brackets as the place of external data. Here that place 
 never a file.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from math import prod
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto, SparseTensorProto, TensorProto, helper
+from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto, helper
 
 from compiler_core.errors import PasslensError
 from compiler_core.frontend.drawn_weights import RANDOM, tensors_in
@@ -47,7 +47,18 @@ def set_aside(model: ModelProto, graph: Graph, folder: Path | None) -> dict[str,
             key = names.take(name)
             kept[key] = weight
             tensor.CopyFrom(_marker(tensor.name, weight, key))
+    for nodes in (model.graph.node, *(each.node for each in model.functions)):
+        _drop_tensor_names(nodes)
     return kept
+
+
+def _drop_tensor_names(nodes: Iterable[NodeProto]) -> None:
+    """An attribute's tensor needs no name, and the parser fails on one that is printed in quotes."""
+    for attribute in (each for node in nodes for each in node.attribute):
+        if attribute.HasField("t"):
+            attribute.t.ClearField("name")
+        if attribute.HasField("g"):
+            _drop_tensor_names(attribute.g.node)
 
 
 def _is_shown(weight: Weight) -> bool:

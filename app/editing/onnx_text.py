@@ -95,6 +95,11 @@ def without_numbers(text: str, kept: Container[str]) -> str:
     return "".join([*pieces, text[at:]])
 
 
+def readable_back(printed: str) -> str:
+    """In an attribute, ONNX's printer leaves out the `=` by which its parser tells a tensor from a type."""
+    return re.sub(rf'(?<!= )(?=\["{KEPT}": )', " = ", printed)
+
+
 def one_entry_a_line(text: str) -> str:
     """ONNX's printer puts all the weights of a graph on one line."""
     pieces, at, is_in_graph = [], 0, False

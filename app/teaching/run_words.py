@@ -14,6 +14,7 @@ from compiler_core.triage.report import Report
 from device_sim.arena import ArenaError
 from device_sim.profile import COPY, TaskRun
 
+from ..damage import measure
 from ..inputs import flatten
 from .amounts import Amount
 from .calls import AbsentError
@@ -178,3 +179,11 @@ def arena(at: At) -> str:
     except ArenaError as error:
         return str(error)
     return "ok"
+
+
+@word
+def damage(at: At, field: str = "summary") -> Any:
+    """Of a run in the arena without its assertions."""
+    found = at.desk.once(at.compilation, "damage", lambda: measure(at.compilation))
+    one_of(field, ("summary", "spoiled", "elements", "faults"), "field")
+    return len(found.faults) if field == "faults" else getattr(found, field)

@@ -78,6 +78,31 @@ def test_large_weights_stay_out_of_the_text_and_keep_their_values(tmp_path):
     assert_same_outputs(changed.run({"x": x}), {"y": np.tanh(x @ w)}, 1e-5)
 
 
+@pytest.mark.parametrize("name", ["", "a/b:0"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.arange(64),
+        np.zeros(0, "int64"),
+        np.float16(0.1),
+        np.float32(-np.inf),
+        np.float32([1e-45, 1 / 3]),
+        np.float32([1 / 3, 16777215]),
+        np.float64(1 / 3),
+        np.int64([2**63 - 1]),
+    ],
+    ids=["large", "empty", "half", "infinite", "tiny", "float", "double", "long"],
+)
+def test_a_constant_node_comes_back_from_text_bit_for_bit(value, name):
+    tensor = onnx.numpy_helper.from_array(np.asarray(value), name)
+    model = parse_text(TEXT)
+    model.graph.node.append(onnx.helper.make_node("Constant", [], ["c"], value=tensor))
+    model.graph.output.append(onnx.helper.make_tensor_value_info("c", tensor.data_type, value.shape))
+    source = load_source(model)
+    again = Compilation(edited(source, draft_of(source).text), Settings()).run(after="import")["c"]
+    assert (again.dtype, again.shape, again.tobytes()) == (value.dtype, value.shape, value.tobytes())
+
+
 @pytest.mark.parametrize(
     ("old", "new", "line", "message"),
     [

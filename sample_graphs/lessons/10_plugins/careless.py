@@ -5,5 +5,5 @@ from passlens.plugin import op, rule
 
 @rule(op.Max("x", op.Neg("y")))
 def careless_abs(g, x):
-    """The larger of x and −y is taken for |x|, whatever y is."""
+    """The larger of x and −x is |x|."""
     return g.add("Abs", x)
