@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -84,7 +85,7 @@ class _Blame:
         self._note_unchecked(self.first, self.source)
         if culprit := self._unexpected():
             return culprit
-        busy = [step for step in steps if step.rewrites or step.status is Status.FAILED]
+        busy = [step for before, step in pairwise([self.first, *steps]) if _has_changed(before, step)]
         trusted = self.first
         for number, step in enumerate(busy, 1):
             self.share = number / (len(busy) + 1)
@@ -243,6 +244,13 @@ class _Blame:
         rule = self.narrow(culprit.step, is_cured)
         advice = f"Switch {rule} off (--disable {rule}) to get past it. {culprit.advice}"
         return replace(culprit, rule=rule, advice=advice, switch=rule) if rule else culprit
+
+
+def _has_changed(before: Step, step: Step) -> bool:
+    """Another opset is no rewrite, but may give a node another meaning."""
+    if step.rewrites or step.status is Status.FAILED:
+        return True
+    return [node.opset for node in before.graph.walk()] != [node.opset for node in step.graph.walk()]
 
 
 def _has_quantised(nodes: Iterable[Node]) -> bool:

@@ -61,6 +61,8 @@ def culprit_of(before: Step, step: Step, region: Region, kind: Kind, effect: str
         if old
         else f"{_listed(made) or 'a constant'} came in"
     )
+    if len(old) == len(made) == 1 and old[0].op == made[0].op and old[0].opset != made[0].opset:
+        change = f"{_listed(old)} went from opset {old[0].opset} to {made[0].opset}"
     distance = apart(region.actual, region.expected)
     if kind is Kind.DESCRIPTOR_MISMATCH:
         fault = f"{tensor} was {TensorDesc.of(region.expected)}, and is now {TensorDesc.of(region.actual)}"

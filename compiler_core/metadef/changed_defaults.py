@@ -73,7 +73,7 @@ def check_defaults(
             node.name,
             node.id,
             where=name,
-            hint=f"passlens keeps {was}. A tool that only raises the opset does not: give {name} in the model.",
+            hint=f"It stays {was} here, but not if a tool only raises the opset. Give {name} in the model.",
             severity=Severity.WARNING,
         )
 
