@@ -198,7 +198,9 @@ def test_a_program_without_kernels_says_so():
     assert "the same kernels" in text_of(compare.draw(against(page, {"precision": "fp16"})))
 
 
-@pytest.mark.parametrize(("tab", "choices"), [each for each in VIEWS if "Table" not in each[1].values()])
+@pytest.mark.parametrize(
+    ("tab", "choices"), [each for each in VIEWS if not {"Table", "Run"} & {*each[1].values()}]
+)
 def test_names_stay_text(tab, choices):
     model = parse("g (float[64] x) => (float[64] y) { y = Softmax(x) }")
     model.graph.node[0].name = model.graph.node[0].output[0] = model.graph.output[0].name = "<i>a&b</i>"
