@@ -111,7 +111,7 @@ def _assign(editor: Editor, images: set[Ref], context: Context) -> None:
     problem = Problem(
         {id: list(map(_option, each, itertools.count())) for id, each in variants.items()}, convert
     )
-    picks = (greedy if context.options.layout == "greedy" else cheapest)(problem)
+    picks = greedy(problem) if context.options.layout == "greedy" else cheapest(problem, context.warn)
     if math.isinf(problem.total(picks)):  # greed can end in a format that nothing converts
         picks = dict.fromkeys(picks, 0)
     chosen = {id: each[picks[id]] for id, each in variants.items()}

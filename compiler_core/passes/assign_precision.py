@@ -22,6 +22,7 @@ from ..backend.hazards import Hazards
 from ..backend.idle_options import idle_overrides, no_effect
 from ..backend.mixlist import chosen_list, data_ports, names_of, usual_list
 from ..backend.overrides import BLACK, GREY, WHITE
+from ..backend.residence import resident_nodes
 from ..backend.target import NoKernel
 from ..backend.variants import Variant, any_kernel, can_be_view, why_never_on_device
 from ..context import Context
@@ -97,6 +98,7 @@ def _plan(graph: Graph, context: Context) -> Plan:
         return chosen_list(node, registry, options.modify_mixlist) or usual_list(node, registry)
 
     hazards = Hazards(graph, registry, list_of).reasons if options.precision == "mixed" else {}
+    resident = resident_nodes(graph)
     for each in (graph, *(body for node in graph.walk() for body in node.bodies.values())):
         exact = _must_be_exact(each, context)
         candidates: dict[int, tuple[Variant, str]] = {}
@@ -115,17 +117,19 @@ def _plan(graph: Graph, context: Context) -> Plan:
                 candidates[node.id] = variant, GREY if _is_indifferent(node, context) else WHITE
         if options.placement == "cost":  # what `place` will leave on the host keeps its dtype
             halves = {id: variant for id, (variant, _) in candidates.items()}
-            for id, reason in what_does_not_pay(each, context, halves).items():
+            for id, reason in what_does_not_pay(each, context, halves, resident).items():
                 if candidates.pop(id, None):
                     plan.kept[id] = Reason.NO_GAIN, reason
-        plan.lowered |= _with_fewest_casts(each, candidates)
+        plan.lowered |= _with_fewest_casts(each, candidates, context)
     return plan
 
 
 def _plan_by_score(graph: Graph, context: Context) -> tuple[Plan, Scores]:
-    plan = Plan()
+    plan, resident = Plan(), resident_nodes(graph)
     graphs = (graph, *(body for node in graph.walk() for body in node.bodies.values()))
-    halves = {id: variants for each in graphs for id, variants in _halves(each, context, plan).items()}
+    halves = {
+        id: variants for each in graphs for id, variants in _halves(each, context, plan, resident).items()
+    }
 
     def variants_of(chosen: Mapping[int, DType]) -> dict[int, Variant]:
         return {id: halves[id][dtype] for id, dtype in chosen.items() if dtype is not FULL}
@@ -146,7 +150,9 @@ def _plan_by_score(graph: Graph, context: Context) -> tuple[Plan, Scores]:
     return plan, scores
 
 
-def _halves(graph: Graph, context: Context, plan: Plan) -> dict[int, dict[DType, Variant]]:
+def _halves(
+    graph: Graph, context: Context, plan: Plan, resident: set[int]
+) -> dict[int, dict[DType, Variant]]:
     """Each candidate in each half type that it has a kernel for. `plan` learns why the others are none."""
     contexts = {HALF_TYPES[mode]: _under(context, precision=mode) for mode in ("fp16", "bf16")}
     exact, halves = _must_be_exact(graph, context), dict[int, dict[DType, Variant]]()
@@ -163,7 +169,7 @@ def _halves(graph: Graph, context: Context, plan: Plan) -> dict[int, dict[DType,
             halves[node.id] = variants
     if context.options.placement == "cost":
         first = {id: next(iter(variants.values())) for id, variants in halves.items()}
-        for id, reason in what_does_not_pay(graph, context, first).items():
+        for id, reason in what_does_not_pay(graph, context, first, resident).items():
             if halves.pop(id, None):
                 plan.kept[id] = Reason.NO_GAIN, reason
     return halves
@@ -244,7 +250,9 @@ def _why_kept(
     return None
 
 
-def _with_fewest_casts(graph: Graph, candidates: dict[int, tuple[Variant, str]]) -> dict[int, Variant]:
+def _with_fewest_casts(
+    graph: Graph, candidates: dict[int, tuple[Variant, str]], context: Context
+) -> dict[int, Variant]:
     """The white candidates, and those grey ones that the best choice lowers."""
     if not candidates:
         return {}
@@ -258,7 +266,7 @@ def _with_fewest_casts(graph: Graph, candidates: dict[int, tuple[Variant, str]])
         if node.op != CONSTANT:
             options[node.id] = as_it_is + ([dtype_option(1, variant)] if variant else [])
     # One Cast outweighs all the small terms, which break ties: cast as late as possible.
-    picks = cheapest(Problem(options, lambda ref, *_: 4 * count**2 - 2 * places[ref.node]))
+    picks = cheapest(Problem(options, lambda ref, *_: 4 * count**2 - 2 * places[ref.node]), context.warn)
     return {id: variant for id, (variant, _) in candidates.items() if options[id][picks[id]].cost}
 
 

@@ -142,7 +142,7 @@ class _Search:
             return speed * cast_us(graph, ref, have, want, self._context) + TINY
 
         options = {id: [option(graph[id], dtype) for dtype in each] for id, each in losses.items()}
-        picks = cheapest(Problem(options, cast))
+        picks = cheapest(Problem(options, cast), self._context.warn)
         return {id: list(each)[picks[id]] for id, each in losses.items() if id in halves}
 
     def _losses(self, node: Node, pinned: set[int]) -> dict[DType, float]:
