@@ -38,6 +38,10 @@ def one_node_model(
     proto = make_node(node.op, names[:own], outputs)
     opsets = {"": STANDARD_OPSET, proto.domain: definition.opset}
     _add_attributes(proto, node, definition.schema, names[own:], opsets)
+    for name, each in definition.schema.attributes.items():
+        # Where onnx infers through an op's function body, it leaves out a default that is a list.
+        if definition.is_standard and each.is_list and each.default and name not in node.attrs:
+            proto.attribute.append(write_attribute(name, each.default, each))
     fed = [(index, desc) for index, desc in enumerate(inputs) if desc and index not in constants]
     graph = helper.make_graph(
         [proto],

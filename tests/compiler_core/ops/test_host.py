@@ -144,3 +144,10 @@ def test_a_native_op_on_an_input_of_unknown_rank():
 def test_the_runtime_is_loaded_only_when_it_is_needed():
     script = "import sys, passlens; passlens.compile('tour').run(); sys.exit('onnxruntime' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_list_attribute_takes_its_default():
+    x = X.reshape(2, 4, 4, 4)
+    [y] = run("(float[2,4,4,4] x) => (float[2,4,4,4] y) { y = MeanVarianceNormalization(x) }", x)
+    expected = (x - x.mean((0, 2, 3), keepdims=True)) / x.std((0, 2, 3), keepdims=True)
+    np.testing.assert_allclose(y, expected, atol=1e-4)
