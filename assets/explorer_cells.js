@@ -52,6 +52,7 @@ export function drawStrip(canvas, { shape, element }, format, pick) {
   let size = LARGEST;
   const isOneRow = (size) => format.stored * size <= room;
   while (size > 3 && !isOneRow(size) && (heightAt(size) > STRIP_PX || (size > 10 && isOneRow(10)))) size--;
+  if (heightAt(size) > 2 * STRIP_PX) return drawRuler(canvas, room, format);
   const across = isOneRow(size) ? format.stored : acrossAt(size);
   const cells = Array.from({ length: format.stored }, (_, address) => ({
     address,
