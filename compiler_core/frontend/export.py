@@ -21,18 +21,19 @@ from onnx import (
 from ..errors import PasslensError, UnsupportedError
 from ..ir import CONSTANT, DType, Graph, Node, Ref, Sym, TensorDesc, Weight
 from ..ir.dims import shapes_conflict
+from ..limits import LARGEST_MODEL
 from ..metadef import Registry
 from ..metadef.onnx_types import ir_version_for, make_node, write_attribute, write_type
 from ..ops import builtin_registry
 from ..text_files import atomic_path
 from .names import Names
 from .opsets import OWN_DOMAIN
-from .reader import PROTOBUF_LIMIT, TEXT_SUFFIXES
+from .reader import TEXT_SUFFIXES
 from .standardize import standardize
 from .subgraphs import with_functions
 from .versions import version_of
 
-INLINE_BYTES = PROTOBUF_LIMIT - (64 << 20)  # more weights than this go in a file of their own
+INLINE_BYTES = LARGEST_MODEL - (64 << 20)  # more weights than this go in a file of their own
 ALIGNMENT = 4096  # of each weight in that file, so that it can be mapped
 REPACKING_HINT = ". If its operands are constants, the steps from fold_constants on do without it."
 
@@ -212,7 +213,9 @@ class _Scope:
             )
             self._write_attributes(node, inputs[own:], proto)
         if proto.domain:
-            self.writer.opsets[proto.domain] = max(self.writer.opsets.get(proto.domain, 1), node.opset or 1)
+            metadef = self.writer.registry.find(node.op) if "." in node.op else None
+            version = node.opset or (metadef.schema.version if metadef else 1)
+            self.writer.opsets[proto.domain] = max(self.writer.opsets.get(proto.domain, 1), version)
 
     def _write_attributes(self, node: Node, captures: Sequence[str], proto: NodeProto) -> None:
         metadef = self.writer.registry.find(node.op, node.opset)

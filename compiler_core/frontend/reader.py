@@ -18,7 +18,6 @@ from .large_files import LARGE, read_apart
 from .tensors import WeightReader
 
 TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
-PROTOBUF_LIMIT = LARGEST_MODEL
 HEAD_BYTES = 512
 
 _FROM_TORCH = "Load the model in PyTorch and export it with torch.onnx.export."
