@@ -11,7 +11,7 @@ from dash import html
 from flask import Blueprint
 
 from compiler_core.errors import CancelToken
-from compiler_core.ir import Array
+from compiler_core.ir import INPUT, Array
 from compiler_core.ir.dims import format_shape
 from compiler_core.triage.report import Progress
 from device_sim.arena import ArenaError
@@ -134,7 +134,8 @@ def _fault(outcome: Outcome, fault: ArenaError) -> html.Div:
     kind, _, rest = str(fault).partition(": ")
     nodes = list(outcome.program.graph.walk())
     names = [node.name for node in nodes if node.name == fault.kernel]
-    names += [node.name for node in nodes if fault.tensor in node.tensor_names]
+    makers = (node for node in nodes if fault.tensor in node.tensor_names)
+    names += [outcome.as_scheduled(node).name for node in makers if node.op != INPUT][:1]
     links = [link(brief(name), name, node=name) for name in dict.fromkeys(names)]
     head = html.Div([html.Strong(kind, className="error marked"), *links], className="row")
     return html.Div([head, html.P(rest)], className="arena-fault")

@@ -58,8 +58,8 @@ def test_a_plugins_op_keeps_the_default_of_its_version(version, slope):
 
 
 def test_a_node_that_a_rule_makes_is_exported_at_the_newest_version(tmp_path):
-    rule = 'from passlens.plugin import op, rule\n@rule(op.LeakyRelu("x"))\ndef leak(g, x): return g.add("example.Leak", x)'
-    (tmp_path / "rule.py").write_text(rule)
+    rule = '@rule(op.LeakyRelu("x"))\ndef leak(g, x): return g.add("example.Leak", x)'
+    (tmp_path / "rule.py").write_text(f"from passlens.plugin import op, rule\n{rule}")
     exported = passlens.compile(model("LeakyRelu (x)"), plugin=[PLUGIN, tmp_path / "rule.py"]).export()
     assert [node.op_type for node in exported.graph.node] == ["Leak"]
     assert passlens.compile(exported, plugin=PLUGIN).run(X, "import")["y"] == pytest.approx([-0.1, 10])

@@ -6,7 +6,7 @@ from passlens.plugin import Op, Port, VectorKernel
 
 
 class RunningTotal(Op):
-    """The sums of the first 0, 1, 2… rows, up to that of all."""
+    """Sums of 0, 1, 2… and all rows."""
 
     name = "course.RunningTotal"
     inputs = (Port("X"),)

@@ -7,9 +7,10 @@ from passlens.plugin import Reason, constant, op, require, rule
 
 @rule(op.MatMul(op.MatMul("x", constant("a")), constant("b")))
 def merge_dense(g, x, a, b):
-    """(x·A)·B is x·(A·B), and A·B is a constant."""
-    are_matrices = len(a.shape) == len(b.shape) == 2
-    require(are_matrices, Reason.WRONG_SHAPE, "a weight is no matrix", a)
+    """(x·A)·B is x·(A·B)."""
+    fits = len(a.shape) == len(b.shape) == 2
+    why = "a weight is no matrix"
+    require(fits, Reason.WRONG_SHAPE, why, a)
     shape = (a.shape[0], b.shape[1])
     both = g.derive(np.matmul, a, b, shape=shape, dtype=a.dtype)
     return g.add("MatMul", x, both)

@@ -5,22 +5,24 @@ from dataclasses import replace
 from passlens.plugin import Pass
 
 
+def needed(task, other, joined):
+    """Must `task` wait for `other`?"""
+    pair = (task.stream, other.stream)
+    has_waited = pair in joined
+    joined.add(pair)
+    return not has_waited
+
+
 class FewerEvents(Pass):
-    """Drops a kernel's wait for a stream that its own has already waited for."""
+    """Leaves out the events between kernels that seem needless."""
 
     name = "fewer_events"
     after = "plan_memory"
 
     def run(self, editor, context):
-        program = context.program
-        joined, tasks = set(), []
-        for task in program.tasks:
-            waits = []
-            for id in task.waits:
-                other = program.tasks[id]
-                pair = (task.stream, other.stream)
-                if pair not in joined or not task.kind == other.kind == "kernel":
-                    waits.append(id)
-                joined.add(pair)
-            tasks.append(replace(task, waits=tuple(waits)))
-        return replace(program, tasks=tuple(tasks))
+        tasks, joined = list(context.program.tasks), set()
+        kernels = {task.id: task for task in tasks if task.kind == "kernel"}
+        for task in kernels.values():
+            waits = [id for id in task.waits if id not in kernels or needed(task, kernels[id], joined)]
+            tasks[task.id] = replace(task, waits=tuple(waits))
+        return replace(context.program, tasks=tuple(tasks))
