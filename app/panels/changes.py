@@ -13,14 +13,14 @@ from ..page.state import Page
 from . import text_diff
 from .base import MOMENT, Children, Tab
 from .kernel_widgets import chosen, switcher
-from .node_history import summarise
+from .node_history import summarise, with_brief_paths
 from .since import since_menu
 from .widgets import empty, grid, sentence, with_bar
 
 COLUMNS = (
-    {"field": "change", "width": 108, "cellClass": {"function": "params.value + ' marked'"}},
+    {"field": "change", "width": 104, "cellClass": {"function": "params.value + ' marked'"}},
     {"field": "op", "width": 156},
-    {"field": "node", "flex": 2, "cellClass": "keep-end muted", "tooltipField": "node"},
+    {"field": "node", "flex": 3, "cellClass": "keep-end muted", "tooltipField": "node"},
     {"field": "what", "flex": 4, "tooltipField": "what"},
     {"field": "rule", "width": 150, "tooltipField": "rule"},
 )
@@ -102,7 +102,7 @@ def _fate(moment: Moment, removal: Removal) -> str:
 
 def _row(moment: Moment, change: str, node: Node, what: str) -> dict[str, str]:
     rule = moment.removed_by(node) if change == "removed" else moment.made_by(node)
-    return {"change": change, "op": node.op, "node": node.name, "what": what, "rule": rule}
+    return {"change": change, "op": node.op, "node": node.name, "what": with_brief_paths(what), "rule": rule}
 
 
 TAB = Tab("changes", "Changes", draw, (*MOMENT, "choices.changes", "done"))

@@ -107,10 +107,10 @@ def _refusal(moment: Moment, refusal: Refusal) -> html.Div:
         link(step.name, step=step.name),
         html.Span(str(refusal.reason), className="tag"),
     ]
-    message = html.P(" ".join(map(_brief_path, refusal.message.split(" "))), title=refusal.message)
+    message = html.P(with_brief_paths(refusal.message), title=refusal.message)
     fault = html.Div(["at ", node_link(at, step=step.name)], className="muted") if at else None
     return html.Div([html.Div(head, className="card-head"), message, fault], className="card refusal")
 
 
-def _brief_path(word: str) -> str:
-    return brief(word) if word.count("/") > 2 else word
+def with_brief_paths(text: str) -> str:
+    return " ".join(brief(word) if word.count("/") > 2 else word for word in text.split(" "))

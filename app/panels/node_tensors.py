@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from dash import html
 
-from compiler_core.ir import CONSTANT, INPUT, Graph, Node, Ref, TensorDesc
+from compiler_core.ir import CONSTANT, INPUT, DType, Graph, Node, Ref, TensorDesc
 from compiler_core.ir.diff import desc_fields
 from compiler_core.ir.printer import format_attribute
 from compiler_core.metadef import Attribute, Port, Tier
@@ -97,6 +97,7 @@ def _attribute(node: Node, name: str, declared: Attribute | None, has_schema: bo
             and value == format_attribute(declared.default)
         )
         remark = "not in the schema" if has_schema and declared is None else "= default" if is_default else ""
+        remark = remark or _dtype_named(name, node.attrs[name])
         return [shorten(value, 200), html.Small(remark) if remark else None]
     if declared is None or declared.default is None:
         return [html.Small("missing" if declared and declared.required else "not set")]
@@ -187,3 +188,9 @@ def _comparison(old: Mapping[str, str], new: Mapping[str, str], more: Mapping[st
 def _wrapping(text: str) -> Children:
     """Symbols make a shape too long for one line."""
     return breakable(text) if re.search(r"×[^\W\d]|[^\W\d]×", text) else text
+
+
+def _dtype_named(name: str, value: object) -> str:
+    """ONNX gives dtypes by number."""
+    names = (str(each) for each in DType if type(value) is int and each.code == value)
+    return next(names, "") if name in ("to", "dtype", "output_dtype") else ""

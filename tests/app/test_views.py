@@ -11,7 +11,7 @@ import passlens
 from compiler_core.ir import DType, TensorDesc, Weight
 from compiler_core.ir.printer import print_graph
 from passlens.page.beside import scene_beside
-from passlens.panels import changes, inspector, rule, search
+from passlens.panels import changes, inspector, node_tensors, rule, search
 from passlens.panels.rule_source import listing_of
 from passlens.panels.text_diff import diff_rows
 from passlens.panels.weight_summary import summary_of
@@ -131,6 +131,13 @@ def test_a_weight_that_cannot_be_read_says_so():
 
     weight = Weight(TensorDesc(DType.FLOAT32, (2048,)), load)
     assert "gone.data is missing" in text_of(summary_of(weight)["values"])
+
+
+def test_a_dtype_attribute_is_named():
+    page = page_of(
+        passlens.compile(parse("g (float[4] x) => (float16[4] y) { [c] y = Cast<to = 10>(x) }")), node="c"
+    )
+    assert "to 10 float16" in text_of(node_tensors.attributes(page, page.selected))
 
 
 def test_a_built_node_shows_its_line_scope_device_and_stream(small):
