@@ -8,7 +8,7 @@ from .backend.target import Target
 from .errors import CancelToken
 from .examples import Examples, no_examples
 from .ir import Graph
-from .metadef import Registry
+from .metadef import Diagnostic, Registry
 from .options import Options
 
 
@@ -21,6 +21,7 @@ class Context:
     program: Program | None = None  # as the previous step left it
     examples: Callable[[Graph], Examples] = no_examples  # inputs that fit a graph, for a pass that measures
     progress: Callable[[float, str], None] = lambda share, doing: None  # for a pass that takes long
+    warn: Callable[[Diagnostic], None] = lambda warning: None  # adds to the step's diagnostics
 
     def is_enabled(self, name: str) -> bool:
         return name not in self.options.disable and name not in self.target.disabled_rules

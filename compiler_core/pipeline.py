@@ -84,7 +84,7 @@ def _run(idle: Step, each: Pass, context: Context) -> Step:
     log = Log(idle.graph, idle.next_id)
     editor = Editor(idle.graph, context.registry, context.cancel, log)
     try:
-        program = each.run(editor, context)
+        program = each.run(editor, replace(context, warn=editor.report))
         editor.commit(each.name)  # whatever the pass left uncommitted
         graph = editor.freeze()
         if idle.program and not program and graph is not idle.graph:

@@ -27,12 +27,15 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ..ir import Array, Ref
+from ..metadef import Code, Diagnostic, Severity
 
 Form = TypeVar("Form", bound=Hashable)
 Picks = dict[int, int]  # for each node, the index of its option
+Warn = Callable[[Diagnostic], None]
 
 LARGEST_TABLE = 1 << 18
 PROGRAM_SECONDS = 20
+OUT_OF_TIME = 1  # a status of SciPy's `milp`
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,8 @@ def greedy(problem: Problem[Form]) -> Picks:
     return picks
 
 
-def cheapest(problem: Problem[Form]) -> Picks:
+def cheapest(problem: Problem[Form], warn: Warn = lambda warning: None) -> Picks:
+    """`warn` is told if time runs out before the least total is certain."""
     tables = _Tables()
     for id, options in problem.options.items():
         tables.add((id,), [option.cost for option in options])
@@ -99,7 +103,7 @@ def cheapest(problem: Problem[Form]) -> Picks:
         _add_conversions(tables, problem, ref)
     best = tables.minimise()
     if best is None:
-        return by_integer_program(problem)
+        return by_integer_program(problem, warn)
     return {id: best.get(id, 0) for id in problem.options}
 
 
@@ -182,7 +186,7 @@ class _Tables:
         self.tables.append((scope, table))
 
 
-def by_integer_program(problem: Problem[Form]) -> Picks:
+def by_integer_program(problem: Problem[Form], warn: Warn = lambda warning: None) -> Picks:
     """The same optimum, with a 0-or-1 variable for each option and each conversion. If its time runs out,
     the best that it found."""
     from scipy.optimize import Bounds, LinearConstraint, milp  # slow to import, and rarely needed
@@ -213,14 +217,18 @@ def by_integer_program(problem: Problem[Form]) -> Picks:
     cells = np.array([(at, *cell) for at, (row, _) in enumerate(rows) for cell in row.items()])
     matrix = coo_array((cells[:, 2], (cells[:, 0], cells[:, 1])), (len(rows), len(costs)))
     possible = np.isfinite(costs)
-    found = milp(
+    result = milp(
         np.where(possible, costs, 0),
         integrality=np.ones(len(costs)),
         bounds=Bounds(0, possible.astype(float)),
         constraints=LinearConstraint(matrix, [least for _, least in rows], 1),
         options={"time_limit": PROGRAM_SECONDS, "mip_rel_gap": 0},
-    ).x
-    if found is None:
+    )
+    if result.status == OUT_OF_TIME:
+        message = f"the graph is too tangled to find the best choice for its nodes in {PROGRAM_SECONDS:g} s"
+        hint = "The program is correct, but may not be the fastest, and may differ from one compilation to the next."
+        warn(Diagnostic(Code.TIME_LIMIT, message, hint=hint, severity=Severity.WARNING))
+    if (found := result.x) is None:
         return greedy(problem)
     picks = {id: int(found[start : start + len(problem.options[id])].argmax()) for id, start in first.items()}
     return min(picks, greedy(problem), key=problem.total)

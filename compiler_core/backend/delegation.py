@@ -1,12 +1,16 @@
 """`--placement cost`: which nodes are worth the copies to the device and back."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from ..context import Context
 from ..ir import CONSTANT, Graph, Node, Ref
+from ..ir.devices import is_collective
+from ..ir.handles import is_buffer, is_handle
 from .choices import Option, Problem, cheapest
-from .target import Inputs, KernelChoice
+from .target import HOST, Inputs, KernelChoice
 from .variants import Variant, any_kernel, can_be_view, in_layouts, layouts_are_chosen
+
+DEVICE = "device"
 
 
 def host_time_us(node: Node, inputs: Inputs, context: Context) -> float:
@@ -15,33 +19,49 @@ def host_time_us(node: Node, inputs: Inputs, context: Context) -> float:
     return context.target.host_time_us(node, inputs) if known and not node.bodies else 0.0
 
 
-def what_does_not_pay(graph: Graph, context: Context, lowered: Mapping[int, Variant]) -> dict[int, str]:
+def what_does_not_pay(
+    graph: Graph, context: Context, lowered: Mapping[int, Variant], resident: Container[int] = ()
+) -> dict[int, str]:
     """The nodes that have a kernel but are better left on the host, and why.
 
-    `lowered` holds the nodes that would run in half precision on the device.
+    `lowered` holds the nodes that would run in half precision on the device, and `resident` those that are
+    there without a kernel.
     """
     roots: dict[Ref, Ref] = {}  # of views, which are on the side of their input
-    options: dict[int, list[Option[bool]]] = {}
+    options: dict[int, list[Option[str]]] = {}
     for node in graph:
         inputs = graph.input_descs(node)
-        reads = [roots.get(ref, ref) for ref in node.inputs if ref]
+        reads = [roots.get(ref, ref) for ref in node.inputs if ref and not is_handle(graph.desc(ref))]
         writes = [Ref(node.id, index) for index in range(len(node.tensor_names))]
         if node.is_operator and can_be_view(node, inputs, context):
             roots[Ref(node.id)] = reads[0]
         elif node.op != CONSTANT:
-            on_device = _device_time_us(lowered.get(node.id, Variant(node, inputs)), context)
-            times = [0.0] if on_device is None else [host_time_us(node, inputs, context), on_device]
+            stays = node.id in resident and context.is_enabled("keep_on_device")
+            times = {DEVICE: 0.0} if stays else _times_us(node, inputs, lowered, context)
             options[node.id] = [
                 Option(time, [(ref, side) for ref in reads], dict.fromkeys(writes, side))
-                for side, time in zip((False, True), times, strict=False)
+                for side, time in times.items()
             ]
-    picks = cheapest(Problem(options, lambda ref, *_: context.target.copy_time_us(graph.desc(ref).nbytes)))
+    problem = Problem(options, lambda ref, *_: context.target.copy_time_us(graph.desc(ref).nbytes))
+    picks = cheapest(problem, context.warn)
     return {
         id: f"it does not pay: {both[0].cost:.1f} µs on the host,"
         f" against {both[1].cost:.1f} µs on the device and the copies there and back"
         for id, both in options.items()
         if len(both) == 2 and not picks[id]
     }
+
+
+def _times_us(
+    node: Node, inputs: Inputs, lowered: Mapping[int, Variant], context: Context
+) -> dict[str, float]:
+    """On each side that is open to it. Buffers, links and side streams exist only on the device."""
+    on_device = _device_time_us(lowered.get(node.id, Variant(node, inputs)), context)
+    if on_device is None:
+        return {HOST: 0.0}
+    if node.side_stream or is_collective(node) or any(map(is_buffer, inputs)):
+        return {DEVICE: on_device}
+    return {HOST: host_time_us(node, inputs, context), DEVICE: on_device}
 
 
 def _device_time_us(variant: Variant, context: Context) -> float | None:

@@ -6,16 +6,32 @@ The host launches a subgraph's kernels, as it does a branch's. But the body read
 caller left them, and its results stay on the device.
 """
 
-from ..ir import Graph, Node, Ref
-from ..ir.handles import BUFFER, CALL_SUBGRAPH, SUBGRAPH, SubgraphDesc
+from ..ir import DType, Graph, Node, Ref
+from ..ir.handles import BUFFER, CALL_SUBGRAPH, SUBGRAPH, SubgraphDesc, is_handle
 from .program import Program, Task, TaskKind
 
 CALL, MEMORY = "call", "memory"  # units: of a call and the ends of its body; of a buffer
 STRUCTURE = (BUFFER, SUBGRAPH, CALL_SUBGRAPH)
 
 
+def resident_nodes(outermost: Graph) -> set[int]:
+    """The calls whose tensors can stay on the device, and the inputs and outputs of their subgraphs."""
+    subgraphs = {node.name: node.attrs["body"] for node in outermost if node.op == SUBGRAPH}
+    bodies = {name: body for name, body in subgraphs.items() if _has_storable_ends(body)}
+    if not bodies:
+        return set()
+    calls = (node for node in outermost.walk() if node.op == CALL_SUBGRAPH)
+    ends = {id for body in bodies.values() for id in (*body.inputs, *body.outputs)}
+    return ends | {node.id for node in calls if node.attrs["subgraph"] in bodies}
+
+
+def _has_storable_ends(body: Graph) -> bool:
+    ends = [*(node.desc() for node in body.input_nodes), *map(body.desc, body.results)]
+    return all(is_handle(desc) or (desc.is_static and desc.dtype is not DType.STRING) for desc in ends)
+
+
 def is_resident(node: Node) -> bool:
-    """Whether it is a call, or an input or output of a subgraph, whose tensors stay on the device."""
+    """Whether `place` has found it among those."""
     return node.placement is not None and node.placement.unit == CALL
 
 

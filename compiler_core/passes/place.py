@@ -16,7 +16,7 @@ from dataclasses import replace
 
 from ..backend.conversions import editors, with_cost
 from ..backend.delegation import host_time_us, what_does_not_pay
-from ..backend.residence import STRUCTURE
+from ..backend.residence import STRUCTURE, resident_nodes
 from ..backend.target import HOST, VIEW, KernelChoice, NoKernel
 from ..backend.variants import any_kernel, can_be_view, placed
 from ..context import Context
@@ -66,10 +66,11 @@ class Place(Pass):
     rules = (TRANSFER, ALIAS, DELEGATE, FALL_BACK, keep_on_device)
 
     def run(self, editor: Editor, context: Context) -> None:
+        resident = resident_nodes(editor.freeze())
         for each in editors(editor):
             if context.is_enabled(TRANSFER.name):
                 _bring_operands(each)
-            _place(each, context)
+            _place(each, context, resident)
         if context.is_enabled(keep_on_device.name):
             keep_on_device.function(editor)
 
@@ -94,9 +95,9 @@ def _travels(editor: Editor, ref: Ref) -> bool:
     return editor[ref.node].op != CONSTANT and not editor.desc(ref).container
 
 
-def _place(editor: Editor, context: Context) -> None:
+def _place(editor: Editor, context: Context, resident: set[int]) -> None:
     graph = editor.freeze()
-    unpaid = what_does_not_pay(graph, context, {}) if context.options.placement == "cost" else {}
+    unpaid = what_does_not_pay(graph, context, {}, resident) if context.options.placement == "cost" else {}
     kernels: dict[int, KernelChoice] = {}
     refused: dict[int, tuple[Reason, str]] = {}
     for node in graph.operators:

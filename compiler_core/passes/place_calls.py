@@ -1,23 +1,28 @@
-"""The part of `place` for buffers, subgraphs and their calls, none of which is a kernel."""
+"""The part of `place` for buffers, subgraphs and their calls, none of which is a kernel.
+
+    MatMul ─ to host ─ call ─ to device ─ MatMul    →    MatMul ─ call ─ MatMul
+
+The host launches a call's kernels, but never needs to see its tensors.
+"""
 
 from dataclasses import replace
 
 from ..backend.conversions import editors
-from ..backend.residence import CALL, MEMORY
+from ..backend.residence import CALL, MEMORY, STRUCTURE, resident_nodes
 from ..backend.target import HOST
-from ..ir import DType, Graph, Node, Placement
-from ..ir.handles import BUFFER, CALL_SUBGRAPH, SUBGRAPH, is_handle
+from ..ir import Node, Placement
+from ..ir.handles import BUFFER, CALL_SUBGRAPH, SUBGRAPH
 from ..rewrite import Editor, Rule
 
 
 @Rule.of
 def keep_on_device(editor: Editor) -> None:
     """Leaves buffers, and the arguments and results of calls, in the device's memory."""
-    subgraphs = {node.name: node for node in editor.nodes.values() if node.op == SUBGRAPH}
-    if not subgraphs and not any(node.op == BUFFER for node in editor.freeze().walk()):
+    graph = editor.freeze()
+    if not any(node.op in STRUCTURE for node in graph.walk()):
         return
-    calls = {name: _placement_of_calls(node) for name, node in subgraphs.items()}
-    ends = {((node.id, "body"),): calls[name] for name, node in subgraphs.items() if calls[name].unit == CALL}
+    resident = resident_nodes(graph)
+    times_us = {node.name: _time_us(node) for node in graph if node.op == SUBGRAPH}
     for each in editors(editor):
         for node in list(each.nodes.values()):
             if node.op == BUFFER:
@@ -25,8 +30,8 @@ def keep_on_device(editor: Editor) -> None:
             elif node.op == SUBGRAPH:
                 placement = Placement(HOST, reason="the host keeps its program, for all its calls")
             elif node.op == CALL_SUBGRAPH:
-                placement = calls[node.attrs["subgraph"]]
-            elif each.path in ends and node.op in ("Input", "Output"):
+                placement = _of_call(node.id in resident, times_us[node.attrs["subgraph"]])
+            elif node.id in resident:
                 placement = Placement(CALL, reason="the caller has it on the device")
             else:
                 continue
@@ -34,11 +39,12 @@ def keep_on_device(editor: Editor) -> None:
         each.commit(keep_on_device.name, keep_on_device.source)
 
 
-def _placement_of_calls(subgraph: Node) -> Placement:
-    body: Graph = subgraph.attrs["body"]
-    time_us = sum(node.placement.time_us for node in body if node.placement)
-    ends = [*(node.desc() for node in body.input_nodes), *map(body.desc, body.results)]
-    if not all(is_handle(desc) or (desc.is_static and desc.dtype is not DType.STRING) for desc in ends):
+def _time_us(subgraph: Node) -> float:
+    return sum(node.placement.time_us for node in subgraph.bodies["body"] if node.placement)
+
+
+def _of_call(is_resident: bool, time_us: float) -> Placement:
+    if not is_resident:
         return Placement(HOST, reason="the size of one of its tensors depends on values", time_us=time_us)
     reason = "the host launches the subgraph's kernels, and its tensors stay on the device"
     return Placement(CALL, reason=reason, time_us=time_us)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..backend.descent import Point, descend
+from ..backend.descent import STEPS, Point, descend
 from ..backend.jobs import Job, pool_on
 from ..backend.program import Program, TaskKind
 from ..backend.schedule_problem import Plan, Way, Work, lower_bound, total_time
@@ -18,6 +18,7 @@ from ..backend.streams import Streams
 from ..backend.target import KernelChoice
 from ..context import Context
 from ..ir import Graph
+from ..metadef import Code, Diagnostic, Severity
 from ..rewrite import Editor, Rule
 from .plan_memory import PlanMemory
 
@@ -117,6 +118,12 @@ def search(
         lower_bound(problem), baseline, tuple(choices), tuple(found.curve), found.ran_out_of_time
     )
     editor.log.details[DETAILS] = findings
+    if found.ran_out_of_time:
+        message = (
+            f"the gradient scheduler ran out of its {seconds:g} s at step {found.curve[-1].step} of {STEPS}"
+        )
+        hint = "Its plan is still kept only if it is faster. Give it longer with --search-seconds."
+        editor.report(Diagnostic(Code.TIME_LIMIT, message, hint=hint, severity=Severity.WARNING))
     return choices[findings.kept] if findings.kept else None
 
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+import passlens
 from compiler_core.backend import choices
 from compiler_core.backend.choices import Option, Problem, by_integer_program, cheapest, greedy
 from compiler_core.ir import Ref
@@ -69,7 +70,7 @@ def test_a_tangled_graph_goes_to_the_integer_program(monkeypatch):
     asked = []
     monkeypatch.setattr(choices, "LARGEST_TABLE", 4)
     monkeypatch.setattr(
-        choices, "by_integer_program", lambda each: asked.append(each) or by_integer_program(each)
+        choices, "by_integer_program", lambda each, warn: asked.append(each) or by_integer_program(each)
     )
     assert problem.total(cheapest(problem)) == pytest.approx(best)
     assert asked == [problem]
@@ -85,3 +86,13 @@ def test_a_long_network_with_a_tensor_that_every_layer_reads_needs_no_integer_pr
         ]
     problem = Problem(options, lambda *_: 50)
     assert problem.total(cheapest(problem)) == 2999 + 50
+
+
+@pytest.mark.parametrize("seconds", [0, 20])
+def test_the_user_is_told_if_the_integer_program_runs_out_of_time(monkeypatch, seconds):
+    monkeypatch.setattr(choices, "LARGEST_TABLE", 1)
+    monkeypatch.setattr(choices, "PROGRAM_SECONDS", seconds)
+    compilation = passlens.compile("residual_net")
+    told = {each.step for each in compilation.diagnostics if each.code == "time-limit"}
+    assert ("assign_layout" in told) == (not seconds)
+    assert compilation.simulate().latency_us > 0

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+import passlens
 from compiler_core.backend.program import TaskKind
 from compiler_core.rewrite import Reason
+from passlens import BufferType, Graph, TensorType, ops
 from tests.lowering import lowered, model_of, nodes, program_of, refusals
 
 # The host node sits on one of two paths, so one subgraph for all the rest would wait for itself.
@@ -75,6 +77,33 @@ def test_by_cost_only_what_pays_is_delegated():
     assert by_cost.trace["place"].graph.find("small").desc().dtype.bits == 32
     totals = [each.simulate().latency_us + each.simulate().transfer_us for each in (by_cost, everything)]
     assert totals[0] < totals[1]
+
+
+def through_a_call(graph, x):
+    return ops.call(graph.add_subgraph("relu", ops.relu, [TensorType("float32", x.shape)]), x)[0]
+
+
+def through_a_buffer(graph, x):
+    buffer = ops.buffer_create(BufferType("float32", [4096, 256]))
+    buffer[:64] = x
+    return ops.buffer_load(buffer)
+
+
+@pytest.mark.parametrize("through", [through_a_call, through_a_buffer])
+def test_by_cost_what_stays_on_the_device_is_not_charged_for_copies(through):
+    with Graph() as g:
+        weight = np.eye(256, dtype=np.float32)[::-1]
+        g.output(through(g, g.input("x", "float32", [64, 256]) @ weight) @ weight)
+    by_cost, everything = (passlens.compile(g, placement=how).simulate() for how in ("cost", "all"))
+    assert by_cost.latency_us == everything.latency_us
+
+
+def test_by_cost_a_side_stream_and_a_collective_stay_on_the_device():
+    with Graph() as g:
+        x = g.input("x", "float32", [8])
+        g.output(*ops.side_stream([x], lambda x: [ops.exp(x)]), ops.transfer_to(x, 1), ops.sin(x))
+    units = {node.op: node.placement.unit for node in nodes(passlens.compile(g, placement="cost"), "place")}
+    assert (units["Exp"], units["Transfer"], units["Sin"]) == ("vector", "link", "host")
 
 
 @pytest.mark.parametrize("name", ["place", "delegate_subgraph"])

@@ -50,6 +50,7 @@ def test_one_seed_gives_one_schedule():
 def test_a_search_without_time_still_ends_with_a_legal_schedule():
     compilation = passlens.compile(mixed_work(1, 10), scheduler="gradient", search_seconds=0)
     assert compilation.trace["schedule"].details[DETAILS].ran_out_of_time
+    assert [each.code for each in compilation.diagnostics] == ["time-limit"]
     assert_sound_lowering(compilation, compilation.input_values())
     assert "out of time" in text_of(schedule.draw(page_of(compilation)))
 
