@@ -2,14 +2,14 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .jobs import Job
 from .program import TaskKind
+from .schedule_problem import FULL
 from .streams import Streams
-
-EVENT_US = 2.0  # a kernel leaves its inputs' stream only if it then starts at least this much sooner
 
 
 @dataclass
@@ -21,22 +21,26 @@ class Forecast:
     ends: dict[Job, float] = field(default_factory=dict)
     _last: dict[int, Job] = field(default_factory=dict)  # on each stream
 
+    def inputs_ready(self, job: Job) -> float:
+        return max((self.ends.get(need, 0.0) for need in job.needs), default=0.0)
+
     def start_on(self, stream: int, job: Job) -> float:
         """It waits for its inputs, for its stream, and for other streams to leave it its cores or links."""
-        start = max(self.ends.get(each, 0.0) for each in (*job.needs, self._last.get(stream, job)))
+        start = max(self.inputs_ready(job), self.ends[self._last[stream]] if stream in self._last else 0.0)
         held = dict(job.shares)
         for other in sorted(self._last.values(), key=self.ends.__getitem__, reverse=True):
             held = {pool: share + other.shares.get(pool, 0.0) for pool, share in held.items()}
-            if any(share > 1.001 for share in held.values()):
+            if any(share > FULL for share in held.values()):
                 return max(start, self.ends[other])
         return start
 
     def best_stream(self, job: Job) -> int:
+        """That on which it starts soonest. A tie goes to a stream of its inputs, which saves an event."""
         choices = self.streams.choices(job)
         if len(choices) == 1:
             return choices[0]
-        near = {need.stream for need in job.needs if need.stream in choices} or {choices[0]}
-        return min(choices, key=lambda each: self.start_on(each, job) + EVENT_US * (each not in near))
+        near = {need.stream for need in job.needs}
+        return min(choices, key=lambda each: (self.start_on(each, job), each not in near))
 
     def add(self, job: Job, stream: int) -> None:
         """Puts a job at the end of a stream. All that it needs must have been added."""
@@ -62,31 +66,69 @@ def spread_over_streams(jobs: Sequence[Job], streams: Streams) -> list[Job]:
     The longest way interleaves independent batches, so that all reach the links late and together. With
     links, the order in which the graph was written is therefore tried as well.
     """
-    urgencies = [_ways(jobs)]
+    orders = [[-way for way in _ways_to_the_end(jobs)]]
     if any(job.kind is TaskKind.LINK for job in jobs):
-        urgencies.append([-float(index) for index in range(len(jobs))])
-        urgencies.sort(key=lambda each: max(_forecast(jobs, streams, each).ends.values()))
-    return _forecast(jobs, streams, urgencies[0]).in_order(jobs)
+        orders.append(list(range(len(jobs))))
+        orders.sort(key=lambda ranks: max(_forecast(jobs, streams, ranks).ends.values()))
+    return _forecast(jobs, streams, orders[0]).in_order(jobs)
 
 
-def _forecast(jobs: Sequence[Job], streams: Streams, ways: Sequence[float]) -> Forecast:
-    forecast, users = Forecast(streams), _users(jobs)
+def _forecast(jobs: Sequence[Job], streams: Streams, ranks: Sequence[float]) -> Forecast:
+    """The job of the lowest rank is the most urgent."""
+    forecast, users, ready = Forecast(streams), _users(jobs), _Ready()
     fills_gaps = any(job.kind is TaskKind.LINK or job.node.side_stream for job in jobs)
     missing = [len(job.needs) for job in jobs]
-    ready = sorted((0.0, -ways[index], index) for index, count in enumerate(missing) if not count)
-    while ready:
-        assumed, urgency, index = heapq.heappop(ready)
-        job = jobs[index]
+    for index in (index for index, count in enumerate(missing) if not count):
+        ready.push(0.0, _Entry(ranks[index], index))
+    while ready.heap:
+        assumed, entry = heapq.heappop(ready.heap)
+        job = jobs[entry.job]
         stream = forecast.best_stream(job)
-        if fills_gaps and (start := forecast.start_on(stream, job)) > assumed:
-            heapq.heappush(ready, (start, urgency, index))
-            continue
+        if fills_gaps:
+            start, wants = forecast.start_on(stream, job), (streams.choices(job), *job.shares.items())
+            if start > assumed:
+                ready.push(start, entry, wants if start > forecast.inputs_ready(job) else None)
+                continue
+            ready.leave(start, entry, wants)
         forecast.add(job, stream)
         for user in users[job]:
             missing[user] -= 1
             if not missing[user]:
-                heapq.heappush(ready, (0.0, -ways[user], user))
+                ready.push(0.0, _Entry(ranks[user], user))
     return forecast
+
+
+class _Entry(NamedTuple):
+    rank: float
+    job: int
+
+
+class _Ready:
+    """The jobs whose needs have been added, by the soonest that each might start, and then by rank.
+
+    Jobs that wait only for the same streams and cores would all start at once. They stand in line, and only
+    the first is in the heap: timing each again whenever one of them starts would take quadratic time.
+    """
+
+    def __init__(self) -> None:
+        self.heap: list[tuple[float, _Entry]] = []
+        self._first: dict[Hashable, _Entry] = {}
+        self._behind: dict[Hashable, list[_Entry]] = defaultdict(list)
+
+    def push(self, start: float, entry: _Entry, line: Hashable = None) -> None:
+        if line and self._first.get(line, entry) < entry:
+            heapq.heappush(self._behind[line], entry)
+            return
+        if line:
+            self._first[line] = entry
+        heapq.heappush(self.heap, (start, entry))
+
+    def leave(self, start: float, entry: _Entry, line: Hashable) -> None:
+        """If the job was the first in its line, the next takes its place."""
+        if self._first.get(line) == entry:
+            del self._first[line]
+            if self._behind[line]:
+                self.push(start, heapq.heappop(self._behind[line]), line)
 
 
 def _users(jobs: Sequence[Job]) -> dict[Job, list[int]]:
@@ -97,8 +139,8 @@ def _users(jobs: Sequence[Job]) -> dict[Job, list[int]]:
     return users
 
 
-def _ways(jobs: Sequence[Job]) -> list[float]:
-    """From the start of each job to the end of the graph."""
+def _ways_to_the_end(jobs: Sequence[Job]) -> list[float]:
+    """The longest time from the start of each job to the end of the graph."""
     after: dict[Job, float] = defaultdict(float)
     for job in reversed(jobs):
         for need in job.needs:
