@@ -64,6 +64,7 @@ class Engine:
         self._events: list[Event] = []
         self._held_up_by: dict[int, int | None] = {}
         self._last_ended: int | None = None
+        self._last_holder: dict[str, int] = {}  # the run that last gave back cores of each pool
         self._partial: dict[str, None] = {}
         self._subgraphs: dict[str, Program] = {}
 
@@ -106,9 +107,7 @@ class Engine:
             sources = []
             for id in task.waits:
                 sources.append((yield frame.done[id]))
-            before = [index for index in (previous, *sources) if index is not None]
-            cause = max(before, key=lambda index: self._runs[index].end_us, default=None)
-            index = yield from self._task(task, frame, cause)
+            index = yield from self._task(task, frame, self._latest([previous, *sources]))
             self._events += [Event(source, index) for source in sources]
             is_nested = steers(task, frame.program.graph)
             previous = (yield from self._nested(task, frame, index)) if is_nested else index
@@ -125,7 +124,7 @@ class Engine:
         ready = self._env.now
         yield self._cores.acquire(needs, task.id)
         run = self._begin(task, unit, frame)
-        self._held_up_by[run.index] = cause if self._env.now == ready else self._last_ended
+        self._held_up_by[run.index] = cause if self._env.now == ready else self._made_room(needs)
         if kernel:
             run = yield from self._run_kernel(run, kernel, frame)
         elif task.kind is TaskKind.LINK:
@@ -136,10 +135,18 @@ class Engine:
             steering, is_nested = self._device.host.op_us, steers(task, frame.program.graph)
             yield self._env.timeout(steering if is_nested else self._target.host_time_us(node, run.inputs))
         self._cores.release(needs)
+        self._last_holder |= dict.fromkeys(needs, run.index)
         self._runs[run.index] = replace(run, duration_us=self._env.now - run.start_us)
         if not task.is_transfer:
             self._last_ended = run.index
         return run.index
+
+    def _made_room(self, pools: Iterable[str]) -> int | None:
+        return self._latest(self._last_holder[pool] for pool in pools if pool in self._last_holder)
+
+    def _latest(self, runs: Iterable[int | None]) -> int | None:
+        known = (index for index in runs if index is not None)
+        return max(known, key=lambda index: self._runs[index].end_us, default=None)
 
     def _begin(self, task: Task, unit: str, frame: _Frame) -> TaskRun:
         node = frame.program.graph[task.node]
@@ -235,6 +242,7 @@ class Engine:
             yield self._cores.acquire(cores, run.task)
             yield self._env.timeout(exchange.vector_us)
             self._cores.release(cores)
+            self._last_holder |= dict.fromkeys(cores, run.index)
             for output, desc in enumerate(run.outputs):
                 self._l2[device_of(ref := Ref(node.id, output), nodes)].put(ref, known_bytes(desc), True)
         nbytes = round(sum(exchange.moved.values()) / 2)
@@ -260,13 +268,14 @@ class Engine:
         bodies, trips, doubt = bodies_to_run(task, frame.program.graph, self._subgraphs)
         if doubt:
             self._partial[doubt] = None
-        start, first = self._env.now, len(self._runs)
+        start, ended = self._env.now, []
         for body in bodies:
-            yield from self._program(_Frame(body, frame.depth + 1, frame.repeats * trips, caller))
-        inside = [run for run in self._runs[first:] if run.depth > frame.depth]
+            inner = _Frame(body, frame.depth + 1, frame.repeats * trips, caller)
+            yield from self._program(inner)
+            ended += [done.value for done in inner.done]
         trip = self._env.now - start + self._device.host.op_us
         yield self._env.timeout(max(trips - 1, 0) * trip)
-        return max(inside, key=lambda run: run.end_us).index if inside else caller
+        return max(ended, key=lambda index: self._runs[index].end_us, default=caller)
 
     def _critical_path(self) -> tuple[int, ...]:
         path = []

@@ -7,7 +7,7 @@ from compiler_core.backend.target import Layout
 
 from ..timing import Kernel
 from .factory import Call, KernelFactory, UnsuitableError
-from .movement import DMA_BLOCK, _common_run
+from .movement import DMA_BLOCK, common_run
 from .streaming import stream
 
 
@@ -29,6 +29,6 @@ class BufferCopy(KernelFactory):
         if call.node.op == "BufferLoad":
             return stream(call, 0, note=f"It copies {call.written:,} B out of the buffer.")
         buffer, x = call.input(), call.input(1)
-        run = max(_common_run(buffer, x), DMA_BLOCK)
+        run = max(common_run(buffer, x), DMA_BLOCK)
         call = replace(call, reads=(0, *call.reads[1:]), written=x.nbytes)
         return stream(call, 0, bursts=(0, x.nbytes / run), note=f"It copies {x.nbytes:,} B into the buffer.")

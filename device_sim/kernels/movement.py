@@ -32,7 +32,7 @@ def _strided(call: Call, run: int, reads: tuple[int, ...] | None = None, on_stor
     return stream(call, cycles, reads=reads, bursts=(0, bursts) if on_store else (bursts, 0), note=note)
 
 
-def _common_run(a: TensorDesc, b: TensorDesc) -> int:
+def common_run(a: TensorDesc, b: TensorDesc) -> int:
     """The bytes that are contiguous in both tensors, where one is a part of the other."""
     elements = 1
     for size, other in zip(reversed(a.sizes), reversed(b.sizes), strict=False):
@@ -66,7 +66,7 @@ class Copy(_Movement):
 
     def create(self, call: Call) -> Kernel:
         x = call.input()
-        run = x.nbytes if x.elements == call.output.elements else _common_run(x, call.output)
+        run = x.nbytes if x.elements == call.output.elements else common_run(x, call.output)
         return _strided(call, run, _read_at_most(call, call.written))
 
 
@@ -92,7 +92,7 @@ class Concat(_Movement):
     def create(self, call: Call) -> Kernel:
         joins = call.node.op == "Concat"
         whole, pieces = call.output if joins else call.input(), self._pieces(call)
-        runs = sum(piece.nbytes / max(_common_run(piece, whole), 1) for piece in pieces)
+        runs = sum(piece.nbytes / max(common_run(piece, whole), 1) for piece in pieces)
         return _strided(call, int(whole.nbytes / max(runs, 1)), on_store=joins)
 
     def _pieces(self, call: Call) -> list[TensorDesc]:

@@ -1,8 +1,11 @@
 """Calls and branches on different devices and streams run side by side, unless they share a workspace."""
 
+from dataclasses import replace
+
 import pytest
 
 import passlens
+from device_sim import simulate
 from passlens import BufferType, Graph, TensorType, ops
 from tests.devices.spread import drawn, inputs_for
 
@@ -64,3 +67,31 @@ def test_a_subgraph_that_spans_devices_copies_nothing_to_the_host():
     compilation = passlens.compile(g, precision="origin", inputs=dict(zip(["x0", "x1"], arrays, strict=True)))
     assert all(run.is_transfer for run in compilation.simulate().runs if run.unit == "copy")
     assert (compilation.run(arena=True)["output1"] == 2 * sum(arrays)).all()
+
+
+def test_an_event_after_a_call_comes_from_that_calls_own_kernel():
+    """Device 1's work is independent of device 0's, and made to end at the same instants."""
+    layer = Graph("layer", lambda x: ops.exp(ops.softmax(x)), [MATRIX])
+
+    def build(*xs):
+        return [ops.sin(ops.call(layer, x)[0]) for x in xs]
+
+    with Graph() as g:
+        g.output(*build(*(g.input(f"x{d}", "float32", SHAPE, device=d) for d in range(2))))
+    compilation = passlens.compile(g, precision="origin")
+    program, target = compilation.steps[-1].program, compilation.context.target
+    target.device = replace(target.device, host=replace(target.device.host, op_us=0))
+    profile = simulate(program, target)
+    pairs = [(profile.runs[source], profile.runs[target]) for source, target in profile.events]
+    assert sorted((a.devices, b.devices) for a, b in pairs if b.op == "Sin" and a.op == "Exp") == [
+        ((0,), (0,)),
+        ((1,), (1,)),
+    ]
+
+
+def test_a_kernel_that_waits_for_cores_is_held_up_by_its_own_device():
+    def build(a, b):
+        return [ops.exp(a), ops.exp(b), *ops.side_stream([a], lambda x: [ops.abs(x)])]
+
+    profile = profile_of(build, 2)
+    assert [profile.runs[index].devices for index in profile.critical_path] == [(0,), (0,)]
