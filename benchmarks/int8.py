@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import io
 import logging
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -95,16 +96,19 @@ def by_onnxruntime(path, data):
         quantization.quant_pre_process(done, prepared, skip_symbolic_shape=True)
         for method in ("MinMax", "Percentile", "Entropy"):
             for ops in (None, ["Conv", "Gemm", "MatMul"]):
-                with contextlib.redirect_stdout(io.StringIO()):
-                    quantization.quantize_static(
-                        prepared,
-                        done,
-                        Reader(data.seen),
-                        per_channel=True,
-                        op_types_to_quantize=ops,
-                        calibrate_method=quantization.CalibrationMethod[method],
-                    )
                 label = f"{method}, {'layers only' if ops else 'all ops'}"
+                how = {
+                    "op_types_to_quantize": ops,
+                    "calibrate_method": quantization.CalibrationMethod[method],
+                }
+                try:
+                    with contextlib.redirect_stdout(io.StringIO()):
+                        quantization.quantize_static(
+                            prepared, done, Reader(data.seen), per_channel=True, **how
+                        )
+                except ValueError as error:  # its histograms cannot hold an attention mask
+                    print(f"ONNX Runtime ({label}) fails: {error}", file=sys.stderr)
+                    continue
                 yield label, data.accuracy(lambda inputs: run_onnxruntime(done, inputs))
 
 
