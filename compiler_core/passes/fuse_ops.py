@@ -48,11 +48,6 @@ def _product_attrs(product: Tensor) -> dict[str, Any]:
     return {"transB": 1 if product["transB"] else None}
 
 
-def _require_other(addend: Tensor, layer: Tensor) -> None:
-    message = f"{layer} is added to itself, and would be computed twice"
-    require(addend != layer, Reason.NO_GAIN, message, layer)
-
-
 @rule(op.Add(_CONV, "addend"))
 def conv_add(
     g: Builder, conv: Tensor, x: Tensor, w: Tensor, bias: Tensor | None, z: Tensor | None, addend: Tensor
@@ -65,7 +60,6 @@ def conv_add(
         conv,
     )
     require_shape(addend, conv.shape)
-    _require_other(addend, conv)
     return g.add("FusedConv", x, w, bias, addend, **conv.node.attrs)
 
 
@@ -105,7 +99,6 @@ def matmul_add(
 ) -> Tensor:
     """A matrix product adds a bias, or the residual branch, to each tile of its result."""
     attrs = _product_attrs(product)
-    _require_other(addend, product)
     require(
         root.shape == product.shape, Reason.WRONG_SHAPE, f"{addend} enlarges the result of {product}", addend
     )

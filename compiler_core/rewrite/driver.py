@@ -97,7 +97,7 @@ def _try(editor: Editor, rule: Rule, pattern: Pattern, root: Node, context: Cont
         try:
             with np.errstate(all="ignore"):  # a rule checks its numbers by itself
                 results = _build(rule, builder, match)
-            consumed = check_rewrite(editor, match, builder.staged, results, rule.across_devices)
+            consumed = check_rewrite(editor, rule, match, builder.staged, results)
         except RefusedError as refused:
             at = refused.at if refused.at >= 0 else root.id
             refusal = refusal or Refusal(rule.name, refused.reason, str(refused), root.id, at, match.nodes)

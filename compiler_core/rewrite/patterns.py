@@ -55,6 +55,12 @@ class Pattern:
             return min(option.size for option in self.alternatives)
         return bool(self.ops or self.trait) + sum(each.size for each in self.inputs)
 
+    @cached_property
+    def node_names(self) -> frozenset[str]:
+        """The names that it gives to what it matches. Its other names are operands, which may be anything."""
+        own = [self.name] if self.ops or self.trait or self.alternatives else []
+        return frozenset(own).union(*(each.node_names for each in (*self.inputs, *self.alternatives)))
+
 
 PatternLike = Pattern | str
 

@@ -7,15 +7,12 @@ from ..metadef import Trait
 from .editor import Editor
 from .patterns import Match
 from .records import Reason
+from .rules import Rule
 from .tensor import RefusedError, Tensor, require
 
 
 def check_rewrite(
-    editor: Editor,
-    match: Match,
-    staged: Sequence[Node],
-    results: Sequence[Tensor | None],
-    across_devices: bool = False,
+    editor: Editor, rule: Rule, match: Match, staged: Sequence[Node], results: Sequence[Tensor | None]
 ) -> list[Node]:
     """Refuses an unsafe rewrite. Of a safe one, gives the nodes that it consumes, the root first."""
     root = editor[match.nodes[0]]
@@ -27,17 +24,28 @@ def check_rewrite(
         f"the replacement would depend on {root.name}",
         root,
     )
+    _check_computed_once(editor, rule, match, read)
     consumed = _consumed(editor, match, read)
     for node in consumed if any(results) else ():  # to drop a dead node is always safe
         _check_effects(editor, node, {each.op for each in staged})
     for node in consumed[1:]:
         _check_unshared(editor, node, consumed)
-        _check_same_place(node, root, across_devices)
+        _check_same_place(node, root, rule.across_devices)
     if len(consumed) > 1 and any(desc and desc.shape is None for desc in root.outputs or ()):
         # A constant of the pattern might have raised the rank, and comparing descriptors would not tell.
         raise RefusedError(Reason.WRONG_SHAPE, f"the rank of {root.name} is unknown", root)
     _check_results(editor, root, results)
     return consumed
+
+
+def _check_computed_once(editor: Editor, rule: Rule, match: Match, read: set[int]) -> None:
+    """In `t + t`, a matched node is also an operand. It would stay, beside a replacement that does its work."""
+    staying = read.intersection(match.nodes).difference(match.shared)
+    for name, ref in match.bound.items():
+        if ref.node in staying and rule.pattern and name not in rule.pattern.node_names:
+            node = editor[ref.node]
+            message = f"{node.name}'s output is also an operand, so it would be computed twice"
+            raise RefusedError(Reason.SHARED, message, node)
 
 
 def _consumed(editor: Editor, match: Match, still_read: set[int]) -> list[Node]:

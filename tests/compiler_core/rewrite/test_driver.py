@@ -121,3 +121,10 @@ def test_cancelling_stops_at_the_next_rewrite():
     compilation.cancel()
     with pytest.raises(CancelledError):
         apply(abs_of_neg, context=compilation.context)
+
+
+def test_no_rule_computes_a_matched_node_twice():
+    model = parse("g (float[2] a, float[2] b) => (float[2] y) { [t] t = Mul(a, b)  y = Add(t, t) }")
+    step = passlens.compile(model).trace["fuse_ops"]
+    assert [node.op for node in step.graph.operators] == ["Mul", "Add"]
+    assert reasons(step) == [(Reason.SHARED, "t")]

@@ -5,6 +5,7 @@ import pytest
 
 import passlens
 from compiler_core.rewrite.editor import WIDE
+from tests.differential import check_random_graph
 from tests.support import assert_same_outputs, assert_sound_trace, parse, run_onnxruntime
 
 COUNT = WIDE + 4
@@ -40,3 +41,8 @@ def test_regions_that_feed_a_wide_node_are_lowered_together(tmp_path):
     compilation = passlens.compile(model, precision="fp16", keep_dtype=tmp_path / "keep.cfg")
     assert len(compilation.trace["assign_precision"].rewrites) == 1
     assert_same_outputs(compilation.run(INPUTS), run_onnxruntime(model, INPUTS), 1e-2)
+
+
+def test_any_node_can_wait(monkeypatch):
+    monkeypatch.setattr("compiler_core.rewrite.editor.WIDE", 0)
+    assert sum(bool(check_random_graph(seed)) for seed in range(20)) > 15

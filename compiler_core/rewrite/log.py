@@ -1,0 +1,34 @@
+"""The record of one step while its pass runs."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from ..ir import Graph
+from ..metadef import Diagnostic
+from .records import Refusal, Rewrite
+
+
+class Log:
+    """What the editors of one step share: their records, and the ids and names that are taken."""
+
+    def __init__(self, graph: Graph, first_id: int = 0) -> None:
+        nodes = list(graph.walk())
+        self.rewrites: list[Rewrite] = []
+        self.refusals: list[Refusal] = []
+        self.diagnostics: dict[int | None, list[Diagnostic]] = {}  # by node, so that a mended one drops out
+        self.details: dict[str, Any] = {}  # what the pass leaves for the page
+        self.next_id = max([first_id, *(node.id + 1 for node in nodes)])
+        self._names = {name for node in nodes for name in (node.name, *node.tensor_names)}
+        self._counters: dict[str, Iterator[int]] = {}
+
+    def new_id(self) -> int:
+        self.next_id += 1
+        return self.next_id - 1
+
+    def new_name(self, wish: str) -> str:
+        name = wish
+        while name in self._names:
+            name = f"{wish}_{next(self._counters.setdefault(wish, itertools.count(1)))}"
+        self._names.add(name)
+        return name
