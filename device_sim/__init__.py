@@ -7,7 +7,8 @@ from .breakdown import explain, tiles_of
 from .device import Device
 from .device_file import device_names, load_device
 from .kernels import ElementwiseKernel, KernelFactory, KernelRegistry, VectorKernel, builtin_kernels
-from .op_summary import MeasuredKernel, parse_op_summary, read_op_summary, write_op_summary
+from .measured_kernels import MeasuredKernel, parse_op_summary, read_op_summary
+from .op_summary import write_op_summary
 from .perfetto import write_trace
 from .profile import Profile, TaskRun
 from .target import DeviceTarget

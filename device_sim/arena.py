@@ -8,7 +8,6 @@ A real device checks nothing, and with `on_fault` the arena too goes on and does
 
 from __future__ import annotations
 
-import bisect
 import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -29,6 +28,8 @@ from compiler_core.ir.handles import is_handle
 from compiler_core.ir.printer import tensor_name
 from compiler_core.limits import require_room
 from compiler_core.metadef import Registry, Value
+
+from .arena_bytes import LiveSpans, from_bytes, to_bytes
 
 GARBAGE = 0xFF  # as a float of any width it is NaN, so a read of unwritten bytes shows
 CALLER = -1  # among the readers of a subgraph's results
@@ -118,30 +119,6 @@ class _Machine(Interpreter):
         return super().run(graph, inputs)
 
 
-class _Live:
-    """The bytes of each tensor that has yet to be read. They overlap only after a fault."""
-
-    def __init__(self) -> None:
-        self.spans: dict[Ref, tuple[int, int]] = {}
-        self._by_end: list[tuple[int, Ref]] = []  # empty tensors are left out
-
-    def add(self, ref: Ref, start: int, end: int) -> None:
-        self.spans[ref] = start, end
-        if start < end:
-            bisect.insort(self._by_end, (end, ref))
-
-    def drop(self, ref: Ref) -> None:
-        start, end = self.spans.pop(ref, (0, 0))
-        if start < end:
-            del self._by_end[bisect.bisect_left(self._by_end, (end, ref))]
-
-    def within(self, start: int, end: int) -> Ref | None:
-        at = bisect.bisect_right(self._by_end, start, key=lambda each: each[0])
-        return next(
-            (ref for _, ref in self._by_end[at : at + 1] if max(start, self.spans[ref][0]) < end), None
-        )
-
-
 class _Run:
     """One run of one graph's tasks."""
 
@@ -152,7 +129,7 @@ class _Run:
         self.buffers = {ref: buffer for buffer in program.memory.buffers for ref in buffer.tensors}
         self.workspaces = {buffer.first: buffer for buffer in program.memory.buffers if not buffer.tensors}
         self.on_host = {Ref(id): value for id, value in zip(self.graph.inputs, inputs, strict=True)}
-        self.live = _Live()
+        self.live = LiveSpans()
         self.readers: dict[Ref, set[int]] = defaultdict(set)  # from the graph, so as not to trust the plan
         for task in self.tasks:
             for ref in read_by(task, self.graph):
@@ -217,7 +194,7 @@ class _Run:
             desc = self.graph.desc(ref)
             if not desc.is_static:  # so there are no bytes to misread
                 raise self._too_early(reader, root)
-            return _from_bytes(np.full(desc.nbytes, GARBAGE, np.uint8), desc)
+            return from_bytes(np.full(desc.nbytes, GARBAGE, np.uint8), desc)
         value = producer.weight.load() if producer.op == CONSTANT else self.on_host[root]
         return value if root == ref else np.reshape(value, self.graph.desc(ref).sizes)
 
@@ -230,7 +207,7 @@ class _Run:
         if root not in self.live.spans:
             self.machine.fault(self._too_early(reader, root))
         desc, offset = self.graph.desc(ref), self.buffers[ref].offset
-        return _from_bytes(self.machine.memory[offset : offset + desc.nbytes], desc)
+        return from_bytes(self.machine.memory[offset : offset + desc.nbytes], desc)
 
     def _too_early(self, reader: str, ref: Ref) -> ArenaError:
         name = tensor_name(self.graph, ref)
@@ -244,9 +221,9 @@ class _Run:
             victim = self._victim(buffer.offset + buffer.size, buffer.offset + real.nbytes)
             overrun = f"; it would overrun its buffer and trample {victim}" if victim else ""
             self.machine.fault(ArenaError(message + overrun, task.name, victim or name))
-            self._put(buffer.offset, _to_bytes(np.asarray(value), real))
+            self._put(buffer.offset, to_bytes(np.asarray(value), real))
         else:
-            self._write(task, buffer, name, _to_bytes(np.asarray(value), desc))
+            self._write(task, buffer, name, to_bytes(np.asarray(value), desc))
         self.live.add(ref, buffer.offset, buffer.offset + desc.nbytes)
 
     def _write(self, task: Task, buffer: Buffer, name: str, data: Array) -> None:
@@ -273,19 +250,3 @@ class _Run:
         """The name of a live tensor within these bytes; empty if there is none."""
         ref = self.live.within(start, end)
         return tensor_name(self.graph, ref) if ref else ""
-
-
-def _to_bytes(array: Array, desc: TensorDesc) -> Array:
-    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    if desc.dtype.bits >= 8:
-        return data
-    # NumPy spends a byte on each narrow element, and the device does not.
-    bits = np.unpackbits(data[:, None], axis=1, count=desc.dtype.bits, bitorder="little")
-    return np.packbits(bits, bitorder="little")
-
-
-def _from_bytes(data: Array, desc: TensorDesc) -> Array:
-    if desc.dtype.bits < 8:
-        bits = np.unpackbits(data, count=desc.elements * desc.dtype.bits, bitorder="little")
-        data = np.packbits(bits.reshape(-1, desc.dtype.bits), axis=1, bitorder="little")
-    return data.copy().view(desc.dtype.numpy).reshape(desc.sizes)

@@ -5,9 +5,9 @@ which tensors are still in L2, who holds the cores, and who else draws on DRAM. 
 to itself, and a link to the others.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import simpy
@@ -15,7 +15,6 @@ import simpy
 from compiler_core.backend.jobs import pool_on
 from compiler_core.backend.program import STREAMS_EACH, Program, Task, TaskKind
 from compiler_core.backend.target import CUBE, HOST, LINK, VECTOR, NoKernel
-from compiler_core.backend.variants import runs_kernel
 from compiler_core.backend.views import view_roots
 from compiler_core.errors import CancelToken, PasslensError
 from compiler_core.ir import Node, Ref
@@ -25,31 +24,16 @@ from compiler_core.ir.handles import SUBGRAPH
 from .breakdown import bound_of
 from .cache import Cache
 from .control import bodies_to_run, steers, subgraphs_of
+from .frame import Frame
 from .host import known_bytes
 from .links import COLLECTIVE, exchange_of
 from .profile import COPY, PREFETCH, Event, Profile, TaskRun
 from .resources import Bandwidth, Cores
 from .target import DeviceTarget
-from .timing import Kernel, Traffic, core_pools, cores_held, time_kernel
+from .timing import Kernel, core_pools, cores_held, time_kernel
 
 Process = Generator[simpy.Event, Any, None]
 Work = Generator[simpy.Event, Any, TaskRun]  # it returns its run, with what it found out filled in
-
-
-@dataclass
-class _Frame:
-    """One run of a program."""
-
-    program: Program
-    depth: int = 0
-    repeats: int = 1
-    caller: int | None = None  # the run that started it
-    done: list[simpy.Event] = field(default_factory=list)  # by task; the value is the index of its run
-    roots: Mapping[Ref, Ref] = field(default_factory=dict)
-    uses: Counter[Ref] = field(default_factory=Counter)  # how many kernels are still to read each tensor
-
-    def tensors_read(self, node: Node) -> list[Ref | None]:
-        return [ref and self.roots.get(ref, ref) for ref in node.inputs]
 
 
 class Engine:
@@ -70,7 +54,7 @@ class Engine:
 
     def run(self, program: Program) -> Profile:
         self._subgraphs = subgraphs_of(program)
-        whole = self._env.process(self._program(_Frame(program)))
+        whole = self._env.process(self._program(Frame(program)))
         self._env.run()
         if not whole.triggered:
             raise PasslensError("the program cannot finish: its streams wait for each other")
@@ -88,7 +72,7 @@ class Engine:
             replace(self._target.counters),
         )
 
-    def _program(self, frame: _Frame) -> Process:
+    def _program(self, frame: Frame) -> Process:
         program = frame.program
         self._partial.update(dict.fromkeys(program.partial))
         frame.roots = view_roots(program.graph)
@@ -100,7 +84,7 @@ class Engine:
                 frame.uses.update(filter(None, frame.tensors_read(program.graph[task.node])))
         yield self._env.all_of([self._env.process(self._stream(tasks, frame)) for tasks in streams.values()])
 
-    def _stream(self, tasks: list[Task], frame: _Frame) -> Process:
+    def _stream(self, tasks: list[Task], frame: Frame) -> Process:
         previous = frame.caller
         for task in tasks:
             self._cancel.check()
@@ -113,7 +97,7 @@ class Engine:
             previous = (yield from self._nested(task, frame, index)) if is_nested else index
             frame.done[task.id].succeed(previous)
 
-    def _task(self, task: Task, frame: _Frame, cause: int | None) -> Generator[simpy.Event, Any, int]:
+    def _task(self, task: Task, frame: Frame, cause: int | None) -> Generator[simpy.Event, Any, int]:
         """Takes cores, does the work and gives them back. Returns the index of its run."""
         node = frame.program.graph[task.node]
         kernel = self._kernel(node, frame) if task.kind is TaskKind.KERNEL else None
@@ -148,7 +132,7 @@ class Engine:
         known = (index for index in runs if index is not None)
         return max(known, key=lambda index: self._runs[index].end_us, default=None)
 
-    def _begin(self, task: Task, unit: str, frame: _Frame) -> TaskRun:
+    def _begin(self, task: Task, unit: str, frame: Frame) -> TaskRun:
         node = frame.program.graph[task.node]
         may_be_aside = task.kind is TaskKind.KERNEL or steers(task, frame.program.graph)
         run = TaskRun(
@@ -175,15 +159,16 @@ class Engine:
         self._runs.append(run)
         return run
 
-    def _kernel(self, node: Node, frame: _Frame) -> Kernel | None:
+    def _kernel(self, node: Node, frame: Frame) -> Kernel | None:
         found = self._target.select(node, frame.program.graph.input_descs(node))
         if isinstance(found, NoKernel):
             self._partial[f"{node.name} has no kernel ({found.reason}), and is timed as a host op"] = None
             return None
         return found.kernel
 
-    def _run_kernel(self, run: TaskRun, kernel: Kernel, frame: _Frame) -> Work:
-        traffic = self._traffic(kernel, frame.program.graph[run.node], frame)
+    def _run_kernel(self, run: TaskRun, kernel: Kernel, frame: Frame) -> Work:
+        node = frame.program.graph[run.node]
+        traffic = frame.traffic(kernel, node, self._l2[node.device], self._device.memory.l2_spill)
         timing = time_kernel(kernel, self._device, traffic)
         clock = self._device.clock_mhz
         yield self._env.timeout(self._device.launch_us)
@@ -203,25 +188,7 @@ class Engine:
             timing=timing,
         )
 
-    def _traffic(self, kernel: Kernel, node: Node, frame: _Frame) -> Traffic:
-        """Plays a kernel's reads and writes on L2."""
-        tensors, l2 = frame.tensors_read(node), self._l2[node.device]
-        frame.uses.subtract(filter(None, tensors))
-        reads = {ref: nbytes for ref, nbytes in zip(tensors, kernel.reads, strict=True) if ref}
-        spill, graph = self._device.memory.l2_spill, frame.program.graph
-        missed = sum(
-            l2.missing(ref, nbytes) * (spill if runs_kernel(graph[ref.node]) else 1)
-            for ref, nbytes in reads.items()
-        )
-        for ref in reads:
-            if not frame.uses[ref]:
-                l2.drop(ref)
-        written = sum(l2.put(ref, nbytes) for ref, nbytes in reads.items() if frame.uses[ref])
-        for output, desc in enumerate(node.outputs or ()):
-            written += l2.put(Ref(node.id, output), known_bytes(desc), is_result=True)
-        return Traffic(missed, written * spill)
-
-    def _communicate(self, run: TaskRun, node: Node, frame: _Frame) -> Work:
+    def _communicate(self, run: TaskRun, node: Node, frame: Frame) -> Work:
         """What the links carry comes from DRAM and goes to it. A fused norm leaves its results in L2."""
         exchange = exchange_of(node, list(filter(None, run.inputs)), self._device)
         nodes, time_us = frame.program.graph.nodes, exchange.link_us
@@ -251,7 +218,7 @@ class Engine:
     def _dram_us(self, nbytes: float) -> float:
         return nbytes / self._device.dram_bytes_per_cycle / self._device.clock_mhz
 
-    def _move(self, run: TaskRun, task: Task, tensor: Ref, frame: _Frame) -> Work:
+    def _move(self, run: TaskRun, task: Task, tensor: Ref, frame: Frame) -> Work:
         nbytes = task.nbytes or known_bytes(frame.program.graph.desc(tensor))
         if task.kind is TaskKind.PREFETCH:
             yield self._env.timeout(self._device.launch_us)
@@ -263,14 +230,14 @@ class Engine:
             yield self._env.timeout(self._target.copy_time_us(nbytes))
         return replace(run, bound="link", nbytes=nbytes)
 
-    def _nested(self, task: Task, frame: _Frame, caller: int) -> Generator[simpy.Event, Any, int]:
+    def _nested(self, task: Task, frame: Frame, caller: int) -> Generator[simpy.Event, Any, int]:
         """Returns the run that ended last. One trip of a loop is played, and the others take as long."""
         bodies, trips, doubt = bodies_to_run(task, frame.program.graph, self._subgraphs)
         if doubt:
             self._partial[doubt] = None
         start, ended = self._env.now, []
         for body in bodies:
-            inner = _Frame(body, frame.depth + 1, frame.repeats * trips, caller)
+            inner = Frame(body, frame.depth + 1, frame.repeats * trips, caller)
             yield from self._program(inner)
             ended += [done.value for done in inner.done]
         trip = self._env.now - start + self._device.host.op_us

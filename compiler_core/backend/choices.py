@@ -226,7 +226,7 @@ def by_integer_program(problem: Problem[Form], warn: Warn = lambda warning: None
     )
     if result.status == OUT_OF_TIME:
         message = f"the graph is too tangled to find the best choice for its nodes in {PROGRAM_SECONDS:g} s"
-        hint = "The program is correct, but may not be the fastest, and may differ from one compilation to the next."
+        hint = "The program is correct, but may not be the fastest, nor the same the next time."
         warn(Diagnostic(Code.TIME_LIMIT, message, hint=hint, severity=Severity.WARNING))
     if (found := result.x) is None:
         return greedy(problem)

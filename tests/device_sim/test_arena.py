@@ -7,7 +7,8 @@ import passlens
 from compiler_core.errors import PasslensError
 from compiler_core.ir import Array, DType, TensorDesc
 from compiler_core.metadef import Site
-from device_sim.arena import ArenaError, _from_bytes, _to_bytes, random_order, run_in_arena
+from device_sim.arena import ArenaError, random_order, run_in_arena
+from device_sim.arena_bytes import from_bytes, to_bytes
 from tests.lowering import model_of, program_of
 
 MODEL = model_of(
@@ -123,6 +124,6 @@ def test_an_illegal_order_and_an_unplanned_program_are_refused(compilation):
 )
 def test_narrow_elements_take_only_their_bits(dtype, nbytes):
     array, desc = np.array([1, -2, 0, 3, -1]).astype(dtype.numpy), TensorDesc(dtype, (5,))
-    data = _to_bytes(array, desc)
+    data = to_bytes(array, desc)
     assert len(data) == desc.nbytes == nbytes
-    assert _from_bytes(data, desc).tolist() == array.tolist()
+    assert from_bytes(data, desc).tolist() == array.tolist()
