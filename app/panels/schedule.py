@@ -93,7 +93,7 @@ def _descent(page: Page, findings: Findings) -> Children:
 
 def _side(findings: Findings) -> list[Children]:
     def times(trial: Trial) -> str:
-        kept = " ✓" if trial == (findings.kept or findings.listed) else ""
+        kept = " ✓" if trial is (findings.kept or findings.listed) else ""
         return f"{trial.planned_us:,.1f} → {trial.simulated_us:,.1f} µs{kept}"
 
     plans = {f"plan {number}": times(each) for number, each in enumerate(findings.trials, 1)}

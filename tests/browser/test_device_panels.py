@@ -142,3 +142,16 @@ def test_names_stay_text_and_a_broken_model_says_why(open_tab):
     tab.page.click("#model-menu")
     tab.page.get_by_role("menuitem", name="broken_unknown_op").click()
     tab.shows("#tab-body", "There is no program for the device, as validate failed")
+
+
+def test_each_device_and_link_has_a_lane_and_the_descent_is_plotted(open_tab):
+    tab = open_tab("expert_parallel", "?tab=timeline")
+    tab.shows("#timeline .stats", "exposed")
+    for lane in ("device 0 · stream 0", "link 0", "device 1 · stream 0", "link 1"):
+        expect(tab.page.locator("#timeline .ytick", has_text=lane)).to_have_count(1)
+
+    tab.page.get_by_role("tab", name="Schedule").click()
+    press_button(tab, "Try the gradient scheduler")
+    tab.page.wait_for_selector("#schedule-figure .point")
+    tab.shows("#schedule .stats", "gradient, simulated")
+    assert tab.page.inner_text("#schedule-side").count("✓") == 1
