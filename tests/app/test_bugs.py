@@ -9,9 +9,12 @@ import onnx
 import pytest
 from typer.testing import CliRunner
 
+from compiler_core.errors import CancelToken
+from compiler_core.triage.precision import measure
 from device_sim.arena import ArenaError
 from passlens import PasslensError
 from passlens.cli.commands import app
+from passlens.precision import bench_of
 from passlens.teaching.library import Library, built_in_folders, lesson_files
 from passlens.teaching.proofing import proofread
 from tests.support import run_onnxruntime, run_reference
@@ -50,7 +53,7 @@ def test_the_entries_are_listed_and_in_the_manual():
         ("double_scale", "main", "validate", None, "invalid-graph", "quantize2"),
         ("short_inferer", "main", "import", None, "descriptor-mismatch", "accumulate"),
         ("short_inferer", "narrow", "import", None, "descriptor-mismatch", "accumulate"),
-        ("changed_default", "both", "2_upgraded", "change_Softmax", "wrong-rewrite", "object_softmax"),
+        ("changed_default", "both", "2_upgraded", None, "wrong-rewrite", "object_softmax"),
         ("negative_values", "main", "fuse_ops", "share_relu", "wrong-rewrite", "mix"),
         ("missing_event", "main", "fewer_events", None, "memory-trampled", "gate2"),
         ("mask_overflow", "main", "assign_precision", "lower_region", "overflow", "penalize"),
@@ -61,7 +64,7 @@ def test_the_entries_are_listed_and_in_the_manual():
 def test_triage_names_the_fault(name, variant, step, rule, kind, node):
     culprit = compiled(name, variant).triage().culprit
     assert (culprit.step, culprit.kind) == (step, kind) and node in culprit.nodes
-    assert culprit.rule == rule or compiled(name, variant).is_foreign
+    assert culprit.rule == rule
 
 
 @pytest.mark.parametrize(
@@ -80,6 +83,12 @@ def test_triage_names_the_fault(name, variant, step, rule, kind, node):
 )
 def test_triage_finds_nothing_without_the_fault(name, variant):
     assert compiled(name, variant).triage().verdict == "ok"
+
+
+@pytest.mark.parametrize(("name", "node"), [("mask_overflow", "penalize"), ("square_overflow", "square")])
+def test_the_precision_tab_names_the_first_overflow(name, node):
+    found = measure(bench_of(compiled(name)), compiled(name).trace["assign_precision"].graph, CancelToken())
+    assert found.overflow.node.name == node
 
 
 def test_validate_names_both_readers_of_the_double():
