@@ -88,8 +88,13 @@ def atomic_path(path: Path | str) -> Iterator[Path]:
             partial.unlink()
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """The end of a message about a name that is not known; empty if none is close."""
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that was probably meant."""
     by_lower_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)
-    return f"; did you mean {by_lower_case[close[0]]}?" if close else ""
+    return by_lower_case[close[0]] if close else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that is not known; empty if none is close."""
+    return f"; did you mean {name}?" if (name := closest(word, known)) else ""

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ..ir import DType
 from ..ops.microscaling import ELEMENT_TYPES, MXFP6, MXFP8
 from .collectives import exchange, listed
 from .elementwise import cast
 from .errors import BuildError
 from .staging import stage, stage_node, tensor
-from .types import DTypeLike
+from .types import DTypeLike, as_float
 from .value import Value
 
 _FORMATS = {"mxfp8": MXFP8[0], "mxfp6": MXFP6[0], **ELEMENT_TYPES}
@@ -64,14 +62,12 @@ def dequantize_mx(elements: Value, scales: Value, dtype: DTypeLike = DType.FLOAT
 def _fused(
     op: str, name: str, inputs: Any, gammas: Any, epsilon: float, weight_offset: float, quantize: str | None
 ) -> tuple[list[Value], ...]:
-    for what, number in (("epsilon", epsilon), ("weight_offset", weight_offset)):
-        if not isinstance(number, int | float | np.floating):
-            raise BuildError(f"the {what} of {name} must be a number, not {number!r}")
-    if weight_offset:
+    epsilon = as_float(epsilon, "epsilon")
+    if as_float(weight_offset, "weight_offset"):
         gammas = [each + weight_offset for each in listed(gammas, name)]
     if quantize is None:
-        return tuple(exchange(op, name, [inputs, gammas], 2, epsilon=float(epsilon)))
-    attrs = {"epsilon": float(epsilon), "element": _element(quantize)}
+        return tuple(exchange(op, name, [inputs, gammas], 2, epsilon=epsilon))
+    attrs = {"epsilon": epsilon, "element": _element(quantize)}
     elements, residuals, scales = exchange(op, name, [inputs, gammas], 3, **attrs)
     return elements, scales, residuals
 

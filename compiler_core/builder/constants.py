@@ -6,7 +6,7 @@ import numpy as np
 
 from ..ir import DType, TensorDesc, Weight
 from .errors import BuildError
-from .external import ExternalWeight, uniform_weight
+from .external import ExternalWeight, declare, uniform_weight
 from .graph import current
 from .literals import as_array, converted, holds_floats
 from .staging import stage_weight
@@ -49,10 +49,7 @@ def constant_external(name: str, type: TensorType, align: int | None = None) -> 
     align = desc.dtype.numpy.itemsize if align is None else as_int(align, "the alignment", least=1)
     if align & (align - 1) or align > LARGEST_ALIGNMENT:
         raise BuildError(f"the alignment must be a power of two up to {LARGEST_ALIGNMENT}, not {align}")
-    known = current()._shared.externals.setdefault(name, ExternalWeight(name, desc, align))
-    if known.desc != desc:
-        raise BuildError(f"the weight {name} is {desc} here, but was declared as {known.desc} before")
-    known.align = max(known.align, align)
+    known = declare(current()._shared.externals, ExternalWeight(name, desc, align))
     return stage_weight(known, type.device or None, name)
 
 

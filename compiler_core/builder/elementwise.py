@@ -6,7 +6,7 @@ from ..ir import DType
 from .errors import BuildError
 from .promotion import ValueLike, cast_to, promote, weak
 from .staging import common_device, stage, tensor
-from .types import DTypeLike, as_choice, as_dtype, as_float
+from .types import DTypeLike, as_choice, as_dtype, as_float, as_int
 from .value import Value
 
 
@@ -136,12 +136,12 @@ def clip(x: Value, low: ValueLike = None, high: ValueLike = None) -> Value:
 
 def softmax(value: Value, axis: int = -1) -> Value:
     """exp(x), scaled to a sum of 1 along an axis."""
-    return stage("Softmax", tensor(value, "softmax"), axis=axis)
+    return stage("Softmax", tensor(value, "softmax"), axis=as_int(axis, "an axis"))
 
 
 def logsoftmax(value: Value, axis: int = -1) -> Value:
     """The logarithm of `softmax`."""
-    return stage("LogSoftmax", tensor(value, "logsoftmax"), axis=axis)
+    return stage("LogSoftmax", tensor(value, "logsoftmax"), axis=as_int(axis, "an axis"))
 
 
 def where(condition: ValueLike, x: ValueLike, y: ValueLike) -> Value:

@@ -10,17 +10,12 @@ from ..metadef import Diagnostic
 _OURS = (str(PurePath(__file__).parent), contextlib.__file__)
 
 
-def user_position() -> tuple[str, int]:
-    """The file and line of the innermost call from outside the builder."""
+def user_line() -> str:
+    """The file and line of the innermost call from outside the builder, as in "model.py:12"."""
     frame = inspect.currentframe()
     while frame and frame.f_code.co_filename.startswith(_OURS):
         frame = frame.f_back
-    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
-
-
-def user_line() -> str:
-    file, line = user_position()
-    return f"{PurePath(file).name}:{line}"
+    return f"{PurePath(frame.f_code.co_filename).name}:{frame.f_lineno}" if frame else ""
 
 
 class BuildError(PasslensError):

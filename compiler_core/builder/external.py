@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import MissingWeightsError
 from ..ir import Array, Graph, TensorDesc, Weight
 from ..ir.weights import WeightPerCall
+from .errors import BuildError
 
 
 class ExternalWeight(Weight):
@@ -29,6 +30,17 @@ class ExternalWeight(Weight):
         if self.desc.dtype.is_float:
             return uniform_weight(self.desc, 0.25, 0.75, zlib.crc32(self.name.encode()))
         return Weight(self.desc, lambda: np.zeros(self.desc.sizes, self.desc.dtype.numpy))
+
+
+def declare(declared: dict[str, ExternalWeight], weight: ExternalWeight) -> ExternalWeight:
+    """The one weight of this name. It has one type, and the strictest alignment that was asked for."""
+    known = declared.setdefault(weight.name, weight)
+    if known.desc != weight.desc:
+        raise BuildError(
+            f"the weight {weight.name} is {weight.desc} here, but was declared as {known.desc} before"
+        )
+    known.align = max(known.align, weight.align)
+    return known
 
 
 def prefixed(weight: ExternalWeight, prefix: str) -> ExternalWeight:

@@ -9,7 +9,7 @@ from .elementwise import where
 from .errors import BuildError
 from .promotion import ValueLike, cast_to, weak
 from .shapes import broadcast_to, concat, flatten, permute, reshape
-from .sizes import named_size
+from .sizes import named_size, require_new_size
 from .staging import int64s, stage, tensor
 from .types import as_axis, as_int
 from .value import Value
@@ -99,6 +99,7 @@ def nonzero(x: Value, out_dim: str | None = None) -> Value:
     """One row for the place of each element that is not zero. `out_dim` names their number."""
     if not tensor(x, "nonzero").rank:
         raise BuildError("nonzero needs a tensor with at least one axis")
+    require_new_size(out_dim, x)
     return named_size(permute(stage("NonZero", x), [1, 0]), 0, out_dim)
 
 

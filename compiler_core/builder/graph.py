@@ -105,7 +105,8 @@ class Graph:
     ) -> Graph:
         """A graph for `ops.call`, built as any other is. An input of a BufferType takes a buffer."""
         subgraph = Graph(name, None, input_types)
-        subgraph._is_subgraph, subgraph._shared.registry = True, self._shared.registry
+        subgraph._is_subgraph = True
+        subgraph._shared.registry, subgraph._shared.seeds = self._shared.registry, self._shared.seeds
         return subgraph._built_by(forward)
 
     def output(self, *values: Value, **named: Value) -> None:

@@ -13,7 +13,7 @@ from .errors import BuildError
 from .promotion import ValueLike, cast_to, promote
 from .shapes import permute
 from .sizes import sizes_value
-from .staging import stage, tensor
+from .staging import stage, stage_node, tensor
 from .types import ShapeLike, as_choice, as_float, as_int, as_shape
 from .value import Value
 
@@ -22,6 +22,7 @@ Sizes = int | Sequence[int]  # one for all the spatial axes, or one for each
 # In a filter's layout, Q, R and S are its depth, height and width, C its inputs and F its outputs.
 FILTER_LAYOUTS = {2: ("RSCF", "FCRS"), 3: ("QRSCF", "FCQRS")}
 INTERPOLATIONS = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}
+ROI_ALIGN_OPSET = 21  # the next version only adds bfloat16, and ONNX Runtime has no kernel for it
 
 
 def _each(sizes: Sizes, count: int, what: str) -> list[int]:
@@ -179,24 +180,26 @@ def roi_align(
     *,
     input_layout: str = "NHWC",
 ) -> Value:
-    """Resamples regions to one size, as ONNX's RoiAlign. A row of `rois` is image, x1, y1, x2, y2."""
+    """Resamples regions to one size, as ONNX's RoiAlign. A row of `rois` is image, x1, y1, x2, y2.
+
+    "MAX" is ONNX's too: the greatest of the four weighted pixels around any sample, not the greatest sample.
+    """
     x, rois = promote("roi_align", input, rois)
     if rois.rank != 2 or rois.shape[1] != 5:
         raise BuildError(f"rois must have a row of 5 for each region, but is {rois.desc}")
     if as_float(sampling_ratio, "sampling_ratio") < 0 or sampling_ratio % 1:
         raise BuildError(f"sampling_ratio is a count of points, or 0 to adapt it, not {sampling_ratio}")
-    y = stage(
-        "RoiAlign",
-        _channels_second(x, 2, input_layout, "roi_align"),
-        rois[:, 1:],
-        cast_to(rois[:, 0], DType.INT64),
-        output_height=as_int(output_height, "output_height", least=1),
-        output_width=as_int(output_width, "output_width", least=1),
-        spatial_scale=as_float(spatial_scale, "spatial_scale"),
-        sampling_ratio=int(sampling_ratio),
-        coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
-        mode=as_choice(mode, "mode", ("AVG", "MAX")).lower(),
-    )
+    attrs = {
+        "output_height": as_int(output_height, "output_height", least=1),
+        "output_width": as_int(output_width, "output_width", least=1),
+        "spatial_scale": as_float(spatial_scale, "spatial_scale"),
+        "sampling_ratio": int(sampling_ratio),
+        "coordinate_transformation_mode": "half_pixel" if aligned else "output_half_pixel",
+        "mode": as_choice(mode, "mode", ("AVG", "MAX")).lower(),
+    }
+    x = _channels_second(x, 2, input_layout, "roi_align")
+    opset = None if x.dtype is DType.BFLOAT16 else ROI_ALIGN_OPSET
+    [y] = stage_node("RoiAlign", [x, rois[:, 1:], cast_to(rois[:, 0], DType.INT64)], attrs, opset=opset)
     return _restored(y, input_layout)
 
 
@@ -212,13 +215,16 @@ def resize(
     x, sizes = tensor(input, "resize"), as_shape(shape, least=1)
     if len(sizes) != x.rank:
         raise BuildError(f"resize takes the whole new shape of {x.desc}, not {format_shape(sizes)}")
+    mode = INTERPOLATIONS[as_choice(interpolation, "interpolation", tuple(INTERPOLATIONS))]
+    if antialias and mode == "nearest":
+        raise BuildError('antialias widens a filter, and "nearest" has none; use "bilinear" or "bicubic"')
     return stage(
         "Resize",
         x,
         None,
         None,
         sizes_value(sizes, x),
-        mode=INTERPOLATIONS[as_choice(interpolation, "interpolation", tuple(INTERPOLATIONS))],
+        mode=mode,
         coordinate_transformation_mode="align_corners" if align_corners else "half_pixel",
         antialias=bool(antialias),
     )

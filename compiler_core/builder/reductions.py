@@ -23,7 +23,9 @@ def sum(x: Value, axis: Axes = -1) -> Value:
 
 
 def mean(x: Value, axis: Axes = -1) -> Value:
-    """The average."""
+    """The average, of floats. That of integers would need a dtype that they do not have."""
+    if not tensor(x, "mean").dtype.is_float:
+        raise BuildError(f"mean would turn {x.dtype} into a float; cast its operand")
     return _reduce("ReduceMean", "mean", x, axis)
 
 
@@ -52,12 +54,12 @@ def _extreme(op: str, x: ValueLike, y: ValueLike, axis: Axes | None) -> Value:
 
 def argmin(x: Value, axis: int = -1) -> Value:
     """Where the least element first is, as int64."""
-    return stage("ArgMin", tensor(x, "argmin"), axis=axis)
+    return stage("ArgMin", tensor(x, "argmin"), axis=as_int(axis, "an axis"))
 
 
 def argmax(x: Value, axis: int = -1) -> Value:
     """Where the greatest element first is, as int64."""
-    return stage("ArgMax", tensor(x, "argmax"), axis=axis)
+    return stage("ArgMax", tensor(x, "argmax"), axis=as_int(axis, "an axis"))
 
 
 def cumsum(x: Value, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Value:
@@ -83,7 +85,6 @@ def argsort(x: Value, ascending: bool = True, axis: int = -1) -> Value:
 
 
 def _select(x: Value, k: DimLike, axis: int, largest: bool) -> tuple[Value, Value]:
-    values, indices = stage_node(
-        "TopK", [x, sizes_value([as_dim(k)], x)], {"axis": axis, "largest": largest}, 2
-    )
+    attrs = {"axis": as_int(axis, "an axis"), "largest": largest}
+    values, indices = stage_node("TopK", [x, sizes_value([as_dim(k)], x)], attrs, 2)
     return values, indices

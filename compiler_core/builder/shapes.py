@@ -21,6 +21,8 @@ from .value import Value
 def reshape(x: Value, shape: ShapeLike) -> Value:
     """The same elements in another shape. One size may be -1, for what is left."""
     own, target = tensor(x, "reshape").shape, as_shape(shape, least=-1)
+    if -1 in target and 0 in target:  # ONNX would take the 0 for "keep this size"
+        raise BuildError(f"-1 stands for no one size beside a size of 0, in {list(target)}")
     total, wanted = product(own), product(target)
     if -1 not in target and isinstance(total - wanted, Sym) and _never_equal(total, wanted):
         raise BuildError(f"{format_shape(own)} cannot be reshaped to {list(target)}: it has {total} elements")
@@ -98,7 +100,8 @@ def stack(values: Iterable[ValueLike], axis: int = 0) -> Value:
 def split(x: Value, split_sizes: Sequence[DimLike], axis: int = 0) -> list[Value]:
     """Cuts x into parts of these sizes, which must make up the whole axis."""
     sizes = as_shape(as_list(split_sizes, "the sizes of the parts", 1))
-    return stage_node("Split", [x, sizes_value(sizes, tensor(x, "split"))], {"axis": axis}, len(sizes))
+    attrs = {"axis": as_int(axis, "an axis")}
+    return stage_node("Split", [x, sizes_value(sizes, tensor(x, "split"))], attrs, len(sizes))
 
 
 def chunk(x: Value, chunks: int, axis: int = 0) -> list[Value]:

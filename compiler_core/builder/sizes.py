@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import groupby
 
 from ..ir import Dim, Sym, Weight
-from ..ir.dims import _Quotient
+from ..ir.dims import Quotient
 from ..ops.operands import with_size
 from .errors import BuildError
 from .graph import current
@@ -18,7 +18,7 @@ from .value import Value
 def size_value(size: Dim, beside: Value) -> Value:
     """An int64 scalar, on the device of `beside`."""
     if not isinstance(size, Sym):
-        return stage_weight(Weight.of(int64s(size)), beside.device, like=[beside])
+        return _constant(size, beside)
     if holder := _holder(size, beside):
         shape = stage_node("Shape", [holder[0]], device=beside.device)[0]
         return stage("Gather", shape, int64s(holder[1]))
@@ -27,7 +27,7 @@ def size_value(size: Dim, beside: Value) -> Value:
         return reduce(
             lambda a, b: stage("Add", a, b), [_term(*each, beside) for each in reversed(size.terms)]
         )
-    if isinstance(name, _Quotient):
+    if isinstance(name, Quotient):
         dividend, divisor = size_value(name.size, beside), size_value(name.divisor, beside)
         if isinstance(name.size, Sym) and not name.size.is_nonnegative:  # Div rounds towards zero
             dividend = stage("Sub", dividend, stage("Mod", dividend, divisor))
@@ -37,15 +37,19 @@ def size_value(size: Dim, beside: Value) -> Value:
 
 def sizes_value(sizes: Sequence[Dim], beside: Value) -> Value:
     """An int64 vector."""
+    if not sizes:
+        return _constant([], beside)
     parts: list[Value] = []
-    for is_symbol, run in (
-        groupby(sizes, lambda size: isinstance(size, Sym)) if sizes else [(False, iter(()))]
-    ):
+    for is_symbol, run in groupby(sizes, lambda size: isinstance(size, Sym)):
         if is_symbol:
             parts += [stage("Unsqueeze", size_value(size, beside), int64s([0])) for size in run]
         else:
-            parts.append(stage_weight(Weight.of(int64s(list(run))), beside.device, like=[beside]))
+            parts.append(_constant(list(run), beside))
     return parts[0] if len(parts) == 1 else stage("Concat", *parts, axis=0)
+
+
+def _constant(numbers: Dim | list[Dim], beside: Value) -> Value:
+    return stage_weight(Weight.of(int64s(numbers)), beside.device, like=[beside])
 
 
 def _term(symbols: Sequence[str], factor: int, beside: Value) -> Value:
@@ -64,7 +68,10 @@ def _holder(size: Sym, beside: Value) -> tuple[Value, int] | None:
 
 
 def named_size(x: Value, axis: int, name: str | None) -> Value:
-    """x, with a name for a size that depends on values, by which later ops can refer to it."""
+    """x, with a name for a size that depends on values, by which later ops can refer to it.
+
+    A name that is in use is taken as a promise that the two sizes are equal.
+    """
     if name is None or isinstance(x.shape[axis], int):
         return x
     size, graph = as_dim(name), x.graph
@@ -72,3 +79,11 @@ def named_size(x: Value, axis: int, name: str | None) -> Value:
     if isinstance(size, Sym):
         graph._sizes.setdefault(size, (named, axis))
     return named
+
+
+def require_new_size(name: str | None, beside: Value) -> None:
+    """For a count that only the elements tell. Under a name in use, it would read as the other size."""
+    if not isinstance(name, str | None):
+        raise BuildError(f"the name of a size must be a word such as 'found', not {name!r}")
+    if name is not None and _holder(Sym.named(name), beside):
+        raise BuildError(f"the graph already has a size {name!r}, which this one need not equal; rename it")

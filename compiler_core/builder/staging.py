@@ -31,6 +31,7 @@ def stage_node(
     device: int | None = None,
     result_devices: Sequence[int] | None = None,
     declared: Sequence[TensorDesc] = (),
+    opset: int | None = None,
 ) -> list[Value]:
     """The results of a new node, which is the last in its graph. What validation finds is raised.
 
@@ -56,6 +57,7 @@ def stage_node(
         after=tuple(after),
         device=device,
         declared=tuple(declared),
+        opset=opset,
     )
     node, found = validate_node(node, [None if x is None else x.desc for x in values], graph._shared.registry)
     # A file's stale shapes are only warned of, but these have just been declared.

@@ -1,6 +1,6 @@
 """`call`: any finished graph can be a subgraph of another, where it is compiled once for all its calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from math import prod
 from typing import NamedTuple
@@ -8,12 +8,12 @@ from typing import NamedTuple
 from .. import ir
 from ..ir import CONSTANT, INPUT, Dim, Node, Ref, Sym, TensorDesc
 from ..ir.devices import devices_of
-from ..ir.dims import _Quotient
+from ..ir.dims import Quotient
 from ..ir.graph import in_order
 from ..ir.handles import BUFFER, CALL_SUBGRAPH, SUBGRAPH, is_buffer
 from ..metadef import Trait
 from .errors import BuildError
-from .external import ExternalWeight, prefixed
+from .external import declare, prefixed
 from .freezing import freeze
 from .graph import Graph, current
 from .staging import stage_node, tensor
@@ -45,7 +45,8 @@ def call(graph: Graph, *args: Value, prefix: str = "") -> list[Value]:
     takes = tuple(replace(tensor(each, "call").desc, value=None) for each in args)
     use = Use(graph, takes, _device_for(graph, args), caller._shared.region.side_stream)
     handle = _defined(root, use)
-    _declare_weights(caller, graph, prefix)
+    for weight in graph._shared.externals.values():
+        declare(caller._shared.externals, prefixed(weight, prefix))
     subgraph = root._nodes[handle.ref.node]
     devices = [each.device if use.device is None else use.device for each in graph._results]
     attrs = {
@@ -58,17 +59,6 @@ def call(graph: Graph, *args: Value, prefix: str = "") -> list[Value]:
     return stage_node(
         CALL_SUBGRAPH, [handle, *args], attrs, len(devices), device=subgraph.device, result_devices=devices
     )
-
-
-def _declare_weights(caller: Graph, subgraph: Graph, prefix: str) -> None:
-    """One name has one type, also where a prefix makes the name."""
-    for weight in subgraph._shared.externals.values():
-        assert isinstance(weight, ExternalWeight)
-        own = prefixed(weight, prefix)
-        if (known := caller._shared.externals.setdefault(own.name, own)).desc != own.desc:
-            raise BuildError(
-                f"the weight {own.name} is {own.desc} here, but was declared as {known.desc} before"
-            )
 
 
 def _device_for(graph: Graph, args: Sequence[Value]) -> int | None:
@@ -95,9 +85,9 @@ def _defined(root: Graph, use: Use) -> Value:
     known: dict[Use, Value] = root._shared.subgraphs
     if use in known:
         return known[use]
-    sizes = _sizes(use)
+    sizes, mark = _sizes(use), next(root._shared.ids)
     inner = {
-        handle.ref.node: _defined(root, _seen_from(use, each, sizes))
+        handle.ref.node: _defined(root, _seen_from(use, each, sizes, mark))
         for each, handle in use.subgraph._shared.subgraphs.items()
     }
     name = root._shared.names.take(use.subgraph.name or "subgraph")
@@ -128,11 +118,15 @@ def _sizes(use: Use) -> dict[str, Dim]:
     return sizes
 
 
-def _resized(desc: TensorDesc, sizes: Mapping[str, Dim]) -> TensorDesc:
+def _resized(
+    desc: TensorDesc, sizes: Mapping[str, Dim], other: Callable[[str], Dim] = Sym.named
+) -> TensorDesc:
+    """With `sizes` in the place of their names. `other` says what becomes of any other symbol."""
+
     def symbol(name: str) -> Dim:
-        if isinstance(name, _Quotient):
+        if isinstance(name, Quotient):
             return size(name.size) // size(name.divisor)
-        return sizes.get(name, Sym.named(name))
+        return sizes[name] if name in sizes else other(name)
 
     def size(old: Dim) -> Dim:
         if not isinstance(old, Sym):
@@ -143,9 +137,13 @@ def _resized(desc: TensorDesc, sizes: Mapping[str, Dim]) -> TensorDesc:
     return replace(desc, shape=desc.shape and tuple(map(size, desc.shape)))
 
 
-def _seen_from(outer: Use, inner: Use, sizes: Mapping[str, Dim]) -> Use:
+def _seen_from(outer: Use, inner: Use, sizes: Mapping[str, Dim], mark: int) -> Use:
+    """A call inside a subgraph, as it is in one use of that subgraph.
+
+    A size such as `min(2,n)` may differ from use to use. It gets the use's `mark`, so they share no body.
+    """
     device = inner.device if outer.device is None else outer.device
-    takes = tuple(_resized(each, sizes) for each in inner.takes)
+    takes = tuple(_resized(each, sizes, lambda name: Sym.named(f"?{mark}:{name}")) for each in inner.takes)
     return Use(inner.subgraph, takes, device, inner.side_stream or outer.side_stream)
 
 

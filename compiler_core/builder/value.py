@@ -89,7 +89,7 @@ class Value:
             "a value has no elements until the graph runs, so it is no Python number; use ops.cast"
         )
 
-    __int__ = __float__
+    __int__ = __index__ = __float__
 
     def cast(self, dtype: DTypeLike) -> Value:
         return builder.elementwise.cast(self, dtype)

@@ -47,7 +47,7 @@ def _in_attribute(attribute: AttributeProto, name: str) -> Iterator[tuple[str, T
 
 
 def draw_weights(model: ModelProto) -> ModelProto:
-    """Fills them in, in place. Each is scaled by its first axis's fan-in, so that values keep their size."""
+    """Fills them in, in place. Each row has a length of about 1, so that values keep their size."""
     drawn = 0
     for name, tensor in tensors_in(model):
         if [entry.key for entry in tensor.external_data] != [RANDOM]:

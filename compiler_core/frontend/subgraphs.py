@@ -31,9 +31,8 @@ class _Expansion:
     def __init__(self, graph: Graph) -> None:
         self.bodies: dict[str, Graph] = {x.name: x.attrs["body"] for x in graph if x.op == SUBGRAPH}
         self.ids = itertools.count(1 + max(node.id for node in graph.walk()))
-        self.lifted: set[int] = (
-            set()
-        )  # weights that have become arguments, and move out of a calling body too
+        # Weights that have become arguments, and move out of a calling body too.
+        self.lifted: set[int] = set()
 
     def graph(self, graph: Graph, prefix: str) -> Graph:
         """The graph without handles, and with the weights of this prefix where it is not a function's own."""

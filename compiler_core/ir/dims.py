@@ -105,7 +105,7 @@ def divide_exactly(size: Dim, divisor: Dim) -> Dim | None:
     return next((guess for guess in guesses if guess * divisor == size), None)
 
 
-class _Quotient(str):
+class Quotient(str):
     """The name of a symbol such as `(h//2)`, which remembers what it was made of."""
 
     size: Dim
@@ -121,7 +121,7 @@ def _floor_divide(size: Dim, divisor: Dim) -> Dim:
     if quotient is not None:
         return quotient
     # No polynomial, so it becomes a symbol. Nothing evaluates it: `specialize` infers again from numbers.
-    name = _Quotient(f"({_bracket(size)}//{_bracket(divisor)})")
+    name = Quotient(f"({_bracket(size)}//{_bracket(divisor)})")
     name.size, name.divisor = size, divisor
     return Sym.named(name)
 
@@ -132,7 +132,7 @@ def _simpler_quotient(size: Sym, divisor: int) -> Dim | None:
     if (whole := divide_exactly(size - constant, divisor)) is not None:
         return whole + constant // divisor
     inner = min(size.symbols)
-    if isinstance(inner, _Quotient) and size - constant == Sym.named(inner):
+    if isinstance(inner, Quotient) and size - constant == Sym.named(inner):
         first = inner.divisor
         if isinstance(first, int) and first > 0:
             return (inner.size + constant * first) // (first * divisor)

@@ -1,6 +1,5 @@
 """The checks that hold a node against its primitive and schema. Each yields all that it finds."""
 
-import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ from ..ir import OUTPUT, Node, TensorDesc
 from ..ir.dims import shapes_conflict
 from ..ir.handles import is_buffer
 from ..ir.printer import format_attribute
+from ..text_files import closest
 from .diagnostics import Code, Diagnostic, Severity
 from .onnx_defs import CURRENT_OPSET, find_definition
 from .registry import MetaDef, Registry
@@ -24,7 +24,7 @@ def unknown_op(node: Node, registry: Registry) -> Diagnostic:
     if find_definition(node.op, CURRENT_OPSET):
         hint = f"ONNX defines {node.op} only after opset {node.opset}. Export the model at a newer opset."
     else:
-        hint = _did_you_mean(node.op, registry.native)
+        hint = _suggestion(node.op, registry.native)
         hint += "Define the op with --plugin, or stop before it with --outputs."
     message = f"{node.op} is not a known op"
     return problem(Code.UNKNOWN_OP, node, message, expected="a registered op", actual=node.op, hint=hint)
@@ -112,7 +112,7 @@ def check_attributes(node: Node, metadef: MetaDef) -> Iterator[Diagnostic]:
     for name in node.attrs:
         if name not in attributes and not name.startswith("_"):  # tools keep their own notes under "_"
             known = ", ".join(attributes) or "none"
-            hint = _did_you_mean(name, attributes) + f"This version of {node.op} has: {known}."
+            hint = _suggestion(name, attributes) + f"This version of {node.op} has: {known}."
             severity = Severity.WARNING if metadef.schema.is_open else Severity.ERROR
             details = {"where": name, "expected": known, "actual": name, "severity": severity}
             yield problem(
@@ -180,6 +180,5 @@ def check_edges(node: Node, inputs: Inputs) -> Iterator[Diagnostic]:
             )
 
 
-def _did_you_mean(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1, cutoff=0.75)
-    return f"Did you mean {close[0]}? " if close else ""
+def _suggestion(word: str, known: Iterable[str]) -> str:
+    return f"Did you mean {name}? " if (name := closest(word, known)) else ""

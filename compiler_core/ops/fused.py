@@ -9,6 +9,7 @@ from ..ir import DType, Format, TensorDesc
 from ..ir.dtypes import FLOATS
 from ..metadef import Attribute, Family, InferenceError, Port, Site, Trait, at_least, one_of
 from .composite import Call, Composite, Operand
+from .operands import IMAGE_FORMATS, MATRIX_FORMATS
 
 # The activations that a convolution or a matrix product can end in, and their parameters in order.
 ACTIVATIONS = {
@@ -35,8 +36,6 @@ WINDOW = {
     "pads": Attribute(int, is_list=True, range=at_least(0)),
     "strides": Attribute(int, is_list=True, range=at_least(1)),
 }
-_IMAGE = (Format.NC1HWC0, Format.NHWC)
-_MATRIX = (Format.FRACTAL_NZ,)
 
 
 def _number(call: Call, value: float, like: Operand) -> Operand:
@@ -73,7 +72,7 @@ class FusedConv(Composite):
     inputs = (Port("X"), Port("W"), Port("B", optional=True), Port("Z", optional=True))
     attributes = WINDOW | EPILOGUE
     types = {"T": FLOATS}
-    formats = {"X": _IMAGE, "W": (Format.FRACTAL_Z,), "Z": _IMAGE}
+    formats = {"X": IMAGE_FORMATS, "W": (Format.FRACTAL_Z,), "Z": IMAGE_FORMATS}
 
     def expand(
         self, site: Site, call: Call, x: Operand, w: Operand, b: Operand = None, z: Operand = None
@@ -89,7 +88,7 @@ class FusedMatMul(Composite):
     inputs = (Port("A"), Port("B"), Port("C", optional=True), Port("Z", optional=True))
     attributes = {"transB": Attribute(int, 0, range=one_of(0, 1))} | EPILOGUE
     types = {"T": FLOATS}
-    formats = dict.fromkeys("ABZ", _MATRIX)
+    formats = dict.fromkeys("ABZ", MATRIX_FORMATS)
 
     def expand(
         self, site: Site, call: Call, a: Operand, b: Operand, c: Operand = None, z: Operand = None
@@ -122,7 +121,7 @@ class AddLayerNormalization(Composite):
         "stash_type": Attribute(int, 1),
     }
     types = {"T": FLOATS}
-    formats = {"X": _MATRIX, "Skip": _MATRIX}
+    formats = {"X": MATRIX_FORMATS, "Skip": MATRIX_FORMATS}
 
     def expand(
         self, site: Site, call: Call, x: Operand, skip: Operand, scale: Operand, b: Operand = None
@@ -167,7 +166,7 @@ class FusedAttention(Composite):
         "nan_to_zero": Attribute(int, 0, range=one_of(0, 1)),  # for rows that are masked in full
     }
     types = {"T": FLOATS, "M": FLOATS | {DType.BOOL}}
-    formats = dict.fromkeys("QKV", _MATRIX)
+    formats = dict.fromkeys("QKV", MATRIX_FORMATS)
 
     def expand(
         self, site: Site, call: Call, q: Operand, k: Operand, v: Operand, mask: Operand = None

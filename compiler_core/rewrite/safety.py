@@ -39,7 +39,7 @@ def check_rewrite(
 
 
 def _check_computed_once(editor: Editor, rule: Rule, match: Match, read: set[int]) -> None:
-    """In `t + t`, a matched node is also an operand. It would stay, beside a replacement that does its work."""
+    """In `t + t`, a matched node is also an operand. It would stay, and the replacement repeat it."""
     staying = read.intersection(match.nodes).difference(match.shared)
     for name, ref in match.bound.items():
         if ref.node in staying and rule.pattern and name not in rule.pattern.node_names:

@@ -103,6 +103,37 @@ def test_roi_align(aligned):
     )
 
 
+def test_roi_align_takes_the_greatest_weighted_pixel():
+    def shares(start, stop, samples, size):
+        """Of each pixel in each sample along one axis, as bins × samples of a bin × pixels."""
+        places = start + (np.arange(samples) + 0.5) * (stop - start) / samples
+        return np.maximum(1 - abs(places[:, None] - np.arange(size)), 0).reshape(-1, 2, size)
+
+    def oracle(x):
+        weighted = np.einsum("ash,btw,hwc->abcsthw", shares(1, 5.5, 4, 7), shares(0.5, 6, 6, 8), x[1])
+        return np.float32(weighted.max((3, 4, 5, 6)))[None]
+
+    rois = [[1, 0.5, 1, 6, 5.5]]
+    assert_gives(lambda x: ops.roi_align(x, rois, 2, 3, sampling_ratio=2, mode="MAX"), oracle, abs(IMAGE))
+
+
+def test_antialiased_resize_widens_its_filter_where_it_shrinks():
+    def triangle(old, new):
+        """As a matrix; the edge is repeated."""
+        taps, width = np.arange(-old, 2 * old), max(old / new, 1)
+        centres = (np.arange(new) + 0.5) * old / new - 0.5
+        weights = np.maximum(1 - abs(centres[:, None] - taps) / width, 0)
+        return np.float32(weights / weights.sum(1, keepdims=True) @ np.eye(old)[taps.clip(0, old - 1)])
+
+    def pair(height, width):
+        return (
+            lambda x: ops.resize(x, [2, height, width, 4], antialias=True),
+            lambda x: np.einsum("ah,bw,nhwc->nabc", triangle(7, height), triangle(8, width), x),
+        )
+
+    assert_all_give([pair(3, 2), pair(2, 13)], IMAGE)
+
+
 def test_resize():
     def centres(old, new):
         return (np.arange(new) + 0.5) * old / new - 0.5

@@ -123,3 +123,24 @@ def same(x):
 def test_a_mistake_raises_at_its_line(build, message):
     with Graph() as g, pytest.raises(PasslensError, match=f"test_structure.py:.*{message}"):
         build(g.input("x", "float32", [4]))
+
+
+@pytest.mark.parametrize("symbolic", [(), (3,)])
+def test_a_nested_call_gets_a_body_for_each_size_that_it_may_have(symbolic):
+    rows = [TensorType("float32", ["n", 4])]
+    inner = Graph("inner", lambda x: x / x.shape[0], rows)
+    outer = Graph("outer", lambda x: ops.call(inner, x[:2]), rows)  # min(2,n) rows
+    assert_gives(
+        lambda x: [*ops.call(outer, x), *ops.call(outer, x[:1])],
+        lambda x: [x[:2] / 2, x[:1]],
+        floats(3, 4),
+        symbolic=symbolic,
+    )
+
+
+def test_a_subgraph_draws_other_weights_than_its_caller():
+    kind = TensorType("float32", [4])
+    with Graph("weights") as g:
+        [inner] = ops.call(g.add_subgraph("inner", lambda: ops.constant_random(kind)))
+        g.output(inner, ops.constant_random(kind))
+    assert not np.array_equal(*passlens.compile(g).run().values())

@@ -9,7 +9,7 @@ from tests.support import assert_same_outputs, assert_sound_trace, parse, run_on
 FORMULAS = {
     "Gelu": "d = Div(t, root)  e = Erf(d)  f = Add(e, one)  m = Mul(t, f)  r = Mul(m, half)",
     "HardSwish": "e = HardSigmoid <alpha = 0.16666667> (t)  r = Mul(t, e)",
-    "RMSNormalization": "s = Mul(t, t)  v = ReduceMean(s, last)  p = Add(v, half)  q = Sqrt(p)  r = Div(t, q)",
+    "RMSNormalization": "s = Mul(t, t) v = ReduceMean(s, last) p = Add(v, half) q = Sqrt(p) r = Div(t, q)",
     "Softmax": "e = Exp(t)  s = ReduceSum(e, last)  r = Div(e, s)",
 }
 
