@@ -107,7 +107,7 @@ class Search:
         for done, id in enumerate(worst):
             if self._deadline.spent > 0.5:
                 break
-            self._tell(0.2 + 0.3 * done / len(worst), f"Measuring {graph[id].name} alone")
+            self._tell(0.2 + 0.3 * done / len(worst), f"Measuring layer {done + 1} of {len(worst)} alone")
             outputs = run_with_one(self.scheme, id, example.inputs, self.context)
             outcome.alone[id] = output_error(outputs, example.expected)
             outcome.ranking.sort(key=lambda each: -self._harm(each))
