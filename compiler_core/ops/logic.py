@@ -13,9 +13,9 @@ from .sizes import at_most
 
 
 def _is_less(a: Dim, b: Dim) -> bool | None:
-    return (
-        True if at_most(a + 1, b, may_be_empty=True) else False if at_most(b, a, may_be_empty=True) else None
-    )
+    if at_most(a + 1, b, may_be_empty=True):
+        return True
+    return False if at_most(b, a, may_be_empty=True) else None
 
 
 class _Comparison(_Binary):

@@ -9,8 +9,9 @@ from functools import reduce
 import numpy as np
 
 from ..ir import UNKNOWN, Array, DType, TensorDesc
-from ..metadef import Family, InferenceError, Op, Site, Trait, Value, one_of
+from ..metadef import Family, InferenceError, Op, Site, Trait, Value
 from ._joins import join, present, seen_from_outside, with_sizes
+from .operands import FLAG, axis_of
 
 SEQUENCE = ("sequence",)
 
@@ -33,12 +34,6 @@ def _position(position: Array | None, length: int, last: int) -> int:
     if not -length <= index <= last or last < 0:
         raise IndexError(f"a sequence of {length} has no position {index}")
     return index + length if index < 0 else index
-
-
-def _axis(site: Site, rank: int) -> int:
-    if not -rank <= site["axis"] < rank:
-        raise InferenceError(f"a tensor of rank {rank} has no axis {site['axis']}", where="axis")
-    return int(site["axis"] % rank)
 
 
 class SequenceEmpty(_ContainerOp):
@@ -108,12 +103,12 @@ class SequenceLength(_ContainerOp):
 class SplitToSequence(_ContainerOp):
     """Cuts a tensor along an axis: into slices, into pieces of one size, or into pieces of given sizes."""
 
-    ranges = {"keepdims": one_of(0, 1)}
+    ranges = {"keepdims": FLAG}
 
     def infer(self, site: Site, x: TensorDesc, split: TensorDesc | None = None) -> TensorDesc:
         if x.shape is None:
             return _sequence_of(x)
-        axis = _axis(site, x.rank)
+        axis = axis_of(site["axis"], x.rank)
         sizes = set(split.integers or [UNKNOWN]) if split else {1}
         size = sizes.pop() if len(sizes) == 1 else UNKNOWN
         if split and split.shape in ((), None):  # the last piece is what is left
@@ -139,13 +134,13 @@ class SplitToSequence(_ContainerOp):
 class ConcatFromSequence(_ContainerOp):
     """Joins a sequence's tensors along an axis, or stacks them along a new one."""
 
-    ranges = {"new_axis": one_of(0, 1)}
+    ranges = {"new_axis": FLAG}
 
     def infer(self, site: Site, sequence: TensorDesc) -> TensorDesc:
         element = _element_of(sequence)
         if element.shape is None:
             return element
-        axis = _axis(site, element.rank + site["new_axis"])
+        axis = axis_of(site["axis"], element.rank + site["new_axis"])
         return with_sizes(
             element, (*element.shape[:axis], UNKNOWN, *element.shape[axis + 1 - site["new_axis"] :])
         )

@@ -1,7 +1,9 @@
 """`deduplicate`: common subexpression elimination.
 
-x ─► Exp ─► a          x ─► Exp ─► a, b
-└──► Exp ─► b    ──►
+    x ─► Exp ─► a    ──►    x ─► Exp ─► a, b
+    └──► Exp ─► b
+
+Nodes are visited in order, so the users of two merged nodes are found to be twins in the same sweep.
 """
 
 from collections.abc import Hashable

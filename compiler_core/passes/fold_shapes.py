@@ -1,6 +1,8 @@
 """`fold_shapes`: the earlier clean-up once more, now that every size is a number.
 
-x ─► Shape ─► Gather ─► Range ─► Add    ──►    [0, 1, … 127] ─► Add
+    x ─► Shape ─► Gather ─► Range ─► Add    ──►    [0, 1, … 127] ─► Add
+
+It has no rules of its own.
 """
 
 from .base import Pass

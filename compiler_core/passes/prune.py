@@ -1,7 +1,9 @@
-"""`prune`: dead code. It goes first, as a dead user would block a fusion like a live one.
+"""`prune`: removes dead code.
 
-x ─► Relu ─► y          x ─► Relu ─► y
-└──► Exp          ──►
+    x ─► Relu ─► y    ──►    x ─► Relu ─► y
+    └──► Exp
+
+It goes first, as a dead user would block a fusion like a live one.
 """
 
 from ..rewrite import Builder, Tensor, op, rule, var

@@ -1,6 +1,7 @@
 """The rules of `recognize` for LayerNorm and RMSNorm.
 
     x ─► ReduceMean ─► Sub ─► Pow ─► ReduceMean ─► Add ─► Sqrt ─► Div ─► Mul ─► Add
+    ──►    x ─► LayerNormalization(scale, bias)
 
 First the part up to Div becomes a norm with a scale of 1. The Mul and the Add then join it one by one,
 so a model that lacks either, or uses the tensor between them, needs no pattern of its own.

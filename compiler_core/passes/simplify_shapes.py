@@ -1,6 +1,8 @@
 """The rules of `simplify` that deal with shapes.
 
-x ─► Reshape ─► Reshape ─► Transpose ─► Transpose    ──►    x ─► Reshape ─► Transpose
+    x ─► Reshape ─► Reshape ─► Transpose ─► Transpose    ──►    x ─► Reshape ─► Transpose
+
+Others take the arithmetic on sizes out of the way: a Shape counts as a user, and would block a fusion.
 """
 
 import itertools
@@ -56,12 +58,12 @@ def _is_sorted(axes: tuple[int, ...]) -> bool:
     return list(axes) == sorted(axes)
 
 
-def _has_constant_target(reshape: Tensor) -> bool:
+def _could_have_constant_target(reshape: Tensor) -> bool:
     computed = not reshape.operand(1).is_constant
     return computed and reshape_target(reshape.operand(0).desc.shape, reshape.desc.shape) is not None
 
 
-@rule(op.Reshape("x").where(_has_constant_target))
+@rule(op.Reshape("x").where(_could_have_constant_target))
 def constant_reshape_target(g: Builder, root: Tensor, x: Tensor) -> Tensor:
     """The target is computed at run time, but a constant says the same: 0 copies a size, −1 fills up."""
     return reshaped(g, x, like=root)

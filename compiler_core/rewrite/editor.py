@@ -154,7 +154,10 @@ class Editor:
             self.update(user.id, inputs=tuple(new if ref == old else ref for ref in self[user.id].inputs))
 
     def bypass(self, old: Ref, new: Ref) -> None:
-        """Like `redirect`, for two tensors of equal value. But wide readers wait for `catch_up`."""
+        """Like `redirect`, for two tensors of equal value.
+
+        A wide reader goes on reading the old one, which therefore stays, until `catch_up`.
+        """
         can_wait = new.node not in self._new  # a new node that nothing reads would not outlive the commit
         for user in self.users(old.node):
             if can_wait and len(user.inputs) > WIDE:

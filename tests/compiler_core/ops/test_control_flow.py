@@ -9,7 +9,7 @@ from compiler_core.frontend import import_model
 from compiler_core.interpreter import Interpreter
 from compiler_core.ir import CONSTANT, Sym
 from compiler_core.metadef.validation import validate_graph
-from compiler_core.ops import builtin_registry, control_flow
+from compiler_core.ops import builtin_registry, loops
 from tests.support import assert_same_outputs, assert_sound_trace, changed_steps, parse, run_onnxruntime
 
 X = np.float32([[1, -2, 3], [-4, 5, 6]])
@@ -164,7 +164,7 @@ ENDLESS = """g (float[2,3] x, bool go) => (float[2,3] y) {
 
 
 def test_an_endless_loop_is_stopped(monkeypatch):
-    monkeypatch.setattr(control_flow, "MOST_TRIPS", 50)
+    monkeypatch.setattr(loops, "MOST_TRIPS", 50)
     with pytest.raises(PasslensError, match=r"spin \(Loop\) has not ended after 50 trips"):
         Interpreter(builtin_registry()).run(inferred(ENDLESS)[0], [X, np.array(True)])
 
