@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import CancelToken, PasslensError
 from ..ir import Array, Graph, Node
+from ..ir.calls import under_prefix
 from .metrics import Metrics, compare, distance, limits
 from .precision_nested import lift
 from .precision_runs import Bench, Sighting, needed_for, run_beside_source, with_kernels_opened
@@ -58,7 +59,9 @@ def run_alone(
     opened, kernels = with_kernels_opened(graph)
     members = [id for id, kernel in kernels.items() if kernel == node.id] or [node.id]
     if members[-1] not in opened.nodes:
-        return run_alone(*lift(bench, graph, node, cancel), node, cancel, progress)
+        bench, body, prefix = lift(bench, graph, node, cancel)
+        with under_prefix(prefix):
+            return run_alone(bench, body, node, cancel, progress)
     nodes = needed_for(opened, members[-1:])
     count = sum(each.is_operator for each in nodes)
     runs = run_beside_source(bench, opened, nodes, cancel, as_one=members[:-1])

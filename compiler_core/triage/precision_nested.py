@@ -1,45 +1,61 @@
-"""Lifts a branch or a loop's body to the top, with the values that reach it, so that its nodes run alone."""
+"""Lifts a nested graph to the top, with the values that reach it, so that its nodes run alone."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from ..buffers import Buffers
 from ..errors import CancelledError, CancelToken, PasslensError
 from ..interpreter import Interpreter
 from ..ir import Graph, Node
+from ..ir.calls import current_prefix
+from ..ir.handles import SubgraphDesc
 from ..metadef import Value
 from .precision_runs import Bench
 
 
+@dataclass
 class _ReachedError(CancelledError):
     """Calls off the run, as nothing after the body is needed."""
 
-    def __init__(self, inputs: Sequence[Value]) -> None:
-        self.inputs = inputs
+    inputs: dict[str, Value]
+    prefix: str | None
+    buffers: Buffers
 
 
-class _UntilBody(Interpreter):
-    body: Graph
-
-    def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
-        if graph is self.body:
-            raise _ReachedError(inputs)
-        return super().run(graph, inputs)
-
-
-def lift(bench: Bench, graph: Graph, node: Node, cancel: CancelToken) -> tuple[Bench, Graph]:
-    """The body that holds the node, and a bench of the source's version of it, as its first run finds it."""
+def lift(bench: Bench, graph: Graph, node: Node, cancel: CancelToken) -> tuple[Bench, Graph, str | None]:
+    """A bench of the source's version of the body that holds the node, that body, and the prefix of its
+    weights: all as its first run finds them."""
     body = next(each for each in _bodies(graph) if node.id in _with_kernel_members(each))
     source = next((each for each in _bodies(bench.source) if each.outputs == body.outputs), None)
     if source is None:
         raise PasslensError(f"the source has no graph like the one around {node.name} to hold it against")
-    interpreter = _UntilBody(bench.registry, bench.seed, cancel)
-    interpreter.body = body
+    ours = _run_until(body, graph, node, bench, cancel)
+    # The source must call its own subgraphs, and may read outer values that a pass has made needless.
+    own = [
+        each.attrs["name"]
+        for each in source.input_nodes
+        if each.attrs["name"] not in ours.inputs or isinstance(each.desc(), SubgraphDesc)
+    ]
+    theirs = _run_until(source, bench.source, node, bench, cancel).inputs if own else {}
+    source_only = {name: theirs[name] for name in own}
+    lifted = replace(bench, source=source, inputs=ours.inputs, buffers=ours.buffers, source_only=source_only)
+    return lifted, body, ours.prefix
+
+
+def _run_until(body: Graph, outermost: Graph, node: Node, bench: Bench, cancel: CancelToken) -> _ReachedError:
+    class UntilBody(Interpreter):
+        def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
+            if graph is body:
+                names = [each.attrs["name"] for each in body.input_nodes]
+                raise _ReachedError(dict(zip(names, inputs, strict=True)), current_prefix(), self.buffers)
+            return super().run(graph, inputs)
+
+    given = [bench.inputs[each.attrs["name"]] for each in outermost.input_nodes]
     try:
-        interpreter.run(graph, [bench.inputs[each.attrs["name"]] for each in graph.input_nodes])
+        UntilBody(bench.registry, bench.seed, cancel).run(outermost, given)
     except _ReachedError as reached:
-        names = [each.attrs["name"] for each in body.input_nodes]
-        return replace(bench, source=source, inputs=dict(zip(names, reached.inputs, strict=True))), body
-    raise PasslensError(f"{node.name} is in a branch or a loop that these inputs never enter")
+        return reached
+    raise PasslensError(f"{node.name} is in a branch, a loop or a subgraph that these inputs never enter")
 
 
 def _bodies(graph: Graph) -> Iterator[Graph]:

@@ -9,15 +9,17 @@ The source runs only as far as it is asked to, and all three forget a tensor aft
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import is_
 
 import numpy as np
 
+from ..buffers import Buffers
 from ..errors import CancelToken
 from ..interpreter import Interpreter
 from ..ir import CONSTANT, INPUT, Array, Graph, Node, Ref, TensorDesc
 from ..ir.graph import topological_order
+from ..ir.handles import is_handle
 from ..metadef import Registry, Value
 
 
@@ -29,9 +31,12 @@ class Bench:
     registry: Registry
     inputs: Mapping[str, Value]
     seed: int = 0
+    # For a nested graph that is run on its own:
+    buffers: Buffers = field(default_factory=dict)  # what they hold when it is entered
+    source_only: Mapping[str, Value] = field(default_factory=dict)  # inputs that the step does not share
 
     def interpreter(self, cancel: CancelToken) -> Interpreter:
-        return Interpreter(self.registry, self.seed, cancel)
+        return Interpreter(self.registry, self.seed, cancel, buffers=dict(self.buffers))
 
 
 @dataclass(frozen=True)
@@ -111,7 +116,8 @@ class Run:
 
     def __init__(self, bench: Bench, graph: Graph, wanted: Sequence[Ref], cancel: CancelToken) -> None:
         """`wanted` lists each tensor as often as it will be taken."""
-        self._graph, self._inputs, self._interpreter = graph, bench.inputs, bench.interpreter(cancel)
+        self._graph, self._interpreter = graph, bench.interpreter(cancel)
+        self._inputs = {**bench.inputs, **bench.source_only} if graph is bench.source else bench.inputs
         nodes = needed_for(graph, (ref.node for ref in wanted))
         self._uses = Counter(ref.node for ref in (*wanted, *(r for n in nodes for r in n.inputs if r)))
         self._values: dict[int, list[Value]] = {}
@@ -149,7 +155,7 @@ def run_beside_source(
     ids = {node.id for node in nodes if node.is_operator}.difference(as_one)
     pairs = {ours: theirs for ours, theirs in pair_tensors(graph, bench.source).items() if ours.node in ids}
     source = Run(bench, bench.source, list(pairs.values()), cancel)
-    together, apart = bench.interpreter(cancel), bench.interpreter(cancel)  # each has its own random draws
+    together, apart = bench.interpreter(cancel), bench.interpreter(cancel)  # with their own draws and buffers
     uses = Counter(ref.node for node in nodes if node.is_operator for ref in node.inputs if ref)
     live: dict[int, list[tuple[Value, Value]]] = {}  # each tensor as it is, and as the source would give it
 
@@ -165,7 +171,8 @@ def run_beside_source(
         real, ideal = [each[0] for each in both], [each[1] for each in both]
         descs = graph.input_descs(node)
         actual = together.run_node(node, descs, real)
-        alone = actual if all(map(is_, real, ideal)) else apart.run_node(node, descs, ideal)
+        is_same = all(map(is_, real, ideal)) and not any(map(is_handle, descs))
+        alone = actual if is_same else apart.run_node(node, descs, ideal)
         tensors, kept = [], []
         for index, (desc, ours, own) in enumerate(zip(node.outputs or (), actual, alone, strict=True)):
             ref = Ref(node.id, index)

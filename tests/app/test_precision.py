@@ -12,6 +12,7 @@ import passlens
 from compiler_core.errors import CancelledError, CancelToken, PasslensError
 from compiler_core.triage.precision import compute_alike, measure
 from compiler_core.triage.precision_alone import run_alone
+from passlens import BufferType, Graph, TensorType, ops
 from passlens.cli import app
 from passlens.panels import precision as panel
 from passlens.panels.precision_figures import selected_error
@@ -140,8 +141,49 @@ def test_a_node_inside_a_branch_runs_alone_if_the_branch_is_taken():
     compilation = passlens.compile(model, precision="fp16", inputs=inputs, disable="fuse_kernels")
     assert alone(compilation, "square", "import")[0].own.distance == 0
     assert alone(compilation, "square", "plan_memory")[0].own.distance == math.inf  # 300² is beyond float16
-    with pytest.raises(PasslensError, match="negate is in a branch or a loop that these inputs never enter"):
+    with pytest.raises(PasslensError, match=r"negate is in a branch, .* that these inputs never enter"):
         alone(compilation, "negate", "import")
+
+
+def test_a_node_of_a_subgraph_runs_alone_with_its_first_calls_weights_and_buffers():
+    row = TensorType("float32", [4])
+
+    def scaled(x):
+        with g.scope("inner"):
+            return x * ops.constant_external("w", row)
+
+    def layer(buffer):
+        with g.scope("outer"):
+            return ops.call(inner, ops.buffer_load(buffer))
+
+    with Graph() as g:
+        buffer = ops.buffer_create(BufferType("float32", [4]))
+        inner = g.add_subgraph("scaled", scaled, [row])
+        outer = g.add_subgraph("layer", layer, [buffer.type])
+        ops.buffer_store(buffer, g.input("x", "float32", [4]))
+        g.output(*ops.call(outer, buffer, prefix="a."), *ops.call(outer, buffer, prefix="b."))
+    x, w = np.float32([1, 2, 3, 4]) / 3, np.float32([5, 6, 7, 8]) / 7
+    weights = {"a.w": w, "b.w": w * 100}
+    compilation = passlens.compile(g, weights=weights, inputs={"x": x}, precision="fp16")
+    rounded = x.astype(np.float16) * w.astype(np.float16)
+    nodes = [node for node in compilation.steps[-1].graph.walk() if node.op in ("Mul", "CallSubgraph")]
+    for node in nodes[:2]:  # the product, and the inner call
+        [closeup] = alone(compilation, node.name, "plan_memory")
+        assert closeup.own.expected.high == (x * w).max()
+        assert closeup.own.distance == pytest.approx(distance(rounded, x * w), rel=1e-3)
+
+
+def test_a_load_has_no_error_of_its_own_after_a_store_that_had_none():
+    with Graph() as g:
+        x, buffer = g.input("x", "float32", [2, 4]), ops.buffer_create(BufferType("float32", [3, 4]))
+        buffer[:2] = x
+        buffer[2] = ops.sin(x)[0]
+        g.output(
+            ops.call(
+                g.add_subgraph("read", lambda b, x: b[:2] + x, [buffer.type, x.type]), buffer, ops.cos(x)
+            )[0]
+        )
+    assert max(each.own for each in measured(passlens.compile(g, precision="fp16")).tensors) < 2e-3
 
 
 def test_what_cannot_run_alone_says_why():
