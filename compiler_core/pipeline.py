@@ -13,7 +13,7 @@ from .passes.base import Pass
 from .passes.validate import Validate
 from .rewrite import Editor
 from .rewrite.driver import RuleFailedError
-from .rewrite.editor import Log
+from .rewrite.log import Log
 from .source_lines import describe_exception
 from .trace import Status, Step
 

@@ -242,7 +242,8 @@ class Engine:
             ended += [done.value for done in inner.done]
         trip = self._env.now - start + self._device.host.op_us
         yield self._env.timeout(max(trips - 1, 0) * trip)
-        return max(ended, key=lambda index: self._runs[index].end_us, default=caller)
+        last = self._latest(ended)
+        return caller if last is None else last
 
     def _critical_path(self) -> tuple[int, ...]:
         path = []

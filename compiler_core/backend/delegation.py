@@ -7,8 +7,8 @@ from ..ir import CONSTANT, Graph, Node, Ref
 from ..ir.devices import is_collective
 from ..ir.handles import is_buffer, is_handle
 from .choices import Option, Problem, cheapest
-from .target import HOST, Inputs, KernelChoice
-from .variants import Variant, any_kernel, can_be_view, in_layouts, layouts_are_chosen
+from .target import HOST, Inputs
+from .variants import Variant, can_be_view, fastest_kernel
 
 DEVICE = "device"
 
@@ -56,18 +56,10 @@ def _times_us(
     node: Node, inputs: Inputs, lowered: Mapping[int, Variant], context: Context
 ) -> dict[str, float]:
     """On each side that is open to it. Buffers, links and side streams exist only on the device."""
-    on_device = _device_time_us(lowered.get(node.id, Variant(node, inputs)), context)
-    if on_device is None:
+    variant = lowered.get(node.id, Variant(node, inputs))
+    kernel = fastest_kernel(variant.node, variant.inputs, context) if node.is_operator else None
+    if kernel is None:
         return {HOST: 0.0}
     if node.side_stream or is_collective(node) or any(map(is_buffer, inputs)):
-        return {DEVICE: on_device}
-    return {HOST: host_time_us(node, inputs, context), DEVICE: on_device}
-
-
-def _device_time_us(variant: Variant, context: Context) -> float | None:
-    """In its best layout; None if it has no kernel."""
-    node, inputs = variant.node, variant.inputs
-    if not node.is_operator or not isinstance(kernel := any_kernel(node, inputs, context), KernelChoice):
-        return None
-    packed = in_layouts(node, inputs, context) if layouts_are_chosen(context) else ()
-    return min([kernel.time_us, *(each.time_us for _, each in packed)])
+        return {DEVICE: kernel.time_us}
+    return {HOST: host_time_us(node, inputs, context), DEVICE: kernel.time_us}

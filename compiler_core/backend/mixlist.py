@@ -4,7 +4,7 @@ from functools import cache
 
 from ..ir import Node
 from ..metadef import Family, Registry, Trait
-from ..options import MixList
+from ..options import KeepDtype, MixList
 from .overrides import BLACK, GREY, WHITE
 from .target import Inputs
 
@@ -15,23 +15,9 @@ WHITE_FAMILIES = {Family.CONVOLUTION, Family.MATRIX, Family.ATTENTION}
 GREY_FAMILIES = {Family.ACTIVATION, Family.NORMALIZATION, Family.POOLING, Family.SHAPE, Family.INDEXING}
 GREY_FAMILIES |= {Family.COMMUNICATION}
 GREY_OPS = {
-    *(
-        "Abs",
-        "Add",
-        "Cast",
-        "Clip",
-        "Div",
-        "Erf",
-        "Max",
-        "Mean",
-        "Min",
-        "Mul",
-        "MulAdd",
-        "Neg",
-        "Sign",
-        "Sqrt",
-    ),
-    *("Sub", "Sum", "Tanh", "Where", "Rotary", "RotaryEmbedding", "Resize", "Upsample", "Softmax"),
+    *("Abs", "Add", "Cast", "Clip", "Div", "Erf", "Max", "Mean", "Min", "Mul", "MulAdd", "Neg"),
+    *("Sign", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Resize", "Upsample", "Softmax"),
+    *("Rotary", "RotaryEmbedding"),
     *("ArgMax", "ArgMin", "ReduceMax", "ReduceMean", "ReduceMin", "TopK", "QuantizeLinear"),
 }
 
@@ -61,6 +47,13 @@ OTHER_NAMES = {
 @cache
 def names_of(op: str) -> tuple[str, ...]:
     return (op, *(name for other in OTHER_NAMES.get(op, ()) for name in names_of(other)))
+
+
+def is_kept(node: Node, keep: KeepDtype) -> bool:
+    """Whether the user has named it, a node that it stands for, or its op."""
+    return not (
+        {node.name, *node.origins}.isdisjoint(keep.nodes) and {*names_of(node.op)}.isdisjoint(keep.ops)
+    )
 
 
 def usual_list(node: Node, registry: Registry) -> str:

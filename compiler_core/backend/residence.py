@@ -8,7 +8,7 @@ caller left them, and its results stay on the device.
 
 from ..ir import DType, Graph, Node, Ref
 from ..ir.handles import BUFFER, CALL_SUBGRAPH, SUBGRAPH, SubgraphDesc, is_handle
-from .program import Program, Task, TaskKind
+from .program import Program, TaskKind
 
 CALL, MEMORY = "call", "memory"  # units: of a call and the ends of its body; of a buffer
 STRUCTURE = (BUFFER, SUBGRAPH, CALL_SUBGRAPH)
@@ -35,17 +35,15 @@ def is_resident(node: Node) -> bool:
     return node.placement is not None and node.placement.unit == CALL
 
 
-def workspace_users(task: Task, program: Program) -> list[int]:
-    """The calls of a subgraph take turns in its workspace.
+def last_callers(program: Program) -> list[int]:
+    """On each stream, the last task that may call a subgraph.
 
-    One subgraph may call another, so each workspace stays for as long as any subgraph can still be called.
+    One subgraph may call another, so the workspace of each stays until all of these have ended.
     """
     graph = program.graph
-    if graph[task.node].op != SUBGRAPH:
-        return [task.id]
-    hosts = [each for each in program.tasks[task.id + 1 :] if each.kind is TaskKind.HOST]
-    callers = [x for x in hosts if any(isinstance(d, SubgraphDesc) for d in graph.input_descs(graph[x.node]))]
-    return [task.id, *(each.id for each in callers)]
+    hosts = (task for task in program.tasks if task.kind is TaskKind.HOST and graph[task.node].op != SUBGRAPH)
+    callers = (x for x in hosts if any(isinstance(d, SubgraphDesc) for d in graph.input_descs(graph[x.node])))
+    return list({task.stream: task.id for task in callers}.values())
 
 
 def kept_results(graph: Graph, roots: dict[Ref, Ref]) -> set[Ref]:

@@ -104,6 +104,14 @@ def any_kernel(node: Node, inputs: Inputs, context: Context) -> KernelChoice | N
     return next((found for _, found in in_layouts(node, inputs, context)), kernel)
 
 
+def fastest_kernel(node: Node, inputs: Inputs, context: Context) -> KernelChoice | None:
+    """In whichever layout suits it best."""
+    if not isinstance(kernel := any_kernel(node, inputs, context), KernelChoice):
+        return None
+    packed = in_layouts(node, inputs, context) if layouts_are_chosen(context) else ()
+    return min([kernel, *(each for _, each in packed)], key=lambda each: each.time_us)
+
+
 def layouts_are_chosen(context: Context) -> bool:
     return context.options.layout != "nd" and all(map(context.is_enabled, ("assign_layout", "pack_region")))
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-import ml_dtypes
 import numpy as np
 
 from ..errors import CancelToken, PasslensError
 from ..interpreter import Interpreter
 from ..ir import CONSTANT, Array, DType, Graph, Node, Ref
 from ..metadef import Registry, Value
+from ..triage.gaps import epsilon, worst
 from ..triage.metrics import distance
 
 FLOAT32_STEP = float(np.finfo(np.float32).eps)
@@ -126,14 +126,7 @@ def plain_distance(actual: Array, expected: Array) -> float:
 
 
 def apart(actual: Value, expected: Value, measure: Callable[[Array, Array], float] = plain_distance) -> float:
-    """A distance between any two values. That of sequences or maps is the largest of their elements'."""
-    if isinstance(actual, dict) and isinstance(expected, dict) and actual.keys() == expected.keys():
-        actual, expected = [actual[key] for key in expected], list(expected.values())
-    if isinstance(actual, list) and isinstance(expected, list) and len(actual) == len(expected):
-        return max((apart(a, b, measure) for a, b in zip(actual, expected, strict=True)), default=0.0)
-    if any(each is None or isinstance(each, list | dict) for each in (actual, expected)):
-        return 0.0 if actual is expected else math.inf
-    return measure(np.asarray(actual), np.asarray(expected))
+    return worst(measure, actual, expected)
 
 
 def is_float(value: Value) -> bool:
@@ -142,9 +135,8 @@ def is_float(value: Value) -> bool:
 
 def coarsest_step(nodes: Iterable[Node]) -> float:
     """The relative spacing of the narrowest float that these nodes compute, and at least float32's."""
-    dtypes = {desc.dtype for node in nodes for desc in node.outputs or () if desc and desc.dtype.is_float}
-    infos = (ml_dtypes.finfo(dtype.numpy) for dtype in dtypes)
-    return max([FLOAT32_STEP, *(float(info.eps) for info in infos)])
+    dtypes = {desc.dtype for node in nodes for desc in node.outputs or () if desc}
+    return max([FLOAT32_STEP, *map(epsilon, dtypes)])
 
 
 def jitter(size: float) -> After:

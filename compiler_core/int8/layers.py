@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..backend.mixlist import names_of
+from ..backend.mixlist import is_kept
 from ..context import Context
 from ..ir import Array, DType, Node, Ref, TensorDesc, Weight
 from ..passes.fuse_int8 import (
@@ -77,11 +77,8 @@ def is_quantized(layer: Tensor) -> bool:
 
 def as_layer(root: Tensor, context: Context, made: dict[tuple[Ref, int], IntegerWeight]) -> Layer:
     """Raises `RefusedError` for a node that cannot be one. Layers share what is `made` of a weight."""
-    keep, node = context.options.keep_dtype, root.node
-    is_kept = {node.name, *node.origins}.intersection(keep.nodes) or {*names_of(node.op)}.intersection(
-        keep.ops
-    )
-    require(not is_kept, Reason.WRONG_DTYPE, "keep_dtype names it", root)
+    node = root.node
+    require(not is_kept(node, context.options.keep_dtype), Reason.WRONG_DTYPE, "keep_dtype names it", root)
     require(root.op in LAYER_OPS, Reason.NO_KERNEL, f"there is no int8 kernel for {root.op}", root)
     lacking = why_not_on_cube(DType.INT8, DType.INT8, context)
     require(not lacking, Reason.NO_KERNEL, lacking, root)

@@ -18,23 +18,22 @@ from typing import Any
 from ..backend.choices import Option, Problem, cheapest
 from ..backend.conversions import Converter, editors, regions
 from ..backend.delegation import what_does_not_pay
+from ..backend.halving import FULL, in_half, is_indifferent, must_be_exact
 from ..backend.hazards import Hazards
 from ..backend.idle_options import idle_overrides, no_effect
-from ..backend.mixlist import chosen_list, data_ports, names_of, usual_list
+from ..backend.mixlist import chosen_list, is_kept, usual_list
 from ..backend.overrides import BLACK, GREY, WHITE
 from ..backend.residence import resident_nodes
 from ..backend.target import NoKernel
-from ..backend.variants import Variant, any_kernel, can_be_view, why_never_on_device
+from ..backend.variants import Variant
 from ..context import Context
 from ..ir import CONSTANT, DType, Graph, Node
-from ..metadef import Diagnostic, Family, Trait
-from ..ops.int8 import INT8_OPS
+from ..metadef import Diagnostic
 from ..options import KeepDtype, MixList
 from ..rewrite import Editor, Reason, Refusal, Rule
 from ..score.choosing import Question, Scores, choose_by_score, dtype_option
 from .base import Pass
 
-FULL = DType.FLOAT32
 HALF_TYPES = {"fp16": DType.FLOAT16, "bf16": DType.BFLOAT16, "mixed": DType.FLOAT16}
 
 
@@ -100,11 +99,11 @@ def _plan(graph: Graph, context: Context) -> Plan:
     hazards = Hazards(graph, registry, list_of).reasons if options.precision == "mixed" else {}
     resident = resident_nodes(graph)
     for each in (graph, *(body for node in graph.walk() for body in node.bodies.values())):
-        exact = _must_be_exact(each, context)
+        exact = must_be_exact(each, context)
         candidates: dict[int, tuple[Variant, str]] = {}
         for node in each.operators:
             context.cancel.check()
-            variant = _in_half(node, each, context)
+            variant = in_half(node, HALF_TYPES[options.precision], each, context)
             if isinstance(variant, NoKernel):
                 plan.kept[node.id] = Reason.NO_KERNEL, variant.reason
             elif variant is None:
@@ -114,7 +113,7 @@ def _plan(graph: Graph, context: Context) -> Plan:
             elif options.precision == "mixed":
                 candidates[node.id] = variant, list_of(node)
             else:
-                candidates[node.id] = variant, GREY if _is_indifferent(node, context) else WHITE
+                candidates[node.id] = variant, GREY if is_indifferent(node, context) else WHITE
         if options.placement == "cost":  # what `place` will leave on the host keeps its dtype
             halves = {id: variant for id, (variant, _) in candidates.items()}
             for id, reason in what_does_not_pay(each, context, halves, resident).items():
@@ -154,11 +153,10 @@ def _halves(
     graph: Graph, context: Context, plan: Plan, resident: set[int]
 ) -> dict[int, dict[DType, Variant]]:
     """Each candidate in each half type that it has a kernel for. `plan` learns why the others are none."""
-    contexts = {HALF_TYPES[mode]: _under(context, precision=mode) for mode in ("fp16", "bf16")}
-    exact, halves = _must_be_exact(graph, context), dict[int, dict[DType, Variant]]()
+    exact, halves = must_be_exact(graph, context), dict[int, dict[DType, Variant]]()
     for node in graph.operators:
         context.cancel.check()
-        tried = {dtype: _in_half(node, graph, each) for dtype, each in contexts.items()}
+        tried = {dtype: in_half(node, dtype, graph, context) for dtype in (DType.FLOAT16, DType.BFLOAT16)}
         variants = {dtype: each for dtype, each in tried.items() if isinstance(each, Variant)}
         if not variants:
             if isinstance(lacking := tried[DType.FLOAT16], NoKernel):
@@ -179,57 +177,6 @@ def _under(context: Context, **changes: Any) -> Context:
     return replace(context, options=replace(context.options, **changes))
 
 
-def _in_half(node: Node, graph: Graph, context: Context) -> Variant | NoKernel | None:
-    """The node in half precision; None if there is nothing about it to lower."""
-    half, inputs = HALF_TYPES[context.options.precision], graph.input_descs(node)
-    metadef = context.registry.of(node)
-    ports = [i for i in data_ports(node, inputs, context.registry) if (d := inputs[i]) and d.dtype is FULL]
-    if node.op in ("Cast", *INT8_OPS) and node.desc().dtype is FULL:
-        node = node.with_attrs(to=half.code)
-    elif not ports:
-        return None
-    if reason := why_never_on_device(node, inputs, context):
-        return NoKernel(reason)
-    if metadef.op.family is Family.CONVERSION and node.op not in ("Cast", "QuantizeLinear"):
-        return NoKernel("its scales decide how other tensors are rounded")
-    lowered = [desc and (desc.lower(half) if i in ports else desc) for i, desc in enumerate(inputs)]
-    variant = Variant.of(node, lowered, context)
-    shapes = [
-        [desc and desc.shape for desc in each.outputs or ()]
-        for each in (node, variant.node if variant else node)
-    ]
-    if variant is None or shapes[0] != shapes[1]:
-        return NoKernel(f"{node.op} cannot take these inputs in {half}")
-    if can_be_view(variant.node, lowered, context):
-        return variant
-    kernel = any_kernel(variant.node, lowered, context)
-    return kernel if isinstance(kernel, NoKernel) else variant
-
-
-def _is_indifferent(node: Node, context: Context) -> bool:
-    """Whether it computes nothing, so that even a strict mode leaves it to save Casts."""
-    converts = node.op in ("Cast", "QuantizeLinear")
-    return converts or bool(context.registry.traits(node) & (Trait.VIEW | Trait.READS_SHAPE))
-
-
-def _must_be_exact(graph: Graph, context: Context) -> dict[int, str]:
-    """The nodes that compute a float which becomes an integer or a size, each with the node that needs it.
-
-    Rounding 2049 to 2048 there is no small error. The search ends at the cube, whose results are data.
-    """
-    exact: dict[int, str] = {}
-    for node in reversed(graph.operators):
-        if node.op == "Range" or (node.op == "Cast" and node.desc().dtype.is_integer):
-            exact[node.id] = node.name
-        if node.id in exact and usual_list(node, context.registry) == WHITE:
-            del exact[node.id]
-        sizes = range(1, len(node.inputs)) if node.op in ("Resize", "Upsample", "OneHot") else ()
-        for index, ref in enumerate(node.inputs):
-            if ref and graph.desc(ref).dtype is FULL and (node.id in exact or index in sizes):
-                exact.setdefault(ref.node, exact.get(node.id, node.name))
-    return exact
-
-
 def _why_kept(
     node: Node,
     context: Context,
@@ -238,8 +185,7 @@ def _why_kept(
     hazards: dict[int, str],
 ) -> tuple[Reason, str] | None:
     options = context.options
-    keep = options.keep_dtype
-    if {node.name, *node.origins}.intersection(keep.nodes) or {*names_of(node.op)}.intersection(keep.ops):
+    if is_kept(node, options.keep_dtype):
         return Reason.WRONG_DTYPE, "keep_dtype names it"
     if node.id in exact and not (node.op == "Cast" and node.desc().dtype.is_integer):
         return Reason.WRONG_VALUE, f"{exact[node.id]} makes a size or an integer of its result"
@@ -277,9 +223,7 @@ def _warnings(graph: Graph, plan: Plan, context: Context) -> Iterator[Diagnostic
         yield no_effect(f"the precision {options.precision}", f"No node was lowered: {lacking[0]}.")
     plain = replace(options, keep_dtype=KeepDtype(), modify_mixlist=MixList())
     if plain != options:
-        plain = (
-            replace(plain, precision="fp16") if options.precision == "score" else plain
-        )  # no second search
-        yield from idle_overrides(
-            graph, options, plan.lowered, _plan(graph, replace(context, options=plain)).lowered
-        )
+        if options.precision == "score":  # a second search would take too long
+            plain = replace(plain, precision="fp16")
+        usually = _plan(graph, replace(context, options=plain))
+        yield from idle_overrides(graph, options, plan.lowered, usually.lowered)

@@ -29,11 +29,12 @@ from ..backend.lifetimes import (
 )
 from ..backend.packing import Block, Budget, most_live, pack, peak
 from ..backend.program import MemoryPlan, Program, Task, TaskKind
-from ..backend.residence import workspace_users
+from ..backend.residence import last_callers
 from ..backend.streams import Clocks
 from ..backend.views import view_roots
 from ..context import Context
 from ..ir import Node, Ref
+from ..ir.handles import SUBGRAPH
 from ..rewrite import Editor, Reason, Refusal, Rule
 from .base import Pass
 
@@ -64,7 +65,7 @@ class PlanMemory(Pass):
 
 def _plan(editor: Editor, program: Program, context: Context) -> tuple[Program, MemoryPlan]:
     tasks, reuse = list(program.tasks), context.options.memory_reuse
-    by_tensor = lifetimes_of(program)
+    by_tensor, callers = lifetimes_of(program), last_callers(program)
     scratch: list[Lifetime] = []
     no_reuse: Counter[int] = Counter()  # by device
     for each in by_tensor.values():
@@ -72,10 +73,8 @@ def _plan(editor: Editor, program: Program, context: Context) -> tuple[Program, 
     for task in program.tasks:
         tasks[task.id], sizes, unshared = _with_workspace(editor, task, context)
         no_reuse += unshared
-        name = f"{task.name} workspace"
-        scratch += [
-            Lifetime(name, size, workspace_users(task, program), device=d) for d, size in sizes.items()
-        ]
+        users = [task.id, *(callers if program.graph[task.node].op == SUBGRAPH else ())]
+        scratch += [Lifetime(f"{task.name} workspace", size, users, device=d) for d, size in sizes.items()]
     clocks = Clocks(tasks)
     if reuse and context.is_enabled(IN_PLACE.name):
         _share_in_place(editor, program, by_tensor, clocks)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import ml_dtypes
 
 from ..backend.target import HOST, VIEW, KernelChoice
-from ..backend.variants import Variant, any_kernel, can_be_view, in_layouts, layouts_are_chosen
+from ..backend.variants import Variant, can_be_view, fastest_kernel
 from ..context import Context
 from ..ir import DType
 from ..triage.metrics import number_text
@@ -71,11 +71,8 @@ def fastest(variant: Variant, context: Context) -> KernelChoice:
     node, inputs = variant.node, variant.inputs
     if can_be_view(node, inputs, context):
         return KernelChoice(VIEW, VIEW, 0)
-    kernel = any_kernel(node, inputs, context)
-    if not isinstance(kernel, KernelChoice):
-        return KernelChoice(HOST, HOST, context.target.host_time_us(node, inputs))
-    packed = in_layouts(node, inputs, context) if layouts_are_chosen(context) else ()
-    return min([kernel, *(each for _, each in packed)], key=lambda each: each.time_us)
+    kernel = fastest_kernel(node, inputs, context)
+    return kernel or KernelChoice(HOST, HOST, context.target.host_time_us(node, inputs))
 
 
 def _accuracy(error: float, budget: float) -> float:

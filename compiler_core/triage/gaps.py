@@ -16,12 +16,12 @@ MASKS_FROM = 1e4  # elements this large may be masks, and say nothing of the siz
 
 def distance(actual: Value, expected: Value) -> float:
     """Relative and Euclidean; of a sequence, that of its worst element."""
-    return _worst(metrics.distance, actual, expected)
+    return worst(metrics.distance, actual, expected)
 
 
 def unmasked_distance(actual: Value, expected: Value) -> float:
     """`distance`, but a mask cannot drown the error of the other elements."""
-    return _worst(_unmasked_distance, actual, expected)
+    return worst(_unmasked_distance, actual, expected)
 
 
 def gap(actual: Value, expected: Value) -> float:
@@ -29,7 +29,7 @@ def gap(actual: Value, expected: Value) -> float:
 
     A Euclidean distance would drown one wrong element among a million, and all of them beside one mask.
     """
-    return _worst(_gap, actual, expected)
+    return worst(_gap, actual, expected)
 
 
 def epsilon(dtype: DType) -> float:
@@ -45,11 +45,12 @@ def floats(array: Array) -> Array:
     return array.astype(np.float32) if array.dtype.itemsize < 4 or array.dtype.kind == "V" else array
 
 
-def _worst(measure: Callable[[Array, Array], float], actual: Value, expected: Value) -> float:
+def worst(measure: Callable[[Array, Array], float], actual: Value, expected: Value) -> float:
+    """A measure of arrays, for any values. That of sequences or maps is the largest of their elements'."""
     if isinstance(actual, dict) and isinstance(expected, dict) and actual.keys() == expected.keys():
         actual, expected = [actual[key] for key in expected], list(expected.values())
     if isinstance(actual, list) and isinstance(expected, list) and len(actual) == len(expected):
-        return max((_worst(measure, *pair) for pair in zip(actual, expected, strict=True)), default=0.0)
+        return max((worst(measure, *pair) for pair in zip(actual, expected, strict=True)), default=0.0)
     if any(each is None or isinstance(each, list | dict) for each in (actual, expected)):
         return 0.0 if actual is expected else math.inf
     return measure(np.asarray(actual), np.asarray(expected))

@@ -1,6 +1,5 @@
 """The error of every tensor of a step, and the first overflow. Only figures are kept, never a tensor."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 from ..errors import CancelToken
 from ..ir import CONSTANT, DType, Graph, Node
 from ..metadef import Value
+from .gaps import worst
 from .metrics import DISTANCE_BELOW, Metrics, compare, distance, limits, number_text, spread
 from .precision_runs import (
     Bench,
@@ -75,10 +75,10 @@ def measure(bench: Bench, graph: Graph, cancel: CancelToken, progress: Progress 
             unpaired += error is None
     measured = {(each.node.id, each.output): each.metrics.distance for each in tensors}
     if results <= measured.keys():
-        worst = max((measured[ref] for ref in results), default=0.0)
+        furthest = max((measured[ref] for ref in results), default=0.0)
     else:  # an output is a constant, a sequence, or of the wrong shape
-        worst = output_distance(outputs_of(bench, graph, cancel), outputs_of(bench, bench.source, cancel))
-    return Measurement(tuple(tensors), overflow, worst, unpaired, kernels)
+        furthest = output_distance(outputs_of(bench, graph, cancel), outputs_of(bench, bench.source, cancel))
+    return Measurement(tuple(tensors), overflow, furthest, unpaired, kernels)
 
 
 def _error_of(node: Node, seen: Sighting) -> TensorError | None:
@@ -91,20 +91,7 @@ def _error_of(node: Node, seen: Sighting) -> TensorError | None:
 
 def output_distance(actual: Mapping[str, Value], expected: Mapping[str, Value]) -> float:
     """That of the output which is furthest off."""
-    return _distance(dict(actual), dict(expected))
-
-
-def _distance(actual: Value, expected: Value) -> float:
-    if isinstance(expected, dict):
-        if not isinstance(actual, dict) or actual.keys() != expected.keys():
-            return math.inf
-        return _distance([actual[key] for key in expected], list(expected.values()))
-    if isinstance(expected, list):
-        is_alike = isinstance(actual, list) and len(actual) == len(expected)
-        return max(map(_distance, actual, expected), default=0.0) if is_alike else math.inf
-    if actual is None or expected is None:
-        return 0.0 if actual is expected else math.inf
-    return distance(np.asarray(actual), np.asarray(expected))
+    return worst(distance, dict(actual), dict(expected))
 
 
 def compute_alike(one: Graph, other: Graph) -> bool:

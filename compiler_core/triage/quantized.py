@@ -82,11 +82,9 @@ def _weight_fault(weight: Array, graph: Graph, ref: Ref, bench: Bench) -> str:
     restored, weight = _through(node, graph, bench), weight.astype(np.float32, copy=False)
     others = tuple(axis for axis in range(weight.ndim) if axis != node.attrs["axis"])
     step = np.abs(weight).max(others, keepdims=True) / LIMIT + np.finfo(np.float32).tiny
-    is_off = _is_off(restored, weight, step, node)
-    return (
-        f"has a wrong scale, as rounding to int8 does not explain that it {describe(restored, weight)}"
-        * is_off
-    )
+    if not _is_off(restored, weight, step, node):
+        return ""
+    return f"has a wrong scale, as rounding to int8 does not explain that it {describe(restored, weight)}"
 
 
 def _bias_fault(layer: Node, old: Graph, new: Graph, means: Array, bench: Bench) -> str:
@@ -96,8 +94,9 @@ def _bias_fault(layer: Node, old: Graph, new: Graph, means: Array, bench: Bench)
     wanted, bias = sum(was) + shift(lost, means, restorer.attrs["axis"]), now.weight.load()
     # In half precision the restored weight is rounded too, which moves the shift.
     slack = 8 * epsilon(now.desc().dtype) * shift(np.abs(weight), np.abs(means), restorer.attrs["axis"])
-    is_off = _is_off(bias, wanted, slack + np.finfo(bias.dtype).tiny, now)
-    return f"does not make up for the rounding of the weights: it {describe(bias, wanted)}" * is_off
+    if not _is_off(bias, wanted, slack + np.finfo(bias.dtype).tiny, now):
+        return ""
+    return f"does not make up for the rounding of the weights: it {describe(bias, wanted)}"
 
 
 def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, bench: Bench) -> str:
@@ -116,5 +115,6 @@ def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, bench: Bench) -> str:
         return f"has a wrong scale: {ranges}, and {share:.0%} of that is clipped"
     values = np.linspace(low, high, 4 * STEPS).astype(np.float32)
     restored = _through(restorer, graph, bench, _through(rounder, graph, bench, values))
-    is_off = _is_off(restored, values, scale, restorer)
-    return f"is not restored as it was quantised: a ramp through it {describe(restored, values)}" * is_off
+    if not _is_off(restored, values, scale, restorer):
+        return ""
+    return f"is not restored as it was quantised: a ramp through it {describe(restored, values)}"
