@@ -103,7 +103,11 @@ def test_roi_align(aligned):
     )
 
 
-def test_roi_align_takes_the_greatest_weighted_pixel():
+def test_roi_align_takes_the_greatest_weighted_pixel(monkeypatch):
+    monkeypatch.delattr(
+        "onnx.reference.ReferenceEvaluator"
+    )  # its loops in Python are too slow to fall back on
+
     def shares(start, stop, samples, size):
         """Of each pixel in each sample along one axis, as bins × samples of a bin × pixels."""
         places = start + (np.arange(samples) + 0.5) * (stop - start) / samples
