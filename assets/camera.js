@@ -21,11 +21,13 @@ export function startCamera(instance) {
   new ResizeObserver(resize).observe(stage);
 }
 
-// What is in the middle stays there as the canvas gets wider or narrower.
+// What is in the middle stays there as the canvas gets wider or narrower, and the selection stays in view.
 function resize() {
-  const width = cy.width();
+  const [width, selected] = [cy.width(), cy.nodes(".selected")[0]];
+  const wasSeen = selected && seesWell(camera.pose(), selected.position());
   cy.resize();
-  if (width) cy.panBy({ x: Math.round((cy.width() - width) / 2), y: 0 });
+  const below = wasSeen ? selected.renderedPosition().y + 1.5 * MARGIN - cy.height() : 0;
+  if (width) cy.panBy({ x: Math.round((cy.width() - width) / 2), y: -Math.max(0, Math.round(below)) });
 }
 
 export function listenToWheel(instance, element) {

@@ -34,16 +34,14 @@ export function isMoving() {
 // It also says if the reader `enters` a group, or `refocuses` on another neighbourhood.
 export function show(cy, scene, intent, whenDone) {
   const interrupted = stop();
-  const old = new Map(
-    cy.nodes().map((node) => [node.id(), { ...node.data(), ...node.position(), ...sizeOf(node) }]),
-  );
   const cards = new Map(scene.cards.map((card) => [card.id, card]));
-  const was = camera.pose();
+  const [old, was] = [cardsOn(cy), camera.pose()];
   interrupted?.draw(1);
-  const goal = camera.pose(); // where an interrupted move was heading
+  // The reader's place is where an interrupted move was heading, for the cards as for the camera.
+  const [settled, goal] = [interrupted ? cardsOn(cy) : old, camera.pose()];
   cy.batch(() => replaceElements(cy, scene));
 
-  const shift = scene.continues && !intent.enters ? shiftOf(old, cards, scene, intent, goal) : null;
+  const shift = scene.continues && !intent.enters ? shiftOf(settled, cards, scene, intent, goal) : null;
   const shifted = (pose) => pinning(pose.zoom, shift, pose.pan);
   const to = destination(shift ? shifted(goal) : opening(scene), cards, scene, intent);
   if (!shift || reducedMotion.matches) {
@@ -180,8 +178,14 @@ function stop() {
   return stopped;
 }
 
-function sizeOf(node) {
-  return { width: node.width(), height: node.height() };
+function cardsOn(cy) {
+  const cardOf = (node) => ({
+    ...node.data(),
+    ...node.position(),
+    width: node.width(),
+    height: node.height(),
+  });
+  return new Map(cy.nodes().map((node) => [node.id(), cardOf(node)]));
 }
 
 function mix(a, b, t) {

@@ -1,6 +1,6 @@
 // Tells each of Dash's panels when to draw itself again, and keeps tables on the one selection.
 
-import { onScene, whenStill } from "./canvas.js";
+import { currentScene, onScene, whenStill } from "./canvas.js";
 import { starters } from "./hooks.js";
 import { filterTable } from "./tables.js";
 import { isCompiled, start, status, update, view, watch } from "./view.js";
@@ -26,7 +26,9 @@ export function startPanels() {
     whenStill(showSelections);
   });
   scrollToMarks();
-  publish();
+  // The first picture is painted before any panel is asked for.
+  timer = setTimeout(publish, PATIENCE_MS);
+  whenStill(() => currentScene() && requestAnimationFrame(schedule));
   starters.forEach((action) => action());
 }
 

@@ -11,7 +11,8 @@ from onnx import numpy_helper
 
 import passlens
 from compiler_core.backend.buffer_csv import allocate_csv
-from device_sim.op_summary import op_summary_text, read_op_summary
+from device_sim.measured_kernels import read_op_summary
+from device_sim.op_summary import op_summary_text
 from tests.ge_writer import onnx_text, proto_text, small_network
 from tests.support import parse
 

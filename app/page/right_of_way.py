@@ -21,13 +21,17 @@ NAP = 0.01
 _claims: dict[int | None, float] = {}  # until when: by thread for a scene, and under None for a page
 
 
+def expect_a_page() -> None:
+    _claims[None] = time.monotonic() + BETWEEN_PARTS
+
+
 def claim_for_pictures(server: Flask) -> None:
     @server.before_request
     def claim() -> None:
         if request.path in SCENES:
             _claims[threading.get_ident()] = time.monotonic() + LONGEST_SCENE
-        elif request.path.startswith(PAGE_PARTS):
-            _claims[None] = time.monotonic() + BETWEEN_PARTS
+        elif request.path == "/" or request.path.startswith(PAGE_PARTS):
+            expect_a_page()
 
     @server.teardown_request
     def release(error: BaseException | None) -> None:

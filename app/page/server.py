@@ -21,6 +21,7 @@ from ..compilation import Compilation
 from ..teaching.study import Study
 from .application import create_app
 from .guard import is_loopback
+from .right_of_way import expect_a_page
 from .sessions import Sessions
 
 THREADS = 8
@@ -37,6 +38,7 @@ class Server:
         self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/"
         name = socket.gethostname() if address in ("0.0.0.0", "::") else ""
         self.url_for_others = "" if is_loopback(address) else f"http://{name}:{port}/" if name else self.url
+        expect_a_page()
         self._sessions = Sessions(compilation)
         app = create_app(self._sessions, is_loopback(address), study)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is no news
