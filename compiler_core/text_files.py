@@ -4,6 +4,8 @@ import codecs
 import difflib
 import json
 import os
+import secrets
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -77,9 +79,12 @@ def atomic_path(path: Path | str) -> Iterator[Path]:
     if target.exists() and not target.is_file() and not target.is_dir():
         yield Path(path)  # a pipe or a device cannot be replaced
         return
-    partial = target.with_name(f".partial-{os.getpid()}-{target.name}")
+    # Each writer has its own. It ends as the target does, but is short enough for any file system.
+    partial = target.with_name(f".partial-{secrets.token_hex(6)}-{target.name[-40:]}")
     try:
         yield partial
+        if target.is_file():
+            shutil.copymode(target, partial)  # a private file stays private
         partial.replace(target)
     except OSError as error:
         raise PasslensError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from error

@@ -1,6 +1,7 @@
 """Writes a graph as a standard ONNX model."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -46,12 +47,12 @@ def export_model(graph: Graph, registry: Registry) -> ModelProto:
 def save_model(graph: Graph, registry: Registry, path: Path) -> None:
     """Writes the model, as text if the suffix says so. Weights above 2 GB go beside it, in NAME.data."""
     weights = {x for node in graph.walk() for x in node.attrs.values() if isinstance(x, Weight)}
-    with atomic_path(path) as partial:
+    with atomic_path(path) as partial, ExitStack() as drafts:  # neither is replaced until both are written
         if sum(each.desc.nbytes for weight in weights for each in weight.each) <= INLINE_BYTES:
             model = export_model(graph, registry)
         else:
             location = f"{path.name}.data"
-            with atomic_path(path.with_name(location)) as data, data.open("wb") as file:
+            with drafts.enter_context(atomic_path(path.with_name(location))).open("wb") as file:
                 model = _ModelWriter(graph, registry, (location, file)).model
         is_text = path.suffix.lower() in TEXT_SUFFIXES
         partial.write_bytes(onnx.printer.to_text(model).encode() if is_text else model.SerializeToString())
