@@ -3,6 +3,7 @@
 import { hush, tell } from "./api.js";
 import { fit, zoom } from "./camera.js";
 import { currentScene } from "./canvas.js";
+import { onSubmit } from "./dom.js";
 import { toggleDrawer } from "./drawer.js";
 import { addCommands, commands } from "./hooks.js";
 import { cancel, chooseFile, chooseOptionFile, openFirst, openSample, recompile, save } from "./models.js";
@@ -65,10 +66,7 @@ export function listenToClicks() {
     },
     { capture: true },
   );
-  addEventListener("submit", async (event) => {
-    if (event.target.id !== "shapes-form") return;
-    event.preventDefault();
-    const shapes = Object.fromEntries(new FormData(event.target));
+  onSubmit("shapes-form", async (shapes) => {
     if (await recompile({ input_shape: shapes })) setProps("shapes-dialog", { opened: false });
   });
 }

@@ -16,3 +16,12 @@ export function button(selector, text, onclick, title = "") {
 export function iconButton(icon, title, onclick) {
   return make(`button.icon-button.icon-${icon}`, { type: "button", onclick, title, ariaLabel: title });
 }
+
+// Hands `use` the fields of the form with this id, whenever it is sent.
+export function onSubmit(id, use) {
+  addEventListener("submit", (event) => {
+    if (event.target.id !== id) return;
+    event.preventDefault();
+    use(Object.fromEntries(new FormData(event.target)));
+  });
+}

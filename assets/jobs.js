@@ -1,13 +1,16 @@
-// Follows the long work of a tab (app/page/jobs.py), and moves its progress bars.
+// Follows the long work of a tab (app/panels/job_widgets.py), and moves its progress bars.
 
 import { report, request } from "./api.js";
+import { addCommands } from "./hooks.js";
 import { update, view, watch } from "./view.js";
 
 const POLL_MS = 250;
 
-// Asks the routes under `name` how far the work is, whenever `wanted()` changes to other than "", and for
-// as long as any runs. `choicesOf` picks from an answer what redraws the tab. Gives the function that acts.
-export function followJobs(name, wanted, choicesOf) {
+// Asks the routes under `name` how far the work is, whenever `wanted()` changes to other than "", and for as
+// long as any runs. The answer's stamp goes to `choices[name + "Stamp"]`, which the panel follows.
+// Gives the function that sends an action, which is also the command of that name.
+export function followJobs(name, wanted, onAnswer = () => {}) {
+  const stampName = `${name}Stamp`;
   let followed, poll;
   let latest = 0;
 
@@ -34,26 +37,22 @@ export function followJobs(name, wanted, choicesOf) {
     for (const [job, { share, doing }] of Object.entries(answer.jobs)) {
       for (const bar of document.querySelectorAll(`#${name} progress[data-job="${job}"]`)) {
         bar.value = share;
-        bar.nextElementSibling.dataset.doing = doing;
+        bar.nextElementSibling.firstChild.nodeValue = `${doing}…`; // React keeps hold of this text node
       }
     }
-    const choices = choicesOf(answer);
-    if (Object.entries(choices).some(([key, value]) => view.choices[key] !== value))
-      update({ choices }, "same");
+    if (answer.stamp !== view.choices[stampName]) update({ choices: { [stampName]: answer.stamp } }, "same");
+    onAnswer(answer);
     clearTimeout(poll);
     if (answer.running) poll = setTimeout(ask, POLL_MS, "follow");
   }
 
+  addCommands({ [name]: ask });
   watch(follow);
   follow();
   return ask;
 }
 
-// Hands `use` the fields of the form with this id, whenever it is sent.
-export function onSubmit(id, use) {
-  addEventListener("submit", (event) => {
-    if (event.target.id !== id) return;
-    event.preventDefault();
-    use(Object.fromEntries(new FormData(event.target)));
-  });
+// What `followJobs` wants of a tab whose work belongs to the whole compilation.
+export function whileShowing(tab) {
+  return () => (view.tab === tab ? `model ${view.model}` : "");
 }

@@ -1,14 +1,17 @@
 // The commands of the Precision tab (app/panels/precision_routes.py).
 
+import { onSubmit } from "./dom.js";
 import { addCommands } from "./hooks.js";
-import { followJobs, onSubmit } from "./jobs.js";
+import { followJobs } from "./jobs.js";
 import { fileName, recompile, saveAs } from "./models.js";
 import { status, update, view } from "./view.js";
 
 export function startPrecision() {
-  const ask = followJobs("precision", wanted, ({ measured, worked }) => ({ errors: measured, worked }));
+  // The canvas follows `errors` while it is coloured by them.
+  const ask = followJobs("precision", wanted, ({ measured }) => {
+    if (measured !== view.choices.errors) update({ choices: { errors: measured } }, "same");
+  });
   addCommands({
-    precision: (action) => ask(action),
     saveText: ({ ending, text }) => saveAs(fileName(ending), new Blob([text], { type: "text/plain" })),
   });
   onSubmit("keep-form", (choices) => {

@@ -18,3 +18,14 @@ export function remember(kind, key, value) {
     // The page works without.
   }
 }
+
+// A name that tells this browser tab from others, and that outlasts a reload, so that its runs do too.
+// It is stored only while the page is away: a duplicated tab gets a copy of the storage, and must not share it.
+export function nameThisTab() {
+  const key = "passlens-reader";
+  const name = recall("sessionStorage", key) ?? String(crypto.getRandomValues(new Uint32Array(2)));
+  remember("sessionStorage", key, null);
+  addEventListener("pagehide", () => remember("sessionStorage", key, name));
+  addEventListener("pageshow", () => remember("sessionStorage", key, null));
+  return name;
+}

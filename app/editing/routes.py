@@ -10,18 +10,19 @@ from flask import Blueprint
 from compiler_core.errors import PasslensError
 
 from ..compilation import Compilation
+from ..page.api import Json, asked, asking_view, blueprint
 from ..page.recipes import for_another_model
-from ..page.routes import Json, _asked, _refusal, status
+from ..page.routes import status
 from ..page.sessions import Sessions
 from ..page.state import Page
 from .drafts import Draft, TextError, as_opened, draft_of, edited
 
 
 def editor_routes(sessions: Sessions) -> Blueprint:
-    api = Blueprint("editor", __name__, url_prefix="/api/editor")
+    api = blueprint("editor", "/api/editor")
 
     def page() -> Page:
-        return Page.of(sessions, _asked().get("view"))
+        return Page.of(sessions, asking_view())
 
     @api.post("/text")
     def text() -> Json:
@@ -32,7 +33,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
         lines = draft.lines.of_nodes(compilation.source.graph)
         return {
             "version": version,
-            "text": None if version == _asked().get("version") else draft.text,
+            "text": None if version == asked().get("version") else draft.text,
             "isEdited": draft.original is not None,
             "lines": lines,
             "marks": _marks(page(), lines),
@@ -40,7 +41,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/compile")
     def compile_text() -> Json:
-        old, typed = page(), _asked().get("text")
+        old, typed = page(), asked().get("text")
         source, settings = old.compilation.source, old.compilation.settings
         try:
             if isinstance(typed, str):
@@ -58,7 +59,6 @@ def editor_routes(sessions: Sessions) -> Blueprint:
         sessions.abandon(old.session, old.view.reader)
         return {"status": status(session), "version": _version(_draft(compilation)), "note": note}
 
-    api.register_error_handler(PasslensError, _refusal)
     return api
 
 

@@ -13,6 +13,7 @@ from dash import Dash, Input, Output, _dash_renderer
 
 from compiler_core.errors import PasslensError
 
+from ..editing.routes import editor_routes
 from ..panels.base import Children, Panel, call_script
 from ..panels.catalog import PANELS, TAB_BODY, TABS
 from ..panels.widgets import empty, sentence
@@ -93,6 +94,7 @@ def create_app(sessions: Sessions, loopback_only: bool, study: Study | None = No
     guard(app.server, loopback_only)
     claim_for_pictures(app.server)
     app.server.register_blueprint(routes(sessions))
+    app.server.register_blueprint(editor_routes(sessions))
     app.server.register_blueprint(teaching_routes(sessions, study or Study()))
     call_script(app, "begin", Input("stage", "id"))
     for panel in PANELS:

@@ -22,7 +22,7 @@ class Job(Generic[T]):
         self.result: T | None = None
         self.stopped = ""  # why there is none
         self.share, self.doing = 0.0, "Waiting for other work"
-        self.is_running, self.is_cancelled = True, False
+        self.is_running = True
         self.token = CancelToken()
         self._serial = next(_serials)
         # A daemon, or Ctrl+C would have to wait for it.
@@ -30,7 +30,6 @@ class Job(Generic[T]):
         self.thread.start()
 
     def cancel(self) -> None:
-        self.is_cancelled = True
         self.token.cancel()
 
     @property

@@ -1,8 +1,6 @@
-"""The requests that the page's scripts make. They are no interface for others."""
+"""The requests that open, compile, draw and export a model."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from flask import Blueprint, Response, request
 
@@ -12,16 +10,15 @@ from compiler_core.ir.printer import print_graph
 from ..compilation import Compilation
 from ..config_file import read_config
 from ..sources import Source
+from .api import Json, asked, asking_view, blueprint
 from .beside import scene_beside
 from .choices import OPTION_FILES, checked_changes
 from .recipes import follow_recipe, for_another_model, recipe_of, sample, session_for
 from .scene import scene
-from .sessions import ExpiredError, RestartedError, Session, Sessions
+from .sessions import ExpiredError, Session, Sessions
 from .state import NotReadyError, Page
 from .uploads import OptionFile, read_upload, without_folder
 from .view import View
-
-Json = dict[str, Any]
 
 
 def status(session: Session) -> Json:
@@ -40,10 +37,10 @@ def status(session: Session) -> Json:
 
 
 def routes(sessions: Sessions) -> Blueprint:
-    api = Blueprint("api", __name__, url_prefix="/api")
+    api = blueprint("api", "/api", can_wait=True)
 
     def page() -> Page:
-        return Page.of(sessions, _asked().get("view"))
+        return Page.of(sessions, asking_view())
 
     @api.post("/status")
     def get_status() -> Json:
@@ -58,7 +55,7 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/restore")
     def restore() -> Json:
-        view = View.of(_asked().get("view"))
+        view = View.of(asking_view())
         return status(follow_recipe(sessions, view.get("source", ""), view.get("options", "")))
 
     @api.post("/beside")
@@ -67,7 +64,7 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/scene")
     def get_scene() -> Json:
-        return scene(page(), _previous(sessions, _asked().get("previous")))
+        return scene(page(), _previous(sessions, asked().get("previous")))
 
     @api.post("/cancel")
     def cancel() -> Json:
@@ -75,11 +72,10 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/recompile")
     def recompile() -> Json:
-        old, asked = page().session, _asked().get("changes")
+        old, changes = page().session, asked().get("changes")
         settings = old.compilation.settings, sessions.first.compilation.settings
-        return status(
-            _recompile(sessions, old, checked_changes(asked if isinstance(asked, dict) else {}, *settings))
-        )
+        changes = checked_changes(changes if isinstance(changes, dict) else {}, *settings)
+        return status(_recompile(sessions, old, changes))
 
     @api.post("/option-file")
     def open_option_file() -> Json:
@@ -96,7 +92,7 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/sample")
     def open_sample() -> Json:
-        return status(_open(sessions, sample(str(_asked().get("name"))), 0, is_sample=True))
+        return status(_open(sessions, sample(str(asked().get("name"))), 0, is_sample=True))
 
     @api.post("/upload")
     def upload() -> Json:
@@ -104,25 +100,9 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/export")
     def export() -> Response:
-        return Response(_exported(page(), _asked().get("format")), mimetype="application/octet-stream")
+        return Response(_exported(page(), asked().get("format")), mimetype="application/octet-stream")
 
-    # These are answers for the user, and not failures of the request, so their status is 200.
-    api.register_error_handler(NotReadyError, lambda error: {"waiting": True})
-    api.register_error_handler(PasslensError, _refusal)
     return api
-
-
-def _asked() -> Json:
-    body = request.get_json(silent=True)
-    return body if isinstance(body, dict) else {}
-
-
-def _refusal(error: Exception) -> Json:
-    return {
-        "error": str(error),
-        "expired": isinstance(error, ExpiredError),
-        "restarted": isinstance(error, RestartedError),
-    }
 
 
 def _previous(sessions: Sessions, data: object) -> Page | None:
@@ -136,7 +116,7 @@ def _previous(sessions: Sessions, data: object) -> Page | None:
 def _recompile(sessions: Sessions, old: Session, changes: Json) -> Session:
     new = session_for(sessions, old.compilation.recompiled(**changes), old.file_bytes, old.is_sample)
     if new is not old:
-        sessions.abandon(old, request.args.get("reader") or View.of(_asked().get("view")).reader)
+        sessions.abandon(old, View.of(asking_view()).reader)
     return new
 
 

@@ -14,7 +14,6 @@ from collections import OrderedDict
 from collections.abc import Collection, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
 
 from cachetools import LRUCache
 
@@ -56,7 +55,6 @@ class Session:
         self.is_sample = False
         self.recipe: Hashable = None  # equal for compilations that are alike and hold no upload
         self.stopped_for: str | None = None  # the reader who cancelled it; empty if it was only left behind
-        self.variants: LRUCache[str, Session] = LRUCache(2)
         self._work = work
         self._spans: LRUCache[tuple[Moment, Moment], Moment] = LRUCache(4)
         self._lock = threading.Lock()
@@ -84,8 +82,6 @@ class Session:
         if self.is_compiling:  # a finished one may still be run by the script that made it
             self.compilation.cancel()
             self._work.cancel()
-        for variant in list(self.variants.values()):
-            variant.cancel()
 
 
 class Sessions:
@@ -164,14 +160,6 @@ class Sessions:
                 session.stopped_for = "" if session.is_compiling else session.stopped_for
                 session.cancel()
 
-    def variant(self, session: Session, changes: dict[str, Any]) -> Session:
-        """The same model with other settings, kept for as long as the session is."""
-        name = repr(sorted(changes.items()))
-        with self._lock:
-            if name not in session.variants or session.variants[name].stopped:
-                session.variants[name] = self._start(name, session.compilation.recompiled(**changes), 0)
-            return session.variants[name]
-
     def revive_first(self) -> None:
         """One tab's cancelling must not spoil the start of the next."""
         with self._lock:
@@ -212,7 +200,7 @@ def _bytes(sessions: Collection[Session]) -> int:
     for each in sessions:
         source = id(each.compilation.source.lineage)
         files[source] = max(files.get(source, 0), each.file_bytes)
-    nodes = sum(len(each.compilation.source.graph.nodes) * (1 + len(each.variants)) for each in sessions)
+    nodes = sum(len(each.compilation.source.graph.nodes) for each in sessions)
     own = sum(each.array_bytes + BYTES_PER_SESSION for each in sessions)
     return sum(files.values()) + own + nodes * BYTES_PER_NODE
 

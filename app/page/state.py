@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from compiler_core.ir import Node
 
@@ -94,6 +93,11 @@ class Page:
         """The selected node in the step in view."""
         return self.selected_at(self.moment)
 
+    @cached_property
+    def selected_itself(self) -> Node | None:
+        """As `selected`, but a node inside a closed kernel stands for itself."""
+        return self.moments.find(self.view.node, self.moment)
+
     def selected_at(self, moment: Moment) -> Node | None:
         """A fused kernel stands for the nodes in it, until it is opened."""
         node = self.moments.find(self.view.node, moment)
@@ -101,7 +105,3 @@ class Page:
         if owner and is_kernel(owner, self.compilation.registry) and key_of(owner) not in self.view.opened:
             return owner
         return node
-
-    def variant(self, **changes: Any) -> Compilation:
-        """This model with other settings. It compiles in the background; `advance` waits for it."""
-        return self.sessions.variant(self.session, changes).compilation

@@ -16,17 +16,18 @@ from ..advisor.proposals import TUNED, tuned_settings
 from ..advisor.search import BUDGET, SECONDS, tune
 from ..advisor.tuning import Trial, Tuning
 from ..config_file import config_of, config_text
+from ..page.api import asking_view
 from ..page.jobs import Job
-from ..page.shelf import Shelf, Work
+from ..page.shelf import ModelShelf, Work
 from ..page.state import NotReadyError, Page
 from .base import Children, PageOf, Tab, does, recompiles
 from .compare import change
+from .job_widgets import follow, inputs_of, number_field, tab_routes, typed_number, working
 from .kernel_widgets import Json, brief, frame, microseconds, size
-from .precision_widgets import inputs_of, number_field, typed_number, working
-from .timeline_files import asking_page, device_routes
-from .widgets import button, empty, link, sentence
+from .widgets import button, invitation, link, sentence, submit
 
 MOST_OBSERVATIONS, MOST_NODES = 20, 2
+ABOUT_BUDGET = "How far the outputs may move, as a relative Euclidean distance"
 
 
 class Advice(NamedTuple):
@@ -34,7 +35,7 @@ class Advice(NamedTuple):
     start: Mapping[str, Any]  # the settings that its trials differ from
 
 
-SHELF = Shelf[Advice | None](TUNED, lambda: None)
+SHELF = ModelShelf[Advice | None](TUNED, lambda: None)
 
 
 def start(page: Page) -> Job[None]:
@@ -42,8 +43,9 @@ def start(page: Page) -> Job[None]:
     require_own_passes(compilation)
     if not compilation.done:
         raise NotReadyError
-    seconds = typed_number(page, "seconds", SECONDS, "time limit")
-    budget = typed_number(page, "budget", _budget(page), "error budget")
+    typed = typed_number(page, "seconds", "time limit"), typed_number(page, "budget", "error budget")
+    seconds = SECONDS if typed[0] is None else typed[0]
+    budget = _budget(page) if typed[1] is None else typed[1]
     check_amount("the time limit", seconds)
     check_amount("the error budget", budget)
     settings = tuned_settings(compilation)
@@ -78,13 +80,13 @@ def draw(page: Page) -> Children:
 
 def _bar(page: Page, work: Work[Advice | None], advice: Advice | None) -> list[Children]:
     parts: list[Children] = [
-        html.Label(["Within", number_field("advisor", "budget", _budget(page))], title="The error budget"),
-        html.Label(["for", number_field("advisor", "seconds", SECONDS), "s"], title="The time limit"),
+        html.Label(["Error within", number_field("advisor", "budget", _budget(page))], title=ABOUT_BUDGET),
+        html.Label(["Search for", number_field("advisor", "seconds", SECONDS), "s"]),
     ]
     if work.job and work.job.is_running:
         parts.append(working(work.job, "tune", "advisor"))
     else:
-        parts.append(html.Button("Tune", type="submit", className="button" if advice else "button primary"))
+        parts.append(submit("Tune", is_primary=not advice))
     is_found = advice is not None and advice.tuning.options and not advice.tuning.misses_budget
     config = advice.tuning.config if advice and is_found else config_of(page.compilation)
     save = does("saveText", {"ending": "config.json", "text": config_text(config)})
@@ -96,12 +98,11 @@ def _bar(page: Page, work: Work[Advice | None], advice: Advice | None) -> list[C
 
 
 def _introduction(page: Page, job: Job[Any] | None) -> Children:
-    if job and job.stopped:
-        return empty(html.P(sentence(job.stopped), className="warning"))
-    return empty(
+    about = (
         "Tune tries other precisions, layouts, placements, schedules and fusions. Each is compiled and "
         f"simulated, and what is faster is run against the source on {inputs_of(page)}."
     )
+    return invitation(about, stopped=job.stopped if job else "")
 
 
 def _trials(page: Page, advice: Advice, job: Job[Any] | None) -> Children:
@@ -171,31 +172,19 @@ def _observation(page: Page, each: Observation) -> html.Div:
 
 
 def register(app: Dash, page_of: PageOf) -> None:
-    api = device_routes("advisor")
+    api = tab_routes("advisor")
 
     @api.post("/<action>")
     def act(action: str) -> Json:
-        page = asking_page(page_of)
+        page = page_of(asking_view())
         work = SHELF.of(page)
         if action == "tune":
             start(page)
-        elif action == "cancel-tune":
-            work.cancel()
-        if (job := work.job) is None:
-            return {"running": False, "advised": "", "jobs": {}}
-        running, stamp, advice = (
-            job.is_running,
-            job.stamp,
-            work.found,
-        )  # in this order, so that none is missed
-        advised = f"{stamp} {len(advice.tuning.trials) if advice else -1}"
-        return {
-            "running": running,
-            "advised": advised,
-            "jobs": {"tune": {"share": job.share, "doing": job.doing}},
-        }
+        answer, advice = follow(action, {"tune": work.job}), work.found
+        answer["stamp"] += f" {len(advice.tuning.trials) if advice else -1}"
+        return answer
 
     app.server.register_blueprint(api)
 
 
-TAB = Tab("advisor", "Advisor", draw, ("done", "choices.advised"), register=register)
+TAB = Tab("advisor", "Advisor", draw, ("done", "choices.advisorStamp"), register=register)

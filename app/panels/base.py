@@ -11,7 +11,6 @@ one of the view's fields that it `follows` changes (page/view.py), and a tab onl
 Reading     `page.compilation`, `page.view`, `page.moment` (the step or rewrite in view, with its graphs and
             their diff), `page.selected` and `page.selected_at(moment)`. `page.colours` and
             `theme.figure_layout` give a figure its colours; follow "theme" if you use them.
-            `page.variant(precision="fp16")` is the same model compiled with other settings.
 Acting      Most panels need no callback. `goes_to(...)` makes any element change the view, and
             `recompiles(...)` makes it change the settings. `goes_to(choices={"name": "value"})` keeps a
             panel's own state, which comes back in `page.view.choices`; follow "choices.name".
@@ -19,6 +18,7 @@ Selecting   There is one selection, `view.node`. In `widgets.grid`, a row with a
             when it is selected. `select_on_click` does the same for the points of a figure.
 Callbacks   `register(app, page_of)` is called once. `State(VIEW, "data")` gives the view to a callback, and
             `page_of` turns it into a `Page`. In a script, `passlens.update({...})` changes the view.
+Long work   runs as a `Job` (page/jobs.py) that is kept on a shelf (page/shelf.py); see job_widgets.py.
 Failing     A `PasslensError` is shown in the panel's place, as is a step that is still being compiled.
 """
 
@@ -76,7 +76,7 @@ def recompiles(**changes: Any) -> dict[str, Any]:
 
 
 def does(command: str, argument: Any = None) -> dict[str, Any]:
-    """The attributes with which a click runs one of the commands in assets/commands.js."""
+    """The attributes with which a click runs a script's command (assets/hooks.js)."""
     return {"data-command": command, "data-argument": json.dumps(argument)}
 
 

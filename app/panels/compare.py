@@ -2,55 +2,54 @@
 
 import json
 import math
-import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from weakref import WeakKeyDictionary, finalize
 
 from dash import Dash, html
 
 from ..drawing.labels import count
-from ..page.sessions import Session
+from ..page.api import asking_view
+from ..page.shelf import CompilationShelf
 from ..page.state import Page
 from . import compare_choices
 from .base import Children, PageOf, Tab, does, goes_to
 from .compare_job import Comparison, Figures, Simulated
 from .compare_kernels import Difference, KernelNote, total_us
+from .job_widgets import follow, inputs_of, tab_routes, working
 from .kernel_lookup import Outcome
 from .kernel_table import names, number
 from .kernel_widgets import Json, brief, microseconds, size
-from .timeline_files import asking_page, device_routes
-from .widgets import button, empty, grid, sentence
+from .widgets import button, empty, grid, primary, sentence
 
-MOST_KEPT = 4  # for each compilation; only the latest of them may be running
+MOST_KEPT = 4  # only the latest of them may be running
 MOST_ROWS = 10_000
 
-_comparisons: WeakKeyDictionary[Session, dict[str, Comparison]] = WeakKeyDictionary()
-_lock = threading.Lock()
+
+class Comparisons(dict[str, Comparison]):
+    """One tab's, by the other configuration."""
+
+    def cancel(self) -> None:
+        for each in list(self.values()):
+            each.job.cancel()
+
+
+SHELF = CompilationShelf(lambda page: Comparisons())
 
 
 def comparison_of(page: Page) -> Comparison | None:
-    with _lock:
-        return _comparisons.get(page.session, {}).get(_key(page))
+    return SHELF.of(page).get(_key(page))
 
 
 def start(page: Page) -> Comparison:
     Outcome.of(page)  # it raises if this side has no program
     other = page.compilation.recompiled(**compare_choices.keywords(page))
-    with _lock:
-        if page.session not in _comparisons:
-            finalize(page.session, _cancel_all, _comparisons.setdefault(page.session, {}))
-        kept = _comparisons[page.session]
-        _cancel_all(kept)
-        kept.pop(_key(page), None)
-        if len(kept) >= MOST_KEPT:
-            del kept[next(iter(kept))]
-        return kept.setdefault(_key(page), Comparison(page.compilation, other))
-
-
-def _cancel_all(comparisons: dict[str, Comparison]) -> None:
-    for each in comparisons.values():
-        each.job.token.cancel()
+    kept = SHELF.of(page)
+    kept.cancel()
+    kept.pop(_key(page), None)
+    for old in list(kept)[: -MOST_KEPT + 1]:
+        kept.pop(old, None)
+    kept[_key(page)] = comparison = Comparison(page.compilation, other)
+    return comparison
 
 
 def _key(page: Page) -> str:
@@ -81,16 +80,14 @@ def _bar(page: Page, comparison: Comparison | None, shows_results: bool) -> list
     title = html.Span(["This: ", html.Strong(this), " · Other: ", html.Strong(other)], className="clipped")
     show = goes_to(choices={"picking": ""})
     if comparison and comparison.job.is_running:
-        stage = html.Span(f"{comparison.job.doing}…", className="muted")
-        progress = html.Progress(value=f"{comparison.job.share:.3f}", max="1")
-        return [title, button("Cancel", does("compare", "cancel")), progress, stage]
+        return [title, working(comparison.job, "run", "compare")]
     parts: list[Children] = [title]
     if shows_results:
         parts.append(button("Change…", goes_to(choices={"picking": "yes"})))
     if comparison is None or comparison.job.stopped:
-        parts.append(html.Button("Compare", className="button primary", **show, **does("compare", "start")))
+        parts.append(primary("Compare", show | does("compare", "start")))
     elif not shows_results:
-        parts.append(html.Button("Show the result", className="button primary", **show))
+        parts.append(primary("Show the result", show))
     if comparison and comparison.job.stopped:
         why = sentence(comparison.job.stopped)
         parts.append(html.Span(why, className="warning clipped", title=why))
@@ -110,15 +107,12 @@ def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[C
         row("Kernels", lambda each: each.kernels, "{:,}".format),
         row("Latency", lambda each: each.latency_us, microseconds),
         row("Peak memory", lambda each: each.peak_bytes, size),
-        row("Uncalibrated", lambda each: 1 - each.calibrated_share if each.kernels else 0, "{:.0%}".format)[
-            :3
-        ],
+        ["Uncalibrated", *(f"{1 - each.calibrated_share if each.kernels else 0:.0%}" for each in sides)],
         ["Output error", *((_error(errors.this), _error(errors.other)) if errors else (pending, pending))],
     ]
     head = html.Tr([html.Th(cell) for cell in rows[0]])
     table = html.Table(html.Tbody([head, *(html.Tr([html.Td(cell) for cell in each]) for each in rows[1:])]))
-    inputs = "the given inputs" if page.compilation.settings.inputs is not None else "random inputs"
-    note = f"Errors are relative to the source model, on {inputs}."
+    note = f"Errors are relative to the source model, on {inputs_of(page)}."
     if errors:
         note += (
             f" The two are {_error(errors.between)} apart." if errors.between else " The two agree exactly."
@@ -179,32 +173,19 @@ def _kernels(kernels: Sequence[KernelNote]) -> str:
     )
 
 
-def _progress(comparison: Comparison | None) -> Json:
-    if comparison is None:
-        return {"stage": "", "fraction": 0, "running": False}
-    running = comparison.job.is_running  # read first, so that the last stage is never missed
-    return {"stage": comparison.state, "fraction": comparison.job.share, "running": running}
-
-
 def register(app: Dash, page_of: PageOf) -> None:
-    api = device_routes("compare")
+    api = tab_routes("compare")
 
-    @api.post("/start")
-    def begin() -> Json:
-        return _progress(start(asking_page(page_of)))
-
-    @api.post("/progress")
-    def progress() -> Json:
-        return _progress(comparison_of(asking_page(page_of)))
-
-    @api.post("/cancel")
-    def cancel() -> Json:
-        if comparison := comparison_of(asking_page(page_of)):
-            comparison.job.token.cancel()
-        return _progress(comparison)
+    @api.post("/<action>")
+    def act(action: str) -> Json:
+        page = page_of(asking_view())
+        comparison = start(page) if action == "start" else comparison_of(page)
+        answer = follow(action, {"run": comparison.job if comparison else None})
+        answer["stamp"] += f" {bool(comparison and comparison.simulated)}"
+        return answer
 
     app.server.register_blueprint(api)
 
 
-FOLLOWS = ("done", "node", "choices.against", "choices.picking", "choices.stage")
+FOLLOWS = ("done", "node", "choices.against", "choices.picking", "choices.compareStamp")
 TAB = Tab("compare", "Compare", draw, FOLLOWS, register=register)

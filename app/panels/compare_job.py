@@ -74,11 +74,6 @@ class Comparison:
         self.errors: Errors | None = None
         self.job = Job(partial(self._work, this, other))
 
-    @property
-    def state(self) -> str:
-        """It changes whenever there is something new to draw."""
-        return f"{self.job.stamp} {self.job.doing}"
-
     def _work(self, this: Compilation, other: Compilation, cancel: CancelToken, progress: Progress) -> None:
         def report(stage: int, share: float) -> None:
             progress((stage + share) / len(STAGES), STAGES[stage])

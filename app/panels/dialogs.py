@@ -9,7 +9,7 @@ from compiler_core.ir.dims import format_shape
 
 from ..page.state import Page
 from .base import Children, Panel
-from .widgets import empty
+from .widgets import empty, submit
 
 MARKS = {
     "added": "Added by this step",
@@ -40,8 +40,7 @@ def draw_shapes(page: Page) -> Children:
         for name, (declared, bound) in open_sizes.items()
     ]
     about = "The device passes need numbers. An input left blank follows the others, or takes a default."
-    submit = html.Button("Compile", type="submit", className="button primary")
-    return html.Form([html.P(about, className="muted"), *fields, submit], id="shapes-form")
+    return html.Form([html.P(about, className="muted"), *fields, submit("Compile")], id="shapes-form")
 
 
 def help_sheet() -> Children:

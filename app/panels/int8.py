@@ -18,8 +18,7 @@ from . import int8_figures
 from .base import Children, PageOf, Tab, does, goes_to, recompiles, select_on_click
 from .int8_figures import METHOD_COLOURS, percent
 from .kernel_widgets import brief, chosen, frame, segments, stat, switcher
-from .precision_widgets import primary, selected_node
-from .widgets import button, empty, facts, link, section, sentence, swatch
+from .widgets import button, empty, facts, invitation, link, primary, section, sentence, swatch
 
 RANKING, TABLE, SEARCH = VIEWS = ("Ranking", "Table", "Search")
 
@@ -28,7 +27,7 @@ def draw(page: Page) -> Children:
     evidence = evidence_in(page.compilation.steps)
     if evidence is None:
         return _nothing(page)
-    selected = layer_of(selected_node(page), evidence)
+    selected = layer_of(page.selected_itself, evidence)
     shown = selected or evidence.scheme.layers[evidence.outcome.ranking[0]]
     view = chosen(page, "int8", VIEWS)
     if view == TABLE:
@@ -59,9 +58,7 @@ def _nothing(page: Page) -> Children:
         return empty("Another compiler's graphs are taken as they are, so nothing is quantised.")
     if compilation.context.options.precision != "int8":
         about = "int8 calibrates each layer's range, and keeps the most harmful layers in float16."
-        actions = [primary("Compile in int8", recompiles(precision="int8")), _calibration(page)]
-        start = [html.P(about), html.Div(actions, className="precision-row")]
-        return empty(html.Div(start, className="precision-start"))
+        return invitation(about, primary("Compile in int8", recompiles(precision="int8")), _calibration(page))
     step = next((each for each in compilation.steps if each.name == Quantize.name), None)
     if step is None:
         raise NotReadyError
@@ -90,7 +87,9 @@ def _settings(page: Page, evidence: Evidence) -> list[Children]:
     methods = segments({name: recompiles(ranges=name) for name in RANGES}, [evidence.method])
     field = dcc.Input(name="budget", value=f"{100 * evidence.outcome.budget:g}", autoComplete="off")
     about = "How far the outputs may move. Enter compiles again."
-    budget = html.Form(html.Label(["Budget", field, "%"], title=about), id="int8-budget")
+    budget = html.Form(
+        html.Label(["Budget", field, "%"], title=about), id="int8-budget", className="number-form"
+    )
     return [methods, budget, _calibration(page)]
 
 

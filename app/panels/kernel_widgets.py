@@ -1,4 +1,4 @@
-"""The parts that the Timeline, Memory and Compare tabs share."""
+"""The parts of tabs that show a figure: its frame, marks and key, and how times and sizes are written."""
 
 import re
 from collections.abc import Mapping, Sequence

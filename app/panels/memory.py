@@ -149,5 +149,5 @@ def register(app: Dash, page_of: PageOf) -> None:
     app.server.register_blueprint(memory_run.routes(page_of))
 
 
-CHOICES = tuple(f"choices.{name}" for name in ("memory", "arena", "assertions", "ran"))
+CHOICES = tuple(f"choices.{name}" for name in ("memory", "arena", "assertions", "memoryStamp"))
 TAB = Tab("memory", "Memory", draw, ("done", "node", "theme", *CHOICES), register=register)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import replace
-from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 from dash import html
@@ -18,14 +16,14 @@ from device_sim.arena import ArenaError
 
 from ..damage import INTACT, NOT_A_NUMBER, WRONG, Damage, measure
 from ..drawing.labels import count
+from ..page.api import asking_view
 from ..page.jobs import Job
-from ..page.sessions import Session
+from ..page.shelf import CompilationShelf, Jobs
 from ..page.state import Page
 from .base import Children, PageOf, does
+from .job_widgets import follow, inputs_of, tab_routes, working
 from .kernel_lookup import Outcome
 from .kernel_widgets import Json, brief, chosen, graph, key_entry, stat, switcher
-from .precision_widgets import inputs_of, working
-from .timeline_files import asking_page, device_routes
 from .widgets import button, empty, link, sentence
 
 RUN = "Run"
@@ -33,8 +31,7 @@ ON, OFF = SWITCH = ("Assertions on", "Off")
 MOST_FAULTS, MOST_ROWS, MOST_COLUMNS = 20, 64, 256
 KINDS = {INTACT: ("intact", "border"), WRONG: ("wrong", "error"), NOT_A_NUMBER: ("NaN", "accent")}
 
-_jobs: WeakKeyDictionary[Session, dict[str, Job[Damage]]] = WeakKeyDictionary()
-_lock = threading.Lock()
+SHELF = CompilationShelf(lambda page: Jobs[Damage]())
 
 
 def job_of(page: Page, again: bool = False) -> Job[Damage]:
@@ -45,12 +42,7 @@ def job_of(page: Page, again: bool = False) -> Job[Damage]:
         progress(0.5, "Running in the arena")
         return replace(measure(compilation, switch == ON, cancel=cancel), outputs={})  # the marks are enough
 
-    with _lock:
-        jobs = _jobs.setdefault(page.session, {})
-        if switch not in jobs or (again and not jobs[switch].is_running):
-            jobs[switch] = Job(work)
-            finalize(page.session, jobs[switch].cancel)
-        return jobs[switch]
+    return SHELF.of(page).started(switch, work, again)
 
 
 def draw(outcome: Outcome) -> tuple[list[Children], Children, Children]:
@@ -58,10 +50,10 @@ def draw(outcome: Outcome) -> tuple[list[Children], Children, Children]:
     page = outcome.page
     job, bar = job_of(page), [switcher(page, "assertions", SWITCH)]
     if job.is_running:
-        return bar, empty(working(job, "run", "arena")), None
+        return bar, empty(working(job, "run", "memory")), None
     if (damage := job.result) is None:
         why = html.P(sentence(f"The program did not run: {job.stopped}"))
-        return bar, empty(html.Div([why, button("Try again", does("arena", "again"))])), None
+        return bar, empty(html.Div([why, button("Try again", does("memory", "again"))])), None
     figures = [stat(f"{len(damage.faults):,}", "fault" if len(damage.faults) == 1 else "faults")]
     if damage.marks:
         figures.append(stat(f"{damage.spoiled:,}", f"of {count(damage.elements, 'element')} spoiled"))
@@ -142,21 +134,12 @@ def _fault(outcome: Outcome, fault: ArenaError) -> html.Div:
 
 
 def routes(page_of: PageOf) -> Blueprint:
-    api = device_routes("memory")
+    api = tab_routes("memory")
 
     @api.post("/<action>")
     def act(action: str) -> Json:
-        page = asking_page(page_of)
-        if not page.compilation.done:
-            return {"running": False, "ran": "", "jobs": {}}
-        job = job_of(page, again=action == "again")
-        if action == "cancel-run":
-            job.cancel()
-        running = job.is_running  # read first, so that the end is not missed
-        return {
-            "running": running,
-            "ran": job.stamp,
-            "jobs": {"run": {"share": job.share, "doing": job.doing}},
-        }
+        page = page_of(asking_view())
+        job = job_of(page, again=action == "again") if page.compilation.done else None
+        return follow(action, {"run": job})
 
     return api

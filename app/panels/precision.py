@@ -12,11 +12,11 @@ from ..drawing.labels import count
 from ..page.state import NotReadyError, Page
 from . import precision_closeup, precision_figures, precision_keep, precision_score
 from .base import Children, PageOf, Tab, does, goes_to, select_on_click
+from .job_widgets import inputs_of, working
 from .kernel_widgets import brief, chosen, frame, switcher
 from .precision_routes import ACROSS, ALONE, KEEP, SCORE, TABLE, VIEWS, routes
-from .precision_widgets import inputs_of, primary, selected_node, working
 from .precision_work import Study, study_of
-from .widgets import button, empty, link, section, sentence
+from .widgets import button, empty, invitation, link, primary, section, sentence
 
 RUN_ALONE = goes_to(tab="precision", choices={"precision": ALONE})
 
@@ -51,7 +51,7 @@ def _bar(page: Page, study: Study, measurement: Measurement | None) -> list[Chil
     if measurement is None:
         return [views]
     if job and job.is_running:
-        action: Children = working(job, "measure")
+        action: Children = working(job, "measure", "precision")
     elif len(study.steps) < len(page.compilation.steps):
         action = button("Measure the rest", does("precision", "measure"), "Some steps are not measured")
     elif page.view.colour == "error":
@@ -80,18 +80,15 @@ def _not_measured(page: Page, study: Study) -> Children:
     if isinstance(why, str):
         return empty(sentence(f"{page.view.step} cannot be run: {why}"))
     if job and job.is_running:
-        return empty(working(job, "measure"))
+        return empty(working(job, "measure", "precision"))
     about = f"Runs every step beside the source on {inputs_of(page)}, and compares each tensor."
-    text = html.P(sentence(job.stopped), className="warning") if job and job.stopped else html.P(about)
     # The source has no error to show, so from there the view moves to where most of it arises.
     names = [step.name for step in page.compilation.steps]
     telling = "assign_precision" if "assign_precision" in names else names[-1]
     move = {} if page.moment.position else goes_to(step=telling)
-    upload = button("Choose inputs…", does("triageUpload", "inputs"), "An .npz file, for this tab and Triage")
-    actions = html.Div(
-        [primary("Measure", move | does("precision", "measure")), upload], className="precision-row"
-    )
-    return empty(html.Div([text, actions], className="precision-start"))
+    upload = button("Choose inputs…", does("chooseArrays", "inputs"), "An .npz file, for this tab and Triage")
+    measure = primary("Measure", move | does("precision", "measure"))
+    return invitation(about, measure, upload, stopped=job.stopped if job else "")
 
 
 def _side(page: Page, measurement: Measurement) -> list[Children]:
@@ -132,15 +129,15 @@ def _title(tensor: str) -> html.Strong:
 
 
 def _alone(page: Page, study: Study) -> tuple[Children, Children]:
-    node = selected_node(page)
+    node = page.selected_itself
     if node is None:
         return empty("Select a node to run it alone, and to tell its own error from what it inherits."), None
     job = study.closeup(page.moment.step, node)
     if job is None or job.is_running:
-        return empty(working(job, "alone") if job else "Starting…"), None
+        return empty(working(job, "alone", "precision") if job else "Starting…"), None
     if not job.result:
         again = button("Try again", does("precision", "alone"))
-        return empty(html.Div([html.P(sentence(job.stopped)), again], className="precision-start")), None
+        return invitation(sentence(job.stopped), again), None
     names = [each.tensor for each in job.result]
     closeup = job.result[names.index(chosen(page, "tensor", names))]
     title = switcher(page, "tensor", names) if names[1:] else _title(closeup.tensor)
@@ -169,6 +166,6 @@ FOLLOWS = (
     "node",
     "theme",
     "colour",
-    *(f"choices.{name}" for name in ("precision", "errors", "worked", "tensor")),
+    *(f"choices.{name}" for name in ("precision", "precisionStamp", "tensor")),
 )
 TAB = Tab("precision", "Precision", draw, FOLLOWS, register=register)

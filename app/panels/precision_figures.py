@@ -9,9 +9,9 @@ from compiler_core.triage.precision import Measurement, TensorError
 
 from ..page.state import Page
 from .base import Children
+from .job_widgets import inputs_of
 from .kernel_table import names, number
 from .kernel_widgets import MOST_MARKS, Json, band, brief, graph, key_entry, plain, tooltip
-from .precision_widgets import inputs_of, selected_node
 from .precision_work import Study
 from .widgets import grid
 
@@ -66,7 +66,7 @@ class Scale:
 
 
 def selected_error(page: Page, measurement: Measurement) -> TensorError | None:
-    node = selected_node(page)
+    node = page.selected_itself
     if node and node.id in page.moment.after.graph.outputs:
         return measurement.by_node.get(node.predecessors[0])
     return measurement.by_node.get(node.id) if node else None

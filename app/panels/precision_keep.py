@@ -9,10 +9,10 @@ from ..page.state import Page
 from ..precision import SECONDS, TOLERANCE, Kept, why_nothing_to_keep
 from .base import Children, does, recompiles
 from .compare import change
+from .job_widgets import number_field, working
 from .kernel_widgets import brief, microseconds
-from .precision_widgets import number_field, primary, working
 from .precision_work import Study
-from .widgets import button, empty, link, sentence
+from .widgets import button, empty, link, primary, sentence, submit
 
 MOST_LISTED = 200
 
@@ -22,10 +22,9 @@ def draw(page: Page, study: Study) -> tuple[Children, Children]:
         return empty(sentence(why)), None
     job = study.searching
     field = number_field("keep", "tolerance", TOLERANCE)
-    is_first = job is None or job.result is None
-    search = html.Button("Search", type="submit", className="button primary" if is_first else "button")
+    search = submit("Search", is_primary=job is None or job.result is None)
     parts: list[Children] = [html.Label(["Bring the outputs within", field, "of the source"])]
-    parts.append(working(job, "search") if job and job.is_running else search)
+    parts.append(working(job, "search", "precision") if job and job.is_running else search)
     body: list[Children] = [html.Form(parts, id="keep-form", className="number-form"), _in_force(page)]
     if job and job.result:
         return html.Div([*body, *_result(job.result)], className="precision-keep"), _nodes(job.result)
@@ -48,7 +47,7 @@ def _in_force(page: Page) -> Children:
         return None
     undo = button("Lower them again", recompiles(keep_dtype={}))
     return html.Div(
-        [f"This compilation keeps {' and '.join(kinds)} in float32.", undo], className="precision-row"
+        [f"This compilation keeps {' and '.join(kinds)} in float32.", undo], className="button-row"
     )
 
 
@@ -86,7 +85,7 @@ def _result(kept: Kept) -> list[Children]:
             [html.Div([html.H3(title), *parts]) for title, parts in tiles.items()],
             className="precision-tiles",
         ),
-        html.Div(actions, className="precision-row"),
+        html.Div(actions, className="button-row"),
     ]
 
 

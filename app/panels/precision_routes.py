@@ -4,15 +4,15 @@ from typing import Any
 
 from flask import Blueprint
 
+from ..page.api import asking_view
 from ..page.jobs import Job
 from ..page.state import Page
 from ..precision import TOLERANCE
 from . import precision_score
 from .base import PageOf
+from .job_widgets import follow, tab_routes, typed_number
 from .kernel_widgets import Json, chosen
-from .precision_widgets import selected_node, typed_number
 from .precision_work import Study, study_of
-from .timeline_files import asking_page, device_routes
 
 ALONG, ACROSS, TABLE, ALONE, KEEP, SCORE = VIEWS = (
     "Along the graph",
@@ -25,45 +25,33 @@ ALONG, ACROSS, TABLE, ALONE, KEEP, SCORE = VIEWS = (
 
 
 def routes(page_of: PageOf) -> Blueprint:
-    api = device_routes("precision")
+    api = tab_routes("precision")
 
     @api.post("/<action>")
     def act(action: str) -> Json:
-        page = asking_page(page_of)
+        page = page_of(asking_view())
         study = study_of(page)
         study.wanted = page.view.step
         if action == "measure":
             study.start_measuring()
         elif action == "search":
-            study.start_search(typed_number(page, "tolerance", TOLERANCE, "tolerance"))
+            tolerance = typed_number(page, "tolerance", "tolerance")
+            study.start_search(TOLERANCE if tolerance is None else tolerance)
         elif action == "plot":
             precision_score.start_plot(page)
-        jobs = _jobs(page, study, again=action == "alone")
-        if action.startswith("cancel-") and (job := jobs.get(action.removeprefix("cancel-"))):
-            job.token.cancel()
-        return _state(page, study, jobs)
+        answer = follow(action, _jobs(page, study, again=action == "alone"))
+        answer["stamp"] += f" {len(study.steps)} {len(precision_score.SHELF.of(page).found)}"
+        return answer | {"measured": str(len(study.steps))}
 
     return api
 
 
-def _jobs(page: Page, study: Study, again: bool) -> dict[str, Job[Any]]:
+def _jobs(page: Page, study: Study, again: bool) -> dict[str, Job[Any] | None]:
     """Those that the view shows. Running the selected node alone needs no click, so it starts here."""
     jobs: dict[str, Job[Any] | None] = {"measure": study.measuring, "search": study.searching}
     jobs["plot"] = precision_score.SHELF.of(page).job
     is_shown = page.view.tab == "precision" and chosen(page, "precision", VIEWS) == ALONE
-    if is_shown and page.compilation.done and (node := selected_node(page)):
+    if is_shown and page.compilation.done and (node := page.selected_itself):
         study.start_closeup(page.moment.step, node, again)
         jobs["alone"] = study.closeup(page.moment.step, node)
-    return {name: job for name, job in jobs.items() if job}
-
-
-def _state(page: Page, study: Study, jobs: dict[str, Job[Any]]) -> Json:
-    running = any(job.is_running for job in jobs.values())  # read first, so that no result is missed
-    return {
-        "running": running,
-        "measured": str(len(study.steps)),
-        "worked": " ".join(
-            [*(job.stamp for job in jobs.values()), str(len(precision_score.SHELF.of(page).found))]
-        ),
-        "jobs": {name: {"share": job.share, "doing": job.doing} for name, job in jobs.items()},
-    }
+    return jobs

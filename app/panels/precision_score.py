@@ -15,14 +15,14 @@ from compiler_core.triage.report import Progress
 
 from ..advisor.bench import require_own_passes
 from ..page.jobs import Job
-from ..page.shelf import Shelf
+from ..page.shelf import ModelShelf
 from ..page.state import NotReadyError, Page
 from ..precision_modes import Mode, Point, measure_modes, modes_of
 from .base import Children, does, goes_to, recompiles
+from .job_widgets import inputs_of, number_field, working
 from .kernel_widgets import Json, graph, key_entry, microseconds, tooltip
 from .precision_figures import Scale
-from .precision_widgets import inputs_of, number_field, primary, working
-from .widgets import button, empty, section, sentence
+from .widgets import button, empty, invitation, primary, section, sentence, submit
 
 SCORE, FIGURE = "By score", "precision-modes"
 HINTS = {
@@ -32,7 +32,7 @@ HINTS = {
     "hardware": "The rate of the node's unit in the dtype",
 }
 
-SHELF = Shelf[dict[Mode, Point | str]](Mode._fields, dict)
+SHELF = ModelShelf[dict[Mode, Point | str]](Mode._fields, dict)
 
 
 def start_plot(page: Page) -> None:
@@ -58,18 +58,14 @@ def draw(page: Page) -> tuple[Children, Children, Children]:
     job, found = work.job, work.found
     action: Children = None
     if job and job.is_running:
-        action = working(job, "plot")
+        action = working(job, "plot", "precision")
     elif any(mode not in found for mode in modes_of(page.compilation)):
         action = primary("Add to the plot" if found else "Plot", does("precision", "plot"))
     if points := {mode: point for mode, point in found.items() if isinstance(point, Point)}:
         return action, _plot(page, points), [_weights(page), *_failures(found)]
     about = f"Compiles the model under each precision, and runs it against the source on {inputs_of(page)}."
-    text = html.P(sentence(job.stopped), className="warning") if job and job.stopped else html.P(about)
-    return (
-        None,
-        empty(html.Div([text, action], className="precision-start")),
-        [_weights(page), *_failures(found)],
-    )
+    main = invitation(about, action, stopped=job.stopped if job else "")
+    return None, main, [_weights(page), *_failures(found)]
 
 
 def _failures(found: dict[Mode, Point | str]) -> list[Children]:
@@ -85,13 +81,13 @@ def _weights(page: Page) -> html.Form:
         field = number_field(f"score-{options.score_weights}".replace(".", "_"), name, weight)
         share = html.Progress(value=f"{weight / sum(options.score_weights):.3f}", max="1")
         rows.append(html.Label([html.Span(name.capitalize()), field, share], title=HINTS[name]))
-    actions: list[Children] = [html.Button("Compile by score", type="submit", className="button")]
+    actions: list[Children] = [submit("Compile by score", is_primary=False)]
     if options.score_weights != ScoreWeights():
         actions.append(
             html.Button("Reset", type="button", className="button", **recompiles(score_weights=None))
         )
     return html.Form(
-        [*rows, html.Div(actions, className="precision-row")], id="score-form", className="number-form"
+        [*rows, html.Div(actions, className="button-row")], id="score-form", className="number-form"
     )
 
 

@@ -1,10 +1,9 @@
-"""The Precision tab's work, on threads of its own, and the results that it keeps for each compilation."""
+"""The Precision tab's work, on threads of its own, and the results that it keeps."""
 
 from __future__ import annotations
 
 import threading
 from functools import partial
-from weakref import WeakKeyDictionary, finalize
 
 from cachetools import LRUCache
 
@@ -17,8 +16,7 @@ from compiler_core.triage.report import Progress
 
 from ..compilation import Compilation
 from ..page.jobs import Job
-from ..page.sessions import Session
-from ..page.state import Page
+from ..page.shelf import CompilationShelf
 from ..precision import Kept, bench_of, find_keep_dtype
 
 MOST_CLOSEUPS = 32
@@ -52,7 +50,7 @@ class Study:
     def start_search(self, tolerance: float) -> None:
         with self._lock:
             if self.searching:
-                self.searching.token.cancel()
+                self.searching.cancel()
             search = partial(find_keep_dtype, self._compilation, tolerance=tolerance)
             self.searching = Job(lambda cancel, progress: search(progress=progress, cancel=cancel))
 
@@ -63,7 +61,7 @@ class Study:
             if (step.name, node.id) in self._closeups and not again:
                 return
             for key in [key for key, job in self._closeups.items() if job.is_running]:
-                self._closeups.pop(key).token.cancel()
+                self._closeups.pop(key).cancel()
             self._closeups[step.name, node.id] = Job(
                 lambda cancel, progress: run_alone(bench_of(compilation), step.graph, node, cancel, progress)
             )
@@ -71,7 +69,7 @@ class Study:
     def cancel(self) -> None:
         with self._lock:
             for job in filter(None, (self.measuring, self.searching, *self._closeups.values())):
-                job.token.cancel()
+                job.cancel()
 
     def _measure(self, cancel: CancelToken, progress: Progress) -> None:
         """Steps that compute alike share one run. The step in view comes first, and then the latest."""
@@ -99,13 +97,4 @@ class Study:
             self.steps |= {step.name: found for step in group}
 
 
-_studies: WeakKeyDictionary[Session, Study] = WeakKeyDictionary()
-_lock = threading.Lock()
-
-
-def study_of(page: Page) -> Study:
-    with _lock:
-        if page.session not in _studies:
-            _studies[page.session] = Study(page.compilation)
-            finalize(page.session, _studies[page.session].cancel)
-        return _studies[page.session]
+study_of = CompilationShelf(lambda page: Study(page.compilation)).of

@@ -9,7 +9,7 @@ from ..drawing.labels import count
 from ..page.state import NotReadyError, Page
 from .base import Children, Tab, recompiles
 from .kernel_widgets import Json, frame, graph, key_entry, line, microseconds, stat
-from .widgets import button, empty, facts
+from .widgets import empty, facts, invitation, primary
 
 ABOUT = (
     "The list scheduler takes the most urgent task first, and never looks back. The gradient scheduler "
@@ -22,7 +22,7 @@ def draw(page: Page) -> Children:
     if page.compilation.is_foreign:
         return empty("These steps are another compiler's, so nothing is scheduled.")
     if page.compilation.settings.scheduler != "gradient":
-        return empty([html.P(ABOUT), button("Try the gradient scheduler", recompiles(scheduler="gradient"))])
+        return invitation(ABOUT, primary("Try the gradient scheduler", recompiles(scheduler="gradient")))
     moment = page.moments.at(Schedule.name)
     if moment is None:
         raise NotReadyError

@@ -18,10 +18,12 @@ from device_sim import MeasuredKernel, parse_op_summary
 from device_sim.op_summary import op_summary_text
 from device_sim.perfetto import trace_events
 
+from ..page.api import asking_view
 from ..page.sessions import Sessions
-from ..page.state import NotReadyError, Page
+from ..page.state import Page
 from ..sources import Source
 from .base import PageOf
+from .job_widgets import tab_routes
 from .kernel_lookup import Outcome
 from .kernel_widgets import Json, size
 
@@ -72,33 +74,20 @@ def keep_measurement(page: Page, name: str, data: bytes) -> str:
     return key
 
 
-def device_routes(name: str) -> Blueprint:
-    """For assets/device_panels.js. A refusal is an answer for the user, as in page/routes.py."""
-    api = Blueprint(name, __name__, url_prefix=f"/api/{name}")
-    api.register_error_handler(PasslensError, lambda error: {"error": str(error)})
-    api.register_error_handler(NotReadyError, lambda error: {"error": "The model is still being compiled."})
-    return api
-
-
-def asking_page(page_of: PageOf) -> Page:
-    body = request.get_json(silent=True)
-    return page_of(body.get("view") if isinstance(body, dict) else None)
-
-
 def routes(page_of: PageOf) -> Blueprint:
-    api = device_routes("timeline")
+    api = tab_routes("timeline")
 
     @api.post("/trace")
     def trace() -> Response:
-        return _download(json.dumps(trace_events(Outcome.of(asking_page(page_of)).profile)))
+        return _download(json.dumps(trace_events(Outcome.of(page_of(asking_view())).profile)))
 
     @api.post("/summary")
     def summary() -> Response:
-        return _download(op_summary_text(Outcome.of(asking_page(page_of)).profile))
+        return _download(op_summary_text(Outcome.of(page_of(asking_view())).profile))
 
     @api.post("/measured")
     def measured() -> Json:
-        page = page_of({"model": request.args.get("model", "")})
+        page = page_of(asking_view())
         name = request.args.get("name") or "the file"
         return {"key": keep_measurement(page, name, request.stream.read(LARGEST_FILE + 1))}
 

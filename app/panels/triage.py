@@ -1,19 +1,18 @@
 """The Triage tab: which step, rule, nodes and tensor broke the numbers, and what to do now."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from dash import Dash, dcc, html
+from dash import Dash, html
 
 from compiler_core.pipeline import IMPORT
 from compiler_core.triage.report import Culprit, Kind, Report, Verdict
 
 from ..drawing.labels import count, shorten
-from ..page.jobs import Job
 from ..page.state import Page
 from .base import Children, PageOf, Tab, does, goes_to, recompiles
-from .triage_work import Case, case_of, routes
-from .widgets import button, empty, facts, link, sentence
+from .job_widgets import number_field, working
+from .triage_work import TOLERANCE, Case, case_of, routes
+from .widgets import button, empty, facts, link, sentence, submit
 
 MOST_NAMES, MOST_LINES = 12, 50
 SIGNS = {Verdict.OK: "✓", Verdict.DIVERGED: "✕", Verdict.INVALID: "✕", Verdict.UNCHECKED: "?"}
@@ -25,7 +24,7 @@ INVITATION = (
 
 
 def draw(page: Page) -> Children:
-    case = case_of(page.session)
+    case = case_of(page)
     job = case.checking
     if job and job.result:
         body = _report(page, case, job.result)
@@ -35,43 +34,25 @@ def draw(page: Page) -> Children:
 
 
 def _bar(page: Page, case: Case) -> list[Children]:
-    jobs: list[Job[Any]] = list(case.jobs.values())
-    if running := next((job for job in jobs if job.is_running), None):
-        return [
-            button("Cancel", does("triage", "cancel")),
-            html.Progress(value=f"{running.share:.3f}", max="1"),
-            html.Span(f"{running.doing}…", id="triage-doing", className="muted clipped"),
-        ]
-    given = "given" if page.compilation.settings.inputs is not None else "generated"
-    tolerance = "" if case.tolerance is None else f"{case.tolerance:g}"
+    for name, job in case.jobs.items():
+        if job and job.is_running:
+            return [working(job, name, "triage")]
+    uploads = case.uploads
+    inputs = uploads.inputs_name or ("generated" if page.compilation.settings.inputs is None else "given")
+    about = "How far rounding may move an output, as a relative Euclidean distance"
+    tolerance = html.Label(["Tolerance", number_field("triage", TOLERANCE, None)], title=about)
+    run = submit("Run again" if case.checking else "Run triage")
+    drop = button("✕", does("triage", "drop-expected"), "Do without the expected outputs")
     return [
-        html.Button(
-            "Run again" if jobs else "Run triage", className="button primary", **does("triage", "start")
-        ),
-        _file("Inputs", case.inputs_name or given, "inputs", "Your own inputs, by name, as an .npz file"),
-        _file(
-            "Expected", case.expected_name or "none", "expected", "Outputs from elsewhere, as an .npz file"
-        ),
-        button("✕", does("triage", "forget"), "Do without the expected outputs") if case.expected else None,
-        html.Label(
-            [
-                "Tolerance",
-                dcc.Input(
-                    id="triage-tolerance",
-                    value=tolerance,
-                    placeholder="default",
-                    persistence=True,
-                    persistence_type="memory",
-                ),
-            ],
-            className="muted",
-            title="How far rounding may move an output, as a relative Euclidean distance",
-        ),
+        html.Form([run, tolerance], id="triage-form", className="number-form"),
+        _file("Inputs", inputs, "inputs", "Your own inputs, by name, as an .npz file"),
+        _file("Expected", uploads.expected_name or "none", "expected", "Outputs from elsewhere, as .npz"),
+        drop if uploads.expected else None,
     ]
 
 
 def _file(title: str, value: str, kind: str, hint: str) -> html.Button:
-    return button([html.Span(title, className="muted"), shorten(value, 18)], does("triageUpload", kind), hint)
+    return button([html.Span(title, className="muted"), shorten(value, 18)], does("chooseArrays", kind), hint)
 
 
 def _report(page: Page, case: Case, report: Report) -> html.Div:
@@ -125,8 +106,8 @@ def _actions(page: Page, case: Case, culprit: Culprit) -> html.Div:
         actions.append(button("Switch it off", recompiles(disable=disabled), f"--disable {culprit.switch}"))
     if culprit.kind is not Kind.UNEXPECTED_OUTPUT:
         actions += [
-            button("Reduce", does("triage", "reduce"), "Download a minimal graph that fails in the same way"),
-            button("Reduce, random weights", does("triage", "disguise"), "The same, without your weights"),
+            button("Reduce", does("reduce", "reduce"), "Download a minimal graph that fails in the same way"),
+            button("Reduce, random weights", does("reduce", "disguise"), "The same, without your weights"),
         ]
     return html.Div([*actions, _reduction(case)], className="actions")
 
@@ -137,7 +118,7 @@ def _reduction(case: Case) -> Children:
         return None
     if job.result is None:
         return html.P(sentence(f"Nothing was reduced: {job.stopped}"), className="warning")
-    again = html.Button("Download again", className="link", **does("triage", "download"))
+    again = html.Button("Download again", className="link", **does("saveReduced"))
     notes = "".join(f"{sentence(note)} " for note in job.result.notes)
     return html.P([f"Reduced {count(job.result.before, 'operator')} to {job.result.after:,}. {notes}", again])
 
@@ -151,4 +132,4 @@ def register(app: Dash, page_of: PageOf) -> None:
     app.server.register_blueprint(routes(page_of))
 
 
-TAB = Tab("triage", "Triage", draw, ("choices.triage",), register=register)
+TAB = Tab("triage", "Triage", draw, ("choices.triageStamp",), register=register)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import io
 import tempfile
-import threading
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary, finalize
+from weakref import WeakKeyDictionary
 
 from flask import Blueprint, Response, request
 
@@ -20,18 +19,19 @@ from compiler_core.triage.report import Progress, Report
 
 from ..compilation import Compilation
 from ..inputs import read_inputs
+from ..page.api import Json, asking_view
 from ..page.jobs import Job
 from ..page.routes import status
 from ..page.sessions import Session
+from ..page.shelf import CompilationShelf
 from ..page.state import Page
 from ..reduce import reduce
 from ..triage import checked_outputs, triage
 from .base import PageOf
-from .timeline_files import asking_page, device_routes
+from .job_widgets import follow, tab_routes, typed_number
 
 MOST_BYTES = 2 << 30  # of an upload, unpacked
-
-Json = dict[str, Any]
+TOLERANCE = "triage-tolerance"  # the choice that holds it
 
 
 class Archive(NamedTuple):
@@ -41,63 +41,52 @@ class Archive(NamedTuple):
     notes: tuple[str, ...]
 
 
-@dataclass
-class Case:
-    """One compilation's triage. A tab that shows the compilation shows this too."""
-
+@dataclass(frozen=True)
+class Uploads:
     inputs_name: str = ""
     expected_name: str = ""
     expected: dict[str, Value] | None = None
-    tolerance: float | None = None
-    jobs: dict[str, Job[Any]] = field(default_factory=dict)
+
+
+@dataclass
+class Case:
+    """One tab's triage of one compilation."""
+
+    uploads: Uploads
+    checking: Job[Report] | None = None
+    reducing: Job[Archive] | None = None
 
     @property
-    def checking(self) -> Job[Report] | None:
-        return self.jobs.get("check")
+    def jobs(self) -> dict[str, Job[Any] | None]:
+        return {"check": self.checking, "reduce": self.reducing}
 
-    @property
-    def reducing(self) -> Job[Archive] | None:
-        return self.jobs.get("reduce")
+    def cancel(self) -> None:
+        for job in filter(None, self.jobs.values()):
+            job.cancel()
 
-    def forget(self) -> None:
-        _cancel(self.jobs)
-        self.jobs.clear()
-
-
-_cases: WeakKeyDictionary[Session, Case] = WeakKeyDictionary()
-_lock = threading.Lock()
+    def clear(self) -> None:
+        self.cancel()
+        self.checking = self.reducing = None
 
 
-def case_of(session: Session) -> Case:
-    with _lock:
-        if session not in _cases:
-            finalize(session, _cancel, _cases.setdefault(session, Case()).jobs)
-        return _cases[session]
+_uploads: WeakKeyDictionary[Session, Uploads] = WeakKeyDictionary()  # so that a link leads to them too
+case_of = CompilationShelf(lambda page: Case(_uploads.get(page.session, Uploads()))).of
 
 
-def _cancel(jobs: dict[str, Job[Any]]) -> None:
-    for job in list(jobs.values()):
-        job.cancel()
-
-
-def start(page: Page, tolerance: float | None) -> None:
-    case = case_of(page.session)
-    job = case.checking
-    if job and job.is_running and not job.is_cancelled and case.tolerance == tolerance:
-        return  # another tab has asked already
-    case.forget()
-    case.tolerance = tolerance
-    work = partial(triage, page.compilation, None, case.expected, tolerance)
-    case.jobs["check"] = Job(lambda cancel, progress: work(progress, cancel))
+def start(page: Page) -> None:
+    case, tolerance = case_of(page), typed_number(page, TOLERANCE, "tolerance")
+    case.clear()
+    work = partial(triage, page.compilation, None, case.uploads.expected, tolerance)
+    case.checking = Job(lambda cancel, progress: work(progress, cancel))
 
 
 def start_reducing(page: Page, random_weights: bool) -> None:
-    case = case_of(page.session)
+    case = case_of(page)
     report = case.checking and case.checking.result
     if not report or not report.culprit:
         raise PasslensError("There is no culprit to reduce the model to.")
-    _cancel(case.jobs)
-    case.jobs["reduce"] = Job(partial(_reduced, page.compilation, report, random_weights))
+    case.cancel()
+    case.reducing = Job(partial(_reduced, page.compilation, report, random_weights))
 
 
 def _reduced(
@@ -134,67 +123,50 @@ def _unpacked_size(path: Path) -> int:
         return path.stat().st_size
 
 
-def _tolerance(text: object) -> float | None:
-    try:
-        return float(str(text)) if str(text or "").strip() else None
-    except ValueError:
-        raise PasslensError(f"The tolerance must be a number, such as 0.02, and not {text}.") from None
-
-
-def _progress(page: Page) -> Json:
-    case = case_of(page.session)
-    jobs = list(case.jobs.values())
-    running = next((job for job in jobs if job.is_running), None)  # read first, so that no end is missed
-    return {
-        "stamp": " ".join([case.expected_name, *(job.stamp for job in jobs)]),
-        "running": running is not None,
-        "share": running.share if running else 1,
-        "doing": running.doing if running else "",
-        "archive": bool(case.reducing and case.reducing.result),
-    }
+def _with_upload(page: Page, name: str, is_inputs: bool) -> Session:
+    """Other tabs may show this compilation, and must not see the upload. So it goes to a new one."""
+    values, uploads = _uploaded(name), case_of(page).uploads
+    if is_inputs:
+        uploads = replace(uploads, inputs_name=name)
+        compilation = page.compilation.recompiled(inputs=values, input_shape=None)
+    else:
+        uploads = replace(uploads, expected_name=name, expected=checked_outputs(page.compilation, values))
+        compilation = page.compilation.recompiled()
+    size = sum(getattr(each, "nbytes", 0) for each in values.values())
+    session = page.sessions.add(compilation, page.session.file_bytes, page.session.is_sample, size)
+    _uploads[session] = uploads
+    return session
 
 
 def routes(page_of: PageOf) -> Blueprint:
-    api = device_routes("triage")
+    api = tab_routes("triage")
 
-    @api.post("/<any(start, reduce, cancel, progress, forget):action>")
+    @api.post("/<action>")
     def act(action: str) -> Json:
-        page, body = asking_page(page_of), request.get_json(silent=True)
-        asked, case = body if isinstance(body, dict) else {}, case_of(page.session)
+        page = page_of(asking_view())
+        case = case_of(page)
         if action == "start":
-            start(page, _tolerance(asked.get("tolerance")))
-        elif action == "reduce":
-            start_reducing(page, bool(asked.get("randomWeights")))
-        elif action == "cancel":
-            _cancel(case.jobs)
-        elif action == "forget":
-            case.forget()
-            case.expected, case.expected_name = None, ""
-        return _progress(page)
+            start(page)
+        elif action in ("reduce", "disguise"):
+            start_reducing(page, random_weights=action == "disguise")
+        elif action == "drop-expected":
+            case.clear()
+            case.uploads = Uploads(case.uploads.inputs_name)
+        answer = follow(action, case.jobs)
+        answer["stamp"] += case.uploads.expected_name
+        return answer | {"hasArchive": bool(case.reducing and case.reducing.result)}
 
     @api.post("/archive")
     def archive() -> Response:
-        job = case_of(asking_page(page_of).session).reducing
+        job = case_of(page_of(asking_view())).reducing
         if job is None or job.result is None:
             raise PasslensError("Nothing has been reduced yet.")
         return Response(job.result.data, mimetype="application/zip")
 
-    @api.post("/<any(inputs, expected):kind>")
-    def upload(kind: str) -> Json:
-        page, name = page_of({"model": request.args.get("model", "")}), request.args.get("name") or "the file"
-        values, case = _uploaded(name), case_of(page.session)
-        # Other tabs may show this compilation, and must not see the upload. So it goes to a new one.
-        is_inputs = kind == "inputs"
-        expected = case.expected if is_inputs else checked_outputs(page.compilation, values)
-        compilation = page.compilation.recompiled(
-            **({"inputs": values, "input_shape": None} if is_inputs else {})
-        )
-        size = sum(getattr(each, "nbytes", 0) for each in values.values())
-        session = page.sessions.add(compilation, page.session.file_bytes, page.session.is_sample, size)
-        heir = case_of(session)
-        heir.inputs_name = name if is_inputs else case.inputs_name
-        heir.expected, heir.expected_name = expected, case.expected_name if is_inputs else name
-        heir.tolerance = case.tolerance
-        return status(session)
+    @api.post("/inputs", defaults={"is_inputs": True})
+    @api.post("/expected", defaults={"is_inputs": False})
+    def upload(is_inputs: bool) -> Json:
+        name = request.args.get("name") or "the file"
+        return status(_with_upload(page_of(asking_view()), name, is_inputs))
 
     return api

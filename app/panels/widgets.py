@@ -31,6 +31,14 @@ def button(text: Children, action: Mapping[str, Any], title: str | None = None) 
     return html.Button(text, className="button", title=title, **action)
 
 
+def primary(text: Children, action: Mapping[str, Any], title: str | None = None) -> html.Button:
+    return html.Button(text, className="button primary", title=title, **action)
+
+
+def submit(text: str, is_primary: bool = True) -> html.Button:
+    return html.Button(text, type="submit", className="button primary" if is_primary else "button")
+
+
 def link(text: Children, title: str | None = None, **view: Any) -> html.Button:
     return html.Button(text, className="link", title=title, **goes_to(**view))
 
@@ -42,6 +50,12 @@ def node_link(node: Node, **view: Any) -> html.Button:
 def empty(text: Children) -> html.Div:
     """Says why a panel has nothing to show."""
     return html.Div(text, className="empty")
+
+
+def invitation(text: str, *actions: Children, stopped: str = "") -> html.Div:
+    """What a tab shows until its work is asked for. If the last try has `stopped`, it says why instead."""
+    words = html.P(sentence(stopped), className="warning") if stopped else html.P(text)
+    return empty(html.Div([words, html.Div(actions, className="button-row")], className="invitation"))
 
 
 def section(title: Children, *children: Children) -> html.Section:

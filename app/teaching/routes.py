@@ -16,11 +16,11 @@ from compiler_core.ir.dims import format_shape
 
 from ..compilation import Compilation
 from ..editing.reloading import Watcher
-from ..editing.routes import editor_routes
 from ..editing.stamps import is_being_written
-from ..page.routes import Json, _asked, _refusal, status
+from ..page.api import Json, asked, asking_view, blueprint
+from ..page.routes import status
 from ..page.sessions import ExpiredError, Session, Sessions
-from ..page.state import NotReadyError, Page
+from ..page.state import Page
 from ..page.view import View
 from ..sources import list_samples
 from .calls import LessonError
@@ -60,15 +60,15 @@ class Tutor:
     def go(self) -> Json:
         desk, paragraph = self._paragraph()
         place = paragraph.place
-        if "link" in _asked():
+        if "link" in asked():
             place = _numbered(links_of(paragraph), "link", first=0)
         view = desk.view_of(place)
         compilation = desk.compilation(place.on, self._sessions.first.compilation.settings.plugins)
         return self._move(compilation) | {"view": view}
 
     def check(self) -> Json:
-        (desk, paragraph), page = self._exercise(), Page.of(self._sessions, _asked().get("view"))
-        attempt = Attempt(page.compilation, page.view.node, str(_asked().get("answer", ""))[:200])
+        (desk, paragraph), page = self._exercise(), Page.of(self._sessions, asking_view())
+        attempt = Attempt(page.compilation, page.view.node, str(asked().get("answer", ""))[:200])
         judgement = judge(desk, paragraph, attempt)
         try:
             return {"passed": judgement.passed, "html": as_html(judgement.text, judgement.at)}
@@ -83,10 +83,10 @@ class Tutor:
         return self._move(solved.compilation) | {"view": view, "answer": solved.answer}
 
     def layout(self) -> Json:
-        return explored(*(str(_asked().get(key, "")) for key in ("shape", "element", "dtype")))
+        return explored(*(str(asked().get(key, "")) for key in ("shape", "element", "dtype")))
 
     def node_shape(self) -> Json:
-        node = Page.of(self._sessions, _asked().get("view")).selected
+        node = Page.of(self._sessions, asking_view()).selected
         desc = node and node.outputs and node.outputs[0]
         fits = desc and desc.origin.is_static and desc.origin.rank == 4
         return {"shape": format_shape(desc.origin.shape) if desc and fits else None}
@@ -110,7 +110,7 @@ class Tutor:
         return {"name": name, "kind": lesson.kind, "title": lesson.title, "summary": lesson.summary}
 
     def _lesson_name(self) -> str:
-        return str(_asked().get("lesson", ""))
+        return str(asked().get("lesson", ""))
 
     def _paragraph(self) -> tuple[Desk, Paragraph]:
         desk = self._library.desk(self._lesson_name())
@@ -124,7 +124,7 @@ class Tutor:
 
     def _current(self) -> Session | None:
         with contextlib.suppress(ExpiredError):
-            return self._sessions[View.of(_asked().get("view")).model]
+            return self._sessions[View.of(asking_view()).model]
         return None
 
     def _move(self, compilation: Compilation) -> Json:
@@ -143,7 +143,7 @@ class Tutor:
 
 
 def _numbered(items: list[Any], key: str, first: int) -> Any:
-    number = _asked().get(key)
+    number = asked().get(key)
     if type(number) is not int or not first <= number < len(items) + first:
         raise PasslensError(f"this lesson has no {key} {number}")
     return items[number - first]
@@ -159,12 +159,9 @@ def _paragraph(desk: Desk, paragraph: Paragraph) -> Json:
 
 
 def teaching_routes(sessions: Sessions, study: Study) -> Blueprint:
-    api, tutor = Blueprint("teaching", __name__), Tutor(sessions, study)
+    api, tutor = blueprint("teaching", "/api", can_wait=True), Tutor(sessions, study)
     for answer in (tutor.text, tutor.go, tutor.check, tutor.solve):
-        api.post(f"/api/lesson/{answer.__name__}")(answer)
+        api.post(f"/lesson/{answer.__name__}")(answer)
     for answer in (tutor.start, tutor.layout, tutor.node_shape, tutor.watch):
-        api.post(f"/api/{answer.__name__.replace('_', '-')}")(answer)
-    api.register_error_handler(NotReadyError, lambda error: {"waiting": True})
-    api.register_error_handler(PasslensError, _refusal)
-    api.register_blueprint(editor_routes(sessions))
+        api.post(f"/{answer.__name__.replace('_', '-')}")(answer)
     return api

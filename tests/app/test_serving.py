@@ -4,6 +4,8 @@ import gc
 import io
 import json
 import pickle
+import threading
+import time
 import weakref
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -15,11 +17,12 @@ import pytest
 
 import passlens
 from benchmarks.classroom import Log, Student, hold_round
-from passlens.page import guard
+from passlens.page import guard, jobs
 from passlens.page import sessions as sessions_module
 from passlens.page.application import create_app
 from passlens.page.server import start
 from passlens.page.sessions import Sessions
+from passlens.page.state import Page
 from passlens.panels.triage_work import case_of
 from tests.support import parse
 
@@ -159,9 +162,38 @@ def test_an_upload_is_found_only_by_its_key(client, sessions):
 def test_expected_outputs_are_kept_from_the_other_tabs(client, sessions):
     data = npz(features=np.zeros((1, 8, 32, 32), np.float32))
     key = client.post("/api/triage/expected?name=mine.npz", data=data).json["model"]
-    assert case_of(sessions[key]).expected_name == "mine.npz"
+    assert case_of(Page.of(sessions, {"model": key})).uploads.expected_name == "mine.npz"
     other = client.post("/api/recompile", json={"changes": {}}).json["model"]
-    assert case_of(sessions.first).expected is None and case_of(sessions[other]).expected is None
+    assert not any(case_of(Page.of(sessions, {"model": each})).uploads.expected for each in ("", other))
+
+
+RUNS = [
+    ("triage", "start", "check"),
+    ("precision", "measure", "measure"),
+    ("precision", "search", "search"),
+    ("precision", "plot", "plot"),
+    ("advisor", "tune", "tune"),
+    ("compare", "start", "run"),
+    ("memory", "follow", "run"),
+]
+
+
+@pytest.mark.parametrize(("tab", "action", "job"), RUNS)
+def test_a_tab_can_neither_cancel_nor_replace_the_run_of_another(client, monkeypatch, tab, action, job):
+    def ask(reader, action):
+        view = {"reader": f"{reader} {tab} {job}", "choices": {"against": '{"device": "toy"}'}}
+        return client.post(f"/api/{tab}/{action}", json={"view": view}).json
+
+    def cancel_and_wait(reader):
+        while ask(reader, f"cancel-{job}")["running"]:
+            time.sleep(0.02)
+
+    monkeypatch.setattr(jobs, "_turns", threading.Semaphore(0))  # so every job waits until it is cancelled
+    first = ask("first", action)
+    assert first["running"] and ask("second", action)["stamp"] != first["stamp"]
+    cancel_and_wait("second")
+    assert ask("first", "follow") == first
+    cancel_and_wait("first")
 
 
 def test_thirty_students_step_at_once_and_what_they_leave_is_freed(monkeypatch):
