@@ -94,7 +94,6 @@ def overwritable_inputs(node: Node, graph: Graph, roots: dict[Ref, Ref], registr
     if len(node.tensor_names) != 1 or not all(Trait.ELEMENTWISE in registry.traits(each) for each in inner):
         return
     unlike = {roots.get(ref, ref) for ref in node.inputs if ref and not _alike(graph.desc(ref), node.desc())}
-    unlike |= kept_results(graph, roots)
     yield from (index for index, ref in enumerate(node.inputs) if ref and roots.get(ref, ref) not in unlike)
 
 

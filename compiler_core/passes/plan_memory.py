@@ -29,7 +29,7 @@ from ..backend.lifetimes import (
 )
 from ..backend.packing import Block, Budget, most_live, pack, peak
 from ..backend.program import MemoryPlan, Program, Task, TaskKind
-from ..backend.residence import last_callers
+from ..backend.residence import kept_results, last_callers
 from ..backend.streams import Clocks
 from ..backend.views import view_roots
 from ..context import Context
@@ -143,13 +143,15 @@ def _with_workspace(editor: Editor, task: Task, context: Context) -> tuple[Task,
 def _share_in_place(editor: Editor, program: Program, by_tensor: dict[Ref, Lifetime], clocks: Clocks) -> None:
     graph = program.graph
     roots = view_roots(graph)
+    kept = kept_results(graph, roots)
     for task in (task for task in program.tasks if task.kind is TaskKind.KERNEL):
         node, refusals = editor[task.node], []
         for index in overwritable_inputs(node, graph, roots, editor.registry):
             ref = node.inputs[index]
-            old = by_tensor.get(roots.get(ref, ref)) if ref else None
+            root = ref and roots.get(ref, ref)
+            old = by_tensor.get(root) if root and root not in kept else None
             if old is None:
-                continue  # a weight
+                continue  # a weight, or a result that the caller will read
             rivals = (program.tasks[id] for id in reversed(old.users) if not clocks.precedes(id, task.id))
             if rival := next((each for each in rivals if each is not task), None):
                 message = f"{rival.name} may still have to read {old.name}"

@@ -95,3 +95,13 @@ def test_a_kernel_that_waits_for_cores_is_held_up_by_its_own_device():
 
     profile = profile_of(build, 2)
     assert [profile.runs[index].devices for index in profile.critical_path] == [(0,), (0,)]
+
+
+def test_no_kernel_writes_over_a_result_that_the_caller_will_read():
+    [array] = drawn([[4, 8]])
+    with Graph() as g:
+        x = g.input("x", "float32", [4, 8])
+        both = g.add_subgraph("both", lambda x: [y := ops.softmax(x), ops.sin(y)], [x.type])
+        g.output(*ops.call(both, x))
+    compilation = passlens.compile(g, precision="origin", inputs={"x": array})
+    assert (compilation.run(arena=True)["output0"] == compilation.run()["output0"]).all()
