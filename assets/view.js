@@ -3,7 +3,7 @@
 import { readAddress, writeAddress } from "./address.js";
 import { report, request } from "./api.js";
 import { addField, fields, shareChoices } from "./hooks.js";
-import { recall, remember } from "./storage.js";
+import { nameThisTab, recall, remember } from "./storage.js";
 import { recover } from "./recovery.js";
 
 const POLL_MS = 120;
@@ -32,7 +32,7 @@ export const view = {
     recall("localStorage", THEME_KEY) ??
     (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light"),
   query: "",
-  reader: String(crypto.getRandomValues(new Uint32Array(2))), // tells this tab from others
+  reader: nameThisTab(),
   server: start.server, // tells a restarted server from the one that sent the page
 };
 

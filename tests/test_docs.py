@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 
@@ -11,6 +12,7 @@ from compiler_core.metadef import Code
 from compiler_core.passes.sequence import GRAPH_PASSES, PASSES
 from compiler_core.rewrite import Reason
 from passlens.cli import app
+from passlens.compilation import Compilation
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,6 +25,14 @@ def read(name):
 def test_the_python_example_runs(capsys):
     exec(re.search(r"```python\n(.*?)```", read("python.md"), re.DOTALL)[1], {})
     assert "fuse_ops 10 13" in capsys.readouterr().out
+
+
+def test_the_readmes_example_runs(monkeypatch):
+    shown = []
+    monkeypatch.setattr(Compilation, "show", lambda compilation: shown.append(compilation))
+    exec(re.search(r"```python\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL)[1], {})
+    [result] = shown[0].run({"x": np.full((2, 64), -0.5, np.float32)}).values()
+    np.testing.assert_array_equal(result, np.full((2, 64), 0.5, np.float32), strict=True)
 
 
 def test_the_reference_is_that_of_the_registries():

@@ -1,4 +1,9 @@
-"""`validate`: the gate. No later pass has to cope with a broken graph."""
+"""`validate`: the gate. No later pass has to cope with a broken graph.
+
+    x: f32 2×3 ─► MatMul(w: f32 4×5)    ──►    error: the inner size is 4 in B but must be 3
+
+It changes nothing. The checks are in metadef/validation.py.
+"""
 
 from ..context import Context
 from ..metadef.validation import validate_graph
