@@ -1,4 +1,4 @@
-"""What the routes under /api have in common. They serve the page's scripts, and are no interface for others."""
+"""What the routes under /api have in common. They serve the page's scripts, and nobody else."""
 
 from typing import Any
 

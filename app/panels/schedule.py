@@ -9,7 +9,7 @@ from ..drawing.labels import count
 from ..page.state import NotReadyError, Page
 from .base import Children, Tab, recompiles
 from .kernel_widgets import Json, frame, graph, key_entry, line, microseconds, stat
-from .widgets import empty, facts, invitation, primary
+from .widgets import button, empty, facts, invitation, primary
 
 ABOUT = (
     "The list scheduler takes the most urgent task first, and never looks back. The gradient scheduler "
