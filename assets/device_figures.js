@@ -13,7 +13,7 @@ const tended = new WeakSet();
 export function tendFigures() {
   const panel = document.getElementById("tab-body");
   new MutationObserver(() => {
-    for (const plot of panel.querySelectorAll(".device-figure .js-plotly-plot")) {
+    for (const plot of panel.querySelectorAll(".frame-figure .js-plotly-plot")) {
       if (plot.on && !tended.has(plot)) tend(plot);
     }
   }).observe(panel, { childList: true, subtree: true });
@@ -60,7 +60,8 @@ function labels({ base, x, y, width, meta }, { xaxis, yaxis }) {
     const right = Math.min(xaxis._length, xaxis.l2p(base[i] + x[i]));
     const letters = Math.floor((right - left - 6) / LETTER);
     const height = Math.abs(yaxis.l2p(width[i] ?? width) - yaxis.l2p(0));
-    if (letters < Math.min(meta.leastLetters ?? LEAST_LETTERS, label.length) || height < LEAST_HEIGHT) return [];
+    if (letters < Math.min(meta.leastLetters ?? LEAST_LETTERS, label.length) || height < LEAST_HEIGHT)
+      return [];
     const text = label.length > letters ? `${label.slice(0, letters - 1)}…` : label;
     return element("text", { x: left + 4, y: yaxis.l2p(y[i]) + 3.5 }, text);
   });
@@ -71,7 +72,8 @@ function gaps({ base, x, y, width }, { xaxis, yaxis }) {
   const frames = base.map((start, i) => {
     const [left, right] = [start, start + x[i]].map(xaxis.l2p);
     const [top, bottom] = [y[i] + width[i] / 2, y[i] - width[i] / 2].map(yaxis.l2p);
-    const isFramed = right > 0 && left < xaxis._length && Math.min(right - left, bottom - top) >= LEAST_FRAMED;
+    const isFramed =
+      right > 0 && left < xaxis._length && Math.min(right - left, bottom - top) >= LEAST_FRAMED;
     return isFramed ? `M${left},${top}H${right}V${bottom}H${left}Z` : "";
   });
   return element("path", { d: frames.join(""), class: "gaps" });
@@ -108,5 +110,6 @@ function fitHeight(plot) {
     });
   }
   const wanted = xaxis.autorange || !top ? plot.layout.meta.fitsHeight : top * 1.1;
-  if (Math.abs(wanted / yaxis.range[1] - 1) > 0.05) window.Plotly.relayout(plot, { "yaxis.range": [0, wanted] });
+  if (Math.abs(wanted / yaxis.range[1] - 1) > 0.05)
+    window.Plotly.relayout(plot, { "yaxis.range": [0, wanted] });
 }

@@ -9,7 +9,7 @@ from dash import dcc, html
 from ..panels.base import VIEW, does, goes_to
 from ..panels.catalog import PANELS
 from ..panels.dialogs import help_sheet
-from ..panels.header import item, menu
+from ..panels.menus import item, menu
 from ..panels.widgets import icon, icon_button
 from .theme import FONT, MONOSPACE
 

@@ -16,15 +16,14 @@ from ..advisor.proposals import TUNED, tuned_settings
 from ..advisor.search import BUDGET, SECONDS, tune
 from ..advisor.tuning import Trial, Tuning
 from ..config_file import config_of, config_text
-from ..page.api import asking_view
+from ..page.api import Json, asking_view
 from ..page.jobs import Job
 from ..page.shelf import ModelShelf, Work
 from ..page.state import NotReadyError, Page
 from .base import Children, PageOf, Tab, does, recompiles
-from .compare import change
 from .job_widgets import follow, inputs_of, number_field, tab_routes, typed_number, working
-from .kernel_widgets import Json, brief, frame, microseconds, size
-from .widgets import button, invitation, link, sentence, submit
+from .widgets import button, frame, invitation, link, relative_change, sentence, submit
+from .wording import brief, microseconds, size
 
 MOST_OBSERVATIONS, MOST_NODES = 20, 2
 ABOUT_BUDGET = "How far the outputs may move, as a relative Euclidean distance"
@@ -141,7 +140,7 @@ def _row(page: Page, advice: Advice, trial: Trial) -> html.Tr:
     cells = [
         html.Div(title, className="clipped", title=f"{trial.title}\n{trial.because}"),
         microseconds(figures.latency_us) if figures else "",
-        change(tuning.before_us, figures.latency_us) if figures and trial.options else "",
+        relative_change(tuning.before_us, figures.latency_us) if figures and trial.options else "",
         "" if trial.error is None else number_text(trial.error),
         size(figures.peak_bytes) if figures else "",
         action,

@@ -12,10 +12,10 @@ from ..page.moments import Moment
 from ..page.state import Page
 from . import text_diff
 from .base import MOMENT, Children, Tab
-from .kernel_widgets import chosen, switcher
-from .node_history import summarise, with_brief_paths
+from .node_history import summarise
 from .since import since_menu
-from .widgets import empty, grid, sentence, with_bar
+from .widgets import chosen, empty, grid, sentence, switcher, with_bar
+from .wording import with_brief_paths
 
 COLUMNS = (
     {"field": "change", "width": 104, "cellClass": {"function": "params.value + ' marked'"}},

@@ -6,8 +6,6 @@ from dash import html
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token, is_token_subtype
 
-from .base import Children
-
 _KINDS = {
     Token.Comment: "comment",
     Token.String.Doc: "comment",
@@ -24,22 +22,26 @@ Run = tuple[str, str]  # a kind, and text of that kind
 
 
 def code(text: str, first_line: int = 1) -> html.Div:
-    """One element for each run of like tokens, as a component for each token would be slow to draw."""
-    count = len(text.splitlines())
-    numbers = "\n".join(str(first_line + index) for index in range(count))
-    parts: list[Children] = [
-        html.Span(words, className=f"token-{kind}") if kind else words for kind, words in _runs(text)
-    ]
-    return html.Div([html.Pre(numbers, className="numbers"), html.Pre(parts)], className="code")
+    """Long lines wrap under their own start. The style sheet numbers them."""
+    lines = []
+    for line, runs in zip(text.split("\n"), _runs(text), strict=False):
+        parts = [html.Span(words, className=f"token-{kind}") if kind else words for kind, words in runs]
+        lines.append(html.Div(parts, style={"--indent": f"{len(line) - len(line.lstrip())}ch"}))
+    return html.Div(lines, className="code", style={"counterReset": f"line {first_line - 1}"})
 
 
 @lru_cache(256)
-def _runs(text: str) -> list[Run]:
-    runs: list[Run] = []
-    for token, words in PythonLexer(stripnl=False).get_tokens(text):
+def _runs(text: str) -> list[list[Run]]:
+    """For each line, its runs of like tokens, as a component for each token would be slow to draw."""
+    lines: list[list[Run]] = [[]]
+    for token, value in PythonLexer(stripnl=False).get_tokens(text):
         kind = next((kind for known, kind in _KINDS.items() if is_token_subtype(token, known)), "")
-        if runs and (runs[-1][0] == kind or words.isspace()):
-            runs[-1] = runs[-1][0], runs[-1][1] + words
-        else:
-            runs.append((kind, words))
-    return runs
+        for index, words in enumerate(value.split("\n")):
+            if index:
+                lines.append([])
+            runs = lines[-1]
+            if runs and (runs[-1][0] == kind or not words.strip()):
+                runs[-1] = runs[-1][0], runs[-1][1] + words
+            else:
+                runs.append((kind, words))
+    return lines[:-1]  # the lexer ends the text with a line break

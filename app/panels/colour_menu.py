@@ -4,7 +4,7 @@ import dash_mantine_components as dmc
 
 from ..page.state import Page
 from .base import Children, Panel, goes_to
-from .header import item, menu
+from .menus import item, menu
 
 HINTS = {
     "family": "The kind of op",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dash import Dash, html
 
 from ..drawing.labels import count
-from ..page.api import asking_view
+from ..page.api import Json, asking_view
 from ..page.shelf import CompilationShelf
 from ..page.state import Page
 from . import compare_choices
@@ -18,8 +18,8 @@ from .compare_kernels import Difference, KernelNote, total_us
 from .job_widgets import follow, inputs_of, tab_routes, working
 from .kernel_lookup import Outcome
 from .kernel_table import names, number
-from .kernel_widgets import Json, brief, microseconds, size
-from .widgets import button, empty, grid, primary, sentence
+from .widgets import button, empty, grid, primary, relative_change, sentence
+from .wording import brief, microseconds, size
 
 MOST_KEPT = 4  # only the latest of them may be running
 MOST_ROWS = 10_000
@@ -60,17 +60,17 @@ def draw(page: Page) -> Children:
     outcome, comparison = Outcome.of(page), comparison_of(page)
     is_picking = page.view.choices.get("picking") == "yes"
     if comparison is None or comparison.simulated is None or is_picking:
-        body = [html.Div(compare_choices.form(page), id="compare-form", className="device-main")]
+        body = [html.Div(compare_choices.form(page), id="compare-form", className="frame-main")]
         bar = _bar(page, comparison, shows_results=False)
     else:
         body = [
             html.Div(
-                _summary(page, comparison, comparison.simulated), id="compare-side", className="device-side"
+                _summary(page, comparison, comparison.simulated), id="compare-side", className="frame-side"
             ),
-            html.Div(_table(outcome, comparison.simulated.differences), className="device-main"),
+            html.Div(_table(outcome, comparison.simulated.differences), className="frame-main"),
         ]
         bar = _bar(page, comparison, shows_results=True)
-    return html.Div([html.Div(bar, className="device-bar"), *body], id="compare", className="device-panel")
+    return html.Div([html.Div(bar, className="frame-bar"), *body], id="compare", className="frame")
 
 
 def _bar(page: Page, comparison: Comparison | None, shows_results: bool) -> list[Children]:
@@ -99,7 +99,7 @@ def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[C
 
     def row(title: str, read: Callable[[Figures], float], write: Callable[[float], str]) -> list[Children]:
         this, other = map(read, sides)
-        return [title, write(this), write(other), change(this, other)]
+        return [title, write(this), write(other), relative_change(this, other)]
 
     pending = "…" if comparison.job.is_running else "–"
     rows = [
@@ -125,15 +125,6 @@ def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[C
         if gaps
         else None,
     ]
-
-
-def change(this: float, other: float) -> Children:
-    """Less is better in every row, and the sign says so as well as the colour."""
-    if not this or abs(other / this - 1) < 0.0005:
-        return html.Span("same" if this == other else "", className="muted")
-    ratio = other / this
-    text = f"×{ratio:,.1f}" if ratio >= 2 else f"{ratio - 1:+.1%}".replace("-", "−")
-    return html.Span(text, className="removed" if other > this else "added")
 
 
 def _error(distance: float) -> str:

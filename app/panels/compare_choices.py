@@ -8,10 +8,11 @@ from dash import html
 
 from compiler_core.options import LAYOUTS, PLACEMENTS, PRECISIONS
 
+from ..page.api import Json
 from ..page.choices import checked_changes, devices
 from ..page.state import Page
 from .base import Children, goes_to
-from .kernel_widgets import Json, segments
+from .widgets import segments
 
 TITLES = {
     "device": "Device",

@@ -16,6 +16,7 @@ from ..page.choices import devices
 from ..page.state import Page
 from ..sources import list_samples
 from .base import Children, Panel, does, recompiles
+from .menus import item, menu
 from .widgets import button, icon
 
 PRECISION_HINTS = {
@@ -37,24 +38,6 @@ TOOL_HINTS = {
     "onnxslim": "A step for each pass, in each round",
     "onnxoptimizer": "A step for each of its default passes",
 }
-
-
-def menu(id: str, label: Children, title: str, items: list[Any], **options: Any) -> dmc.Menu:
-    target = html.Button(label, id=id, className="button menu-button", title=title)
-    return dmc.Menu(
-        [dmc.MenuTarget(target), dmc.MenuDropdown(items)],
-        position="bottom-start",
-        shadow="md",
-        offset=4,
-        **options,
-    )
-
-
-def item(text: str, action: Mapping[str, Any], hint: str = "", chosen: bool = False) -> dmc.MenuItem:
-    """The hint is drawn by the style sheet, which keeps long menus cheap."""
-    return dmc.MenuItem(
-        text, className="choice chosen" if chosen else "choice", **{"data-hint": hint}, **action
-    )
 
 
 def draw(page: Page) -> Children:

@@ -17,8 +17,23 @@ from ..page.state import NotReadyError, Page
 from . import int8_figures
 from .base import Children, PageOf, Tab, does, goes_to, recompiles, select_on_click
 from .int8_figures import METHOD_COLOURS, percent
-from .kernel_widgets import brief, chosen, frame, segments, stat, switcher
-from .widgets import button, empty, facts, invitation, link, primary, section, sentence, swatch
+from .widgets import (
+    button,
+    chosen,
+    empty,
+    facts,
+    frame,
+    invitation,
+    link,
+    primary,
+    section,
+    segments,
+    sentence,
+    stat,
+    swatch,
+    switcher,
+)
+from .wording import brief
 
 RANKING, TABLE, SEARCH = VIEWS = ("Ranking", "Table", "Search")
 

@@ -9,11 +9,13 @@ from compiler_core.int8.layers import Layer
 from compiler_core.int8.ranges import Histogram
 from compiler_core.ir import Array
 
+from ..page.api import Json
 from ..page.state import Page
 from .base import Children
 from .kernel_table import names, number
-from .kernel_widgets import Json, band, brief, graph, key_entry, tooltip
+from .plotting import band, graph, key_entry, tooltip
 from .widgets import empty, grid
+from .wording import brief
 
 RANKING_FIGURE = "int8-ranking"
 METHOD_COLOURS = {"mse": "added", "percentile": "removed", "minmax": "muted"}

@@ -11,9 +11,10 @@ from device_sim import Device, TaskRun, explain, tiles_of
 from ..drawing.labels import count, shorten
 from ..page.state import NotReadyError, Page
 from .base import Children
-from .kernel_lookup import Outcome
-from .kernel_widgets import is_computation, microseconds, size, unit_colour, where_it_runs
+from .kernel_lookup import Outcome, is_computation, where_it_runs
+from .plotting import unit_colour
 from .widgets import facts, link, section, swatch
+from .wording import microseconds, size
 
 MOST_TILES = 32  # more cannot be told apart in the space that there is
 MOST_BUFFERS = 4

@@ -13,7 +13,17 @@ from device_sim import Profile, TaskRun
 
 from ..drawing.labels import is_kernel
 from ..page.state import NotReadyError, Page
-from .kernel_widgets import is_computation
+
+
+def is_computation(run: TaskRun) -> bool:
+    return run.kind in (TaskKind.KERNEL, TaskKind.HOST)
+
+
+def where_it_runs(run: TaskRun, profile: Profile) -> str:
+    if run.kind is TaskKind.LINK:
+        return f"devices {', '.join(map(str, run.devices))}"
+    is_plain = run.kind is TaskKind.HOST or not profile.has_several_devices
+    return run.stream_name if is_plain else f"device {run.devices[0]}, {run.stream_name}"
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ from dash import html
 from device_sim import Device, TaskRun
 
 from ..drawing.labels import count
+from ..page.api import Json
 from .base import Children
 from .kernel_lookup import Outcome
-from .kernel_widgets import MOST_MARKS, Json, graph, key_entry, line, microseconds, tooltip, unit_colour
+from .plotting import MOST_MARKS, graph, key_entry, line, tooltip, unit_colour
 from .widgets import empty
+from .wording import microseconds
 
 GRAPH = "roofline-figure"
 SYMBOLS = {"cube": "square", "vector": "circle", "scalar": "diamond"}  # so that colour is not all
@@ -48,7 +50,7 @@ def draw(outcome: Outcome) -> Children:
     idle, slopes = len(kernels) - len(working), _bandwidths(device)
     left_out = f"{count(idle, 'kernel')} with no arithmetic on the device cannot be drawn"
     key = [
-        html.Span(f"{idle:,} left out", title=left_out) if idle else None,
+        html.Span(f"{idle:,} with no arithmetic", title=left_out) if idle else None,
         *(key_entry(unit, SYMBOLS[unit], unit_colour(unit)) for unit in units),
         *(key_entry(f"{name} {slopes[name] / 1e9:,.0f} GB/s", DASHES[name], "faint") for name in slopes),
     ]
@@ -118,10 +120,11 @@ def _roofs(device: Device, runs: Sequence[TaskRun], colour: str) -> list[Json]:
     ]
     for unit, peak in peaks.items():
         label = {
-            "mode": "lines+text",
+            "mode": "lines+markers+text",
             "text": ["", f"{unit} {peak / 1e12:.3g} TFLOP/s"],
             "textposition": "top left" if peak == top else "bottom left",
             "textfont": {"size": 10},
+            "marker": {"size": 6, "opacity": 0},  # it keeps the words off the line
             "cliponaxis": False,
         }
         roofs.append(line(colour, [peak / fastest, right], [peak, peak]) | label)

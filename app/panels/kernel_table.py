@@ -4,11 +4,12 @@ from collections import defaultdict
 
 from device_sim import TaskRun
 
+from ..page.api import Json
 from .base import Children
 from .kernel_lookup import Outcome
-from .kernel_widgets import Json, brief
 from .timeline_files import Measurement
 from .widgets import grid
+from .wording import brief
 
 GRID = "kernel-grid"
 

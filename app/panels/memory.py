@@ -14,9 +14,10 @@ from ..page.state import Page
 from . import memory_figures, memory_run
 from .base import Children, PageOf, Tab, goes_to, select_on_click
 from .kernel_lookup import Outcome
-from .kernel_widgets import MOST_MARKS, brief, chosen, frame, segments, size, stat, switcher
 from .memory_usage import earlier_owners, end_of, live_at, live_bytes
-from .widgets import empty, link
+from .plotting import MOST_MARKS
+from .widgets import chosen, empty, frame, link, segments, stat, switcher
+from .wording import brief, size
 
 VIEWS = ("Buffers", "Live bytes", memory_run.RUN)
 MOST_LISTED = 12

@@ -8,25 +8,23 @@ from dash import html
 
 from compiler_core.backend.program import Buffer, TaskKind
 
+from ..page.api import Json
 from .base import Children
 from .kernel_lookup import Outcome
-from .kernel_widgets import (
+from .memory_usage import earlier_owners, end_of, usual_height
+from .plotting import (
     MOST_MARKS,
-    Json,
     band,
-    brief,
-    byte_unit,
     from_to,
     graph,
     hatching,
     key_entry,
     line,
     outline,
-    size,
     tooltip,
     unit_colour,
 )
-from .memory_usage import earlier_owners, end_of, usual_height
+from .wording import brief, byte_unit, size
 
 BUFFERS, LIVE = "memory-figure", "live-figure"
 WORKSPACE = "workspace"

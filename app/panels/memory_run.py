@@ -16,15 +16,16 @@ from device_sim.arena import ArenaError
 
 from ..damage import INTACT, NOT_A_NUMBER, WRONG, Damage, measure
 from ..drawing.labels import count
-from ..page.api import asking_view
+from ..page.api import Json, asking_view
 from ..page.jobs import Job
 from ..page.shelf import CompilationShelf, Jobs
 from ..page.state import Page
 from .base import Children, PageOf, does
 from .job_widgets import follow, inputs_of, tab_routes, working
 from .kernel_lookup import Outcome
-from .kernel_widgets import Json, brief, chosen, graph, key_entry, stat, switcher
-from .widgets import button, empty, link, sentence
+from .plotting import graph, key_entry
+from .widgets import button, chosen, empty, link, sentence, stat, switcher
+from .wording import brief
 
 RUN = "Run"
 ON, OFF = SWITCH = ("Assertions on", "Off")

@@ -12,9 +12,9 @@ from ..drawing.labels import shorten, title_of
 from ..page.moments import Moment
 from ..page.state import Page
 from .base import Children, goes_to
-from .kernel_widgets import brief
 from .rule import reads_rule
 from .widgets import link, node_link, section
+from .wording import with_brief_paths
 
 MOST_REFUSALS = 20
 
@@ -110,7 +110,3 @@ def _refusal(moment: Moment, refusal: Refusal) -> html.Div:
     message = html.P(with_brief_paths(refusal.message), title=refusal.message)
     fault = html.Div(["at ", node_link(at, step=step.name)], className="muted") if at else None
     return html.Div([html.Div(head, className="card-head"), message, fault], className="card refusal")
-
-
-def with_brief_paths(text: str) -> str:
-    return " ".join(brief(word) if word.count("/") > 2 else word for word in text.split(" "))

@@ -13,10 +13,10 @@ from ..page.state import NotReadyError, Page
 from . import precision_closeup, precision_figures, precision_keep, precision_score
 from .base import Children, PageOf, Tab, does, goes_to, select_on_click
 from .job_widgets import inputs_of, working
-from .kernel_widgets import brief, chosen, frame, switcher
 from .precision_routes import ACROSS, ALONE, KEEP, SCORE, TABLE, VIEWS, routes
 from .precision_work import Study, study_of
-from .widgets import button, empty, invitation, link, primary, section, sentence
+from .widgets import button, chosen, empty, frame, invitation, link, primary, section, sentence, switcher
+from .wording import brief
 
 RUN_ALONE = goes_to(tab="precision", choices={"precision": ALONE})
 

@@ -9,9 +9,10 @@ from compiler_core.ir.dims import format_shape
 from compiler_core.triage.metrics import COSINE_ABOVE, DISTANCE_BELOW, KL_BELOW, Metrics, number_text
 from compiler_core.triage.precision_alone import Closeup, Histogram
 
+from ..page.api import Json
 from ..page.state import Page
 from .base import Children
-from .kernel_widgets import Json, graph, key_entry
+from .plotting import graph, key_entry
 
 SERIES = {"source": "faint", "step": "accent", "error": "changed"}  # and their colours
 FIXED = {"fixedrange": True, "showgrid": False}

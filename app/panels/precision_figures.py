@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from compiler_core.triage.metrics import DISTANCE_BELOW, number_text
 from compiler_core.triage.precision import Measurement, TensorError
 
+from ..page.api import Json
 from ..page.state import Page
 from .base import Children
 from .job_widgets import inputs_of
 from .kernel_table import names, number
-from .kernel_widgets import MOST_MARKS, Json, band, brief, graph, key_entry, plain, tooltip
+from .plotting import MOST_MARKS, band, graph, key_entry, plain, tooltip
 from .precision_work import Study
 from .widgets import grid
+from .wording import brief
 
 ALONG_FIGURE, ACROSS_FIGURE = "precision-along", "precision-across"
 MOST_ROWS, MOST_NAMES = 10_000, 18

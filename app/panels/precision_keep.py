@@ -8,11 +8,10 @@ from ..drawing.labels import count
 from ..page.state import Page
 from ..precision import SECONDS, TOLERANCE, Kept, why_nothing_to_keep
 from .base import Children, does, recompiles
-from .compare import change
 from .job_widgets import number_field, working
-from .kernel_widgets import brief, microseconds
 from .precision_work import Study
-from .widgets import button, empty, link, primary, sentence, submit
+from .widgets import button, empty, link, primary, relative_change, sentence, submit
+from .wording import brief, microseconds
 
 MOST_LISTED = 200
 
@@ -67,7 +66,7 @@ def _result(kept: Kept) -> list[Children]:
             f" of {count(kept.lowered, 'lowered node')}",
         ],
         "Output error": [f"{number_text(before.distance)} → ", html.Strong(number_text(after.distance))],
-        "Simulated latency": [*latency, change(before.latency_us, after.latency_us)],
+        "Simulated latency": [*latency, relative_change(before.latency_us, after.latency_us)],
     }
     keep = {"nodes": kept.keep_dtype.nodes, "ops": kept.keep_dtype.ops}
     notes = ["It holds for these inputs."]

@@ -4,15 +4,15 @@ from typing import Any
 
 from flask import Blueprint
 
-from ..page.api import asking_view
+from ..page.api import Json, asking_view
 from ..page.jobs import Job
 from ..page.state import Page
 from ..precision import TOLERANCE
 from . import precision_score
 from .base import PageOf
 from .job_widgets import follow, tab_routes, typed_number
-from .kernel_widgets import Json, chosen
 from .precision_work import Study, study_of
+from .widgets import chosen
 
 ALONG, ACROSS, TABLE, ALONE, KEEP, SCORE = VIEWS = (
     "Along the graph",

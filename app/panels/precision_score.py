@@ -14,15 +14,17 @@ from compiler_core.triage.metrics import number_text
 from compiler_core.triage.report import Progress
 
 from ..advisor.bench import require_own_passes
+from ..page.api import Json
 from ..page.jobs import Job
 from ..page.shelf import ModelShelf
 from ..page.state import NotReadyError, Page
 from ..precision_modes import Mode, Point, measure_modes, modes_of
 from .base import Children, does, goes_to, recompiles
 from .job_widgets import inputs_of, number_field, working
-from .kernel_widgets import Json, graph, key_entry, microseconds, tooltip
+from .plotting import graph, key_entry, tooltip
 from .precision_figures import Scale
 from .widgets import button, empty, invitation, primary, section, sentence, submit
+from .wording import microseconds
 
 SCORE, FIGURE = "By score", "precision-modes"
 HINTS = {

@@ -15,6 +15,8 @@ COLUMNS = (
     {"field": "message", "flex": 3, "wrapText": True, "autoHeight": True, "cellClass": "prose"},
     {"field": "step", "width": 130, "cellClass": "muted"},
 )
+# The table measures wrapped text only after it has drawn it. Without this guess, rows would be cut until then.
+FIRST_HEIGHT = {"function": "10 + 17 * Math.ceil(params.data.message.length / 60)"}
 FEW = 5  # so few need no field that filters them
 
 
@@ -22,7 +24,7 @@ def draw(page: Page) -> Children:
     found = sorted(page.compilation.diagnostics, key=lambda each: not each.is_error)
     if not found:
         return empty("No problems." if page.compilation.done else "No problems in the steps compiled so far.")
-    table = grid("problems-grid", [_row(each) for each in found], COLUMNS)
+    table = grid("problems-grid", [_row(each) for each in found], COLUMNS, getRowHeight=FIRST_HEIGHT)
     if len(found) <= FEW:
         return table
     errors = sum(each.is_error for each in found)

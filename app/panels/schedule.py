@@ -6,10 +6,12 @@ from compiler_core.passes.schedule import Schedule
 from compiler_core.passes.schedule_by_descent import DETAILS, Findings, Trial
 
 from ..drawing.labels import count
+from ..page.api import Json
 from ..page.state import NotReadyError, Page
 from .base import Children, Tab, recompiles
-from .kernel_widgets import Json, frame, graph, key_entry, line, microseconds, stat
-from .widgets import button, empty, facts, invitation, primary
+from .plotting import graph, key_entry, line
+from .widgets import button, empty, facts, frame, invitation, primary, stat
+from .wording import microseconds
 
 ABOUT = (
     "The list scheduler takes the most urgent task first, and never looks back. The gradient scheduler "

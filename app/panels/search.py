@@ -110,9 +110,16 @@ def _result(page: Page, moment: Moment, node: Node) -> html.Button:
         html.Strong(shorten(node.op, 24)),
         html.Span(shorten(node.name, 48, keep_end=True), className="clipped muted"),
         html.Span(_remark(page, moment, node), className="figure"),
-        html.Span(f"in {view['step']}", className="tag") if "step" in view else None,
+        html.Span(_when(page, moment), className="tag") if "step" in view else None,
     ]
     return html.Button(parts, className="result", title=node.name, tabIndex=-1, **goes_to(**view))
+
+
+def _when(page: Page, moment: Moment) -> str:
+    """The last step that has a node may have done nothing. The one that took it away says more."""
+    if moment.position < page.moment.position:
+        return f"before {page.moments.steps[moment.position + 1].step.name}"
+    return f"in {moment.step.name}"
 
 
 def _remark(page: Page, moment: Moment, node: Node) -> str:

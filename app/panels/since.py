@@ -5,7 +5,7 @@ import dash_mantine_components as dmc
 from ..drawing.labels import shorten
 from ..page.state import Page
 from .base import Children, Panel, goes_to
-from .header import item, menu
+from .menus import item, menu
 
 
 def since_menu(page: Page, id: str) -> dmc.Menu:

@@ -8,8 +8,7 @@ from compiler_core.ir.printer import print_graph
 from ..editing.drafts import draft_of
 from ..page.state import Page
 from .base import MOMENT, Children, Tab
-from .kernel_widgets import chosen, switcher
-from .widgets import sentence
+from .widgets import chosen, sentence, switcher
 
 MOST_LINES = 1000  # around the selected node; Share saves the whole text
 CHOICE, MODES = "source-as", ("Edit the model", "This step")

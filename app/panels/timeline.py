@@ -10,12 +10,13 @@ from ..drawing.labels import count
 from ..page.state import Page
 from . import kernel_roofline, kernel_table, timeline_files, timeline_lanes
 from .base import Children, PageOf, Tab, does, goes_to, select_on_click
-from .header import item, menu
 from .kernel_details import details
 from .kernel_lookup import Outcome
-from .kernel_widgets import MOST_MARKS, brief, chosen, frame, microseconds, stat, switcher
+from .menus import item, menu
+from .plotting import MOST_MARKS
 from .timeline_files import Measurement, measurement_of
-from .widgets import empty, icon_button, sentence
+from .widgets import chosen, empty, frame, icon_button, sentence, stat, switcher
+from .wording import brief, microseconds
 
 VIEWS = ("Lanes", "Roofline", "Table")
 MOST_REASONS = 5

@@ -18,14 +18,14 @@ from device_sim import MeasuredKernel, parse_op_summary
 from device_sim.op_summary import op_summary_text
 from device_sim.perfetto import trace_events
 
-from ..page.api import asking_view
+from ..page.api import Json, asking_view
 from ..page.sessions import Sessions
 from ..page.state import Page
 from ..sources import Source
 from .base import PageOf
 from .job_widgets import tab_routes
 from .kernel_lookup import Outcome
-from .kernel_widgets import Json, size
+from .wording import size
 
 LARGEST_FILE = 32 << 20
 MOST_KEPT = 8

@@ -13,25 +13,24 @@ from device_sim import Profile, TaskRun
 from device_sim.profile import Event
 
 from ..drawing.labels import fused_ops, is_kernel, title_of
+from ..page.api import Json
 from .base import Children
-from .kernel_lookup import Outcome
-from .kernel_widgets import (
+from .kernel_lookup import Outcome, is_computation
+from .plotting import (
     MOST_MARKS,
-    Json,
     band,
     from_to,
     graph,
     hatching,
-    is_computation,
     key_entry,
     line,
-    microseconds,
     outline,
     tooltip,
     unit_colour,
 )
 from .timeline_files import Measurement
 from .timeline_rows import Lane, lane_of, lanes_of, link_lane
+from .wording import microseconds
 
 GRAPH = "timeline-figure"
 COPIES = {TaskKind.TO_DEVICE: "in", TaskKind.TO_HOST: "out", TaskKind.PREFETCH: "weight"}

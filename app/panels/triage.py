@@ -30,7 +30,7 @@ def draw(page: Page) -> Children:
         body = _report(page, case, job.result)
     else:
         body = empty(sentence(f"There is no verdict: {job.stopped}") if job and job.stopped else INVITATION)
-    return html.Div([html.Div(_bar(page, case), className="device-bar"), body], id="triage")
+    return html.Div([html.Div(_bar(page, case), className="frame-bar"), body], id="triage")
 
 
 def _bar(page: Page, case: Case) -> list[Children]:

@@ -41,7 +41,7 @@ def _summary(weight: Weight) -> dict[str, Children]:
         values = sample
         remarks.append(f"a sample of {sample.size:,}")
     else:
-        return {"values": "too many to compute here; the first step shows the source’s"}
+        return {"values": "not computed, as it is so large; see the first step"}
     figures = _figures(values.ravel().astype(np.float64 if desc.dtype.bits > 32 else np.float32), desc.dtype)
     return figures | ({"of": ", ".join(remarks)} if remarks else {})
 

@@ -12,6 +12,7 @@ from compiler_core.ir import Node
 from compiler_core.ir.diff import Diff
 
 from ..drawing.labels import shorten
+from ..page.state import Page
 from .base import Children, goes_to
 
 MARKS = {"added": "+", "removed": "−", "changed": "~"}
@@ -135,3 +136,45 @@ def with_bar(name: str, bar: Sequence[Children], body: Children) -> html.Div:
 def swatch(colour: str) -> html.Span:
     """A small square of one of the theme's colours."""
     return html.Span(className="swatch", style={"background": f"var(--{colour})"})
+
+
+def chosen(page: Page, choice: str, names: Sequence[str]) -> str:
+    """The first is the default."""
+    name = page.view.choices.get(choice, "")
+    return name if name in names else names[0]
+
+
+def switcher(page: Page, choice: str, names: Sequence[str]) -> html.Div:
+    current = chosen(page, choice, names)
+    return segments({name: goes_to(choices={choice: name}) for name in names}, [current])
+
+
+def segments(actions: Mapping[str, Mapping[str, Any]], current: Sequence[str]) -> html.Div:
+    buttons = [
+        html.Button(text, className="chosen" if text in current else "", **action)
+        for text, action in actions.items()
+    ]
+    return html.Div(buttons, className="segments")
+
+
+def stat(value: str, label: str, title: str | None = None) -> html.Span:
+    return html.Span([html.Strong(value), f" {label}"], className="stat", title=title)
+
+
+def frame(name: str, bar: Sequence[Children], main: Children, side: Children) -> html.Div:
+    """A line of figures and controls, over a figure or a table with its details beside it."""
+    parts = [
+        html.Div(list(bar), className="frame-bar"),
+        html.Div(main, id=f"{name}-main", className="frame-main"),
+        html.Div(side, id=f"{name}-side", className="frame-side"),
+    ]
+    return html.Div(parts, id=name, className="frame")
+
+
+def relative_change(this: float, other: float) -> Children:
+    """Less is better in every row, and the sign says so as well as the colour."""
+    if not this or abs(other / this - 1) < 0.0005:
+        return html.Span("same" if this == other else "", className="muted")
+    ratio = other / this
+    text = f"×{ratio:,.1f}" if ratio >= 2 else f"{ratio - 1:+.1%}".replace("-", "−")
+    return html.Span(text, className="removed" if other > this else "added")

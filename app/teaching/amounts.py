@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from compiler_core.errors import PasslensError
 
-from ..panels.kernel_widgets import microseconds, size
+from ..panels.wording import microseconds, size
 
 
 def _plain(value: float) -> str:

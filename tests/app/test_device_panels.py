@@ -23,9 +23,9 @@ from passlens.page.state import NotReadyError, Page
 from passlens.panels import compare, compare_job, kernel_details, memory, timeline, timeline_lanes
 from passlens.panels.compare_kernels import KernelNote, differences
 from passlens.panels.kernel_lookup import Outcome
-from passlens.panels.kernel_widgets import brief
 from passlens.panels.memory_usage import earlier_owners, live_at, live_bytes, usual_height
 from passlens.panels.timeline_files import keep_measurement
+from passlens.panels.wording import brief
 from passlens.settings import Settings
 from passlens.sources import load_source
 from tests.page_support import BRANCHES, layered, page_of, text_of

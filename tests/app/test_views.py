@@ -111,7 +111,7 @@ def test_search_reaches_other_steps(small, query, step, found):
 
 def test_an_op_that_was_fused_away_comes_before_names_and_weights(small):
     text = text_of(search.draw(page_of(small, step="fuse_ops", query="batchnorm")))
-    assert text.startswith("BatchNormalization bn now FusedConv in recognize")
+    assert text.startswith("BatchNormalization bn now FusedConv before fuse_ops")
 
 
 def test_a_field_narrows_a_search(small):

@@ -128,7 +128,7 @@ def test_a_comparison_can_be_cancelled_and_run_again(open_tab, monkeypatch):
 
     press_button(tab, "Change…")
     press_button(tab, "toy")
-    tab.shows("#compare .device-bar", "This: ascend310p3, fusion · Other: toy, no fusion")
+    tab.shows("#compare .frame-bar", "This: ascend310p3, fusion · Other: toy, no fusion")
 
 
 def test_names_stay_text_and_a_broken_model_says_why(open_tab):
