@@ -4,6 +4,7 @@
 import { make } from "./dom.js";
 
 const LINE_PX = 19; // as in editor.css
+const CHARACTER_PX = 7.2;
 const PIECES =
   /(#.*)|("(?:[^"\\]|\\.)*")|(\b(?:b?float\w*|double|u?int\d+|bool|string)\b)|(\b[A-Z]\w*(?=\s*[<(]))|(\b\d[\d.]*(?:e[-+]?\d+)?)/g;
 const KINDS = ["comment", "quoted", "dtype", "op", "digits"];
@@ -44,6 +45,10 @@ export function codeArea({ onEdit, onLine }) {
     const top = (line - 1) * LINE_PX;
     const isInView = top >= input.scrollTop && top + 2 * LINE_PX <= input.scrollTop + input.clientHeight;
     if (line && !isInView) input.scrollTop = top - input.clientHeight / 2 + LINE_PX;
+    if (!line) return;
+    // An exporter's long names can push the op out of sight.
+    const left = (lines[line - 1]?.indexOf(" = ") ?? 0) * CHARACTER_PX;
+    input.scrollLeft = left > 0.8 * input.clientWidth ? left - input.clientWidth / 3 : 0;
   }
 
   input.onscroll = paint;

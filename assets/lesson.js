@@ -75,8 +75,8 @@ async function show(name) {
   if (wanted !== name) return false;
   if (!sent) return void (wanted = lesson?.name ?? "");
   revealed.clear();
+  text.scrollTo({ top: 0, behavior: "instant" }); // before `draw`, which goes to the paragraph in hand
   draw(sent);
-  text.scrollTop = 0;
   if (view.lesson !== name) update({ lesson: name, paragraph: 1 });
   return true;
 }

@@ -121,11 +121,11 @@ def as_flags(options: Mapping[str, Any], start: Mapping[str, Any]) -> str:
         flag = flag_of(name)
         if name == "disable":
             words += [f"{flag} {each}" for each in value if each not in start[name]]
-            words += [f"no {flag} {each}" for each in start[name] if each not in value]
+            words += [f"without {flag} {each}" for each in start[name] if each not in value]
         elif isinstance(value, bool):
             words.append(flag if value else flag.replace("--", "--no-"))
         else:
-            words.append(f"no {flag}" if value is None else f"{flag} {value}")
+            words.append(f"without {flag}" if value is None else f"{flag} {value}")
     return " ".join(words)
 
 

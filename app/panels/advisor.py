@@ -138,7 +138,7 @@ def _row(page: Page, advice: Advice, trial: Trial) -> html.Tr:
     figures = trial.figures
     title = [html.Code(trial.title) if trial.options else "The start", html.Small(trial.because)]
     cells = [
-        html.Div(title, className="clipped", title=f"{trial.title}\n{trial.because}"),
+        html.Div(title, className="tried", title=f"{trial.title}\n{trial.because}"),
         microseconds(figures.latency_us) if figures else "",
         relative_change(tuning.before_us, figures.latency_us) if figures and trial.options else "",
         "" if trial.error is None else number_text(trial.error),

@@ -136,7 +136,7 @@ def _table(outcome: Outcome, differences: Sequence[Difference]) -> Children:
         return empty("Both run the same kernels, in the same times.")
     columns = [names(count(len(differences), "difference"))]
     for side in ("this", "other"):
-        kernels = {"field": side, "flex": 3, "minWidth": 70, "tooltipField": side}
+        kernels = {"field": side, "flex": 5, "minWidth": 70, "tooltipField": side}
         columns += [kernels, number(f"{side}_us", "µs", 56)]
     columns.insert(1, number("change", "Δ µs", 62, "+,.1f"))
     return grid("compare-grid", [_row(outcome, each) for each in differences[:MOST_ROWS]], columns)

@@ -87,7 +87,7 @@ def _points(outcome: Outcome, unit: str, longest_first: Sequence[TaskRun]) -> Js
             "size": sizes,
             "color": colours[unit_colour(unit)],
             "opacity": 0.85,
-            "line": {"color": colours["surface"], "width": 0.5},
+            "line": {"color": colours["muted"], "width": 0.5},
         },
     }
 

@@ -84,6 +84,8 @@ def _event(moment: Moment, before: Node | None, after: Node | None) -> str:
         became = f"Became {title_of(after)}" if after else "Removed"
         is_new = after is not None and after.id in moment.diff.added
         return became + _by(moment.made_by(after) if after and is_new else moment.removed_by(before))
+    if before and not after:  # a diff leaves weights out
+        return "Dropped, as no node here reads it any more"
     if after and after.id in moment.diff.added:
         return "Inserted" + _by(moment.made_by(after))
     return summarise(moment.diff.changed[after.id]) if after and after.id in moment.diff.changed else ""

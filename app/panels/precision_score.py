@@ -27,6 +27,7 @@ from .widgets import button, empty, invitation, primary, section, sentence, subm
 from .wording import microseconds
 
 SCORE, FIGURE = "By score", "precision-modes"
+SHORT_LABEL = 12  # characters that fit to the right of the slowest point
 HINTS = {
     "speed": "The simulated time of the node's kernel",
     "accuracy": "The node's own error, measured on the inputs",
@@ -125,7 +126,7 @@ def _plot(page: Page, points: dict[Mode, Point]) -> list[Children]:
     layout = {
         "xaxis": {"range": [0, 1.25 * longest], "ticksuffix": " µs"},
         "yaxis": scale.axis(),
-        "annotations": _labels(places, longest / 6, 0.6 * scale.step, colours["text"]),
+        "annotations": _labels(places, longest, 0.6 * scale.step, colours["text"]),
     }
     key = [
         f"Error on {inputs_of(page)}, against simulated latency",
@@ -135,8 +136,9 @@ def _plot(page: Page, points: dict[Mode, Point]) -> list[Children]:
     return graph(page, FIGURE, [trace], layout, key)
 
 
-def _labels(places: dict[Mode, tuple[float, float]], across: float, up: float, colour: str) -> list[Json]:
-    """Modes often land on one spot. Those that are near each other share a label, right of them all."""
+def _labels(places: dict[Mode, tuple[float, float]], longest: float, up: float, colour: str) -> list[Json]:
+    """Modes often land on one spot. Those that are near each other share a label, on the side with room."""
+    across = longest / 6
     groups: list[list[Mode]] = []
     for mode, (x, y) in sorted(places.items(), key=lambda each: -each[1][0]):
         near = (g for g in groups if abs(places[g[0]][0] - x) < across and abs(places[g[0]][1] - y) < up)
@@ -144,16 +146,14 @@ def _labels(places: dict[Mode, tuple[float, float]], across: float, up: float, c
             group.append(mode)
         else:
             groups.append([mode])
-    style = {"showarrow": False, "xanchor": "left", "xshift": 9, "font": {"color": colour}}
-    return [
-        {
-            "x": places[group[0]][0],
-            "y": places[group[0]][1],
-            "text": ", ".join(map(_label, group[::-1])),
-            **style,
-        }
-        for group in groups
-    ]
+    labels = []
+    for group in groups:
+        text = ", ".join(map(_label, group[::-1]))
+        is_left = len(text) > SHORT_LABEL and places[group[-1]][0] > longest / 2
+        x, y = places[group[-1 if is_left else 0]]
+        side = {"xanchor": "right", "xshift": -9} if is_left else {"xanchor": "left", "xshift": 9}
+        labels.append({"x": x, "y": y, "text": text, "showarrow": False, "font": {"color": colour}, **side})
+    return labels
 
 
 def node_table(page: Page, node: Node) -> Children:

@@ -15,7 +15,7 @@ COLUMNS = (
     {"field": "message", "flex": 3, "wrapText": True, "autoHeight": True, "cellClass": "prose"},
     {"field": "step", "width": 130, "cellClass": "muted"},
 )
-# The table measures wrapped text only after it has drawn it. Without this guess, rows would be cut until then.
+# The table measures wrapped text only after it has drawn it. This guess keeps rows whole until then.
 FIRST_HEIGHT = {"function": "10 + 17 * Math.ceil(params.data.message.length / 60)"}
 FEW = 5  # so few need no field that filters them
 

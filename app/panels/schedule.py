@@ -31,7 +31,11 @@ def draw(page: Page) -> Children:
     findings: Findings | None = moment.step.details.get(DETAILS)
     if findings is None:
         return empty(f"Nothing was scheduled: {moment.step.reason}.")
-    main = _descent(page, findings) if findings.curve else empty("There was nothing to descend on.")
+    main = (
+        _descent(page, findings)
+        if findings.curve
+        else empty("There is no descent to plot, as nothing was left to gain.")
+    )
     return frame("schedule", _bar(findings), main, _side(findings))
 
 
@@ -104,8 +108,8 @@ def _side(findings: Findings) -> list[Children]:
         html.H3(f"{count(len(plans) + 1, 'plan')}: cost model → simulator"),
         facts({"bound": f"{findings.bound_us:,.1f} µs", "list": times(findings.listed), **plans}),
         html.Small(
-            "The plot is in the cost model's times. The simulator also plays L2, prefetches and shared DRAM, "
-            "so it may be on either side of them.",
+            "Plans are made with the cost model's times. The simulator also plays L2, prefetches and shared "
+            "DRAM, so it may be on either side of them.",
             className="muted",
         ),
     ]

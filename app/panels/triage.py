@@ -40,7 +40,7 @@ def _bar(page: Page, case: Case) -> list[Children]:
     uploads = case.uploads
     inputs = uploads.inputs_name or ("generated" if page.compilation.settings.inputs is None else "given")
     about = "How far rounding may move an output, as a relative Euclidean distance"
-    tolerance = html.Label(["Tolerance", number_field("triage", TOLERANCE, None)], title=about)
+    tolerance = html.Label(["Tolerance", number_field("triage", TOLERANCE, case.tolerance)], title=about)
     run = submit("Run again" if case.checking else "Run triage")
     drop = button("✕", does("triage", "drop-expected"), "Do without the expected outputs")
     return [
@@ -61,7 +61,7 @@ def _report(page: Page, case: Case, report: Report) -> html.Div:
     main: list[Children] = [head]
     side: list[Children] = []
     if culprit := report.culprit:
-        main += [html.P(culprit.message), _where(culprit)]
+        main += [html.P(culprit.message.removesuffix(".") + "."), _where(culprit)]
         side += [html.H3("What now?"), html.P(culprit.advice), _actions(page, case, culprit)]
     rest = side if culprit else main
     if report.unchecked:

@@ -53,6 +53,7 @@ class Case:
     """One tab's triage of one compilation."""
 
     uploads: Uploads
+    tolerance: float | None = None
     checking: Job[Report] | None = None
     reducing: Job[Archive] | None = None
 
@@ -76,6 +77,7 @@ case_of = CompilationShelf(lambda page: Case(_uploads.get(page.session, Uploads(
 def start(page: Page) -> None:
     case, tolerance = case_of(page), typed_number(page, TOLERANCE, "tolerance")
     case.clear()
+    case.tolerance = tolerance
     work = partial(triage, page.compilation, None, case.uploads.expected, tolerance)
     case.checking = Job(lambda cancel, progress: work(progress, cancel))
 

@@ -71,3 +71,8 @@ def test_the_explorer_follows_what_is_typed_and_clicked(open_tab):
     tab.page.click("[data-format=NHWC] canvas", position={"x": 30, "y": 10})  # the second cell
     tab.shows("[data-format=NCHW] .address data", "2")
     expect(tab.page.get_by_label("Element", exact=True)).to_have_value("0, 1, 0, 0")
+
+
+def test_a_link_to_a_paragraph_scrolls_to_it(open_tab):
+    tab = open_tab("conv_bn_relu", "?lesson=fusion&paragraph=5", size=(1280, 720))
+    expect(tab.page.locator("#lesson section[aria-current=true]")).to_be_in_viewport(ratio=0.3)

@@ -26,6 +26,10 @@ def test_own_inputs_show_an_overflow_which_is_reduced(open_tab, tmp_path):
     tab.shows("#precision-menu", "fp16")
     page.click("#triage-button")
     tab.shows("#triage .verdict", "✓ ok")
+    other = open_tab(beside=tab, query=page.evaluate("location.search"))
+    other.shows("#triage", "Run triage")  # it shares the compilation, but not the verdict
+    page.reload()
+    tab.shows("#triage .verdict", "✓ ok")
     upload("Expected", y=np.array([{}], object))
     tab.shows("#toast", "cannot read own.npz")
     upload("Inputs", x=np.array([1, 300, -2], np.float32))
