@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dash import html
 
-from compiler_core.ir import Node
+from compiler_core.ir import CONSTANT, Node
 from compiler_core.ir.diff import FieldChange, is_inserted
 from compiler_core.rewrite import Refusal
 
@@ -84,7 +84,7 @@ def _event(moment: Moment, before: Node | None, after: Node | None) -> str:
         became = f"Became {title_of(after)}" if after else "Removed"
         is_new = after is not None and after.id in moment.diff.added
         return became + _by(moment.made_by(after) if after and is_new else moment.removed_by(before))
-    if before and not after:  # a diff leaves weights out
+    if before and before.op == CONSTANT and not after:  # a diff leaves weights out
         return "Dropped, as no node here reads it any more"
     if after and after.id in moment.diff.added:
         return "Inserted" + _by(moment.made_by(after))

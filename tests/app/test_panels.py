@@ -8,6 +8,7 @@ from passlens.page.sessions import Sessions
 from passlens.page.view import View
 from passlens.panels import caption, catalog, changes, search, source
 from passlens.panels.base import Panel
+from passlens.panels.code_view import code
 from passlens.sources import list_samples
 from tests.page_support import SHARED_CONV, page_of, text_of
 from tests.support import parse
@@ -109,3 +110,15 @@ def test_a_panel_that_raises_says_so_in_its_place(block):
 )
 def test_a_garbled_view_takes_the_defaults(sent):
     assert View.of(sent) == View()
+
+
+def test_the_history_of_a_weight_says_when_it_went():
+    model = parse("g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { dead = Mul(x, w) y = Sin(x) }")
+    assert "prune Dropped" in drawn("inspector", passlens.compile(model), step="fuse_ops", node="w")
+
+
+def test_code_keeps_each_line_with_its_number():
+    text = 'def f():\n    """One.\n\n    Two."""\n    return 1\n'
+    listing = code(text, first_line=7)
+    lines = ["".join(getattr(part, "children", part) for part in line.children) for line in listing.children]
+    assert lines == text.splitlines() and listing.style == {"counterReset": "line 6"}
