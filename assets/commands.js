@@ -13,8 +13,6 @@ import { placeCommands } from "./places.js";
 import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
 import { update, view } from "./view.js";
 
-export { commands };
-
 addCommands({
   cancel,
   chooseFile,

@@ -2,8 +2,7 @@
 
 import { fit, zoom } from "./camera.js";
 import { isUpToDate, whenStill } from "./canvas.js";
-import { commands } from "./commands.js";
-import { addKeys, keyHelp, keys, onStart } from "./hooks.js";
+import { addKeys, commands, keyHelp, keys, onStart } from "./hooks.js";
 import { setProps } from "./panels.js";
 import { selectNeighbour, toggleSelected } from "./picking.js";
 import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";

@@ -137,22 +137,20 @@ def _plot(page: Page, points: dict[Mode, Point]) -> list[Children]:
 
 
 def _labels(places: dict[Mode, tuple[float, float]], longest: float, up: float, colour: str) -> list[Json]:
-    """Modes often land on one spot. Those that are near each other share a label, on the side with room."""
-    across = longest / 6
-    groups: list[list[Mode]] = []
+    """Modes often land on one spot, and then share a label. It stands on the side that has room."""
+    spots: dict[tuple[float, float], list[Mode]] = {}
     for mode, (x, y) in sorted(places.items(), key=lambda each: -each[1][0]):
-        near = (g for g in groups if abs(places[g[0]][0] - x) < across and abs(places[g[0]][1] - y) < up)
-        if group := next(near, None):
-            group.append(mode)
-        else:
-            groups.append([mode])
+        near = (spot for spot in spots if spot[0] - x < longest / 25 and abs(spot[1] - y) < up)
+        spots.setdefault(next(near, (x, y)), []).append(mode)
     labels = []
-    for group in groups:
-        text = ", ".join(map(_label, group[::-1]))
-        is_left = len(text) > SHORT_LABEL and places[group[-1]][0] > longest / 2
-        x, y = places[group[-1 if is_left else 0]]
-        side = {"xanchor": "right", "xshift": -9} if is_left else {"xanchor": "left", "xshift": 9}
-        labels.append({"x": x, "y": y, "text": text, "showarrow": False, "font": {"color": colour}, **side})
+    for (x, y), modes in spots.items():
+        text = ", ".join(map(_label, modes[::-1]))
+        is_crowded = any(0 < other - x < longest / 5 and abs(height - y) < up for other, height in spots)
+        if (is_crowded or len(text) > SHORT_LABEL) and x > longest / 2:
+            side = {"x": places[modes[-1]][0], "xanchor": "right", "xshift": -9}
+        else:
+            side = {"x": x, "xanchor": "left", "xshift": 9}
+        labels.append({"y": y, "text": text, "showarrow": False, "font": {"color": colour}, **side})
     return labels
 
 
