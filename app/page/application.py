@@ -14,7 +14,7 @@ from dash import Dash, Input, Output, _dash_renderer
 from compiler_core.errors import PasslensError
 
 from ..editing.routes import editor_routes
-from ..panels.base import Children, Panel, call_script
+from ..panels.base import Children, Panel
 from ..panels.catalog import PANELS, TAB_BODY, TABS
 from ..panels.widgets import empty, sentence
 from ..teaching.routes import teaching_routes
@@ -96,7 +96,6 @@ def create_app(sessions: Sessions, loopback_only: bool, study: Study | None = No
     app.server.register_blueprint(routes(sessions))
     app.server.register_blueprint(editor_routes(sessions))
     app.server.register_blueprint(teaching_routes(sessions, study or Study()))
-    call_script(app, "begin", Input("stage", "id"))
     for panel in PANELS:
         wiring = Output(panel.name, "children"), Input(store_of(panel.name), "data")
         app.callback(*wiring, prevent_initial_call=True)(partial(draw_panel, panel, sessions))
