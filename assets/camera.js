@@ -1,6 +1,7 @@
 // Where the canvas looks. A pose is {zoom, pan}, and a card at (x, y) shows at pan + zoom × (x, y).
 
 const MARGIN = 44; // clear of the breadcrumbs
+const FLOOR = 72; // a card whose middle is lower meets the legend
 const READABLE = 0.8; // below this zoom, labels are hard to read
 const RIGHT_EDGE = 56; // taken by the minimap
 
@@ -26,7 +27,7 @@ function resize() {
   const [width, selected] = [cy.width(), cy.nodes(".selected")[0]];
   const wasSeen = selected && seesWell(camera.pose(), selected.position());
   cy.resize();
-  const below = wasSeen ? selected.renderedPosition().y + 1.5 * MARGIN - cy.height() : 0;
+  const below = wasSeen ? selected.renderedPosition().y + FLOOR + 1 - cy.height() : 0;
   if (width) cy.panBy({ x: Math.round((cy.width() - width) / 2), y: -Math.max(0, Math.round(below)) });
 }
 
@@ -68,7 +69,8 @@ export function sees(pose, card, slack = 0) {
 }
 
 export function seesWell(pose, card) {
-  return sees(pose, { ...card, width: 0, height: 0 }, -MARGIN); // clear of the legend
+  const isAboveLegend = onScreen(pose, card).y < cy.height() - FLOOR;
+  return isAboveLegend && sees(pose, { ...card, width: 0, height: 0 }, -MARGIN);
 }
 
 // The pose in which a point of the picture shows at a point of the canvas.
@@ -127,6 +129,6 @@ export function tidied({ zoom, pan }, scene) {
     return spare >= 2 * margin - 1 ? spare / 2 : Math.max(spare - margin, Math.min(offset, margin));
   };
   const x = along(pan.x, scene.width, cy.width(), RIGHT_EDGE);
-  const y = along(pan.y, scene.height, cy.height(), MARGIN);
+  const y = along(pan.y, scene.height, cy.height() - (FLOOR - MARGIN) / 2, MARGIN);
   return { zoom, pan: { x: Math.round(x), y: Math.round(y) } };
 }

@@ -25,7 +25,7 @@ listenToFiles();
 listenToSearch();
 listenToDrawer();
 
-// Dash calls this once the shell is on the page. The canvas can come a moment later.
+// Dash may put the shell and its canvas on the page before this script runs, or after.
 function begin() {
   if (!window.cy) return void setTimeout(begin, 10);
   startCanvas(window.cy);
@@ -38,5 +38,6 @@ function begin() {
 }
 
 window.passlens = { view, update, watch };
-window.dash_clientside = { ...window.dash_clientside, passlens: { begin, followPoint } };
+window.dash_clientside = { ...window.dash_clientside, passlens: { followPoint } };
 window.dashAgGridFunctions = { ...window.dashAgGridFunctions, followRow, isSelected };
+begin();

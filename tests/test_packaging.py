@@ -15,9 +15,12 @@ def folder_of(package):
 
 
 def test_the_wheel_takes_every_file():
-    patterns = ["*.py", *SETUP["package-data"]["*"]]
+    data = SETUP["package-data"]
     packed = {
-        file for each in SETUP["packages"] for pattern in patterns for file in folder_of(each).glob(pattern)
+        file
+        for each in SETUP["packages"]
+        for pattern in ("*.py", *data["*"], *data.get(each, ()))
+        for file in folder_of(each).glob(pattern)
     }
     files = {file for folder in SETUP["package-dir"].values() for file in (ROOT / folder).rglob("*.*")}
     assert {

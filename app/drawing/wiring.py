@@ -17,6 +17,7 @@ from .groups import Item, members
 from .layout import Link, depths
 
 MOST_USERS = 6  # of one item, before the far ones get ports
+MOST_GROUPS = 3  # likewise, of users that are groups: lines around those are wide
 NEAR = 3  # ranks; the first user of a tensor gets a line if it is no further away
 MOST_PORTS = 10  # on one side of a level, before they become one
 MOST_RANKS = 900  # that a level's lines may cross in all, since `dot` pays for each
@@ -77,7 +78,7 @@ def wire_level(items: tuple[Item, ...], graph: Graph, position: Callable[[Node],
     }
     leaving = {ref: {home[ref.node]: None} for ref in sorted(readers)}
 
-    far = _far_pairs(len(items), inner)
+    far = _far_pairs(items, inner)
     level = Level([], [Wire(*pair, _data(refs)) for pair, refs in inner.items() if pair not in far])
     from_afar: dict[int, list[tuple[Ref, ...]]] = defaultdict(list)
     for source, target in sorted(far):
@@ -129,14 +130,18 @@ def _add_border(
             level.wires.append(Wire(item, port, tuple(refs)) if readers else Wire(port, item, tuple(refs)))
 
 
-def _far_pairs(count: int, pairs: Mapping[tuple[int, int], Iterable[Ref]]) -> set[tuple[int, int]]:
-    depth = depths(count, tuple(Link(*pair) for pair in pairs))
+def _far_pairs(
+    items: tuple[Item, ...], pairs: Mapping[tuple[int, int], Iterable[Ref]]
+) -> set[tuple[int, int]]:
+    depth = depths(len(items), tuple(Link(*pair) for pair in pairs))
     span = {(source, target): abs(depth[target] - depth[source]) for source, target in pairs}
     users = Counter(source for source, _ in pairs)
+    groups = Counter(source for source, target in pairs if not isinstance(items[target], Node))
+    busy = {source for source in users if users[source] > MOST_USERS or groups[source] > MOST_GROUPS}
     longest_first = sorted(pairs, key=span.__getitem__, reverse=True)
     nearest = {pair[0]: span[pair] for pair in longest_first}
     first_uses = {ref: pair for pair in longest_first for ref in pairs[pair]}.values()
-    far = {pair for pair in pairs if users[pair[0]] > MOST_USERS and span[pair] > nearest[pair[0]]}
+    far = {pair for pair in pairs if pair[0] in busy and span[pair] > nearest[pair[0]]}
     far -= {pair for pair in first_uses if span[pair] <= NEAR}
     far |= {(source, target) for source, target in pairs if source > target and (target, source) in span}
     crossed = extra = 0

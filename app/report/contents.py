@@ -10,6 +10,7 @@ from ..page.state import NotReadyError, Page
 from ..page.view import View
 from ..panels import caption, changes, memory, problems, steps, timeline
 from ..panels.base import Children, Tab
+from ..panels.memory_run import RUN
 from ..panels.widgets import empty, sentence
 from .freezing import Json, Pool, first_table, frozen, offline
 from .nodes import NodeWriter
@@ -17,6 +18,7 @@ from .pictures import pictures_of
 
 TABS = (problems.TAB, timeline.TAB, memory.TAB)
 THEMES = ("light", "dark")
+LIVE_ONLY = ({"memory": RUN},)  # it runs the model, and shows its values
 MOST_VARIANTS = 20  # of one tab
 
 
@@ -71,6 +73,8 @@ def _tab(tab: Tab, page: Page, pool: Pool) -> Json:
         def goal(changes: dict[str, Any], choices: dict[str, str] = choices) -> dict[str, Any] | None:
             if changes.keys() != {"choices"}:
                 return offline(changes)
+            if changes["choices"] in LIVE_ONLY:
+                return None
             wanted = choices | changes["choices"]
             if wanted not in found and len(found) < MOST_VARIANTS:
                 found.append(wanted)

@@ -1,5 +1,6 @@
 """The scenes that the canvas is sent."""
 
+import itertools
 from itertools import combinations, pairwise
 
 import pytest
@@ -140,6 +141,16 @@ def test_a_tensor_with_many_users_gets_ports_instead_of_long_lines():
     lengths = [points[-1][1] - points[0][1] for points in lines]
     assert len(lengths) == 1 + 2 * 59  # each block but the first reads the input and the block before
     assert max(lengths) < 100
+
+
+def test_a_mask_that_a_few_layers_read_gets_ports_too():
+    nodes, last = [], "x"
+    for layer, index in itertools.product(range(5), range(70)):
+        name = f"/layer.{layer}/Add_{index}"
+        nodes.append(helper.make_node("Add", [last, last if index else "x"], [last := f"{name}:0"], name))
+    closed = [f"group:/layer.{layer}" for layer in range(5)]
+    drawn = scene(page_of(passlens.compile(model_of(nodes, last)), closed=closed), None)
+    assert sum(card["kind"] == "port" for card in drawn["cards"]) == 4
 
 
 def test_a_wide_graph_is_folded_too():

@@ -1,7 +1,8 @@
 """Several tabs on one server, and addresses that outlive their compilation."""
 
 import threading
-from contextlib import closing
+from concurrent.futures import CancelledError
+from contextlib import closing, suppress
 
 import pytest
 
@@ -23,7 +24,8 @@ class Site:
 
     def finished(self, reader, model):
         self.ask("status", reader, model)
-        self.sessions[model]._work.result()
+        with suppress(CancelledError):  # before a thread had taken it up
+            self.sessions[model]._work.result()
         return self.sessions[model].compilation.done
 
 

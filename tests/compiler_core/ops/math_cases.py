@@ -353,6 +353,26 @@ def int8_layer(d):
     return d.case(*operands, None, np.full(channels, 0.25, np.float32), x_scale=0.5, x_zero=7, **attrs)
 
 
+@generates("RepackGGUF", examples=8)
+def repack_gguf(d):
+    encoding, block = d.pick(("q4_0", 18), ("q8_0", 34))
+    blocks = d.array([*d.shape(0, 2, empty=False), block * d.int(1, 3)], "uint8", 0, 60)
+    return d.case(blocks, encoding=encoding, outputs=2)
+
+
+@generates("RepackGPTQ", examples=8)
+def repack_gptq(d):
+    groups, size, outputs = d.int(1, 3), d.pick(8, 16), d.pick(5, 8, 16)
+    packed, zeros = (
+        d.array([groups * size // 8, outputs], "int32"),
+        d.array([groups, -(-outputs // 8)], "int32"),
+    )
+    order = np.array(d.shuffled(range(groups * size)), np.int32) // size
+    return d.case(
+        packed, d.array([groups, outputs]), d.maybe(zeros), d.maybe(order), group_size=size, outputs=4
+    )
+
+
 @generates("Dropout")
 def dropout(d):
     training = d.maybe(np.array(False)) if d.has("training_mode") else None

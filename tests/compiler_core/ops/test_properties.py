@@ -25,7 +25,10 @@ def for_random_uses(op, check):
 
 
 def test_every_native_op_has_a_generator():
-    assert set(GENERATORS) == set(REGISTRY.native) - {INPUT, CONSTANT, OUTPUT}  # every case has these three
+    in_every_case = {INPUT, CONSTANT, OUTPUT}
+    # These mean nothing alone, so tests/buffer_programs.py draws whole programs of them.
+    in_programs = {"Buffer", "BufferLoad", "BufferStore", "BufferStoreSlice", "Subgraph", "CallSubgraph"}
+    assert set(GENERATORS) == set(REGISTRY.native) - in_every_case - in_programs
 
 
 @pytest.mark.parametrize("op", GENERATORS)
