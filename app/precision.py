@@ -17,7 +17,7 @@ from compiler_core.trace import Status, Step
 from compiler_core.triage.keep_search import Found, candidates, keep_dtype_text, search
 from compiler_core.triage.metrics import number_text
 from compiler_core.triage.precision import measure, output_distance
-from compiler_core.triage.precision_runs import Bench, outputs_of
+from compiler_core.triage.precision_runs import Baseline, outputs_of
 from compiler_core.triage.report import Progress, no_progress
 
 from .drawing.labels import count
@@ -84,7 +84,7 @@ class Kept:
         return {"nodes": list(self.nodes), "meets": self.meets, "minimal": self.is_minimal, **sides}
 
 
-def bench_of(compilation: Compilation) -> Bench:
+def bench_of(compilation: Compilation) -> Baseline:
     """It raises if the source cannot be run."""
     compilation.advance()
     if not compilation.done:
@@ -92,7 +92,7 @@ def bench_of(compilation: Compilation) -> Bench:
     source = compilation.steps[0].graph
     if broken := next((node for node in source.operators if node.outputs is None), None):
         raise InvalidGraphError(f"the source cannot be run, as {broken.name} ({broken.op}) is not valid")
-    return Bench(source, compilation.registry, compilation.input_values(), compilation.settings.seed)
+    return Baseline(source, compilation.registry, compilation.input_values(), compilation.settings.seed)
 
 
 def why_nothing_to_keep(compilation: Compilation) -> str:
@@ -126,7 +126,7 @@ def find_keep_dtype(
     found, ranked = Found((), True), []
     if before.distance > tolerance:
         errors = measure(
-            trials.bench, lowered, cancel, lambda share, _: progress(share / 5, "Ranking the nodes")
+            trials.baseline, lowered, cancel, lambda share, _: progress(share / 5, "Ranking the nodes")
         )
         ranked = candidates(lowered, errors)
         found = search(
@@ -145,9 +145,9 @@ def find_keep_dtype(
 
 class _Trials:
     def __init__(self, compilation: Compilation, cancel: CancelToken) -> None:
-        self.bench = bench_of(compilation)
+        self.baseline = bench_of(compilation)
         self._compilation, self._cancel = compilation, cancel
-        self._expected = outputs_of(self.bench, self.bench.source, cancel)
+        self._expected = outputs_of(self.baseline, self.baseline.source, cancel)
 
     def keeping(self, names: tuple[str, ...]) -> KeepDtype:
         given = self._compilation.context.options.keep_dtype
@@ -162,7 +162,7 @@ class _Trials:
         return _graph_of(next(resume(compilation.steps[:index], [compilation.passes[index - 1]], context)))
 
     def distance(self, graph: Graph) -> float:
-        return output_distance(outputs_of(self.bench, graph, self._cancel), self._expected)
+        return output_distance(outputs_of(self.baseline, graph, self._cancel), self._expected)
 
     def outcome(self, compilation: Compilation) -> Outcome:
         profile = compilation.simulate()

@@ -16,7 +16,7 @@ from pathlib import Path
 from compiler_core.errors import CancelledError, CancelToken, PasslensError
 from compiler_core.foreign.ge_cutting import cut_dumps
 from compiler_core.interpreter import Interpreter
-from compiler_core.triage.reduce_cuts import Case, Cutter, Recording
+from compiler_core.triage.reduce_cuts import Case, Cutter, KeptValues
 from compiler_core.triage.reduce_pairs import PairCutter, differing
 from compiler_core.triage.reduce_search import regions, seeds_of, shrink
 from compiler_core.triage.reduce_weights import Randomizer
@@ -125,7 +125,7 @@ class Reducer:
         compilation = self.compilation
         inputs = compilation.input_values(self.inputs)
         recordings = [
-            Recording(
+            KeptValues(
                 step.graph, Interpreter(compilation.registry, compilation.settings.seed, self.limit), inputs
             )
             for step in self.steps

@@ -14,7 +14,7 @@ from . import precision_closeup, precision_figures, precision_keep, precision_sc
 from .base import Children, PageOf, Tab, does, goes_to, select_on_click
 from .job_widgets import inputs_of, working
 from .precision_routes import ACROSS, ALONE, KEEP, SCORE, TABLE, VIEWS, routes
-from .precision_work import Study, study_of
+from .precision_work import Measurements, measurements_of
 from .widgets import button, chosen, empty, frame, invitation, link, primary, section, sentence, switcher
 from .wording import brief
 
@@ -24,35 +24,35 @@ RUN_ALONE = goes_to(tab="precision", choices={"precision": ALONE})
 def draw(page: Page) -> Children:
     if not page.compilation.done:
         raise NotReadyError
-    study, view = study_of(page), chosen(page, "precision", VIEWS)
-    measurement = study.measurement(page.view.step)
+    measurements, view = measurements_of(page), chosen(page, "precision", VIEWS)
+    measurement = measurements.measurement(page.view.step)
     if view == SCORE:
         action, main, side = precision_score.draw(page)
         return frame("precision", [switcher(page, "precision", VIEWS), action], main, side)
     if view == KEEP:
-        main, side = precision_keep.draw(page, study)
+        main, side = precision_keep.draw(page, measurements)
     elif view == ALONE:
-        main, side = _alone(page, study)
-    elif view == ACROSS and any(map(study.measurement, list(study.steps))):
-        main, side = precision_figures.across(page, study), None
+        main, side = _alone(page, measurements)
+    elif view == ACROSS and any(map(measurements.measurement, list(measurements.steps))):
+        main, side = precision_figures.across(page, measurements), None
     elif measurement is None:
-        main, side = _not_measured(page, study), None
+        main, side = _not_measured(page, measurements), None
     elif not measurement.tensors:
         main, side = empty("This step computes no tensor that the source has."), None
     elif view == TABLE:
         main, side = precision_figures.table(page, measurement), None
     else:
         main, side = precision_figures.along(page, measurement), _side(page, measurement)
-    return frame("precision", _bar(page, study, measurement), main, side)
+    return frame("precision", _bar(page, measurements, measurement), main, side)
 
 
-def _bar(page: Page, study: Study, measurement: Measurement | None) -> list[Children]:
-    views, job = switcher(page, "precision", VIEWS), study.measuring
+def _bar(page: Page, measurements: Measurements, measurement: Measurement | None) -> list[Children]:
+    views, job = switcher(page, "precision", VIEWS), measurements.measuring
     if measurement is None:
         return [views]
     if job and job.is_running:
         action: Children = working(job, "measure", "precision")
-    elif len(study.steps) < len(page.compilation.steps):
+    elif len(measurements.steps) < len(page.compilation.steps):
         action = button("Measure the rest", does("precision", "measure"), "Some steps are not measured")
     elif page.view.colour == "error":
         action = button("Usual colours", goes_to(colour="family"))
@@ -75,8 +75,8 @@ def _headline(measurement: Measurement) -> list[Children]:
     ]
 
 
-def _not_measured(page: Page, study: Study) -> Children:
-    job, why = study.measuring, study.steps.get(page.view.step)
+def _not_measured(page: Page, measurements: Measurements) -> Children:
+    job, why = measurements.measuring, measurements.steps.get(page.view.step)
     if isinstance(why, str):
         return empty(sentence(f"{page.view.step} cannot be run: {why}"))
     if job and job.is_running:
@@ -128,11 +128,11 @@ def _title(tensor: str) -> html.Strong:
     return html.Strong(brief(tensor), title=tensor, className="clipped")
 
 
-def _alone(page: Page, study: Study) -> tuple[Children, Children]:
+def _alone(page: Page, measurements: Measurements) -> tuple[Children, Children]:
     node = page.selected_itself
     if node is None:
         return empty("Select a node to run it alone, and to tell its own error from what it inherits."), None
-    job = study.closeup(page.moment.step, node)
+    job = measurements.closeup(page.moment.step, node)
     if job is None or job.is_running:
         return empty(working(job, "alone", "precision") if job else "Starting…"), None
     if not job.result:

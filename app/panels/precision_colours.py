@@ -8,7 +8,7 @@ from compiler_core.triage.metrics import DISTANCE_BELOW
 
 from ..drawing.colourings import Colouring, Swatch
 from ..page.state import Page
-from .precision_work import study_of
+from .precision_work import measurements_of
 
 # The legend sorts by these words.
 BANDS = (
@@ -27,7 +27,7 @@ def swatch_of(distance: float) -> Swatch:
 
 
 def by_error(page: Page) -> Colouring:
-    measurement = study_of(page).measurement(page.view.step)
+    measurement = measurements_of(page).measurement(page.view.step)
     errors = measurement.by_node if measurement else {}
 
     def colouring(node: Node, registry: Registry) -> Swatch:

@@ -13,7 +13,7 @@ from .base import Children
 from .job_widgets import inputs_of
 from .kernel_table import names, number
 from .plotting import MOST_MARKS, band, graph, key_entry, plain, tooltip
-from .precision_work import Study
+from .precision_work import Measurements
 from .widgets import grid
 from .wording import brief
 
@@ -129,9 +129,9 @@ def _tooltip(error: TensorError) -> str:
     return tooltip(error.node.name, f"{error.node.op}, {error.dtype}", figures)
 
 
-def across(page: Page, study: Study) -> list[Children]:
+def across(page: Page, measurements: Measurements) -> list[Children]:
     colours, steps = page.colours, [step.name for step in page.compilation.steps]
-    measured = {place: found for place, name in enumerate(steps) if (found := study.measurement(name))}
+    measured = {place: found for place, name in enumerate(steps) if (found := measurements.measurement(name))}
     series = {
         ("worst tensor", "changed", "diamond"): {
             place: max((each.metrics.distance for each in found.tensors), default=0.0)

@@ -9,17 +9,17 @@ from ..page.state import Page
 from ..precision import SECONDS, TOLERANCE, Kept, why_nothing_to_keep
 from .base import Children, does, recompiles
 from .job_widgets import number_field, working
-from .precision_work import Study
+from .precision_work import Measurements
 from .widgets import button, empty, link, primary, relative_change, sentence, submit
 from .wording import brief, microseconds
 
 MOST_LISTED = 200
 
 
-def draw(page: Page, study: Study) -> tuple[Children, Children]:
+def draw(page: Page, measurements: Measurements) -> tuple[Children, Children]:
     if why := why_nothing_to_keep(page.compilation):
         return empty(sentence(why)), None
-    job = study.searching
+    job = measurements.searching
     field = number_field("keep", "tolerance", TOLERANCE)
     search = submit("Search", is_primary=job is None or job.result is None)
     parts: list[Children] = [html.Label(["Bring the outputs within", field, "of the source"])]

@@ -11,7 +11,7 @@ from ..precision import TOLERANCE
 from . import precision_score
 from .base import PageOf
 from .job_widgets import follow, tab_routes, typed_number
-from .precision_work import Study, study_of
+from .precision_work import Measurements, measurements_of
 from .widgets import chosen
 
 ALONG, ACROSS, TABLE, ALONE, KEEP, SCORE = VIEWS = (
@@ -30,28 +30,28 @@ def routes(page_of: PageOf) -> Blueprint:
     @api.post("/<action>")
     def act(action: str) -> Json:
         page = page_of(asking_view())
-        study = study_of(page)
-        study.wanted = page.view.step
+        measurements = measurements_of(page)
+        measurements.wanted = page.view.step
         if action == "measure":
-            study.start_measuring()
+            measurements.start_measuring()
         elif action == "search":
             tolerance = typed_number(page, "tolerance", "tolerance")
-            study.start_search(TOLERANCE if tolerance is None else tolerance)
+            measurements.start_search(TOLERANCE if tolerance is None else tolerance)
         elif action == "plot":
             precision_score.start_plot(page)
-        answer = follow(action, _jobs(page, study, again=action == "alone"))
-        answer["stamp"] += f" {len(study.steps)} {len(precision_score.SHELF.of(page).found)}"
-        return answer | {"measured": str(len(study.steps))}
+        answer = follow(action, _jobs(page, measurements, again=action == "alone"))
+        answer["stamp"] += f" {len(measurements.steps)} {len(precision_score.SHELF.of(page).found)}"
+        return answer | {"measured": str(len(measurements.steps))}
 
     return api
 
 
-def _jobs(page: Page, study: Study, again: bool) -> dict[str, Job[Any] | None]:
+def _jobs(page: Page, measurements: Measurements, again: bool) -> dict[str, Job[Any] | None]:
     """Those that the view shows. Running the selected node alone needs no click, so it starts here."""
-    jobs: dict[str, Job[Any] | None] = {"measure": study.measuring, "search": study.searching}
+    jobs: dict[str, Job[Any] | None] = {"measure": measurements.measuring, "search": measurements.searching}
     jobs["plot"] = precision_score.SHELF.of(page).job
     is_shown = page.view.tab == "precision" and chosen(page, "precision", VIEWS) == ALONE
     if is_shown and page.compilation.done and (node := page.selected_itself):
-        study.start_closeup(page.moment.step, node, again)
-        jobs["alone"] = study.closeup(page.moment.step, node)
+        measurements.start_closeup(page.moment.step, node, again)
+        jobs["alone"] = measurements.closeup(page.moment.step, node)
     return jobs

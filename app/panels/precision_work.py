@@ -22,7 +22,7 @@ from ..precision import Kept, bench_of, find_keep_dtype
 MOST_CLOSEUPS = 32
 
 
-class Study:
+class Measurements:
     """Requests read its results while they are being found."""
 
     def __init__(self, compilation: Compilation) -> None:
@@ -97,4 +97,4 @@ class Study:
             self.steps |= {step.name: found for step in group}
 
 
-study_of = CompilationShelf(lambda page: Study(page.compilation)).of
+measurements_of = CompilationShelf(lambda page: Measurements(page.compilation)).of

@@ -45,7 +45,7 @@ def idle_overrides(
     entries += [(f"modify_mixlist: {op} joining the {to} list", op, by_op) for op, to in mix.added.items()]
     entries += [(f"modify_mixlist: {op} leaving the {of} list", op, by_op) for op, of in mix.removed.items()]
     for title, name, known in entries:
-        nodes = known.get(name)
+        nodes = known.get(name.lower() if known is by_op else name)
         if not nodes:
             close = did_you_mean(name, known) or "; an earlier pass may have folded or fused it."
             yield no_effect(title, f"Nothing in the graph is called {name}{close}")

@@ -1,5 +1,6 @@
 """The white, grey and black lists of mixed precision, and the user's changes to them."""
 
+from collections.abc import Mapping
 from functools import cache
 
 from ..ir import Node
@@ -46,14 +47,14 @@ OTHER_NAMES = {
 
 @cache
 def names_of(op: str) -> tuple[str, ...]:
-    return (op, *(name for other in OTHER_NAMES.get(op, ()) for name in names_of(other)))
+    """In lower case, as the user's files may have any."""
+    return (op.lower(), *(name for other in OTHER_NAMES.get(op, ()) for name in names_of(other)))
 
 
 def is_kept(node: Node, keep: KeepDtype) -> bool:
     """Whether the user has named it, a node that it stands for, or its op."""
-    return not (
-        {node.name, *node.origins}.isdisjoint(keep.nodes) and {*names_of(node.op)}.isdisjoint(keep.ops)
-    )
+    is_named = not {node.name, *node.origins}.isdisjoint(keep.nodes)
+    return is_named or any(op.lower() in names_of(node.op) for op in keep.ops)
 
 
 def usual_list(node: Node, registry: Registry) -> str:
@@ -65,10 +66,13 @@ def usual_list(node: Node, registry: Registry) -> str:
 
 def chosen_list(node: Node, registry: Registry, changes: MixList) -> str | None:
     """The list that the user has moved the node's op to, if any."""
-    names = names_of(node.op)
-    if added := [changes.added[name] for name in names if name in changes.added]:
+
+    def lists_in(changed: Mapping[str, str]) -> list[str]:
+        return [each for name in names_of(node.op) for op, each in changed.items() if op.lower() == name]
+
+    if added := lists_in(changes.added):
         return added[0]
-    return GREY if usual_list(node, registry) in map(changes.removed.get, names) else None
+    return GREY if usual_list(node, registry) in lists_in(changes.removed) else None
 
 
 def data_ports(node: Node, inputs: Inputs, registry: Registry) -> list[int]:

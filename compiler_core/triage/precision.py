@@ -12,7 +12,7 @@ from ..metadef import Value
 from .gaps import worst
 from .metrics import DISTANCE_BELOW, Metrics, compare, distance, limits, number_text, spread
 from .precision_runs import (
-    Bench,
+    Baseline,
     NodeRun,
     Sighting,
     needed_for,
@@ -61,23 +61,27 @@ class Measurement:
         return found | {self.kernels[e.node.id]: e for e in self.tensors if e.node.id in self.kernels}
 
 
-def measure(bench: Bench, graph: Graph, cancel: CancelToken, progress: Progress = no_progress) -> Measurement:
+def measure(
+    baseline: Baseline, graph: Graph, cancel: CancelToken, progress: Progress = no_progress
+) -> Measurement:
     graph, kernels = with_kernels_opened(graph)
     nodes, results = needed_for(graph, graph.outputs), set(graph.results)
     count = sum(node.is_operator for node in nodes)
     tensors, overflow, unpaired = [], None, 0
-    for done, run in enumerate(run_beside_source(bench, graph, nodes, cancel)):
+    for done, run in enumerate(run_beside_source(baseline, graph, nodes, cancel)):
         progress(done / count, run.node.name)
         for seen in run.tensors:
             error = _error_of(run.node, seen)
-            overflow = overflow or _overflow(bench.source, graph, run, seen, error)
+            overflow = overflow or _overflow(baseline.source, graph, run, seen, error)
             tensors += [error] if error else []
             unpaired += error is None
     measured = {(each.node.id, each.output): each.metrics.distance for each in tensors}
     if results <= measured.keys():
         furthest = max((measured[ref] for ref in results), default=0.0)
     else:  # an output is a constant, a sequence, or of the wrong shape
-        furthest = output_distance(outputs_of(bench, graph, cancel), outputs_of(bench, bench.source, cancel))
+        furthest = output_distance(
+            outputs_of(baseline, graph, cancel), outputs_of(baseline, baseline.source, cancel)
+        )
     return Measurement(tuple(tensors), overflow, furthest, unpaired, kernels)
 
 

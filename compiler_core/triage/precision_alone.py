@@ -10,7 +10,7 @@ from ..ir import Array, Graph, Node
 from ..ir.calls import under_prefix
 from .metrics import Metrics, compare, distance, limits
 from .precision_nested import lift
-from .precision_runs import Bench, Sighting, needed_for, run_beside_source, with_kernels_opened
+from .precision_runs import Baseline, Sighting, needed_for, run_beside_source, with_kernels_opened
 from .report import Progress, no_progress
 
 MOST_BINS = 48
@@ -49,7 +49,7 @@ class Closeup:
 
 
 def run_alone(
-    bench: Bench, graph: Graph, node: Node, cancel: CancelToken, progress: Progress = no_progress
+    baseline: Baseline, graph: Graph, node: Node, cancel: CancelToken, progress: Progress = no_progress
 ) -> list[Closeup]:
     """One for each result. It computes again all that leads to the node, and nothing else."""
     if node.id in graph.outputs:
@@ -59,12 +59,12 @@ def run_alone(
     opened, kernels = with_kernels_opened(graph)
     members = [id for id, kernel in kernels.items() if kernel == node.id] or [node.id]
     if members[-1] not in opened.nodes:
-        bench, body, prefix = lift(bench, graph, node, cancel)
+        baseline, body, prefix = lift(baseline, graph, node, cancel)
         with under_prefix(prefix):
-            return run_alone(bench, body, node, cancel, progress)
+            return run_alone(baseline, body, node, cancel, progress)
     nodes = needed_for(opened, members[-1:])
     count = sum(each.is_operator for each in nodes)
-    runs = run_beside_source(bench, opened, nodes, cancel, as_one=members[:-1])
+    runs = run_beside_source(baseline, opened, nodes, cancel, as_one=members[:-1])
     for done, run in enumerate(runs):
         progress(done / count, run.node.name)
     found = [

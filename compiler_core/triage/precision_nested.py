@@ -10,7 +10,7 @@ from ..ir import Graph, Node
 from ..ir.calls import current_prefix
 from ..ir.handles import SubgraphDesc
 from ..metadef import Value
-from .precision_runs import Bench
+from .precision_runs import Baseline
 
 
 @dataclass
@@ -22,27 +22,33 @@ class _ReachedError(CancelledError):
     buffers: Buffers
 
 
-def lift(bench: Bench, graph: Graph, node: Node, cancel: CancelToken) -> tuple[Bench, Graph, str | None]:
-    """A bench of the source's version of the body that holds the node, that body, and the prefix of its
+def lift(
+    baseline: Baseline, graph: Graph, node: Node, cancel: CancelToken
+) -> tuple[Baseline, Graph, str | None]:
+    """A baseline of the source's version of the body that holds the node, that body, and the prefix of its
     weights: all as its first run finds them."""
     body = next(each for each in _bodies(graph) if node.id in _with_kernel_members(each))
-    source = next((each for each in _bodies(bench.source) if each.outputs == body.outputs), None)
+    source = next((each for each in _bodies(baseline.source) if each.outputs == body.outputs), None)
     if source is None:
         raise PasslensError(f"the source has no graph like the one around {node.name} to hold it against")
-    ours = _run_until(body, graph, node, bench, cancel)
+    ours = _run_until(body, graph, node, baseline, cancel)
     # The source must call its own subgraphs, and may read outer values that a pass has made needless.
     own = [
         each.attrs["name"]
         for each in source.input_nodes
         if each.attrs["name"] not in ours.inputs or isinstance(each.desc(), SubgraphDesc)
     ]
-    theirs = _run_until(source, bench.source, node, bench, cancel).inputs if own else {}
+    theirs = _run_until(source, baseline.source, node, baseline, cancel).inputs if own else {}
     source_only = {name: theirs[name] for name in own}
-    lifted = replace(bench, source=source, inputs=ours.inputs, buffers=ours.buffers, source_only=source_only)
+    lifted = replace(
+        baseline, source=source, inputs=ours.inputs, buffers=ours.buffers, source_only=source_only
+    )
     return lifted, body, ours.prefix
 
 
-def _run_until(body: Graph, outermost: Graph, node: Node, bench: Bench, cancel: CancelToken) -> _ReachedError:
+def _run_until(
+    body: Graph, outermost: Graph, node: Node, baseline: Baseline, cancel: CancelToken
+) -> _ReachedError:
     class UntilBody(Interpreter):
         def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
             if graph is body:
@@ -50,9 +56,9 @@ def _run_until(body: Graph, outermost: Graph, node: Node, bench: Bench, cancel: 
                 raise _ReachedError(dict(zip(names, inputs, strict=True)), current_prefix(), self.buffers)
             return super().run(graph, inputs)
 
-    given = [bench.inputs[each.attrs["name"]] for each in outermost.input_nodes]
+    given = [baseline.inputs[each.attrs["name"]] for each in outermost.input_nodes]
     try:
-        UntilBody(bench.registry, bench.seed, cancel).run(outermost, given)
+        UntilBody(baseline.registry, baseline.seed, cancel).run(outermost, given)
     except _ReachedError as reached:
         return reached
     raise PasslensError(f"{node.name} is in a branch, a loop or a subgraph that these inputs never enter")

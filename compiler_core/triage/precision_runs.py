@@ -24,7 +24,7 @@ from ..metadef import Registry, Value
 
 
 @dataclass(frozen=True)
-class Bench:
+class Baseline:
     """The source, and the inputs on which steps are held against it."""
 
     source: Graph
@@ -114,10 +114,12 @@ def needed_for(graph: Graph, ids: Iterable[int]) -> list[Node]:
 class Run:
     """The values of one graph, computed when they are asked for, and kept until their last use."""
 
-    def __init__(self, bench: Bench, graph: Graph, wanted: Sequence[Ref], cancel: CancelToken) -> None:
+    def __init__(self, baseline: Baseline, graph: Graph, wanted: Sequence[Ref], cancel: CancelToken) -> None:
         """`wanted` lists each tensor as often as it will be taken."""
-        self._graph, self._interpreter = graph, bench.interpreter(cancel)
-        self._inputs = {**bench.inputs, **bench.source_only} if graph is bench.source else bench.inputs
+        self._graph, self._interpreter = graph, baseline.interpreter(cancel)
+        self._inputs = (
+            {**baseline.inputs, **baseline.source_only} if graph is baseline.source else baseline.inputs
+        )
         nodes = needed_for(graph, (ref.node for ref in wanted))
         self._uses = Counter(ref.node for ref in (*wanted, *(r for n in nodes for r in n.inputs if r)))
         self._values: dict[int, list[Value]] = {}
@@ -143,25 +145,30 @@ class Run:
         return value
 
 
-def outputs_of(bench: Bench, graph: Graph, cancel: CancelToken) -> dict[str, Value]:
-    run = Run(bench, graph, graph.results, cancel)
+def outputs_of(baseline: Baseline, graph: Graph, cancel: CancelToken) -> dict[str, Value]:
+    run = Run(baseline, graph, graph.results, cancel)
     return {n.attrs["name"]: run.take(ref) for n, ref in zip(graph.output_nodes, graph.results, strict=True)}
 
 
 def run_beside_source(
-    bench: Bench, graph: Graph, nodes: Sequence[Node], cancel: CancelToken, as_one: Sequence[int] = ()
+    baseline: Baseline, graph: Graph, nodes: Sequence[Node], cancel: CancelToken, as_one: Sequence[int] = ()
 ) -> Iterator[NodeRun]:
     """Runs `nodes`, as `needed_for` gives them. The errors of those in `as_one` count as their users' own."""
     ids = {node.id for node in nodes if node.is_operator}.difference(as_one)
-    pairs = {ours: theirs for ours, theirs in pair_tensors(graph, bench.source).items() if ours.node in ids}
-    source = Run(bench, bench.source, list(pairs.values()), cancel)
-    together, apart = bench.interpreter(cancel), bench.interpreter(cancel)  # with their own draws and buffers
+    pairs = {
+        ours: theirs for ours, theirs in pair_tensors(graph, baseline.source).items() if ours.node in ids
+    }
+    source = Run(baseline, baseline.source, list(pairs.values()), cancel)
+    together, apart = (
+        baseline.interpreter(cancel),
+        baseline.interpreter(cancel),
+    )  # with their own draws and buffers
     uses = Counter(ref.node for node in nodes if node.is_operator for ref in node.inputs if ref)
     live: dict[int, list[tuple[Value, Value]]] = {}  # each tensor as it is, and as the source would give it
 
     def use(ref: Ref) -> tuple[Value, Value]:
         if not graph[ref.node].is_operator:
-            value = _given(graph[ref.node], bench.inputs)
+            value = _given(graph[ref.node], baseline.inputs)
             return value, value
         uses[ref.node] -= 1
         return (live[ref.node] if uses[ref.node] else live.pop(ref.node))[ref.output]
@@ -179,7 +186,7 @@ def run_beside_source(
             theirs = source.take(pairs[ref]) if ref in pairs else None
             if desc and not desc.container:
                 plain = desc.unpack(ours)
-                expected = _unpacked(theirs, bench.source, pairs.get(ref), plain.shape)
+                expected = _unpacked(theirs, baseline.source, pairs.get(ref), plain.shape)
                 tensors.append(Sighting(index, plain, plain if own is ours else desc.unpack(own), expected))
                 own = own if expected is None else _stored(expected, desc, ours)
             kept.append((ours, own))

@@ -28,7 +28,7 @@ class Case:
         return len(self.graphs[0].operators)
 
 
-class Recording:
+class KeptValues:
     """The values that a graph's tensors take on one set of inputs. Only those asked for are kept."""
 
     def __init__(self, graph: Graph, interpreter: Interpreter, inputs: Mapping[str, Value]) -> None:
@@ -82,7 +82,7 @@ class Recording:
 class Cutter:
     """Cuts one graph."""
 
-    def __init__(self, recording: Recording, keeps_symbols: bool = False) -> None:
+    def __init__(self, recording: KeptValues, keeps_symbols: bool = False) -> None:
         self.recording, self.graph = recording, recording.graph
         self.keeps_symbols = keeps_symbols  # whether open sizes stay open, for a fault that needs them so
 
@@ -113,7 +113,7 @@ class Cutter:
 
 
 def extract(
-    recording: Recording,
+    recording: KeptValues,
     kept: Collection[int],
     fed: Mapping[Ref, str],
     results: Mapping[str, Ref],
@@ -148,7 +148,7 @@ def extract(
     )
 
 
-def _input(id: int, name: str, recording: Recording, ref: Ref, keeps_symbols: bool) -> Node:
+def _input(id: int, name: str, recording: KeptValues, ref: Ref, keeps_symbols: bool) -> Node:
     producer = recording.graph[ref.node]
     desc = inferred = producer.outputs[ref.output] if producer.outputs else None
     if recording.is_array(ref) and not (inferred and inferred.container):
@@ -164,7 +164,7 @@ def _writable(size: int | Sym) -> int | Sym:
     return size if isinstance(size, int) or repr(size).isidentifier() else UNKNOWN
 
 
-def _constant(id: int, recording: Recording, ref: Ref) -> Node:
+def _constant(id: int, recording: KeptValues, ref: Ref) -> Node:
     producer, name = recording.graph[ref.node], tensor_name(recording.graph, ref)
     weight = producer.weight if producer.op == CONSTANT else Weight.of(np.asarray(recording.values[ref]))
     return Node(id, name, CONSTANT, (), {"value": weight}, (name,))

@@ -15,7 +15,7 @@ import numpy as np
 from ..ir import INPUT, Graph, Ref
 from ..ir.printer import tensor_name
 from .metrics import distance
-from .reduce_cuts import Case, Recording, extract
+from .reduce_cuts import Case, KeptValues, extract
 from .report import Culprit
 
 AGREEMENT = 1e-4  # relative Euclidean distance
@@ -40,7 +40,7 @@ def differing(before: Graph, after: Graph, culprit: Culprit) -> list[dict[str, t
 
 
 class PairCutter:
-    def __init__(self, before: Recording, after: Recording, results: Mapping[str, tuple[Ref, Ref]]) -> None:
+    def __init__(self, before: KeptValues, after: KeptValues, results: Mapping[str, tuple[Ref, Ref]]) -> None:
         self.before, self.after, self.results = before, after, results
         self.graph = before.graph
         self._batch = BATCH
@@ -82,7 +82,7 @@ class PairCutter:
         return Case(graphs, {name: self.before.values[ref] for ref, name in fed.items()})
 
     def _walk(
-        self, recording: Recording, ends: Sequence[Ref], wanted: set[int], stops: Callable[[Ref], bool]
+        self, recording: KeptValues, ends: Sequence[Ref], wanted: set[int], stops: Callable[[Ref], bool]
     ) -> tuple[set[int], list[Ref]]:
         """The operators between the ends and the tensors at which it stops, and those tensors."""
         graph, inside, fed = recording.graph, set(), []
@@ -126,7 +126,7 @@ class PairCutter:
         ours, theirs = np.asarray(self.before.values[old]), np.asarray(self.after.values[new])
         return ours.dtype == theirs.dtype and distance(theirs, ours) <= AGREEMENT
 
-    def _capture(self, recording: Recording, ref: Ref) -> None:
+    def _capture(self, recording: KeptValues, ref: Ref) -> None:
         """With the tensors before it, which are likely to be asked for next."""
         if recording.graph[ref.node].is_operator and ref not in recording.tried:
             recording.capture(islice(_ancestors(recording, ref), self._batch))
@@ -139,7 +139,7 @@ def _tensors(graph: Graph) -> dict[Ref, str]:
     }
 
 
-def _ancestors(recording: Recording, start: Ref) -> Iterable[Ref]:
+def _ancestors(recording: KeptValues, start: Ref) -> Iterable[Ref]:
     """The nearest first."""
     waiting, seen = [start], {start}
     for ref in waiting:

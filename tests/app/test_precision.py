@@ -17,7 +17,7 @@ from passlens.cli import app
 from passlens.panels import precision as panel
 from passlens.panels.precision_figures import selected_error
 from passlens.panels.precision_routes import VIEWS
-from passlens.panels.precision_work import study_of
+from passlens.panels.precision_work import measurements_of
 from passlens.precision import bench_of, find_keep_dtype
 from tests.page_support import BRANCHES, page_of, text_of
 from tests.support import distance, parse, run_onnxruntime
@@ -257,11 +257,15 @@ def test_the_search_says_when_it_is_needless_hopeless_or_cancelled():
 
 def tab_texts(compilation, step, node):
     first = page_of(compilation, step=step, node=node)
-    study = study_of(first)
-    study.start_measuring()
-    study.start_search(2e-2)
-    study.start_closeup(first.moment.step, first.selected)
-    for job in (study.measuring, study.searching, study.closeup(first.moment.step, first.selected)):
+    measurements = measurements_of(first)
+    measurements.start_measuring()
+    measurements.start_search(2e-2)
+    measurements.start_closeup(first.moment.step, first.selected)
+    for job in (
+        measurements.measuring,
+        measurements.searching,
+        measurements.closeup(first.moment.step, first.selected),
+    ):
         job.thread.join()
     view = {"step": step, "node": node}
     pages = {name: first.of(first.sessions, view | {"choices": {"precision": name}}) for name in VIEWS}

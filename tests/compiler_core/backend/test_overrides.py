@@ -1,5 +1,6 @@
 import pytest
 
+import passlens
 from compiler_core.backend.overrides import read_keep_dtype, read_mixlist
 from compiler_core.errors import PasslensError
 from compiler_core.options import KeepDtype, MixList, Options
@@ -13,6 +14,21 @@ def saved(tmp_path, text, encoding="utf-8"):
 def test_keep_dtype_as_windows_saves_it(tmp_path):
     path = saved(tmp_path, "# the head\r\n/fc/Gemm \r\n\r\nOpType::Conv\r\n/fc/Gemm", "utf-16")
     assert read_keep_dtype(path) == KeepDtype(nodes=("/fc/Gemm",), ops=("Conv",))
+
+
+@pytest.mark.parametrize(
+    ("option", "text"),
+    [
+        ("keep_dtype", "OPTYPE::conv  # the first layer"),
+        ("modify_mixlist", '{"Black-List": {"TO-ADD": ["CONV2D"]}}'),
+    ],
+)
+def test_op_types_and_keywords_may_have_any_letter_case(tmp_path, option, text):
+    compilation = passlens.compile("conv_bn_relu", **{option: saved(tmp_path, text)})
+    assert compilation.diagnostics == []
+    assert [str(node.desc().dtype) for node in compilation.trace["assign_precision"].graph.operators] == [
+        "float32"
+    ]
 
 
 def test_mixlist(tmp_path):
