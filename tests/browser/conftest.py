@@ -11,7 +11,7 @@ from passlens.page.server import start
 from passlens.settings import Settings
 from passlens.sources import load_source
 
-PATIENCE_MS = 120_000  # only a failing test waits this long
+PATIENCE_MS = 90_000  # only a failing test waits this long
 
 
 class Tab:
