@@ -33,6 +33,9 @@ def _zero(site: Site, x: Array) -> Array:
     return np.array("" if is_text else 0, x.dtype)
 
 
+STRIP = 16  # rows of a matrix that are transposed together
+
+
 class _Movement(Op):
     family = Family.SHAPE
     traits = Trait.MOVES_DATA
@@ -51,7 +54,17 @@ class Transpose(_Movement):
         return x.with_shape(tuple(x.dims[axis] for axis in perm))
 
     def evaluate(self, site: Site, x: Array) -> Array:
-        return x.transpose(site["perm"])
+        result = x.transpose(site["perm"])
+        is_large_matrix = x.ndim == 2 and min(x.shape) > 8 * STRIP and not result.flags.c_contiguous
+        return _copied_in_strips(result) if is_large_matrix else result
+
+
+def _copied_in_strips(matrix: Array) -> Array:
+    """NumPy would read down whole columns, and miss the cache at each element. A strip's rows stay in it."""
+    copy = np.empty(matrix.shape, matrix.dtype)
+    for start in range(0, matrix.shape[1], STRIP):
+        copy[:, start : start + STRIP] = matrix[:, start : start + STRIP]
+    return copy
 
 
 class Concat(_Movement):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+import passlens
 from compiler_core.errors import PasslensError
 from compiler_core.frontend import import_model
 from compiler_core.interpreter import Interpreter
@@ -12,7 +13,7 @@ from compiler_core.metadef.validation import validate_graph
 from compiler_core.ops import convolution
 from tests.compiler_core.ops.checks import REGISTRY, assert_close, run, validated
 from tests.compiler_core.ops.dice import Case, i64
-from tests.support import run_onnxruntime, run_reference
+from tests.support import parse, run_onnxruntime, run_reference
 
 NAN, INF = np.nan, np.inf
 LOWEST = -(2**63)
@@ -197,3 +198,9 @@ def test_dropout_is_random_only_if_it_may_drop(ratio, training, constants, is_ra
     )
     [node] = graph.operators
     assert (Trait.RANDOM in REGISTRY.traits(node, graph.input_descs(node))) == is_random
+
+
+def test_a_large_matrix_is_transposed_whole():
+    x = np.arange(131 * 150, dtype=np.float32).reshape(131, 150)
+    model = parse("g (float[131,150] x) => (float[150,131] y) { y = Transpose(x) }")
+    np.testing.assert_array_equal(passlens.compile(model).run({"x": x}, after="import")["y"], x.T)
