@@ -82,7 +82,7 @@ export function keyOf({ model, step, rewrite, node, opened, closed, inside, focu
 async function catchUp() {
   document.body.classList.toggle("waiting", !isCompiled());
   if (isFetching || !isCompiled()) return;
-  if (isUpToDate()) return fetchNeighbours();
+  if (isUpToDate()) return whenStill(fetchNeighbours);
   const wanted = structuredClone(view);
   const key = keyOf(wanted);
   isFetching = true;
@@ -106,6 +106,7 @@ function fetchScene(wanted) {
 }
 
 // The next step or rewrite and then the one before, so that neither arrow has to wait for the server.
+// During a motion, that work would cost frames.
 async function fetchNeighbours() {
   const from = drawn;
   for (const by of [1, -1]) {

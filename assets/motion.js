@@ -61,8 +61,11 @@ export function show(cy, scene, intent, whenDone) {
     fadeIn(growing.connectedEdges()),
   ].filter(Boolean);
   cy.viewport(from);
-  if (parts.length) run((t) => cy.batch(() => parts.forEach((part) => part(t))), whenDone);
-  else whenDone();
+  if (!parts.length) return whenDone();
+  const draw = (t) => cy.batch(() => parts.forEach((part) => part(t)));
+  draw(0);
+  cy.elements().boundingBox(); // styles and routes the new elements now, or the motion would begin with a jump
+  run(draw, whenDone);
 }
 
 function travel(cy, from, to) {
@@ -165,7 +168,6 @@ function run(draw, whenDone) {
     draw((1 - Math.cos((Math.PI * elapsed) / DURATION_MS)) / 2);
     motion.request = requestAnimationFrame(frame);
   };
-  draw(0);
   motion = { draw, request: requestAnimationFrame(frame) };
   document.body.dataset.moving = "true";
 }
