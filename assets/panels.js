@@ -22,6 +22,7 @@ export function startPanels() {
   watch(showProgress);
   addEventListener("input", ({ target }) => target.closest(".table-filter") && grids.forEach(filterTable));
   onScene((scene) => {
+    setProps("caption", { children: scene.caption });
     selectedName = scene.selectedName;
     whenStill(showSelections);
   });

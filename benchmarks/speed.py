@@ -97,7 +97,7 @@ def scaling(models, repeat):
             paths = [probe("write_graph", shape, size, folder) for size in SIZES]
             small, large = (least([probe("stages", path) for _ in range(repeat)]) for path in paths)
         cells = (
-            f"{small[key] / unit:.3g} → {large[key] / unit:.3g} {name}, ×{large[key] / small[key]:.1f}"
+            f"{small[key] / unit:.3g} → {large[key] / unit:.4g} {name}, ×{large[key] / small[key]:.1f}"
             for key, (unit, name) in units.items()
         )
         row(shape, *cells)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
+
 from flask import Blueprint, Response, request
+from plotly.io.json import to_json_plotly
 
 from compiler_core.errors import PasslensError
 from compiler_core.ir.printer import print_graph
 
 from ..compilation import Compilation
 from ..config_file import read_config
+from ..panels import caption
 from ..sources import Source
 from .api import Json, asked, asking_view, blueprint
 from .beside import scene_beside
@@ -64,7 +68,9 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/scene")
     def get_scene() -> Json:
-        return scene(page(), _previous(sessions, asked().get("previous")))
+        shown = page()
+        drawn = scene(shown, _previous(sessions, asked().get("previous")))
+        return drawn | {"caption": json.loads(to_json_plotly(caption.draw(shown)))}
 
     @api.post("/cancel")
     def cancel() -> Json:

@@ -109,5 +109,5 @@ def _notice(text: str, action: html.Button, kind: str = "") -> html.Div:
     return html.Div([html.Span(text), action], className=f"notice {kind}")
 
 
-PANEL = Panel("caption", draw, MOMENT, is_urgent=True)
+PANEL = Panel("caption", draw, MOMENT)  # each scene also brings it along, so it is never behind
 NOTICES = Panel("notices", draw_notices, ("progress",))
