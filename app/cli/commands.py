@@ -1,23 +1,19 @@
-"""One function for each command."""
+"""One function for each command, in the order of `--help`. The longer ones have files of their own."""
 
 import sys
 from enum import StrEnum
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from .. import compile as compile_source
 from .json_output import print_json, reserved_for_json
 from .lessons import LessonFolders, Watch, check_lessons
-from .options import Sources, compiles
-from .report import report
+from .options import Json, Keywords, Output, Source, Sources, compiles
 from .triage import triage
 from .tune import tune
-
-if TYPE_CHECKING:
-    from ..compilation import Compilation
 
 DEFAULT_PORT = 8050
 
@@ -27,13 +23,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Options = dict[str, Any]
-Source = Annotated[
-    str, typer.Argument(metavar="SOURCE", help="An .onnx, .onnxtxt or .py file, or a sample's name.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the tables.")]
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -54,7 +43,7 @@ def _root(
 @app.command("open")
 @compiles
 def open_page(
-    options: Options,
+    options: Keywords,
     sources: Annotated[
         list[str] | None,
         typer.Argument(
@@ -86,7 +75,7 @@ def open_page(
 @app.command("compile")
 @compiles
 def compile_model(
-    options: Options,
+    options: Keywords,
     sources: Sources,
     dump: Annotated[
         Path | None,
@@ -96,16 +85,16 @@ def compile_model(
 ) -> None:
     """Run the passes, and show what each did."""
     from ..dumps import write_dumps
-    from . import reports
+    from . import printing
 
     compilation = compile_source(sources, **options)
     for note in write_dumps(compilation, dump) if dump else ():
         print(note, file=sys.stderr)
     if as_json:
-        print_json(reports.compilation_json(compilation))
+        print_json(printing.compilation_json(compilation))
     else:
-        reports.print_steps(compilation)
-        reports.print_diagnostics(compilation.diagnostics)
+        printing.print_steps(compilation)
+        printing.print_diagnostics(compilation.diagnostics)
     if any(each.is_error for each in compilation.diagnostics):
         raise typer.Exit(1)
 
@@ -113,7 +102,7 @@ def compile_model(
 @app.command()
 @compiles
 def run(
-    options: Options,
+    options: Keywords,
     source: Source,
     output: Output,
     after: Annotated[
@@ -127,9 +116,10 @@ def run(
 ) -> None:
     """Run the graph after a step, and write its outputs as an .npz file."""
     from ..inputs import write_outputs
-    from . import reports
+    from . import printing
 
-    compilation = _warn(compile_source(source, **options))
+    compilation = compile_source(source, **options)
+    printing.print_warnings(compilation)
     if no_assertions:
         from .damage import run_without_assertions
 
@@ -137,13 +127,13 @@ def run(
         return
     outputs = compilation.run(after=after, arena=arena)
     write_outputs(output, outputs)
-    reports.print_outputs(outputs, output)
+    printing.print_outputs(outputs, output)
 
 
 @app.command()
 @compiles
 def export(
-    options: Options,
+    options: Keywords,
     source: Source,
     output: Output,
     after: Annotated[
@@ -151,16 +141,19 @@ def export(
     ] = None,
 ) -> None:
     """Write the graph after a step as standard ONNX."""
+    from . import printing
+
     compilation = compile_source(source, **options)
     step = after or compilation.compiler.exported or compilation.steps[-1].name
-    _warn(compilation, until=step).export(output, step)
+    printing.print_warnings(compilation, until=step)
+    compilation.export(output, step)
     print(f"Wrote {output}: {compilation.trace[step].nodes} operators, after {step}.")
 
 
 @app.command()
 @compiles
 def simulate(
-    options: Options,
+    options: Keywords,
     source: Source,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write a trace for Perfetto.")
@@ -173,9 +166,10 @@ def simulate(
     """Simulate the compiled program: latency, kernels and memory."""
     from device_sim import write_op_summary, write_trace
 
-    from . import reports
+    from . import printing
 
-    compilation = _warn(compile_source(source, **options))
+    compilation = compile_source(source, **options)
+    printing.print_warnings(compilation)
     profile = compilation.simulate()
     if trace:
         write_trace(profile, trace)
@@ -184,12 +178,29 @@ def simulate(
     if as_json:
         print_json(profile.to_json())
     else:
-        reports.print_profile(compilation, profile)
+        printing.print_profile(compilation, profile)
 
 
 app.command()(triage)
 app.command()(tune)
-app.command()(report)
+
+
+@app.command()
+@compiles
+def report(
+    options: Keywords,
+    sources: Sources,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="REPORT.html", help="The file to write.")],
+) -> None:
+    """Write one HTML file that steps through the compilation offline. It holds no weights."""
+    from . import printing
+
+    compilation = compile_source(sources, **options)
+    compilation.report(output)
+    printing.print_diagnostics(compilation.diagnostics, to_stderr=True)
+    print(f"Wrote {output}: {len(compilation.steps)} steps.")
+    if any(each.is_error for each in compilation.diagnostics):
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -228,14 +239,14 @@ def list_things(
 ) -> None:
     """List the samples, passes, rules, ops, devices, lessons or bugs."""
     from ..extensions import load_plugins
-    from . import listings, reports
+    from . import listings, printing
 
     with reserved_for_json(as_json):
         rows = listings.rows(topic, load_plugins(plugin or ()), lessons or ())
     if as_json:
         print_json({topic: rows})
     else:
-        reports.print_listing(rows)
+        printing.print_listing(rows)
 
 
 app.command()(check_lessons)
@@ -245,14 +256,3 @@ COMMANDS = [
     for each in app.registered_commands
     if each.callback
 ]
-
-
-def _warn(compilation: "Compilation", until: str | None = None) -> "Compilation":
-    """Warnings go to standard error, which leaves standard output to the result."""
-    from . import reports
-
-    trace = compilation.trace
-    steps = trace.steps if until is None else trace.steps[: trace.index(until) + 1]
-    warnings = [each for step in steps for each in step.diagnostics if not each.is_error]
-    reports.print_diagnostics(warnings, to_stderr=True)
-    return compilation

@@ -8,7 +8,7 @@ import typer
 from ..compilation import Compilation
 from ..damage import measure
 from ..inputs import write_outputs
-from . import reports
+from . import printing
 
 MOST_FAULTS = 20
 
@@ -18,7 +18,7 @@ def run_without_assertions(compilation: Compilation, after: str | None, path: Pa
     damage = measure(compilation, after=after)
     if not damage.stopped:
         write_outputs(path, damage.outputs)
-        reports.print_outputs(damage.outputs, path)
+        printing.print_outputs(damage.outputs, path)
     if not damage.faults:
         return
     for fault in damage.faults[:MOST_FAULTS]:

@@ -1,8 +1,9 @@
-"""The options that every command which compiles has in common."""
+"""The arguments and options that several commands have in common."""
 
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,6 +15,12 @@ def _option(flag: str, metavar: str | None, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, show_default=False)
 
 
+Keywords = dict[str, Any]  # of `compile`
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the text.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")]
+Source = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="An .onnx, .onnxtxt or .py file, or a sample's name.")
+]
 Sources = Annotated[
     list[str],
     typer.Argument(metavar="SOURCE...", help="A model or a sample; or another compiler's files or folder."),

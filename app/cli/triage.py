@@ -13,14 +13,14 @@ from compiler_core.triage.report import Progress, Report, Unchecked, Verdict, no
 
 from .. import compile as compile_source
 from .json_output import print_json
-from .options import Sources, compiles
+from .options import Json, Keywords, Sources, compiles
 
 SHOWN = 8  # names, or lines of one sort
 
 
 @compiles
 def triage(
-    options: dict[str, Any],
+    options: Keywords,
     sources: Sources,
     expected: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Outputs from your own framework or device.")
@@ -38,7 +38,7 @@ def triage(
         Path | None,
         typer.Option(metavar="FILE", help="Write the nodes to keep in float32 for the tolerance."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Name the step, rule, nodes and tensor that broke the numbers."""
     from .. import precision
@@ -85,12 +85,12 @@ def _finish(report: Report, extras: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(report.to_json() | {key: each.to_json() for key, each in extras.items()})
     else:
-        print("\n".join([*lines(report), *(each.summary for each in extras.values())]))
+        print("\n".join([*_lines(report), *(each.summary for each in extras.values())]))
     if report.verdict is not Verdict.OK:
         raise typer.Exit(1)
 
 
-def lines(report: Report) -> Iterator[str]:
+def _lines(report: Report) -> Iterator[str]:
     yield f"{report.verdict}: {report.headline}"
     if culprit := report.culprit:
         rows = {

@@ -2,13 +2,13 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .. import compile as compile_source
 from .json_output import print_json
-from .options import compiles
+from .options import Json, Keywords, Source, compiles
 
 if TYPE_CHECKING:
     from ..advisor.tuning import Tuning
@@ -19,26 +19,26 @@ MOST_OBSERVATIONS = 8
 
 @compiles
 def tune(
-    options: dict[str, Any],
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A model, or a sample's name.")],
+    options: Keywords,
+    source: Source,
     seconds: Annotated[float, typer.Option(metavar="S", help="The time limit.")] = 60,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.json", help="Write a file for --config.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Try other options, and keep those that are faster within the error budget."""
     start = time.monotonic()  # reading and compiling the model count too
     from compiler_core.errors import PasslensError
     from compiler_core.options import check_amount
 
-    from . import reports
+    from . import printing
 
     check_amount("the time to tune", seconds)
     if output and (output.is_dir() or not output.parent.is_dir()):  # found now, and not after the search
         raise PasslensError(f"cannot write {output}: it must be a file in a folder that exists")
     compilation = compile_source(source, **options)
-    reports.print_diagnostics([each for each in compilation.diagnostics if not each.is_error], to_stderr=True)
+    printing.print_warnings(compilation)
     tuning = _search(compilation, max(seconds - (time.monotonic() - start), 0))
     if output and not tuning.misses_budget:
         tuning.write(output)
@@ -74,7 +74,7 @@ def _search(compilation: "Compilation", seconds: float) -> "Tuning":
 def _print(tuning: "Tuning", output: Path | None) -> None:
     from compiler_core.triage.metrics import number_text
 
-    from .reports import _print_table as print_table
+    from .printing import print_table
 
     trials = [
         [

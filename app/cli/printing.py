@@ -33,7 +33,7 @@ def _console(to_stderr: bool = False) -> Console:
     return Console(stderr=to_stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
-def _print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
     """A header that starts with ">" aligns its column to the right."""
     columns = [
         Column(each.lstrip(">"), justify="right" if each.startswith(">") else "left", overflow="fold")
@@ -73,7 +73,7 @@ def _step_json(step: Step) -> dict[str, Any]:
 def print_steps(compilation: "Compilation") -> None:
     ran = [step for step in compilation.steps if step.status is not Status.SKIPPED]
     rows = [(step.name, f"{step.nodes:,}", f"{len(step.rewrites):,}", _what_it_did(step)) for step in ran]
-    _print_table(("step", ">nodes", ">rewrites", ""), rows)
+    print_table(("step", ">nodes", ">rewrites", ""), rows)
     if skipped := compilation.steps[len(ran) :]:
         print(f"{skipped[0].name} and the steps after it cannot run, as {ran[-1].name} failed.")
 
@@ -97,13 +97,21 @@ def print_diagnostics(diagnostics: Sequence[Diagnostic], to_stderr: bool = False
         console.print(f"{len(diagnostics) - SHOWN:,} more; `passlens compile --json` lists them all.")
 
 
+def print_warnings(compilation: "Compilation", until: str | None = None) -> None:
+    """They go to standard error, which leaves standard output to the result."""
+    trace = compilation.trace
+    steps = trace.steps if until is None else trace.steps[: trace.index(until) + 1]
+    warnings = [each for step in steps for each in step.diagnostics if not each.is_error]
+    print_diagnostics(warnings, to_stderr=True)
+
+
 def print_outputs(outputs: Mapping[str, Value], path: Path) -> None:
     rows = []
     for name, array in flatten(outputs).items():
         numeric = array.size and array.dtype.kind not in "OUc"
         limits = [f"{float(each):.6g}" for each in (array.min(), array.max())] if numeric else ["", ""]
         rows.append((name, str(TensorDesc.of(array)), *limits))
-    _print_table(("output", "descriptor", ">min", ">max"), rows[:SHOWN])
+    print_table(("output", "descriptor", ">min", ">max"), rows[:SHOWN])
     print(f"Wrote {path}.")
 
 
@@ -126,7 +134,7 @@ def print_profile(compilation: "Compilation", profile: "Profile") -> None:
     if slowest:
         print()
         rows = [(run.name, run.op, run.unit, f"{run.duration_us:,.1f}", run.bound) for run in slowest]
-        _print_table(("slowest kernels", "op", "unit", ">µs", "bound by"), rows)
+        print_table(("slowest kernels", "op", "unit", ">µs", "bound by"), rows)
 
 
 def _print_devices(profile: "Profile") -> None:
@@ -148,4 +156,4 @@ def _size(nbytes: int) -> str:
 
 
 def print_listing(rows: Sequence[Mapping[str, str]]) -> None:
-    _print_table(list(rows[0]), [list(row.values()) for row in rows])
+    print_table(list(rows[0]), [list(row.values()) for row in rows])
