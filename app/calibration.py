@@ -13,7 +13,8 @@ from compiler_core.ir.dims import format_shape, shapes_conflict
 from compiler_core.metadef import Registry, Value
 from compiler_core.passes.specialize import bind_sizes
 
-from .inputs import InputsLike, check_inputs, draw_inputs, read_inputs, shapes_of
+from .drawn_inputs import draw_inputs
+from .inputs import InputsLike, check_inputs, read_inputs, shapes_of
 
 Values = dict[str, Value]
 CalibrationLike = InputsLike | Sequence[InputsLike]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,27 +15,23 @@ import numpy as np
 
 import device_sim
 from compiler_core.context import Context
-from compiler_core.errors import CancelledError, CancelToken, PasslensError
-from compiler_core.examples import Examples
-from compiler_core.foreign import probes
-from compiler_core.foreign.blame import Question
-from compiler_core.foreign.running import Runner
+from compiler_core.errors import CancelledError, PasslensError
 from compiler_core.frontend import export_model, save_model
 from compiler_core.interpreter import Interpreter
-from compiler_core.ir import Graph, Shape
+from compiler_core.ir import Shape
 from compiler_core.ir.dims import is_static
 from compiler_core.metadef import Diagnostic, Value
 from compiler_core.passes.specialize import bind_sizes
 from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY, resume
 from compiler_core.trace import Step, Trace
-from compiler_core.triage.report import Progress, Report
+from compiler_core.triage.report import Report
 
-from .calibration import examples_for, read_calibration
 from .compilers import Compiler, OwnPasses
 from .extensions import load_plugins
-from .inputs import InputsLike, check_inputs, draw_inputs, read_inputs, shapes_of
+from .inputs import InputsLike, declared_shapes, shapes_of
+from .model_inputs import ModelInputs
 from .other_compilers import OtherCompiler, other_compiler
-from .settings import PathLike, Settings, Shapes
+from .settings import PathLike, Settings
 from .sources import Source
 
 if TYPE_CHECKING:
@@ -62,15 +58,11 @@ class Compilation:
         kernels = device_sim.builtin_kernels().extended(extensions.kernels)
         device = device_sim.load_device(os.fspath(settings.device))
         self.target = device_sim.DeviceTarget(device, self.registry, kernels)
-        self._inputs = None if settings.inputs is None else self._checked(settings.inputs)
-        calibration = settings.calibration
-        self._calibration = (
-            [] if calibration is None else read_calibration(calibration, self._graph, self._cut_away)
-        )
+        self.inputs = ModelInputs(self.compiler)
         self._warnings = [*self.compiler.binding.warnings, *extensions.stray_kernels(self.registry)]
-        options = self.compiler.options(self._shapes(), self._warnings)
+        options = self.compiler.options(self.inputs.shapes, self._warnings)
         self.context = Context(
-            self.registry, self.target, options, examples=self._examples, progress=self._note_progress
+            self.registry, self.target, options, examples=self.inputs.examples, progress=self._note_progress
         )
         self.progress = 0.0, ""  # of the step that is running, if it says: its share, and what it is doing
         self._steps: list[Step] = []
@@ -115,11 +107,8 @@ class Compilation:
     def open_sizes(self) -> dict[str, tuple[Shape | None, tuple[int, ...] | None]]:
         """For each input with open sizes: its shape in the model, and the one that it is compiled for."""
         bound = bind_sizes(self._graph, self.context.options.input_shape).shapes
-        descs = {node.attrs["name"]: node.attrs.get("desc") for node in self._graph.input_nodes}
-        tensors = {name: desc for name, desc in descs.items() if desc and not desc.container}
-        return {
-            name: (desc.shape, bound.get(name)) for name, desc in tensors.items() if not is_static(desc.shape)
-        }
+        declared = declared_shapes(self._graph)
+        return {name: (shape, bound.get(name)) for name, shape in declared.items() if not is_static(shape)}
 
     def advance(self, known: Sequence[Step] = ()) -> None:
         """Compiles to the end, or until it is cancelled. `known` are first steps that it would repeat."""
@@ -135,6 +124,13 @@ class Compilation:
             except CancelledError:
                 return
             self._done = True
+
+    def finished(self) -> Trace:
+        """All its steps, for which it compiles or waits."""
+        self.advance()
+        if not self.done:
+            raise PasslensError("the compilation was cancelled")
+        return self.trace
 
     def cancel(self) -> None:
         self.context.cancel.cancel()
@@ -167,7 +163,7 @@ class Compilation:
         if not assertions and not arena:
             raise PasslensError("only the arena has assertions to switch off; give arena=True too")
         values = self.input_values(inputs)
-        trace = self.compiler.refitted(self._finished(), self.context, shapes_of(self._graph, values), after)
+        trace = self.compiler.refitted(self.finished(), self.context, shapes_of(self._graph, values), after)
         step = self.compiler.usable(trace, after)
         values = self.compiler.taken_by(step, values)
         ordered = [values[node.attrs["name"]] for node in step.graph.input_nodes]
@@ -193,13 +189,11 @@ class Compilation:
         """These inputs, or else those that it was compiled with, or else some drawn from the seed."""
         self.compiler.require_runnable()
         if inputs is not None:
-            return self._checked(inputs)
-        if self._inputs is not None:
-            return self._inputs
+            return self.inputs.checked(inputs)
+        if self.inputs.given is not None:
+            return self.inputs.given
         shapes = bind_sizes(self._graph, self.context.options.input_shape).shapes
-        return self._checked(
-            draw_inputs(self._finished()[IMPORT].graph, self.registry, shapes, self.settings.seed)
-        )
+        return self.inputs.drawn(self.finished()[IMPORT].graph, shapes)
 
     def simulate(self) -> Profile:
         """The simulated timeline and memory of the final program."""
@@ -216,30 +210,13 @@ class Compilation:
 
         return triage(self, inputs, expected, tolerance)
 
-    def blame(
-        self,
-        inputs: InputsLike | None,
-        expected: Mapping[str, Value] | None,
-        tolerance: float | None,
-        progress: Progress,
-        cancel: CancelToken,
-    ) -> Report:
-        """The part of `triage` that is for another compiler's steps."""
-        assert isinstance(self.compiler, OtherCompiler)
-        values = {} if self.source.is_ge else self.input_values(inputs)
-        runner = Runner(self.registry, values, self.settings.seed, cancel)
-        are_drawn = values and inputs is None and self._inputs is None
-        more = self._probes(values) if are_drawn and not expected else []
-        question = Question(runner, expected or {}, tolerance, progress, more)
-        return self.compiler.blame(self._finished(), question)
-
     def export(self, path: PathLike | None = None, after: str | None = None) -> onnx.ModelProto | None:
         """The graph after a step as standard ONNX: written to `path`, or else returned.
 
         Unless told, the step is `fuse_ops`, or another compiler's last.
         """
         self.compiler.require_runnable()
-        graph = self.compiler.usable(self._finished(), after or self.compiler.exported).graph
+        graph = self.compiler.usable(self.finished(), after or self.compiler.exported).graph
         if path is None:
             return export_model(graph, self.registry)
         save_model(graph, self.registry, Path(path))
@@ -255,7 +232,7 @@ class Compilation:
         """Writes one HTML file that steps through the compilation offline. It holds no weights."""
         from .report import write_report
 
-        self._finished()
+        self.finished()
         write_report(self, Path(path))
 
     def show(self, host: str = "127.0.0.1", port: int = 0, browser: bool = True) -> str:
@@ -270,7 +247,7 @@ class Compilation:
     @cached_property
     def _profile(self) -> Profile:
         return device_sim.simulate(
-            self.compiler.program(self.compiler.usable(self._finished(), None)), self.target
+            self.compiler.program(self.compiler.usable(self.finished(), None)), self.target
         )
 
     def _run_in_arena(
@@ -285,52 +262,9 @@ class Compilation:
             program, self.registry, inputs, order, self.settings.seed, None, buffers, on_fault
         )
 
-    def _finished(self) -> Trace:
-        self.advance()
-        if not self.done:
-            raise PasslensError("the compilation was cancelled")
-        return self.trace
-
-    def _probes(self, drawn: dict[str, Value]) -> list[probes.Probe]:
-        graph, given = self._finished()[IMPORT].graph, self.context.options.input_shape
-        found, shapes = probes.negative(graph, drawn), bind_sizes(self._graph, given).shapes
-        if (batched := probes.batched_shapes(graph, shapes, given)) != shapes:
-            values = self._checked(draw_inputs(graph, self.registry, batched, self.settings.seed))
-            note = f"It shows once the open sizes that default to 1 are {probes.BATCH}."
-            found.append(probes.Probe(values, note))
-        return found
-
-    def _checked(self, inputs: InputsLike) -> dict[str, Value]:
-        return check_inputs(self._graph, read_inputs(inputs), self._cut_away)
-
-    @property
-    def _cut_away(self) -> set[str]:
-        """The inputs that `outputs` has made needless."""
-        kept = {node.attrs["name"] for node in self._graph.input_nodes}
-        return {node.attrs["name"] for node in self.source.graph.input_nodes} - kept
-
-    def _examples(self, graph: Graph) -> Examples:
-        self.compiler.require_runnable()
-        given = self._calibration or ([self._inputs] if self._inputs else [])
-        is_bound = all(node.outputs and is_static(node.desc().shape) for node in graph.input_nodes)
-        shapes = bind_sizes(graph, {} if is_bound else self.context.options.input_shape).shapes
-        return examples_for(graph, given, self.registry, shapes, self.settings.seed)
-
     def _note_progress(self, share: float, doing: str) -> None:
         self.context.cancel.check()
         self.progress = share, doing
-
-    def _shapes(self) -> Shapes:
-        shapes = {name: sizes for name, sizes in self.settings.shapes.items() if name not in self._cut_away}
-        for name, sizes in shapes_of(self._graph, self._inputs).items() if self._inputs else ():
-            if shapes.setdefault(name, sizes) != sizes:
-                raise PasslensError(
-                    f"the shape of {name} is given as {shapes[name]}, but its value has {sizes}"
-                )
-        if self._calibration and not shapes:
-            shapes = shapes_of(self._graph, self._calibration[0])
-        bind_sizes(self._graph, shapes)  # a shape that does not fit is the user's mistake, not a finding
-        return shapes
 
 
 def _owned(value: Value) -> Value:

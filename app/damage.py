@@ -59,13 +59,9 @@ def measure(
 ) -> Damage:
     """On the compilation's own inputs. With `assertions`, the first fault ends the run."""
     values = compilation.input_values()
-    compilation.advance()
-    step = compilation.compiler.usable(compilation.trace, after)
-    program, registry, seed = (
-        compilation.compiler.program(step),
-        compilation.registry,
-        compilation.settings.seed,
-    )
+    step = compilation.compiler.usable(compilation.finished(), after)
+    program = compilation.compiler.program(step)
+    registry, seed = compilation.registry, compilation.settings.seed
     inputs = [values[node.attrs["name"]] for node in step.graph.input_nodes]
     order = device_sim.simulate(program, compilation.target).task_order
     faults: list[ArenaError] = []

@@ -21,9 +21,9 @@ from compiler_core.foreign.steps import Stage, steps_of
 from compiler_core.foreign.tools import Tool
 from compiler_core.frontend import cut_graph, read_model, save_model
 from compiler_core.frontend.names import Names
-from compiler_core.ir import Graph, Shape
+from compiler_core.ir import Graph
 from compiler_core.ir.dims import is_static, shapes_conflict
-from compiler_core.metadef import Diagnostic, Registry, Value
+from compiler_core.metadef import Diagnostic, Value
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.options import Options
 from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY
@@ -33,7 +33,7 @@ from compiler_core.triage.report import Report
 from . import switches
 from .compilers import Compiler
 from .extensions import Extensions
-from .inputs import check_inputs
+from .inputs import check_inputs, declared_shapes
 from .settings import Settings, Shapes
 from .sources import Source
 
@@ -102,11 +102,11 @@ class Files(OtherCompiler):
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
         """A size that the source leaves open is the one that a later step has fixed, unless told."""
         warnings += [switches.unmatched(name, "--disable", ()) for name in sorted(self.settings.disabled)]
-        own = _input_shapes(self.graph)
+        own = declared_shapes(self.graph)
         fixed = {
             name: shape
             for stage in self._stages[1:]
-            for name, shape in _input_shapes(stage.graph or self.graph).items()
+            for name, shape in declared_shapes(stage.graph or self.graph).items()
             if name in own
             and is_static(shape)
             and not is_static(own[name])
@@ -188,17 +188,8 @@ class WithTool(OtherCompiler):
             if model := read_model(own) if own else is_whole and self.source.model:
                 onnx.save_model(model, path)
             else:
-                _save(self.graph, self.registry, path)
+                save_model(validate_graph(self.graph, self.registry)[0], self.registry, path)
             yield path
-
-
-def _input_shapes(graph: Graph) -> dict[str, Shape | None]:
-    descs = {node.attrs["name"]: node.attrs.get("desc") for node in graph.input_nodes}
-    return {name: desc.shape for name, desc in descs.items() if desc and not desc.container}
-
-
-def _save(graph: Graph, registry: Registry, path: Path) -> None:
-    save_model(validate_graph(graph, registry)[0], registry, path)
 
 
 def other_compiler(source: Source, settings: Settings) -> type[OtherCompiler] | None:

@@ -11,7 +11,7 @@ from compiler_core.errors import CancelToken, InvalidGraphError, PasslensError
 from compiler_core.ir import Graph
 from compiler_core.options import KeepDtype
 from compiler_core.passes.assign_precision import AssignPrecision
-from compiler_core.pipeline import resume
+from compiler_core.pipeline import IMPORT, resume
 from compiler_core.text_files import atomic_path
 from compiler_core.trace import Status, Step
 from compiler_core.triage.keep_search import Found, candidates, keep_dtype_text, search
@@ -23,11 +23,12 @@ from compiler_core.triage.report import Progress, no_progress
 from .drawing.labels import count
 from .inputs import InputsLike
 from .settings import PathLike
+from .triage import LOWERED_TOLERANCE, check_tolerance
 
 if TYPE_CHECKING:
     from .compilation import Compilation
 
-TOLERANCE, SECONDS = 2e-2, 30.0
+TOLERANCE, SECONDS = LOWERED_TOLERANCE, 30.0
 
 
 class Outcome(NamedTuple):
@@ -86,10 +87,7 @@ class Kept:
 
 def bench_of(compilation: Compilation) -> Baseline:
     """It raises if the source cannot be run."""
-    compilation.advance()
-    if not compilation.done:
-        raise PasslensError("the compilation was cancelled")
-    source = compilation.steps[0].graph
+    source = compilation.finished()[IMPORT].graph
     if broken := next((node for node in source.operators if node.outputs is None), None):
         raise InvalidGraphError(f"the source cannot be run, as {broken.name} ({broken.op}) is not valid")
     return Baseline(source, compilation.registry, compilation.input_values(), compilation.settings.seed)
@@ -112,9 +110,8 @@ def find_keep_dtype(
     cancel: CancelToken | None = None,
 ) -> Kept:
     """`seconds` bounds the trials. Measuring before them, and one whole compilation after, come on top."""
+    check_tolerance(tolerance)
     tolerance, cancel = TOLERANCE if tolerance is None else tolerance, cancel or CancelToken()
-    if not 0 <= tolerance < math.inf:
-        raise PasslensError(f"the tolerance must be a number of at least 0, not {tolerance}")
     if why := why_nothing_to_keep(compilation):
         raise PasslensError(why)
     if inputs is not None:  # the sizes may be new

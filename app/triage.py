@@ -12,10 +12,14 @@ import numpy as np
 import device_sim
 from compiler_core.backend.program import TaskKind
 from compiler_core.errors import CancelToken, PasslensError
+from compiler_core.foreign import blame, probes
+from compiler_core.foreign.running import Runner
 from compiler_core.int8.evidence import evidence_in
 from compiler_core.ir.dtypes import HALVES
 from compiler_core.metadef import Value
 from compiler_core.ops import builtin_registry
+from compiler_core.passes.specialize import bind_sizes
+from compiler_core.pipeline import IMPORT
 from compiler_core.text_files import did_you_mean
 from compiler_core.trace import Step
 from compiler_core.triage import ours
@@ -24,6 +28,7 @@ from compiler_core.triage.report import Progress, Report, no_progress
 from device_sim.arena import ArenaError, random_order, run_in_arena
 
 from .inputs import InputsLike, gather_sequences, read_inputs
+from .other_compilers import OtherCompiler
 from .switches import switchable
 
 if TYPE_CHECKING:
@@ -42,27 +47,32 @@ def triage(
     cancel: CancelToken | None = None,
 ) -> Report:
     """Raises `CancelledError` if it is called off."""
-    if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
-        raise PasslensError(f"the tolerance must be a number of at least 0, not {tolerance!r}")
+    check_tolerance(tolerance)
     cancel = cancel or CancelToken()
     progress(0, "Compiling")
     if inputs is not None and not compilation.is_foreign:
         compilation = fitted(compilation, inputs)
-    compilation.advance()
-    if not compilation.done:
-        raise PasslensError("the compilation was cancelled")
+    trace = compilation.finished()
     outputs = {} if expected is None else checked_outputs(compilation, read_inputs(expected))
-    if compilation.is_foreign:
-        return compilation.blame(inputs, outputs or None, tolerance, progress, cancel)
+    are_drawn = inputs is None and compilation.settings.inputs is None
+    if isinstance(compilation.compiler, OtherCompiler):
+        given = {} if compilation.source.is_ge else compilation.input_values(inputs)
+        runner = Runner(compilation.registry, given, compilation.settings.seed, cancel)
+        more = _probes(compilation, given) if given and are_drawn and not outputs else []
+        return compilation.compiler.blame(trace, blame.Question(runner, outputs, tolerance, progress, more))
     limit = _usual_tolerance(compilation) if tolerance is None else tolerance
     bench = Bench(compilation.registry, compilation.settings.seed, cancel, limit)
     values = partial(compilation.input_values, inputs)
-    are_drawn = inputs is None and compilation.settings.inputs is None
     question = ours.Question(
         values, outputs, tolerance is not None, are_drawn, switchable(compilation.passes)
     )
     arena = partial(_run_in_arena, compilation, cancel)
-    return ours.triage(compilation.trace, bench, question, builtin_registry(), arena, progress)
+    return ours.triage(trace, bench, question, builtin_registry(), arena, progress)
+
+
+def check_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
+        raise PasslensError(f"the tolerance must be a number of at least 0, not {tolerance!r}")
 
 
 def fitted(compilation: Compilation, inputs: InputsLike) -> Compilation:
@@ -72,6 +82,16 @@ def fitted(compilation: Compilation, inputs: InputsLike) -> Compilation:
     if all(np.shape(values[name]) == compiled_for for name, (_, compiled_for) in sizes.items()):
         return compilation
     return compilation.recompiled(input_shape=None, inputs=values)
+
+
+def _probes(compilation: Compilation, drawn: dict[str, Value]) -> list[probes.Probe]:
+    """Further inputs, for a fault of another compiler's that the drawn ones would miss."""
+    graph, named = compilation.trace[IMPORT].graph, compilation.context.options.input_shape
+    found, shapes = probes.negative(graph, drawn), bind_sizes(compilation.compiler.graph, named).shapes
+    if (batched := probes.batched_shapes(graph, shapes, named)) != shapes:
+        note = f"It shows once the open sizes that default to 1 are {probes.BATCH}."
+        found.append(probes.Probe(compilation.inputs.drawn(graph, batched), note))
+    return found
 
 
 def _usual_tolerance(compilation: Compilation) -> float:

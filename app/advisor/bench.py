@@ -16,7 +16,8 @@ from compiler_core.trace import Step
 from compiler_core.triage.precision import output_distance
 
 from ..calibration import GENERATED_SETS
-from ..inputs import check_inputs, draw_inputs, shapes_of
+from ..drawn_inputs import draw_inputs
+from ..inputs import check_inputs, shapes_of
 from ..switches import switchable
 
 if TYPE_CHECKING:
