@@ -5,8 +5,8 @@ import random
 import pytest
 
 import passlens
-from compiler_core.backend import choices
-from compiler_core.backend.choices import Option, Problem, by_integer_program, cheapest, greedy
+from compiler_core.backend import choices, cost_tables
+from compiler_core.backend.choices import Option, Problem, cheapest, greedy
 from compiler_core.ir import Ref
 
 FORMS = "abc"
@@ -39,14 +39,21 @@ def cost_by_hand(problem, picks):
     return sum(option.cost for option in chosen) + sum(problem.convert(r, written[r], f) for r, f in wanted)
 
 
-@pytest.mark.parametrize("solver", [cheapest, by_integer_program])
-def test_the_optimum_equals_brute_force(solver):
+def leave_all_to_the_integer_program(monkeypatch):
+    monkeypatch.setattr(cost_tables, "LARGEST_TABLE", 1)
+    monkeypatch.setattr(cost_tables, "MOST_ROUNDS", 0)
+
+
+@pytest.mark.parametrize("by_program", [False, True])
+def test_the_optimum_equals_brute_force(by_program, monkeypatch):
+    if by_program:
+        leave_all_to_the_integer_program(monkeypatch)
     greed_lost = 0
     for seed in range(60):
         problem = random_problem(seed)
         every = itertools.product(*(range(len(options)) for options in problem.options.values()))
         best = min(cost_by_hand(problem, picks) for picks in every)
-        picks = solver(problem)
+        picks = cheapest(problem)
         assert cost_by_hand(problem, picks) == pytest.approx(best), seed
         assert problem.total(picks) == pytest.approx(best)
         greed_lost += cost_by_hand(problem, greedy(problem)) > best + 1e-9
@@ -64,16 +71,26 @@ def test_a_shared_conversion_is_paid_once():
         )
 
 
-def test_a_tangled_graph_goes_to_the_integer_program(monkeypatch):
-    problem = random_problem(1, count=25)
-    best = problem.total(cheapest(problem))
-    asked = []
-    monkeypatch.setattr(choices, "LARGEST_TABLE", 4)
-    monkeypatch.setattr(
-        choices, "by_integer_program", lambda each, warn: asked.append(each) or by_integer_program(each)
-    )
-    assert problem.total(cheapest(problem)) == pytest.approx(best)
-    assert asked == [problem]
+def test_untangling_keeps_the_optimum(monkeypatch):
+    problems = [random_problem(seed, count=30) for seed in range(80)]
+    best = [problem.total(cheapest(problem)) for problem in problems]
+    left, solve = [], choices.by_integer_program
+    monkeypatch.setattr(cost_tables, "LARGEST_TABLE", 1)
+    monkeypatch.setattr(choices, "by_integer_program", lambda *given: left.append(given) or solve(*given))
+    assert [problem.total(cheapest(problem)) for problem in problems] == pytest.approx(best)
+    assert 0 < len(left) < len(problems)  # both endings are met
+
+
+def test_a_tangle_in_which_one_form_is_plainly_better_needs_no_integer_program(monkeypatch):
+    monkeypatch.delattr(choices, "by_integer_program")
+    dice, options = random.Random(0), {0: [Option(0, [], {Ref(0): "a"})]}
+    for id in range(1, 500):
+        reads = [Ref(dice.randrange(id)) for _ in range(3)]
+        options[id] = [
+            Option(cost, [(r, form) for r in reads], {Ref(id): form}) for form, cost in (("a", 9), ("b", 1))
+        ]
+    problem = Problem(options, lambda *_: 2)
+    assert problem.total(cheapest(problem)) == 499 + 2
 
 
 def test_a_long_network_with_a_tensor_that_every_layer_reads_needs_no_integer_program(monkeypatch):
@@ -90,7 +107,7 @@ def test_a_long_network_with_a_tensor_that_every_layer_reads_needs_no_integer_pr
 
 @pytest.mark.parametrize("seconds", [0, 20])
 def test_the_user_is_told_if_the_integer_program_runs_out_of_time(monkeypatch, seconds):
-    monkeypatch.setattr(choices, "LARGEST_TABLE", 1)
+    leave_all_to_the_integer_program(monkeypatch)
     monkeypatch.setattr(choices, "PROGRAM_SECONDS", seconds)
     compilation = passlens.compile("residual_net")
     told = {each.step for each in compilation.diagnostics if each.code == "time-limit"}
