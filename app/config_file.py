@@ -116,10 +116,10 @@ def _check(name: str, value: object) -> None:
 def config_of(compilation: Compilation) -> dict[str, Any]:
     """Every option that needs no path, defaults too: a later version may have other defaults."""
     settings, options = compilation.settings, compilation.context.options
-    is_built_in, keep = settings.device in device_sim.device_names(), options.keep_dtype
+    keep = options.keep_dtype
     return {
         "format": FORMAT,
-        **({"device": settings.device} if is_built_in else {}),
+        **({"device": str(settings.device).lower()} if is_built_in(settings.device) else {}),
         **{name: getattr(options, name) for name in PLAIN},
         "score_weights": str(options.score_weights),
         "disable": sorted(settings.disabled),
@@ -139,8 +139,12 @@ def left_out(compilation: Compilation) -> list[str]:
     """The flags that must be given beside the file, to compile the same again."""
     settings = compilation.settings
     names = [name for name in NEED_A_PATH if getattr(settings, name)]
-    return list(map(flag_of, names if settings.device in device_sim.device_names() else ["device", *names]))
+    return list(map(flag_of, names if is_built_in(settings.device) else ["device", *names]))
+
+
+def is_built_in(device: object) -> bool:
+    return str(device).lower() in device_sim.device_names()
 
 
 def flag_of(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    return f"--{name.rstrip('_').replace('_', '-')}"

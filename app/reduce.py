@@ -14,7 +14,7 @@ from compiler_core.errors import CancelToken, PasslensError
 from compiler_core.triage.report import Kind, Progress, Report, no_progress
 
 from .compilation import Compilation
-from .reduce_files import SCRIPT, command_for, script_for
+from .reduce_files import SCRIPT, command_for, script_for, write_keep_dtype
 from .reducer import Limit, Reducer
 from .settings import PathLike
 
@@ -75,13 +75,14 @@ def reduce(
     with _workshop(folder) as workshop:
         reducer = Reducer(compilation, culprit, report, workshop, progress, Limit(cancel, seconds))
         size = reducer.run(random_weights)
-        settings, notes = compilation.settings, tuple(reducer.notes)
+        settings, notes = reducer.settings, tuple(reducer.notes)
         about = f"{culprit.kind} at {culprit.step}" + (f", by {culprit.rule}" if culprit.rule else "")
-        local = command_for([Path(file.name) for file in reducer.best], settings, report.tolerance)
-        script = reducer.best[0].with_name(SCRIPT)
+        case = [*reducer.best, *write_keep_dtype(settings, reducer.best[0].parent)]
+        local = command_for([Path(file.name) for file in case], settings, report.tolerance)
+        script = case[0].with_name(SCRIPT)
         script.write_text(script_for(local, [about, *notes]), "utf-8")
         script.chmod(0o755)
-        files = _moved([*reducer.best, script], folder)
+        files = _moved([*case, script], folder)
     progress(1, "Reduced")
     command = command_for(files[:-1], settings, report.tolerance)
     return Reduction(folder, files, len(reducer.graph.operators), size, command, notes)

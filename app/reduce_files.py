@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,16 @@ from compiler_core.ir.dims import shapes_conflict
 from compiler_core.metadef import Registry
 from compiler_core.metadef.onnx_types import write_type
 from compiler_core.metadef.validation import validate_graph
+from compiler_core.options import KeepDtype
+from compiler_core.score.weights import read_score_weights
+from compiler_core.triage.keep_search import keep_dtype_text
 
-from .settings import Settings
+from .config_file import flag_of
+from .settings import Settings, is_path
 
-INPUTS, SCRIPT = "inputs.npz", "reproduce.sh"
+INPUTS, KEEP_DTYPE, SCRIPT = "inputs.npz", "keep_dtype.txt", "reproduce.sh"
 
-_REPLACED = ("inputs", "input_shape", "outputs")  # the cut has made these needless
-_FILES = ("fusion_switch_file", "keep_dtype", "modify_mixlist")
+_FLAGS = {INPUTS: "--inputs", KEEP_DTYPE: "--keep-dtype"}
 
 
 def model_of(graph: Graph, registry: Registry) -> onnx.ModelProto:
@@ -42,11 +45,32 @@ def model_of(graph: Graph, registry: Registry) -> onnx.ModelProto:
     return model
 
 
+def settings_for(settings: Settings, has_own_inputs: bool) -> Settings:
+    """Without what the cut has made needless, and with only such calibration as a command can give it."""
+    calibration = settings.calibration
+    return replace(
+        settings,
+        inputs=None,
+        input_shape=None,
+        outputs=None,
+        weights=None,
+        calibration=calibration if has_own_inputs and is_path("calibration", calibration) else None,
+    )
+
+
+def write_keep_dtype(settings: Settings, folder: Path) -> list[Path]:
+    """Nodes that were kept in the page or by a configuration have no file yet for the command to name."""
+    if not isinstance(settings.keep_dtype, KeepDtype) or settings.keep_dtype == KeepDtype():
+        return []
+    (folder / KEEP_DTYPE).write_text(keep_dtype_text(settings.keep_dtype, "For --keep-dtype."), "utf-8")
+    return [folder / KEEP_DTYPE]
+
+
 def command_for(files: Sequence[Path], settings: Settings, tolerance: float | None) -> str:
-    """`files` are the sources and the inputs. The user's own files are named by their full paths."""
+    """`files` are those of the case. The user's own files are named by their full paths."""
     words = ["passlens", "triage"]
     for file in files:
-        words += ["--inputs", str(file)] if file.name == INPUTS else [str(file)]
+        words += [_FLAGS[file.name], str(file)] if file.name in _FLAGS else [str(file)]
     words += _flags(settings)
     return shlex.join([*words, "--tolerance", repr(tolerance)] if tolerance is not None else words)
 
@@ -57,15 +81,17 @@ def script_for(command: str, comments: Sequence[str]) -> str:
 
 
 def _flags(settings: Settings) -> Iterator[str]:
+    spelled: dict[str, Sequence[Any]] = {
+        "plugin": settings.plugins,
+        "disable": sorted(settings.disabled),
+        "score_weights": [read_score_weights(settings.score_weights)],
+    }
     for field in fields(settings):
-        name, value = field.name, getattr(settings, field.name)
-        flag = name.strip("_").replace("_", "-")
-        if name in _REPLACED or value == field.default:
+        name, value, flag = field.name, getattr(settings, field.name), flag_of(field.name)
+        if value == field.default or isinstance(value, KeepDtype):
             continue
         if isinstance(value, bool):
-            yield f"--{flag}" if value else f"--no-{flag}"
+            yield flag if value else flag.replace("--", "--no-")
             continue
-        lists: dict[str, Sequence[Any]] = {"plugin": settings.plugins, "disable": sorted(settings.disabled)}
-        for each in lists.get(name, [value]):
-            is_file = name in (*_FILES, "plugin") or (name == "device" and Path(each).is_file())
-            yield from (f"--{flag}", str(Path(each).absolute() if is_file else each))
+        for each in spelled.get(name, [value]):
+            yield from (flag, str(Path(each).absolute() if is_path(name, each) else each))

@@ -24,7 +24,9 @@ from compiler_core.triage.report import Culprit, Kind, Progress, Report
 
 from .compilation import Compilation
 from .inputs import write_outputs
-from .reduce_files import INPUTS, model_of
+from .model_inputs import input_names
+from .reduce_files import INPUTS, model_of, settings_for
+from .settings import Settings
 from .sources import load_source
 from .triage import triage
 
@@ -74,6 +76,7 @@ class Reducer:
         self.steps = self.trace.steps[position - 1 : position + 1] if self.is_pair else self.trace.steps[:1]
         self.graph = self.steps[0].graph
         self.best: list[Path] = []  # the files of the last candidate that failed
+        self.settings = compilation.settings  # and what it failed with
         self.case: Case | None = None
         self.notes: list[str] = []
         self._share = 0.0
@@ -157,16 +160,17 @@ class Reducer:
             file.write_bytes(model.SerializeToString())
         if case.inputs:
             write_outputs(folder / INPUTS, case.inputs)
-        if not self._shows_it(files, folder / INPUTS if case.inputs else None):
+        has_own_inputs = input_names(case.graphs[0]) == input_names(self.graph)
+        settings = settings_for(self.compilation.settings, has_own_inputs)
+        if not self._shows_it(files, folder / INPUTS if case.inputs else None, settings):
             return False
         self.case = case
         return True
 
-    def _shows_it(self, sources: list[Path], inputs: Path | None) -> bool:
+    def _shows_it(self, sources: list[Path], inputs: Path | None, settings: Settings) -> bool:
         """Triages these files. They become the best if they fail in the same way, and are deleted if not."""
-        settings = replace(self.compilation.settings, inputs=inputs, input_shape=None, outputs=None)
         try:
-            trial = Compilation(load_source(sources), settings)
+            trial = Compilation(load_source(sources), replace(settings, inputs=inputs))
             trial.context = replace(trial.context, cancel=self.limit)
             found = triage(trial, tolerance=self.tolerance, cancel=self.limit).culprit
         except PasslensError:
@@ -174,7 +178,7 @@ class Reducer:
             found = None
         files, is_same = [*sources, *filter(None, [inputs])], found is not None and self._is_same(found)
         if is_same:
-            self.best, files = files, self.best
+            self.best, files, self.settings = files, self.best, settings
         if files:
             shutil.rmtree(files[0].parent)
         return is_same
@@ -211,7 +215,7 @@ class Reducer:
         for name, text in texts.items():
             (folder / name).write_text(text, "utf-8")
         self.limit.start = time.monotonic()
-        if not self._shows_it([folder / name for name in texts], None):
+        if not self._shows_it([folder / name for name in texts], None, settings_for(self.settings, False)):
             raise PasslensError("this cannot be reduced: the edge's two ops do not disagree by themselves")
         self.graph = self.trace[self.culprit.step].graph
         self.notes.append("The weights are left out.")

@@ -3,7 +3,7 @@
 import operator
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from compiler_core.score.weights import read_score_weights
 from compiler_core.text_files import did_you_mean
 
 from .calibration import CalibrationLike
-from .config_file import read_config
+from .config_file import NEED_A_PATH, is_built_in, read_config
 from .inputs import InputsLike
 
 PathLike = str | os.PathLike[str]
@@ -60,6 +60,7 @@ class Settings:
         for name in keywords.keys() - names:
             raise TypeError(f"there is no option {name!r}{did_you_mean(name, names)}")
         given = {name: value for name, value in keywords.items() if value is not None}
+        given |= {name: list(x) for name, x in given.items() if isinstance(x, Iterator)}  # it is read again
         if (config := given.pop("config", None)) is not None:  # what is given beside the file wins
             given = read_config(config, has_inputs="inputs" in given) | given
         return replace(base or Settings(), **given)
@@ -82,6 +83,14 @@ class Settings:
     def plugins(self) -> list[Path]:
         paths = [self.plugin] if isinstance(self.plugin, str | os.PathLike) else self.plugin or ()
         return list(dict.fromkeys(map(Path, paths)))
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file and folder that they name."""
+        given = {each.name: getattr(self, each.name) for each in fields(self)}
+        lists = {name: value if isinstance(value, list | tuple) else [value] for name, value in given.items()}
+        named = [Path(each) for name, values in lists.items() for each in values if is_path(name, each)]
+        return list(dict.fromkeys([*self.plugins, *named]))
 
     def options(self, shapes: Shapes, disable: frozenset[str]) -> Options:
         if not isinstance(self.seed, int) or self.seed < 0:
@@ -106,6 +115,15 @@ class Settings:
             search_seconds=self.search_seconds,
             seed=self.seed,
         )
+
+
+def is_path(name: str, value: object) -> bool:
+    """Whether this value of a setting names a file or a folder."""
+    if not isinstance(value, str | os.PathLike) or not value:
+        return False
+    if name == "device":
+        return Path(value).suffix.lower() == ".toml" or (not is_built_in(value) and Path(value).is_file())
+    return name in (*NEED_A_PATH, "keep_dtype")
 
 
 def _names(given: str | Iterable[str] | None) -> list[str]:

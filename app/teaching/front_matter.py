@@ -10,14 +10,13 @@ from typing import Any
 from compiler_core.errors import PasslensError
 from compiler_core.text_files import did_you_mean
 
-from ..settings import Settings
+from ..settings import Settings, is_path
 from .calls import Line
 from .lesson import BUG, LESSON, MAIN, Variant
 
 FORMAT = 1
 FENCE = "+++"
 _KEYS = ("format", "kind", "title", "summary", "graph", "settings", "variants")
-_FILE = re.compile(r".+\.(py|toml|npz|json|cfg|txt)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -112,10 +111,10 @@ def toml_mistake(error: tomllib.TOMLDecodeError) -> str:
 def read_settings(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Keywords for `Settings`. The files that they name lie beside the lesson."""
 
-    def resolved(value: Any) -> Any:
+    def resolved(name: str, value: Any) -> Any:
         if isinstance(value, list):
-            return [resolved(each) for each in value]
-        return file_beside(value, folder) if isinstance(value, str) and _FILE.fullmatch(value) else value
+            return [resolved(name, each) for each in value]
+        return file_beside(value, folder) if is_path(name, value) else value
 
     names, settings = _setting_names(), {}
     for key, value in table.items():
@@ -125,7 +124,7 @@ def read_settings(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         default = getattr(Settings(), name)
         if isinstance(default, bool | int | str) and type(value) is not type(default):
             raise PasslensError(f"{key} takes a value such as {str(default).lower()}, not {value!r}")
-        settings[name] = resolved(value)
+        settings[name] = resolved(name, value)
     return settings
 
 

@@ -9,6 +9,7 @@ import pytest
 import passlens
 from compiler_core.frontend import parse_text
 from compiler_core.ir.printer import print_graph
+from passlens.config_file import config_of, left_out
 from passlens.settings import parse_input_shape
 from passlens.sources import list_samples
 from tests.support import assert_same_outputs, assert_sound_trace, parse, run_onnxruntime
@@ -147,6 +148,16 @@ def test_input_shapes_are_read_as_people_type_them():
 
 def applied(compilation):
     return {each.rule for step in compilation.steps for each in step.rewrites}
+
+
+def test_an_option_that_is_given_as_a_generator_is_not_used_up():
+    compilation = passlens.compile("conv_bn_relu", disable=(name for name in ["fuse_ops"]))
+    assert "fuse_ops" in compilation.recompiled(seed=1).context.options.disable
+
+
+def test_a_configuration_holds_a_built_in_device_in_any_letter_case():
+    compilation = passlens.compile("conv_bn_relu", device="Ascend910B")
+    assert (config_of(compilation)["device"], left_out(compilation)) == ("ascend910b", [])
 
 
 def test_a_pass_that_is_off_takes_its_rules_from_later_passes_too():

@@ -13,7 +13,9 @@ import pytest
 from onnx import numpy_helper
 
 import passlens
+from compiler_core.backend.overrides import read_keep_dtype
 from compiler_core.errors import CancelledError, CancelToken, PasslensError
+from compiler_core.options import KeepDtype
 from compiler_core.triage.reduce_search import shrink
 from passlens.cli import main
 from passlens.reduce import reduce
@@ -112,6 +114,26 @@ def test_a_wrong_rule_keeps_its_two_nodes_and_the_tensor_that_reached_them(reduc
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     run = subprocess.run([moved / "reproduce.sh"], capture_output=True, text=True, env=os.environ | path)
     assert (run.returncode, "relu_first" in run.stdout) == (1, True)
+
+
+def test_options_that_have_no_text_of_their_own_reach_the_command(reduced, wrong_rule):
+    kept = KeepDtype(("p",), ("Relu",))
+    reduction, _ = reduced(**wrong_rule, keep_dtype=kept, score_weights={"speed": 2}, calibration=[{"x": X}])
+    assert read_keep_dtype(reduction.folder / "keep_dtype.txt") == kept and reduction.after == 2
+    assert "--keep-dtype keep_dtype.txt" in (reduction.folder / "reproduce.sh").read_text()
+    assert "--score-weights speed:2," in reduction.command and "--calibration" not in reduction.command
+
+
+@pytest.mark.parametrize("read", ["x", "b"])
+def test_calibration_stays_only_with_the_inputs_that_it_is_for(
+    reduced, wrong_rule, tmp_path, monkeypatch, read
+):
+    monkeypatch.chdir(tmp_path)
+    np.savez("sets.npz", x=X)
+    save(wrong_rule["source"], f"p = Mul({read}, c)  m = Relu(p)", c=SIGNED)
+    reduction, _ = reduced(**wrong_rule, calibration="sets.npz")
+    assert reduction.after == 2
+    assert (str(tmp_path / "sets.npz") in reduction.command) == (read == "x")
 
 
 def test_random_weights_take_the_place_of_the_real_ones(reduced, wrong_rule):

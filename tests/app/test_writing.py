@@ -67,6 +67,19 @@ def test_a_full_disk_leaves_the_old_file_and_no_draft(command, tmp_path, monkeyp
     assert contents(folder) == written
 
 
+def test_a_reduced_case_is_whole_or_absent_wherever_the_disk_fills_up(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert status_of("triage broken_edge --reduce whole") == 1
+    sizes = sorted(map(len, contents(tmp_path / "whole").values()))
+    assert len(sizes) > 1
+    for size in sizes:
+        with disk_full_after(size - 1):
+            assert status_of("triage broken_edge --reduce new/case") == 1
+        out, err = capsys.readouterr()
+        assert "cannot write" in err and "invalid" in out
+        assert [path.name for path in tmp_path.iterdir()] == ["whole"]
+
+
 def test_a_model_and_its_file_of_weights_are_replaced_together(tmp_path, monkeypatch):
     monkeypatch.setattr(export, "INLINE_BYTES", 0)
     passlens.compile("two_layer_mlp").export(tmp_path / "m.onnx")

@@ -12,6 +12,7 @@ from passlens.teaching.calls import parse_text
 from passlens.teaching.desk import Desk, compiled
 from passlens.teaching.exercises import Attempt, judge
 from passlens.teaching.figures import WORDS, At
+from passlens.teaching.front_matter import read_settings
 from passlens.teaching.library import Library, built_in_folders, lesson_files
 from passlens.teaching.proofing import proofread
 from passlens.teaching.reading import read_lesson
@@ -149,6 +150,15 @@ def test_a_mistake_is_told_with_its_line(tmp_path, old, new, line, message):
 def test_a_lesson_reads_the_same_however_it_was_saved(tmp_path, encoded):
     plain, other = (proofread(saved(tmp_path, each)) for each in (EXAMPLE, encoded(EXAMPLE)))
     assert other.mistakes == [] and other.text.split() == plain.text.split()
+
+
+def test_a_setting_names_a_file_beside_the_lesson_by_what_it_is_and_not_by_its_ending(tmp_path):
+    files = {"weights": "w.safetensors", "calibration": "sets", "keep_dtype": "kept", "device": "my.toml"}
+    for name in files.values():
+        (tmp_path / name).touch()
+    assert read_settings(files, tmp_path) == {key: tmp_path / name for key, name in files.items()}
+    plain = {"outputs": "head.txt", "device": "toy"}
+    assert read_settings(plain, tmp_path) == plain
 
 
 def test_a_lessons_html_is_shown_as_text_and_a_nodes_name_selects_it(desk):
