@@ -32,6 +32,7 @@ from compiler_core.triage.report import Report
 
 from . import switches
 from .compilers import Compiler
+from .config_file import flag_of
 from .extensions import Extensions
 from .inputs import check_inputs, declared_shapes
 from .settings import Settings, Shapes
@@ -39,7 +40,7 @@ from .sources import Source
 
 _NAMES = """device precision fusion_switch_file keep_dtype modify_mixlist placement layout streams aipp
     scheduler calibration ranges score_weights error_budget search_seconds"""
-FOR_OUR_PASSES = {name: f"--{name.replace('_', '-')}" for name in _NAMES.split()} | {
+FOR_OUR_PASSES = {name: flag_of(name) for name in _NAMES.split()} | {
     "memory_reuse": "--no-memory-reuse",
     "overlap": "--no-overlap",
 }
@@ -47,6 +48,13 @@ FOR_OUR_PASSES = {name: f"--{name.replace('_', '-')}" for name in _NAMES.split()
 
 class OtherCompiler(Compiler):
     """Its graphs are taken as they are: at their own precision, and on no device."""
+
+    def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
+        super().__init__(source, settings, extensions)
+        # A built graph has descriptors already, for which `steps_of` would take it for GE's and infer none.
+        if not source.is_ge and any(node.outputs for node in self.graph):
+            nodes = {node.id: replace(node, outputs=None) for node in self.graph}
+            self.graph = replace(self.graph, nodes=nodes)
 
     @abstractmethod
     def stages(self, cancel: CancelToken) -> Iterator[Stage]:
@@ -179,7 +187,8 @@ class WithTool(OtherCompiler):
     def _model_file(self) -> Iterator[Path]:
         """The source as the user has it. Our export would already have changed some nodes."""
         is_whole = self.graph is self.source.graph
-        own = next((path for path in self.source.paths if is_whole and path.is_file()), None)
+        own = self.source.model_file
+        own = own if own and is_whole and own.is_file() else None
         if own and own.suffix.lower() == ".onnx":
             yield own
             return

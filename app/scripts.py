@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -20,6 +22,8 @@ from compiler_core.text_files import read_text
 if TYPE_CHECKING:
     from .compilation import Compilation
     from .weights import WeightsLike
+
+_running = threading.RLock()  # a script takes over sys.argv and __main__ while it runs
 
 
 class Built(NamedTuple):
@@ -40,11 +44,15 @@ def stop_if_script(compilation: Compilation) -> None:
         raise _Shown(compilation)
 
 
-def run_script(path: Path) -> Built | Compilation:
-    """Runs it as `python FILE` would. What it prints goes to standard error, which leaves --json whole."""
-    module = ModuleType("__main__")
-    with _as_main(path, module), redirect_stdout(sys.stderr):
-        return run_module(path, module)
+def run_script(path: Path) -> tuple[Built | Compilation, list[Path]]:
+    """Runs it as `python FILE` would. Also gives the files of the modules beside it that it has imported.
+
+    What it prints goes to standard error, which leaves --json whole.
+    """
+    module, folder = ModuleType("__main__"), path.resolve().parent
+    with _running, _as_main(path, module), _importing_from(folder) as imported, redirect_stdout(sys.stderr):
+        made = run_module(path, module)
+    return made, imported
 
 
 def run_module(path: Path, module: ModuleType) -> Built | Compilation:
@@ -92,17 +100,41 @@ def _explained(error: BaseException, path: Path) -> str:
 
 @contextmanager
 def _as_main(path: Path, module: ModuleType) -> Iterator[None]:
-    """The file can import its neighbours, and does not see our arguments."""
-    folder, argv, main = path.resolve().parent, sys.argv, sys.modules["__main__"]
-    known = set(sys.modules)
-    sys.path.insert(0, str(folder))
+    """The file does not see our arguments."""
+    argv, main = sys.argv, sys.modules["__main__"]
     sys.argv, sys.modules["__main__"] = [str(path)], module
     try:
         yield
     finally:
         sys.argv, sys.modules["__main__"] = argv, main
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[list[Path]]:
+    """Afterwards the list holds what came from there. It is forgotten, so that the next run sees an edit."""
+    known, wrote_no_bytecode = set(sys.modules), sys.dont_write_bytecode
+    imported: list[Path] = []
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True  # a .pyc would hide an edit of the same length in the same second
+    importlib.invalidate_caches()
+    try:
+        yield imported
+    finally:
+        sys.dont_write_bytecode = wrote_no_bytecode
         if str(folder) in sys.path:
             sys.path.remove(str(folder))
-        for name in set(sys.modules) - known:  # so that the next run sees a neighbour that has been edited
-            if Path(getattr(sys.modules[name], "__file__", None) or "").parent == folder:
-                del sys.modules[name]
+        imported += _forget_modules(folder, known)
+
+
+def _forget_modules(folder: Path, known: set[str]) -> list[Path]:
+    """A module is the folder's by its name, so a virtual environment that lies in it is left alone."""
+    tops = {name: top for name in list(sys.modules) if (top := name.partition(".")[0]) not in known}
+    files = {}
+    for name, top in tops.items():
+        file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+        if file == folder / f"{top}.py" or file.is_relative_to(folder / top):
+            files[file] = top
+    for name, top in tops.items():
+        if top in files.values():
+            sys.modules.pop(name, None)
+    return sorted(files)

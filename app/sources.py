@@ -54,6 +54,7 @@ class Source:
     graph: Graph
     stages: tuple[Stage, ...] = ()  # another compiler's graphs, of which `graph` is the first
     paths: tuple[Path, ...] = ()  # the files or the folder that it was read from
+    modules: tuple[Path, ...] = ()  # those beside a script that it imports
     model: onnx.ModelProto | None = None  # for a tool, if there is no file to give it
     is_ge: bool = False  # its ops are GE's, which can be shown but not run
     ops: tuple[type[Op], ...] = ()  # that a built graph brings with it
@@ -61,6 +62,20 @@ class Source:
     settings: Settings | None = None  # those that a script shows it with
     # Shared with its edited and reloaded versions, between which the page keeps its place.
     lineage: object = field(default_factory=object)
+
+    @property
+    def script(self) -> Path | None:
+        return next((path for path in self.paths if path.suffix.lower() == ".py"), None)
+
+    @property
+    def model_file(self) -> Path | None:
+        return self.paths[0] if self.paths and not self.script else None
+
+    @property
+    def files(self) -> list[Path]:
+        """All that it would be read from again."""
+        weights = [Path(self.weights)] if isinstance(self.weights, str | os.PathLike) else []
+        return [*self.paths, *self.modules, *weights]
 
     @staticmethod
     def of(model: onnx.ModelProto, name: str, folder: Path | None = None) -> Source:
@@ -130,7 +145,8 @@ def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
         return _load_path(path)
     if not scripts:
         raise PasslensError(f"{path.name} is a script, and is run only by `passlens {path.name}`, on its own")
-    return replace(_built(run_script(path), path.name), paths=(path.absolute(),))
+    made, modules = run_script(path)
+    return replace(_built(made, path.name), paths=(path.absolute(),), modules=tuple(modules))
 
 
 def _built(made: Built | Compilation, name: str) -> Source:

@@ -10,6 +10,7 @@ from pathlib import Path
 import onnx
 import onnx.printer
 
+from compiler_core.builder.external import externals
 from compiler_core.errors import PasslensError
 from compiler_core.frontend import export_model, import_model, parse_text, read_model
 from compiler_core.frontend.reader import TEXT_SUFFIXES
@@ -83,7 +84,7 @@ def edited(source: Source, text: str, registry: Registry | None = None) -> Sourc
 
 
 def _first_draft(source: Source, registry: Registry) -> Draft:
-    path = next((each for each in source.paths if each.suffix.lower() != ".py"), None)
+    path = source.model_file
     written = _as_written(source, path)
     if written is not None:
         model = parse_text(written)
@@ -92,6 +93,8 @@ def _first_draft(source: Source, registry: Registry) -> Draft:
     elif source.model:
         model = onnx.ModelProto()
         model.CopyFrom(source.model)
+    elif external := next(externals(source.graph), None):
+        raise PasslensError(f"the text has no way to name an external weight, such as {external.name}")
     else:
         model = export_model(validate_graph(source.graph, registry)[0], registry)
     kept = set_aside(model, source.graph, path and path.parent)

@@ -6,9 +6,8 @@ when its compilation was made.
 
 from __future__ import annotations
 
-import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -22,14 +21,6 @@ from ..sources import Source, load_source
 from .drafts import as_opened
 from .per_source import PerSource
 from .stamps import Stamp, is_being_written, stamp_of
-
-_running = threading.Lock()  # a script takes over sys.argv and __main__ while it runs
-
-
-def read_source(paths: Sequence[Path]) -> Source:
-    """Only for files that the command line or a lesson names, as a builder file is run."""
-    with _running:
-        return load_source(list(paths), scripts=True)
 
 
 @dataclass
@@ -54,9 +45,9 @@ class Watcher:
         compilation = session.compilation
         with self._lock:
             seen = self._seen.get(compilation) or self._first_seen(compilation)
-            stamp = stamp_of([*as_opened(compilation.source).paths, *_option_files(compilation.settings)])
+            stamp = stamp_of(_files(compilation, is_broken=bool(seen.error)))
             if stamp != seen.stamp and not is_being_written(stamp):
-                seen = self._seen[compilation] = self._tried(session, stamp)
+                seen = self._seen[compilation] = self._tried(session)
             if seen.error:
                 raise PasslensError(seen.error)
             try:
@@ -67,29 +58,41 @@ class Watcher:
 
     def _first_seen(self, compilation: Compilation) -> _Seen:
         source = as_opened(compilation.source)
-        read_at = self._read_at.get(source, lambda: stamp_of(source.paths))
-        self._seen[compilation] = _Seen(read_at + stamp_of(_option_files(compilation.settings)))
+        read_at = self._read_at.get(source, lambda: stamp_of(source.files))
+        self._seen[compilation] = _Seen(read_at + stamp_of(compilation.settings.files))
         return self._seen[compilation]
 
-    def _tried(self, session: Session, stamp: Stamp) -> _Seen:
-        source, settings = session.compilation.source, session.compilation.settings
-        opened = as_opened(source)
-        now = stamp_of(opened.paths)
+    def _tried(self, session: Session) -> _Seen:
+        old = session.compilation
+        source, settings, opened = old.source, old.settings, as_opened(old.source)
+        before = {path: stamp_of([path]) for path in _files(old, is_broken=True)}
+
+        def stamp(paths: Iterable[Path]) -> Stamp:
+            """As they were before they were read, so that a save in the meantime still counts."""
+            return tuple(each for path in paths for each in before.get(path) or stamp_of([path]))
+
+        now = stamp(opened.files)
         try:
             if now != self._read_at.get(opened, lambda: now):  # then the file wins over text that was typed
                 source, settings = _read_again(opened, settings)
-                self._read_at.get(source, lambda: now)
-            compilation = Compilation(source, settings)
+                self._read_at.get(source, lambda: stamp(source.files))
+            new = Compilation(source, settings)
         except PasslensError as error:
-            return _Seen(stamp, error=str(error))
-        self._seen[compilation] = _Seen(stamp)
-        return _Seen(stamp, self._sessions.add(compilation, session.file_bytes, session.is_sample).key)
+            return _Seen(stamp(_files(old, is_broken=True)), error=str(error))
+        self._seen[new] = _Seen(stamp(_files(new)))
+        return _Seen(stamp(_files(old)), self._sessions.add(new, session.file_bytes, session.is_sample).key)
+
+
+def _files(compilation: Compilation, is_broken: bool = False) -> list[Path]:
+    """A script that fails does not say what it imports, so then any module beside it may be the cure."""
+    source = as_opened(compilation.source)
+    beside = sorted(source.script.resolve().parent.glob("*.py")) if is_broken and source.script else []
+    return [*source.files, *compilation.settings.files, *beside]
 
 
 def _read_again(old: Source, settings: Settings) -> tuple[Source, Settings]:
     """An option that the script itself has changed follows the script; the reader's own choices stay."""
-    is_script = old.paths[0].suffix.lower() == ".py"
-    new = read_source(old.paths) if is_script else load_source(list(old.paths))
+    new = load_source(list(old.paths), scripts=old.script is not None)
     before, after = old.settings or Settings(), new.settings or Settings()
     changes = {
         each.name: getattr(after, each.name)
@@ -97,9 +100,3 @@ def _read_again(old: Source, settings: Settings) -> tuple[Source, Settings]:
         if repr(getattr(after, each.name)) != repr(getattr(before, each.name))
     }
     return replace(new, lineage=old.lineage), replace(settings, **changes)
-
-
-def _option_files(settings: Settings) -> list[Path]:
-    values = (getattr(settings, each.name) for each in fields(settings) if each.name != "plugin")
-    named = [Path(each) for each in values if isinstance(each, str | os.PathLike)]
-    return [*settings.plugins, *(path for path in named if path.suffix)]

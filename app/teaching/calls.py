@@ -11,13 +11,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from compiler_core.errors import PasslensError
+from compiler_core.text_files import did_you_mean
 
 DEEPEST = 12
 _TOKEN = re.compile(
     r"""\s*(?:(?P<key>[\w.-]+)\s*=\s*)?(?:(?P<quoted>"[^"]*"|'[^']*')|(?P<word>[^\s()"=]+|[()]))"""
 )
+_CURLY_QUOTES = {0x201C: '"', 0x201D: '"', 0x2018: "'", 0x2019: "'"}  # as word processors type them
 _BRACES = re.compile(r"(?<!\\)\{\{(.*?)\}\}", re.DOTALL)
 
 
@@ -78,9 +81,7 @@ def parse_text(text: str, line: Line) -> Text:
 
 
 def parse_call(text: str, line: Line) -> Call:
-    text = text.translate(
-        {0x201C: '"', 0x201D: '"', 0x2018: "'", 0x2019: "'"}
-    ).strip()  # as word processors type quotes
+    text = text.translate(_CURLY_QUOTES).strip()
     if "{{" in text:
         raise line.error("this {{ is not closed before the next; put an inner figure in round brackets")
     tokens, at = [], 0
@@ -118,3 +119,11 @@ def _call(tokens: Iterator[re.Match[str]], line: Line, depth: int) -> Call:
         if depth:
             raise line.error("a ( is never closed")
     return Call(first["word"].lower(), tuple(arguments), options, line)
+
+
+def one_of(name: object, known: Any, what: str) -> str:
+    """The name, if it is one of those known."""
+    if str(name) not in known:
+        hint = did_you_mean(str(name), known) or f"; choose from {', '.join(list(known)[:30]) or 'none'}"
+        raise PasslensError(f"there is no {what} {str(name)!r}{hint}")
+    return str(name)

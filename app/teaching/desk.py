@@ -15,9 +15,10 @@ from compiler_core.text_files import did_you_mean
 from compiler_core.trace import Step
 
 from ..compilation import Compilation
-from ..editing.reloading import read_source
+from ..drawing.colourings import COLOURINGS
 from ..settings import Settings
-from ..sources import Source, load_sample
+from ..sources import Source, load_sample, load_source
+from .calls import one_of
 from .lesson import Lesson, Place, Variant
 
 T = TypeVar("T")
@@ -40,10 +41,7 @@ class Desk:
 
     def variant(self, name: str) -> Variant:
         variants = self.lesson.variants
-        if name not in variants:
-            hint = did_you_mean(name, variants) or f"; this lesson has {', '.join(variants)}"
-            raise PasslensError(f"there is no variant {name!r}{hint}")
-        return variants[name]
+        return variants[one_of(name, variants, "variant")]
 
     def compilation(self, name: str, plugins: Sequence[Path] = ()) -> Compilation:
         """A finished one. The reader's own `plugins` join a variant that names none."""
@@ -59,7 +57,9 @@ class Desk:
         with self._lock:
             if variant.graph not in self._sources:
                 graph = variant.graph
-                self._sources[graph] = load_sample(graph) if isinstance(graph, str) else read_source([graph])
+                self._sources[graph] = (
+                    load_sample(graph) if isinstance(graph, str) else load_source(graph, scripts=True)
+                )
             return self._sources[variant.graph]
 
     def once(self, compilation: Compilation, name: str, work: Callable[[], T]) -> T:
@@ -79,10 +79,8 @@ class Desk:
         with place.line.blamed():
             compilation = self.compilation(place.on)
             step, tabs = step_of(compilation, place.step), [tab.name for tab in TABS]
-            if place.tab not in tabs:
-                hint = did_you_mean(place.tab, tabs) or f"; the tabs are {', '.join(tabs)}"
-                raise PasslensError(f"there is no tab {place.tab!r}{hint}")
-            _check_colouring(place.colour)
+            one_of(place.tab, tabs, "tab")
+            one_of(place.colour, [*COLOURINGS, "error"], "colouring")
             if place.node:
                 check_node_name(compilation, place.node)
             view = {"step": step.name, "node": place.node, "tab": place.tab, "colour": place.colour}
@@ -113,13 +111,6 @@ def check_node_name(compilation: Compilation, name: str) -> None:
         names = [each for each, node in known.items() if node.is_operator]
         hint = did_you_mean(name, known) or f"; it has {', '.join(names[:30])}"
         raise PasslensError(f"{compilation.name} has no node {name!r}{hint}")
-
-
-def _check_colouring(name: str) -> None:
-    from ..drawing.colourings import COLOURINGS
-
-    if name != "error" and name not in COLOURINGS:
-        raise PasslensError(f"there is no colouring {name!r}; choose from {', '.join(COLOURINGS)}, error")
 
 
 def _rewrite_number(step: Step, wanted: str) -> int:

@@ -125,11 +125,3 @@ def _unknown(name: str) -> str:
     if name in ("go", "hint", "cause"):
         return f"{{{{ {name} }}}} must start its line"
     return f"there is no figure {name!r}{did_you_mean(name, WORDS) or ' (docs/lessons.md lists them)'}"
-
-
-def one_of(name: object, known: Any, what: str) -> str:
-    """The name, if it is one of those known."""
-    if str(name) not in known:
-        hint = did_you_mean(str(name), known) or f"; choose from {', '.join(list(known)[:30]) or 'none'}"
-        raise PasslensError(f"there is no {what} {str(name)!r}{hint}")
-    return str(name)

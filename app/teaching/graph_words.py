@@ -13,9 +13,9 @@ from compiler_core.rewrite import Refusal
 
 from ..drawing.labels import title_of
 from .amounts import whole
-from .calls import AbsentError
+from .calls import AbsentError, one_of
 from .desk import nodes_by_name
-from .figures import At, one_of, word
+from .figures import At, word
 
 
 @word

@@ -9,7 +9,8 @@ from compiler_core.ir import DType, Format
 from compiler_core.ir.dims import format_shape
 
 from .addresses import AXES, DTYPES, Addresses, addresses, read_element, read_shape
-from .figures import At, Table, one_of, word
+from .calls import one_of
+from .figures import At, Table, word
 
 MOST_CELLS = 4096  # of a tensor or a format that is drawn element by element
 MOST_MARKS = 512

@@ -9,7 +9,8 @@ from compiler_core.errors import PasslensError
 from compiler_core.ir import DType
 
 from .amounts import Amount, number, shown
-from .figures import At, Table, one_of, word
+from .calls import one_of
+from .figures import At, Table, word
 
 FLOATS = {str(each): each for each in (DType.FLOAT64, DType.FLOAT32, DType.FLOAT16, DType.BFLOAT16)}
 

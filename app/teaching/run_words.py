@@ -17,9 +17,9 @@ from device_sim.profile import COPY, TaskRun
 from ..damage import measure
 from ..inputs import flatten
 from .amounts import Amount
-from .calls import AbsentError
+from .calls import AbsentError, one_of
 from .desk import check_node_name
-from .figures import At, one_of, word
+from .figures import At, word
 
 UNITS = ("cube", "vector", "scalar", "host")
 STATISTICS = {

@@ -13,8 +13,9 @@ from compiler_core.text_files import read_text
 from ..drawing.labels import title_of
 from . import graph_words, run_words
 from .amounts import Amount
+from .calls import one_of
 from .desk import step_of
-from .figures import At, Listing, Table, one_of, word
+from .figures import At, Listing, Table, word
 from .front_matter import file_beside
 
 COMPARED: dict[str, tuple[str, Any]] = {

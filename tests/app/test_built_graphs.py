@@ -138,6 +138,22 @@ def test_a_damaged_file_of_weights_is_named(tmp_path, kind):
         passlens.compile(dense(), weights=path)
 
 
+def test_another_tool_is_given_a_scripts_graph(tmp_path):
+    (path := tmp_path / "m.py").write_text(
+        'from passlens import Graph\nwith Graph("g") as g: g.output(y=-g.input("x", "float32", [2, 4]))'
+    )
+    compilation = passlens.compile(path, with_="onnxruntime")
+    assert compilation.diagnostics == [] and len(compilation.steps) > 1
+    np.testing.assert_array_equal(compilation.run({"x": X})["y"], -X)
+
+
+def test_built_graphs_are_checked_as_another_compilers_steps(tmp_path):
+    right, wrong = built(lambda x: ops.relu(x @ W), X), built(lambda x: ops.abs(x @ W), X)
+    passlens.compile(right).export(tmp_path / "right.onnx")
+    assert passlens.compile([right, tmp_path / "right.onnx"]).triage().verdict == "ok"
+    assert passlens.compile([right, wrong]).triage().culprit.step == "step_1"
+
+
 def test_a_weight_is_aligned():
     weight = ExternalWeight("w", TensorType("float32", [4, 3]).desc, align=4096).bound(lambda: W)
     assert weight.load().ctypes.data % 4096 == 0

@@ -1,5 +1,6 @@
 import os
-from contextlib import closing
+import sys
+from contextlib import closing, contextmanager
 
 import numpy as np
 import onnx
@@ -32,6 +33,11 @@ SCRIPT = """from passlens import Graph, ops
 with Graph("g") as g:
     g.output(y=ops.relu(g.input("x", "float32", [4])))
 """
+WEIGHTED = """from passlens import Graph, TensorType, ops
+with Graph("g") as g:
+    g.output(y=g.input("x", "float32", [4]) * ops.constant_external("w", TensorType("float32", [4])))
+"""
+LAYER = "from passlens.ops import sin as layer\n"
 RULE = """from passlens.plugin import op, rule
 @rule(op.Relu("x"), step="simplify")
 def mine(g, x):
@@ -46,6 +52,13 @@ def save(path, text):
     path.write_text(text)
     os.utime(path, (before + 1, before + 1))
     return path
+
+
+@contextmanager
+def watching(path, **settings):
+    compilation = Compilation(load_source(path, scripts=True), Settings(**settings))
+    with closing(Sessions(compilation)) as sessions:
+        yield Watcher(sessions), sessions.first
 
 
 def ops_of(session, step):
@@ -138,8 +151,7 @@ def test_what_has_no_onnx_text_is_shown_read_only(name, why):
 @pytest.mark.parametrize(("name", "text", "old"), [("m.onnxtxt", TEXT, "Relu"), ("m.py", SCRIPT, "relu")])
 def test_a_saved_source_is_read_again_and_a_broken_save_loses_nothing(tmp_path, name, text, old):
     path = save(tmp_path / name, text)
-    with closing(Sessions(Compilation(load_source(path, scripts=True), Settings(device="toy")))) as sessions:
-        watcher, first = Watcher(sessions), sessions.first
+    with watching(path, device="toy") as (watcher, first):
         assert watcher.latest(first) is first
         save(path, text.replace(old, "( ("))
         with pytest.raises(PasslensError, match=name):
@@ -175,3 +187,70 @@ def test_a_saved_file_takes_the_place_of_typed_text(tmp_path):
         assert watcher.latest(typed) is typed
         save(path, TEXT.replace("Relu", "Cos"))
         assert ops_of(watcher.latest(typed), "import") == ["MatMul", "Cos"]
+
+
+def importing(module):
+    return f"from {module} import layer\n{SCRIPT.replace('ops.relu', 'layer')}"
+
+
+@pytest.mark.parametrize("file", ["layers.py", "nets/__init__.py", "nets/deep/layers.py"])
+def test_a_saved_module_that_the_script_imports_is_run_again(tmp_path, monkeypatch, file):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    (module := tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    save(module, LAYER)
+    name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    with watching(save(tmp_path / "m.py", importing(name))) as (watcher, first):
+        save(tmp_path / "unrelated.py", LAYER)
+        assert watcher.latest(first) is first
+        module.write_text(LAYER.replace("sin", "cos"))
+        os.utime(module, (1e9 + 1.5, 1e9 + 1.5))  # of the same length, and in the same second
+        second = watcher.latest(first)
+        assert (ops_of(first, "import"), ops_of(second, "import")) == (["Sin"], ["Cos"])
+        assert watcher.latest(second) is second
+
+
+def test_a_new_import_is_followed_from_when_it_is_missing_or_broken(tmp_path):
+    path, module = save(tmp_path / "m.py", SCRIPT), tmp_path / "layers.py"
+    with watching(path) as (watcher, first):
+        save(path, importing("layers"))
+        with pytest.raises(PasslensError, match="No module named 'layers'"):
+            watcher.latest(first)
+        save(module, "( (")
+        with pytest.raises(PasslensError, match="SyntaxError"):
+            watcher.latest(first)
+        save(module, LAYER)
+        second = watcher.latest(first)
+        assert watcher.latest(second) is second
+        save(module, LAYER.replace("sin", "cos"))
+        assert (ops_of(second, "import"), ops_of(watcher.latest(second), "import")) == (["Sin"], ["Cos"])
+
+
+def test_a_library_that_is_installed_below_the_script_is_not_its_own(tmp_path, monkeypatch):
+    (packages := tmp_path / "venv" / "site-packages").mkdir(parents=True)
+    save(packages / "installed_layers.py", LAYER)
+    monkeypatch.syspath_prepend(packages)
+    source = load_source(save(tmp_path / "m.py", importing("installed_layers")), scripts=True)
+    assert source.modules == () and sys.modules.pop("installed_layers")
+
+
+def test_a_folder_of_calibration_and_a_scripts_file_of_weights_are_followed(tmp_path):
+    def save_arrays(path, **arrays):
+        np.savez(path, **arrays)
+        os.utime(path, (1e9 + float(arrays.popitem()[1][0]),) * 2)
+
+    ones, weights, sets = np.ones(4, "float32"), tmp_path / "w.npz", tmp_path / "sets"
+    sets.mkdir()
+    save_arrays(weights, w=ones)
+    save_arrays(sets / "a.npz", x=ones)
+    path = save(tmp_path / "m.py", f"{WEIGHTED}weights = {str(weights)!r}")
+    with watching(path, calibration=sets) as (watcher, first):
+        save_arrays(sets / "b.npz", x=ones)
+        assert (second := watcher.latest(first)) is not first
+        save_arrays(weights, w=2 * ones)
+        assert (third := watcher.latest(second)) is not second
+        assert third.compilation.run({"x": ones})["y"].tolist() == [2] * 4
+
+
+def test_a_graph_that_names_its_weights_says_why_it_is_read_only(tmp_path):
+    compilation = passlens.compile(save(tmp_path / "m.py", WEIGHTED), weights={"w": np.ones(4, "float32")})
+    assert "no way to name an external weight, such as w" in text_of(source_tab.draw(page_of(compilation)))
