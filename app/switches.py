@@ -74,9 +74,8 @@ def read_fusion_switches(path: Path, passes: Sequence[Pass]) -> tuple[set[str], 
     switches = _parse(read_text(path), path)
     if not switches:
         warnings.append(Diagnostic(Code.NO_EFFECT, f"{path.name} holds no switch", severity=Severity.WARNING))
-    for section, name, on in sorted(
-        switches, key=lambda each: each[1].upper() != "ALL"
-    ):  # a name overrides ALL
+    switches.sort(key=lambda each: each[1].upper() != "ALL")  # a name overrides ALL
+    for section, name, on in switches:
         if name.upper() == "ALL":
             steps = SECTIONS[section] if section else [step for each in SECTIONS.values() for step in each]
             state |= {rule: on for rule, home in _homes(passes).items() if home in steps}

@@ -1,1 +1,1 @@
-"""Small models in ONNX's text format."""
+"""The samples, as ONNX text or builder files, and the lessons and bugs."""

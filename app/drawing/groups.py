@@ -52,10 +52,10 @@ def groups_in(items: Sequence[Item]) -> Iterator[Group]:
 
 
 def fold(graph: Graph, key: str) -> list[Item]:
-    operators, folder = graph.operators, _Folder(asides_of(graph))
+    operators, divider = graph.operators, _Divider(asides_of(graph))
     return [
         *_boundary(graph.input_nodes, f"{key}/#inputs", "inputs"),
-        *folder.uncrowded(_without_long_runs(folder.by_scope(operators, 0, key, len(operators))), key),
+        *divider.uncrowded(_without_long_runs(divider.by_scope(operators, 0, key, len(operators))), key),
         *_boundary(graph.output_nodes, f"{key}/#outputs", "outputs"),
     ]
 
@@ -119,7 +119,7 @@ def _boundary(nodes: list[Node], key: str, title: str) -> Sequence[Item]:
 
 
 @dataclass(frozen=True)
-class _Folder:
+class _Divider:
     asides: set[int]
 
     def by_scope(self, nodes: list[Node], level: int, key: str, total: int) -> list[Item]:

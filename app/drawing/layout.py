@@ -66,7 +66,7 @@ def lay_out(sizes: tuple[Size, ...], links: tuple[Link, ...]) -> Layout:
         _route(edges[index], height, _straight(link, centres, sizes), link.label_width)
         for index, link in enumerate(links)
     )
-    return _drawn_in(Layout(width, height, centres, tuple(routes)), sizes, links)
+    return _with_loose_ends_pulled_in(Layout(width, height, centres, tuple(routes)), sizes, links)
 
 
 def depths(count: int, links: tuple[Link, ...]) -> list[int]:
@@ -78,7 +78,7 @@ def depths(count: int, links: tuple[Link, ...]) -> list[int]:
     return depth
 
 
-def _drawn_in(layout: Layout, sizes: tuple[Size, ...], links: tuple[Link, ...]) -> Layout:
+def _with_loose_ends_pulled_in(layout: Layout, sizes: tuple[Size, ...], links: tuple[Link, ...]) -> Layout:
     """`dot` centres boxes on their rank. Beside a tall one, a box with one line slides along that line."""
     tallest: dict[float, int] = defaultdict(int)
     for (_, y), (_, height) in zip(layout.centres, sizes, strict=True):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from compiler_core.ir import Graph
+
 from .cards import DETAIL_FONT, EDGE_FONT, Card, CardMaker
 from .labels import edge_label, shorten, text_width
-from .layout import Link, Point, lay_out
+from .layout import Link, Point, Route, lay_out
 from .outline import Contents, Outline
 from .wiring import EFFECT, Wire
 
@@ -85,23 +87,7 @@ class Painter:
             if inside := insides.get(card.id):
                 picture.paste(inside, card.x - inside.width // 2, card.y - card.height / 2 + HEADER, card.id)
         for wire, link, label, route in zip(level.wires, links, labels, layout.routes, strict=True):
-            source, target, ref = cards[wire.source].id, cards[wire.target].id, wire.tensors[0]
-            is_effect = ref.output == EFFECT
-            desc = None if is_effect or not graph[ref.node].outputs else graph.desc(ref)
-            start = route.label and (route.label[0] - link.label_width / 2 + LABEL_GAP, route.label[1])
-            is_packed = desc is not None and not desc.format.is_plain
-            picture.edges.append(
-                Edge(
-                    f"{source}→{target}",
-                    source,
-                    target,
-                    label,
-                    list(route.points),
-                    start,
-                    is_effect,
-                    is_packed,
-                )
-            )
+            picture.edges.append(_edge(wire, cards, graph, label, route, link.label_width))
         return picture
 
     def _open(self, card: Card) -> Picture:
@@ -125,6 +111,15 @@ class Painter:
             width, x = text_width(label, DETAIL_FONT), left + part.width / 2
             whole.cards.append(Card(f"caption:{key}:{index}", "caption", label, width, 16, x=x, y=8))
         return whole
+
+
+def _edge(wire: Wire, cards: list[Card], graph: Graph, label: str, route: Route, label_width: int) -> Edge:
+    source, target, ref = cards[wire.source].id, cards[wire.target].id, wire.tensors[0]
+    is_effect = ref.output == EFFECT
+    desc = None if is_effect or not graph[ref.node].outputs else graph.desc(ref)
+    start = route.label and (route.label[0] - label_width / 2 + LABEL_GAP, route.label[1])
+    is_packed = desc is not None and not desc.format.is_plain
+    return Edge(f"{source}→{target}", source, target, label, list(route.points), start, is_effect, is_packed)
 
 
 def _one_for_each_tensor(wires: list[Wire], item_count: int) -> set[Wire]:
