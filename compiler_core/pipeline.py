@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from .context import Context
 from .errors import CancelledError, PasslensError
+from .garbage import collecting_rarely
 from .ir import Graph
 from .metadef import Code, Diagnostic
 from .metadef.validation import validate_graph
@@ -38,6 +39,7 @@ def resume(done: Sequence[Step], passes: Sequence[Pass], context: Context) -> It
         yield steps[-1]
 
 
+@collecting_rarely()
 def _import(graph: Graph, context: Context, given: Sequence[Diagnostic]) -> Step:
     """Errors wait for `validate`. Warnings do not, as `normalize` replaces what is deprecated."""
     start = time.perf_counter()
@@ -46,6 +48,7 @@ def _import(graph: Graph, context: Context, given: Sequence[Diagnostic]) -> Step
     return Step(IMPORT, IMPORT_SUMMARY, graph, diagnostics=warnings, seconds=time.perf_counter() - start)
 
 
+@collecting_rarely()
 def _next_step(steps: Sequence[Step], each: Pass, context: Context) -> Step:
     last = steps[-1]
     idle = Step(

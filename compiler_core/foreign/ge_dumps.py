@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import gc
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
 from ..errors import PasslensError
 from ..frontend.names import Names
+from ..garbage import collecting_rarely
 from ..ir import Node
 from ..metadef import Code, Diagnostic
 from ..text_files import read_text
@@ -52,9 +52,9 @@ class _Dump:
 
 def is_ge_dump(path: Path) -> bool:
     """Whether it is a dump, or a folder with dumps. A file that was renamed is known by its content."""
-    if path.is_dir():
+    if os.path.isdir(path):
         return any(_dumps_in(folder) for folder in (path, *_process_folders(path)))
-    if path.suffix.lower() not in SUFFIXES or not path.is_file():
+    if path.suffix.lower() not in SUFFIXES or not os.path.isfile(path):
         return False
     return _is_named_as_dump(path) or bool(re.search(r'\bop\s*:?\s*[{<]|["\']ge:\w', read_text(path)))
 
@@ -89,7 +89,7 @@ def read_file(path: Path) -> list[GraphRecord]:
 def _read_stages(paths: dict[str, Path]) -> list[Stage]:
     graphs, edges = [], []
     for name, path in paths.items():  # a file's text is let go before the next is read
-        with _collector_paused():
+        with collecting_rarely():
             records = read_file(path)
             graphs.append(build_graph(records))
             edges.append((name, edges_of(records)))
@@ -99,18 +99,6 @@ def _read_stages(paths: dict[str, Path]) -> list[Stage]:
         Stage(name, graph, f"As GE wrote it to {path.name}.", tuple(new))
         for (name, path), graph, new in found
     ]
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A file becomes a large tree, and looking for cycles in it would double the time to read it."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _is_named_as_dump(path: Path) -> bool:

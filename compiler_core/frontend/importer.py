@@ -27,6 +27,7 @@ from onnx import SparseTensorProto as Sparse
 from onnx import TensorProto as Dense
 
 from ..errors import PasslensError, UnsupportedError
+from ..garbage import collecting_rarely
 from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Format, Graph, Node, Ref, Sym, TensorDesc, Weight
 from ..limits import MOST_NESTING, MOST_NODES
 from ..metadef.onnx_defs import find_definition
@@ -43,6 +44,7 @@ NO_NAME = ("", "none", "null", "*", "unk", "unknown")  # what exporters write fo
 CONSTANT_LISTS = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
 
 
+@collecting_rarely()
 def import_model(model: ModelProto, folder: Path | None = None, weights: WeightReader | None = None) -> Graph:
     """The model's graph, not yet inferred. `folder` holds its external weights."""
     if not model.graph.output:

@@ -50,7 +50,7 @@ class Node:
 
     @property
     def predecessors(self) -> list[int]:
-        return [*(ref.node for ref in self.inputs if ref), *self.after]
+        return [*[ref.node for ref in self.inputs if ref], *self.after]
 
     @property
     def bodies(self) -> dict[str, Graph]:
@@ -148,7 +148,10 @@ def topological_order(ids: Iterable[int], predecessors: Callable[[int], Iterable
     """Keeps the given order, but for moving a node's predecessors in front of it."""
     done: dict[int, None] = {}
     for start in ids:
-        path = {} if start in done else {start: iter(predecessors(start))}  # a stack, as graphs can be deep
+        if start in done or all(map(done.__contains__, predecessors(start))):  # as for nearly every node
+            done[start] = None
+            continue
+        path = {start: iter(predecessors(start))}  # a stack, as graphs can be deep
         while path:
             id = next(reversed(path))
             waiting_for = next((other for other in path[id] if other not in done), None)

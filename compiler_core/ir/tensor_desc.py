@@ -47,7 +47,7 @@ class TensorDesc:
 
     def lower(self, dtype: DType | None = None, format: Format | None = None, groups: int = 1) -> TensorDesc:
         """The same tensor stored in another dtype or format."""
-        origin = replace(self.origin, value=None)
+        origin = self.origin if self.origin.value is None else replace(self.origin, value=None)
         dtype = dtype or self.dtype
         if format is None:
             format, groups = self.format, self.groups

@@ -43,7 +43,7 @@ def use_aipp(editor: Editor, convolution: Node, conversions: list[Node]) -> None
     the first convolution."""
     editor.put(convolution.with_attrs(**{SMALL_CHANNEL: 1}))
     for node in conversions:
-        editor.update(node.id, placement=BY_AIPP, note=with_cost(node.note, BY_AIPP))
+        editor.place(node.id, BY_AIPP, with_cost(node.note, BY_AIPP))
 
 
 def pack_region(converter: Converter, region: dict[int, Variant]) -> None:

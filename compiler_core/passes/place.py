@@ -39,20 +39,20 @@ def insert_transfer(editor: Editor, ref: Ref, reader: Node, device: int) -> Ref:
 def alias_view(editor: Editor, node: Node) -> None:
     """A node that gives its input another shape, and moves no byte, needs no kernel and no copy."""
     reason = "it only gives its input's bytes another shape"
-    editor.update(node.id, placement=Placement(VIEW, reason=reason, device=node.device))
+    editor.place(node.id, Placement(VIEW, reason=reason, device=node.device))
 
 
 def delegate_subgraph(editor: Editor, number: int, kernels: dict[int, KernelChoice]) -> None:
     """Hands the device a subgraph that it can run without waiting for the host."""
     for id, kernel in kernels.items():
         placement = replace(placed(kernel), subgraph=number, device=editor[id].device)
-        editor.update(id, placement=placement, note=with_cost(editor[id].note, placement))
+        editor.place(id, placement, with_cost(editor[id].note, placement))
 
 
 def fall_back_to_host(editor: Editor, node: Node, reason: str, context: Context) -> None:
     """Leaves a node to the host, and says why."""
     placement = Placement(HOST, reason=reason, time_us=host_time_us(node, editor.input_descs(node), context))
-    editor.update(node.id, placement=placement, note=with_cost(node.note, placement))
+    editor.place(node.id, placement, with_cost(node.note, placement))
 
 
 ALIAS, DELEGATE, FALL_BACK = Rule.of(alias_view), Rule.of(delegate_subgraph), Rule.of(fall_back_to_host)

@@ -35,7 +35,7 @@ def keep_on_device(editor: Editor) -> None:
                 placement = Placement(CALL, reason="the caller has it on the device")
             else:
                 continue
-            each.update(node.id, placement=replace(placement, device=node.device))
+            each.place(node.id, replace(placement, device=node.device))
         each.commit(keep_on_device.name, keep_on_device.source)
 
 

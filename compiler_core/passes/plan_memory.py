@@ -44,7 +44,7 @@ PACKING_WORK = 30_000_000  # a few tenths of a second
 
 def run_in_place(editor: Editor, node: Node, index: int) -> None:
     """Lets an elementwise kernel write its result over an input that it is the last to read."""
-    editor.update(node.id, placement=node.placement and replace(node.placement, overwrites=index))
+    editor.place(node.id, node.placement and replace(node.placement, overwrites=index))
 
 
 IN_PLACE = Rule.of(run_in_place)

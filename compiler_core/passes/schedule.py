@@ -37,12 +37,12 @@ def assign_stream(editor: Editor, stream: int, jobs: list[Job]) -> None:
     for job in jobs:
         if placement := editor[job.node.id].placement:
             placement = replace(placement, device=job.device, stream=stream % STREAMS_EACH)
-            editor.update(job.node.id, placement=placement)
+            editor.place(job.node.id, placement)
 
 
 def prefetch_weight(editor: Editor, id: int, placement: Placement, index: int) -> None:
     """Loads a kernel's weight into L2 while the kernel before it runs."""
-    editor.update(id, placement=replace(placement, prefetched=index))
+    editor.place(id, replace(placement, prefetched=index))
 
 
 ASSIGN, PREFETCH = Rule.of(assign_stream), Rule.of(prefetch_weight)

@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import CancelToken
-from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref, TensorDesc, Weight
+from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Placement, Ref, TensorDesc, Weight
 from ..ir.graph import in_order, input_descs
 from ..metadef import Diagnostic, Registry, Trait
 from ..metadef.validation import same_outputs, validate_node
@@ -48,6 +48,7 @@ class Editor:
         self._disordered = False
         self._before: dict[int, Node | None] = {}  # the nodes touched since the last commit, as they were
         self._new: set[int] = set()
+        self._unchecked: set[int] = set()  # those of them that the commit is to validate
         self._orphans: list[int] = []
         self._postponed: dict[int, dict[Ref, Ref]] = {}  # by wide node, what it is yet to read instead
 
@@ -131,6 +132,7 @@ class Editor:
         """Stores another version of a node, under its id."""
         old = self.nodes.get(node.id)
         self._before.setdefault(node.id, old)
+        self._unchecked.add(node.id)
         self.nodes[node.id] = node
         if old is None or old.inputs != node.inputs or old.after != node.after:
             if old:
@@ -142,6 +144,12 @@ class Editor:
     def update(self, id: int, **fields: Any) -> Node:
         self.put(replace(self.nodes[id], **fields))
         return self.nodes[id]
+
+    def place(self, id: int, placement: Placement | None, note: str | None = None) -> None:
+        """Says where a node runs. That changes nothing that it computes, so it is not validated again."""
+        node = self.nodes[id]
+        self._before.setdefault(id, node)
+        self.nodes[id] = replace(node, placement=placement, note=node.note if note is None else note)
 
     def substitute(self, node: Node) -> None:
         """Puts a different node in the place, and under the id, of an old one."""
@@ -204,7 +212,7 @@ class Editor:
         updated = tuple(node for node in present if node.id not in self._new and self._has_changed(node))
         if gone or added or updated:
             self.log.rewrites.append(Rewrite(rule, source, tuple(gone), added, updated, root, self.path))
-        self._before, self._new = {}, set()
+        self._before, self._new, self._unchecked = {}, set(), set()
 
     @contextmanager
     def inside(self, id: int, body: str) -> Iterator[Editor]:
@@ -246,7 +254,7 @@ class Editor:
     def _revalidate(self) -> None:
         """Validates the touched nodes, and goes on downstream for as long as descriptors change."""
         self._restore_order()
-        queued = {id for id in self._before if id in self.nodes}
+        queued = {id for id in self._unchecked if id in self.nodes}
         queue = sorted((self._rank[id], 0, id) for id in queued)
         while queue:
             rank, delays, id = heapq.heappop(queue)
@@ -273,8 +281,9 @@ class Editor:
         ordered = sorted(sources, key=lambda node: (self._rank.get(node.id, 0), node.id))
         origins = tuple(dict.fromkeys(name for node in ordered for name in node.origins))
         scope = _common_prefix([node.scope for node in ordered])
-        for id in self._new & self.nodes.keys():
-            self.nodes[id] = replace(self.nodes[id], origins=origins, scope=scope)
+        for node in (self.nodes[id] for id in self._new if id in self.nodes):
+            if (node.origins, node.scope) != (origins, scope):
+                self.nodes[node.id] = replace(node, origins=origins, scope=scope)
 
     def _has_changed(self, node: Node) -> bool:
         before = self._before[node.id]
