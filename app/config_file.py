@@ -17,7 +17,7 @@ import device_sim
 from compiler_core.errors import PasslensError
 from compiler_core.options import KeepDtype, Options
 from compiler_core.score.weights import ScoreWeights, read_score_weights
-from compiler_core.text_files import did_you_mean, read_json
+from compiler_core.text_files import did_you_mean, in_lower_case, read_json
 
 if TYPE_CHECKING:
     from .compilation import Compilation
@@ -36,8 +36,8 @@ def _is_shapes(value: object) -> bool:
 
 
 def _is_keep_dtype(value: object) -> bool:
-    return (
-        isinstance(value, dict) and value.keys() <= {"nodes", "ops"} and all(map(_is_names, value.values()))
+    return isinstance(value, dict) and all(
+        kind.lower() in ("nodes", "ops") and _is_names(names) for kind, names in value.items()
     )
 
 
@@ -73,6 +73,8 @@ def read_config(path: str | os.PathLike[str], has_inputs: bool = False) -> dict[
 
     path = Path(path)
     document = read_json(path)
+    if isinstance(document, dict):
+        document = in_lower_case(document, str(path))
     try:
         keywords = _keywords(document)
         Options(**{name: value for name, value in keywords.items() if name in PLAIN})
@@ -95,7 +97,8 @@ def _keywords(document: object) -> dict[str, Any]:
     for name, value in given.items():
         _check(name, value)
     if given.get("keep_dtype") is not None:
-        given["keep_dtype"] = KeepDtype(**{kind: tuple(names) for kind, names in given["keep_dtype"].items()})
+        kept = in_lower_case(given["keep_dtype"], "keep_dtype")
+        given["keep_dtype"] = KeepDtype(**{kind: tuple(names) for kind, names in kept.items()})
     return {name: value for name, value in given.items() if value is not None}
 
 
@@ -108,7 +111,7 @@ def _check(name: str, value: object) -> None:
     expected, fits = KEYS[name]
     if value is not None and not fits(value):
         raise PasslensError(f"{name} must be {expected}, not {json.dumps(value)[:60]}")
-    if name == "device" and value not in (None, *device_sim.device_names()):
+    if name == "device" and value is not None and not is_built_in(value):
         known = ", ".join(device_sim.device_names())
         raise PasslensError(f"device must be one of {known}, not {value!r}; give a device file with --device")
 

@@ -3,6 +3,7 @@
 import itertools
 import sys
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +17,8 @@ from compiler_core.rewrite import Rule
 from compiler_core.source_lines import describe_exception
 from compiler_core.text_files import did_you_mean, read_text
 from device_sim import KernelFactory
+
+from .neighbours import importing_from
 
 _numbers = itertools.count()
 
@@ -76,12 +79,14 @@ def load_plugins(paths: Iterable[Path]) -> Extensions:
 
 
 def _execute(path: Path) -> ModuleType:
-    text = read_text(path)
+    text, folder = read_text(path), path.resolve().parent
     module = ModuleType(f"passlens_plugin_{next(_numbers)}")
     module.__file__ = str(path.absolute())
     sys.modules[module.__name__] = module  # where dataclasses and `inspect` look for it
     try:
-        exec(compile(text, module.__file__, "exec"), vars(module))
+        # Its folder comes last, so that no file there hides an installed module.
+        with nullcontext() if str(folder) in sys.path else importing_from(folder, is_first=False):
+            exec(compile(text, module.__file__, "exec"), vars(module))
     except SyntaxError as error:
         raise PasslensError(f"the plug-in has a syntax error: {error.msg} ({path}:{error.lineno})") from error
     except (Exception, SystemExit) as error:

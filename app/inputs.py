@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from compiler_core.errors import PasslensError
+from compiler_core.file_kinds import HEAD_BYTES, STAND_INS, kind_of
 from compiler_core.ir import Array, DType, Graph, Shape, TensorDesc
 from compiler_core.limits import require_room
 from compiler_core.metadef import Value
@@ -17,24 +18,37 @@ from compiler_core.text_files import atomic_path, did_you_mean
 InputsLike = Mapping[str, Value] | str | os.PathLike[str]
 
 
-def read_inputs(inputs: InputsLike) -> dict[str, Value]:
+def read_inputs(inputs: InputsLike, what: str = "inputs") -> dict[str, Value]:
     if isinstance(inputs, Mapping):
+        for name in (each for each in inputs if not isinstance(each, str)):
+            raise PasslensError(f"{what} are given by name, and {name!r} is none")
         return dict(inputs)
     if not isinstance(inputs, str | os.PathLike):
         raise PasslensError(
-            f"inputs are a dict of arrays by name, or an .npz file, not {type(inputs).__name__}"
+            f"{what} are a dict of arrays by name, or an .npz file, not {type(inputs).__name__}"
         )
     path = Path(inputs)
-    if not path.is_file():
-        raise PasslensError(f"there is no file {path}")
-    if not zipfile.is_zipfile(path):
-        raise PasslensError(f"{path} is not a whole .npz file; write one with numpy.savez(path, name=array)")
+    _require_archive(path)
     try:
         with np.load(path, allow_pickle=False) as arrays:
             require_room(sum(each.file_size for each in arrays.zip.infolist()), "its arrays")
             return dict(arrays)
     except Exception as error:  # zipfile, zlib and NumPy each have their own
         raise PasslensError(f"cannot read {path}: {error}") from error
+
+
+def _require_archive(path: Path) -> None:
+    if not os.path.isfile(path):
+        raise PasslensError(f"there is no file {path}")
+    try:
+        with path.open("rb") as file:
+            kind, is_archive = kind_of(file.read(HEAD_BYTES), *STAND_INS), zipfile.is_zipfile(file)
+    except OSError as error:
+        raise PasslensError(f"cannot read {path}: {str(error.strerror).lower()}") from error
+    if kind:
+        raise PasslensError(f"{path} {kind.in_place_of('an .npz file')}")
+    if not is_archive:
+        raise PasslensError(f"{path} is not a whole .npz file; write one with numpy.savez(path, name=array)")
 
 
 def write_outputs(path: Path, outputs: Mapping[str, Value]) -> None:
@@ -127,7 +141,7 @@ def _as_array(name: str, value: Value, dtype: DType) -> Array:
         array = np.asarray(value)
         if array.dtype.kind == "V" and array.dtype.type is np.void and _numpy_lacks(dtype):
             array = array.view(dtype.numpy)  # numpy.savez keeps the bytes of a bfloat16 but not its name
-        given = DType.from_numpy(array.dtype)
+        given = DType.from_numpy(array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
         converted = array.astype(dtype.numpy, copy=False)
     except (ValueError, TypeError) as error:
         raise PasslensError(f"input {name} is not an array of {dtype}: {error}") from error

@@ -85,7 +85,7 @@ class Kept:
         return {"nodes": list(self.nodes), "meets": self.meets, "minimal": self.is_minimal, **sides}
 
 
-def bench_of(compilation: Compilation) -> Baseline:
+def baseline_of(compilation: Compilation) -> Baseline:
     """It raises if the source cannot be run."""
     source = compilation.finished()[IMPORT].graph
     if broken := next((node for node in source.operators if node.outputs is None), None):
@@ -142,7 +142,7 @@ def find_keep_dtype(
 
 class _Trials:
     def __init__(self, compilation: Compilation, cancel: CancelToken) -> None:
-        self.baseline = bench_of(compilation)
+        self.baseline = baseline_of(compilation)
         self._compilation, self._cancel = compilation, cancel
         self._expected = outputs_of(self.baseline, self.baseline.source, cancel)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import sys
 import threading
@@ -18,6 +17,8 @@ from compiler_core.builder.graph import finished
 from compiler_core.errors import PasslensError
 from compiler_core.source_lines import describe_exception
 from compiler_core.text_files import read_text
+
+from .neighbours import importing_from
 
 if TYPE_CHECKING:
     from .compilation import Compilation
@@ -50,7 +51,7 @@ def run_script(path: Path) -> tuple[Built | Compilation, list[Path]]:
     What it prints goes to standard error, which leaves --json whole.
     """
     module, folder = ModuleType("__main__"), path.resolve().parent
-    with _running, _as_main(path, module), _importing_from(folder) as imported, redirect_stdout(sys.stderr):
+    with _running, _as_main(path, module), importing_from(folder) as imported, redirect_stdout(sys.stderr):
         made = run_module(path, module)
     return made, imported
 
@@ -107,34 +108,3 @@ def _as_main(path: Path, module: ModuleType) -> Iterator[None]:
         yield
     finally:
         sys.argv, sys.modules["__main__"] = argv, main
-
-
-@contextmanager
-def _importing_from(folder: Path) -> Iterator[list[Path]]:
-    """Afterwards the list holds what came from there. It is forgotten, so that the next run sees an edit."""
-    known, wrote_no_bytecode = set(sys.modules), sys.dont_write_bytecode
-    imported: list[Path] = []
-    sys.path.insert(0, str(folder))
-    sys.dont_write_bytecode = True  # a .pyc would hide an edit of the same length in the same second
-    importlib.invalidate_caches()
-    try:
-        yield imported
-    finally:
-        sys.dont_write_bytecode = wrote_no_bytecode
-        if str(folder) in sys.path:
-            sys.path.remove(str(folder))
-        imported += _forget_modules(folder, known)
-
-
-def _forget_modules(folder: Path, known: set[str]) -> list[Path]:
-    """A module is the folder's by its name, so a virtual environment that lies in it is left alone."""
-    tops = {name: top for name in list(sys.modules) if (top := name.partition(".")[0]) not in known}
-    files = {}
-    for name, top in tops.items():
-        file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
-        if file == folder / f"{top}.py" or file.is_relative_to(folder / top):
-            files[file] = top
-    for name, top in tops.items():
-        if top in files.values():
-            sys.modules.pop(name, None)
-    return sorted(files)

@@ -3,10 +3,13 @@
 import operator
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from compiler_core.backend.overrides import read_keep_dtype, read_mixlist
 from compiler_core.errors import PasslensError
@@ -20,6 +23,20 @@ from .inputs import InputsLike
 
 PathLike = str | os.PathLike[str]
 Shapes = dict[str, tuple[int, ...]]
+
+_CHOICES = ("precision", "placement", "layout", "scheduler", "ranges")
+_PATH = (str, os.PathLike)
+# What a keyword takes, in words and as a type, where nothing that reads it later would say so.
+_TYPES: dict[str, tuple[str, Any]] = {
+    **dict.fromkeys(_CHOICES, ("a name", str)),
+    **dict.fromkeys(("config", "fusion_switch_file", "modify_mixlist"), ("a file's path", _PATH)),
+    **dict.fromkeys(("aipp", "memory_reuse", "overlap"), ("True or False", int)),
+    **dict.fromkeys(("outputs", "disable"), ("names", str)),
+    "device": ("a name or a file's path", _PATH),
+    "input_shape": ('sizes by name, as in {"x": (1, 3, 224, 224)}', str | Mapping),
+    "keep_dtype": ("a file's path", (*_PATH, KeepDtype)),
+    "plugin": ("paths of files", _PATH),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +78,12 @@ class Settings:
             raise TypeError(f"there is no option {name!r}{did_you_mean(name, names)}")
         given = {name: value for name, value in keywords.items() if value is not None}
         given |= {name: list(x) for name, x in given.items() if isinstance(x, Iterator)}  # it is read again
+        given |= {name: x.item() for name, x in given.items() if isinstance(x, np.generic)}
+        for name, value in given.items():
+            _check_type(name, value)
         if (config := given.pop("config", None)) is not None:  # what is given beside the file wins
             given = read_config(config, has_inputs="inputs" in given) | given
+        given |= {name: given[name].lower() for name in _CHOICES if given.get(name)}
         return replace(base or Settings(), **given)
 
     @property
@@ -115,6 +136,15 @@ class Settings:
             search_seconds=self.search_seconds,
             seed=self.seed,
         )
+
+
+def _check_type(name: str, value: object) -> None:
+    if name not in _TYPES or (isinstance(value, Sized) and not len(value)):
+        return
+    expected, kind = _TYPES[name]
+    parts = value if name in ("outputs", "disable", "plugin") and isinstance(value, Iterable) else [value]
+    if not all(isinstance(each, kind) for each in parts):
+        raise PasslensError(f"{name} takes {expected}, not {reprlib.repr(value)}")
 
 
 def is_path(name: str, value: object) -> bool:

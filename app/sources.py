@@ -17,6 +17,7 @@ from compiler_core import builder
 from compiler_core.builder.external import externals
 from compiler_core.builder.freezing import freeze, own_ops
 from compiler_core.errors import PasslensError
+from compiler_core.file_kinds import FROM_TENSORFLOW, ONLY_WEIGHTS
 from compiler_core.foreign.ge_dumps import is_ge_dump, read_ge_dumps
 from compiler_core.foreign.sharing import WeightPool
 from compiler_core.foreign.steps import Stage
@@ -35,6 +36,12 @@ if TYPE_CHECKING:
 
 DEFAULT_SAMPLE = "tour"
 MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
+_OTHER_FOLDERS = {
+    "onnx/*.onnx": "Name that file.",
+    "saved_model.pb*": FROM_TENSORFLOW,
+    "*.safetensors": ONLY_WEIGHTS,
+    "pytorch_model*.bin": ONLY_WEIGHTS,
+}
 
 
 @dataclass(frozen=True)
@@ -137,11 +144,13 @@ def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
         given = "an empty list" if isinstance(source, list | tuple) else type(source).__name__
         kinds = "a path, a sample's name, an onnx.ModelProto, a Graph or a list"
         raise PasslensError(f"a source is {kinds}, not {given}")
+    if source == "":  # as an unset shell variable gives; `Path` would make the current folder of it
+        raise PasslensError("the source's name is empty")
     path = Path(source)
-    is_name = isinstance(source, str) and source.isidentifier() and not path.is_file()
-    if is_name and (not path.is_dir() or any(sample.name == source for sample in list_samples())):
+    is_name = isinstance(source, str) and source.isidentifier() and not os.path.isfile(path)
+    if is_name and (not os.path.isdir(path) or any(sample.name == source for sample in list_samples())):
         return load_sample(str(source))
-    if path.suffix.lower() != ".py" or path.is_dir():
+    if path.suffix.lower() != ".py" or os.path.isdir(path):
         return _load_path(path)
     if not scripts:
         raise PasslensError(f"{path.name} is a script, and is run only by `passlens {path.name}`, on its own")
@@ -175,7 +184,7 @@ def _load_path(path: Path) -> Source:
     path_in_full = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name and folder)
     if is_ge_dump(path):
         return _load_ge_dumps([path], path_in_full.name)
-    if not path.is_dir():
+    if not os.path.isdir(path):
         return Source(path.name, read_graph(path), paths=(path.absolute(),))
     try:
         models = [each for each in path.iterdir() if each.suffix.lower() in MODEL_SUFFIXES]
@@ -184,8 +193,15 @@ def _load_path(path: Path) -> Source:
     files = in_natural_order([each for each in models if each.is_file() and not each.name.startswith(".")])
     if len(files) < 2:
         holds = f"one model only; name {files[0]}" if files else "no .onnx or .onnxtxt file, and no GE dump"
-        raise PasslensError(f"{path} is a folder with {holds}")
+        raise PasslensError(f"{path} is a folder with {holds}{'' if files else _other_framework(path)}")
     return replace(_load_steps(files), name=path_in_full.name, paths=(path_in_full,))
+
+
+def _other_framework(folder: Path) -> str:
+    for pattern, advice in _OTHER_FOLDERS.items():
+        if found := next(folder.glob(pattern), None):
+            return f", but with {found.relative_to(folder)}. {advice}"
+    return ""
 
 
 def _load_ge_dumps(paths: Sequence[Path], name: str) -> Source:
@@ -201,7 +217,9 @@ def _load_steps(given: Sequence[OneSource]) -> Source:
         try:
             source = load_source(each)
         except PasslensError as error:
-            raise PasslensError(str(error) if name in str(error) else f"{name}: {error}") from None
+            file = Path(each).name if isinstance(each, str | os.PathLike) else name
+            is_named = re.search(rf"(?<![\w.]){re.escape(file)}(?![\w.])", str(error))
+            raise PasslensError(str(error) if is_named else f"{file}: {error}") from None
         if source.stages:
             raise PasslensError(f"{source.name} holds steps of its own, so it must be the only source")
         stages.append(Stage(name, pool.share(source.graph), f"The graph in {source.name}."))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from compiler_core.errors import PasslensError
@@ -74,6 +74,7 @@ def read_fusion_switches(path: Path, passes: Sequence[Pass]) -> tuple[set[str], 
     switches = _parse(read_text(path), path)
     if not switches:
         warnings.append(Diagnostic(Code.NO_EFFECT, f"{path.name} holds no switch", severity=Severity.WARNING))
+    warnings += _contradictions(switches, path)
     switches.sort(key=lambda each: each[1].upper() != "ALL")  # a name overrides ALL
     for section, name, on in switches:
         if name.upper() == "ALL":
@@ -84,6 +85,13 @@ def read_fusion_switches(path: Path, passes: Sequence[Pass]) -> tuple[set[str], 
         else:
             warnings.append(unmatched(name, path.name, names))
     return {name for name, on in state.items() if not on}, warnings
+
+
+def _contradictions(switches: Sequence[Switch], path: Path) -> Iterator[Diagnostic]:
+    last = {(section, name.lower()): on for section, name, on in switches}
+    for name in dict.fromkeys(name for section, name, on in switches if on != last[section, name.lower()]):
+        message = f"{path.name} switches {name} both on and off; the last one counts"
+        yield Diagnostic(Code.NO_EFFECT, message, actual=name, severity=Severity.WARNING)
 
 
 def _parse(text: str, path: Path) -> list[Switch]:

@@ -53,13 +53,16 @@ def triage(
     if inputs is not None and not compilation.is_foreign:
         compilation = fitted(compilation, inputs)
     trace = compilation.finished()
-    outputs = {} if expected is None else checked_outputs(compilation, read_inputs(expected))
+    outputs = (
+        {} if expected is None else checked_outputs(compilation, read_inputs(expected, "expected outputs"))
+    )
     are_drawn = inputs is None and compilation.settings.inputs is None
     if isinstance(compilation.compiler, OtherCompiler):
         given = {} if compilation.source.is_ge else compilation.input_values(inputs)
         runner = Runner(compilation.registry, given, compilation.settings.seed, cancel)
         more = _probes(compilation, given) if given and are_drawn and not outputs else []
-        return compilation.compiler.blame(trace, blame.Question(runner, outputs, tolerance, progress, more))
+        asked = blame.Question(runner, outputs, tolerance, progress, more, are_drawn)
+        return compilation.compiler.blame(trace, asked)
     limit = _usual_tolerance(compilation) if tolerance is None else tolerance
     bench = Bench(compilation.registry, compilation.settings.seed, cancel, limit)
     values = partial(compilation.input_values, inputs)

@@ -62,10 +62,10 @@ class Options:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "precision", precision_mode(self.precision))
-        _check_choice("placement", self.placement, PLACEMENTS)
-        _check_choice("layout", self.layout, LAYOUTS)
-        _check_choice("scheduler", self.scheduler, SCHEDULERS)
-        _check_choice("range method", self.ranges, RANGES)
+        object.__setattr__(self, "placement", _choice("placement", self.placement, PLACEMENTS))
+        object.__setattr__(self, "layout", _choice("layout", self.layout, LAYOUTS))
+        object.__setattr__(self, "scheduler", _choice("scheduler", self.scheduler, SCHEDULERS))
+        object.__setattr__(self, "ranges", _choice("range method", self.ranges, RANGES))
         check_amount("the error budget", self.error_budget)
         check_amount("the time for a search", self.search_seconds)
         if self.streams is not None and (type(self.streams) is not int or self.streams < 1):
@@ -74,7 +74,7 @@ class Options:
 
 def precision_mode(name: str) -> str:
     """Our name for a precision mode, from ours or ATC's."""
-    _check_choice("precision", name, (*PRECISIONS, *ATC_PRECISIONS))
+    name = _choice("precision", name, (*PRECISIONS, *ATC_PRECISIONS))
     return ATC_PRECISIONS.get(name, name)
 
 
@@ -84,6 +84,7 @@ def check_amount(what: str, value: object) -> None:
         raise PasslensError(f"{what} must be a number of at least 0, not {value!r}")
 
 
-def _check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
+def _choice(option: str, value: str, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value.lower() not in choices:
         raise PasslensError(f"there is no {option} {value!r}; choose from {', '.join(choices)}")
+    return value.lower()

@@ -7,12 +7,13 @@ import os
 import secrets
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from .errors import PasslensError
+from .file_kinds import BINARY_KINDS, ONNX, STAND_INS, kind_of
 from .limits import LARGEST_TEXT
 
 _MARKS = (
@@ -51,16 +52,26 @@ def read_json(path: Path | str) -> Any:
 
 def decode_text(data: bytes, name: str) -> str:
     """UTF-8, or UTF-16 as Windows writes it, with any line ending. Lines end in "\\n" afterwards."""
+    is_markup = name.lower().endswith((".html", ".xml", ".svg"))  # which a lesson may quote
+    if not is_markup and (kind := kind_of(data, *STAND_INS)):
+        raise PasslensError(f"{name} {kind.in_place_of('the file itself')}")
     try:
         text = data.decode(_encoding(data))
     except UnicodeDecodeError as error:
+        _refuse_known_binary(data, name)
         line = data[: error.start].count(b"\n") + 1
         raise PasslensError(
             f"{name}, line {line}: this is not UTF-8 or UTF-16 text; save it as UTF-8"
         ) from error
     if "\0" in text:
+        _refuse_known_binary(data, name)
         raise PasslensError(f"{name} is a binary file, where text is expected")
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def _refuse_known_binary(data: bytes, name: str) -> None:
+    if kind := kind_of(data, *BINARY_KINDS, ONNX):
+        raise PasslensError(f"{name} {kind.in_place_of('text')}")
 
 
 def _encoding(data: bytes) -> str:
@@ -76,9 +87,11 @@ def _encoding(data: bytes) -> str:
 def atomic_path(path: Path | str) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only once the block has succeeded."""
     target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file() and not target.is_dir():
+    if os.path.exists(target) and not target.is_file() and not target.is_dir():
         yield Path(path)  # a pipe or a device cannot be replaced
         return
+    if os.path.isfile(target) and not os.access(target, os.W_OK):  # replacing it would not ask
+        raise PasslensError(f"cannot write {path}: it is read-only")
     # Each writer has its own. It ends as the target does, but is short enough for any file system.
     partial = target.with_name(f".partial-{secrets.token_hex(6)}-{target.name[-40:]}")
     try:
@@ -89,8 +102,16 @@ def atomic_path(path: Path | str) -> Iterator[Path]:
     except OSError as error:
         raise PasslensError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from error
     finally:
-        if partial.is_file():
+        if os.path.isfile(partial):  # unlike Path.is_file, it never raises
             partial.unlink()
+
+
+def in_lower_case(table: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """The same table under keys in lower case, for a format whose keys are all keywords."""
+    for key, count in Counter(key.lower() for key in table).items():
+        if count > 1:
+            raise PasslensError(f"{where}: {key} appears twice, in different letter case; join the two")
+    return {key.lower(): value for key, value in table.items()}
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:

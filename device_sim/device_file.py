@@ -10,7 +10,7 @@ from typing import Any
 
 from compiler_core.errors import PasslensError
 from compiler_core.ir import DType
-from compiler_core.text_files import did_you_mean, read_text
+from compiler_core.text_files import did_you_mean, in_lower_case, read_text
 
 from .device import Device
 
@@ -49,7 +49,7 @@ def _builtin_text(name: str) -> str:
 
 def _parse(text: str, source: str) -> Device:
     try:
-        table = tomllib.loads(text)
+        table = _in_lower_case(tomllib.loads(text), source)
         if not table:
             raise _KeyProblemError("the file is empty")
         if (version := table.pop("format", FORMAT)) != FORMAT:
@@ -64,14 +64,21 @@ def _parse(text: str, source: str) -> Device:
     return device
 
 
+def _in_lower_case(table: dict[str, Any], source: str) -> dict[str, Any]:
+    return {
+        key: in_lower_case(value, source) if isinstance(value, dict) else value
+        for key, value in in_lower_case(table, source).items()
+    }
+
+
 def _on_base(table: dict[str, Any]) -> dict[str, Any]:
     """Fills in what a file leaves out from the built-in device that it names as its `base`."""
     if "base" not in table:
         return table
     name = table.pop("base")
-    if name not in device_names():
+    if str(name).lower() not in device_names():
         raise _KeyProblemError(f"base must be one of {', '.join(device_names())}, not {name!r}")
-    base = tomllib.loads(_builtin_text(name))
+    base = tomllib.loads(_builtin_text(name.lower()))
     for own in ("format", "name", "description", "calibrated_kernels"):
         base.pop(own, None)
     for key, value in table.items():
@@ -120,10 +127,10 @@ def _number(field: Field[Any], value: Any, key: str) -> float:
 
 
 def _dtype(name: str, key: str) -> DType:
-    if name not in _DTYPES:
+    if name.lower() not in _DTYPES:
         hint = did_you_mean(name, _DTYPES) or "; dtypes are written as float16, bfloat16 or int8"
         raise _KeyProblemError(f"{key} holds {name!r}, which is not a dtype{hint}")
-    return _DTYPES[name]
+    return _DTYPES[name.lower()]
 
 
 def _require(holds: bool, key: str, expected: str, value: Any) -> None:

@@ -11,7 +11,7 @@ import typer
 from .. import compile as compile_source
 from .json_output import print_json, reserved_for_json
 from .lessons import LessonFolders, Watch, check_lessons
-from .options import Json, Keywords, Output, Source, Sources, compiles
+from .options import Json, Keywords, Output, Source, Sources, compiles, written
 from .triage import triage
 from .tune import tune
 
@@ -155,11 +155,9 @@ def export(
 def simulate(
     options: Keywords,
     source: Source,
-    trace: Annotated[
-        Path | None, typer.Option(metavar="FILE.json", help="Write a trace for Perfetto.")
-    ] = None,
+    trace: Annotated[Path | None, written(metavar="FILE.json", help="Write a trace for Perfetto.")] = None,
     csv: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Write the kernels as op_summary.csv.")
+        Path | None, written(metavar="FILE.csv", help="Write the kernels as op_summary.csv.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -190,7 +188,7 @@ app.command()(tune)
 def report(
     options: Keywords,
     sources: Sources,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="REPORT.html", help="The file to write.")],
+    output: Annotated[Path, written("--output", "-o", metavar="REPORT.html", help="The file to write.")],
 ) -> None:
     """Write one HTML file that steps through the compilation offline. It holds no weights."""
     from . import printing

@@ -8,16 +8,24 @@ from typing import Annotated, Any
 
 import typer
 
-from .json_output import reserved_for_json
+from compiler_core.errors import InvalidGraphError
+
+from .json_output import print_json, reserved_for_json
+from .outputs import check_outputs, file_to_write
 
 
 def _option(flag: str, metavar: str | None, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, show_default=False)
 
 
+def written(*flags: str, metavar: str, help: str) -> Any:
+    """An option that names a file to write."""
+    return typer.Option(*flags, metavar=metavar, help=help, parser=file_to_write)
+
+
 Keywords = dict[str, Any]  # of `compile`
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the text.")]
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")]
+Output = Annotated[Path, written("--output", "-o", metavar="FILE", help="The file to write.")]
 Source = Annotated[
     str, typer.Argument(metavar="SOURCE", help="An .onnx, .onnxtxt or .py file, or a sample's name.")
 ]
@@ -116,11 +124,17 @@ def compiles(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        check_outputs(command.__name__, given)
         options = {name: given.pop(name) for name in shared}
         options["input_shape"] = ";".join(options["input_shape"] or ()) or None
         options["outputs"] = ",".join(options["outputs"] or ()) or None
         with reserved_for_json(given.get("as_json", False)):
-            command(options, **given)
+            try:
+                command(options, **given)
+            except InvalidGraphError as error:
+                if given.get("as_json"):  # a finding, for which a script still gets its object
+                    print_json({"error": str(error)})
+                raise
 
     parameters = [*own, *shared.values()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

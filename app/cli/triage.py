@@ -13,7 +13,7 @@ from compiler_core.triage.report import Progress, Report, Unchecked, Verdict, no
 
 from .. import compile as compile_source
 from .json_output import print_json
-from .options import Json, Keywords, Sources, compiles
+from .options import Json, Keywords, Sources, compiles, written
 
 SHOWN = 8  # names, or lines of one sort
 
@@ -36,7 +36,7 @@ def triage(
     ] = False,
     write_keep_dtype: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write the nodes to keep in float32 for the tolerance."),
+        written(metavar="FILE", help="Write the nodes to keep in float32 for the tolerance."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -55,13 +55,14 @@ def triage(
         _finish(Report.of(None, (Unchecked("import", str(error)),)), {}, as_json)
         return
     extras: dict[str, Any] = {}
+    failures: list[PasslensError] = []
     with _progress_bar() as progress:
         report = finder.triage(compilation, None, expected, tolerance, progress)
         if reduce and report.culprit:
-            with _keeping_the_verdict():
+            with _keeping_the_verdict(failures):
                 extras["reduced"] = reducer.reduce(compilation, report, reduce, random_weights, progress)
         if write_keep_dtype:
-            with _keeping_the_verdict():
+            with _keeping_the_verdict(failures):
                 kept = extras["keep_dtype"] = precision.find_keep_dtype(
                     compilation, tolerance=tolerance, progress=progress
                 )
@@ -70,14 +71,17 @@ def triage(
     if reduce and not report.culprit:
         print("There is no culprit, so there is nothing to reduce.", file=sys.stderr)
     _finish(report, extras, as_json)
+    if failures:
+        raise typer.Exit(2)
 
 
 @contextmanager
-def _keeping_the_verdict() -> Iterator[None]:
+def _keeping_the_verdict(failures: list[PasslensError]) -> Iterator[None]:
     """If what follows a triage fails, the verdict is still worth having."""
     try:
         yield
     except PasslensError as error:
+        failures.append(error)
         print(f"passlens: {error}", file=sys.stderr)
 
 

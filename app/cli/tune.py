@@ -8,7 +8,7 @@ import typer
 
 from .. import compile as compile_source
 from .json_output import print_json
-from .options import Json, Keywords, Source, compiles
+from .options import Json, Keywords, Source, compiles, written
 
 if TYPE_CHECKING:
     from ..advisor.tuning import Tuning
@@ -23,20 +23,17 @@ def tune(
     source: Source,
     seconds: Annotated[float, typer.Option(metavar="S", help="The time limit.")] = 60,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE.json", help="Write a file for --config.")
+        Path | None, written("--output", "-o", metavar="FILE.json", help="Write a file for --config.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Try other options, and keep those that are faster within the error budget."""
     start = time.monotonic()  # reading and compiling the model count too
-    from compiler_core.errors import PasslensError
     from compiler_core.options import check_amount
 
     from . import printing
 
     check_amount("the time to tune", seconds)
-    if output and (output.is_dir() or not output.parent.is_dir()):  # found now, and not after the search
-        raise PasslensError(f"cannot write {output}: it must be a file in a folder that exists")
     compilation = compile_source(source, **options)
     printing.print_warnings(compilation)
     tuning = _search(compilation, max(seconds - (time.monotonic() - start), 0))

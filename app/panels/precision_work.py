@@ -17,7 +17,7 @@ from compiler_core.triage.report import Progress
 from ..compilation import Compilation
 from ..page.jobs import Job
 from ..page.shelf import CompilationShelf
-from ..precision import Kept, bench_of, find_keep_dtype
+from ..precision import Kept, baseline_of, find_keep_dtype
 
 MOST_CLOSEUPS = 32
 
@@ -63,7 +63,9 @@ class Measurements:
             for key in [key for key, job in self._closeups.items() if job.is_running]:
                 self._closeups.pop(key).cancel()
             self._closeups[step.name, node.id] = Job(
-                lambda cancel, progress: run_alone(bench_of(compilation), step.graph, node, cancel, progress)
+                lambda cancel, progress: run_alone(
+                    baseline_of(compilation), step.graph, node, cancel, progress
+                )
             )
 
     def cancel(self) -> None:
@@ -73,7 +75,7 @@ class Measurements:
 
     def _measure(self, cancel: CancelToken, progress: Progress) -> None:
         """Steps that compute alike share one run. The step in view comes first, and then the latest."""
-        bench = bench_of(self._compilation)
+        bench = baseline_of(self._compilation)
         groups: list[list[Step]] = []
         for step in self._compilation.steps:
             if step.status is Status.SKIPPED:

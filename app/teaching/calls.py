@@ -103,7 +103,7 @@ def _call(tokens: Iterator[re.Match[str]], line: Line, depth: int) -> Call:
     arguments: list[str | Call] = []
     options: dict[str, str | Call] = {}
     for token in tokens:
-        key, word = token["key"], token["word"]
+        key, word = _keyword(token["key"]), token["word"]
         if word == ")":
             if key or not depth:
                 raise line.error(f"{key}= has no value" if key else "a ) closes no (")
@@ -119,6 +119,12 @@ def _call(tokens: Iterator[re.Match[str]], line: Line, depth: int) -> Call:
         if depth:
             raise line.error("a ( is never closed")
     return Call(first["word"].lower(), tuple(arguments), options, line)
+
+
+def _keyword(key: str | None) -> str | None:
+    """In lower case, but for a name after a dot."""
+    word, dot, name = (key or "").partition(".")
+    return key and word.lower() + dot + name
 
 
 def one_of(name: object, known: Any, what: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from compiler_core.errors import PasslensError
-from compiler_core.text_files import did_you_mean
+from compiler_core.text_files import did_you_mean, in_lower_case
 
 from ..settings import Settings, is_path
 from .calls import Line
@@ -37,7 +37,7 @@ def read_front_matter(lines: list[str], path: Path) -> FrontMatter:
         raise Line(path, fences[0] + 1).error(f"this {FENCE} is never closed by another")
     top = _Top(path, ["" if index <= fences[0] else line for index, line in enumerate(lines[: fences[1]])])
     top.check_keys()
-    kind = top.table.get("kind", LESSON)
+    kind = str(top.table.get("kind", LESSON)).lower()
     if kind not in (LESSON, BUG):
         raise top.line_of("kind").error(f'the kind is "{LESSON}" or "{BUG}", not {kind!r}')
     return FrontMatter(kind, top.text("title"), top.text("summary"), top.variants(), fences[1] + 1)
@@ -47,7 +47,7 @@ class _Top:
     def __init__(self, path: Path, lines: list[str]) -> None:
         self.path, self.lines = path, lines
         try:
-            self.table = tomllib.loads("\n".join(lines))
+            self.table = in_lower_case(tomllib.loads("\n".join(lines)), str(path))
         except tomllib.TOMLDecodeError as error:
             number = re.search(r"at line (\d+)", str(error))
             line = Line(path, int(number[1]) if number else len(lines))
@@ -56,7 +56,7 @@ class _Top:
     def line_of(self, key: str, after: Line | None = None) -> Line:
         """tomllib keeps no positions, so the key is looked for."""
         start = after.number - 1 if after else 0
-        pattern = re.compile(rf"""(^\s*|[\[.{{,]\s*)["']?{re.escape(key)}["']?\s*[=\].]""")
+        pattern = re.compile(rf"""(^\s*|[\[.{{,]\s*)["']?{re.escape(key)}["']?\s*[=\].]""", re.IGNORECASE)
         found = (n for n, line in enumerate(self.lines[start:], start + 1) if pattern.search(line))
         return Line(self.path, next(found, start + 1))
 
@@ -90,7 +90,7 @@ class _Top:
             raise line.error("this must be a table of settings")
         graph, settings = base.graph, dict(base.settings)
         for key, value in table.items():
-            if key == "graph":
+            if key.lower() == "graph":
                 graph = self._graph(str(value), self.line_of(key, line))
                 continue
             with self.line_of(key, line).blamed():
@@ -118,7 +118,7 @@ def read_settings(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
     names, settings = _setting_names(), {}
     for key, value in table.items():
-        name = "with_" if key == "with" else key.replace("-", "_")
+        name = "with_" if key.lower() == "with" else key.lower().replace("-", "_")
         if name not in names:
             raise PasslensError(f"there is no setting {key!r}{did_you_mean(name, names)}")
         default = getattr(Settings(), name)

@@ -65,6 +65,8 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
             if set(COLUMNS) <= set(names):
                 if twice := [name for name in COLUMNS if names.count(name) > 1]:
                     raise PasslensError(f"{path} has two columns called {twice[0]}")
+                if any("\n" in cell for _, row in rows for cell in row):
+                    _require_closed_quotes(text, separator, path)
                 header = [name if name in COLUMNS else cell for name, cell in zip(names, cells, strict=True)]
                 return header, [_fitted(row, header, path) for row in rows[index + 1 :] if row[1] != cells]
     found = f"its first line is {text.strip().splitlines()[0][:60]!r}" if text.strip() else "it is empty"
@@ -78,6 +80,19 @@ def _rows(text: str, separator: str, path: Path) -> list[Row]:
     except csv.Error as error:
         raise PasslensError(f"{path}, line {reader.line_num}: {error}") from error
     return [row for row in rows if any(row[1])]
+
+
+def _require_closed_quotes(text: str, separator: str, path: Path) -> None:
+    """A cell may span lines, but a stray quote would swallow the rows after it in the same way."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for _ in reader:
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise PasslensError(
+            f"{path}, line {line}: a cell starts with a quote but does not end in one"
+        ) from error
 
 
 def _fitted(row: Row, header: list[str], path: Path) -> Row:

@@ -13,7 +13,8 @@ from ..ir import Graph, Node, TensorDesc
 from ..ir.dims import shapes_conflict
 from ..metadef import Trait, Value
 from ..trace import Status, Step
-from ..triage.report import Culprit, Kind, Progress, Report, Unchecked, no_progress
+from ..triage.judge import describe
+from ..triage.report import DRAWN_INPUTS, Culprit, Kind, Progress, Report, Unchecked, no_progress
 from .culprits import changed_interface, culprit_of, failure_of, origins_of
 from .probes import Probe
 from .regions import Region, find_region
@@ -35,6 +36,7 @@ class Question:
     tolerance: float | None = None
     progress: Progress = no_progress
     probes: Sequence[Probe] = ()  # further inputs, tried for as long as there is no culprit
+    are_drawn: bool = False  # nobody chose the inputs
 
 
 def blame(steps: Sequence[Step], question: Question, narrow: Narrow | None = None) -> Report:
@@ -160,8 +162,9 @@ class _Blame:
             if name in expected and name in self.source.outputs:
                 distance = apart(self.source.outputs[name], expected[name])
                 if distance > self.tolerance and distance > NOISE_MARGIN * self._noise:
-                    message = f"the source's own {name} is {distance:.2g} from the expected one"
+                    message = f"the source's own {name} {describe(self.source.outputs[name], expected[name])}"
                     advice = "Check that they are for these inputs, and then the export of the model."
+                    advice = DRAWN_INPUTS if self.question.are_drawn else advice
                     nodes = origins_of(self.first.graph[id] for id in node.predecessors)
                     return Culprit(
                         self.first.name, None, Kind.UNEXPECTED_OUTPUT, nodes, name, message, advice

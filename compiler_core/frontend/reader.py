@@ -1,5 +1,6 @@
 """Reads an ONNX file, binary or text, and says what a file is when it is not one."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ import onnx.parser
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from ..errors import PasslensError
+from ..file_kinds import BINARY_KINDS, FROM_TENSORFLOW, HEAD_BYTES, ONNX, STAND_INS, FileKind, kind_of
 from ..ir import Array, Graph
 from ..limits import LARGEST_MODEL
 from ..text_files import decode_text, read_text
@@ -18,31 +20,18 @@ from .large_files import LARGE, read_apart
 from .tensors import WeightReader
 
 TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
-HEAD_BYTES = 512
 
-_FROM_TORCH = "Load the model in PyTorch and export it with torch.onnx.export."
-_FROM_TENSORFLOW = "Convert it to ONNX with tf2onnx."
-_ONLY_WEIGHTS = "It holds weights but no graph. Export the model with optimum-cli or torch.onnx.export."
-_OTHER_FORMATS = (
-    (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the real file with `git lfs pull`."),
-    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml)", "an HTML or XML page", "Download the raw file."),
-    (rb"PK\x03\x04.*(data\.pkl|/data/|constants\.pkl)", "a PyTorch checkpoint", _FROM_TORCH),
-    (rb"PK\x03\x04", "a zip archive", f"Unpack it, unless it is a PyTorch checkpoint. If so: {_FROM_TORCH}"),
-    (rb"\x1f\x8b", "a gzip archive", "Unpack it first."),
-    (rb"\x80[\x02-\x05]", "a Python pickle, such as a PyTorch checkpoint", _FROM_TORCH),
-    (rb'.{4}\x00{4}\{\s*"', "a safetensors file", _ONLY_WEIGHTS),
-    (rb"GGUF", "a GGUF file", _ONLY_WEIGHTS),
-    (rb".{4}TFL3", "a TensorFlow Lite model", _FROM_TENSORFLOW),
-    (rb".{4}ORTM", "a model in ONNX Runtime's own format", "Open the .onnx file that it was made from."),
-    (rb"\x89HDF", "an HDF5 file, such as a Keras model", _FROM_TENSORFLOW),
-    (
-        rb"\x08\x01\x12.{1,5}\x0a.*(serve|VarHandleOp|Placeholder)",
-        "a TensorFlow SavedModel",
-        _FROM_TENSORFLOW,
-    ),
-    (rb"\x0a.{1,5}\x0a.*\x12.(Placeholder|Const|NoOp)", "a TensorFlow graph", _FROM_TENSORFLOW),
-    (rb"\x93NUMPY", "a NumPy array", "Input values go with --inputs."),
-    (rb"(?s)(\xef\xbb\xbf)?\s*(#[^\n]*\n\s*)*<\s*\w+\s*:", "ONNX text", "Give it the suffix .onnxtxt."),
+_TEXT_START = rb"(\xef\xbb\xbf)?\s*(#[^\n]*\n\s*)*"
+_SAVE_AS_BINARY = "Convert it with onnx.load and onnx.save."
+_TEXT_KINDS = (
+    FileKind(_TEXT_START + rb"<\s*\w+\s*:", "ONNX text", "Give it the suffix .onnxtxt."),
+    FileKind(rb"\xff\xfe|\xfe\xff", "UTF-16 text", "If it is ONNX text, give it the suffix .onnxtxt."),
+    FileKind(_TEXT_START + rb"node\s*\{.*\bop\s*:", "a TensorFlow graph as text", FROM_TENSORFLOW),
+    FileKind(_TEXT_START + rb'(\{\s*")?ir_?[vV]ersion', "ONNX as JSON or protobuf text", _SAVE_AS_BINARY),
+)
+# A type before its shape or its tensor's name. Strings are matched too, so that they are passed over.
+_TYPE = re.compile(
+    rf'"(?:\\.|[^"\\])*"|\b({"|".join(onnx.TensorProto.DataType.keys())})\b(?=\s*\[|[ \t]+\w)', re.IGNORECASE
 )
 
 
@@ -67,7 +56,7 @@ def _is_whole(model: onnx.ModelProto) -> bool:
 
 def read_model(path: Path) -> onnx.ModelProto:
     """The model in a file. Weights that it keeps in other files are not read."""
-    if path.suffix.lower() in TEXT_SUFFIXES and path.is_file():
+    if path.suffix.lower() in TEXT_SUFFIXES and os.path.isfile(path):
         return parse_text(read_text(path), path.name)
     data = _read_bytes(path)
     if path.suffix.lower() in TEXT_SUFFIXES:  # a pipe, which can be read only once
@@ -86,9 +75,17 @@ def parse_text(text: str, name: str = "the text") -> onnx.ModelProto:
     if not text.strip():
         raise PasslensError(f"{name} is empty")
     try:
-        return draw_weights(onnx.parser.parse_model(text))
+        return draw_weights(_parsed(text))
     except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError, DecodeError) as error:
         raise PasslensError(_syntax_error(error, text, name)) from None
+
+
+def _parsed(text: str) -> onnx.ModelProto:
+    """ONNX's parser knows its types only in lower case."""
+    try:
+        return onnx.parser.parse_model(text)
+    except onnx.parser.ParseError:
+        return onnx.parser.parse_model(_TYPE.sub(lambda match: (match[1] or "").lower() or match[0], text))
 
 
 def _syntax_error(error: Exception, text: str, name: str) -> str:
@@ -103,7 +100,7 @@ def _syntax_error(error: Exception, text: str, name: str) -> str:
 
 
 def _read_bytes(path: Path) -> bytes:
-    if path.is_dir():
+    if os.path.isdir(path):
         raise PasslensError(f"{path} is a folder. Name the .onnx file in it.")
     try:
         with path.open("rb") as file:
@@ -122,15 +119,13 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _other_format(data: bytes) -> str | None:
-    for signature, what, advice in _OTHER_FORMATS:
-        if re.match(signature, data[:HEAD_BYTES], re.DOTALL):
-            return f"is {what}, not a binary ONNX model. {advice}"
-    return None
+    kind = kind_of(data, *STAND_INS, *BINARY_KINDS, *_TEXT_KINDS)
+    return kind.in_place_of(ONNX.name) if kind else None
 
 
 def _what_is_wrong(data: bytes) -> str:
     if other := _other_format(data):
         return other
-    if re.match(rb"\x08[\x01-\x20]([\x12\x1a\x22\x28\x32\x3a\x42]|$)", data):  # the IR version, then a field
+    if ONNX.fits(data):
         return f"is cut off or damaged: it starts as ONNX, but its {len(data):,} bytes hold no whole graph"
     return f"is not an ONNX model: it starts with {data[:16]!r}"

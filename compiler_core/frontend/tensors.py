@@ -9,6 +9,7 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from ..errors import MissingWeightsError, PasslensError
+from ..file_kinds import HEAD_BYTES, STAND_INS, kind_of
 from ..ir import Array, DType, Format, TensorDesc, Weight
 
 
@@ -70,13 +71,14 @@ class WeightReader:
         if offset < 0 or length < 0:
             raise ValueError(f"its place in {location} is negative")
         if location not in self._files:
-            self._files[location] = _map_file(self._find(location, name))
+            data = _map_file(self._find(location, name))
+            if kind := kind_of(data[:HEAD_BYTES].tobytes(), *STAND_INS):
+                raise MissingWeightsError(f"{location} {kind.in_place_of('the weights')}")
+            self._files[location] = data
         data = self._files[location]
         if offset + length > len(data):
-            is_pointer = data[:23].tobytes() == b"version https://git-lfs"
-            cause = "is a Git LFS pointer (run `git lfs pull`)" if is_pointer else "is cut off"
             needed = f"the weight {name} needs {offset + length:,} bytes of it, but it has {len(data):,}"
-            raise MissingWeightsError(f"{location} {cause}: {needed}")
+            raise MissingWeightsError(f"{location} is cut off: {needed}")
         return data[offset : offset + length]
 
     def _find(self, location: str, name: str) -> Path:
@@ -89,7 +91,7 @@ class WeightReader:
         path = Path(os.path.realpath(folder / location))
         if not path.is_relative_to(folder) and not _is_cached_blob(folder / location, folder):
             raise PasslensError(f"{where}, which leads out of the model's folder. Copy it beside the model.")
-        if not path.is_file():
+        if not os.path.isfile(path):
             raise MissingWeightsError(f"{where}, which is missing from {folder}")
         return path
 

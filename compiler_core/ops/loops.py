@@ -1,7 +1,9 @@
 """Loop and Scan, which run a nested graph again and again. control_flow.py says how it gets its inputs."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from .control_flow import _ControlOp, require_one_element, require_outputs
 from .operands import axis_of
 
 WATCH_EVERY = 100  # trips
+SUSPICIOUS_TRIPS = 100 * WATCH_EVERY
 
 
 class Loop(_ControlOp):
@@ -72,6 +75,16 @@ def _require_an_end(
             f"{name} would not end within {MOST_TRIPS:,} trips: "
             "its condition is true, and nothing that it depends on changes"
         )
+    if not is_bounded and len(history) == SUSPICIOUS_TRIPS:
+        _say_that_it_may_be_endless(name)
+
+
+@cache  # once is enough, however many steps are run
+def _say_that_it_may_be_endless(name: str) -> None:
+    logging.getLogger(__name__).warning(
+        f"{name} may never end: its condition is still true after {SUSPICIOUS_TRIPS:,} trips. "
+        f"It is stopped at {MOST_TRIPS:,}, or by Ctrl-C."
+    )
 
 
 def _counter_shapes(body: Graph) -> tuple[tuple[int, ...], tuple[int, ...]]:

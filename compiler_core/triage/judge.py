@@ -16,6 +16,7 @@ import numpy as np
 from ..buffers import Buffers
 from ..errors import CancelToken
 from ..ir import CONSTANT, DType, Node, TensorDesc
+from ..ir.dims import format_shape
 from ..ir.dtypes import FLOATS
 from ..metadef import Registry, Value
 from .flips import only_flips
@@ -232,7 +233,13 @@ def _how_it_rounds(new: Value, truth: Value) -> Kind:
 def describe(new: Value, old: Value) -> str:
     """How two values differ, as the end of a sentence about the tensor."""
     are_arrays = isinstance(new, np.ndarray) and isinstance(old, np.ndarray)
-    if not are_arrays or new.shape != old.shape or not old.size or old.dtype.kind in "OUSc":
+    if are_arrays and new.shape != old.shape:
+        return f"has the shape {format_shape(new.shape)} in place of {format_shape(old.shape)}"
+    if are_arrays and (new.dtype.kind in "OUS") != (old.dtype.kind in "OUS"):
+        return (
+            "holds text in place of numbers" if new.dtype.kind in "OUS" else "holds numbers in place of text"
+        )
+    if not are_arrays or not old.size or old.dtype.kind in "OUSc":
         return "has another value"
     with np.errstate(all="ignore"):
         ours, theirs = new.astype(np.float64), old.astype(np.float64)

@@ -29,7 +29,7 @@ from .judge import SLACK, Bench, describe
 from .lookout import Lookout
 from .narrowing import Narrowing
 from .quantized import advice_for, check_quantization
-from .report import Kind, Progress, Report
+from .report import DRAWN_INPUTS, Kind, Progress, Report
 from .sweep import Sweep
 
 
@@ -291,6 +291,7 @@ class _Triage:
             "Every rewrite is right, so the fault is in the export or in whatever gave the expected outputs. "
             "See that the inputs are the same; then compare earlier tensors, with --outputs."
         )
+        advice = DRAWN_INPUTS if self.question.are_drawn else advice
         self.findings.blame(self._origin(0), Kind.UNEXPECTED_OUTPUT, message, [producer], name, advice=advice)
 
 

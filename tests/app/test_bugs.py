@@ -14,7 +14,7 @@ from compiler_core.triage.precision import measure
 from device_sim.arena import ArenaError
 from passlens import PasslensError
 from passlens.cli.commands import app
-from passlens.precision import bench_of
+from passlens.precision import baseline_of
 from passlens.teaching.library import Library, built_in_folders, lesson_files
 from passlens.teaching.proofing import proofread
 from tests.support import run_onnxruntime, run_reference
@@ -87,7 +87,9 @@ def test_triage_finds_nothing_without_the_fault(name, variant):
 
 @pytest.mark.parametrize(("name", "node"), [("mask_overflow", "penalize"), ("square_overflow", "square")])
 def test_the_precision_tab_names_the_first_overflow(name, node):
-    found = measure(bench_of(compiled(name)), compiled(name).trace["assign_precision"].graph, CancelToken())
+    found = measure(
+        baseline_of(compiled(name)), compiled(name).trace["assign_precision"].graph, CancelToken()
+    )
     assert found.overflow.node.name == node
 
 

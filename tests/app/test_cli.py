@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import onnx
@@ -139,3 +140,70 @@ def test_bad_input_gets_one_message_and_loses_nothing(cli, tmp_path, command, me
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err and "internal error" not in err
     assert (tmp_path / "kept.npz").read_text() == "earlier results"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("complie model.onnx", "did you mean compile"),
+        ("simulat model.onnx --json", "did you mean simulate"),
+        ("--device toy compile model.onnx", "the command comes first"),
+        ("run model.onnx -o model.onnx", "would destroy a file that run reads"),
+        ("report model.onnx -o ./model.onnx", "would destroy"),
+        ("simulate model.onnx --inputs in.npz --csv in.npz", "would destroy"),
+        ("run model.onnx -o new/", "name a file, not a folder"),
+        ("triage model.onnx --write-keep-dtype nowhere/keep.txt", "a folder that exists"),
+        (f"compile {'m' * 300}.onnx", "name too long"),
+        (f"run model.onnx -o {'o' * 300}.npz", "name too long"),
+        ("run model.onnx --inputs pointer.npz -o out.npz", "git lfs pull"),
+        ("compile pointer.onnxtxt", "git lfs pull"),
+        ("compile model.onnx --device pointer.toml", "git lfs pull"),
+        ("allocate model.onnx -o out.csv", "is a binary ONNX model, not text"),
+        ("compile saved", "saved_model.pb. Convert it to ONNX with tf2onnx"),
+        ("triage model.onnx a.onnxtxt", "a.onnxtxt: .*cycle"),
+    ],
+)
+def test_a_slip_is_named_and_loses_nothing(cli, tmp_path, command, message):
+    for suffix in (".npz", ".onnxtxt", ".toml"):
+        (tmp_path / f"pointer{suffix}").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (tmp_path / "saved").mkdir()
+    (tmp_path / "saved" / "saved_model.pb").touch()
+    cycle = "g (float x) => (float y) { z = Add(x, y) y = Relu(z) }"
+    (tmp_path / "a.onnxtxt").write_text(f'<ir_version: 10, opset_import: ["" : 18]> {cycle}')
+
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    before = files()
+    status, _, said = cli(command)
+    assert status == 2 and re.search(message, said) and "internal error" not in said
+    assert files() == before
+
+
+def test_a_model_may_be_exported_over_itself(cli):
+    assert cli("export model.onnx -o model.onnx")[0] == 0
+    assert "BatchNormalization" not in {node.op_type for node in onnx.load("model.onnx").graph.node}
+
+
+def test_help_is_a_word_too(cli):
+    assert cli("help run") == cli("run --help")
+
+
+def test_an_invalid_graph_still_gives_one_object(cli):
+    status, out, said = cli("simulate broken_inference --json")
+    assert status == 1 and json.loads(out)["error"] in said
+
+
+def test_a_dump_tells_of_older_files_in_its_folder(cli):
+    assert "also holds" not in cli("compile model.onnx --dump steps")[2]
+    assert "also holds" not in cli("compile model.onnx --dump steps")[2]
+    assert "steps also holds files" in cli("compile broken_inference --dump steps")[2]
+
+
+@pytest.mark.parametrize("sources", ["model.onnx", "model.onnx model.onnx"])
+def test_expected_outputs_that_cannot_fit_say_why(cli, sources):
+    np.savez("flat.npz", **{MODEL.graph.output[0].name: np.ones(7, np.float32)})
+    given = json.loads(cli(f"triage {sources} --inputs in.npz --expected flat.npz --json")[1])["culprit"]
+    assert "has the shape 1×10 in place of 7" in given["message"] and "drawn" not in given["advice"]
+    drawn = json.loads(cli(f"triage {sources} --expected flat.npz --json")[1])["culprit"]
+    assert "The inputs were drawn" in drawn["advice"]

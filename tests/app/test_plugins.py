@@ -116,3 +116,12 @@ def test_a_pass_that_breaks_the_graph_is_caught_by_validation(tmp_path):
 def test_a_rule_that_has_no_place_is_an_error(tmp_path, old, new, message):
     with pytest.raises(passlens.PasslensError, match=message):
         passlens.compile("tour", plugin=spoiled(tmp_path, "square.py", old, new)[0])
+
+
+def test_a_plugin_imports_a_module_beside_it(tmp_path):
+    (tmp_path / "step_names.py").write_text("NAME = 'borrowed'\n")
+    (tmp_path / "plugin.py").write_text(
+        "from passlens.plugin import Pass\nfrom step_names import NAME\nclass Idle(Pass):\n    name = NAME\n"
+    )
+    steps = passlens.compile("conv_bn_relu", plugin=tmp_path / "plugin.py").steps
+    assert "borrowed" in [step.name for step in steps]

@@ -18,7 +18,7 @@ from passlens.panels import precision as panel
 from passlens.panels.precision_figures import selected_error
 from passlens.panels.precision_routes import VIEWS
 from passlens.panels.precision_work import measurements_of
-from passlens.precision import bench_of, find_keep_dtype
+from passlens.precision import baseline_of, find_keep_dtype
 from tests.page_support import BRANCHES, page_of, text_of
 from tests.support import distance, parse, run_onnxruntime
 
@@ -42,12 +42,12 @@ def fault(name, **options):
 
 
 def measured(compilation, step=-1):
-    return measure(bench_of(compilation), compilation.steps[step].graph, CancelToken())
+    return measure(baseline_of(compilation), compilation.steps[step].graph, CancelToken())
 
 
 def alone(compilation, name, step="assign_precision"):
     graph = compilation.trace[step].graph
-    return run_alone(bench_of(compilation), graph, graph.find(name), CancelToken())
+    return run_alone(baseline_of(compilation), graph, graph.find(name), CancelToken())
 
 
 def test_each_packed_tensor_is_held_against_onnx_runtimes_value_of_it():
@@ -198,7 +198,7 @@ def test_tensors_are_let_go():
     compilation = passlens.compile(
         parse(f"g (float[65536] t0) => (float[65536] t60) {{ {chain} }}"), precision="fp16"
     )
-    bench = bench_of(compilation)
+    bench = baseline_of(compilation)
     tracemalloc.start()
     measure(bench, compilation.steps[-1].graph, CancelToken())
     peak = tracemalloc.get_traced_memory()[1]

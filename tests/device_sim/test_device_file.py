@@ -76,3 +76,11 @@ def test_a_device_that_does_not_exist():
         load_device("ascend910")
     with pytest.raises(PasslensError, match=r"cannot read missing\.toml"):
         load_device("missing.toml")
+
+
+def test_letter_case_does_not_matter(tmp_path):
+    text = 'format = 1\nbase = "ascend310p3"\nstreams = 2\n[cube]\ndtypes = ["float16"]\n'
+    (tmp_path / "chip.toml").write_text(text)
+    plain = load_device(tmp_path / "chip.toml")
+    (tmp_path / "chip.toml").write_text(text.upper())
+    assert load_device(tmp_path / "chip.toml") == plain

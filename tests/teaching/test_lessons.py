@@ -205,3 +205,9 @@ def test_check_lessons_fails_on_a_mistake(tmp_path):
     saved(tmp_path, EXAMPLE.replace("latency on", "latencies on"))
     result = CliRunner().invoke(app, ["check-lessons", str(tmp_path)])
     assert result.exit_code == 1 and "line 16" in result.stdout
+
+
+def test_keys_are_read_in_any_letter_case(tmp_path):
+    loud = re.sub(r"\b(format|title|summary|graph|step)(?= ?=)", lambda key: key[0].upper(), EXAMPLE)
+    assert "TITLE" in loud and "STEP=" in loud
+    assert proofread(saved(tmp_path, loud)).text == proofread(saved(tmp_path)).text

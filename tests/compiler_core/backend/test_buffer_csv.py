@@ -68,3 +68,14 @@ def test_a_bad_file_is_named_and_nothing_is_written(allocate, tmp_path, text, me
 def test_the_time_must_be_a_real_one(allocate, seconds):
     with pytest.raises(PasslensError, match="0 seconds or more"):
         allocate(PLAIN, seconds=seconds)
+
+
+@pytest.mark.parametrize("last", ["y", '"7 inch'])
+def test_a_stray_quote_swallows_no_row(allocate, last):
+    rows = f'id,lower,upper,size,note\na,0,3,4,"5 inch\nb,1,2,3,x\nc,1,2,3,{last}\n'
+    with pytest.raises(PasslensError, match="line 2: a cell starts with a quote"):
+        allocate(rows)
+
+
+def test_a_quoted_cell_may_span_lines(allocate):
+    assert allocate('id;lower;upper;size;note\na;0;3;4;"one\ntwo"\n"b";1;2;3;x\n')[0].buffers == 2

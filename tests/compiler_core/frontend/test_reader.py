@@ -34,6 +34,13 @@ NOT_ONNX = {
     "git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n",
     "HTML": b"\n<!DOCTYPE html><html><body>Sign in</body></html>",
     "a PyTorch checkpoint, .*torch.onnx.export": zipped("archive/data.pkl"),
+    "a Keras model.*tf2onnx": zipped("metadata.json"),
+    "NumPy arrays.*--inputs": zipped("x.npy"),
+    "tar archive": b"model.onnx".ljust(257, b"\0") + b"ustar\0",
+    "XML page": b"<!-- cached -->\n<html>",
+    "TensorFlow graph as text": b'node {\n  name: "x"\n  op: "Placeholder"\n}',
+    "ONNX as JSON": b'{\n  "irVersion": "10"}',
+    "UTF-16 text.*suffix": TEXT.encode("utf-16"),
     "zip archive": zipped("model.onnx"),
     "pickle": pickle.dumps({"weight": [1.0]}),
     "safetensors": safetensors(),
@@ -96,3 +103,8 @@ def test_a_syntax_error_shows_its_line():
 def test_no_text_ends_in_a_traceback(text, cause):
     with pytest.raises(PasslensError, match=cause):
         parse_text(text)
+
+
+def test_types_are_read_in_any_letter_case_and_names_keep_theirs():
+    named = TEXT.replace("Add(x, w)", 'Add <_note = "FLOAT[2]"> (x, Float)').replace(" w =", " Float =")
+    assert parse_text(named.replace("float[", "FLOAT[")) == parse_text(named)

@@ -88,7 +88,13 @@ def test_external_weights_are_found_beside_the_model_and_not_in_the_working_fold
 
 @pytest.mark.parametrize(
     ("contents", "cause"),
-    [(None, "missing"), (bytes(99), "cut off"), (b"version https://git-lfs", "Git LFS")],
+    [
+        (None, "missing"),
+        (bytes(99), "cut off"),
+        (b"version https://git-lfs", "Git LFS"),
+        (b"version https://git-lfs".ljust(VALUES.nbytes), "Git LFS"),
+        (b"<html>".ljust(VALUES.nbytes), "HTML"),
+    ],
 )
 def test_a_bad_file_of_weights(folder, contents, cause):
     (folder / "m.data").unlink()

@@ -203,3 +203,12 @@ def test_a_loop_whose_condition_cannot_change_is_stopped_early(condition):
 
 def test_a_condition_that_rests_for_long_and_then_changes_ends_its_loop():
     assert run_loop(looping("again = Less(b, far)")) == 253
+
+
+def test_a_loop_that_may_be_endless_is_named_once_and_goes_on(monkeypatch, caplog):
+    monkeypatch.setattr(loops, "SUSPICIOUS_TRIPS", 200)
+    loops._say_that_it_may_be_endless.cache_clear()
+    run_loop(looping("again = Less(b, far)", "trips"))
+    assert not caplog.messages
+    assert [run_loop(looping("again = Less(b, far)")) for _ in range(2)] == [253, 253]
+    assert [message.partition(":")[0] for message in caplog.messages] == ["spin (Loop) may never end"]
