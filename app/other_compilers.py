@@ -49,19 +49,12 @@ FOR_OUR_PASSES = {name: flag_of(name) for name in _NAMES.split()} | {
 class OtherCompiler(Compiler):
     """Its graphs are taken as they are: at their own precision, and on no device."""
 
-    def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
-        super().__init__(source, settings, extensions)
-        # A built graph has descriptors already, for which `steps_of` would take it for GE's and infer none.
-        if not source.is_ge and any(node.outputs for node in self.graph):
-            nodes = {node.id: replace(node, outputs=None) for node in self.graph}
-            self.graph = replace(self.graph, nodes=nodes)
-
     @abstractmethod
     def stages(self, cancel: CancelToken) -> Iterator[Stage]:
         """Its graphs, the source's first."""
 
     def steps(self, context: Context, warnings: Sequence[Diagnostic]) -> Iterator[Step]:
-        for step in steps_of(self.stages(context.cancel), self.registry, context.cancel):
+        for step in steps_of(self.stages(context.cancel), self.registry, context.cancel, self.source.is_ge):
             given = tuple(replace(each, step=IMPORT) for each in warnings if step.name == IMPORT)
             yield replace(step, diagnostics=(*given, *step.diagnostics))
 

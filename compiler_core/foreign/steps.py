@@ -32,15 +32,17 @@ class Stage(NamedTuple):
 
 
 def steps_of(
-    stages: Iterable[Stage | tuple[str, Graph]], registry: Registry, cancel: CancelToken | None = None
+    stages: Iterable[Stage | tuple[str, Graph]],
+    registry: Registry,
+    cancel: CancelToken | None = None,
+    is_described: bool = False,
 ) -> Iterator[Step]:
-    """One step for each stage. Graphs that come with descriptors are taken as they are, and not validated."""
+    """One step for each stage. With `is_described`, as for GE's dumps, their own descriptors stand."""
     cancel, pool, names = cancel or CancelToken(), WeightPool(), Names()
     waiting = (Stage(*each) for each in stages)
     first = next(waiting)
     assert first.graph is not None
     start = time.perf_counter()
-    is_described = any(node.outputs is not None for node in first.graph)
     graph = pool.share(first.graph)
     graph, found = (graph, []) if is_described else validate_graph(graph, registry, cancel)
     follower = Follower(graph, registry, cancel, is_described)

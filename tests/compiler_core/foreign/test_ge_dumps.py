@@ -38,7 +38,7 @@ def chain(given=X, taken=None):
 
 
 def report_of(folder):
-    return ge_report(list(steps_of(read_ge_dumps(folder), ge_registry())))
+    return ge_report(list(steps_of(read_ge_dumps(folder), ge_registry(), is_described=True)))
 
 
 def test_descriptors_provenance_scopes_and_streams(tmp_path):
