@@ -1,5 +1,7 @@
 // Requests to the server (app/page/routes.py), and the message that tells the user how one went.
 
+import { button, make } from "./dom.js";
+
 const toast = document.getElementById("toast");
 let timer, recover;
 
@@ -20,10 +22,10 @@ export async function request(route, body) {
   return isJson ? accepted(await response.json()) : response.blob();
 }
 
-// Lets the user pick a file, posts it to a route, and hands the answer to `use`.
-export function pickAndSend(accept, route, query, use) {
-  const input = Object.assign(document.createElement("input"), { type: "file", accept });
-  input.onchange = () => input.files.length && send(input.files[0], route, query).then(use).catch(report);
+// Lets the user pick a file, and hands it to `open`.
+export function pick(accept, open) {
+  const input = make("input", { type: "file", accept });
+  input.onchange = () => input.files.length && open(input.files[0]).catch(report);
   input.click();
 }
 
@@ -31,11 +33,14 @@ export async function send(file, route, query) {
   tell(`Reading ${file.name}…`, "working");
   const address = `/api/${route}?${new URLSearchParams({ ...query, name: file.name })}`;
   const response = await fetch(address, { method: "POST", body: file }).catch(() => null);
-  if (!response?.ok)
-    throw new Refusal(`${file.name} could not be uploaded. Is it a file, and is passlens running?`);
+  if (!response?.ok) throw notUploaded(file);
   const answer = accepted(await response.json());
   hush();
   return answer;
+}
+
+export function notUploaded(file) {
+  return new Refusal(`${file.name} could not be uploaded. Is it a file, and is passlens running?`);
 }
 
 export function accepted(answer) {
@@ -51,14 +56,11 @@ export function tell(text, kind = "done", onDismiss = null, share = null) {
   const isAdvancing = share !== null && !toast.hidden && toast.style.getPropertyValue("--share");
   toast.style.setProperty("--share", share);
   if (isAdvancing) return void (toast.firstChild.textContent = text);
-  const message = Object.assign(document.createElement("span"), { textContent: text });
-  const dismiss = Object.assign(document.createElement("button"), { className: "button" });
-  dismiss.textContent = onDismiss ? "Cancel" : "Dismiss";
-  dismiss.onclick = () => {
+  const dismiss = button("button", onDismiss ? "Cancel" : "Dismiss", () => {
     hush();
     onDismiss?.();
-  };
-  toast.replaceChildren(message, dismiss);
+  });
+  toast.replaceChildren(make("span", {}, text), dismiss);
   Object.assign(toast, { hidden: false, className: `toast-${kind}` });
   if (kind === "done") timer = setTimeout(hush, 2500);
 }

@@ -1,11 +1,10 @@
 // Follows the run of the Memory tab (app/panels/memory_run.py), which starts when its view is shown.
 
+import { onStart } from "./hooks.js";
 import { followJobs } from "./jobs.js";
 import { status, view } from "./view.js";
 
-export function startArena() {
-  followJobs("memory", wanted);
-}
+onStart(() => followJobs("memory", wanted));
 
 function wanted() {
   const { model, tab, choices } = view;

@@ -5,6 +5,7 @@ import { listenToWheel } from "./camera.js";
 import { isUpToDate, keyOf, onScene } from "./canvas.js";
 import { replaceElements } from "./elements.js";
 import { addCommands, addField, addKeys, onStart } from "./hooks.js";
+import { showLegend } from "./legend.js";
 import { drawFaces } from "./overlay.js";
 import { listenToTaps } from "./picking.js";
 import { stylesheet } from "./style.js";
@@ -50,6 +51,7 @@ function arrange() {
     main.panBy({ x: (main.container().clientWidth - width) / 2, y: 0 });
     const selected = main.nodes(".selected[kind != 'frame']");
     if (view.split && selected.nonempty()) main.center(selected);
+    if (mainScene) showLegend(mainScene);
     drawn = null;
     delete document.body.dataset.beside;
   }
@@ -108,17 +110,7 @@ function pairUp() {
   const isSolid = (card) => card && ["op", "boundary", "group"].includes(card.kind);
   pairs = mainScene.cards.map((card) => [card, partner(card)]).filter((pair) => pair.every(isSolid));
   follow(main, cy, 0);
-  extendLegend();
-}
-
-function extendLegend() {
-  const legend = document.getElementById("legend");
-  const known = [...legend.children].map((entry) => entry.textContent);
-  for (const [meaning, colour] of scene.legend.filter(([meaning]) => !known.includes(meaning))) {
-    const entry = Object.assign(document.createElement("span"), { textContent: meaning });
-    entry.style.setProperty("--swatch", `var(--${colour}, var(--grey))`);
-    legend.append(entry);
-  }
+  showLegend(mainScene, scene);
 }
 
 // The two layouts differ, so the follower looks at the partners of the cards in the middle of the leader.

@@ -1,9 +1,8 @@
 // Where the canvas looks. A pose is {zoom, pan}, and a card at (x, y) shows at pan + zoom × (x, y).
 
 const MARGIN = 44; // clear of the breadcrumbs
-const FLOOR = 72; // a card whose middle is lower meets the legend
 const READABLE = 0.8; // below this zoom, labels are hard to read
-const RIGHT_EDGE = 56; // taken by the minimap
+const SIDE = 56; // taken by the tools on the left, and the minimap on the right
 
 let cy;
 
@@ -27,7 +26,7 @@ function resize() {
   const [width, selected] = [cy.width(), cy.nodes(".selected")[0]];
   const wasSeen = selected && seesWell(camera.pose(), selected.position());
   cy.resize();
-  const below = wasSeen ? selected.renderedPosition().y + FLOOR + 1 - cy.height() : 0;
+  const below = wasSeen ? selected.renderedPosition().y + MARGIN + 1 - cy.height() : 0;
   if (width) cy.panBy({ x: Math.round((cy.width() - width) / 2), y: -Math.max(0, Math.round(below)) });
 }
 
@@ -69,8 +68,7 @@ export function sees(pose, card, slack = 0) {
 }
 
 export function seesWell(pose, card) {
-  const isAboveLegend = onScreen(pose, card).y < cy.height() - FLOOR;
-  return isAboveLegend && sees(pose, { ...card, width: 0, height: 0 }, -MARGIN);
+  return sees(pose, { ...card, width: 0, height: 0 }, -MARGIN);
 }
 
 // The pose in which a point of the picture shows at a point of the canvas.
@@ -105,7 +103,7 @@ export function centredOn(card, scene) {
 
 // The zoom that shows all of the picture, or else all of its width, if that leaves it readable.
 function readableZoom({ width, height }) {
-  const across = Math.min(1, (cy.width() - 2 * RIGHT_EDGE) / width);
+  const across = Math.min(1, (cy.width() - 2 * SIDE) / width);
   const whole = Math.min(across, (cy.height() - 2 * MARGIN) / height);
   return [whole, across].find((zoom) => zoom >= READABLE) ?? 1;
 }
@@ -128,7 +126,7 @@ export function tidied({ zoom, pan }, scene) {
     const spare = room - zoom * size;
     return spare >= 2 * margin - 1 ? spare / 2 : Math.max(spare - margin, Math.min(offset, margin));
   };
-  const x = along(pan.x, scene.width, cy.width(), RIGHT_EDGE);
-  const y = along(pan.y, scene.height, cy.height() - (FLOOR - MARGIN) / 2, MARGIN);
+  const x = along(pan.x, scene.width, cy.width(), SIDE);
+  const y = along(pan.y, scene.height, cy.height(), MARGIN);
   return { zoom, pan: { x: Math.round(x), y: Math.round(y) } };
 }

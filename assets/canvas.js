@@ -2,7 +2,8 @@
 
 import { report, request } from "./api.js";
 import { startCamera } from "./camera.js";
-import { showLegend, startMinimap } from "./minimap.js";
+import { showLegend } from "./legend.js";
+import { showInMinimap, startMinimap } from "./minimap.js";
 import { isMoving, show } from "./motion.js";
 import { drawFaces } from "./overlay.js";
 import { stylesheet } from "./style.js";
@@ -127,6 +128,7 @@ function draw(scene, shown) {
   drawn = { key: keyOf(shown), view: shown, scene };
   ahead.clear();
   show(cy, scene, intent, settle);
+  showInMinimap(scene);
   showLegend(scene);
   Object.assign(document.body.dataset, { step: shown.step, rewrite: shown.rewrite });
   listeners.forEach((listener) => listener(scene));

@@ -6,7 +6,16 @@ import { currentScene } from "./canvas.js";
 import { onSubmit } from "./dom.js";
 import { toggleDrawer } from "./drawer.js";
 import { addCommands, commands } from "./hooks.js";
-import { cancel, chooseFile, chooseOptionFile, openFirst, openSample, recompile, save } from "./models.js";
+import {
+  cancel,
+  chooseFile,
+  chooseOptionFile,
+  openFirst,
+  openSample,
+  recompile,
+  save,
+  saveText,
+} from "./models.js";
 import { setProps } from "./panels.js";
 import { selectChange } from "./picking.js";
 import { placeCommands } from "./places.js";
@@ -24,6 +33,7 @@ addCommands({
   openSample,
   recompile,
   save,
+  saveText,
   toggleDrawer,
   togglePlay,
   zoom,

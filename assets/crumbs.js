@@ -1,12 +1,13 @@
 // The bar above the graph that says where the reader is: model › layer.0 › attention › MatMul.
 
 import { currentScene, onScene } from "./canvas.js";
+import { make } from "./dom.js";
 import { MOST_HOPS } from "./places.js";
 import { status } from "./view.js";
 
 const EYE_LEVEL = 0.35; // with nothing selected, the crumbs are of what is this far down the canvas
 
-const bar = Object.assign(document.createElement("nav"), { id: "crumbs", ariaLabel: "Breadcrumbs" });
+const bar = make("nav", { id: "crumbs", ariaLabel: "Breadcrumbs" });
 let shown = "";
 
 export function startCrumbs(cy) {
@@ -70,11 +71,7 @@ function framesAround(id, scene) {
 }
 
 function element({ label, title = "", command, className }) {
-  const made = Object.assign(document.createElement(command ? "button" : "span"), {
-    textContent: label,
-    title,
-    className,
-  });
+  const made = make(command ? "button" : "span", { title, className }, label);
   if (command?.[0])
     Object.assign(made.dataset, { command: command[0], argument: JSON.stringify(command[1] ?? null) });
   else if (command) made.disabled = true;

@@ -1,7 +1,7 @@
 // The commands of the Timeline and Compare tabs: saving and opening profiles, and running a comparison.
 
-import { pickAndSend, report, request, send } from "./api.js";
-import { addCommands } from "./hooks.js";
+import { pick, report, request, send } from "./api.js";
+import { addCommands, addOpener, onStart } from "./hooks.js";
 import { followJobs } from "./jobs.js";
 import { tendFigures } from "./device_figures.js";
 import { fileName, saveAs } from "./models.js";
@@ -9,31 +9,22 @@ import { update, view } from "./view.js";
 
 const ENDINGS = { trace: "trace.json", summary: "op_summary.csv" };
 
-export function startDevicePanels() {
+onStart(() => {
   addCommands({ saveProfile: (kind) => saveProfile(kind).catch(report), chooseMeasured });
-  addEventListener("drop", dropMeasured, { capture: true });
+  addOpener(".csv", openMeasured);
   followJobs("compare", () => (view.tab === "compare" ? `${view.model} ${view.choices.against}` : ""));
   tendFigures();
-}
+});
 
 async function saveProfile(kind) {
   saveAs(fileName(ENDINGS[kind]), await request(`timeline/${kind}`, { view }));
 }
 
 function chooseMeasured() {
-  pickAndSend(".csv,.tsv,.txt", "timeline/measured", { model: view.model }, showMeasured);
+  pick(".csv,.tsv,.txt", openMeasured);
 }
 
-// Any other file is taken for a model.
-function dropMeasured(event) {
-  const { files } = event.dataTransfer;
-  if (files.length !== 1 || !/\.csv$/i.test(files[0].name)) return;
-  event.preventDefault();
-  event.stopPropagation();
-  document.body.classList.remove("dropping");
-  send(files[0], "timeline/measured", { model: view.model }).then(showMeasured).catch(report);
-}
-
-function showMeasured({ key }) {
+async function openMeasured(file) {
+  const { key } = await send(file, "timeline/measured", { model: view.model });
   update({ tab: "timeline", choices: { measured: key, timeline: "Lanes" } });
 }

@@ -5,7 +5,7 @@ import { report, request, tell } from "./api.js";
 import { codeArea } from "./code_area.js";
 import { button, make } from "./dom.js";
 import { onStart, shareChoices } from "./hooks.js";
-import { fileName, saveAs } from "./models.js";
+import { saveText } from "./models.js";
 import { recall, remember } from "./storage.js";
 import { adopt, status, update, view, watch } from "./view.js";
 
@@ -25,7 +25,7 @@ const revert = button("link", "Revert", () => enqueue(null), "Back to the model 
 const save = button(
   "link",
   "Save text",
-  saveText,
+  () => saveText({ ending: "edited.onnxtxt", text: area.input.value }),
   "Weights that are kept out of the text are not in it; Share exports them",
 );
 
@@ -94,10 +94,6 @@ function discardTyping() {
   mistake = null;
   area.setText(compiled.text);
   draw();
-}
-
-function saveText() {
-  saveAs(fileName("edited.onnxtxt"), new Blob([area.input.value], { type: "text/plain" }));
 }
 
 function enqueue(text) {

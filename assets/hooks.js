@@ -1,11 +1,12 @@
-// How a feature's script adds commands, keys and fields of the view. It imports nothing, so any script may
-// import it, and call these at its top level.
+// How a feature's script adds commands, keys, fields of the view and kinds of file. It imports nothing, so any
+// script may import it, and call these at its top level.
 
 export const commands = {};
 export const keys = new Map();
 export const keyHelp = [];
 export const fields = new Map();
 export const sharedChoices = new Set();
+export const openers = new Map();
 export const starters = [];
 
 // Python's `does("name", argument)` makes a click run one.
@@ -33,6 +34,11 @@ export function addField(name, initial, { ofModel = false, minor = false } = {})
 // Puts these of the panels' `choices` into the address.
 export function shareChoices(...names) {
   for (const name of names) sharedChoices.add(name);
+}
+
+// A file with this ending that is opened or dropped is for the model in view, and goes to `open`.
+export function addOpener(ending, open) {
+  openers.set(ending, open);
 }
 
 // Runs once the shell and the canvas are on the page.

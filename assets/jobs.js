@@ -1,6 +1,7 @@
 // Follows the long work of a tab (app/panels/job_widgets.py), and moves its progress bars.
 
 import { report, request } from "./api.js";
+import { onSubmit } from "./dom.js";
 import { addCommands } from "./hooks.js";
 import { update, view, watch } from "./view.js";
 
@@ -50,6 +51,14 @@ export function followJobs(name, wanted, onAnswer = () => {}) {
   watch(follow);
   follow();
   return ask;
+}
+
+// Sending the form keeps its fields among the view's choices, where the server reads them, and asks for `action`.
+export function askOnSubmit(form, ask, action) {
+  onSubmit(form, (choices) => {
+    update({ choices }, "same");
+    ask(action);
+  });
 }
 
 // What `followJobs` wants of a tab whose work belongs to the whole compilation.

@@ -1,21 +1,27 @@
 // Starts the page, and offers Dash's callbacks the few functions that they call.
 
+// Each feature adds its own commands and keys, through hooks.js.
 import "./beside.js";
-import "./teaching.js";
+import "./editor.js";
+import "./explorer.js";
+import "./lesson.js";
+import "./reloading.js";
+import "./start_screen.js";
 import "./advisor.js";
+import "./arena.js";
+import "./device_panels.js";
 import "./int8.js";
-import { startArena } from "./arena.js";
+import "./precision.js";
+import "./triage.js";
+
 import { startCanvas } from "./canvas.js";
 import { listenToClicks } from "./commands.js";
-import { startDevicePanels } from "./device_panels.js";
 import { listenToDrawer } from "./drawer.js";
 import { listenToKeys } from "./keys.js";
 import { listenToFiles } from "./models.js";
 import { followPoint, followRow, isSelected, startPanels } from "./panels.js";
 import { startPicking } from "./picking.js";
-import { startPrecision } from "./precision.js";
 import { listenToSearch } from "./search.js";
-import { startTriage } from "./triage.js";
 import { startView, update, view, watch } from "./view.js";
 
 startView();
@@ -31,10 +37,6 @@ function begin() {
   startCanvas(window.cy);
   startPicking(window.cy);
   startPanels();
-  startDevicePanels();
-  startPrecision();
-  startTriage();
-  startArena();
 }
 
 window.passlens = { view, update, watch };

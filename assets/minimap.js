@@ -1,5 +1,6 @@
-// The whole graph as a strip beside the canvas, with its changes at the edge, and the legend of the colours.
+// The whole graph as a strip beside the canvas, with its changes at the edge.
 
+import { make } from "./dom.js";
 import { fillOf, named, ringOf } from "./style.js";
 import { watch } from "./view.js";
 
@@ -30,15 +31,9 @@ export function startMinimap(cy) {
   canvas.onlostpointercapture = () => (canvas.onpointermove = null);
 }
 
-export function showLegend(newScene) {
+export function showInMinimap(newScene) {
   scene = newScene;
   redraw();
-  const entries = scene.legend.map(([meaning, colour]) => {
-    const entry = Object.assign(document.createElement("span"), { textContent: meaning });
-    entry.style.setProperty("--swatch", `var(--${colour}, var(--grey))`);
-    return entry;
-  });
-  document.getElementById("legend").replaceChildren(...entries);
 }
 
 function redraw() {
@@ -83,7 +78,7 @@ function drawMap(canvas) {
     height: canvas.clientHeight * devicePixelRatio,
   };
   Object.assign(canvas, size);
-  const picture = Object.assign(document.createElement("canvas"), size);
+  const picture = make("canvas", size);
   const { across, down, left } = scales(canvas);
   const [context, edge] = [picture.getContext("2d"), canvas.clientWidth - 4];
   context.scale(devicePixelRatio, devicePixelRatio);

@@ -1,10 +1,14 @@
 // Opening another model, compiling this one again, and saving it.
 
-import { Refusal, accepted, hush, pickAndSend, report, request, tell } from "./api.js";
+import { accepted, hush, notUploaded, pick, report, request, send, tell } from "./api.js";
+import { make } from "./dom.js";
+import { addOpener, openers } from "./hooks.js";
 import { adopt, freshView, setStatus, status, view } from "./view.js";
 
 const input = document.getElementById("file");
 let queue = Promise.resolve();
+
+addOpener(".toml", (file) => openOptionFile(file, "device"));
 
 // Each change builds on the one before, so two quick ticks both count.
 export function recompile(changes) {
@@ -36,9 +40,11 @@ export function chooseFile() {
 }
 
 export function chooseOptionFile(setting) {
-  pickAndSend("", "option-file", { model: view.model, reader: view.reader, setting }, (answer) =>
-    adopt(answer, { rewrite: 0 }),
-  );
+  pick("", (file) => openOptionFile(file, setting));
+}
+
+async function openOptionFile(file, setting) {
+  adopt(await send(file, "option-file", { model: view.model, reader: view.reader, setting }), { rewrite: 0 });
 }
 
 export async function save(format) {
@@ -51,6 +57,10 @@ export async function save(format) {
   hush();
 }
 
+export function saveText({ ending, text }) {
+  saveAs(fileName(ending), new Blob([text], { type: "text/plain" }));
+}
+
 // What is saved is called after the model.
 export function fileName(ending) {
   return `${status.name.replace(/\.onnx(txt)?$/i, "")}.${ending}`;
@@ -58,13 +68,13 @@ export function fileName(ending) {
 
 export function saveAs(name, blob) {
   const href = URL.createObjectURL(blob);
-  Object.assign(document.createElement("a"), { href, download: name }).click();
+  make("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 export function listenToFiles() {
   input.addEventListener("change", () => {
-    upload([...input.files]);
+    openFiles([...input.files]).catch(report);
     input.value = ""; // so that the same file can be chosen again
   });
   const showHint = (shown) => document.body.classList.toggle("dropping", shown);
@@ -78,7 +88,7 @@ export function listenToFiles() {
     showHint(false);
     if (!event.dataTransfer.files.length) return;
     event.preventDefault();
-    upload([...event.dataTransfer.files]);
+    openFiles([...event.dataTransfer.files]).catch(report);
   });
 }
 
@@ -87,16 +97,22 @@ function begin(newStatus) {
   adopt(newStatus, freshView());
 }
 
+// The model comes first, as the other files are for it.
+async function openFiles(files) {
+  const openerOf = ({ name }) => openers.get(name.slice(name.lastIndexOf(".")).toLowerCase());
+  const ofModel = files.filter((file) => !openerOf(file));
+  if (ofModel.length) begin(accepted(await upload(ofModel)));
+  for (const file of files.filter(openerOf)) await openerOf(file)(file);
+}
+
 // The browser streams the files from disk. Only XMLHttpRequest tells how far it has got.
 function upload(files) {
-  if (!files.length) return;
   const form = new FormData();
   files.forEach((file) => form.append("files", file));
   const sending = new XMLHttpRequest();
   const progress = (text, share) => tell(text, "working", () => sending.abort(), share);
   const answered = new Promise((resolve, reject) => {
-    const fail = () =>
-      reject(new Refusal(`${files[0].name} could not be uploaded. Is it a file, and is passlens running?`));
+    const fail = () => reject(notUploaded(files[0]));
     sending.onload = () => (sending.status === 200 ? resolve(sending.response) : fail());
     sending.onerror = fail;
   });
@@ -110,5 +126,5 @@ function upload(files) {
   sending.open("POST", `/api/upload?model=${encodeURIComponent(view.model)}`);
   sending.responseType = "json";
   sending.send(form);
-  answered.then(accepted).then(begin, report);
+  return answered;
 }

@@ -15,6 +15,7 @@ import {
   seesWell,
   tidied,
 } from "./camera.js";
+import { make } from "./dom.js";
 import { replaceElements } from "./elements.js";
 import { fillOf } from "./style.js";
 
@@ -136,10 +137,7 @@ function* glides(cy, old, scene, isSeen) {
 }
 
 function ghost(card, heir) {
-  const element = Object.assign(document.createElement("div"), {
-    className: `ghost ghost-${card.kind}`,
-    textContent: card.label,
-  });
+  const element = make(`div.ghost.ghost-${card.kind}`, {}, card.label);
   Object.assign(element.style, {
     width: `${card.width}px`,
     height: `${card.height}px`,

@@ -3,6 +3,7 @@
 // Cytoscape gives an element one line of text, from a bitmap that blurs it. This is sharp at any zoom, and
 // costs nothing for what is out of view.
 
+import { make } from "./dom.js";
 import { edgeFace, faceOf, fontOf, text } from "./faces.js";
 import { named } from "./style.js";
 
@@ -13,7 +14,7 @@ const NARROWEST_HEADER = 200;
 const MINIMAP = 52;
 
 export function drawFaces(cy) {
-  const canvas = Object.assign(document.createElement("canvas"), { className: "faces" });
+  const canvas = make("canvas.faces");
   cy.container().append(canvas);
   cy.on("render", () => paint(cy, canvas));
   drawWithoutBitmaps(cy.renderer());

@@ -1,28 +1,22 @@
 // The commands of the Precision tab (app/panels/precision_routes.py).
 
 import { onSubmit } from "./dom.js";
-import { addCommands } from "./hooks.js";
-import { followJobs } from "./jobs.js";
-import { fileName, recompile, saveAs } from "./models.js";
+import { onStart } from "./hooks.js";
+import { askOnSubmit, followJobs } from "./jobs.js";
+import { recompile } from "./models.js";
 import { status, update, view } from "./view.js";
 
-export function startPrecision() {
+onStart(() => {
   // The canvas follows `errors` while it is coloured by them.
   const ask = followJobs("precision", wanted, ({ measured }) => {
     if (measured !== view.choices.errors) update({ choices: { errors: measured } }, "same");
   });
-  addCommands({
-    saveText: ({ ending, text }) => saveAs(fileName(ending), new Blob([text], { type: "text/plain" })),
-  });
-  onSubmit("keep-form", (choices) => {
-    update({ choices }, "same");
-    ask("search");
-  });
+  askOnSubmit("keep-form", ask, "search");
   onSubmit("score-form", (weights) => {
     const pairs = Object.entries(weights).map(([term, weight]) => `${term}:${weight.trim() || 0}`);
     recompile({ precision: "score", score_weights: pairs.join(",") });
   });
-}
+});
 
 // The server runs the selected node alone when that view is showing, so it is told of each move.
 function wanted() {

@@ -1,15 +1,14 @@
 // The commands of the Triage tab (app/panels/triage_work.py).
 
-import { pickAndSend, report, request } from "./api.js";
-import { onSubmit } from "./dom.js";
-import { addCommands } from "./hooks.js";
-import { followJobs, whileShowing } from "./jobs.js";
+import { pick, report, request, send, tell } from "./api.js";
+import { addCommands, addOpener, onStart } from "./hooks.js";
+import { askOnSubmit, followJobs, whileShowing } from "./jobs.js";
 import { fileName, saveAs } from "./models.js";
-import { adopt, update, view } from "./view.js";
+import { adopt, view } from "./view.js";
 
 let awaitsArchive = null; // the model whose reduced case is saved as soon as it is ready
 
-export function startTriage() {
+onStart(() => {
   const ask = followJobs("triage", whileShowing("triage"), ({ hasArchive }) => {
     if (hasArchive && awaitsArchive === view.model) saveReduced();
   });
@@ -18,11 +17,9 @@ export function startTriage() {
     ask(action);
   }
   addCommands({ reduce, saveReduced, chooseArrays });
-  onSubmit("triage-form", (choices) => {
-    update({ choices }, "same");
-    ask("start");
-  });
-}
+  addOpener(".npz", (file) => openArrays(file, "inputs"));
+  askOnSubmit("triage-form", ask, "start");
+});
 
 function saveReduced() {
   awaitsArchive = null;
@@ -30,7 +27,11 @@ function saveReduced() {
 }
 
 function chooseArrays(kind) {
-  pickAndSend(".npz", `triage/${kind}`, { model: view.model, reader: view.reader }, (answer) =>
-    adopt(answer, { rewrite: 0, tab: view.tab }),
-  );
+  pick(".npz", (file) => openArrays(file, kind));
+}
+
+async function openArrays(file, kind) {
+  const answer = await send(file, `triage/${kind}`, { model: view.model, reader: view.reader });
+  adopt(answer, { rewrite: 0, tab: view.tab });
+  tell(`${file.name} now gives the ${kind === "inputs" ? "inputs" : "expected outputs"}.`);
 }

@@ -31,7 +31,7 @@ def shell() -> dmc.MantineProvider:
     page = [
         _header(),
         html.Nav([html.H3("Steps"), html.Div(id="steps"), html.Div(id="notices")], className="sidebar"),
-        html.Main([_toolbar(), html.Div([_beside(), _stage(), html.Div(id="legend")], className="stages")]),
+        html.Main([_toolbar(), html.Div([_beside(), _stage()], className="stages"), _colour_bar()]),
         html.Aside(id="inspector"),
         _drawer(),
     ]
@@ -138,7 +138,6 @@ def _stage() -> html.Div:
         icon_button("minus", "Zoom out (−)", does("zoom", 0.8)),
         icon_button("plus", "Zoom in (+)", does("zoom", 1.25)),
         icon_button("fit", "Fit the graph (F)", does("fit")),
-        html.Div(id="colours"),
     ]
     return html.Div(
         [
@@ -149,6 +148,11 @@ def _stage() -> html.Div:
         ],
         id="stage",
     )
+
+
+def _colour_bar() -> html.Div:
+    """It stands under the canvas, where it covers no node."""
+    return html.Div([html.Div(id="colours"), html.Div(id="legend")], className="colour-bar")
 
 
 def _drawer() -> html.Div:

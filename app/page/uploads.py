@@ -4,7 +4,8 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +14,7 @@ from werkzeug.datastructures import FileStorage
 from compiler_core.errors import PasslensError
 from compiler_core.foreign.ge_dumps import is_ge_dump
 
+from ..drawing.labels import shorten
 from ..sources import MODEL_SUFFIXES, Source, in_natural_order, load_source
 
 LARGEST_OPTION_FILE, LARGEST_ARRAYS = 4 << 20, 1 << 30  # the second for calibration inputs
@@ -42,6 +44,17 @@ def without_folder(error: PasslensError, folder: Path) -> PasslensError:
     return PasslensError(str(error).replace(f"{folder}{os.sep}", "").replace(str(folder), "the upload"))
 
 
+@contextmanager
+def blaming(*names: str) -> Iterator[None]:
+    """Names the uploaded files in a message that does not, which would seem to be about the open model."""
+    try:
+        yield
+    except PasslensError as error:
+        if any(name in str(error) for name in names):
+            raise
+        raise PasslensError(f"{shorten(', '.join(names), 80)}: {error}") from None
+
+
 def read_upload(files: Sequence[FileStorage]) -> tuple[Source, int]:
     """The model, or the steps of another compiler, and its size. Its folder goes when it does."""
     folder = Path(tempfile.mkdtemp(prefix="passlens-"))
@@ -49,7 +62,8 @@ def read_upload(files: Sequence[FileStorage]) -> tuple[Source, int]:
         saved = {_save(file, folder) for file in files}
         paths = _the_models(list(saved))
         size = sum(path.stat().st_size // (1 if path in paths else DISK_PER_MEMORY) for path in saved)
-        source = load_source(paths)
+        with blaming(*(path.name for path in paths)):
+            source = load_source(paths)
     except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)
         if isinstance(error, PasslensError):

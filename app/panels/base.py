@@ -14,7 +14,7 @@ Reading     `page.compilation`, `page.view`, `page.moment` (the step or rewrite 
 Acting      Most panels need no callback. `goes_to(...)` makes any element change the view, and
             `recompiles(...)` makes it change the settings. `goes_to(choices={"name": "value"})` keeps a
             panel's own state, which comes back in `page.view.choices`; follow "choices.name".
-Selecting   There is one selection, `view.node`. In `widgets.grid`, a row with a "node" selects it and shows
+Selecting   There is one selection, `view.node`. In `tables.grid`, a row with a "node" selects it and shows
             when it is selected. `select_on_click` does the same for the points of a figure.
 Callbacks   `register(app, page_of)` is called once. `State(VIEW, "data")` gives the view to a callback, and
             `page_of` turns it into a `Page`. In a script, `passlens.update({...})` changes the view.

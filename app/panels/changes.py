@@ -14,7 +14,8 @@ from . import text_diff
 from .base import MOMENT, Children, Tab
 from .node_history import summarise
 from .since import since_menu
-from .widgets import chosen, empty, grid, sentence, switcher, with_bar
+from .tables import MOST_ROWS, grid, with_bar
+from .widgets import chosen, empty, sentence, switcher
 from .wording import with_brief_paths
 
 COLUMNS = (
@@ -24,14 +25,13 @@ COLUMNS = (
     {"field": "what", "flex": 4, "tooltipField": "what"},
     {"field": "rule", "width": 150, "tooltipField": "rule"},
 )
-MOST_ROWS = 10_000
 FORMS = ("Table", "Text")
 
 
 def draw(page: Page) -> Children:
     span = page.span
     is_text = chosen(page, "changes", FORMS) == "Text"
-    bar = [switcher(page, "changes", FORMS), "compared with", since_menu(page, "since-menu")]
+    bar = [switcher(page, "changes", FORMS), "compared with", since_menu(page, "since-menu", "top-start")]
     if span.step is not page.moment.step:
         bar.append(f"from {page.view.step} to {span.step.name}")
     if is_text and span.before is not span.after:

@@ -1,4 +1,4 @@
-"""The menu on the canvas that chooses what the colours mean."""
+"""The menu under the canvas that chooses what the colours mean."""
 
 import dash_mantine_components as dmc
 

@@ -17,12 +17,11 @@ from .compare_job import Comparison, Figures, Simulated
 from .compare_kernels import Difference, KernelNote, total_us
 from .job_widgets import follow, inputs_of, tab_routes, working
 from .kernel_lookup import Outcome
-from .kernel_table import names, number
-from .widgets import button, empty, grid, primary, relative_change, sentence
+from .tables import MOST_ROWS, grid, names, number
+from .widgets import button, empty, primary, relative_change, sentence
 from .wording import brief, microseconds, size
 
 MOST_KEPT = 4  # only the latest of them may be running
-MOST_ROWS = 10_000
 
 
 class Comparisons(dict[str, Comparison]):

@@ -17,7 +17,7 @@ from ..page.state import Page
 from .base import Children, Section, does, goes_to, recompiles
 from .node_history import history
 from .problems import problem_card
-from .widgets import MARKS, breakable, button, empty, facts, icon_button, link, section, swatch
+from .widgets import MARKS, and_more, breakable, button, empty, facts, icon_button, link, section, swatch
 
 MOST_LISTED = 12
 JUMPS = ("Inputs", "Attributes", "Why not?", "Ends as", "History")
@@ -181,11 +181,7 @@ def _boundary(page: Page, nodes: list[Node]) -> list[Children]:
                 [name, html.Span(str(desc or "not inferred"), className="figure")], className="row boundary"
             )
         )
-    return (
-        [*rows, html.P(f"and {len(nodes) - MOST_LISTED} more", className="muted")]
-        if nodes[MOST_LISTED:]
-        else rows
-    )
+    return [*rows, and_more(len(nodes), len(rows))]
 
 
 def _census(page: Page) -> list[Children]:
@@ -207,8 +203,4 @@ def _census(page: Page) -> list[Children]:
             html.Span(f"{now[op]:,}", className="figure"),
         ]
         rows.append(html.Div(cells, className="row census"))
-    return (
-        [*rows, html.P(f"and {len(ops) - len(rows)} more", className="muted")]
-        if len(ops) > len(rows)
-        else rows
-    )
+    return [*rows, and_more(len(ops), len(rows))]

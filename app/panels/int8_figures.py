@@ -12,9 +12,9 @@ from compiler_core.ir import Array
 from ..page.api import Json
 from ..page.state import Page
 from .base import Children
-from .kernel_table import names, number
-from .plotting import band, graph, key_entry, tooltip
-from .widgets import empty, grid
+from .plotting import band, graph, key_entry, level, tooltip, upright
+from .tables import grid, names, number
+from .widgets import empty
 from .wording import brief
 
 RANKING_FIGURE = "int8-ranking"
@@ -101,10 +101,8 @@ def trials(page: Page, evidence: Evidence) -> Children:
         "marker": {"color": fills, "size": 8},
         "hovertemplate": "%{x} back in fp16: %{y:.2%}<extra></extra>",
     }
-    dashes = {"color": colours["muted"], "width": 1, "dash": "dash"}
-    budget = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": outcome.budget, "y1": outcome.budget}
     shapes = [
-        budget | {"line": dashes},
+        level(colours["muted"], outcome.budget),
         band(colours["accent"], outcome.returned - 0.3, outcome.returned + 0.3),
     ]
     axis = {"showgrid": False, "range": [-0.5, total + 0.5], "dtick": -(-total // 10), "fixedrange": True}
@@ -125,14 +123,8 @@ def histogram(page: Page, evidence: Evidence, layer: Layer) -> Children:
         f"Its input, without {percent(seen.zeros / seen.total)} zeros" if seen.zeros else "Its input"
     ]
     for method, colour in METHOD_COLOURS.items():
-        is_used = method == evidence.method
-        line = {
-            "color": colours[colour],
-            "width": 2 if is_used else 1,
-            "dash": "solid" if is_used else "dash",
-        }
-        upright = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": line}
-        shapes += [upright | {"x0": end, "x1": end} for end in seen.grid(method).ends]
+        dash = "solid" if method == evidence.method else "dash"
+        shapes += [upright(colours[colour], end, dash) for end in seen.grid(method).ends]
     top, margin = math.log10(counts.max()) + 0.3, (seen.high - seen.low) / 30
     layout = {
         "xaxis": {"showgrid": False, "tickformat": "~g", "range": [seen.low - margin, seen.high + margin]},

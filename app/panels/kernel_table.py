@@ -7,33 +7,11 @@ from device_sim import TaskRun
 from ..page.api import Json
 from .base import Children
 from .kernel_lookup import Outcome
+from .tables import grid, names, number
 from .timeline_files import Measurement
-from .widgets import grid
 from .wording import brief
 
 GRID = "kernel-grid"
-
-
-def number(field: str, title: str, width: int, format: str = ",.1f") -> Json:
-    """A column of numbers, which sort as such, the largest first."""
-    shown = f"params.value == null ? '' : d3.format('{format}')(params.value)"
-    return {"field": field, "headerName": title, "width": width, "type": "rightAligned", "filter": False} | {
-        "valueFormatter": {"function": shown},
-        "sortingOrder": ["desc", "asc", None],
-        "cellDataType": "number",
-    }
-
-
-def names(title: str) -> Json:
-    """A column that shows each row's "brief", and sorts and filters by its whole "name"."""
-    return {
-        "field": "name",
-        "headerName": title,
-        "flex": 4,
-        "minWidth": 100,
-        "valueFormatter": {"function": "params.data.brief"},
-        "tooltipField": "name",
-    }
 
 
 def draw(outcome: Outcome, measurement: Measurement | None) -> Children:

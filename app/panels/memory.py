@@ -16,7 +16,7 @@ from .base import Children, PageOf, Tab, goes_to, select_on_click
 from .kernel_lookup import Outcome
 from .memory_usage import earlier_owners, end_of, live_at, live_bytes
 from .plotting import MOST_MARKS
-from .widgets import chosen, empty, frame, link, segments, stat, switcher
+from .widgets import and_more, chosen, empty, frame, link, segments, stat, switcher
 from .wording import brief, size
 
 VIEWS = ("Buffers", "Live bytes", memory_run.RUN)
@@ -140,8 +140,7 @@ def _node_link(text: str, node: str) -> Children:
 
 
 def _listed(rows: list[html.Div], total: int) -> list[Children]:
-    more = [html.Small(f"and {total - len(rows):,} more", className="muted")] if total > len(rows) else []
-    return [*rows, *more]
+    return [*rows, and_more(total, len(rows))] if rows else []
 
 
 def register(app: Dash, page_of: PageOf) -> None:

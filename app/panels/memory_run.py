@@ -24,7 +24,7 @@ from .base import Children, PageOf, does
 from .job_widgets import follow, inputs_of, tab_routes, working
 from .kernel_lookup import Outcome
 from .plotting import graph, key_entry
-from .widgets import button, chosen, empty, link, sentence, stat, switcher
+from .widgets import and_more, button, chosen, empty, link, sentence, stat, switcher
 from .wording import brief
 
 RUN = "Run"
@@ -116,11 +116,8 @@ def _faults(outcome: Outcome, damage: Damage) -> list[Children]:
             "buffer, and that it hits nothing that is still needed. A real device checks none of this."
         )
         return [html.Small(about, className="muted")]
-    more = len(damage.faults) - MOST_FAULTS
-    return [
-        *(_fault(outcome, each) for each in damage.faults[:MOST_FAULTS]),
-        html.Small(f"and {more:,} more", className="muted") if more > 0 else None,
-    ]
+    shown = [_fault(outcome, each) for each in damage.faults[:MOST_FAULTS]]
+    return [*shown, and_more(len(damage.faults), len(shown))]
 
 
 def _fault(outcome: Outcome, fault: ArenaError) -> html.Div:

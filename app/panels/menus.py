@@ -13,10 +13,10 @@ def menu(id: str, label: Children, title: str, items: list[Any], **options: Any)
     target = html.Button(label, id=id, className="button menu-button", title=title)
     return dmc.Menu(
         [dmc.MenuTarget(target), dmc.MenuDropdown(items)],
-        position="bottom-start",
         shadow="md",
         offset=4,
-        **options,
+        middlewares={"flip": True, "shift": True, "size": {"padding": 8}},  # a long one scrolls in the window
+        **{"position": "bottom-start", **options},
     )
 
 

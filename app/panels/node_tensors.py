@@ -14,7 +14,7 @@ from ..drawing.labels import shorten
 from ..page.state import Page
 from .base import Children
 from .weight_summary import summary_of
-from .widgets import breakable, link, section
+from .widgets import and_more, breakable, link, section
 
 MOST_TENSORS = 16
 
@@ -33,7 +33,7 @@ def outputs(page: Page, node: Node) -> Children:
             ]
             values = summary_of(node.weight) if node.op == CONSTANT else {}
             blocks.append(_tensor(head, _output(old, index), _output(node, index), values))
-    return section("Outputs", *blocks, _rest(len(node.tensor_names))) if blocks else None
+    return section("Outputs", *blocks, and_more(len(node.tensor_names), MOST_TENSORS)) if blocks else None
 
 
 def inputs(page: Page, node: Node) -> Children:
@@ -60,7 +60,7 @@ def inputs(page: Page, node: Node) -> Children:
             blocks.append(
                 _tensor(head, input_before(page, node, index, ref), _output(producer, ref.output), values)
             )
-    return section("Inputs", *blocks, _rest(len(node.inputs))) if blocks else None
+    return section("Inputs", *blocks, and_more(len(node.inputs), MOST_TENSORS)) if blocks else None
 
 
 def attributes(page: Page, node: Node) -> Children:
@@ -113,10 +113,6 @@ def _describe(declared: Attribute | None) -> str:
         declared.range.text if declared.range else "",
     ]
     return ", ".join(filter(None, words))
-
-
-def _rest(total: int) -> Children:
-    return html.P(f"and {total - MOST_TENSORS} more", className="muted") if total > MOST_TENSORS else None
 
 
 def _port_name(port: Port | None, index: int) -> html.Strong:

@@ -91,6 +91,18 @@ def line(colour: str, x: Sequence[float | None], y: Sequence[float | None], **st
     }
 
 
+def level(colour: str, y: float) -> Json:
+    """A dashed line across the whole figure, over its grid and behind its points."""
+    across = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y, "layer": "between"}
+    return across | {"line": {"color": colour, "width": 1, "dash": "dash"}}
+
+
+def upright(colour: str, x: float, dash: str = "dash") -> Json:
+    """A line from the top of the figure to its bottom."""
+    down = {"type": "line", "yref": "paper", "x0": x, "x1": x, "y0": 0, "y1": 1}
+    return down | {"line": {"color": colour, "width": 2 if dash == "solid" else 1, "dash": dash}}
+
+
 def hatching(colours: Mapping[str, str]) -> Json:
     return {"shape": "/", "fillmode": "overlay", "fgcolor": colours["surface"], "size": 6, "solidity": 0.2}
 

@@ -12,7 +12,7 @@ from compiler_core.triage.precision_alone import Closeup, Histogram
 from ..page.api import Json
 from ..page.state import Page
 from .base import Children
-from .plotting import graph, key_entry
+from .plotting import graph, key_entry, upright
 
 SERIES = {"source": "faint", "step": "accent", "error": "changed"}  # and their colours
 FIXED = {"fixedrange": True, "showgrid": False}
@@ -38,10 +38,7 @@ def _magnitudes(page: Page, closeup: Closeup) -> list[Children]:
     edges = closeup.magnitudes.edges
     ends = [math.log10(end) for end in (closeup.smallest, closeup.total.limit) if 0 < end < math.inf]
     near = [end for end in ends if edges[0] - 4 < end < edges[-1] + 4]
-    line = {"color": page.colours["error"], "width": 1, "dash": "dash"}
-    shapes = [
-        {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": line} for x in near
-    ]
+    shapes = [upright(page.colours["error"], x) for x in near]
     low, high = math.floor(min([edges[0], *near]) - 0.2), math.ceil(max([edges[-1], *near]) + 0.2)
     powers = list(range(low, high + 1, -(-(high - low) // 5)))
     axis = {"range": [low, high], "tickvals": powers, "ticktext": [f"1e{x}" if x else "1" for x in powers]}
@@ -102,17 +99,10 @@ def _differences(page: Page, closeup: Closeup) -> list[Children]:
         format_shape(x or (1,)) for x in (closeup.shape[: found.split], closeup.shape[found.split :])
     )
     key: list[Children] = [html.Strong(f"Differences, {rows} by {columns}")]
-    key += (
-        []
-        if lost.all()
-        else [
-            key_entry(
-                f"to {number_text(largest)}" if largest else "none",
-                "square",
-                "changed" if largest else "raised",
-            )
-        ]
-    )
+    if largest:
+        key.append(key_entry(f"to {number_text(largest)}", "square", "changed"))
+    elif not lost.all():
+        key.append(key_entry("none", "square", "raised"))
     key += [key_entry("NaN, inf", "square", "error")] if lost.any() else []
     layout = {"xaxis": _indices(found.columns), "yaxis": _indices(found.rows) | {"autorange": "reversed"}}
     traces = [cells | finite, *([cells | not_finite] if lost.any() else [])]

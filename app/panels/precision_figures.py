@@ -11,14 +11,13 @@ from ..page.api import Json
 from ..page.state import Page
 from .base import Children
 from .job_widgets import inputs_of
-from .kernel_table import names, number
-from .plotting import MOST_MARKS, band, graph, key_entry, plain, tooltip
+from .plotting import MOST_MARKS, band, graph, key_entry, level, plain, tooltip
 from .precision_work import Measurements
-from .widgets import grid
+from .tables import MOST_ROWS, grid, names, number
 from .wording import brief
 
 ALONG_FIGURE, ACROSS_FIGURE = "precision-along", "precision-across"
-MOST_ROWS, MOST_NAMES = 10_000, 18
+MOST_NAMES = 24  # on an axis; enough for each of our own steps
 
 
 @dataclass(frozen=True)
@@ -54,17 +53,7 @@ class Scale:
         }
 
     def pass_mark(self, colour: str) -> Json:
-        y, line = self.place(DISTANCE_BELOW), {"color": colour, "width": 1, "dash": "dash"}
-        return {
-            "type": "line",
-            "xref": "paper",
-            "x0": 0,
-            "x1": 1,
-            "y0": y,
-            "y1": y,
-            "line": line,
-            "layer": "below",
-        }
+        return level(colour, self.place(DISTANCE_BELOW))
 
 
 def selected_error(page: Page, measurement: Measurement) -> TensorError | None:

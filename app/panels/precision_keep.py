@@ -10,7 +10,7 @@ from ..precision import SECONDS, TOLERANCE, Kept, why_nothing_to_keep
 from .base import Children, does, recompiles
 from .job_widgets import number_field, working
 from .precision_work import Measurements
-from .widgets import button, empty, link, primary, relative_change, sentence, submit
+from .widgets import and_more, button, empty, link, primary, relative_change, sentence, submit
 from .wording import brief, microseconds
 
 MOST_LISTED = 200
@@ -94,9 +94,4 @@ def _nodes(kept: Kept) -> Children:
     rows = [
         html.Div(link(brief(name), name, node=name), className="row") for name in kept.nodes[:MOST_LISTED]
     ]
-    more = len(kept.nodes) - len(rows)
-    return [
-        html.H3("Nodes to keep"),
-        *rows,
-        html.Small(f"and {more:,} more", className="muted") if more else None,
-    ]
+    return [html.H3("Nodes to keep"), *rows, and_more(len(kept.nodes), len(rows))]

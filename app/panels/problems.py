@@ -7,7 +7,8 @@ from compiler_core.metadef import Code, Diagnostic
 from ..drawing.labels import count, shorten
 from ..page.state import Page
 from .base import Children, Tab, does
-from .widgets import button, empty, facts, grid, link, with_bar
+from .tables import grid, with_bar
+from .widgets import button, empty, facts, link, with_flags
 
 COLUMNS = (
     {"field": "code", "width": 170, "cellClass": {"function": "params.data.severity + ' marked'"}},
@@ -52,7 +53,7 @@ def problem_card(diagnostic: Diagnostic, with_node: bool = False) -> html.Div:
     if diagnostic.code is Code.DEFAULT_SIZE:
         advice: Children = button("Set input shapes", does("showDialog", "shapes-dialog"))
     else:
-        advice = html.P(diagnostic.hint, className="muted") if diagnostic.hint else None
+        advice = html.P(with_flags(diagnostic.hint), className="muted") if diagnostic.hint else None
     parts = [html.Div(head, className="card-head"), html.P(diagnostic.message), facts(details), advice]
     return html.Div(parts, className=f"card problem-{diagnostic.severity}")
 

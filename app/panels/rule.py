@@ -56,7 +56,8 @@ def _rule(moment: Moment, rule: Rule) -> Children:
 def _pass(moment: Moment, kind: type) -> Children:
     step, listing = moment.step, listing_of(kind)
     about = listing.about_file if listing and listing.about_file else step.summary
-    words = [html.H2(step.name), *prose(about)]
+    about = about.removeprefix(f"`{step.name}`: ")  # the heading says that
+    words = [html.H2(step.name), *prose(about[:1].upper() + about[1:])]
     if counts := sorted(step.rule_counts, key=lambda each: -each.applied):
         names = [
             link(
@@ -127,7 +128,9 @@ def _code(definition: Any, listing: Listing | None) -> Children:
 
 def _frame(words: list[Children], listing: Children) -> html.Div:
     sides = [html.Div(words, className="rule-words"), html.Div(listing, className="rule-code", tabIndex=0)]
-    return html.Div(sides, id="rule", key=str(words[0]))  # another rule starts from the top
+    lines = (line for each in words if isinstance(each, html.Pre) for line in str(each.children).splitlines())
+    room = {"--sketch-columns": max(map(len, lines), default=1)}
+    return html.Div(sides, id="rule", style=room, key=str(words[0]))  # another rule starts from the top
 
 
 TAB = Tab("rule", "Rule", draw, (*MOMENT, "choices.rule"))

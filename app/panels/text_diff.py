@@ -8,10 +8,10 @@ from compiler_core.ir import CONSTANT, Graph, Node
 from compiler_core.ir.printer import print_node
 
 from .base import Children
-from .widgets import empty, grid
+from .tables import MOST_ROWS, grid
+from .widgets import empty
 
 CONTEXT = 1  # unchanged lines around each change
-MOST_ROWS = 10_000
 MOST_WORDS = 400  # in a line whose changed words are marked
 
 Row = dict[str, object]

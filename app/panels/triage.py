@@ -12,7 +12,7 @@ from ..page.state import Page
 from .base import Children, PageOf, Tab, does, goes_to, recompiles
 from .job_widgets import number_field, working
 from .triage_work import TOLERANCE, Case, case_of, routes
-from .widgets import button, empty, facts, link, sentence, submit
+from .widgets import button, empty, facts, link, sentence, submit, with_flags
 
 MOST_NAMES, MOST_LINES = 12, 50
 SIGNS = {Verdict.OK: "✓", Verdict.DIVERGED: "✕", Verdict.INVALID: "✕", Verdict.UNCHECKED: "?"}
@@ -62,7 +62,7 @@ def _report(page: Page, case: Case, report: Report) -> html.Div:
     side: list[Children] = []
     if culprit := report.culprit:
         main += [html.P(culprit.message.removesuffix(".") + "."), _where(culprit)]
-        side += [html.H3("What now?"), html.P(culprit.advice), _actions(page, case, culprit)]
+        side += [html.H3("What now?"), html.P(with_flags(culprit.advice)), _actions(page, case, culprit)]
     rest = side if culprit else main
     if report.unchecked:
         lines = [[f"{each.step}: {each.reason}. ", *_nodes(each.nodes)] for each in report.unchecked]
@@ -101,6 +101,8 @@ def _actions(page: Page, case: Case, culprit: Culprit) -> html.Div:
     if culprit.kind in OF_PRECISION and not page.compilation.is_foreign:
         view = goes_to(tab="precision", step=culprit.step, choices={"precision": "Keep in fp32"})
         actions.append(button("Keep in fp32…", view, "Find the nodes to keep in float32"))
+        if page.compilation.context.options.precision == "fp16":
+            actions.append(button("Try mixed", recompiles(precision="mixed"), "--precision mixed"))
     if culprit.switch:
         disabled = sorted({*page.compilation.settings.disabled, culprit.switch})
         actions.append(button("Switch it off", recompiles(disable=disabled), f"--disable {culprit.switch}"))

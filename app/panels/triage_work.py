@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from flask import Blueprint, Response, request
 
@@ -25,6 +25,7 @@ from ..page.routes import status
 from ..page.sessions import Session
 from ..page.shelf import CompilationShelf
 from ..page.state import Page
+from ..page.uploads import blaming
 from ..reduce import reduce
 from ..triage import checked_outputs, triage
 from .base import PageOf
@@ -71,7 +72,24 @@ class Case:
 
 
 _uploads: WeakKeyDictionary[Session, Uploads] = WeakKeyDictionary()  # so that a link leads to them too
-case_of = CompilationShelf(lambda page: Case(_uploads.get(page.session, Uploads()))).of
+_latest: WeakValueDictionary[str, Session] = WeakValueDictionary()  # where each tab last uploaded to
+
+
+def _new_case(page: Page) -> Case:
+    """A tab's uploads follow it to another device or precision."""
+    latest = _latest.get(page.view.reader)
+    if page.session not in _uploads and latest and _have_same_outputs(latest.compilation, page.compilation):
+        return Case(_uploads[latest])
+    return Case(_uploads.get(page.session, Uploads()))
+
+
+def _have_same_outputs(one: Compilation, other: Compilation) -> bool:
+    a, b = one.settings, other.settings
+    has_same_data = one.source is other.source and a.inputs is b.inputs and a.weights is b.weights
+    return has_same_data and (a.seed, a.shapes, a.output_names) == (b.seed, b.shapes, b.output_names)
+
+
+case_of = CompilationShelf(_new_case).of
 
 
 def start(page: Page) -> None:
@@ -137,6 +155,7 @@ def _with_upload(page: Page, name: str, is_inputs: bool) -> Session:
     size = sum(getattr(each, "nbytes", 0) for each in values.values())
     session = page.sessions.add(compilation, page.session.file_bytes, page.session.is_sample, size)
     _uploads[session] = uploads
+    _latest[page.view.reader] = session
     return session
 
 
@@ -154,6 +173,7 @@ def routes(page_of: PageOf) -> Blueprint:
         elif action == "drop-expected":
             case.clear()
             case.uploads = Uploads(case.uploads.inputs_name)
+            _latest.pop(page.view.reader, None)
         answer = follow(action, case.jobs)
         answer["stamp"] += case.uploads.expected_name
         return answer | {"hasArchive": bool(case.reducing and case.reducing.result)}
@@ -169,6 +189,8 @@ def routes(page_of: PageOf) -> Blueprint:
     @api.post("/expected", defaults={"is_inputs": False})
     def upload(is_inputs: bool) -> Json:
         name = request.args.get("name") or "the file"
-        return status(_with_upload(page_of(asking_view()), name, is_inputs))
+        page = page_of(asking_view())
+        with blaming(name):
+            return status(_with_upload(page, name, is_inputs))
 
     return api

@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import dash_ag_grid as dag
-import dash_mantine_components as dmc
 from dash import html
 
 from compiler_core.ir import Node
@@ -71,6 +69,17 @@ def breakable(name: str) -> list[Children]:
     return [part for piece in pieces for part in (html.Wbr(), piece)][1:]
 
 
+def with_flags(text: str) -> list[Children]:
+    """Sets the command line's flags as code, which does not wrap at their hyphens."""
+    pieces = re.split(r"(?<!\S)(--[a-z][a-z0-9-]*)", text)
+    return [html.Code(each, className="flag") if index % 2 else each for index, each in enumerate(pieces)]
+
+
+def and_more(total: int, shown: int) -> Children:
+    """The end of a list that has been cut short, or None."""
+    return html.Small(f"and {total - shown:,} more", className="muted") if total > shown else None
+
+
 def facts(rows: Mapping[str, Children]) -> html.Dl:
     """Names and their values, without those that are empty."""
     shown = {name: value for name, value in rows.items() if value is not None and value != ""}
@@ -94,43 +103,6 @@ def diff_counts(diff: Diff) -> list[html.Span]:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")
-
-
-def grid(
-    id: str,
-    rows: Sequence[Mapping[str, Any]],
-    columns: Sequence[Mapping[str, Any]],
-    row_classes: Mapping[str, str] | None = None,
-    **options: Any,
-) -> dag.AgGrid:
-    """A table that sorts and filters. A click or Enter on a row picks its "node", and goes to its "view"."""
-    return dag.AgGrid(
-        id=id,
-        rowData=list(rows),
-        columnDefs=list(columns),
-        defaultColDef={"sortable": True, "filter": True, "resizable": True},
-        dashGridOptions={
-            "rowHeight": 26,
-            "headerHeight": 28,
-            "animateRows": False,
-            "enableCellTextSelection": True,
-            "tooltipShowDelay": 400,
-            **options,
-        },
-        eventListeners={"rowClicked": ["followRow(params)"], "cellKeyDown": ["followRow(params)"]},
-        rowClassRules={"selected-row": "isSelected(params)", **(row_classes or {})},
-        className="grid",
-        style={"height": "100%"},
-    )
-
-
-def with_bar(name: str, bar: Sequence[Children], body: Children) -> html.Div:
-    """A table under a line of controls, which ends in a field that filters on all columns."""
-    label: Any = {"aria-label": "Filter the rows", "autoComplete": "off", "spellCheck": False}
-    field = dmc.TextInput(
-        id=f"{name}-filter", placeholder="Filter", size="xs", className="table-filter", inputProps=label
-    )
-    return html.Div([html.Div([*bar, field], className="bar"), body], className="with-bar")
 
 
 def swatch(colour: str) -> html.Span:

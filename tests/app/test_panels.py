@@ -9,6 +9,7 @@ from passlens.page.view import View
 from passlens.panels import caption, catalog, changes, search, source
 from passlens.panels.base import Panel
 from passlens.panels.code_view import code
+from passlens.panels.widgets import with_flags
 from passlens.sources import list_samples
 from tests.page_support import SHARED_CONV, page_of, text_of
 from tests.support import parse
@@ -122,3 +123,9 @@ def test_code_keeps_each_line_with_its_number():
     listing = code(text, first_line=7)
     lines = ["".join(getattr(part, "children", part) for part in line.children) for line in listing.children]
     assert lines == text.splitlines() and listing.style == {"counterReset": "line 6"}
+
+
+def test_flags_are_set_as_code_and_the_words_stay():
+    parts = with_flags("Use --keep-dtype, or --precision bf16, for a--b.")
+    assert [each.children for each in parts[1::2]] == ["--keep-dtype", "--precision"]
+    assert parts[::2] == ["Use ", ", or ", " bf16, for a--b."]

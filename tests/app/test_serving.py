@@ -161,10 +161,13 @@ def test_an_upload_is_found_only_by_its_key(client, sessions):
 
 def test_expected_outputs_are_kept_from_the_other_tabs(client, sessions):
     data = npz(features=np.zeros((1, 8, 32, 32), np.float32))
-    key = client.post("/api/triage/expected?name=mine.npz", data=data).json["model"]
+    key = client.post("/api/triage/expected?model=&reader=me&name=mine.npz", data=data).json["model"]
     assert case_of(Page.of(sessions, {"model": key})).uploads.expected_name == "mine.npz"
     other = client.post("/api/recompile", json={"changes": {}}).json["model"]
     assert not any(case_of(Page.of(sessions, {"model": each})).uploads.expected for each in ("", other))
+    assert case_of(Page.of(sessions, {"model": other, "reader": "me"})).uploads.expected_name == "mine.npz"
+    reseeded = sessions.add(sessions[key].compilation.recompiled(seed=1)).key  # its outputs are others
+    assert not case_of(Page.of(sessions, {"model": reseeded, "reader": "me"})).uploads.expected
 
 
 RUNS = [

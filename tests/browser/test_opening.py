@@ -1,3 +1,6 @@
+import io
+
+import numpy as np
 import onnx
 from onnx import helper
 from playwright.sync_api import expect
@@ -8,6 +11,11 @@ from tests.support import parse
 
 def upload(tab, name, data):
     tab.page.set_input_files("#file", {"name": name, "mimeType": "application/octet-stream", "buffer": data})
+
+
+def npz(**arrays):
+    np.savez(file := io.BytesIO(), **arrays)
+    return file.getvalue()
 
 
 def test_a_broken_sample_shows_its_problem(open_tab):
@@ -28,12 +36,15 @@ def test_a_broken_sample_shows_its_problem(open_tab):
 
 def test_bad_files_keep_the_view_and_good_ones_open(open_tab):
     data = parse(SHARED_CONV).SerializeToString()
+    cyclic = model_of([helper.make_node("Add", ["x", "y"], ["y"])], "y").SerializeToString()
     tab = open_tab("conv_bn_relu", "?step=fuse_ops&node=conv")
     tab.at("fuse_ops")
     for name, bad, cause in [
         ("a.onnx", b"", "empty"),
         ("b.onnx", data[:-60], "cut off"),
         ("c.txt", b"hello", "ONNX"),
+        ("cyclic.onnx", cyclic, "has a cycle"),
+        ("wrong.npz", npz(z=[1]), "no input 'z'"),
     ]:
         upload(tab, name, bad)
         tab.shows("#toast.toast-error", name)
@@ -42,17 +53,20 @@ def test_bad_files_keep_the_view_and_good_ones_open(open_tab):
     assert tab.page.url.endswith("?step=fuse_ops&node=conv")
 
     dropped = tab.page.evaluate_handle(
-        """bytes => {
+        """files => {
             const transfer = new DataTransfer();
-            transfer.items.add(new File([new Uint8Array(bytes)], "d.onnx"));
+            for (const [name, bytes] of files) transfer.items.add(new File([new Uint8Array(bytes)], name));
             return transfer;
         }""",
-        list(data),
+        [["d.NPZ", list(npz(x=np.ones((1, 2, 4, 4), "float32")))], ["d.onnx", list(data)]],
     )
     tab.page.dispatch_event("#inspector", "drop", {"dataTransfer": dropped})
     tab.has_ops(["Conv", "BatchNormalization", "Mul"])
+    tab.shows("#toast", "d.NPZ now gives the inputs")
     tab.page.reload()
     tab.shows("#model-menu", "d.onnx")
+    tab.page.click("#tabs >> text=Triage")
+    tab.shows("#triage", "d.NPZ")
 
 
 def test_names_stay_text(open_tab):

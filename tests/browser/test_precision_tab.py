@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 import passlens
 from compiler_core.backend.overrides import read_keep_dtype
@@ -41,6 +42,9 @@ def test_an_overflow_is_found_shown_and_mended(tab, tmp_path):
     tab.page.wait_for_selector("#precision-along .hovertext")
     point.click(force=True)
     tab.until("passlens.view.node === 'n_d'")
+
+    press(tab, "Across steps")
+    expect(tab.page.locator("#precision-across .xtick")).to_have_count(tab.page.locator(".step").count())
 
     press(tab, "Table")
     tab.page.locator("#precision .ag-header-cell[col-id=inf] .ag-header-cell-text").click()

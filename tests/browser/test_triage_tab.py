@@ -42,3 +42,5 @@ def test_own_inputs_show_an_overflow_which_is_reduced(open_tab, tmp_path):
         page.click("#triage .button:text-is('Reduce')")
     with zipfile.ZipFile(download.value.path()) as archive:
         assert "reduced/reduced.onnx" in archive.namelist()
+    page.click("#triage .button:text-is('Try mixed')")
+    tab.shows("#precision-menu", "mixed")

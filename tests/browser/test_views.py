@@ -55,6 +55,18 @@ def test_back_and_forward_go_through_the_views(open_tab):
     other.shows("#rule", "def conv_batchnorm")
 
 
+def test_a_small_window_shows_whole_sketches_and_menus_and_the_legend_under_the_graph(open_tab):
+    tab = open_tab("tour", "?step=normalize&tab=rule", size=(1280, 720))  # its sketch is among the widest
+    tab.shows(".sketch", "Softmax")
+    assert tab.page.eval_on_selector(".sketch", "it => it.scrollWidth <= it.clientWidth")
+    stage, legend = (tab.page.locator(each).bounding_box() for each in ("#stage", "#legend"))
+    assert legend["y"] >= stage["y"] + stage["height"]
+    tab.page.click("#tabs >> text=Changes")
+    tab.page.click("#since-menu")
+    tab.page.click(".choice:has-text('plan_memory')")  # the last of many
+    tab.shows("#since-menu", "plan_memory")
+
+
 def test_tabs_tables_and_menus_need_no_mouse(open_tab):
     tab = open_tab("conv_bn_relu", "?step=fuse_ops", size=(1280, 720))
     tab.at("fuse_ops")
