@@ -87,6 +87,7 @@ function isDrawing(store) {
 function valueOf(field) {
   if (field === "progress") return [status.rewrites.length, status.compiling];
   if (field === "query") return view.query && [view.query, view.step, view.rewrite];
+  if (field === "awaited") return !isCompiled() && view.step;
   if (field === "done") return status.compiling;
   if (field === "step")
     return [view.step, isCompiled() || status.compiling + "?", view.since, isCompiled(view.since)];

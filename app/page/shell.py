@@ -105,6 +105,7 @@ def _toolbar() -> html.Div:
     ]
     parts = [
         html.Div(controls, className="controls"),
+        html.Div(id="awaited"),
         html.Div(id="caption"),
         html.Div(layouts, className="layouts"),
     ]

@@ -8,19 +8,16 @@ from compiler_core.trace import Status
 
 from ..drawing.labels import count, shorten
 from ..page.moments import Moment
-from ..page.state import NotReadyError, Page
-from .base import MOMENT, Children, Panel, does, goes_to, recompiles
+from ..page.state import Page
+from .base import Children, Panel, does, goes_to, recompiles
 from .widgets import button, diff_counts, link, sentence
 
 Caption = tuple[list[Children], str, str]  # its head, its sentence, and that one's class
 
 
 def draw(page: Page) -> Children:
-    try:
-        moment = page.moment
-    except NotReadyError:
-        summary = dict(page.compilation.planned).get(page.view.step, "")
-        return _caption([html.H2(page.view.step), html.Span("not compiled yet", className="muted")], summary)
+    """Each scene brings it along (page/routes.py), so it is never behind the picture."""
+    moment = page.moment
     since = page.view.since if moment is page.span and page.view.since == page.other.step.name else ""
     head, text, kind = _rewrite(moment) if moment.number else _step(moment)
     if since:
@@ -32,6 +29,14 @@ def draw(page: Page) -> Children:
         )
         head.insert(2, tag)
     return _caption(head, text, kind)
+
+
+def draw_awaited(page: Page) -> Children:
+    """Stands in for the caption of a step that has no scene yet."""
+    if page.moments.at(page.view.step):
+        return None
+    summary = dict(page.compilation.planned).get(page.view.step, "")
+    return _caption([html.H2(page.view.step), html.Span("not compiled yet", className="muted")], summary)
 
 
 def _caption(head: list[Children], text: str, kind: str = "") -> Children:
@@ -109,5 +114,5 @@ def _notice(text: str, action: html.Button, kind: str = "") -> html.Div:
     return html.Div([html.Span(text), action], className=f"notice {kind}")
 
 
-PANEL = Panel("caption", draw, MOMENT)  # each scene also brings it along, so it is never behind
+AWAITED = Panel("awaited", draw_awaited, ("awaited",))
 NOTICES = Panel("notices", draw_notices, ("progress",))

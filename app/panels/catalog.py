@@ -74,7 +74,7 @@ PANELS: tuple[Panel, ...] = (
     header.PANEL,
     search.PANEL,
     steps.PANEL,
-    caption.PANEL,
+    caption.AWAITED,
     caption.NOTICES,
     colour_menu.PANEL,
     since.PANEL,

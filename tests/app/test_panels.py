@@ -84,9 +84,8 @@ def test_a_single_rewrite_has_its_rule_and_its_own_changes(block):
 
 
 def test_a_step_that_cannot_run_says_why():
-    assert "Not run: validate failed: dense" in drawn(
-        "caption", passlens.compile("broken_inference"), step="place"
-    )
+    page = page_of(passlens.compile("broken_inference"), step="place")
+    assert "Not run: validate failed: dense" in text_of(caption.draw(page))
 
 
 def test_search_finds_nodes_that_were_fused_away(block):

@@ -37,10 +37,11 @@ def test_keys_wait_for_a_step_that_is_still_being_compiled(open_tab, held):
     tab = open_tab("tour")
     tab.at("import")
     tab.press("ArrowRight", 3)
-    tab.shows("#caption", "not compiled yet")
+    expect(tab.page.locator(".caption-head:visible")).to_have_text("prunenot compiled yet")
     assert tab.page.evaluate("document.body.dataset.step") == "import"
     held.set()
     tab.at("prune")
+    expect(tab.page.locator(".caption-head:visible")).to_contain_text("ops")
 
 
 def test_a_compilation_can_be_cancelled_and_begun_again(open_tab, held):
