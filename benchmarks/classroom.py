@@ -89,7 +89,7 @@ class Student:
         if self._log.pictures.setdefault(json.dumps([self._options, name]), digest) != digest:
             self._log.errors.append(f"two students were sent different pictures of {name}")
         self._view["node"] = self._random.choice(scene["cards"])["name"]
-        for panel in ("caption", "steps", "inspector", "tab-body"):
+        for panel in ("steps", "inspector", "tab-body"):
             self._draw(panel)
 
     def _draw(self, panel: str) -> None:

@@ -8,7 +8,7 @@ from compiler_core.metadef import Trait
 
 from ..timing import Kernel
 from .factory import Call, KernelFactory, Step, UnsuitableError
-from .streaming import stream, vector_cycles
+from .streaming import instructions_note, stream, vector_cycles
 
 # Vector instructions for one element. Add, Mul, Cast and Sigmoid are measured; the others count the
 # instructions of the usual formula, with 2 for an exponential, a logarithm, a root or a division.
@@ -86,7 +86,7 @@ class ElementwiseKernel(KernelFactory):
 
     def create(self, call: Call) -> Kernel:
         step = self.step(call)
-        note = f"{self.count(call):g} vector instructions for each of {call.output.elements:,} elements."
+        note = instructions_note(self.count(call), call.output)
         return stream(call, step.cycles, flops=step.flops, note=note)
 
 

@@ -20,6 +20,11 @@ def vectors(elements: float, dtype: DType, device: Device) -> int:
     return ceil_div(elements * bits, 16 * device.vector.lanes)
 
 
+def instructions_note(instructions: float, desc: TensorDesc) -> str:
+    noun = "instruction" if instructions == 1 else "instructions"
+    return f"{instructions:g} vector {noun} for each of {desc.elements:,} elements."
+
+
 def vector_cycles(instructions: float, desc: TensorDesc, device: Device) -> float:
     """For so many instructions on every stored element, padding included."""
     return instructions * vectors(desc.elements, desc.dtype, device) * device.vector.instruction_cycles
@@ -103,5 +108,5 @@ class VectorKernel(KernelFactory):
             call,
             vector_cycles(self.instructions, largest, call.device),
             flops=self.instructions * largest.origin.elements,
-            note=f"{self.instructions:g} vector instructions for each of {largest.elements:,} elements.",
+            note=instructions_note(self.instructions, largest),
         )
