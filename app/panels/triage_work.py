@@ -77,7 +77,7 @@ _latest: WeakValueDictionary[str, Session] = WeakValueDictionary()  # where each
 
 def _new_case(page: Page) -> Case:
     """A tab's uploads follow it to another device or precision."""
-    latest = _latest.get(page.view.reader)
+    latest = _latest.get(page.view.reader) if page.view.reader else None  # the nameless could be anyone
     if page.session not in _uploads and latest and _have_same_outputs(latest.compilation, page.compilation):
         return Case(_uploads[latest])
     return Case(_uploads.get(page.session, Uploads()))

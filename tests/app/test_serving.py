@@ -163,6 +163,7 @@ def test_expected_outputs_are_kept_from_the_other_tabs(client, sessions):
     data = npz(features=np.zeros((1, 8, 32, 32), np.float32))
     key = client.post("/api/triage/expected?model=&reader=me&name=mine.npz", data=data).json["model"]
     assert case_of(Page.of(sessions, {"model": key})).uploads.expected_name == "mine.npz"
+    client.post("/api/triage/expected?name=nameless.npz", data=data)
     other = client.post("/api/recompile", json={"changes": {}}).json["model"]
     assert not any(case_of(Page.of(sessions, {"model": each})).uploads.expected for each in ("", other))
     assert case_of(Page.of(sessions, {"model": other, "reader": "me"})).uploads.expected_name == "mine.npz"
