@@ -1,8 +1,10 @@
 """Says where a rule or op was written, and where an exception came from."""
 
+import ast
 import inspect
 import sysconfig
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,14 @@ def source_file(definition: Any) -> str:
 
 def source_line(function: Any) -> str:
     return f"{source_file(function)}:{function.__code__.co_firstlineno}"
+
+
+def parse_python(text: str) -> ast.Module:
+    """Before Python 3.11.8, a parse fails if another thread's runs into it (CPython's bug 106905)."""
+    for _ in range(20):
+        with suppress(SystemError):
+            return ast.parse(text)
+    return ast.parse(text)
 
 
 def describe_exception(error: BaseException) -> str:

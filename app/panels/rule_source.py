@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from compiler_core.source_lines import parse_python
+
 MOST_HELPER_LINES = 160
 
 
@@ -26,16 +28,11 @@ class Listing:
 def listing_of(definition: Any) -> Listing | None:
     """None if the file is gone, or no longer holds it."""
     try:
-        path = inspect.getfile(definition)
-        line = (
-            definition.__code__.co_firstlineno
-            if inspect.isfunction(definition)
-            else inspect.getsourcelines(definition)[1]
-        )
-        lines = linecache.getlines(path)
+        lines = linecache.getlines(inspect.getfile(definition))
         tree = _parsed("".join(lines))
     except (OSError, TypeError, SyntaxError, ValueError):
         return None
+    line = _first_line(definition, tree)
     own = next((each for each in tree.body if _start(each) <= line <= (each.end_lineno or 0)), None)
     if own is None:
         return None
@@ -48,7 +45,14 @@ def listing_of(definition: Any) -> Listing | None:
 
 @lru_cache(32)
 def _parsed(text: str) -> ast.Module:
-    return ast.parse(text)
+    return parse_python(text)
+
+
+def _first_line(definition: Any, tree: ast.Module) -> int:
+    if inspect.isfunction(definition):
+        return definition.__code__.co_firstlineno
+    classes = (each for each in ast.walk(tree) if isinstance(each, ast.ClassDef))
+    return next((each.lineno for each in classes if each.name == definition.__name__), 0)
 
 
 def _start(statement: ast.stmt) -> int:

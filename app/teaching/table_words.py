@@ -8,6 +8,7 @@ from compiler_core.errors import PasslensError
 from compiler_core.ir.printer import format_attribute, print_graph
 from compiler_core.metadef import MetaDef
 from compiler_core.metadef.onnx_defs import CURRENT_OPSET
+from compiler_core.source_lines import parse_python
 from compiler_core.text_files import read_text
 
 from ..drawing.labels import title_of
@@ -117,7 +118,7 @@ def code(at: At, file: str, name: str = "") -> Listing:
         return Listing(text)
     try:
         found = {
-            x.name: x for x in ast.walk(ast.parse(text)) if isinstance(x, ast.FunctionDef | ast.ClassDef)
+            x.name: x for x in ast.walk(parse_python(text)) if isinstance(x, ast.FunctionDef | ast.ClassDef)
         }
     except SyntaxError as error:
         raise PasslensError(f"{file} has a syntax error in line {error.lineno}") from None

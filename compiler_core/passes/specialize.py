@@ -18,6 +18,7 @@ from ..ir.dims import format_shape, shapes_conflict
 from ..ir.handles import CALL_SUBGRAPH, SUBGRAPH
 from ..metadef import Code, Diagnostic, Severity
 from ..rewrite import Editor, Rule
+from ..source_lines import parse_python
 from ..text_files import did_you_mean
 from .base import Pass
 
@@ -110,7 +111,8 @@ def _formula(name: str, values: Mapping[Dim, int]) -> int | None:
         )
 
     try:
-        return max(value(ast.parse(name, mode="eval").body), 0)
+        [formula] = parse_python(name).body
+        return max(value(formula.value), 0) if isinstance(formula, ast.Expr) else None
     except (SyntaxError, KeyError, ValueError, ZeroDivisionError):
         return None
 

@@ -1,5 +1,6 @@
 """Comparing any two steps, the Rule tab, search, and what the inspector says of weights and built nodes."""
 
+import ast
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
@@ -10,6 +11,7 @@ import pytest
 import passlens
 from compiler_core.ir import DType, TensorDesc, Weight
 from compiler_core.ir.printer import print_graph
+from compiler_core.source_lines import parse_python
 from passlens.page.beside import scene_beside
 from passlens.panels import changes, inspector, node_tensors, rule, search
 from passlens.panels.rule_source import listing_of
@@ -92,6 +94,20 @@ def test_every_rule_and_pass_has_its_code(small):
 
 def test_a_rule_without_a_file_has_no_code():
     assert listing_of(eval("lambda: 1")) is None
+
+
+def test_a_parse_that_another_thread_spoils_is_made_again(monkeypatch):
+    parse, failures = ast.parse, [SystemError("AST constructor recursion depth mismatch")] * 2
+
+    def racing(text):
+        if failures:
+            raise failures.pop()
+        return parse(text)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ast, "parse", racing)
+        tree = parse_python("x = 1")
+    assert ast.unparse(tree) == "x = 1" and not failures
 
 
 @pytest.mark.parametrize(
