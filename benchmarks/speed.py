@@ -95,7 +95,8 @@ def scaling(models, repeat):
     for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
             paths = [probe("write_graph", shape, size, folder) for size in SIZES]
-            small, large = (least([probe("stages", path) for _ in range(repeat)]) for path in paths)
+            turns = [[probe("stages", path) for path in paths] for _ in range(repeat)]
+        small, large = map(least, zip(*turns, strict=True))
         cells = (
             f"{small[key] / unit:.3g} → {large[key] / unit:.4g} {name}, ×{large[key] / small[key]:.1f}"
             for key, (unit, name) in units.items()

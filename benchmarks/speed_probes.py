@@ -5,7 +5,6 @@ import os
 import resource
 import sys
 import time
-import timeit
 import tracemalloc
 from pathlib import Path
 
@@ -67,8 +66,8 @@ def interpreter(path):
     }
     pairs = zip(*(run() for run in runs.values()), strict=True)
     distance = max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in pairs)
-    seconds = {name: min(timeit.repeat(run, number=1, repeat=5)) for name, run in runs.items()}
-    return seconds | {"distance": distance}
+    turns = [{name: timed(run)[0] for name, run in runs.items()} for _ in range(10)]
+    return {name: min(turn[name] for turn in turns) for name in runs} | {"distance": distance}
 
 
 def write_graph(shape, size, folder):

@@ -2,6 +2,7 @@
 
 from compiler_core.backend.program import Program
 from compiler_core.errors import CancelToken
+from compiler_core.garbage import collecting_rarely
 
 from .breakdown import explain, tiles_of
 from .device import Device
@@ -36,6 +37,7 @@ __all__ = [
 ]
 
 
+@collecting_rarely()
 def simulate(program: Program, target: DeviceTarget, cancel: CancelToken | None = None) -> Profile:
     """Runs a program on the target's device. The same program always gives the same profile."""
     from .engine import Engine  # SimPy is loaded only for those who simulate
