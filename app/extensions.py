@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import threading
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ from device_sim import KernelFactory
 from .neighbours import importing_from
 
 _numbers = itertools.count()
+_loading = threading.RLock()  # all of a server's threads share sys.path
 
 
 @dataclass
@@ -85,7 +87,7 @@ def _execute(path: Path) -> ModuleType:
     sys.modules[module.__name__] = module  # where dataclasses and `inspect` look for it
     try:
         # Its folder comes last, so that no file there hides an installed module.
-        with nullcontext() if str(folder) in sys.path else importing_from(folder, is_first=False):
+        with _loading, nullcontext() if str(folder) in sys.path else importing_from(folder, is_first=False):
             exec(compile(text, module.__file__, "exec"), vars(module))
     except SyntaxError as error:
         raise PasslensError(f"the plug-in has a syntax error: {error.msg} ({path}:{error.lineno})") from error

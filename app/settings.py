@@ -139,7 +139,7 @@ class Settings:
 
 
 def _check_type(name: str, value: object) -> None:
-    if name not in _TYPES or (isinstance(value, Sized) and not len(value)):
+    if name not in _TYPES or value is False or (isinstance(value, Sized) and not len(value)):
         return
     expected, kind = _TYPES[name]
     parts = value if name in ("outputs", "disable", "plugin") and isinstance(value, Iterable) else [value]

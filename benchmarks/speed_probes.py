@@ -1,5 +1,6 @@
 """What benchmarks/speed.py runs in child processes. Each imports only what it measures, and prints JSON."""
 
+import gc
 import json
 import os
 import resource
@@ -35,13 +36,14 @@ def by_onnxruntime(path):
 
 def stages(path):
     """Without start-up: its time, and the memory that it has taken, are left out."""
-    import device_sim
+    import device_sim.engine
     import passlens
     import passlens.compilation
 
     before = peak_bytes()
     seconds, compilation = timed(lambda: passlens.compile(path))
     found = {"compile": seconds, "compile bytes": peak_bytes() - before}
+    found["compile"] += timed(gc.collect)[0]  # which compiling has put off, and the simulation would pay
     found["simulate"] = timed(compilation.simulate)[0]
     tracemalloc.start()  # it is too little to raise the process's peak
     device_sim.simulate(compilation.steps[-1].program, compilation.target)

@@ -1,5 +1,6 @@
 """Runs the examples of docs/plugins.md, and plug-ins that go wrong."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -123,5 +124,9 @@ def test_a_plugin_imports_a_module_beside_it(tmp_path):
     (tmp_path / "plugin.py").write_text(
         "from passlens.plugin import Pass\nfrom step_names import NAME\nclass Idle(Pass):\n    name = NAME\n"
     )
-    steps = passlens.compile("conv_bn_relu", plugin=tmp_path / "plugin.py").steps
-    assert "borrowed" in [step.name for step in steps]
+
+    def steps(_):
+        return [step.name for step in passlens.compile("conv_bn_relu", plugin=tmp_path / "plugin.py").steps]
+
+    with ThreadPoolExecutor(4) as threads:  # as a server does
+        assert all("borrowed" in each for each in threads.map(steps, range(8)))
