@@ -47,11 +47,11 @@ class Compilation:
 
     def __init__(self, source: Source, settings: Settings) -> None:
         self.source = source
-        self.settings = settings
         extensions = load_plugins(settings.plugins)
         self.compiler: Compiler = (other_compiler(source, settings) or OwnPasses)(
             source, settings, extensions
         )
+        self.settings = self.compiler.settings
         self._graph = self.compiler.graph
         self.passes = self.compiler.passes
         self.registry = self.compiler.registry

@@ -89,6 +89,8 @@ class OwnPasses(Compiler):
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
         super().__init__(source, settings, extensions)
         self.passes = extensions.pipeline()
+        if (disabled := switches.checked(settings.disabled, self.passes)) != settings.disabled:
+            self.settings = replace(settings, disable=sorted(disabled))
         self._resized: tuple[Shapes, Trace] | None = None
 
     def plan(self) -> list[tuple[str, str]]:
@@ -96,7 +98,7 @@ class OwnPasses(Compiler):
 
     def steps(self, context: Context, warnings: Sequence[Diagnostic]) -> Iterator[Step]:
         known = switches.switchable(self.passes)
-        unknown = sorted(context.target.disabled_rules.difference(known))
+        unknown = sorted(context.target.disabled_rules.difference(map(str.lower, known)))
         stale = [
             switches.unmatched(name, f"the device file of {context.target.name}", known) for name in unknown
         ]
@@ -104,7 +106,6 @@ class OwnPasses(Compiler):
 
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
         disabled = self.settings.disabled
-        switches.check_disabled(disabled, self.passes)
         if self.settings.fusion_switch_file:
             off, found = switches.read_fusion_switches(Path(self.settings.fusion_switch_file), self.passes)
             disabled |= off

@@ -34,17 +34,21 @@ def switchable(passes: Sequence[Pass]) -> list[str]:
     return [*(each.name for each in passes if not each.required), *(rule.name for rule in rules)]
 
 
-def check_disabled(names: Iterable[str], passes: Sequence[Pass]) -> None:
+def checked(names: Iterable[str], passes: Sequence[Pass]) -> frozenset[str]:
+    """The names to switch off, in the letter case of their passes and rules."""
     known = [
         "import",
         *(each.name for each in passes),
         *(rule.name for each in passes for rule in each.all_rules),
     ]
-    for name in sorted(set(names) - set(switchable(passes))):
+    by_lower_case = {name.lower(): name for name in known}
+    spelled = frozenset(name if name in known else by_lower_case.get(name.lower(), name) for name in names)
+    for name in sorted(spelled.difference(switchable(passes))):
         if name in known:
             raise PasslensError(f"{name} cannot be switched off, as the later steps need it")
         hint = did_you_mean(name, known) or " (see `passlens list passes` and `passlens list rules`)"
         raise PasslensError(f"there is no pass or rule {name!r} to switch off{hint}")
+    return spelled
 
 
 def _homes(passes: Sequence[Pass]) -> dict[str, str]:

@@ -24,4 +24,4 @@ class Context:
     warn: Callable[[Diagnostic], None] = lambda warning: None  # adds to the step's diagnostics
 
     def is_enabled(self, name: str) -> bool:
-        return name not in self.options.disable and name not in self.target.disabled_rules
+        return name not in self.options.disable and name.lower() not in self.target.disabled_rules

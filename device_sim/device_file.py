@@ -110,7 +110,9 @@ def _value(field: Field[Any], value: Any, key: str) -> Any:
         return value
     is_names = isinstance(value, list) and all(isinstance(each, str) for each in value)
     _require(is_names, key, "a list of strings", value)
-    return frozenset(value if field.type == frozenset[str] else (_dtype(each, key) for each in value))
+    if field.type == frozenset[str]:
+        return frozenset(each.lower() for each in value)
+    return frozenset(_dtype(each, key) for each in value)
 
 
 def _number(field: Field[Any], value: Any, key: str) -> float:

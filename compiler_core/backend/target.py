@@ -41,7 +41,8 @@ class Target(Protocol):
     def name(self) -> str: ...
 
     @property
-    def disabled_rules(self) -> frozenset[str]: ...
+    def disabled_rules(self) -> frozenset[str]:
+        """In lower case."""
 
     @property
     def streams(self) -> int:

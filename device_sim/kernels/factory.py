@@ -120,7 +120,7 @@ class KernelFactory:
         return ()
 
     def is_calibrated(self, call: Call) -> bool:
-        return self.label in call.device.calibrated_kernels and self.is_typical(call)
+        return self.label.lower() in call.device.calibrated_kernels and self.is_typical(call)
 
     def is_typical(self, call: Call) -> bool:
         """Whether the call is like those that were measured."""

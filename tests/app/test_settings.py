@@ -50,6 +50,15 @@ def test_letter_case_does_not_matter_in_options_or_their_file(tmp_path):
         passlens.compile(SAMPLE, config=tmp_path / "c.json")
 
 
+def test_passes_and_rules_are_switched_off_in_any_letter_case(tmp_path):
+    (tmp_path / "c.json").write_text('{"format": 1, "disable": ["Conv_BatchNorm", "DEDUPLICATE"]}')
+    compilation = passlens.compile(SAMPLE, config=tmp_path / "c.json")
+    assert compilation.settings.disabled == {"conv_batchnorm", "deduplicate"}
+    assert "BatchNormalization" in {node.op for node in compilation.trace["fuse_ops"].graph}
+    with pytest.raises(passlens.PasslensError, match="validate cannot be switched off"):
+        passlens.compile(SAMPLE, disable="Validate")
+
+
 def test_a_switch_that_is_both_on_and_off_is_told(tmp_path):
     (tmp_path / "switches.cfg").write_text("conv_batchnorm:on\nCONV_BATCHNORM:off\n")
     compilation = passlens.compile(SAMPLE, fusion_switch_file=tmp_path / "switches.cfg")

@@ -79,7 +79,8 @@ def test_a_device_that_does_not_exist():
 
 
 def test_letter_case_does_not_matter(tmp_path):
-    text = 'format = 1\nbase = "ascend310p3"\nstreams = 2\n[cube]\ndtypes = ["float16"]\n'
+    text = 'format = 1\nbase = "ascend310p3"\nstreams = 2\ndisabled_rules = ["silu"]\n'
+    text += 'calibrated_kernels = ["matmul"]\n[cube]\ndtypes = ["float16"]\n'
     (tmp_path / "chip.toml").write_text(text)
     plain = load_device(tmp_path / "chip.toml")
     (tmp_path / "chip.toml").write_text(text.upper())
