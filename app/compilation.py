@@ -64,7 +64,7 @@ class Compilation:
         self.context = Context(
             self.registry, self.target, options, examples=self.inputs.examples, progress=self._note_progress
         )
-        self.progress = 0.0, ""  # of the step that is running, if it says: its share, and what it is doing
+        self._progress = 0.0, ""
         self._steps: list[Step] = []
         self._done = False
         self._buffers: dict[str, Value] = {}
@@ -100,6 +100,12 @@ class Compilation:
         return [*finished.items(), *(each for each in plan.items() if each[0] not in finished)]
 
     @property
+    def progress(self) -> tuple[float, str]:
+        """Of the step that is running, if it says: its share, and what it is doing."""
+        share, doing = self._progress
+        return share, self.context.cancel.worry or doing
+
+    @property
     def done(self) -> bool:
         return self._done
 
@@ -120,7 +126,7 @@ class Compilation:
                 rest = resume(known, self.passes[len(known) - 1 :], self.context)
                 for step in rest if known else self.compiler.steps(self.context, self._warnings):
                     self._steps.append(step)
-                    self.progress = 0.0, ""
+                    self._progress, self.context.cancel.worry = (0.0, ""), ""
             except CancelledError:
                 return
             self._done = True
@@ -264,7 +270,7 @@ class Compilation:
 
     def _note_progress(self, share: float, doing: str) -> None:
         self.context.cancel.check()
-        self.progress = share, doing
+        self._progress, self.context.cancel.worry = (share, doing), ""
 
 
 def _owned(value: Value) -> Value:

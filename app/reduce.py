@@ -73,7 +73,7 @@ def reduce(
         raise PasslensError("this cannot be reduced, as nothing says what is expected of the inner tensors")
     check_folder(folder)
     with _workshop(folder) as workshop:
-        reducer = Reducer(compilation, culprit, report, workshop, progress, Limit(cancel, seconds))
+        reducer = Reducer(compilation, culprit, report, workshop, progress, Limit(seconds, cancel))
         size = reducer.run(random_weights)
         settings, notes = reducer.settings, tuple(reducer.notes)
         about = f"{culprit.kind} at {culprit.step}" + (f", by {culprit.rule}" if culprit.rule else "")

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from compiler_core.errors import CancelledError, CancelToken, PasslensError
+from compiler_core.errors import CancelledError, Deadline, PasslensError
 from compiler_core.foreign.ge_cutting import cut_dumps
 from compiler_core.interpreter import Interpreter
 from compiler_core.triage.reduce_cuts import Case, Cutter, KeptValues
@@ -33,26 +32,17 @@ from .triage import triage
 DRAWS = 3  # of random weights
 
 
-class Limit(CancelToken):
-    """Stops the work when the caller's token does, or when the time is up."""
-
-    def __init__(self, outer: CancelToken | None, seconds: float) -> None:
-        super().__init__()
-        self.outer, self.seconds, self.start = outer or CancelToken(), seconds, time.monotonic()
-
-    def check(self) -> None:
-        self.outer.check()
-        if time.monotonic() - self.start > self.seconds:
-            raise CancelledError
+class Limit(Deadline):
+    """The time for each phase of a reduction, which keeps what it has when that runs out."""
 
     @contextmanager
     def allowing(self, notes: list[str], note: str) -> Iterator[None]:
         """Starts the clock. Only the caller's cancelling gets out of the block."""
-        self.start = time.monotonic()
+        self.restart()
         try:
             yield
         except CancelledError:
-            self.outer.check()
+            self.parent.check()
             notes.append(f"The time of {self.seconds:g} s ran out, so {note}.")
 
 
@@ -214,7 +204,7 @@ class Reducer:
         texts = cut_dumps(paths, self.culprit)
         for name, text in texts.items():
             (folder / name).write_text(text, "utf-8")
-        self.limit.start = time.monotonic()
+        self.limit.restart()
         if not self._shows_it([folder / name for name in texts], None, settings_for(self.settings, False)):
             raise PasslensError("this cannot be reduced: the edge's two ops do not disagree by themselves")
         self.graph = self.trace[self.culprit.step].graph

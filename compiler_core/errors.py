@@ -34,9 +34,13 @@ class CancelToken:
     def __init__(self) -> None:
         self._event = threading.Event()
         self.on_check: Callable[[], None] | None = None  # may hold the work up for a while
+        self.worry = ""  # why whoever waits may want to cancel
 
     def cancel(self) -> None:
         self._event.set()
+
+    def worry_about(self, reason: str) -> None:
+        self.worry = reason
 
     def check(self) -> None:
         if pause := self.on_check:
@@ -50,7 +54,14 @@ class Deadline(CancelToken):
 
     def __init__(self, seconds: float, parent: CancelToken | None = None) -> None:
         super().__init__()
-        self._seconds, self._parent, self._start = seconds, parent, time.monotonic()
+        self.seconds, self.parent = seconds, parent or CancelToken()
+        self.restart()
+
+    def restart(self) -> None:
+        self._start = time.monotonic()
+
+    def worry_about(self, reason: str) -> None:
+        self.parent.worry_about(reason)
 
     @property
     def elapsed(self) -> float:
@@ -59,11 +70,10 @@ class Deadline(CancelToken):
     @property
     def spent(self) -> float:
         """The share of the time that has passed, from 0 to 1."""
-        return min(self.elapsed / self._seconds, 1) if self._seconds > 0 else 1
+        return min(self.elapsed / self.seconds, 1) if self.seconds > 0 else 1
 
     def check(self) -> None:
         super().check()
-        if self._parent:
-            self._parent.check()
+        self.parent.check()
         if self.spent >= 1:
             raise CancelledError

@@ -21,7 +21,7 @@ class Job(Generic[T]):
     def __init__(self, work: Callable[[CancelToken, Progress], T]) -> None:
         self.result: T | None = None
         self.stopped = ""  # why there is none
-        self.share, self.doing = 0.0, "Waiting for other work"
+        self.share, self._doing = 0.0, "Waiting for other work"
         self.is_running = True
         self.token = CancelToken()
         self._serial = next(_serials)
@@ -31,6 +31,10 @@ class Job(Generic[T]):
 
     def cancel(self) -> None:
         self.token.cancel()
+
+    @property
+    def doing(self) -> str:
+        return self.token.worry or self._doing
 
     @property
     def stamp(self) -> str:
@@ -57,4 +61,4 @@ class Job(Generic[T]):
 
     def _report(self, share: float, doing: str) -> None:
         self.token.check()
-        self.share, self.doing = share, doing
+        self.share, self._doing, self.token.worry = share, doing, ""
