@@ -71,6 +71,8 @@ def test_tabs_tables_and_menus_need_no_mouse(open_tab):
     tab = open_tab("conv_bn_relu", "?step=fuse_ops", size=(1280, 720))
     tab.at("fuse_ops")
     tab.shows("#changes-grid", "BatchNormalization")
+    # The grid hides its rows until it has sized the columns, and a hidden cell takes no focus.
+    expect(tab.page.locator("#changes-grid .ag-cell").first).to_be_visible()
     tab.press("g")
     tab.press("ArrowDown", 2)
     tab.press("Enter")
