@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from compiler_core.errors import PasslensError
 from compiler_core.examples import Examples
 from compiler_core.ir import Graph
 from compiler_core.ir.dims import is_static
 from compiler_core.metadef import Value
 from compiler_core.passes.specialize import bind_sizes
+from compiler_core.text_files import did_you_mean
 
 from .calibration import examples_for, read_calibration
 from .compilers import Compiler
 from .drawn_inputs import draw_inputs
-from .inputs import InputsLike, check_inputs, read_inputs, shapes_of
+from .inputs import InputsLike, check_inputs, gather_sequences, read_inputs, shapes_of
 from .settings import Shapes
 
 
@@ -29,6 +32,23 @@ class ModelInputs:
 
     def checked(self, inputs: InputsLike) -> dict[str, Value]:
         return check_inputs(self._graph, read_inputs(inputs), self._cut_away)
+
+    def expected(self, outputs: InputsLike, imported: Graph) -> dict[str, Value]:
+        """Expected values for some of the outputs, or for all. `imported` has their descriptors."""
+        names = [node.attrs["name"] for node in imported.output_nodes]
+        values = gather_sequences(read_inputs(outputs, "expected outputs"), names)
+        for name in values.keys() - names:
+            hint = did_you_mean(name, names) or f"; its outputs are {', '.join(names)}"
+            raise PasslensError(f"an expected output is called {name!r}, but the model has none such{hint}")
+        if not values:
+            raise PasslensError("the expected outputs hold no array")
+        for name, ref in zip(names, imported.results, strict=True):
+            desc = imported[ref.node].outputs and imported.desc(ref)
+            if name in values and not (desc and desc.container):
+                values[name] = np.asarray(values[name])
+                if values[name].dtype.type is np.void:
+                    raise PasslensError(f"the expected {name} is raw bytes; save it as float32")
+        return values
 
     def drawn(self, imported: Graph, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Value]:
         """`imported` has its descriptors, which say how large an index may be."""

@@ -44,7 +44,7 @@ class Settings:
     """The keywords of `passlens.compile`. Each is the command-line option of the same name."""
 
     device: PathLike = "ascend310p3"
-    precision: str = "mixed"
+    precision: str = Options.precision
     input_shape: str | Mapping[str, Sequence[int]] | None = None
     inputs: InputsLike | None = None
     seed: int = 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -20,14 +20,13 @@ from compiler_core.metadef import Value
 from compiler_core.ops import builtin_registry
 from compiler_core.passes.specialize import bind_sizes
 from compiler_core.pipeline import IMPORT
-from compiler_core.text_files import did_you_mean
 from compiler_core.trace import Step
 from compiler_core.triage import ours
 from compiler_core.triage.judge import Bench
 from compiler_core.triage.report import Progress, Report, no_progress
 from device_sim.arena import ArenaError, random_order, run_in_arena
 
-from .inputs import InputsLike, gather_sequences, read_inputs
+from .inputs import InputsLike
 from .other_compilers import OtherCompiler
 from .switches import switchable
 
@@ -53,9 +52,7 @@ def triage(
     if inputs is not None and not compilation.is_foreign:
         compilation = fitted(compilation, inputs)
     trace = compilation.finished()
-    outputs = (
-        {} if expected is None else checked_outputs(compilation, read_inputs(expected, "expected outputs"))
-    )
+    outputs = {} if expected is None else compilation.inputs.expected(expected, trace[IMPORT].graph)
     are_drawn = inputs is None and compilation.settings.inputs is None
     if isinstance(compilation.compiler, OtherCompiler):
         given = {} if compilation.source.is_ge else compilation.input_values(inputs)
@@ -104,26 +101,6 @@ def _usual_tolerance(compilation: Compilation) -> float:
     if evidence := evidence_in(compilation.steps):
         return max(LOWERED_TOLERANCE, evidence.outcome.budget)
     return LOWERED_TOLERANCE if is_lowered else ORIGIN_TOLERANCE
-
-
-def checked_outputs(compilation: Compilation, given: Mapping[str, Value]) -> dict[str, Value]:
-    """Expected values for some of the outputs, or for all."""
-    compilation.advance()
-    graph = compilation.steps[0].graph if compilation.steps else compilation.source.graph
-    names = [node.attrs["name"] for node in graph.output_nodes]
-    values = gather_sequences(given, names)
-    for name in values.keys() - names:
-        hint = did_you_mean(name, names) or f"; its outputs are {', '.join(names)}"
-        raise PasslensError(f"an expected output is called {name!r}, but the model has none such{hint}")
-    if not values:
-        raise PasslensError("the expected outputs hold no array")
-    for name, ref in zip(names, graph.results, strict=True):
-        desc = graph[ref.node].outputs and graph.desc(ref)
-        if name in values and not (desc and desc.container):
-            values[name] = np.asarray(values[name])
-            if values[name].dtype.type is np.void:
-                raise PasslensError(f"the expected {name} is raw bytes; save it as float32")
-    return values
 
 
 def _run_in_arena(

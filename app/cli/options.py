@@ -47,7 +47,7 @@ def _shared(
         list[str] | None, _option("--input-shape", "SHAPES", 'Binds symbolic sizes: "a:1,3,224,224;b:1,10".')
     ] = None,
     inputs: Annotated[
-        str | None, _option("--inputs", "FILE.npz", "Input values by name. They bind sizes too.")
+        list[str] | None, _option("--inputs", "[NAME=]PATH", "Input values, which bind sizes too. Repeatable.")
     ] = None,
     seed: Annotated[int | None, _option("--seed", "N", "Draws the inputs if none are given.")] = None,
     outputs: Annotated[
@@ -88,7 +88,7 @@ def _shared(
         str | None, _option("--scheduler", "list|gradient", "How tasks are ordered; list unless told.")
     ] = None,
     calibration: Annotated[
-        str | None, _option("--calibration", "FILE.npz|FOLDER", "Inputs on which int8 and score measure.")
+        list[str] | None, _option("--calibration", "[NAME=]PATH", "Inputs on which to measure. Repeatable.")
     ] = None,
     ranges: Annotated[
         str | None, _option("--ranges", "mse|percentile|minmax", "Where int8 clips; mse unless told.")
@@ -117,6 +117,11 @@ def _shared(
     """Only its signature is used."""
 
 
+def one_or_list(given: list[str] | None) -> str | list[str] | None:
+    """A repeatable option, as its keyword would be written."""
+    return given[0] if given and len(given) == 1 else given or None
+
+
 def compiles(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the shared options, which it receives as `options`: the keywords of `compile`."""
     shared = inspect.signature(_shared).parameters
@@ -128,6 +133,8 @@ def compiles(command: Callable[..., None]) -> Callable[..., None]:
         options = {name: given.pop(name) for name in shared}
         options["input_shape"] = ";".join(options["input_shape"] or ()) or None
         options["outputs"] = ",".join(options["outputs"] or ()) or None
+        for name in ("inputs", "calibration"):
+            options[name] = one_or_list(options[name])
         with reserved_for_json(given.get("as_json", False)):
             try:
                 command(options, **given)

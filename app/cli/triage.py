@@ -13,7 +13,7 @@ from compiler_core.triage.report import Progress, Report, Unchecked, Verdict, no
 
 from .. import compile as compile_source
 from .json_output import print_json
-from .options import Json, Keywords, Sources, compiles, written
+from .options import Json, Keywords, Sources, compiles, one_or_list, written
 
 SHOWN = 8  # names, or lines of one sort
 
@@ -23,7 +23,7 @@ def triage(
     options: Keywords,
     sources: Sources,
     expected: Annotated[
-        Path | None, typer.Option(metavar="FILE.npz", help="Outputs from your own framework or device.")
+        list[str] | None, typer.Option(metavar="[NAME=]PATH", help="Outputs from elsewhere. Repeatable.")
     ] = None,
     tolerance: Annotated[
         float | None, typer.Option(metavar="T", help="How far rounding may move an output; see the manual.")
@@ -57,7 +57,7 @@ def triage(
     extras: dict[str, Any] = {}
     failures: list[PasslensError] = []
     with _progress_bar() as progress:
-        report = finder.triage(compilation, None, expected, tolerance, progress)
+        report = finder.triage(compilation, None, one_or_list(expected), tolerance, progress)
         if reduce and report.culprit:
             with _keeping_the_verdict(failures):
                 extras["reduced"] = reducer.reduce(compilation, report, reduce, random_weights, progress)

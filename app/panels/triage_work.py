@@ -27,7 +27,7 @@ from ..page.shelf import CompilationShelf
 from ..page.state import Page
 from ..page.uploads import blaming
 from ..reduce import reduce
-from ..triage import checked_outputs, triage
+from ..triage import triage
 from .base import PageOf
 from .job_widgets import follow, tab_routes, typed_number
 
@@ -150,7 +150,8 @@ def _with_upload(page: Page, name: str, is_inputs: bool) -> Session:
         uploads = replace(uploads, inputs_name=name)
         compilation = page.compilation.recompiled(inputs=values, input_shape=None)
     else:
-        uploads = replace(uploads, expected_name=name, expected=checked_outputs(page.compilation, values))
+        expected = page.compilation.inputs.expected(values, page.compilation.finished().steps[0].graph)
+        uploads = replace(uploads, expected_name=name, expected=expected)
         compilation = page.compilation.recompiled()
     size = sum(getattr(each, "nbytes", 0) for each in values.values())
     session = page.sessions.add(compilation, page.session.file_bytes, page.session.is_sample, size)
