@@ -97,7 +97,7 @@ def _first_draft(source: Source, registry: Registry) -> Draft:
         raise PasslensError(f"the text has no way to name an external weight, such as {external.name}")
     else:
         model = export_model(validate_graph(source.graph, registry)[0], registry)
-    kept = set_aside(model, source.graph, path and path.parent)
+    kept = set_aside(model, source.graph, path)
     if written is not None and len(written) <= LONGEST_AS_WRITTEN:
         return Draft(without_numbers(written, _large(kept)), kept)
     for field in ("doc_string", "metadata_props", "producer_name", "producer_version"):

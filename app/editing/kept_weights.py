@@ -24,9 +24,9 @@ MOST_SHOWN = 32  # elements
 _PRINTABLE = (DType.FLOAT32, DType.FLOAT64, DType.INT32, DType.INT64, DType.INT8, DType.UINT8, DType.BOOL)
 
 
-def set_aside(model: ModelProto, graph: Graph, folder: Path | None) -> dict[str, Weight]:
+def set_aside(model: ModelProto, graph: Graph, path: Path | None) -> dict[str, Weight]:
     """Takes them out of `model`. `graph` is its import, whose weights are shared and not copied."""
-    reader, names, kept = WeightReader(folder), Names(), {}
+    reader, names, kept = WeightReader.beside(path), Names(), {}
     imported = {node.tensor_names[0]: node.weight for node in graph if node.op == CONSTANT}
     for sparse in model.graph.sparse_initializer:  # the text has no way to write one
         name = names.take(sparse.values.name)

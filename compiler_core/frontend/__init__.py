@@ -4,10 +4,12 @@ from .cutting import cut_graph
 from .export import export_model, save_model
 from .importer import import_model
 from .reader import parse_text, read_graph, read_model
+from .tensors import external_files
 
 __all__ = [
     "cut_graph",
     "export_model",
+    "external_files",
     "import_model",
     "parse_text",
     "read_graph",

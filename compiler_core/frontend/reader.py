@@ -38,7 +38,7 @@ _TYPE = re.compile(
 def read_graph(path: Path) -> Graph:
     """The graph in a file, not yet inferred."""
     model, in_memory = _read_apart(path) or (read_model(path), {})
-    return import_model(model, weights=WeightReader(path.absolute().parent, in_memory))
+    return import_model(model, weights=WeightReader.beside(path, in_memory))
 
 
 def _read_apart(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]] | None:

@@ -1,7 +1,9 @@
 """Makes lazy weights of ONNX's tensors: stored in the model, in a file beside it, or sparse."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import prod
 from pathlib import Path
 
@@ -10,7 +12,24 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from ..errors import MissingWeightsError, PasslensError
 from ..file_kinds import HEAD_BYTES, STAND_INS, kind_of
-from ..ir import Array, DType, Format, TensorDesc, Weight
+from ..ir import Array, DType, Format, Graph, TensorDesc, Weight
+
+
+def external_files(graph: Graph) -> list[Path]:
+    """The files from which the graph's weights are read. Each is as the model names it, so may be a link."""
+    values = (value for node in graph.walk() for value in node.attrs.values())
+    items = (item for value in values for item in (value if isinstance(value, tuple) else (value,)))
+    return list(dict.fromkeys(file for item in items if isinstance(item, Weight) for file in item.files))
+
+
+def link_chain(path: Path) -> Iterator[Path]:
+    """The path, then what it links to, and so on to the real file."""
+    seen = set()
+    while (path := Path(os.path.realpath(path.parent)) / path.name) not in seen:
+        yield path
+        seen.add(path)
+        if os.path.islink(path):
+            path = path.parent / path.readlink()
 
 
 class WeightReader:
@@ -18,8 +37,16 @@ class WeightReader:
 
     def __init__(self, folder: Path | None, in_memory: Mapping[str, Array] | None = None) -> None:
         """`in_memory` has the bytes of external data that have been read already, by their location."""
-        self._folder = folder
-        self._files = dict(in_memory or {})
+        self._folders = [Path(os.path.realpath(folder))] if folder else []
+        self._data = dict(in_memory or {})
+        self._files: dict[str, tuple[Path, ...]] = {}
+
+    @staticmethod
+    def beside(model: Path | None, in_memory: Mapping[str, Array] | None = None) -> WeightReader:
+        """Looks beside the model's path first, as ONNX Runtime does, and then beside what that links to."""
+        reader = WeightReader(None, in_memory)
+        reader._folders = list(dict.fromkeys(each.parent for each in link_chain(model))) if model else []
+        return reader
 
     def read(self, tensor: TensorProto | SparseTensorProto, name: str, format: Format = Format.ND) -> Weight:
         dense = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
@@ -37,8 +64,9 @@ class WeightReader:
             raise PasslensError(f"the weight {name} is damaged: {error}") from None
 
     def _dense(self, tensor: TensorProto, desc: TensorDesc, name: str) -> Weight:
+        files: tuple[Path, ...] = ()
         if tensor.data_location == TensorProto.EXTERNAL:
-            data = self._external(tensor, desc, name)
+            data, files = self._external(tensor, desc, name)
         elif tensor.HasField("raw_data") and desc.dtype is not DType.STRING:
             data = np.frombuffer(tensor.raw_data, np.uint8)  # a copy, so the model can be let go or changed
         else:
@@ -46,11 +74,11 @@ class WeightReader:
             return Weight(desc, lambda: array)
         if len(data) != desc.nbytes:
             raise ValueError(f"{desc} takes {desc.nbytes:,} bytes, but it has {len(data):,}")
-        return Weight(desc, lambda: _from_bytes(data, desc))
+        return Weight(desc, lambda: _from_bytes(data, desc), files=files)
 
     def _sparse(self, tensor: SparseTensorProto, desc: TensorDesc, name: str) -> Weight:
-        values = self.read(tensor.values, name).load()
-        indices = self.read(tensor.indices, name).load()
+        parts = self.read(tensor.values, name), self.read(tensor.indices, name)
+        values, indices = (part.load() for part in parts)
         if indices.ndim == 2:
             indices = np.ravel_multi_index(tuple(indices.T), desc.sizes)
         fits = indices.dtype.kind == "i" and np.all((indices >= 0) & (indices < desc.elements))
@@ -62,38 +90,43 @@ class WeightReader:
             dense.reshape(-1)[indices] = values
             return dense
 
-        return Weight(desc, scatter)
+        return Weight(desc, scatter, files=parts[0].files + parts[1].files)
 
-    def _external(self, tensor: TensorProto, desc: TensorDesc, name: str) -> Array:
+    def _external(self, tensor: TensorProto, desc: TensorDesc, name: str) -> tuple[Array, tuple[Path, ...]]:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = entries.get("location", "")
         offset, length = int(entries.get("offset") or 0), int(entries.get("length") or 0) or desc.nbytes
         if offset < 0 or length < 0:
             raise ValueError(f"its place in {location} is negative")
-        if location not in self._files:
-            data = _map_file(self._find(location, name))
+        if location not in self._data:
+            path = self._find(location, name)
+            data = _map_file(path)
             if kind := kind_of(data[:HEAD_BYTES].tobytes(), *STAND_INS):
                 raise MissingWeightsError(f"{location} {kind.in_place_of('the weights')}")
-            self._files[location] = data
-        data = self._files[location]
+            self._data[location], self._files[location] = data, (path,)
+        data = self._data[location]
         if offset + length > len(data):
             needed = f"the weight {name} needs {offset + length:,} bytes of it, but it has {len(data):,}"
             raise MissingWeightsError(f"{location} is cut off: {needed}")
-        return data[offset : offset + length]
+        return data[offset : offset + length], self._files.get(location, ())
 
     def _find(self, location: str, name: str) -> Path:
         where = f"the weight {name} is stored in {location or 'a file with no name'}"
-        if self._folder is None:
+        if not self._folders:
             raise MissingWeightsError(
                 f"{where}, beside the model. Open the model by its path, so that it is found."
             )
-        folder = Path(os.path.realpath(self._folder))
-        path = Path(os.path.realpath(folder / location))
-        if not path.is_relative_to(folder) and not _is_cached_blob(folder / location, folder):
+        allowed = [folder / location for folder in self._folders if _stays_inside(folder, location)]
+        if found := next(filter(os.path.isfile, allowed), None):
+            return found
+        if len(allowed) < len(self._folders):
             raise PasslensError(f"{where}, which leads out of the model's folder. Copy it beside the model.")
-        if not os.path.isfile(path):
-            raise MissingWeightsError(f"{where}, which is missing from {folder}")
-        return path
+        raise MissingWeightsError(f"{where}, which is missing from {' and '.join(map(str, self._folders))}")
+
+
+def _stays_inside(folder: Path, location: str) -> bool:
+    path = folder / location
+    return Path(os.path.realpath(path)).is_relative_to(folder) or _is_cached_blob(path, folder)
 
 
 def _is_cached_blob(link: Path, folder: Path) -> bool:

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache
@@ -32,8 +33,13 @@ _forgotten: list[object] = []  # keys of dead handles; the garbage collector mus
 class Weight:
     """A constant tensor. Two handles are equal only if they are the same handle."""
 
-    def __init__(self, desc: TensorDesc, compute: Callable[[], Array], depth: int = 0) -> None:
+    files: tuple[Path, ...] = ()  # of ONNX's external data, from which its values come
+
+    def __init__(
+        self, desc: TensorDesc, compute: Callable[[], Array], depth: int = 0, files: tuple[Path, ...] = ()
+    ) -> None:
         self.desc = desc
+        self.files = files
         self._compute = compute
         self._depth = depth
         self._held: Array | None = None
@@ -60,7 +66,8 @@ class Weight:
 
             return WeightPerCall(desc, shared.prefixes, derived)
         depth = 1 + max((source._depth for source in sources), default=0)
-        return Weight(desc, lambda: function(*(source.load(keep=False) for source in sources)), depth)
+        files = tuple(dict.fromkeys(file for source in sources for file in source.files))
+        return Weight(desc, lambda: function(*(source.load(keep=False) for source in sources)), depth, files)
 
     def at(self, prefix: str) -> Weight:
         """The weight that the call with this prefix sees."""

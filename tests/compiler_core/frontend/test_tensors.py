@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from compiler_core.errors import PasslensError
-from compiler_core.frontend import import_model, read_model
+from compiler_core.frontend import external_files, import_model, read_graph, read_model
 from compiler_core.ir import DType
 from tests.support import parse
 
@@ -119,3 +119,57 @@ def test_the_links_of_hugging_faces_cache_are_followed(folder, tmp_path):
     (folder / "m.data").rename(tmp_path / "blobs" / "0a1b")
     (folder / "m.data").symlink_to("../../../blobs/0a1b")
     np.testing.assert_array_equal(weight_of(read_model(folder / "m.onnx"), folder).load(), VALUES)
+
+
+def move_into_blobs(folder, tmp_path):
+    (tmp_path / "blobs").mkdir()
+    for name, blob in (("m.onnx", "9f8e"), ("m.data", "0a1b")):
+        (folder / name).rename(tmp_path / "blobs" / blob)
+        (folder / name).symlink_to(f"../../../blobs/{blob}")
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+@pytest.mark.parametrize("way", ["snapshots/revision/onnx/m.onnx", "link.onnx", "other/link.onnx"])
+def test_weights_are_found_along_the_links_to_a_model(folder, tmp_path, is_cached, way):
+    if is_cached:
+        move_into_blobs(folder, tmp_path)
+    (tmp_path / "link.onnx").symlink_to(folder / "m.onnx")
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "link.onnx").symlink_to("../link.onnx")
+    graph = read_graph(tmp_path / way)
+    np.testing.assert_array_equal(next(iter(graph)).weight.load(), VALUES)
+    assert external_files(graph) == [folder / "m.data"]
+
+
+def test_weights_beside_a_link_come_first(folder, tmp_path):
+    (tmp_path / "link.onnx").symlink_to(folder / "m.onnx")
+    (tmp_path / "m.data").write_bytes((-VALUES).tobytes())
+    np.testing.assert_array_equal(next(iter(read_graph(tmp_path / "link.onnx"))).weight.load(), -VALUES)
+
+
+def test_weights_may_be_linked_along_with_their_model(folder, tmp_path):
+    (tmp_path / "other").mkdir()
+    for name in ("m.onnx", "m.data"):
+        (tmp_path / "other" / name).symlink_to(folder / name)
+    assert external_files(read_graph(tmp_path / "other" / "m.onnx")) == [folder / "m.data"]
+
+
+def test_missing_weights_are_named_with_each_folder_that_was_searched(folder, tmp_path):
+    (tmp_path / "link.onnx").symlink_to(folder / "m.onnx")
+    (folder / "m.data").unlink()
+    with pytest.raises(PasslensError, match=f"missing from {tmp_path} and {folder}$"):
+        read_graph(tmp_path / "link.onnx")
+
+
+def test_the_files_of_defaults_nested_graphs_and_derived_weights_are_listed(tmp_path):
+    model = parse("""g (bool c, float[2] default) => (y) <float[2] default = ["location": "a"]> {
+        y = If(c) <then_branch = t () => (float[2] inner) <float[2] inner = ["location": "b"]> {},
+                   else_branch = e () => (z) { z = Neg(default) }>
+    }""")
+    for name in "ab":
+        (tmp_path / name).write_bytes(bytes(8))
+    graph = import_model(model, tmp_path)
+    assert external_files(graph) == [tmp_path / "a", tmp_path / "b"]
+    default = graph.find("default").attrs["default"]
+    assert default.lowered(default.desc.lower(DType.FLOAT16, default.desc.format)).files == (tmp_path / "a",)
+    assert external_files(import_model(holding(numpy_helper.from_array(VALUES, "w")))) == []
