@@ -1,8 +1,6 @@
 """Calibration inputs: read from a file or a folder, checked against the model, or else drawn."""
 
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -14,26 +12,28 @@ from compiler_core.metadef import Registry, Value
 from compiler_core.passes.specialize import bind_sizes
 
 from .drawn_inputs import draw_inputs
-from .inputs import InputsLike, check_inputs, read_inputs, shapes_of
+from .inputs import InputsLike, check_inputs, shapes_of
+from .tensor_io.ports import Ports
+from .tensor_io.sets import all_sets
 
 Values = dict[str, Value]
-CalibrationLike = InputsLike | Sequence[InputsLike]
 
 GENERATED_SETS = 4
 
 
-def read_calibration(given: CalibrationLike, graph: Graph, unused: set[str]) -> list[Values]:
-    """One set of inputs for each file or dict, or several if it stacks them along the first axis."""
+def read_calibration(given: InputsLike, graph: Graph, ports: Ports) -> list[Values]:
+    """One set of inputs for each that is given, or several if it stacks them along the first axis."""
+    if isinstance(given, list | tuple) and not given:
+        raise PasslensError("the calibration data is an empty list")
     sets = []
-    for name, inputs in _named(given):
-        values = read_inputs(inputs)
+    for name, stored in all_sets(given, ports):
         try:
-            for each in _unstacked(graph, check_inputs(graph, values, unused)):
+            for each in _unstacked(graph, check_inputs(graph, ports.values(stored), set())):
                 bind_sizes(graph, shapes_of(graph, each))
                 _require_numbers(each)
                 sets.append(each)
         except PasslensError as error:
-            raise PasslensError(f"{name}: {error}") from None
+            raise PasslensError(str(error) if name in str(error) else f"{name}: {error}") from None
     return sets
 
 
@@ -45,35 +45,11 @@ def examples_for(
     seed: int,
 ) -> Examples:
     """The given sets that fit this step's graph. If none does, some are drawn in these shapes."""
-    if fitting := tuple(values for values in given if not _misfit(graph, values)):
+    if fitting := tuple(values for values in given if not misfit(graph, values)):
         return Examples(fitting)
     drawn = (draw_inputs(graph, registry, shapes, seed + number) for number in range(GENERATED_SETS))
-    why = _misfit(graph, given[0]) if given else "none were given"
+    why = misfit(graph, given[0]) if given else "none were given"
     return Examples(tuple(check_inputs(graph, values, set()) for values in drawn), why)
-
-
-def _named(given: CalibrationLike) -> list[tuple[str, InputsLike]]:
-    if isinstance(given, str | os.PathLike):
-        return [(str(path), path) for path in _files(Path(given))]
-    if not isinstance(given, list | tuple):
-        return [("the calibration data", given)]  # type: ignore[list-item]
-    if not given:
-        raise PasslensError("the calibration data is an empty list")
-    named: list[tuple[str, InputsLike]] = []
-    for number, each in enumerate(given, 1):
-        named += (
-            _named(each) if isinstance(each, str | os.PathLike) else [(f"calibration set {number}", each)]
-        )
-    return named
-
-
-def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    files = [each for each in path.glob("*") if each.suffix.lower() == ".npz" and each.name[0] != "."]
-    if not files:
-        raise PasslensError(f"{path} holds no .npz file; write some with numpy.savez(path, name=array)")
-    return sorted(files)
 
 
 def _unstacked(graph: Graph, values: Values) -> list[Values]:
@@ -111,7 +87,7 @@ def _require_numbers(values: Values) -> None:
             raise PasslensError(f"input {name} holds a NaN, from which no range can be learnt")
 
 
-def _misfit(graph: Graph, values: Values) -> str:
+def misfit(graph: Graph, values: Values) -> str:
     """Why a graph whose sizes are bound cannot take these values; empty if it can."""
     given = shapes_of(graph, values)
     for node in graph.input_nodes:

@@ -1,22 +1,28 @@
 """What one compilation runs on: the values and sizes that its settings give, and else drawn ones."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from compiler_core.errors import PasslensError
 from compiler_core.examples import Examples
-from compiler_core.ir import Graph
+from compiler_core.ir import CONSTANT, DType, Graph, TensorDesc
 from compiler_core.ir.dims import is_static
 from compiler_core.metadef import Value
+from compiler_core.metadef.validation import validate_graph
 from compiler_core.passes.specialize import bind_sizes
-from compiler_core.text_files import did_you_mean
 
 from .calibration import examples_for, read_calibration
 from .compilers import Compiler
 from .drawn_inputs import draw_inputs
-from .inputs import InputsLike, check_inputs, gather_sequences, read_inputs, shapes_of
+from .inputs import InputsLike, check_inputs, declared_shapes, files_of, gather_sequences, shapes_of
 from .settings import Shapes
+from .tensor_io.casts import converted
+from .tensor_io.paths import RAW_SUFFIXES
+from .tensor_io.ports import INPUT, OUTPUT, Ports
+from .tensor_io.sets import one_set
 
 
 class ModelInputs:
@@ -27,42 +33,54 @@ class ModelInputs:
         self._cut_away = input_names(compiler.source.graph) - input_names(self._graph)  # by `outputs`
         self.given = None if settings.inputs is None else self.checked(settings.inputs)
         sets = settings.calibration
-        self._calibration = [] if sets is None else read_calibration(sets, self._graph, self._cut_away)
+        self.calibration = [] if sets is None else read_calibration(sets, self._graph, self._input_ports)
         self.shapes = self._agreed(settings.shapes)
 
     def checked(self, inputs: InputsLike) -> dict[str, Value]:
-        return check_inputs(self._graph, read_inputs(inputs), self._cut_away)
+        """A value of the model's dtype for each of its inputs."""
+        return check_inputs(self._graph, one_set(inputs, self._input_ports), set())
 
     def expected(self, outputs: InputsLike, imported: Graph) -> dict[str, Value]:
         """Expected values for some of the outputs, or for all. `imported` has their descriptors."""
-        names = [node.attrs["name"] for node in imported.output_nodes]
-        values = gather_sequences(read_inputs(outputs, "expected outputs"), names)
-        for name in values.keys() - names:
-            hint = did_you_mean(name, names) or f"; its outputs are {', '.join(names)}"
-            raise PasslensError(f"an expected output is called {name!r}, but the model has none such{hint}")
+        if any(file.suffix.lower() in RAW_SUFFIXES for file in files_of(outputs)):  # they have no shapes
+            imported, _ = validate_graph(_with_sizes(imported, self.shapes), self._compiler.registry)
+        descs = {
+            node.attrs["name"]: imported.desc(ref) if imported[ref.node].outputs else None
+            for node, ref in zip(imported.output_nodes, imported.results, strict=True)
+        }
+        ports = _ports(OUTPUT, descs, list(descs), self._compiler.source.graph)
+        values = gather_sequences(one_set(outputs, ports), descs)
+        for name in values.keys() - descs.keys():
+            raise PasslensError(f"the expected {name} is an element of a sequence that lacks an earlier one")
         if not values:
-            raise PasslensError("the expected outputs hold no array")
-        for name, ref in zip(names, imported.results, strict=True):
-            desc = imported[ref.node].outputs and imported.desc(ref)
-            if name in values and not (desc and desc.container):
-                values[name] = np.asarray(values[name])
-                if values[name].dtype.type is np.void:
-                    raise PasslensError(f"the expected {name} is raw bytes; save it as float32")
-        return values
+            raise PasslensError(f"the expected outputs hold no array for {', '.join(descs)}")
+        return {name: _comparable(name, value, descs[name]) for name, value in values.items()}
 
     def drawn(self, imported: Graph, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Value]:
         """`imported` has its descriptors, which say how large an index may be."""
         compiler = self._compiler
-        return self.checked(draw_inputs(imported, compiler.registry, shapes, compiler.settings.seed))
+        values = draw_inputs(imported, compiler.registry, shapes, compiler.settings.seed)
+        return check_inputs(self._graph, values, self._cut_away)
 
     def examples(self, graph: Graph) -> Examples:
         """What a pass measures on, for the graph of its step."""
         compiler = self._compiler
         compiler.require_runnable()
-        given = self._calibration or ([self.given] if self.given else [])
+        given = self.calibration or ([self.given] if self.given else [])
         is_bound = all(node.outputs and is_static(node.desc().shape) for node in graph.input_nodes)
         shapes = bind_sizes(graph, {} if is_bound else self.shapes).shapes
         return examples_for(graph, given, compiler.registry, shapes, compiler.settings.seed)
+
+    @cached_property
+    def _input_ports(self) -> Ports:
+        nodes = _with_sizes(self._graph, self._compiler.settings.shapes).input_nodes
+        descs = {node.attrs["name"]: node.attrs.get("desc") for node in nodes}
+        needed = [
+            node.attrs["name"]
+            for node, desc in zip(nodes, descs.values(), strict=True)
+            if "default" not in node.attrs and not (desc and desc.container[:1] == ("optional",))
+        ]
+        return _ports(INPUT, descs, needed, self._compiler.source.graph)
 
     def _agreed(self, named: Shapes) -> Shapes:
         """The shapes of `input_shape` and of the given values together; or else the calibration's."""
@@ -72,11 +90,49 @@ class ModelInputs:
                 raise PasslensError(
                     f"the shape of {name} is given as {shapes[name]}, but its value has {sizes}"
                 )
-        if self._calibration and not shapes:
-            shapes = shapes_of(self._graph, self._calibration[0])
+        if self.calibration and not shapes:
+            shapes = shapes_of(self._graph, self.calibration[0])
         bind_sizes(self._graph, shapes)  # a shape that does not fit is the user's mistake, not a finding
         return shapes
 
 
 def input_names(graph: Graph) -> set[str]:
     return {node.attrs["name"] for node in graph.input_nodes}
+
+
+def _ports(side: str, descs: Mapping[str, TensorDesc | None], needed: list[str], source: Graph) -> Ports:
+    own, opposite = (source.input_nodes, source.output_nodes)[:: 1 if side == INPUT else -1]
+    constants = (node for node in source if node.op == CONSTANT)
+    return Ports(
+        side,
+        descs,
+        needed,
+        listed=[node.attrs["name"] for node in own],
+        defaulted={node.attrs["name"] for node in own if "default" in node.attrs},
+        opposite={node.attrs["name"] for node in opposite},
+        inner={name for node in source for name in node.tensor_names},
+        weights={name: node.weight for node in constants for name in node.tensor_names},
+    )
+
+
+def _with_sizes(graph: Graph, shapes: Shapes) -> Graph:
+    """Its inputs with the open sizes that these shapes settle. The others stay open."""
+    declared = declared_shapes(graph)
+    pairs = (zip(declared.get(name) or (), sizes, strict=False) for name, sizes in shapes.items())
+    known = {size: number for each in pairs for size, number in each if not isinstance(size, int)}
+    nodes = dict(graph.nodes)
+    for node in (each for each in graph.input_nodes if each.attrs["name"] in declared):
+        name, desc = node.attrs["name"], node.attrs["desc"]
+        shape = shapes.get(name) if desc.shape is None else tuple(known.get(x, x) for x in desc.shape)
+        nodes[node.id] = node.with_attrs(desc=replace(desc, shape=shape))
+    return replace(graph, nodes=nodes)
+
+
+def _comparable(name: str, value: Value, desc: TensorDesc | None) -> Value:
+    """In the output's dtype, which decides how it is compared. A reference keeps float32's digits."""
+    if desc is None:
+        return value if value is None or isinstance(value, list | dict) else np.asarray(value)
+    is_narrow = desc.dtype.is_float and desc.dtype.bits < 32
+    if is_narrow and isinstance(value, np.ndarray) and value.itemsize > desc.dtype.numpy.itemsize:
+        desc = replace(desc, dtype=DType.FLOAT32)
+    return converted(f"the expected {name}", value, desc)

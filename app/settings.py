@@ -17,14 +17,15 @@ from compiler_core.options import KeepDtype, MixList, Options
 from compiler_core.score.weights import read_score_weights
 from compiler_core.text_files import did_you_mean
 
-from .calibration import CalibrationLike
 from .config_file import NEED_A_PATH, is_built_in, read_config
 from .inputs import InputsLike
+from .tensor_io.paths import Argument, arguments_in, files_of
 
 PathLike = str | os.PathLike[str]
 Shapes = dict[str, tuple[int, ...]]
 
 _CHOICES = ("precision", "placement", "layout", "scheduler", "ranges")
+VALUES = ("inputs", "calibration")  # their paths may be written NAME=PATH
 _PATH = (str, os.PathLike)
 # What a keyword takes, in words and as a type, where nothing that reads it later would say so.
 _TYPES: dict[str, tuple[str, Any]] = {
@@ -61,7 +62,7 @@ class Settings:
     aipp: bool = False
     overlap: bool = True
     scheduler: str = "list"
-    calibration: CalibrationLike | None = None
+    calibration: InputsLike | None = None
     ranges: str = "mse"
     score_weights: str | Mapping[str, float] | None = None
     error_budget: float | None = None
@@ -79,6 +80,8 @@ class Settings:
         given = {name: value for name, value in keywords.items() if value is not None}
         given |= {name: list(x) for name, x in given.items() if isinstance(x, Iterator)}  # it is read again
         given |= {name: x.item() for name, x in given.items() if isinstance(x, np.generic)}
+        # A bare array has no truth value, and whoever reads the settings may ask for one.
+        given |= {name: [given[name]] for name in VALUES if hasattr(given.get(name), "__array__")}
         for name, value in given.items():
             _check_type(name, value)
         if (config := given.pop("config", None)) is not None:  # what is given beside the file wins
@@ -109,8 +112,9 @@ class Settings:
     def files(self) -> list[Path]:
         """Every file and folder that they name."""
         given = {each.name: getattr(self, each.name) for each in fields(self)}
-        lists = {name: value if isinstance(value, list | tuple) else [value] for name, value in given.items()}
-        named = [Path(each) for name, values in lists.items() for each in values if is_path(name, each)]
+        values = [given.pop(name) for name in VALUES]
+        named = [Path(each) for name, each in given.items() if is_path(name, each)]
+        named += [*(each.path for each in arguments_in(values)), *files_of(values)]
         return list(dict.fromkeys([*self.plugins, *named]))
 
     def options(self, shapes: Shapes, disable: frozenset[str]) -> Options:
@@ -154,6 +158,14 @@ def is_path(name: str, value: object) -> bool:
     if name == "device":
         return Path(value).suffix.lower() == ".toml" or (not is_built_in(value) and Path(value).is_file())
     return name in (*NEED_A_PATH, "keep_dtype")
+
+
+def absolute(name: str, value: PathLike) -> PathLike:
+    """A setting's value for which `is_path` holds, as it must be written from any other folder."""
+    if name not in VALUES:
+        return Path(value).absolute()
+    argument = Argument.parse(value)
+    return argument.at(argument.path.absolute())
 
 
 def _names(given: str | Iterable[str] | None) -> list[str]:

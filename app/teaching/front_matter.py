@@ -10,7 +10,8 @@ from typing import Any
 from compiler_core.errors import PasslensError
 from compiler_core.text_files import did_you_mean, in_lower_case
 
-from ..settings import Settings, is_path
+from ..settings import VALUES, Settings, is_path
+from ..tensor_io.paths import Argument
 from .calls import Line
 from .lesson import BUG, LESSON, MAIN, Variant
 
@@ -114,6 +115,9 @@ def read_settings(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     def resolved(name: str, value: Any) -> Any:
         if isinstance(value, list):
             return [resolved(name, each) for each in value]
+        if name in VALUES and is_path(name, value):
+            argument = Argument.parse(value.replace("\\", "/"), folder)
+            return argument.at(file_beside(str(argument.path), folder))
         return file_beside(value, folder) if is_path(name, value) else value
 
     names, settings = _setting_names(), {}

@@ -54,7 +54,7 @@ def test_sets_may_differ_in_an_open_size():
         ({"image": IMAGES[0, :, :5], "mask": MASK}, "image.*1×5"),
         ({"image": IMAGES[0, 0], "mask": MASK}, "image"),
         ({"image": IMAGES[:, 0], "mask": MASK}, "image stacks 3 sets, but mask 1"),
-        ({"image": IMAGES[0].astype(float), "mask": MASK}, "image is float64"),
+        ({"image": MASK * np.float64(1e300), "mask": MASK}, "image is float64 and holds 1e.300"),
         ({"image": IMAGES[0] * np.nan, "mask": MASK}, "image holds a NaN"),
     ],
 )
