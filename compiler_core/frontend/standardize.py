@@ -3,7 +3,7 @@
 Our own ops, and standard ones that the opset or ONNX Runtime lacks, become calls of local functions.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
 from ..errors import UnsupportedError
@@ -12,8 +12,11 @@ from ..metadef import Registry
 from ..metadef.onnx_defs import CURRENT_OPSET
 from ..ops.composite import Composite
 from ..ops.host import runtime_loads
+from .same_padding import is_misread, with_explicit_pads, with_pad_before
 from .spelling import convert, expand_composite, expand_function
 from .versions import MODERN_OPSET, Inputs, at_opset, needs_converting, oldest_opset, version_of
+
+_Speller = Callable[[Node, Inputs, Registry], Graph | None]
 
 
 @dataclass(order=True)
@@ -78,6 +81,11 @@ class _Standardizer:
             return self._call(node, expand_composite(metadef.op, metadef, node, inputs, self.registry))
         if version_of(node) is None:
             return self._not_standard(node, inputs)
+        if is_misread(node, inputs, self.registry):
+            explicit = with_explicit_pads(node, inputs, self.registry)
+            if explicit is None and (call := self._spelled_out(node, inputs, True, with_pad_before)):
+                return call
+            node = explicit or node
         if node.op == "CastLike" and node.opset is None and node.outputs:
             node = replace(node.with_attrs(to=node.desc().dtype.code), op="Cast", inputs=node.inputs[:1])
             inputs = inputs[:1]
@@ -99,11 +107,13 @@ class _Standardizer:
             return spelled
         raise UnsupportedError(f"exporting {node.name} beside newer ops, as ONNX has withdrawn {node.op}")
 
-    def _spelled_out(self, node: Node, inputs: Inputs, is_possible: bool) -> Node | None:
+    def _spelled_out(
+        self, node: Node, inputs: Inputs, is_possible: bool, spell: _Speller = expand_function
+    ) -> Node | None:
         """The node as a function, if that is better than what it is."""
-        kind = _kind(node, inputs)
+        kind = spell, _kind(node, inputs)
         if kind not in self.spellings:
-            self.spellings[kind] = expand_function(node, inputs, self.registry)
+            self.spellings[kind] = spell(node, inputs, self.registry)
         body = self.spellings[kind]
         if body is None:
             return None

@@ -28,7 +28,7 @@ def link_chain(path: Path) -> Iterator[Path]:
     while (path := Path(os.path.realpath(path.parent)) / path.name) not in seen:
         yield path
         seen.add(path)
-        if os.path.islink(path):
+        if path.is_symlink():
             path = path.parent / path.readlink()
 
 

@@ -31,6 +31,7 @@ def _first(test: Callable[[TensorDesc], bool]) -> Callable[[Node, Inputs], bool]
 # The exceptions: the version that changed an op's meaning, and the nodes that this concerns.
 _CHANGES: dict[str, tuple[int, Callable[[Node, Inputs], bool]]] = {
     "AveragePool": (22, _rounds_up),  # a window that starts in the padding is dropped
+    "LpPool": (22, _rounds_up),
     "MaxPool": (22, _rounds_up),
     "Attention": (24, lambda node, inputs: any(node.inputs[3:4])),  # a short mask is padded
     "Cast": (24, _makes_float8),  # infinity saturates

@@ -54,21 +54,11 @@ class MaxPool(_Pool):
 class AveragePool(_Pool):
     """The mean of each window."""
 
-    def infer(self, site: Site, x: TensorDesc) -> Any:
-        y = super().infer(site, x)
-        if site["count_include_pad"] and Window.of(site, x.dims).hangs_over(x.dims):
-            site.warn(
-                "runtimes disagree on a window that hangs over the pads: ONNX Runtime leaves the part outside"
-                " out of the mean, and onnx.reference counts it as zeros"
-            )
-        return y
-
     def evaluate(self, site: Site, x: Array) -> Array:
         window = Window.of(site, x.shape)
         ones = np.ones((1, 1, *x.shape[2:]), x.dtype)
-        # PyTorch's pools, never dilated, leave an overhang out. ONNX's tests of dilated ones count it.
-        overhang = site["count_include_pad"] if max(window.dilations) > 1 else 0
-        counts = _combined(np.add, window.taps(ones, site["count_include_pad"], overhang))
+        # What `ceil_mode` lets hang over the pads is neither an element nor a pad, so it never counts.
+        counts = _combined(np.add, window.taps(ones, site["count_include_pad"], overhang=0))
         return _combined(np.add, window.taps(x)) / np.maximum(counts, 1)
 
 

@@ -14,7 +14,6 @@ from ..ir.dims import ceil_divide, format_shape, is_static
 from ..metadef import InferenceError, Site, at_least, one_of
 from ..metadef.schema import Range
 from .operands import FLAG, require_count
-from .sizes import at_most
 
 _AUTO_PAD = one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")  # some exporters write "" for the first
 WINDOW_RANGES = {
@@ -86,13 +85,6 @@ class Window:
     def _reach(self) -> list[Any]:
         """From the start of the first window to the end of the last."""
         return [(n - 1) * s + span for n, s, span in zip(self.output, self.strides, self.spans, strict=True)]
-
-    def hangs_over(self, shape: Shape) -> bool:
-        """Whether the last window surely ends beyond the pads, as it may under `ceil_mode`."""
-        if self.pads is None:
-            return False
-        axes = zip(self._reach, shape[2:], self.pads, self.pads[len(self.kernel) :], strict=False)
-        return any(at_most(before + size + after + 1, reach) for reach, size, before, after in axes)
 
     def patches(self, x: Array, fill: float = 0, overhang: float | None = None) -> Array:
         """A view of `x` as N × C × kernel × output.

@@ -9,11 +9,10 @@ from compiler_core.errors import PasslensError
 from compiler_core.frontend import import_model
 from compiler_core.interpreter import Interpreter
 from compiler_core.metadef import Trait
-from compiler_core.metadef.validation import validate_graph
 from compiler_core.ops import convolution
 from tests.compiler_core.ops.checks import REGISTRY, assert_close, run, validated
 from tests.compiler_core.ops.dice import Case, i64
-from tests.support import parse, run_onnxruntime, run_reference
+from tests.support import parse, run_onnxruntime
 
 NAN, INF = np.nan, np.inf
 LOWEST = -(2**63)
@@ -103,17 +102,6 @@ def test_corner(op, inputs, attrs, expected):
 def test_values_that_have_no_result_stop_the_run(op, inputs, cause):
     with pytest.raises(PasslensError, match=cause):
         outputs(Case(op, 29, inputs))
-
-
-def test_an_average_on_which_runtimes_disagree_is_a_warning():
-    attrs = {"kernel_shape": [3], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}
-    even, overhanging = (Case("AveragePool", 22, [noise(1, 1, size)], attrs) for size in (7, 8))
-    assert validate_graph(import_model(even.model()), REGISTRY)[1] == []
-    [warning] = validate_graph(import_model(overhanging.model()), REGISTRY)[1]
-    assert "runtimes disagree" in warning.message
-    [ours] = outputs(overhanging)
-    assert np.allclose(ours, run_onnxruntime(overhanging.model(), overhanging.feeds)["y0"])
-    assert not np.allclose(ours, run_reference(overhanging.model(), overhanging.feeds)["y0"])
 
 
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
