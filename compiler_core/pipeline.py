@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from .context import Context
 from .errors import CancelledError, PasslensError
+from .frontend.declarations import validate_source
 from .garbage import collecting_rarely
 from .ir import Graph
 from .metadef import Code, Diagnostic
-from .metadef.validation import validate_graph
 from .passes.base import Pass
 from .passes.validate import Validate
 from .rewrite import Editor
@@ -43,7 +43,7 @@ def resume(done: Sequence[Step], passes: Sequence[Pass], context: Context) -> It
 def _import(graph: Graph, context: Context, given: Sequence[Diagnostic]) -> Step:
     """Errors wait for `validate`. Warnings do not, as `normalize` replaces what is deprecated."""
     start = time.perf_counter()
-    graph, found = validate_graph(graph, context.registry, context.cancel)
+    graph, found = validate_source(graph, context.registry, context.cancel)
     warnings = tuple(replace(each, step=IMPORT) for each in (*given, *found) if not each.is_error)
     return Step(IMPORT, IMPORT_SUMMARY, graph, diagnostics=warnings, seconds=time.perf_counter() - start)
 

@@ -16,6 +16,7 @@ from compiler_core.frontend import export_model, import_model, parse_text, read_
 from compiler_core.frontend.reader import TEXT_SUFFIXES
 from compiler_core.ir import Graph, Weight
 from compiler_core.ir.graph import CycleError, in_order
+from compiler_core.ir.metadata import merge_metadata
 from compiler_core.metadef import Registry
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.ops import builtin_registry
@@ -128,6 +129,8 @@ def _with_marks(graph: Graph, original: Graph) -> Graph:
         marks = {"scope": was.scope, "device": was.device, "side_stream": was.side_stream, "after": after}
         nodes[node.id] = replace(node, **marks)  # type: ignore[arg-type]
     try:
-        return replace(graph, nodes=in_order(nodes))
+        return replace(
+            graph, nodes=in_order(nodes), metadata=merge_metadata(original.metadata, graph.metadata)
+        )
     except CycleError:
         raise TextError("the edit puts a node before one whose effect it must wait for", None) from None

@@ -86,7 +86,8 @@ class _Restater:
         if self.is_top:
             inputs = list(dict.fromkeys([*self.old.inputs, *inputs]))
             outputs = list(dict.fromkeys([*filter(self.nodes.__contains__, self.old.outputs), *outputs]))
-        graph = Graph(self.old.name or self.new.name, in_order(self.nodes), tuple(inputs), tuple(outputs))
+        name = self.old.name or self.new.name
+        graph = Graph(name, in_order(self.nodes), tuple(inputs), tuple(outputs), self.old.metadata)
         return self.old if graph == self.old else graph
 
     def _weight_of(self, node: Node) -> Weight | None:

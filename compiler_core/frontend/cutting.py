@@ -1,6 +1,7 @@
 """Cuts a graph short, which is the way past an op that is not known."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..errors import PasslensError
 from ..ir import OUTPUT, Graph, Node, Ref, TensorDesc
@@ -23,9 +24,8 @@ def cut_graph(graph: Graph, names: Sequence[str]) -> Graph:
         id: Node(id, node_names.take(name), OUTPUT, (ref,), {"name": name}, declared=(_declared(graph, ref),))
         for id, (name, ref) in enumerate(results.items(), first_id)
     }
-    return Graph(
-        graph.name, nodes | outputs, tuple(id for id in graph.inputs if id in needed), tuple(outputs)
-    )
+    inputs = tuple(id for id in graph.inputs if id in needed)
+    return replace(graph, nodes=nodes | outputs, inputs=inputs, outputs=tuple(outputs))
 
 
 def _find(graph: Graph, tensors: dict[str, Ref], name: str) -> tuple[str, Ref]:

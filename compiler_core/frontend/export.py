@@ -1,9 +1,9 @@
 """Writes a graph as a standard ONNX model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import takewhile
+from itertools import count, takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,13 +20,15 @@ from onnx import (
 )
 
 from ..errors import PasslensError, UnsupportedError
-from ..ir import CONSTANT, DType, Graph, Node, Ref, Sym, TensorDesc, Weight
+from ..ir import CONSTANT, UNKNOWN, DType, Graph, Node, Ref, Sym, TensorDesc, Weight
 from ..ir.dims import shapes_conflict
+from ..ir.metadata import Metadata, Part
 from ..limits import LARGEST_MODEL
 from ..metadef import Registry
 from ..metadef.onnx_types import ir_version_for, make_node, write_attribute, write_type
 from ..ops import builtin_registry
 from ..text_files import atomic_path
+from .annotations import annotate, annotate_quantization
 from .names import Names
 from .opsets import OWN_DOMAIN
 from .reader import TEXT_SUFFIXES
@@ -44,18 +46,27 @@ def export_model(graph: Graph, registry: Registry) -> ModelProto:
     return _ModelWriter(graph, registry).model
 
 
-def save_model(graph: Graph, registry: Registry, path: Path) -> None:
-    """Writes the model, as text if the suffix says so. Weights above 2 GB go beside it, in NAME.data."""
+def save_model(graph: Graph, registry: Registry, path: Path, spared: Collection[Path] = ()) -> None:
+    """Writes the model, as text if the suffix says so.
+
+    Weights above 2 GB go beside it, in NAME.data; or in NAME.1.data, if that would replace a `spared` file.
+    """
     weights = {x for node in graph.walk() for x in node.attrs.values() if isinstance(x, Weight)}
     with atomic_path(path) as partial, ExitStack() as drafts:  # neither is replaced until both are written
         if sum(each.desc.nbytes for weight in weights for each in weight.each) <= INLINE_BYTES:
             model = export_model(graph, registry)
         else:
-            location = f"{path.name}.data"
+            location = _data_file_name(path, spared)
             with drafts.enter_context(atomic_path(path.with_name(location))).open("wb") as file:
                 model = _ModelWriter(graph, registry, (location, file)).model
         is_text = path.suffix.lower() in TEXT_SUFFIXES
         partial.write_bytes(onnx.printer.to_text(model).encode() if is_text else model.SerializeToString())
+
+
+def _data_file_name(path: Path, spared: Collection[Path]) -> str:
+    taken = {each.resolve() for each in spared}
+    names = (f"{path.name}{f'.{number}' if number else ''}.data" for number in count())
+    return next(name for name in names if path.with_name(name).resolve() not in taken)
 
 
 def _require_unlowered(graph: Graph) -> None:
@@ -86,26 +97,31 @@ class _ModelWriter:
         self, graph: Graph, registry: Registry, external: tuple[str, BinaryIO] | None = None
     ) -> None:
         _require_unlowered(graph)
+        source_opsets = {node.opset for node in graph.walk()}
         graph, opset = standardize(with_functions(graph), registry)
+        self.has_source_opset = opset in source_opsets
         _require_standard(graph, registry)
         self.registry, self.external = registry, external
         self.opsets = {"": opset}
         self.model = ModelProto(ir_version=ir_version_for(opset), producer_name="passlens")
+        annotate(self.model, graph.metadata, (Part.MODEL,))
         self._functions: dict[bytes, str] = {}
         self._function_names = Names()
-        _Scope(self, in_function=False).write_model(graph, self.model.graph)
+        _Scope(self, graph.metadata, in_function=False).write_model(graph, self.model.graph)
         imports = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
         for holder in (self.model, *self.model.functions):
             holder.opset_import.extend(imports)
 
-    def function(self, wish: str, body: Graph) -> str:
-        """The name of a local function with this body. Like bodies share one."""
-        proto = FunctionProto(domain=OWN_DOMAIN)
-        paths = zip(*(node.name.split("/")[:-1] for node in body), strict=False)
+    def function(self, node: Node, metadata: Metadata) -> str:
+        """The name of a local function with this call's body. Like bodies share one."""
+        proto, wish, body = FunctionProto(domain=OWN_DOMAIN), node.attrs["function"], node.attrs["body"]
+        if (Part.FUNCTION, node.name) not in metadata:  # we made it, so its names are not the source's
+            metadata = {}
+        annotate(proto, metadata, (Part.FUNCTION, node.name))
+        paths = zip(*(each.name.split("/")[:-1] for each in body), strict=False)
         call = takewhile(lambda parts: len(set(parts)) == 1, paths)  # the names start with their call's
-        _Scope(self, in_function=True, prefix="".join(f"{parts[0]}/" for parts in call)).write_function(
-            body, proto
-        )
+        prefix = "".join(f"{parts[0]}/" for parts in call)
+        _Scope(self, metadata, in_function=True, prefix=prefix).write_function(body, proto)
         key = proto.SerializeToString()
         if key not in self._functions:
             proto.name = self._functions[key] = self._function_names.take(wish.replace(".", "_"))
@@ -128,24 +144,27 @@ class _ModelWriter:
 class _Scope:
     """One space of tensor names: the model's graph or a function, with the graphs nested in it."""
 
-    def __init__(self, writer: _ModelWriter, in_function: bool, prefix: str = "") -> None:
-        self.writer, self.in_function, self.prefix = writer, in_function, prefix
+    def __init__(self, writer: _ModelWriter, metadata: Metadata, in_function: bool, prefix: str = "") -> None:
+        self.writer, self.metadata, self.in_function, self.prefix = writer, metadata, in_function, prefix
         self.names = Names()
         self.tensors: dict[Ref, str] = {}
         self.large_weights: dict[Weight, str] = {}
 
     def write_model(self, graph: Graph, proto: GraphProto) -> None:
         proto.name = graph.name or "graph"
+        annotate(proto, self.metadata, (Part.GRAPH,))
         for node in graph.input_nodes:
             name = self.tensors[Ref(node.id)] = self.names.take(node.attrs["name"])
-            _declare(proto.input.add(name=name), node.attrs.get("desc"))
+            self._declare(proto.input.add(name=name), node.attrs.get("desc"), name)
             if default := node.attrs.get("default"):
-                self.writer.store(default, name, proto.initializer.add())
+                self._store(node, default, name, proto.initializer.add())
         inputs = {name: ref for ref, name in self.tensors.items()}
         results: dict[str, Ref] = {}
         for node, ref in zip(graph.output_nodes, graph.results, strict=True):
             name = node.attrs["name"]
-            _declare(proto.output.add(name=name), _promised(graph.input_descs(node)[0], node.declared))
+            desc = _promised(graph.input_descs(node)[0], node.declared)
+            desc = _undisputed(desc, node.declared) if self.writer.has_source_opset else desc
+            self._declare(proto.output.add(name=name), desc, name)
             if name not in inputs and name not in results:
                 results[self.names.take(name)] = ref
             elif inputs.get(name, ref) != ref:
@@ -161,15 +180,17 @@ class _Scope:
         own = graph.input_nodes[: len(graph.inputs) - len(captures)]
         self.tensors |= dict(zip(map(Ref, graph.inputs[len(own) :]), captures, strict=True))
         for node in own:
-            _declare(proto.input.add(name=self._name(graph, Ref(node.id))), node.attrs.get("desc"))
-        for name, node in zip(self._write_body(graph, proto), graph.output_nodes, strict=True):
+            info = proto.input.add(name=self._name(graph, Ref(node.id)))
+            self._declare(info, node.attrs.get("desc"), node.tensor_names[0])
+        for (name, ref), node in zip(self._write_body(graph, proto).items(), graph.output_nodes, strict=True):
             desc = graph.input_descs(node)[0]
-            _declare(proto.output.add(name=name), desc and replace(desc, shape=None))
+            tensor = graph[ref.node].tensor_names[ref.output]
+            self._declare(proto.output.add(name=name), desc and replace(desc, shape=None), tensor)
 
-    def _write_body(self, graph: Graph, proto: GraphProto | FunctionProto) -> list[str]:
+    def _write_body(self, graph: Graph, proto: GraphProto | FunctionProto) -> dict[str, Ref]:
         results = {self._fresh(graph[ref.node].tensor_names[ref.output]): ref for ref in graph.results}
         self._write_nodes(graph, proto, results)
-        return list(results)
+        return results
 
     def _write_nodes(
         self, graph: Graph, proto: GraphProto | FunctionProto, results: Mapping[str, Ref]
@@ -185,26 +206,56 @@ class _Scope:
         for name, ref in results.items():
             if self.tensors[ref] != name:
                 proto.node.append(make_node("Identity", [self.tensors[ref]], [name]))
+        if self.metadata:
+            self._annotate_tensors(graph, proto, results)
+
+    def _annotate_tensors(
+        self, graph: Graph, proto: GraphProto | FunctionProto, results: Mapping[str, Ref]
+    ) -> None:
+        """Those within. A graph's inputs and outputs have theirs already, but a function's are bare names."""
+        declared: set[str] = set()
+        if isinstance(proto, GraphProto):
+            annotate_quantization(proto, self.metadata)
+            declared = {*results, *(self.tensors[Ref(id)] for id in graph.inputs)}
+        for node in graph:
+            for index, tensor in enumerate(node.tensor_names):
+                if (Part.VALUE, tensor) not in self.metadata:
+                    continue
+                if (name := self.tensors[Ref(node.id, index)]) not in declared:
+                    declared.add(name)
+                    desc = node.outputs[index] if node.outputs else None
+                    # The sizes stay open, as ONNX's checker would hold them against its own inference.
+                    desc = desc and replace(desc, shape=desc.shape and (UNKNOWN,) * desc.rank)
+                    self._declare(proto.value_info.add(name=name), desc, tensor)
+
+    def _declare(self, info: onnx.ValueInfoProto, desc: TensorDesc | None, tensor: str) -> None:
+        if desc:
+            info.type.CopyFrom(write_type(desc))
+        annotate(info, self.metadata, (Part.VALUE, tensor))
+
+    def _store(self, node: Node, weight: Weight, name: str, proto: TensorProto) -> None:
+        self.writer.store(weight, name, proto)
+        annotate(proto, self.metadata, (Part.WEIGHT, node.tensor_names[0]))
 
     def _write_constant(self, graph: Graph, node: Node, proto: GraphProto | FunctionProto) -> None:
         ref, weight = Ref(node.id), node.weight
         if self.in_function or isinstance(proto, FunctionProto) or ref in self.tensors:
             constant = proto.node.add(op_type=CONSTANT, output=[self._name(graph, ref)])
-            self.writer.store(weight, "", constant.attribute.add(name="value", type=AttributeProto.TENSOR).t)
+            self._store(node, weight, "", constant.attribute.add(name="value", type=AttributeProto.TENSOR).t)
         elif weight.desc.value is not None:
-            self.writer.store(weight, self._name(graph, ref), proto.initializer.add())
+            self._store(node, weight, self._name(graph, ref), proto.initializer.add())
         elif weight in self.large_weights:
             self.tensors[ref] = self.large_weights[weight]
         else:  # stored once, where every nested graph can read it
             name = self.large_weights[weight] = self._name(graph, ref)
-            self.writer.store(weight, name, self.writer.model.graph.initializer.add())
+            self._store(node, weight, name, self.writer.model.graph.initializer.add())
 
     def _write_operator(self, graph: Graph, node: Node, proto: NodeProto) -> None:
         inputs = [self._name(graph, ref) if ref else "" for ref in node.inputs]
         outputs = [name and self._name(graph, Ref(node.id, i)) for i, name in enumerate(node.tensor_names)]
         name = node.name.removeprefix(self.prefix)
         if node.op == "Call":
-            function = self.writer.function(node.attrs["function"], node.attrs["body"])
+            function = self.writer.function(node, self.metadata)
             proto.CopyFrom(make_node(f"{OWN_DOMAIN}.{function}", inputs, list(filter(None, outputs)), name))
         else:
             is_ours = node.opset is None and "." not in node.op and version_of(node) is None
@@ -213,6 +264,10 @@ class _Scope:
                 make_node(f"{OWN_DOMAIN}.{node.op}" if is_ours else node.op, inputs[:own], outputs, name)
             )
             self._write_attributes(node, inputs[own:], proto)
+        sources = (*node.origins, node.name)  # a fused node has the annotations of all that it stands for
+        annotate(proto, self.metadata, *((Part.NODE, each) for each in sources))
+        for attribute in proto.attribute:
+            annotate(attribute, self.metadata, (Part.ATTRIBUTE, node.name, attribute.name))
         if proto.domain:
             metadef = self.writer.registry.find(node.op) if "." in node.op else None
             version = node.opset or (metadef.schema.version if metadef else 1)
@@ -223,9 +278,9 @@ class _Scope:
         schemas = metadef.schema.attributes if metadef else {}
         for name, value in sorted(node.attrs.items()):
             if isinstance(value, Graph):
-                self._write_nested(
-                    value, captures, proto.attribute.add(name=name, type=AttributeProto.GRAPH).g
-                )
+                body = proto.attribute.add(name=name, type=AttributeProto.GRAPH).g
+                self._write_nested(value, captures, body)
+                annotate(body, self.metadata, (Part.GRAPH, node.name, name))
             elif not name.startswith("_"):
                 proto.attribute.append(write_attribute(name, value, schemas.get(name)))
 
@@ -238,9 +293,13 @@ class _Scope:
         return self.names.take(wish.removeprefix(self.prefix) or "tensor")
 
 
-def _declare(info: onnx.ValueInfoProto, desc: TensorDesc | None) -> None:
-    if desc:
-        info.type.CopyFrom(write_type(desc))
+def _undisputed(desc: TensorDesc | None, claims: Sequence[TensorDesc | None]) -> TensorDesc | None:
+    """Leaves open what ONNX infers wrongly at the source's opset, or its checker would refuse the model."""
+    claimed = claims[0].shape if claims and claims[0] else None
+    if desc is None or claimed is None or len(claimed) != len(desc.shape or ()):
+        return desc
+    pairs = zip(desc.dims, claimed, strict=True)
+    return replace(desc, shape=tuple(UNKNOWN if claim == UNKNOWN else size for size, claim in pairs))
 
 
 def _promised(inferred: TensorDesc | None, claims: Sequence[TensorDesc | None]) -> TensorDesc | None:

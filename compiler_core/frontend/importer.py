@@ -7,7 +7,7 @@ inputs by id, and a nested graph is closed: the outer tensors that it reads beco
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -29,10 +29,12 @@ from onnx import TensorProto as Dense
 from ..errors import PasslensError, UnsupportedError
 from ..garbage import collecting_rarely
 from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Format, Graph, Node, Ref, Sym, TensorDesc, Weight
+from ..ir.metadata import Annotation, Key, Part
 from ..limits import MOST_NESTING, MOST_NODES
 from ..metadef.onnx_defs import find_definition
 from ..metadef.onnx_types import read_type
 from ..text_files import did_you_mean
+from .annotations import read_annotation, read_properties
 from .functions import count_nodes, instantiate
 from .names import Names, scope_of
 from .opsets import domain_of, op_and_opset, read_opsets
@@ -63,7 +65,10 @@ def import_model(model: ModelProto, folder: Path | None = None, weights: WeightR
         node_names=Names(node.name for node in walk(graph.node)),
         tensor_names=Names([*given_names(graph), *(name for node in graph.node for name in node.output)]),
     )
-    return _GraphImporter(shared, graph, _Place(read_opsets(model.opset_import))).run()
+    shared.note(model, (Part.MODEL,))
+    shared.note(graph, (Part.GRAPH,))
+    imported = _GraphImporter(shared, graph, _Place(read_opsets(model.opset_import))).run()
+    return replace(imported, metadata=shared.metadata)
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,11 @@ class _Model:
     node_names: Names
     tensor_names: Names
     ids: itertools.count[int] = field(default_factory=itertools.count)
+    metadata: dict[Key, Annotation] = field(default_factory=dict)
+
+    def note(self, proto: Any, key: Key) -> None:
+        if annotation := read_annotation(proto):
+            self.metadata[key] = self.metadata.get(key, annotation) | annotation
 
 
 @dataclass(frozen=True)
@@ -102,12 +112,28 @@ class _GraphImporter:
         self.declared = {each.name: each for each in proto.value_info}
         self.convolved = {name for x in proto.node if x.op_type in CONVOLUTIONS for name in x.input[:2]}
 
-    def run(self) -> Graph:
+    def run(self, value_info: Iterable[ValueInfoProto] = ()) -> Graph:
+        """`value_info` is a function's. Its types need not fit each call, so only its annotations count."""
         inputs = self._add_given()
         for node in sort_nodes(self.proto.node, set(given_names(self.proto))):
             self._add_operator(node)
         outputs = tuple(self._add_output(each) for each in self.proto.output)
+        self._note_tensors([*value_info, *self.proto.value_info, *self.proto.input, *self.proto.output])
         return Graph(self.proto.name, self.nodes, inputs, outputs)
+
+    def _note_tensors(self, infos: Sequence[ValueInfoProto]) -> None:
+        names = {name: self.nodes[ref.node].tensor_names[ref.output] for name, ref in self.tensors.items()}
+        weights = [*self.proto.initializer, *(each.values for each in self.proto.sparse_initializer)]
+        described: list[tuple[Part, str, Any]] = [(Part.VALUE, x.name, x) for x in infos]
+        described += [(Part.WEIGHT, x.name, x) for x in weights]
+        for node in (each for each in self.proto.node if _is_constant(each)):  # it is a weight from here on
+            described += [(Part.WEIGHT, node.output[0], each) for each in (node.attribute[0].t, node)]
+        for part, name, proto in described:
+            if name in names:
+                self.model.note(proto, (part, names[name]))
+        for each in self.proto.quantization_annotation:
+            parameters = Annotation(properties=read_properties(each.quant_parameter_tensor_names))
+            self.model.metadata[Part.QUANTIZATION, names.get(each.tensor_name, "")] = parameters
 
     # Inputs, weights and outputs
 
@@ -176,7 +202,7 @@ class _GraphImporter:
 
     def _add_operator(self, proto: NodeProto) -> None:
         function = self._function(proto)
-        if proto.op_type == CONSTANT and not domain_of(proto):
+        if _is_constant(proto):
             self._add_source(CONSTANT, *self._constant(proto))
             return
         names, prefix = self.model.node_names, self.place.prefix
@@ -196,6 +222,15 @@ class _GraphImporter:
             declared=declared if any(declared) else (),
         )
         self.tensors |= {each: Ref(node.id, index) for index, each in enumerate(outputs) if each}
+        self._note_operator(proto, name)
+
+    def _note_operator(self, proto: NodeProto, name: str) -> None:
+        self.model.note(proto, (Part.NODE, name))
+        for attribute in proto.attribute:
+            if attribute.doc_string:
+                self.model.note(attribute, (Part.ATTRIBUTE, name, attribute.name))
+            if attribute.type == AttributeProto.GRAPH:
+                self.model.note(attribute.g, (Part.GRAPH, name, attribute.name))
 
     def _function(self, proto: NodeProto) -> FunctionProto | None:
         domain = domain_of(proto)
@@ -222,7 +257,9 @@ class _GraphImporter:
         graph = instantiate(function, proto)
         captures, place = self._capture(proto, place)  # a graph may be passed as an attribute
         inputs = (*(self._read(name, proto) for name in proto.input if name), *captures)
-        attrs = {"function": function.name, "body": _GraphImporter(self.model, graph, place).run()}
+        body = _GraphImporter(self.model, graph, place).run(function.value_info)
+        self.model.metadata[Part.FUNCTION, node.name] = read_annotation(function)
+        attrs = {"function": function.name, "body": body}
         return replace(node, op="Call", inputs=inputs, attrs=attrs, captures=len(captures))
 
     def _as_op(self, node: Node, proto: NodeProto) -> Node:
@@ -272,6 +309,10 @@ class _GraphImporter:
         if isinstance(value, Dense | Sparse):
             return self._weight(value, name)
         return _desc(ValueInfoProto(name=name, type=value)) if isinstance(value, TypeProto) else value
+
+
+def _is_constant(proto: NodeProto) -> bool:
+    return proto.op_type == CONSTANT and not domain_of(proto)
 
 
 def _desc(info: ValueInfoProto) -> TensorDesc | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from .metadata import Metadata
 from .placement import Placement
 from .tensor_desc import TensorDesc
 from .weights import Weight
@@ -81,6 +82,7 @@ class Graph:
     nodes: Mapping[int, Node]  # by id, each after its predecessors
     inputs: tuple[int, ...]  # ids of the Input nodes
     outputs: tuple[int, ...]  # ids of the Output nodes
+    metadata: Metadata = field(default_factory=dict, compare=False, repr=False)  # only the outermost has any
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes.values())
