@@ -51,10 +51,7 @@ def compile(source: SourceLike, **options: Any) -> Compilation:
     """
     # Imported here, so that `passlens --help` does not load the compiler.
     from .compilation import Compilation
-    from .settings import Settings
-    from .sources import load_source
 
-    model = load_source(source, scripts=True)
-    compilation = Compilation(model, Settings.of(options, model.settings))
+    compilation = Compilation.of(source, options)
     compilation.advance()
     return compilation

@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import os
 import threading
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,22 +18,25 @@ import device_sim
 from compiler_core.context import Context
 from compiler_core.errors import CancelledError, PasslensError
 from compiler_core.frontend import export_model, save_model
-from compiler_core.interpreter import Interpreter
-from compiler_core.ir import Shape
+from compiler_core.ir import Graph, Shape
 from compiler_core.ir.dims import is_static
 from compiler_core.metadef import Diagnostic, Value
 from compiler_core.passes.specialize import bind_sizes
 from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY, resume
+from compiler_core.reference import Reference
 from compiler_core.trace import Step, Trace
 from compiler_core.triage.report import Report
 
+from .calibration import misfit
 from .compilers import Compiler, OwnPasses
 from .extensions import load_plugins
-from .inputs import InputsLike, declared_shapes, shapes_of
+from .inputs import InputsLike, declared_shapes
 from .model_inputs import ModelInputs
 from .other_compilers import OtherCompiler, other_compiler
+from .overwriting import is_same_file, require_unread
+from .running import run_program, run_step
 from .settings import PathLike, Settings
-from .sources import Source
+from .sources import Source, SourceLike, load_source
 
 if TYPE_CHECKING:
     import onnx
@@ -62,13 +66,29 @@ class Compilation:
         self._warnings = [*self.compiler.binding.warnings, *extensions.stray_kernels(self.registry)]
         options = self.compiler.options(self.inputs.shapes, self._warnings)
         self.context = Context(
-            self.registry, self.target, options, examples=self.inputs.examples, progress=self._note_progress
+            self.registry,
+            self.target,
+            options,
+            examples=self.inputs.examples,
+            references=self._references,
+            progress=self._note_progress,
         )
         self._progress = 0.0, ""
         self._steps: list[Step] = []
         self._done = False
         self._buffers: dict[str, Value] = {}
         self._advancing = threading.Lock()
+
+    @staticmethod
+    def of(source: SourceLike, options: Mapping[str, Any]) -> Compilation:
+        """From the arguments of `compile`, not yet advanced. It runs scripts, so the page never calls it."""
+        model = load_source(source, scripts=True)
+        return Compilation(model, Settings.of(options, model.settings))
+
+    @property
+    def files(self) -> list[Path]:
+        """All that it reads."""
+        return [*self.source.files, *self.source.parts, *self.settings.files]
 
     @property
     def is_foreign(self) -> bool:
@@ -169,18 +189,15 @@ class Compilation:
         if not assertions and not arena:
             raise PasslensError("only the arena has assertions to switch off; give arena=True too")
         values = self.input_values(inputs)
-        trace = self.compiler.refitted(self.finished(), self.context, shapes_of(self._graph, values), after)
-        step = self.compiler.usable(trace, after)
-        values = self.compiler.taken_by(step, values)
-        ordered = [values[node.attrs["name"]] for node in step.graph.input_nodes]
-        buffers = dict(self._buffers)  # a run that fails changes none
-        if arena:
-            outputs = self._run_in_arena(step, ordered, buffers, assertions)
-        else:
-            outputs = Interpreter(self.registry, self.settings.seed, buffers=buffers).run(step.graph, ordered)
-        self._buffers = buffers
-        names = [node.attrs["name"] for node in step.graph.output_nodes]
-        return {name: _owned(value) for name, value in zip(names, outputs, strict=True)}
+        run = run_program(self, values, after, assertions) if arena else run_step(self, values, after)
+        if run.miss:
+            warnings.warn(run.miss, RuntimeWarning, stacklevel=2)
+        self._buffers = run.results.buffers  # a run that fails changes none
+        return {name: _owned(value) for name, value in run.results.outputs.items()}
+
+    def reference(self, inputs: dict[str, Value]) -> Reference:
+        """What the source gives for these checked inputs, from the buffers as they are now."""
+        return Reference(self._steps[0].graph, inputs, self.registry, self.settings.seed, self._buffers)
 
     @property
     def buffers(self) -> dict[str, Value]:
@@ -222,11 +239,18 @@ class Compilation:
         Unless told, the step is `fuse_ops`, or another compiler's last.
         """
         self.compiler.require_runnable()
-        graph = self.compiler.usable(self.finished(), after or self.compiler.exported).graph
+        graph = self.compiler.exportable(self.finished(), after or self.compiler.exported).graph
         if path is None:
             return export_model(graph, self.registry)
-        save_model(graph, self.registry, Path(path))
+        if not self._is_new_version(Path(path)):
+            require_unread(Path(path), self.files)
+        save_model(graph, self.registry, Path(path), spared=self.files)
         return None
+
+    def _is_new_version(self, path: Path) -> bool:
+        """Whether an export to this path replaces the model's own file by the whole model."""
+        file, is_whole = self.source.model_file, not (self.settings.output_names or self.source.stages)
+        return bool(file and is_whole and is_same_file(path, file) and not path.is_symlink())
 
     def tune(self, seconds: float = 60) -> Tuning:
         """Tries other options, and gives the fastest that stay within the error budget."""
@@ -238,6 +262,7 @@ class Compilation:
         """Writes one HTML file that steps through the compilation offline. It holds no weights."""
         from .report import write_report
 
+        require_unread(Path(path), self.files)
         self.finished()
         write_report(self, Path(path))
 
@@ -256,17 +281,10 @@ class Compilation:
             self.compiler.program(self.compiler.usable(self.finished(), None)), self.target
         )
 
-    def _run_in_arena(
-        self, step: Step, inputs: list[Value], buffers: dict[str, Value], assertions: bool
-    ) -> list[Value]:
-        from device_sim.arena import run_in_arena
-
-        program = self.compiler.program(step)
-        order = device_sim.simulate(program, self.target).task_order
-        on_fault = None if assertions else lambda fault: None
-        return run_in_arena(
-            program, self.registry, inputs, order, self.settings.seed, None, buffers, on_fault
-        )
+    def _references(self, graph: Graph) -> list[Reference]:
+        """The user's own sets of inputs that this step's graph can take."""
+        sets = filter(None, [self.inputs.given, *self.inputs.calibration])
+        return [self.reference(values) for values in sets if not misfit(graph, values)]
 
     def _note_progress(self, share: float, doing: str) -> None:
         self.context.cancel.check()

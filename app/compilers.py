@@ -15,14 +15,18 @@ from compiler_core.frontend import cut_graph
 from compiler_core.metadef import Diagnostic, Value
 from compiler_core.ops import builtin_registry
 from compiler_core.options import KeepDtype, MixList, Options
+from compiler_core.passes.assign_precision import AssignPrecision
 from compiler_core.passes.base import Pass
+from compiler_core.passes.fuse_int8 import FuseInt8
 from compiler_core.passes.specialize import Specialize, bind_sizes
 from compiler_core.passes.validate import Validate
 from compiler_core.pipeline import resume, run_pipeline
+from compiler_core.reference import Reference
 from compiler_core.trace import Status, Step, Trace
 
 from . import switches
 from .extensions import Extensions
+from .inputs import shapes_of
 from .settings import Settings, Shapes
 from .sources import Source
 from .weights import bind_weights
@@ -78,9 +82,17 @@ class Compiler(ABC):
             raise InvalidGraphError(f"{step.name} failed: {step.reason}")
         return step
 
+    def exportable(self, trace: Trace, name: str | None) -> Step:
+        """The import can be written even if it is not valid, as a cut of a broken model is worth having."""
+        return trace.steps[0] if name and trace.index(name) == 0 else self.usable(trace, name)
+
     def refitted(self, trace: Trace, context: Context, shapes: Shapes, after: str | None) -> Trace:
         """The steps for inputs of these sizes."""
         return trace
+
+    def precision_choices(self, trace: Trace, context: Context, reference: Reference) -> Iterator[Trace]:
+        """These steps, and then ever more careful ones for the reference's inputs."""
+        yield trace
 
 
 class OwnPasses(Compiler):
@@ -92,6 +104,7 @@ class OwnPasses(Compiler):
         if (disabled := switches.checked(settings.disabled, self.passes)) != settings.disabled:
             self.settings = replace(settings, disable=sorted(disabled))
         self._resized: tuple[Shapes, Trace] | None = None
+        self._rechecked: tuple[Step, Trace] | None = None  # with the step that bound its sizes
 
     def plan(self) -> list[tuple[str, str]]:
         return [(each.name, each.summary) for each in self.passes]
@@ -136,6 +149,24 @@ class OwnPasses(Compiler):
         resized = self._resized
         if resized is None or resized[0] != shapes:
             context = replace(context, options=replace(context.options, input_shape=shapes))
-            done = trace.steps[:start]
-            resized = self._resized = shapes, Trace((*done, *resume(done, self.passes[start - 1 :], context)))
+            resized = self._resized = shapes, self._again(trace, start, context)
         return resized[1]
+
+    def precision_choices(self, trace: Trace, context: Context, reference: Reference) -> Iterator[Trace]:
+        yield trace
+        if self._rechecked and self._rechecked[0] is trace[Specialize.name]:
+            yield self._rechecked[1]  # the inputs of the next run are often like those of the last
+        options = replace(context.options, input_shape=shapes_of(self.graph, reference.inputs))
+        context = replace(context, options=options, references=lambda graph: [reference])
+        again = self._again(trace, trace.index(AssignPrecision.name), context)
+        self._rechecked = trace[Specialize.name], again
+        yield again
+        if trace[FuseInt8.name].rewrites:  # integer kernels flip some of a quantised model's roundings
+            options = replace(options, disable=options.disable | {FuseInt8.name})
+            again = self._again(trace, trace.index(FuseInt8.name), replace(context, options=options))
+            self._rechecked = trace[Specialize.name], again
+            yield again
+
+    def _again(self, trace: Trace, start: int, context: Context) -> Trace:
+        done = trace.steps[:start]
+        return Trace((*done, *resume(done, self.passes[start - 1 :], context)))

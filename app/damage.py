@@ -20,6 +20,7 @@ from compiler_core.metadef import Value
 from device_sim.arena import ArenaError, run_in_arena
 
 from .inputs import flatten
+from .running import Run, plan_run
 
 if TYPE_CHECKING:
     from .compilation import Compilation
@@ -29,6 +30,7 @@ INTACT, WRONG, NOT_A_NUMBER = range(3)
 
 @dataclass(frozen=True)
 class Damage:
+    plan: Run  # which steps ran, and on what
     faults: list[ArenaError]  # in the order in which they happened
     outputs: dict[str, Value] = field(default_factory=dict)
     marks: dict[str, Array] = field(default_factory=dict)  # INTACT, WRONG or NOT_A_NUMBER for each element
@@ -58,11 +60,9 @@ def measure(
     cancel: CancelToken | None = None,
 ) -> Damage:
     """On the compilation's own inputs. With `assertions`, the first fault ends the run."""
-    values = compilation.input_values()
-    step = compilation.compiler.usable(compilation.finished(), after)
-    program = compilation.compiler.program(step)
-    registry, seed = compilation.registry, compilation.settings.seed
-    inputs = [values[node.attrs["name"]] for node in step.graph.input_nodes]
+    run = plan_run(compilation, compilation.input_values(), after)
+    step, registry, seed = run.step, compilation.registry, compilation.settings.seed
+    program, inputs = compilation.compiler.program(step), run.reference.ordered(step.graph)
     order = device_sim.simulate(program, compilation.target).task_order
     faults: list[ArenaError] = []
     try:
@@ -70,16 +70,17 @@ def measure(
             program, registry, inputs, order, seed, cancel, None, None if assertions else faults.append
         )
     except ArenaError as error:
-        return Damage(faults or [error], stopped="an assertion failed" if assertions else str(error))
+        return Damage(run, faults or [error], stopped="an assertion failed" if assertions else str(error))
     except PasslensError as error:
         if not faults:
             raise
-        return Damage(faults, stopped=str(error))  # spoiled bytes made an index, say
+        return Damage(run, faults, stopped=str(error))  # spoiled bytes made an index, say
     names = [node.attrs["name"] for node in step.graph.output_nodes]
     outputs = dict(zip(names, got, strict=True))
     intact = _Apart(registry, seed, cancel).run(step.graph, inputs) if faults else got
     ours, right = flatten(outputs), flatten(dict(zip(names, intact, strict=True)))
-    return Damage(faults, outputs, {name: _marks(array, right.get(name)) for name, array in ours.items()})
+    marks = {name: _marks(array, right.get(name)) for name, array in ours.items()}
+    return Damage(run, faults, outputs, marks)
 
 
 class _Apart(Interpreter):

@@ -25,7 +25,7 @@ from compiler_core.ir import Graph
 from compiler_core.ir.dims import is_static, shapes_conflict
 from compiler_core.metadef import Diagnostic, Value
 from compiler_core.metadef.validation import validate_graph
-from compiler_core.options import Options
+from compiler_core.options import Options, precision_mode
 from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY
 from compiler_core.trace import Status, Step, Trace
 from compiler_core.triage.report import Report
@@ -59,7 +59,8 @@ class OtherCompiler(Compiler):
             yield replace(step, diagnostics=(*given, *step.diagnostics))
 
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
-        usual = Settings(precision="origin") if self.settings.precision == "origin" else Settings()
+        is_origin = precision_mode(self.settings.precision) == "origin"
+        usual = Settings(precision=self.settings.precision) if is_origin else Settings()
         idle = [
             flag
             for name, flag in FOR_OUR_PASSES.items()

@@ -116,11 +116,15 @@ def find_keep_dtype(
         raise PasslensError(why)
     if inputs is not None:  # the sizes may be new
         compilation = compilation.recompiled(inputs=compilation.input_values(inputs), input_shape=None)
+    if (
+        compilation.context.options.precision == "auto"
+    ):  # the file must suffice for a compiler that has no data
+        compilation = compilation.recompiled(precision="mixed")
     trials = _Trials(compilation, cancel)
     progress(0, "Running the compiled model")
     before = trials.outcome(compilation)
     lowered = _graph_of(compilation.trace[AssignPrecision.name])
-    found, ranked = Found((), True), []
+    found, ranked = Found[str]((), True), []
     if before.distance > tolerance:
         errors = measure(
             trials.baseline, lowered, cancel, lambda share, _: progress(share / 5, "Ranking the nodes")
@@ -134,7 +138,7 @@ def find_keep_dtype(
         )
     progress(0.9, "Compiling and simulating the result")
     place = {node.name: index for index, node in enumerate(lowered.walk())}
-    names = tuple(sorted(found.names, key=lambda name: place.get(name, 0)))
+    names = tuple(sorted(found.kept, key=lambda name: place.get(name, 0)))
     keep = trials.keeping(names)
     after = trials.outcome(compilation.recompiled(keep_dtype=keep)) if names else before
     return Kept(names, keep, len(ranked), tolerance, before, after, found.is_minimal)

@@ -38,6 +38,8 @@ def modes_of(compilation: Compilation) -> list[Mode]:
     fixed = [
         name for name, dtype in NEEDS.items() if rate(CUBE, dtype) or (dtype.is_float and rate(VECTOR, dtype))
     ]
+    if compilation.context.options.precision == "auto" and "mixed" in fixed:
+        fixed.append("auto")
     return [Mode("score", str(compilation.context.options.score_weights)), Mode("origin"), *map(Mode, fixed)]
 
 

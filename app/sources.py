@@ -21,7 +21,7 @@ from compiler_core.file_kinds import FROM_TENSORFLOW, ONLY_WEIGHTS
 from compiler_core.foreign.ge_dumps import is_ge_dump, read_ge_dumps
 from compiler_core.foreign.sharing import WeightPool
 from compiler_core.foreign.steps import Stage
-from compiler_core.frontend import import_model, parse_text, read_graph
+from compiler_core.frontend import external_files, import_model, parse_text, read_graph
 from compiler_core.frontend.reader import TEXT_SUFFIXES
 from compiler_core.ir import Graph
 from compiler_core.metadef import Op
@@ -83,6 +83,14 @@ class Source:
         """All that it would be read from again."""
         weights = [Path(self.weights)] if isinstance(self.weights, str | os.PathLike) else []
         return [*self.paths, *self.modules, *weights]
+
+    @property
+    def parts(self) -> list[Path]:
+        """The files that `paths` lead to: a folder's steps, and external weights."""
+        inner = (each for path in self.paths if path.is_dir() for each in path.rglob("*"))
+        steps = [each for each in inner if each.suffix.lower() in (*MODEL_SUFFIXES, ".txt", ".pbtxt")]
+        graphs = [self.graph, *(stage.graph for stage in self.stages if stage.graph)]
+        return [*steps, *(file for graph in graphs for file in external_files(graph))]
 
     @staticmethod
     def of(model: onnx.ModelProto, name: str, folder: Path | None = None) -> Source:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,12 +19,14 @@ from compiler_core.int8.evidence import evidence_in
 from compiler_core.ir.dtypes import HALVES
 from compiler_core.metadef import Value
 from compiler_core.ops import builtin_registry
+from compiler_core.passes.assign_precision import RESTORE, AssignPrecision
 from compiler_core.passes.specialize import bind_sizes
 from compiler_core.pipeline import IMPORT
-from compiler_core.trace import Step
+from compiler_core.reference import TOLERANCE, budget_of
+from compiler_core.trace import Step, Trace
 from compiler_core.triage import ours
 from compiler_core.triage.judge import Bench
-from compiler_core.triage.report import Progress, Report, no_progress
+from compiler_core.triage.report import Kind, Progress, Report, no_progress
 from device_sim.arena import ArenaError, random_order, run_in_arena
 
 from .inputs import InputsLike
@@ -33,7 +36,7 @@ from .switches import switchable
 if TYPE_CHECKING:
     from .compilation import Compilation
 
-LOWERED_TOLERANCE, ORIGIN_TOLERANCE = 2e-2, 1e-3
+LOWERED_TOLERANCE, ORIGIN_TOLERANCE = TOLERANCE, 1e-3
 OTHER_ORDERS = 2
 
 
@@ -49,6 +52,7 @@ def triage(
     check_tolerance(tolerance)
     cancel = cancel or CancelToken()
     progress(0, "Compiling")
+    expected = compilation.settings.expected if expected is None and inputs is None else expected
     if inputs is not None and not compilation.is_foreign:
         compilation = fitted(compilation, inputs)
     trace = compilation.finished()
@@ -60,14 +64,46 @@ def triage(
         more = _probes(compilation, given) if given and are_drawn and not outputs else []
         asked = blame.Question(runner, outputs, tolerance, progress, more, are_drawn)
         return compilation.compiler.blame(trace, asked)
-    limit = _usual_tolerance(compilation) if tolerance is None else tolerance
-    bench = Bench(compilation.registry, compilation.settings.seed, cancel, limit)
-    values = partial(compilation.input_values, inputs)
+    values = cache(partial(compilation.input_values, inputs))
     question = ours.Question(
         values, outputs, tolerance is not None, are_drawn, switchable(compilation.passes)
     )
+    report = _triage_ours(compilation, question, tolerance, progress, cancel)
+    if _needs_recheck(compilation, report) and values() is not compilation.inputs.given:
+        progress(0, "Compiling again for these inputs")
+        compilation = compilation.recompiled(input_shape=None, inputs=values())
+        compilation.context = replace(compilation.context, cancel=cancel)
+        report = _triage_ours(compilation, question, tolerance, progress, cancel)
+        report = replace(report, inputs=report.inputs or values())
+    return replace(report, notes=(*report.notes, *_restorations(compilation.trace)))
+
+
+def _triage_ours(
+    compilation: Compilation,
+    question: ours.Question,
+    tolerance: float | None,
+    progress: Progress,
+    cancel: CancelToken,
+) -> Report:
+    compilation.advance()
+    cancel.check()
+    limit = _usual_tolerance(compilation) if tolerance is None else tolerance
+    bench = Bench(compilation.registry, compilation.settings.seed, cancel, limit)
     arena = partial(_run_in_arena, compilation, cancel)
-    return ours.triage(trace, bench, question, builtin_registry(), arena, progress)
+    return ours.triage(compilation.trace, bench, question, builtin_registry(), arena, progress)
+
+
+def _needs_recheck(compilation: Compilation, report: Report) -> bool:
+    """`auto` chooses for the inputs that it has seen. Most choices hold for others, so it is asked late."""
+    is_auto, culprit = compilation.context.options.precision == "auto", report.culprit
+    return is_auto and culprit is not None and culprit.kind in (Kind.OVERFLOW, Kind.UNDERFLOW, Kind.ROUNDING)
+
+
+def _restorations(trace: Trace) -> list[str]:
+    """Whoever ships another compiler's mixed precision will meet the same."""
+    reasons = [each.reason for each in trace[AssignPrecision.name].rewrites if each.rule == RESTORE.name]
+    more = f" (and {len(reasons) - 1:,} more)" if len(reasons) > 1 else ""
+    return [f"auto found that {reasons[0]}{more}"] if reasons else []
 
 
 def check_tolerance(tolerance: float | None) -> None:
@@ -100,6 +136,8 @@ def _usual_tolerance(compilation: Compilation) -> float:
     is_lowered = has_halves or compilation.context.options.precision != "origin"
     if evidence := evidence_in(compilation.steps):
         return max(LOWERED_TOLERANCE, evidence.outcome.budget)
+    if compilation.context.options.precision == "auto":
+        return max(LOWERED_TOLERANCE, budget_of(compilation.context.options))
     return LOWERED_TOLERANCE if is_lowered else ORIGIN_TOLERANCE
 
 

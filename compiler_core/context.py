@@ -10,6 +10,7 @@ from .examples import Examples, no_examples
 from .ir import Graph
 from .metadef import Diagnostic, Registry
 from .options import Options
+from .reference import Reference
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Context:
     cancel: CancelToken = field(default_factory=CancelToken)
     program: Program | None = None  # as the previous step left it
     examples: Callable[[Graph], Examples] = no_examples  # inputs that fit a graph, for a pass that measures
+    references: Callable[[Graph], list[Reference]] = lambda graph: []  # the user's own values that fit it
     progress: Callable[[float, str], None] = lambda share, doing: None  # for a pass that takes long
     warn: Callable[[Diagnostic], None] = lambda warning: None  # adds to the step's diagnostics
 

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from .errors import PasslensError
 from .score.weights import ScoreWeights
 
-PRECISIONS = ("origin", "fp16", "bf16", "mixed", "int8", "score")
+PRECISIONS = ("auto", "origin", "fp16", "bf16", "mixed", "int8", "score")
 PLACEMENTS = ("all", "cost")
 LAYOUTS = ("optimal", "greedy", "nd")
 RANGES = ("mse", "percentile", "minmax")
 SCHEDULERS = ("list", "gradient")
 
-# What ATC's `precision_mode` and `precision_mode_v2` call the same modes.
-ATC_PRECISIONS = {
+# Other names for the same modes; all but the first are those of ATC's `precision_mode` and its `_v2`.
+PRECISION_ALIASES = {
+    "fp32": "origin",
     "must_keep_origin_dtype": "origin",
     "force_fp16": "fp16",
     "allow_mix_precision": "mixed",
@@ -44,7 +45,7 @@ class Options:
 
     input_shape: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     disable: frozenset[str] = frozenset()  # passes and rules
-    precision: str = "mixed"  # one of ATC's names is turned into ours
+    precision: str = "auto"  # an alias is turned into our name
     keep_dtype: KeepDtype = field(default_factory=KeepDtype)
     modify_mixlist: MixList = field(default_factory=MixList)
     placement: str = "all"
@@ -73,9 +74,9 @@ class Options:
 
 
 def precision_mode(name: str) -> str:
-    """Our name for a precision mode, from ours or ATC's."""
-    name = _choice("precision", name, (*PRECISIONS, *ATC_PRECISIONS))
-    return ATC_PRECISIONS.get(name, name)
+    """Our name for a precision mode, from any of its names."""
+    name = _choice("precision", name, (*PRECISIONS, *PRECISION_ALIASES))
+    return PRECISION_ALIASES.get(name, name)
 
 
 def check_amount(what: str, value: object) -> None:

@@ -4,6 +4,7 @@ import codecs
 import difflib
 import json
 import os
+import re
 import secrets
 import shutil
 from collections import Counter
@@ -16,6 +17,8 @@ from .errors import PasslensError
 from .file_kinds import BINARY_KINDS, ONNX, STAND_INS, kind_of
 from .limits import LARGEST_TEXT
 
+PARTIAL = ".partial-"  # starts the name of what is being written
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -86,24 +89,48 @@ def _encoding(data: bytes) -> str:
 @contextmanager
 def atomic_path(path: Path | str) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only once the block has succeeded."""
-    target = Path(os.path.realpath(path))
-    if os.path.exists(target) and not target.is_file() and not target.is_dir():
-        yield Path(path)  # a pipe or a device cannot be replaced
+    if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
+        with writing(path):
+            yield Path(path)  # a pipe or a device cannot be replaced
         return
-    if os.path.isfile(target) and not os.access(target, os.W_OK):  # replacing it would not ask
-        raise PasslensError(f"cannot write {path}: it is read-only")
+    require_replaceable(path)
+    target = Path(os.path.realpath(path))
     # Each writer has its own. It ends as the target does, but is short enough for any file system.
-    partial = target.with_name(f".partial-{secrets.token_hex(6)}-{target.name[-40:]}")
+    partial = target.with_name(f"{PARTIAL}{secrets.token_hex(6)}-{target.name[-40:]}")
     try:
-        yield partial
-        if target.is_file():
-            shutil.copymode(target, partial)  # a private file stays private
-        partial.replace(target)
-    except OSError as error:
-        raise PasslensError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from error
+        with writing(path):
+            yield partial
+            if target.is_file():
+                shutil.copymode(target, partial)  # a private file stays private
+            partial.replace(target)
     finally:
         if os.path.isfile(partial):  # unlike Path.is_file, it never raises
             partial.unlink()
+
+
+def require_replaceable(path: Path | str) -> None:
+    target = Path(os.path.realpath(path))
+    if not os.path.isfile(target):
+        return
+    if not os.access(target, os.W_OK):  # replacing it would not ask
+        raise PasslensError(f"cannot write {path}: it is read-only")
+    # A cache names its files by their content, and links to each from wherever it is used.
+    if Path(path).suffix and Path(path).suffix.lower() != target.suffix.lower():
+        raise PasslensError(f"cannot write {path}: it is a link to {target}, which others may share")
+
+
+@contextmanager
+def writing(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PasslensError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from error
+
+
+def as_cell(text: str) -> str:
+    """For a CSV file: a spreadsheet would run text that starts like a formula."""
+    is_formula = text.lstrip(" ").startswith(FORMULA_STARTS) and not re.fullmatch(r"[+-]?[0-9.,]*", text)
+    return f"'{text}" if is_formula else text
 
 
 def in_lower_case(table: Mapping[str, Any], where: str) -> dict[str, Any]:

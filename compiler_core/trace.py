@@ -74,9 +74,12 @@ class Trace:
 
     def index(self, name: str) -> int:
         names = [step.name for step in self.steps]
-        if name not in names:
+        if name in names:
+            return names.index(name)
+        alike = [index for index, each in enumerate(names) if each.lower() == str(name).lower()]
+        if len(alike) != 1:
             raise PasslensError(f"there is no step {name!r}; the steps are {', '.join(names)}")
-        return names.index(name)
+        return alike[0]
 
     def __getitem__(self, name: str) -> Step:
         return self.steps[self.index(name)]

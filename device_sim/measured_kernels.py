@@ -13,9 +13,9 @@ from pathlib import Path
 
 from compiler_core.backend.target import CUBE, HOST, VECTOR
 from compiler_core.errors import PasslensError
-from compiler_core.text_files import read_text
+from compiler_core.text_files import FORMULA_STARTS, read_text
 
-from .op_summary import CORES, DURATION, FORMULA_STARTS, NAME, PIPES, START, STREAM, TASK_TYPE, TYPE
+from .op_summary import CORES, DURATION, NAME, PIPES, START, STREAM, TASK_TYPE, TYPE
 from .timing import Pipe
 
 _OTHER_NAMES = {

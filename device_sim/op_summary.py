@@ -8,7 +8,7 @@ from pathlib import Path
 from compiler_core.backend.program import STREAMS_EACH
 from compiler_core.backend.target import CUBE, HOST
 from compiler_core.ir import DType, TensorDesc
-from compiler_core.text_files import atomic_path
+from compiler_core.text_files import as_cell, atomic_path
 
 from .profile import Profile, TaskRun
 from .timing import Pipe
@@ -26,7 +26,6 @@ PIPES = {
     Pipe.FIXPIPE: "fixpipe",
 }
 _DTYPE_NAMES = {DType.FLOAT32: "FLOAT", DType.FLOAT64: "DOUBLE", DType.BFLOAT16: "DT_BF16"}
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_op_summary(profile: Profile, path: Path | str) -> None:
@@ -48,7 +47,7 @@ def op_summary_text(profile: Profile) -> str:
             run.cores,
         ]
         tensors = [*_describe(run.inputs), *_describe(run.outputs)]
-        writer.writerow([_inert(run.name), _inert(run.op), *task, *tensors, *_pipe_cells(run)])
+        writer.writerow([as_cell(run.name), as_cell(run.op), *task, *tensors, *_pipe_cells(run)])
     return text.getvalue()
 
 
@@ -71,8 +70,3 @@ def _pipe_cells(run: TaskRun) -> Iterator[str]:
     for pipe in PIPES:
         busy = run.pipes_us.get(pipe, 0)
         yield from (f"{busy:.3f}", f"{busy / (run.duration_us or 1):.3f}")
-
-
-def _inert(text: str) -> str:
-    """Names come from the model, and a spreadsheet would run one that starts like a formula."""
-    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text

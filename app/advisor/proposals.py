@@ -78,7 +78,7 @@ class _Proposer:
         because = f"kernels that read float32 take {time_of(*wide):,.1f} µs"
         # Only real inputs can show whether the overflows that `mixed` guards against will happen.
         modes = [
-            "mixed",
+            *["auto"] * (now != "mixed"),
             *["fp16"] * has_data(self._compilation),
             *["bf16"] * bool(rate(CUBE, DType.BFLOAT16)),
         ]

@@ -1,45 +1,79 @@
-"""The command line. Commands import the compiler when they run, so that `--help` is instant.
-
-Exit status: 0 all is well; 1 a finding; 2 wrong usage or unreadable input.
-"""
+"""The command line. Commands import the compiler when they run, so that `--help` is instant."""
 
 import gc
-import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import pairwise
+
+import typer
 
 from compiler_core.errors import InvalidGraphError, PasslensError
 from compiler_core.garbage import OBJECTS_BETWEEN_SEARCHES
 from compiler_core.text_files import closest
 
 from .commands import COMMANDS, app
-
-FINDING, MISUSE, INTERRUPTED = 1, 2, 130
+from .status import FINDING, MISUSE, OK, SIGNALLED
+from .streams import add_to_json, one_json_object, print_error, take_over_streams
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Without `arguments`, it is the process's own command, and takes over its streams and signals."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # not every console can show × and →
+    as_json = "--json" in words and not {"--help", "-h", "--version"} & {*words} and words[0] != "help"
+    if arguments is None:
+        take_over_streams(as_json)
+        _exit_cleanly_on_signals()
     gc.set_threshold(OBJECTS_BETWEEN_SEARCHES)  # for the whole process, as modules are no garbage either
+    with one_json_object() if as_json else nullcontext():
+        status = _run(words)
+        if status >= SIGNALLED:
+            add_to_json({"error": "the command was interrupted"})
+    if as_json and arguments is None:
+        sys.stdout = sys.stderr  # a plug-in may still print as the process ends
+    sys.exit(status)
+
+
+class _Terminated(BaseException):
+    """Unwinds the stack as Ctrl+C does, so that half-written files and child processes are removed."""
+
+
+def _exit_cleanly_on_signals() -> None:
+    def terminate(number: int, frame: object) -> None:
+        raise _Terminated(number)
+
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)  # Windows has no SIGHUP
+        if number and signal.getsignal(number) is signal.SIG_DFL:  # nohup ignores it
+            signal.signal(number, terminate)
+
+
+def _run(words: list[str]) -> int:
     try:
-        app(_with_a_command(words), prog_name="passlens")
+        return app(_with_a_command(words), prog_name="passlens", standalone_mode=False) or OK
     except PasslensError as error:
-        _fail(str(error), FINDING if isinstance(error, InvalidGraphError) else MISUSE)
+        return _fail(str(error), FINDING if isinstance(error, InvalidGraphError) else MISUSE)
+    except typer.TyperException as error:
+        command = f"{words[0]} " if words and words[0] in COMMANDS else ""
+        return _fail(f"{error.format_message().rstrip('.')} (see `passlens {command}--help`)", MISUSE)
     except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+        return SIGNALLED + signal.SIGINT
+    except _Terminated as signalled:
+        return SIGNALLED + int(signalled.args[0])
     except MemoryError:
-        _fail("there is not enough memory for this model at these sizes", MISUSE)
+        return _fail("there is not enough memory for this model at these sizes", MISUSE)
     except Exception as error:
         if isinstance(error, OSError) and error.filename and error.strerror:
-            _fail(f"cannot use {error.filename}: {error.strerror.lower()}", MISUSE)
+            return _fail(f"cannot use {error.filename}: {error.strerror.lower()}", MISUSE)
         if os.environ.get("PASSLENS_TRACEBACK"):
             raise
         from compiler_core.source_lines import describe_exception
 
-        _fail(f"internal error: {describe_exception(error)}; set PASSLENS_TRACEBACK=1 to see more", MISUSE)
+        return _fail(
+            f"internal error: {describe_exception(error)}; set PASSLENS_TRACEBACK=1 to see more", MISUSE
+        )
 
 
 def _with_a_command(words: list[str]) -> list[str]:
@@ -61,6 +95,6 @@ def _with_a_command(words: list[str]) -> list[str]:
     return ["open", *words]
 
 
-def _fail(message: str, status: int) -> None:
-    print(f"passlens: {message}", file=sys.stderr)
-    sys.exit(status)
+def _fail(message: str, status: int) -> int:
+    print_error(message)
+    return status

@@ -8,10 +8,12 @@ from typing import Annotated
 
 import typer
 
-from .. import compile as compile_source
-from .json_output import print_json, reserved_for_json
 from .lessons import LessonFolders, Watch, check_lessons
 from .options import Json, Keywords, Output, Source, Sources, compiles, written
+from .outputs import compile_for
+from .run import run
+from .status import FINDING
+from .streams import add_to_json
 from .triage import triage
 from .tune import tune
 
@@ -50,6 +52,9 @@ def open_page(
             metavar="[SOURCE]...", help="A model, or another compiler's files; a sample unless told."
         ),
     ] = None,
+    expected: Annotated[
+        list[str] | None, typer.Option(metavar="[NAME=]PATH", help="Outputs for the Triage tab. Repeatable.")
+    ] = None,
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(metavar="P", min=0, max=65535, help="0 takes any free one.")
@@ -62,9 +67,12 @@ def open_page(
     from ..compilation import Compilation
     from ..settings import Settings
     from ..sources import DEFAULT_SAMPLE, load_sample, load_source
+    from .options import one_or_list
 
     model = load_source(sources, scripts=True) if sources else load_sample(DEFAULT_SAMPLE)
-    compilation = Compilation(model, Settings.of(options, model.settings))
+    compilation = Compilation(
+        model, Settings.of(options | {"expected": one_or_list(expected)}, model.settings)
+    )
 
     from ..page.server import serve  # after the checks, so that bad input is reported at once
     from ..teaching.study import Study
@@ -87,47 +95,19 @@ def compile_model(
     from ..dumps import write_dumps
     from . import printing
 
-    compilation = compile_source(sources, **options)
+    compilation = compile_for([], sources, options)
     for note in write_dumps(compilation, dump) if dump else ():
         print(note, file=sys.stderr)
     if as_json:
-        print_json(printing.compilation_json(compilation))
+        add_to_json(printing.compilation_json(compilation))
     else:
         printing.print_steps(compilation)
         printing.print_diagnostics(compilation.diagnostics)
     if any(each.is_error for each in compilation.diagnostics):
-        raise typer.Exit(1)
+        raise typer.Exit(FINDING)
 
 
-@app.command()
-@compiles
-def run(
-    options: Keywords,
-    source: Source,
-    output: Output,
-    after: Annotated[
-        str | None, typer.Option(metavar="STEP", help="The step to run; the last unless told.")
-    ] = None,
-    arena: Annotated[bool, typer.Option("--arena", help="Run in one block of memory, as planned.")] = False,
-    no_assertions: Annotated[
-        bool,
-        typer.Option("--no-assertions", help="Run in the arena, go on past faults, and show the damage."),
-    ] = False,
-) -> None:
-    """Run the graph after a step, and write its outputs as an .npz file."""
-    from ..inputs import write_outputs
-    from . import printing
-
-    compilation = compile_source(source, **options)
-    printing.print_warnings(compilation)
-    if no_assertions:
-        from .damage import run_without_assertions
-
-        run_without_assertions(compilation, after, output)
-        return
-    outputs = compilation.run(after=after, arena=arena)
-    write_outputs(output, outputs)
-    printing.print_outputs(outputs, output)
+app.command()(run)
 
 
 @app.command()
@@ -143,8 +123,8 @@ def export(
     """Write the graph after a step as standard ONNX."""
     from . import printing
 
-    compilation = compile_source(source, **options)
-    step = after or compilation.compiler.exported or compilation.steps[-1].name
+    compilation = compile_for([output], source, options, renewed=source)  # `export` checks that one
+    step = compilation.trace[after or compilation.compiler.exported or compilation.steps[-1].name].name
     printing.print_warnings(compilation, until=step)
     compilation.export(output, step)
     print(f"Wrote {output}: {compilation.trace[step].nodes} operators, after {step}.")
@@ -166,7 +146,7 @@ def simulate(
 
     from . import printing
 
-    compilation = compile_source(source, **options)
+    compilation = compile_for([trace, csv], source, options)
     printing.print_warnings(compilation)
     profile = compilation.simulate()
     if trace:
@@ -174,7 +154,7 @@ def simulate(
     if csv:
         write_op_summary(profile, csv)
     if as_json:
-        print_json(profile.to_json())
+        add_to_json(profile.to_json())
     else:
         printing.print_profile(compilation, profile)
 
@@ -193,12 +173,12 @@ def report(
     """Write one HTML file that steps through the compilation offline. It holds no weights."""
     from . import printing
 
-    compilation = compile_source(sources, **options)
+    compilation = compile_for([output], sources, options)
     compilation.report(output)
     printing.print_diagnostics(compilation.diagnostics, to_stderr=True)
     print(f"Wrote {output}: {len(compilation.steps)} steps.")
     if any(each.is_error for each in compilation.diagnostics):
-        raise typer.Exit(1)
+        raise typer.Exit(FINDING)
 
 
 @app.command()
@@ -239,10 +219,9 @@ def list_things(
     from ..extensions import load_plugins
     from . import listings, printing
 
-    with reserved_for_json(as_json):
-        rows = listings.rows(topic, load_plugins(plugin or ()), lessons or ())
+    rows = listings.rows(topic, load_plugins(plugin or ()), lessons or ())
     if as_json:
-        print_json({topic: rows})
+        add_to_json({topic: rows})
     else:
         printing.print_listing(rows)
 

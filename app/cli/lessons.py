@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from .status import FINDING
+
 LessonFolders = Annotated[
     list[Path] | None, typer.Option("--lessons", metavar="FOLDER", help="Adds your own lessons. Repeatable.")
 ]
@@ -32,4 +34,4 @@ def check_lessons(
         print("\n".join(proof.mistakes) or f"{path}: ok")
         has_failed |= bool(proof.mistakes)
     if has_failed:
-        raise typer.Exit(1)
+        raise typer.Exit(FINDING)

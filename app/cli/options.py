@@ -8,10 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from compiler_core.errors import InvalidGraphError
-
-from .json_output import print_json, reserved_for_json
-from .outputs import check_outputs, file_to_write
+from .outputs import file_to_write
 
 
 def _option(flag: str, metavar: str | None, text: str) -> Any:
@@ -41,13 +38,15 @@ def _shared(
         str | None, _option("--device", "NAME|FILE.toml", "ascend310p3 unless told; see `list devices`.")
     ] = None,
     precision: Annotated[
-        str | None, _option("--precision", "MODE", "origin, fp16, bf16, mixed (default), int8 or score.")
+        str | None,
+        _option("--precision", "MODE", "auto (default), origin (fp32), fp16, bf16, mixed, int8 or score."),
     ] = None,
     input_shape: Annotated[
         list[str] | None, _option("--input-shape", "SHAPES", 'Binds symbolic sizes: "a:1,3,224,224;b:1,10".')
     ] = None,
     inputs: Annotated[
-        list[str] | None, _option("--inputs", "[NAME=]PATH", "Input values, which bind sizes too. Repeatable.")
+        list[str] | None,
+        _option("--inputs", "[NAME=]PATH", "Input values, which bind sizes too. Repeatable."),
     ] = None,
     seed: Annotated[int | None, _option("--seed", "N", "Draws the inputs if none are given.")] = None,
     outputs: Annotated[
@@ -88,7 +87,8 @@ def _shared(
         str | None, _option("--scheduler", "list|gradient", "How tasks are ordered; list unless told.")
     ] = None,
     calibration: Annotated[
-        list[str] | None, _option("--calibration", "[NAME=]PATH", "Inputs on which to measure. Repeatable.")
+        list[str] | None,
+        _option("--calibration", "[NAME=]PATH", "Inputs on which to choose a precision. Repeatable."),
     ] = None,
     ranges: Annotated[
         str | None, _option("--ranges", "mse|percentile|minmax", "Where int8 clips; mse unless told.")
@@ -98,7 +98,8 @@ def _shared(
         _option("--score-weights", "WEIGHTS", 'For the precision score: "speed:0.4,accuracy:0.3".'),
     ] = None,
     error_budget: Annotated[
-        float | None, _option("--error-budget", "E", "How far a search may move the outputs.")
+        float | None,
+        _option("--error-budget", "E", "How far auto, int8, score and tune may move the outputs."),
     ] = None,
     search_seconds: Annotated[
         float | None, _option("--search-seconds", "S", "The time limit of each pass that searches.")
@@ -129,19 +130,12 @@ def compiles(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        check_outputs(command.__name__, given)
         options = {name: given.pop(name) for name in shared}
         options["input_shape"] = ";".join(options["input_shape"] or ()) or None
         options["outputs"] = ",".join(options["outputs"] or ()) or None
         for name in ("inputs", "calibration"):
             options[name] = one_or_list(options[name])
-        with reserved_for_json(given.get("as_json", False)):
-            try:
-                command(options, **given)
-            except InvalidGraphError as error:
-                if given.get("as_json"):  # a finding, for which a script still gets its object
-                    print_json({"error": str(error)})
-                raise
+        command(options, **given)
 
     parameters = [*own, *shared.values()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

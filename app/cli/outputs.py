@@ -1,39 +1,51 @@
 """Refuses an output before the work starts, if it cannot be written or would destroy a file that is read."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compiler_core.errors import PasslensError
+from compiler_core.text_files import require_replaceable
 
-WRITTEN = ("output", "trace", "csv", "write_keep_dtype")
-READ = """source sources inputs expected plugin device weights calibration config keep_dtype modify_mixlist
-    fusion_switch_file"""
-# What each command writes a new version of. So `tune --config a.json -o a.json` is no slip.
-RENEWS = {"run": "inputs", "tune": "config", "triage": "keep_dtype", "export": "source"}
+from ..overwriting import is_same_file, require_unread
+
+if TYPE_CHECKING:
+    from ..compilation import Compilation
 
 
 def file_to_write(text: str) -> Path:
-    """`Path` would drop the slash, and a file would get the name that was meant for a folder."""
-    if text.endswith(("/", os.sep)):
+    if text.endswith(("/", os.sep)):  # `Path` would drop the slash, and a file would get the folder's name
         raise PasslensError(f"cannot write {text}: name a file, not a folder")
-    return Path(text)
+    path = Path(text)
+    if os.path.isdir(path) or not os.path.isdir(path.parent):
+        raise PasslensError(f"cannot write {path}: it must be a file in a folder that exists")
+    require_replaceable(path)
+    return path
 
 
-def check_outputs(command: str, given: Mapping[str, Any]) -> None:
-    """`given` has the command's arguments by name."""
-    for output in filter(None, map(given.get, WRITTEN)):
-        if os.path.isdir(output) or not os.path.isdir(output.parent):
-            raise PasslensError(f"cannot write {output}: it must be a file in a folder that exists")
-        for name in READ.split():
-            paths = given[name] if isinstance(given.get(name), list) else [given.get(name)]
-            is_renewed = RENEWS.get(command) == name and output.suffix.lower() != ".py"
-            if not is_renewed and any(_is_same_file(output, each) for each in paths if each):
-                raise PasslensError(
-                    f"writing {output} would destroy a file that {command} reads; name another"
-                )
+def compile_for(
+    outputs: Sequence[Path | None],
+    sources: str | list[str],
+    options: Mapping[str, Any],
+    renewed: str | None = None,
+    also_read: Iterable[Path] = (),
+) -> Compilation:
+    """Compiles, once it is clear that writing these outputs destroys nothing.
 
+    `renewed` is a file that the command writes a new version of, as `tune --config a.json -o a.json` does.
+    """
+    from ..compilation import Compilation
 
-def _is_same_file(a: Path, b: str | Path) -> bool:
-    return os.path.isfile(a) and os.path.isfile(b) and a.samefile(b)
+    written = [each for each in outputs if each]
+    if len({os.path.realpath(each) for each in written}) < len(written):
+        raise PasslensError(f"{written[0]} is named for two outputs; name another for one of them")
+    compilation = Compilation.of(sources, options)
+    read = [*compilation.files, *also_read, *([Path(options["config"])] if options["config"] else [])]
+    for output in written:
+        if not (renewed and is_same_file(output, Path(renewed))):
+            require_unread(output, read)
+    compilation.advance()
+    return compilation

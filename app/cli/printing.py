@@ -3,18 +3,14 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from compiler_core.ir import TensorDesc
-from compiler_core.metadef import Diagnostic, Value
+from compiler_core.metadef import Diagnostic
 from compiler_core.trace import Status, Step
-
-from ..inputs import flatten
 
 if TYPE_CHECKING:
     from device_sim.exposure import LinkUse
@@ -105,14 +101,8 @@ def print_warnings(compilation: "Compilation", until: str | None = None) -> None
     print_diagnostics(warnings, to_stderr=True)
 
 
-def print_outputs(outputs: Mapping[str, Value], path: Path) -> None:
-    rows = []
-    for name, array in flatten(outputs).items():
-        numeric = array.size and array.dtype.kind not in "OUc"
-        limits = [f"{float(each):.6g}" for each in (array.min(), array.max())] if numeric else ["", ""]
-        rows.append((name, str(TensorDesc.of(array)), *limits))
-    print_table(("output", "descriptor", ">min", ">max"), rows[:SHOWN])
-    print(f"Wrote {path}.")
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else "")
 
 
 def print_profile(compilation: "Compilation", profile: "Profile") -> None:

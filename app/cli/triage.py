@@ -1,7 +1,7 @@
 """`passlens triage`."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,11 +11,12 @@ import typer
 from compiler_core.errors import MissingWeightsError, PasslensError
 from compiler_core.triage.report import Progress, Report, Unchecked, Verdict, no_progress
 
-from .. import compile as compile_source
-from .json_output import print_json
 from .options import Json, Keywords, Sources, compiles, one_or_list, written
+from .outputs import compile_for
+from .status import FINDING, MISUSE, OK, UNCHECKED
+from .streams import add_to_json, print_error
 
-SHOWN = 8  # names, or lines of one sort
+SHOWN = 8  # lines of one sort
 
 
 @compiles
@@ -44,16 +45,19 @@ def triage(
     from .. import precision
     from .. import reduce as reducer
     from .. import triage as finder
+    from ..inputs import files_of
 
     if random_weights and not reduce:
         raise typer.BadParameter("it goes with --reduce FOLDER", param_hint="--random-weights")
     if reduce:
         reducer.check_folder(reduce)
     try:
-        compilation = compile_source(sources, **options)
+        compilation = compile_for(
+            [write_keep_dtype], sources, options, options["keep_dtype"], files_of(expected)
+        )
     except MissingWeightsError as error:
-        _finish(Report.of(None, (Unchecked("import", str(error)),)), {}, as_json)
-        return
+        _print(Report.of(None, (Unchecked("import", str(error)),)), {}, as_json)
+        raise typer.Exit(UNCHECKED) from None
     extras: dict[str, Any] = {}
     failures: list[PasslensError] = []
     with _progress_bar() as progress:
@@ -70,9 +74,12 @@ def triage(
                     kept.write(write_keep_dtype)
     if reduce and not report.culprit:
         print("There is no culprit, so there is nothing to reduce.", file=sys.stderr)
-    _finish(report, extras, as_json)
+    _print(report, extras, as_json)
     if failures:
-        raise typer.Exit(2)
+        print_error("; ".join(map(str, failures)))
+    if report.culprit:
+        raise typer.Exit(FINDING)
+    raise typer.Exit(MISUSE if failures else OK if report.verdict is Verdict.OK else UNCHECKED)
 
 
 @contextmanager
@@ -82,41 +89,36 @@ def _keeping_the_verdict(failures: list[PasslensError]) -> Iterator[None]:
         yield
     except PasslensError as error:
         failures.append(error)
-        print(f"passlens: {error}", file=sys.stderr)
 
 
-def _finish(report: Report, extras: dict[str, Any], as_json: bool) -> None:
+def _print(report: Report, extras: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        print_json(report.to_json() | {key: each.to_json() for key, each in extras.items()})
+        add_to_json(report.to_json() | {key: each.to_json() for key, each in extras.items()})
     else:
         print("\n".join([*_lines(report), *(each.summary for each in extras.values())]))
-    if report.verdict is not Verdict.OK:
-        raise typer.Exit(1)
 
 
 def _lines(report: Report) -> Iterator[str]:
+    from .printing import some
+
     yield f"{report.verdict}: {report.headline}"
     if culprit := report.culprit:
         rows = {
             "step": culprit.step,
             "rule": culprit.rule,
             "kind": culprit.kind,
-            "nodes": _some(culprit.nodes),
+            "nodes": some(culprit.nodes),
             "tensor": culprit.tensor,
             "what": culprit.message,
             "what now": culprit.advice,
         }
         yield from (f"  {title:<9} {text}" for title, text in rows.items() if text)
     for each in report.unchecked[:SHOWN]:
-        nodes = f" ({_some(each.nodes)})" if each.nodes else ""
+        nodes = f" ({some(each.nodes)})" if each.nodes else ""
         yield f"  unchecked {each.step}: {each.reason}{nodes}"
     yield from (f"  note      {note}" for note in report.notes[:SHOWN])
     if max(len(report.unchecked), len(report.notes)) > SHOWN:
         yield "  There is more; --json gives it all."
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else "")
 
 
 @contextmanager

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .. import compile as compile_source
-from .json_output import print_json
 from .options import Json, Keywords, Source, compiles, written
+from .outputs import compile_for
+from .status import FINDING
+from .streams import add_to_json
 
 if TYPE_CHECKING:
     from ..advisor.tuning import Tuning
@@ -34,17 +35,17 @@ def tune(
     from . import printing
 
     check_amount("the time to tune", seconds)
-    compilation = compile_source(source, **options)
+    compilation = compile_for([output], source, options, renewed=options["config"])
     printing.print_warnings(compilation)
     tuning = _search(compilation, max(seconds - (time.monotonic() - start), 0))
     if output and not tuning.misses_budget:
         tuning.write(output)
     if as_json:
-        print_json(tuning.to_json())
+        add_to_json(tuning.to_json())
     else:
         _print(tuning, output)
     if tuning.misses_budget:
-        raise typer.Exit(1)
+        raise typer.Exit(FINDING)
 
 
 def _search(compilation: "Compilation", seconds: float) -> "Tuning":

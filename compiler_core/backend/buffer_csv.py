@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import PasslensError
-from ..text_files import atomic_path, read_text
+from ..text_files import as_cell, atomic_path, read_text
 from .packing import Block, most_live, pack, peak
 
 COLUMNS = ("id", "lower", "upper", "size")
@@ -45,9 +45,9 @@ def allocate_csv(path: str | Path, seconds: float, out_path: str | Path) -> Allo
         offsets = pack(blocks, lambda _: time.monotonic() < deadline)
         kept = [index for index, name in enumerate(header) if name and name.lower() != OFFSET]
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*(header[index] for index in kept), OFFSET])
+        writer.writerow([*(as_cell(header[index]) for index in kept), OFFSET])
         for (_, cells), offset in zip(rows, offsets, strict=True):
-            writer.writerow([*(cells[index] for index in kept), offset])
+            writer.writerow([*(as_cell(cells[index]) for index in kept), offset])
     return Allocation(len(blocks), peak(blocks, offsets), most_live(blocks))
 
 

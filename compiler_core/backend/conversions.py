@@ -5,13 +5,13 @@ one rewrite: no part of it would be valid alone.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from ..context import Context
-from ..ir import CONSTANT, INPUT, OUTPUT, DType, Format, Node, Placement, Ref, TensorDesc
+from ..ir import CONSTANT, INPUT, OUTPUT, DType, Format, Graph, Node, Placement, Ref, TensorDesc
 from ..ir.devices import output_device
 from ..rewrite.editor import WIDE, Editor
 from .target import VIEW, Inputs, KernelChoice
@@ -125,6 +125,39 @@ class Converter:
                 for ref, desc in zip(node.inputs, descs, strict=True)
             ]
             editor.update(id, inputs=tuple(inputs))
+
+    def revert(self, region: Collection[int], original: Graph) -> None:
+        """Undoes `install` for these nodes. `original` is the graph as it was before any region."""
+        editor = self.editor
+        outside = (user for id in region for user in original.users[id] if user not in region)
+        wanted = {id: editor.input_descs(editor[id]) for id in outside}
+        for id in region:
+            editor.put(replace(original[id], inputs=editor[id].inputs))
+        for node in map(original.__getitem__, region):
+            inputs = (ref and self._as_before(ref, node, region, original) for ref in node.inputs)
+            editor.update(node.id, inputs=tuple(inputs))
+        for id, descs in wanted.items():
+            ports = zip(original[id].inputs, editor[id].inputs, descs, strict=True)
+            inputs = (
+                self._as(old, desc, editor[id]) if old and desc and old.node in region else now
+                for old, now, desc in ports
+            )
+            editor.update(id, inputs=tuple(inputs))
+
+    def _as_before(self, ref: Ref, reader: Node, region: Collection[int], original: Graph) -> Ref:
+        """A weight comes from the original, as no conversion brings back the digits that it has lost."""
+        editor, source = self.editor, original[ref.node]
+        if source.op != CONSTANT:
+            return self._as(ref, original.desc(ref), reader)
+        if source.id in editor.nodes:
+            is_only_here = all(user.id in region for user in editor.users(source.id))
+            if is_only_here or editor.desc(ref) == source.desc():
+                editor.put(source)
+                return ref
+        if (key := (ref, Storage.of(source.desc()))) not in self._made:
+            name = f"{source.name}/{source.desc().dtype}"
+            self._made[key] = Ref(editor.add_constant(source.weight, near=source, name=name).id)
+        return self._made[key]
 
     def _lower_weights_in_place(self, wanted: Mapping[int, Inputs]) -> None:
         """A weight keeps its node, and its name, if all its users want the same of it."""

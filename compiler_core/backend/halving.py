@@ -1,7 +1,10 @@
 """What `assign_precision` asks about a node: can it compute in half precision, and may it?"""
 
+from collections import defaultdict
+
 from ..context import Context
-from ..ir import DType, Graph, Node
+from ..ir import DType, Graph, Node, Ref
+from ..ir.handles import CALL_SUBGRAPH, SUBGRAPH
 from ..metadef import Family, Trait
 from ..ops.int8 import INT8_OPS
 from .mixlist import data_ports, usual_list
@@ -47,16 +50,62 @@ def is_indifferent(node: Node, context: Context) -> bool:
 def must_be_exact(graph: Graph, context: Context) -> dict[int, str]:
     """The nodes that compute a float which becomes an integer or a size, each with the node that needs it.
 
-    Rounding 2049 to 2048 there is no small error. The search ends at the cube, whose results are data.
+    Rounding 2049 to 2048 there is no small error. The search goes back to the inputs. It ends at the first
+    cube op for 8-bit integers, which are pixels, and in the modes that are to lower all that they can.
     """
+    nodes, links = {node.id: node for node in graph.walk()}, _through_nested_graphs(graph)
+    is_strict = context.options.precision in ("fp16", "bf16")
     exact: dict[int, str] = {}
-    for node in reversed(graph.operators):
-        if node.op == "Range" or (node.op == "Cast" and node.desc().dtype.is_integer):
-            exact[node.id] = node.name
-        if node.id in exact and usual_list(node, context.registry) == WHITE:
-            del exact[node.id]
-        sizes = range(1, len(node.inputs)) if node.op in ("Resize", "Upsample", "OneHot") else ()
-        for index, ref in enumerate(node.inputs):
-            if ref and graph.desc(ref).dtype is FULL and (node.id in exact or index in sizes):
-                exact.setdefault(ref.node, exact.get(node.id, node.name))
+    seen: set[tuple[Ref, bool]] = set()
+    for reader in reversed(nodes.values()):
+        waiting = list(_exact_tensors(reader))
+        is_deep = (
+            bool(waiting) and not is_strict and not (reader.op == "Cast" and reader.desc().dtype.bits <= 8)
+        )
+        while waiting:
+            node = nodes[(ref := waiting.pop()).node]
+            if (ref, is_deep) in seen or not (node is reader or node.desc(ref.output).dtype.is_float):
+                continue
+            seen.add((ref, is_deep))
+            exact.setdefault(node.id, reader.name)
+            if ref in links:
+                waiting += links[ref]
+            elif node.is_operator and (is_deep or usual_list(node, context.registry) != WHITE):
+                waiting += filter(None, node.inputs)
     return exact
+
+
+def _exact_tensors(node: Node) -> list[Ref]:
+    if node.op == "Range" or (node.op in ("Cast", "CastLike") and node.desc().dtype.is_integer):
+        return [Ref(node.id)]
+    return [ref for ref in node.inputs[1:] if ref] if node.op in ("Resize", "Upsample", "OneHot") else []
+
+
+def _through_nested_graphs(graph: Graph) -> dict[Ref, list[Ref]]:
+    """For each input of a nested graph, and each result of its node, the tensors that it may be."""
+    subgraphs = {node.name: node.bodies for node in graph.walk() if node.op == SUBGRAPH}
+    links: dict[Ref, list[Ref]] = defaultdict(list)
+    for node in (node for node in graph.walk() if node.op != SUBGRAPH):
+        is_call = node.op == CALL_SUBGRAPH
+        for body in (subgraphs.get(node.attrs["subgraph"], {}) if is_call else node.bodies).values():
+            inner = list(map(Ref, body.inputs))
+            results = [Ref(node.id, index) for index in range(len(node.tensor_names))]
+            # A Loop's condition comes first among its body's results, and an If's among its own inputs.
+            pairs = [
+                *zip(reversed(results), reversed(body.results), strict=False),
+                *zip(
+                    inner if is_call else inner[::-1],
+                    node.inputs[1:] if is_call else node.inputs[::-1],
+                    strict=False,
+                ),
+                *zip(inner[node.op == "Loop" :], body.results[: _carried(node, body)], strict=False),
+            ]
+            for ref, source in pairs:
+                links[ref] += [source] if source else []
+    return links
+
+
+def _carried(node: Node, body: Graph) -> int:
+    """How many of the body's first results go round to its inputs."""
+    own: int = len(body.inputs) - node.captures
+    return {"Loop": own - 1, "Scan": own - int(node.attrs.get("num_scan_inputs", 0))}.get(node.op, 0)

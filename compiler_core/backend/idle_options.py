@@ -52,7 +52,7 @@ def idle_overrides(
         elif options.precision == "origin":
             yield no_effect(title, "The precision origin lowers nothing.")
         elif options.precision != "mixed" and title.startswith("modify_mixlist"):
-            yield no_effect(title, "The lists count only under the precision mixed.")
+            yield no_effect(title, "The lists count only under the precisions auto and mixed.")
         elif all((node.id in lowered) == (node.id in usually) for node in nodes):
             dtype = "half precision" if nodes[0].id in lowered else "its own dtype"
             yield no_effect(title, f"{nodes[0].name} computes in {dtype} either way.")

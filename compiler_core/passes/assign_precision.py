@@ -9,10 +9,13 @@
    what `backend/hazards.py` finds in danger. Grey nodes go whichever way needs the fewest Casts and,
    where that is a tie, follow the node before them. `score` measures each candidate (`score/choosing.py`).
 4. Each connected region is lowered in one rewrite, with Casts at its border. Weights need none.
+5. `auto` does as `mixed`. Then, if there are values to check that on (`check_precision.py`), further
+   rewrites return the nodes that the outputs need to float32.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from ..backend.choices import Option, Problem, cheapest
@@ -33,6 +36,7 @@ from ..options import KeepDtype, MixList
 from ..rewrite import Editor, Reason, Refusal, Rule
 from ..score.choosing import Question, Scores, choose_by_score, dtype_option
 from .base import Pass
+from .check_precision import PrecisionCheck
 
 HALF_TYPES = {"fp16": DType.FLOAT16, "bf16": DType.BFLOAT16, "mixed": DType.FLOAT16}
 
@@ -43,13 +47,19 @@ def lower_region(converter: Converter, region: dict[int, Variant]) -> None:
     converter.install(region)
 
 
-LOWER = Rule.of(lower_region)
+def restore_float32(converter: Converter, region: Collection[int], original: Graph) -> None:
+    """Returns a lowered region to float32, as the outputs were too far from the source's without that."""
+    converter.revert(region, original)
+
+
+LOWER, RESTORE = Rule.of(lower_region), Rule.of(restore_float32)
 
 
 @dataclass
 class Plan:
     lowered: dict[int, Variant] = field(default_factory=dict)
     kept: dict[int, tuple[Reason, str]] = field(default_factory=dict)  # why a node stays in float32
+    restored: set[int] = field(default_factory=set)  # those of the lowered that go back to it
 
     def because(self, node: Node) -> str:
         return f"stays in float32: {self.kept[node.id][1]}" if node.id in self.kept else ""
@@ -59,11 +69,12 @@ class AssignPrecision(Pass):
     """Lowers float32 to half precision where the device has a kernel, with as few Casts as possible."""
 
     name = "assign_precision"
-    rules = (LOWER,)
+    rules = (LOWER, RESTORE)
 
     def run(self, editor: Editor, context: Context) -> None:
         graph = editor.freeze()
-        if context.options.precision == "int8":  # for all that `quantize` has left
+        is_auto = context.options.precision == "auto"
+        if is_auto or context.options.precision == "int8":  # the latter for all that `quantize` has left
             context = _under(context, precision="mixed")
         if context.options.precision == "score" and context.is_enabled(LOWER.name):
             plan, scores = _plan_by_score(graph, context)
@@ -74,32 +85,76 @@ class AssignPrecision(Pass):
             plan = _plan(graph, context)
         for warning in _warnings(graph, plan, context):
             editor.report(warning)
+        if is_auto and plan.lowered and context.is_enabled(RESTORE.name):
+            _check(graph, plan, context)
+            editor.log.details["restored"] = [n.name for n in graph.walk() if n.id in plan.restored]
         editor.log.refusals += [Refusal(LOWER.name, *why, id, id, (id,)) for id, why in plan.kept.items()]
         _lower(editor, plan, context)
 
 
 def _lower(editor: Editor, plan: Plan, context: Context) -> None:
     for each in editors(editor):
-        converter = Converter(each, context, plan.because)
-        for region in regions(
-            {id: plan.lowered[id] for id in each.nodes if id in plan.lowered}, each.nodes.values()
-        ):
+        original, converter = each.freeze(), Converter(each, context, plan.because)
+        lowered = {id: plan.lowered[id] for id in each.nodes if id in plan.lowered}
+        for region in regions(lowered, each.nodes.values()):
             lower_region(converter, region)
             each.commit(LOWER.name, LOWER.source, next(iter(region)))
+        for region in regions({id: lowered[id] for id in lowered if id in plan.restored}, original):
+            restore_float32(converter, region, original)
+            root = min(region, key=lambda id: plan.kept[id][0] is Reason.NO_GAIN)  # not one that only follows
+            reason = f"{original[root].name} needs float32: {plan.kept[root][1]}"
+            each.commit(RESTORE.name, RESTORE.source, root, reason=reason)
+
+
+def _trial(graph: Graph, lowered: dict[int, Variant], context: Context) -> Graph:
+    """The graph with these nodes lowered, for a search to run."""
+    editor = Editor(graph, context.registry, context.cancel)
+    _lower(editor, Plan(lowered), context)
+    return editor.freeze()
+
+
+def _check(graph: Graph, plan: Plan, context: Context) -> None:
+    """Adds to the plan the nodes that the values at hand need in float32."""
+    if not (references := context.references(graph)):
+        return
+
+    def still_lowered(restored: Collection[int]) -> dict[int, Variant]:
+        """Grey nodes choose again, or one might be left alone between two Casts."""
+        lowered: dict[int, Variant] = {}
+        for each in _levels(graph):
+            nodes = [node for node in each if node.id in plan.lowered and node.id not in restored]
+            candidates = {node.id: (plan.lowered[node.id], _list_of(node, context)) for node in nodes}
+            lowered |= _with_fewest_casts(each, candidates, context)
+        return lowered
+
+    def without(restored: Collection[int]) -> Graph:
+        return _trial(graph, still_lowered(restored) if restored else plan.lowered, context)
+
+    check = PrecisionCheck(graph, plan.lowered, without, context)
+    check.run(references)
+    if check.restored:
+        plan.restored = plan.lowered.keys() - still_lowered(check.restored)
+        plan.kept |= dict.fromkeys(plan.restored, (Reason.NO_GAIN, "its neighbours do, and that saves Casts"))
+        plan.kept |= {id: (Reason.WRONG_VALUE, why) for id, why in check.restored.items()}
+
+
+def _levels(graph: Graph) -> list[Graph]:
+    return [graph, *(body for node in graph.walk() for body in node.bodies.values())]
+
+
+def _list_of(node: Node, context: Context) -> str:
+    chosen = chosen_list(node, context.registry, context.options.modify_mixlist)
+    return chosen or usual_list(node, context.registry)
 
 
 def _plan(graph: Graph, context: Context) -> Plan:
     plan, options, registry = Plan(), context.options, context.registry
     if options.precision == "origin" or not context.is_enabled(LOWER.name):
         return plan
-
-    def list_of(node: Node) -> str:
-        return chosen_list(node, registry, options.modify_mixlist) or usual_list(node, registry)
-
+    list_of, exact = partial(_list_of, context=context), must_be_exact(graph, context)
     hazards = Hazards(graph, registry, list_of).reasons if options.precision == "mixed" else {}
     resident = resident_nodes(graph)
-    for each in (graph, *(body for node in graph.walk() for body in node.bodies.values())):
-        exact = must_be_exact(each, context)
+    for each in _levels(graph):
         candidates: dict[int, tuple[Variant, str]] = {}
         for node in each.operators:
             context.cancel.check()
@@ -124,19 +179,16 @@ def _plan(graph: Graph, context: Context) -> Plan:
 
 
 def _plan_by_score(graph: Graph, context: Context) -> tuple[Plan, Scores]:
-    plan, resident = Plan(), resident_nodes(graph)
-    graphs = (graph, *(body for node in graph.walk() for body in node.bodies.values()))
-    halves = {
-        id: variants for each in graphs for id, variants in _halves(each, context, plan, resident).items()
-    }
+    plan, resident, exact = Plan(), resident_nodes(graph), must_be_exact(graph, context)
+    halves: dict[int, dict[DType, Variant]] = {}
+    for each in _levels(graph):
+        halves |= _halves(each, context, plan, resident, exact)
 
     def variants_of(chosen: Mapping[int, DType]) -> dict[int, Variant]:
         return {id: halves[id][dtype] for id, dtype in chosen.items() if dtype is not FULL}
 
     def lowered(chosen: Mapping[int, DType]) -> Graph:
-        trial = Editor(graph, context.registry, context.cancel)
-        _lower(trial, Plan(variants_of(chosen)), context)
-        return trial.freeze()
+        return _trial(graph, variants_of(chosen), context)
 
     mixed = _plan(graph, _under(context, precision="mixed", placement="all", modify_mixlist=MixList()))
     usual = {id: DType.FLOAT16 for id in mixed.lowered if DType.FLOAT16 in halves.get(id, ())}
@@ -150,10 +202,10 @@ def _plan_by_score(graph: Graph, context: Context) -> tuple[Plan, Scores]:
 
 
 def _halves(
-    graph: Graph, context: Context, plan: Plan, resident: set[int]
+    graph: Graph, context: Context, plan: Plan, resident: set[int], exact: dict[int, str]
 ) -> dict[int, dict[DType, Variant]]:
     """Each candidate in each half type that it has a kernel for. `plan` learns why the others are none."""
-    exact, halves = must_be_exact(graph, context), dict[int, dict[DType, Variant]]()
+    halves: dict[int, dict[DType, Variant]] = {}
     for node in graph.operators:
         context.cancel.check()
         tried = {dtype: in_half(node, dtype, graph, context) for dtype in (DType.FLOAT16, DType.BFLOAT16)}

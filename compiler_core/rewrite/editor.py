@@ -197,7 +197,12 @@ class Editor:
         self.log.diagnostics.setdefault(None, []).append(diagnostic)
 
     def commit(
-        self, rule: str, source: str = "", root: int | None = None, stands_for: Sequence[Node] = ()
+        self,
+        rule: str,
+        source: str = "",
+        root: int | None = None,
+        stands_for: Sequence[Node] = (),
+        reason: str = "",
     ) -> None:
         """Ends one rewrite. What it added stands for the given nodes, or else for those that it removed."""
         self.cancel.check()
@@ -211,7 +216,8 @@ class Editor:
         added = tuple(node for node in present if node.id in self._new)
         updated = tuple(node for node in present if node.id not in self._new and self._has_changed(node))
         if gone or added or updated:
-            self.log.rewrites.append(Rewrite(rule, source, tuple(gone), added, updated, root, self.path))
+            rewrite = Rewrite(rule, source, tuple(gone), added, updated, root, self.path, reason)
+            self.log.rewrites.append(rewrite)
         self._before, self._new, self._unchecked = {}, set(), set()
 
     @contextmanager

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ..ir import INPUT, OUTPUT, Graph, Node
@@ -23,6 +23,7 @@ class Rewrite:
     updated: tuple[Node, ...]  # survivors with new inputs, descriptors or placements
     root: int | None = None  # the node that now stands for the removed ones
     path: Path = ()
+    reason: str = ""  # why it was made here, where the rule's summary cannot say
 
 
 class Reason(StrEnum):
@@ -72,7 +73,7 @@ def _apply(graph: Graph, rewrites: list[Rewrite], depth: int) -> Graph:
             del nodes[node.id]
         nodes |= {node.id: node for node in (*rewrite.added, *rewrite.updated)}
     inputs, outputs = _ends(graph.inputs, INPUT, nodes), _ends(graph.outputs, OUTPUT, nodes)
-    return Graph(graph.name, in_order(nodes), inputs, outputs)
+    return replace(graph, nodes=in_order(nodes), inputs=inputs, outputs=outputs)
 
 
 def _ends(known: tuple[int, ...], op: str, nodes: dict[int, Node]) -> tuple[int, ...]:

@@ -17,15 +17,16 @@ from ..context import Context
 from ..errors import CancelledError, Deadline
 from ..interpreter import Interpreter
 from ..ir import CONSTANT, DType, Graph, Node, Ref
-from ..metadef import Code, Diagnostic, Severity, Trait, Value
+from ..metadef import Code, Diagnostic, Severity, Value
+from ..reference import budget_of
 from ..triage.keep_search import search
 from ..triage.metrics import number_text
 from ..triage.precision import output_distance
 from .casts import cast_us
-from .measuring import Halves, Meter
+from .measuring import Halves, Meter, harm_of
 from .table import FULL, Table, table_of
 
-BUDGET, SECONDS = 2e-2, 60.0
+SECONDS = 60.0
 MOST_SETS = 16  # of inputs; the outputs for each are kept
 TINY = 1e-3  # what breaks ties: the weight of a node that takes no time, and the least price of a Cast
 
@@ -70,7 +71,7 @@ class Question:
 
 def choose_by_score(question: Question, context: Context) -> Scores:
     options = context.options
-    scores = Scores(BUDGET if options.error_budget is None else options.error_budget)
+    scores = Scores(budget_of(options))
     if question.halves:
         seconds = SECONDS if options.search_seconds is None else options.search_seconds
         _Search(question, scores, context, seconds).run()
@@ -162,11 +163,11 @@ class _Search:
         if scores.error <= scores.budget:
             return
         ranked = self._most_harmful_first()
-        scores.chosen, scores.returned, scores.error = dict.fromkeys(first, FULL), set(ranked.values()), 0
+        scores.chosen, scores.returned, scores.error = dict.fromkeys(first, FULL), set(ranked), 0
         kept = first.keys() - scores.returned
 
-        def suffices(names: Sequence[str]) -> bool:
-            returned = {ranked[name] for name in names}
+        def suffices(ids: Sequence[int]) -> bool:
+            returned = set(ids)
             chosen = self._best(kept | returned)
             error = self._error(chosen)
             if error <= scores.budget:
@@ -176,7 +177,7 @@ class _Search:
         def report(share: float, doing: str) -> None:
             self._context.progress(0.7 + 0.3 * share, doing)
 
-        search(list(ranked), suffices, self._seconds - self._deadline.elapsed, report)
+        search(ranked, suffices, self._seconds - self._deadline.elapsed, report)
 
     def _error(self, chosen: Mapping[int, DType]) -> float:
         graph, context, worst = self._question.lowered(chosen), self._context, 0.0
@@ -185,22 +186,16 @@ class _Search:
             worst = max(worst, output_distance({"all": actual}, {"all": expected}))
         return worst
 
-    def _most_harmful_first(self) -> dict[str, int]:
-        """The lowered nodes. One does as much harm as rounding does to itself, or to a node that reads it."""
-        scores, harm = self._scores, dict[int, float]()
-        passed_back: dict[int, float] = {}
-        for graph in self._graphs:
-            for node in reversed(graph.operators):
-                rows = scores.tables.get(node.id, {}).values()
-                own = min((row.reading.error for row in rows if row.dtype is not FULL), default=0.0)
-                harm[node.id] = max(own, passed_back.get(node.id, 0.0))
-                copies = self._context.registry.traits(node) & (Trait.VIEW | Trait.MOVES_DATA)
-                for id in node.predecessors:
-                    passed_back[id] = max(passed_back.get(id, 0.0), harm[node.id] if copies else own)
-        lowered = [
-            node for node in self._question.graph.walk() if scores.chosen.get(node.id, FULL) is not FULL
-        ]
-        return {node.name: node.id for node in sorted(lowered, key=lambda node: -harm[node.id])}
+    def _most_harmful_first(self) -> list[int]:
+        """The lowered nodes."""
+        scores, graph = self._scores, self._question.graph
+        own = {
+            id: min(row.reading.error for row in table.values() if row.dtype is not FULL)
+            for id, table in scores.tables.items()
+        }
+        harm = harm_of(graph, own, self._context.registry)
+        lowered = [node.id for node in graph.walk() if scores.chosen.get(node.id, FULL) is not FULL]
+        return sorted(lowered, key=lambda id: -harm[id])
 
     def _out_of_time(self) -> Diagnostic:
         measured = f"{len(self._scores.tables):,} of {len(self._question.halves):,} nodes"

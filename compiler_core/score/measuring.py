@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..backend.variants import Variant
+from ..buffers import Buffers
 from ..context import Context
 from ..errors import CancelToken
 from ..interpreter import Interpreter
 from ..ir import CONSTANT, Array, DType, Graph, Node
-from ..metadef import Trait, Value
+from ..metadef import Registry, Trait, Value
 from ..triage.metrics import distance, spread
 
 Halves = Mapping[int, Mapping[DType, Variant]]  # for each node, the half types that the device can run it in
@@ -42,7 +43,9 @@ class Meter:
         self._graph, self._halves, self._context, self._cancel = graph, halves, context, cancel
         self._weights = {node.id for node in graph.walk() if node.op == CONSTANT}
 
-    def run(self, inputs: Sequence[Value], progress: Callable[[float], None]) -> list[Value]:
+    def run(
+        self, inputs: Sequence[Value], progress: Callable[[float], None], buffers: Buffers | None = None
+    ) -> list[Value]:
         """Gives the graph's outputs in float32."""
         trips: Counter[int] = Counter()
 
@@ -59,7 +62,9 @@ class Meter:
                 for dtype, variant in self._halves[node.id].items()
             }
 
-        return self._interpreter(observe).run(self._graph, inputs)
+        interpreter = self._interpreter(observe)
+        interpreter.buffers.update(buffers or {})
+        return interpreter.run(self._graph, inputs)
 
     def _read(
         self, variant: Variant, dtype: DType, arguments: list[Value], results: list[Value], runs: bool
@@ -85,6 +90,19 @@ class Meter:
     ) -> Interpreter:
         """A new one each time, so that a random op draws the same numbers alone as in the graph."""
         return Interpreter(self._context.registry, self._context.options.seed, self._cancel, observer)
+
+
+def harm_of(graph: Graph, own: Mapping[int, float], registry: Registry) -> dict[int, float]:
+    """A node does as much harm as rounding does to itself, or to a node that reads it."""
+    harm, passed_back = dict[int, float](), dict[int, float]()
+    for level in (graph, *(body for node in graph.walk() for body in node.bodies.values())):
+        for node in reversed(level.operators):
+            error = own.get(node.id, 0.0)
+            harm[node.id] = max(error, passed_back.get(node.id, 0.0))
+            copies = registry.traits(node) & (Trait.VIEW | Trait.MOVES_DATA)
+            for id in node.predecessors:
+                passed_back[id] = max(passed_back.get(id, 0.0), harm[node.id] if copies else error)
+    return harm
 
 
 def _peak(array: Array) -> float:

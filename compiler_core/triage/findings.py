@@ -9,7 +9,7 @@ from ..trace import Step
 from .report import Culprit, Kind, Unchecked
 
 ADVICE = {
-    Kind.OVERFLOW: "Keep these nodes in float32 with --keep-dtype, or use --precision mixed or bf16.",
+    Kind.OVERFLOW: "Keep these nodes in float32 with --keep-dtype, or use --precision auto.",
     Kind.UNDERFLOW: "Keep these nodes and their readers in float32 with --keep-dtype, or scale them up.",
     Kind.ROUNDING: "No rewrite is wrong. Raise --tolerance, or keep some nodes in float32: "
     "--write-keep-dtype and the Precision tab find out which.",

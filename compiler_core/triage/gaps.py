@@ -24,12 +24,33 @@ def unmasked_distance(actual: Value, expected: Value) -> float:
     return worst(_unmasked_distance, actual, expected)
 
 
+def output_error(actual: Value, expected: Value) -> float:
+    """`unmasked_distance`, but integers and booleans are right or wrong."""
+    return worst(_output_error, actual, expected)
+
+
 def gap(actual: Value, expected: Value) -> float:
     """The largest error of one element, relative to its own size plus that of a typical element.
 
     A Euclidean distance would drown one wrong element among a million, and all of them beside one mask.
     """
     return worst(_gap, actual, expected)
+
+
+def count_non_finite(value: Value, excused: Value = None) -> int:
+    """The elements that are NaN or infinite, less those that are the same in `excused`."""
+    if isinstance(value, list | dict):
+        keys = value if isinstance(value, dict) else range(len(value))
+        is_alike = isinstance(excused, type(value)) and len(excused) == len(value)
+        return sum(count_non_finite(value[key], excused[key] if is_alike else None) for key in keys)
+    array = np.asarray(value)
+    if array.dtype.kind not in "fcV":
+        return 0
+    found = ~np.isfinite(array := floats(array))
+    if isinstance(excused, np.ndarray | np.generic | float) and np.shape(excused) == array.shape:
+        theirs = floats(np.asarray(excused))
+        found &= (array != theirs) & ~(np.isnan(array) & np.isnan(theirs))
+    return int(np.count_nonzero(found))
 
 
 def epsilon(dtype: DType) -> float:
@@ -66,6 +87,12 @@ def _unmasked_distance(actual: Array, expected: Array) -> float:
     if not masked.any() or size[masked].min() < 100 * np.nanmax(size[~masked], initial=0):
         return whole
     return max(whole, metrics.distance(actual[~masked], expected[~masked]))
+
+
+def _output_error(actual: Array, expected: Array) -> float:
+    if expected.dtype.kind == "b" or DType.from_numpy(expected.dtype).is_integer:
+        return 0.0 if np.array_equal(actual, expected) else math.inf
+    return _unmasked_distance(actual, expected)
 
 
 def _gap(actual: Array, expected: Array) -> float:

@@ -10,7 +10,8 @@ set may be larger than it need be, but it is always one that has been tried.
 
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from ..backend.overrides import OP_TYPE
 from ..ir import Graph, Node
@@ -19,9 +20,12 @@ from ..options import KeepDtype
 from .precision import Measurement
 from .report import Progress, no_progress
 
+Key = TypeVar("Key", str, int)  # a node's name or id
 
-class Found(NamedTuple):
-    names: tuple[str, ...]  # all the candidates, if even that is not enough
+
+@dataclass(frozen=True)
+class Found(Generic[Key]):
+    kept: tuple[Key, ...]  # all the candidates, if even that is not enough
     is_minimal: bool  # no single one can be given back
 
 
@@ -53,19 +57,19 @@ def _fits_a_line(name: str) -> bool:
 
 
 def search(
-    ranked: Sequence[str],
-    suffices: Callable[[tuple[str, ...]], bool],
+    ranked: Sequence[Key],
+    suffices: Callable[[tuple[Key, ...]], bool],
     seconds: float,
     progress: Progress = no_progress,
-) -> Found:
+) -> Found[Key]:
     """Keeping none is known not to suffice."""
     start = time.monotonic()
-    tried: dict[tuple[str, ...], bool] = {(): False}
+    tried: dict[tuple[Key, ...], bool] = {(): False}
 
     def spent() -> float:
         return (time.monotonic() - start) / seconds if seconds else 1
 
-    def works(names: tuple[str, ...]) -> bool:
+    def works(names: tuple[Key, ...]) -> bool:
         if names not in tried:
             progress(min(spent(), 1), f"Trying {len(names):,} of {len(ranked):,} nodes in float32")
             tried[names] = suffices(names)

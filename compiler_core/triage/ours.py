@@ -231,6 +231,8 @@ class _Triage:
         if self.distance > tolerance and not self._is_unstable(wanted, self.distance):
             self._blame_rounding(wanted, got)
         if expected := self.question.expected:
+            if left_out := [name for name in self.names if name not in expected]:
+                self.findings.notes.append(f"no expected value was given for {', '.join(left_out)}")
             name, apart = _furthest(got, expected, whole_numbers=True)
             if apart <= tolerance:
                 self.findings.notes.append(

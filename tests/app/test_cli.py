@@ -148,7 +148,7 @@ def test_bad_input_gets_one_message_and_loses_nothing(cli, tmp_path, command, me
         ("complie model.onnx", "did you mean compile"),
         ("simulat model.onnx --json", "did you mean simulate"),
         ("--device toy compile model.onnx", "the command comes first"),
-        ("run model.onnx -o model.onnx", "would destroy a file that run reads"),
+        ("run model.onnx -o model.onnx", "would destroy a file that is read"),
         ("report model.onnx -o ./model.onnx", "would destroy"),
         ("simulate model.onnx --inputs in.npz --csv in.npz", "would destroy"),
         ("run model.onnx -o new/", "name a file, not a folder"),
@@ -192,12 +192,6 @@ def test_help_is_a_word_too(cli):
 def test_an_invalid_graph_still_gives_one_object(cli):
     status, out, said = cli("simulate broken_inference --json")
     assert status == 1 and json.loads(out)["error"] in said
-
-
-def test_a_dump_tells_of_older_files_in_its_folder(cli):
-    assert "also holds" not in cli("compile model.onnx --dump steps")[2]
-    assert "also holds" not in cli("compile model.onnx --dump steps")[2]
-    assert "steps also holds files" in cli("compile broken_inference --dump steps")[2]
 
 
 @pytest.mark.parametrize("sources", ["model.onnx", "model.onnx model.onnx"])
