@@ -14,15 +14,10 @@ from compiler_core.metadef import Value
 from compiler_core.text_files import atomic_path, did_you_mean
 
 from .tensor_io.casts import converted, widened
-from .tensor_io.files import read_file
 from .tensor_io.paths import files_of as files_of
 
 # Values by name; a path, or "NAME=PATH"; an array; or a list of any one of these.
 InputsLike = Mapping[str, Value] | str | os.PathLike[str] | Array | Sequence[Any]
-
-
-def read_inputs(path: Path) -> dict[str, Value]:
-    return {each.name: each.read(None) for each in read_file(path)[0][1]}
 
 
 def write_outputs(path: Path, outputs: Mapping[str, Value]) -> None:

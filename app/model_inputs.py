@@ -8,7 +8,7 @@ import numpy as np
 
 from compiler_core.errors import PasslensError
 from compiler_core.examples import Examples
-from compiler_core.ir import CONSTANT, DType, Graph, TensorDesc
+from compiler_core.ir import DType, Graph, TensorDesc
 from compiler_core.ir.dims import is_static
 from compiler_core.metadef import Value
 from compiler_core.metadef.validation import validate_graph
@@ -48,7 +48,7 @@ class ModelInputs:
             node.attrs["name"]: imported.desc(ref) if imported[ref.node].outputs else None
             for node, ref in zip(imported.output_nodes, imported.results, strict=True)
         }
-        ports = _ports(OUTPUT, descs, list(descs), self._compiler.source.graph)
+        ports = Ports.of(OUTPUT, descs, list(descs), self._compiler.source.graph)
         values = gather_sequences(one_set(outputs, ports), descs)
         for name in values.keys() - descs.keys():
             raise PasslensError(f"the expected {name} is an element of a sequence that lacks an earlier one")
@@ -80,7 +80,7 @@ class ModelInputs:
             for node, desc in zip(nodes, descs.values(), strict=True)
             if "default" not in node.attrs and not (desc and desc.container[:1] == ("optional",))
         ]
-        return _ports(INPUT, descs, needed, self._compiler.source.graph)
+        return Ports.of(INPUT, descs, needed, self._compiler.source.graph)
 
     def _agreed(self, named: Shapes) -> Shapes:
         """The shapes of `input_shape` and of the given values together; or else the calibration's."""
@@ -98,21 +98,6 @@ class ModelInputs:
 
 def input_names(graph: Graph) -> set[str]:
     return {node.attrs["name"] for node in graph.input_nodes}
-
-
-def _ports(side: str, descs: Mapping[str, TensorDesc | None], needed: list[str], source: Graph) -> Ports:
-    own, opposite = (source.input_nodes, source.output_nodes)[:: 1 if side == INPUT else -1]
-    constants = (node for node in source if node.op == CONSTANT)
-    return Ports(
-        side,
-        descs,
-        needed,
-        listed=[node.attrs["name"] for node in own],
-        defaulted={node.attrs["name"] for node in own if "default" in node.attrs},
-        opposite={node.attrs["name"] for node in opposite},
-        inner={name for node in source for name in node.tensor_names},
-        weights={name: node.weight for node in constants for name in node.tensor_names},
-    )
 
 
 def _with_sizes(graph: Graph, shapes: Shapes) -> Graph:

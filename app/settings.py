@@ -19,13 +19,13 @@ from compiler_core.text_files import did_you_mean
 
 from .config_file import NEED_A_PATH, is_built_in, read_config
 from .inputs import InputsLike
-from .tensor_io.paths import Argument, arguments_in, files_of
+from .tensor_io.paths import arguments_in, files_of
 
 PathLike = str | os.PathLike[str]
 Shapes = dict[str, tuple[int, ...]]
 
 _CHOICES = ("precision", "placement", "layout", "scheduler", "ranges")
-VALUES = ("inputs", "calibration")  # their paths may be written NAME=PATH
+VALUES = ("inputs", "expected", "calibration")  # their paths may be written NAME=PATH
 _PATH = (str, os.PathLike)
 # What a keyword takes, in words and as a type, where nothing that reads it later would say so.
 _TYPES: dict[str, tuple[str, Any]] = {
@@ -48,6 +48,7 @@ class Settings:
     precision: str = Options.precision
     input_shape: str | Mapping[str, Sequence[int]] | None = None
     inputs: InputsLike | None = None
+    expected: InputsLike | None = None  # the outputs for `inputs`, with which triage compares
     seed: int = 0
     outputs: str | Iterable[str] | None = None
     disable: str | Iterable[str] | None = None
@@ -157,15 +158,7 @@ def is_path(name: str, value: object) -> bool:
         return False
     if name == "device":
         return Path(value).suffix.lower() == ".toml" or (not is_built_in(value) and Path(value).is_file())
-    return name in (*NEED_A_PATH, "keep_dtype")
-
-
-def absolute(name: str, value: PathLike) -> PathLike:
-    """A setting's value for which `is_path` holds, as it must be written from any other folder."""
-    if name not in VALUES:
-        return Path(value).absolute()
-    argument = Argument.parse(value)
-    return argument.at(argument.path.absolute())
+    return name in (*NEED_A_PATH, *VALUES, "keep_dtype")
 
 
 def _names(given: str | Iterable[str] | None) -> list[str]:

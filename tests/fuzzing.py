@@ -1,5 +1,7 @@
 """Damages a good input for each reader that we wrote. A reader may refuse it, but only with a message."""
 
+import io
+import json
 import random
 import re
 from functools import cache
@@ -15,6 +17,7 @@ from device_sim.measured_kernels import read_op_summary
 from device_sim.op_summary import op_summary_text
 from tests.ge_writer import onnx_text, proto_text, small_network
 from tests.support import parse
+from tests.tensor_writers import polygraphy_inputs, polygraphy_outputs
 
 MODEL = """g (float[n,3,4,4] x) => (float[n,3,4,4] y) <float[3,3,1,1] w = {1, 2, 3, 4, 5, 6, 7, 8, 9}> {
     [conv] c = Conv <strides = [1, 1]> (x, w)
@@ -73,6 +76,10 @@ def option(name, as_text=False, **others):
     return read
 
 
+def expected(path):
+    passlens.compile(parse(MODEL), precision="origin").triage(expected=path)
+
+
 def with_large_weight():
     model = parse("g (float[2,64] x) => (float[2,64] y) { [product] y = MatMul(x, w) }")
     model.graph.initializer.append(
@@ -90,6 +97,8 @@ def readers():
     mixlist = '{"black-list": {"to-add": ["Add"], "to-remove": ["Pow"]}, "white-list": {"to-add": ["Exp"]}}'
     config = '{"format": 1, "streams": 2, "disable": ["place"], "input_shape": {"x": [2, 3, 4, 4]}}'
     buffers = "id,lower,upper,size\na,0,3,16\nb,2,5,32\nc,4,9,8\n"
+    x, npy = np.ones((2, 3, 4, 4), np.float32), io.BytesIO()
+    np.save(npy, x[:1])
     return {
         "GE dump": ("ge_proto_00000000_graph_0_Build.txt", proto_text(ops), compiled),
         "GE dump as ONNX": ("ge_onnx_00000000_graph_0_Build.pbtxt", onnx_text(ops), compiled),
@@ -101,6 +110,11 @@ def readers():
         "keep_dtype": ("keep.cfg", "conv\nOpType::Add\n", option("keep_dtype")),
         "mixlist": ("mixlist.json", mixlist, option("modify_mixlist")),
         "configuration": ("config.json", config, option("config")),
+        "inputs as .npy": ("x.npy", npy.getvalue(), option("inputs")),
+        "inputs as .pb": ("x.pb", numpy_helper.from_array(x, "x").SerializeToString(), option("inputs")),
+        "inputs as .bin": ("x.bin", x.tobytes(), option("inputs")),
+        "Polygraphy's inputs": ("in.json", json.dumps(polygraphy_inputs({"x": x})), option("calibration")),
+        "Polygraphy's outputs": ("out.json", json.dumps(polygraphy_outputs(trt=[{"y": x}])), expected),
         "input shape": ("option", "x:2,3,4,4;", option("input_shape", True)),
         "outputs": ("option", "c,sum", option("outputs", True)),
         "disable": ("option", "gelu,place", option("disable", True)),

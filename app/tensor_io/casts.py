@@ -54,6 +54,9 @@ def _cast(what: str, value: Value, dtype: DType) -> Array:
         if array.size and array.dtype.kind not in "UST":
             raise ValueError(f"it is {array.dtype.name}")
         return np.asarray(np.strings.decode(array) if array.dtype.kind == "S" else array).astype(object)
+    if array.dtype == f"u{dtype.numpy.itemsize}" and dtype.is_float and numpy_lacks(dtype):
+        # Tools that lack the type store its bits so.
+        raise PasslensError(f"{what} is {array.dtype}: numbers, or the bits of {dtype}? Save it as float32")
     numbers = _numbers(array, dtype)
     with np.errstate(all="ignore"):
         result = numbers.astype(dtype.numpy)

@@ -25,6 +25,7 @@ from .protos import proto_name, read_proto
 from .raw import read_raw
 
 HOW_TO_SAVE = "write one with numpy.savez(path, name=array)"
+_PICKLED = "holds Python objects, which are never unpickled; save arrays of numbers or strings"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,16 @@ class Stored:
     @staticmethod
     def of(value: Value, name: str = "") -> "Stored":
         return Stored(lambda _: value, name)
+
+    @property
+    def label(self) -> str:
+        return self.name or (self.file.stem if self.file else "")
+
+    def number(self, side: str) -> int | None:
+        """The N of a file called input_N or output_N."""
+        stem = self.file.stem.lower() if self.file and not self.is_assigned else ""
+        match = re.fullmatch(f"{side}[_-]?([0-9]{{1,9}})", stem)
+        return int(match[1]) if match else None
 
     @property
     def is_proto(self) -> bool:
@@ -92,7 +103,7 @@ def _reading(what: object) -> Iterator[None]:
     except Exception as error:  # zipfile, zlib, NumPy and protobuf each have their own
         cause = error.strerror.lower() if isinstance(error, OSError) and error.strerror else str(error)
         if "allow_pickle" in cause:
-            cause = "it holds Python objects, which are never unpickled; save arrays of numbers or strings"
+            cause = f"it {_PICKLED}"
         raise PasslensError(f"cannot read {what}: {cause}") from error
 
 
@@ -115,17 +126,19 @@ def _archive(path: Path) -> list[Stored]:
 
 
 def _member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
-    """One that cannot be read, such as a pickled dict of notes, is an error only if it is needed."""
+    """A pickled one, such as a dict of notes, is an error only if it is needed."""
     name = member.filename.removesuffix(".npy")
+
+    def refuse(_: TensorDesc | None) -> Value:
+        raise PasslensError(f"cannot read {path}: {name} {_PICKLED}")
+
     try:
-        with _reading(path), archive.open(member) as file:
+        with archive.open(member) as file:
             return Stored.of(np.lib.format.read_array(file, allow_pickle=False), name)
-    except PasslensError as error:
-        return Stored(partial(_fail, f"{error} ({name})"), name)
-
-
-def _fail(message: str, _: TensorDesc | None) -> Value:
-    raise PasslensError(message)
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        return Stored(refuse, name)
 
 
 def _json(path: Path) -> Sets:

@@ -25,7 +25,9 @@ class Argument(NamedTuple):
             if numbered := re.fullmatch(r"(.+)#([0-9]{1,9})", rest):
                 readings.append(Argument(name, _path(numbered[1]), int(numbered[2])))
         found = (x for x in readings if x.path != Path() or text.endswith((".", "/")))  # not "x=" or ""
-        return next((x for x in found if os.path.exists(folder / x.path)), Argument("", Path(text), None))
+        plain = re.fullmatch(r"([^=/\\]+)=(.+)", text)  # if none exists, this is the file to complain of
+        missing = Argument(plain[1], Path(plain[2]), None) if plain else Argument("", Path(text), None)
+        return next((x for x in found if os.path.exists(folder / x.path)), missing)
 
     def at(self, path: Path) -> str | Path:
         """The same argument, for a file that lies elsewhere."""

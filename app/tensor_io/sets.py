@@ -37,7 +37,7 @@ def all_sets(given: Any, ports: Ports) -> Iterator[tuple[str, list[Stored]]]:
                 loose += stored
             else:
                 yield where or label, stored
-    yield from _dealt([each for each in loose if not ports.is_opposite(each)] or loose, ports)
+    yield from _grouped([each for each in loose if not ports.is_opposite(each)] or loose, ports)
 
 
 def _is_loose(stored: Stored, ports: Ports) -> bool:
@@ -135,14 +135,12 @@ def _assigned(stored: list[Stored], name: str, where: str) -> list[Stored]:
 
 def _from_folder(path: Path, name: str, ports: Ports) -> Sets:
     sets: Sets = []
-    for folder, files in files_by_folder(path).items():
+    folders = files_by_folder(path)
+    for folder, files in folders.items():
         read = [each for file in files for each in _from_file(file, name)]
-        whole = [each for each in read if name or not any(stored.file for stored in each[1])]
-        loose = [replace(x, is_in_folder=True) for _, stored in read for x in stored if x.file and not name]
-        loose = [each for each in loose if not ports.is_opposite(each)]
-        is_stray = whole and not any(ports.claims(loose))  # such as labels.npy among .npz files
-        dealt = [] if is_stray else _dealt(loose, ports)
-        sets += [*whole, *([(str(folder), dealt[0][1])] if len(dealt) == 1 else dealt)]
+        sets += read if name else _sets_among(read, folder, ports)
+    if folders and not sets and not ports.needed:  # test data for a model that takes nothing
+        return [(str(path), [])]
     if not sets:
         raise PasslensError(
             f"{path} holds no .npz, .npy, .pb, .bin or .json file with {ports.side}s; {HOW_TO_SAVE}"
@@ -150,11 +148,21 @@ def _from_folder(path: Path, name: str, ports: Ports) -> Sets:
     return sets
 
 
-def _dealt(files: list[Stored], ports: Ports) -> Sets:
+def _sets_among(read: Sets, folder: Path, ports: Ports) -> Sets:
+    """In one folder, an archive is a set of its own, and files of one tensor each are put together."""
+    read = [(where, stored) for where, stored in read if not all(map(ports.is_opposite, stored))]
+    archives = [(where, stored) for where, stored in read if not stored[0].file]
+    loose = [replace(stored[0], is_in_folder=True) for _, stored in read if stored[0].file]
+    if archives and not any(ports.claims(loose)):  # such as labels.npy among .npz files
+        return archives
+    grouped = _grouped(loose, ports)
+    return archives + ([(str(folder), grouped[0][1])] if len(grouped) == 1 else grouped)
+
+
+def _grouped(files: list[Stored], ports: Ports) -> Sets:
     """Files of one tensor each, as sets: every port's first file, then every port's second, and so on."""
     claims = ports.claims(files)
-    is_numbered = any(claims) and (all(claims) or any(x.is_proto and x.name in ports.weights for x in files))
-    if len(ports.needed) == 1 and not is_numbered and not any(map(ports.named, files)):
+    if len(ports.needed) == 1 and not all(claims) and not any(map(ports.named, files)):
         # Their names say nothing, like those of a folder of images.
         own = [replace(x, name=x.name if x.is_assigned else ports.needed[0], is_assigned=True) for x in files]
         return [(str(each), [each]) for each in own]

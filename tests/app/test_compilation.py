@@ -107,11 +107,11 @@ def test_run_compiles_again_for_other_sizes():
     [
         ({"a": ones(1, 1)}, "no value is given for the input b"),
         ({"a": ones(1, 1), "b": ones(1, 2), "B": ones(1)}, "no input 'B'; did you mean b"),
-        ({"a": ones(1, 1), "b": np.ones((1, 2))}, "b is float64 but the model takes float32"),
+        ({"a": ones(1, 1), "b": np.full((1, 2), 1e39)}, "b is float64 and holds 1e.39, which float32 cannot"),
         ({"a": ones(1, 1), "b": ones(1, 3)}, "b is given as 1×3 but the model takes n×2"),
         ({"a": ones(1, 1), "b": ones(2, 2)}, "size n is given as 1 in a and as 2 in b"),
         ({"a": ones(1, 1), "b": "text"}, "b is not an array of float32"),
-        ([ones(1, 1)], "inputs are a dict"),
+        ([ones(1, 1)], "1 array has no name, and the model has the inputs a, b"),
     ],
 )
 def test_wrong_inputs_are_named(inputs, message):
