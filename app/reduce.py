@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from compiler_core.errors import CancelToken, PasslensError
 from compiler_core.triage.report import Kind, Progress, Report, no_progress
 
 from .compilation import Compilation
-from .reduce_files import SCRIPT, command_for, script_for, write_keep_dtype
+from .reduce_files import SCRIPT, command_for, script_for
 from .reducer import Limit, Reducer
 from .settings import PathLike
 
@@ -77,15 +78,15 @@ def reduce(
         size = reducer.run(random_weights)
         settings, notes = reducer.settings, tuple(reducer.notes)
         about = f"{culprit.kind} at {culprit.step}" + (f", by {culprit.rule}" if culprit.rule else "")
-        case = [*reducer.best, *write_keep_dtype(settings, reducer.best[0].parent)]
-        local = command_for([Path(file.name) for file in case], settings, report.tolerance)
-        script = case[0].with_name(SCRIPT)
-        script.write_text(script_for(local, [about, *notes]), "utf-8")
+        home = reducer.option_folder
+        command = partial(command_for, reducer.best, settings, report.tolerance, home)
+        script = workshop / SCRIPT
+        script.write_text(script_for(command(Path()), [about, *notes]), "utf-8")
         script.chmod(0o755)
-        files = _moved([*case, script], folder)
+        needed = {home / each.relative_to(home).parts[0] for each in settings.files if home in each.parents}
+        files = _moved([*reducer.best, *sorted(needed), script], folder)
     progress(1, "Reduced")
-    command = command_for(files[:-1], settings, report.tolerance)
-    return Reduction(folder, files, len(reducer.graph.operators), size, command, notes)
+    return Reduction(folder, files, len(reducer.graph.operators), size, command(folder), notes)
 
 
 def _moved(files: Sequence[Path], folder: Path) -> tuple[Path, ...]:

@@ -1,14 +1,16 @@
 """A reduced case on disk, and the command that shows its failure."""
 
 import shlex
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
+from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any
 
 import onnx
 
-from compiler_core.errors import UnsupportedError
+from compiler_core.errors import PasslensError, UnsupportedError
 from compiler_core.frontend.export import INLINE_BYTES, export_model
 from compiler_core.ir import CONSTANT, OUTPUT, Graph
 from compiler_core.ir.dims import shapes_conflict
@@ -19,12 +21,20 @@ from compiler_core.options import KeepDtype
 from compiler_core.score.weights import read_score_weights
 from compiler_core.triage.keep_search import keep_dtype_text
 
+from .compilation import Compilation
 from .config_file import flag_of
+from .extensions import load_plugins
+from .inputs import write_outputs
 from .settings import Settings, is_path
 
-INPUTS, KEEP_DTYPE, SCRIPT = "inputs.npz", "keep_dtype.txt", "reproduce.sh"
+INPUTS, SCRIPT = "inputs.npz", "reproduce.sh"
 
-_FLAGS = {INPUTS: "--inputs", KEEP_DTYPE: "--keep-dtype"}
+_OPTION_FILES = {
+    "device": "{}.toml",  # a device is called after its file
+    "fusion_switch_file": "fusion_switch.cfg",
+    "keep_dtype": "keep_dtype.txt",
+    "modify_mixlist": "mixlist.json",
+}
 
 
 def model_of(graph: Graph, registry: Registry) -> onnx.ModelProto:
@@ -32,7 +42,7 @@ def model_of(graph: Graph, registry: Registry) -> onnx.ModelProto:
     if sum(node.weight.desc.nbytes for node in graph.walk() if node.op == CONSTANT) > INLINE_BYTES:
         raise UnsupportedError("a reduced graph with more than 2 GB of weights")
     graph, _ = validate_graph(graph, registry)
-    model = export_model(graph, registry)
+    model = export_model(replace(graph, metadata={}), registry)  # a case is shared, and needs none of it
     outputs = {each.name: each for each in model.graph.output}
     for node in graph:
         is_output = node.op == OUTPUT
@@ -46,32 +56,74 @@ def model_of(graph: Graph, registry: Registry) -> onnx.ModelProto:
 
 
 def settings_for(settings: Settings, has_own_inputs: bool) -> Settings:
-    """Without what the cut has made needless, and with only such calibration as a command can give it."""
-    calibration = settings.calibration
+    """Without what the cut has made needless."""
     return replace(
         settings,
         inputs=None,
+        expected=None,
         input_shape=None,
         outputs=None,
         weights=None,
-        calibration=calibration if has_own_inputs and is_path("calibration", calibration) else None,
+        calibration=settings.calibration if has_own_inputs else None,
     )
 
 
-def write_keep_dtype(settings: Settings, folder: Path) -> list[Path]:
-    """Nodes that were kept in the page or by a configuration have no file yet for the command to name."""
-    if not isinstance(settings.keep_dtype, KeepDtype) or settings.keep_dtype == KeepDtype():
-        return []
-    (folder / KEEP_DTYPE).write_text(keep_dtype_text(settings.keep_dtype, "For --keep-dtype."), "utf-8")
-    return [folder / KEEP_DTYPE]
+def with_own_files(compilation: Compilation, folder: Path, notes: list[str]) -> Settings:
+    """Its settings, with each file that they need written to this folder and named there."""
+    settings = compilation.settings
+    own: dict[str, Any] = {"keep_dtype": None, "calibration": None}
+    for name, file_name in _OPTION_FILES.items():
+        if is_path(name, path := getattr(settings, name)):
+            own[name] = Path(shutil.copyfile(path, folder / file_name.format(Path(path).stem)))
+    if isinstance(keep := settings.keep_dtype, KeepDtype) and keep != KeepDtype():
+        own["keep_dtype"] = folder / _OPTION_FILES["keep_dtype"]
+        own["keep_dtype"].write_text(keep_dtype_text(keep, "For --keep-dtype."), "utf-8")
+    if sets := compilation.inputs.calibration:
+        own["calibration"] = folder / "calibration"
+        own["calibration"].mkdir()
+        for number, values in enumerate(sets):
+            write_outputs(own["calibration"] / f"set_{number}.npz", values)
+    return replace(settings, **own, plugin=_copied_plugins(settings.plugins, folder / "plugins", notes))
 
 
-def command_for(files: Sequence[Path], settings: Settings, tolerance: float | None) -> str:
-    """`files` are those of the case. The user's own files are named by their full paths."""
+def _copied_plugins(plugins: Sequence[Path], folder: Path, notes: list[str]) -> list[Path] | None:
+    """Each with the modules beside it that it imports. Those from different folders stay apart."""
+    homes = list(dict.fromkeys(each.resolve().parent for each in plugins))
+    copies = []
+    try:
+        for plugin in map(Path.resolve, plugins):
+            home = folder / str(homes.index(plugin.parent) + 1) if homes[1:] else folder
+            for file in (plugin, *_imported_by(plugin)):
+                (copy := home / file.relative_to(plugin.parent)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+            copies.append(home / plugin.name)
+        load_plugins(copies)
+    except (PasslensError, SyntaxError, ImportError):
+        shutil.rmtree(folder, ignore_errors=True)
+        notes.append("The plug-ins need more than their modules, so they are named by their full paths.")
+        return [each.absolute() for each in plugins]
+    return copies or None
+
+
+def _imported_by(plugin: Path) -> list[Path]:
+    finder = ModuleFinder([str(plugin.parent)])
+    finder.run_script(str(plugin))
+    return [Path(file) for each in finder.modules.values() if (file := getattr(each, "__file__", None))]
+
+
+def command_for(
+    files: Sequence[Path], settings: Settings, tolerance: float | None, home: Path, to: Path
+) -> str:
+    """`files` are the graphs and their inputs. What lies in `home` is named as it will be in `to`."""
+
+    def moved(value: Any) -> str:
+        is_own = isinstance(value, Path) and value.is_relative_to(home)
+        return str(to / value.relative_to(home) if is_own else value)
+
     words = ["passlens", "triage"]
     for file in files:
-        words += [_FLAGS[file.name], str(file)] if file.name in _FLAGS else [str(file)]
-    words += _flags(settings)
+        words += [*(["--inputs"] if file.name == INPUTS else []), str(to / file.name)]
+    words += map(moved, _flags(settings))
     return shlex.join([*words, "--tolerance", repr(tolerance)] if tolerance is not None else words)
 
 
@@ -80,7 +132,7 @@ def script_for(command: str, comments: Sequence[str]) -> str:
     return "\n".join(["#!/bin/sh", *lines, 'cd "$(dirname "$0")" || exit 2', f'exec {command} "$@"', ""])
 
 
-def _flags(settings: Settings) -> Iterator[str]:
+def _flags(settings: Settings) -> Iterator[Any]:
     spelled: dict[str, Sequence[Any]] = {
         "plugin": settings.plugins,
         "disable": sorted(settings.disabled),
@@ -88,10 +140,10 @@ def _flags(settings: Settings) -> Iterator[str]:
     }
     for field in fields(settings):
         name, value, flag = field.name, getattr(settings, field.name), flag_of(field.name)
-        if value == field.default or isinstance(value, KeepDtype):
+        if value == field.default:
             continue
         if isinstance(value, bool):
             yield flag if value else flag.replace("--", "--no-")
             continue
         for each in spelled.get(name, [value]):
-            yield from (flag, str(Path(each).absolute() if is_path(name, each) else each))
+            yield from (flag, each)

@@ -24,7 +24,7 @@ from compiler_core.triage.report import Culprit, Kind, Progress, Report
 from .compilation import Compilation
 from .inputs import write_outputs
 from .model_inputs import input_names
-from .reduce_files import INPUTS, model_of, settings_for
+from .reduce_files import INPUTS, model_of, settings_for, with_own_files
 from .settings import Settings
 from .sources import load_source
 from .triage import triage
@@ -66,21 +66,24 @@ class Reducer:
         self.steps = self.trace.steps[position - 1 : position + 1] if self.is_pair else self.trace.steps[:1]
         self.graph = self.steps[0].graph
         self.best: list[Path] = []  # the files of the last candidate that failed
-        self.settings = compilation.settings  # and what it failed with
-        self.case: Case | None = None
         self.notes: list[str] = []
+        self.option_folder = Path(tempfile.mkdtemp(dir=workshop))
+        self._whole_settings = with_own_files(compilation, self.option_folder, self.notes)
+        self.settings = self._whole_settings  # what the best candidate failed with
+        self.case: Case | None = None
         self._share = 0.0
 
     def run(self, random_weights: bool) -> int:
         """How many operators are left."""
         if self.compilation.source.is_ge:
             return self._cut_dumps(self.compilation.source.paths)
+        earlier = len(self.notes)
         with self.limit.allowing(self.notes, "a smaller graph may fail too"):
             self._search()
         if self.case is None:
             why = (
                 f"within {self.limit.seconds:g} s"
-                if self.notes
+                if len(self.notes) > earlier
                 else "once it is written to a file of its own"
             )
             raise PasslensError(f"this cannot be reduced: no part of the graph fails in the same way {why}")
@@ -151,7 +154,7 @@ class Reducer:
         if case.inputs:
             write_outputs(folder / INPUTS, case.inputs)
         has_own_inputs = input_names(case.graphs[0]) == input_names(self.graph)
-        settings = settings_for(self.compilation.settings, has_own_inputs)
+        settings = settings_for(self._whole_settings, has_own_inputs)
         if not self._shows_it(files, folder / INPUTS if case.inputs else None, settings):
             return False
         self.case = case

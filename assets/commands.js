@@ -6,16 +6,7 @@ import { currentScene } from "./canvas.js";
 import { onSubmit } from "./dom.js";
 import { toggleDrawer } from "./drawer.js";
 import { addCommands, commands } from "./hooks.js";
-import {
-  cancel,
-  chooseFile,
-  chooseOptionFile,
-  openFirst,
-  openSample,
-  recompile,
-  save,
-  saveText,
-} from "./models.js";
+import { cancel, chooseOptionFile, openFirst, openSample, recompile, save, saveText } from "./models.js";
 import { setProps } from "./panels.js";
 import { selectChange } from "./picking.js";
 import { placeCommands } from "./places.js";
@@ -24,7 +15,6 @@ import { update, view } from "./view.js";
 
 addCommands({
   cancel,
-  chooseFile,
   chooseOptionFile,
   fit,
   moveRewrite,

@@ -1,12 +1,12 @@
 // The live editor in the Source tab (app/editing/routes.py). It lies over the tab, and outside Dash's
 // panels, so that its text, caret and undo history outlast each compilation.
 
-import { report, request, tell } from "./api.js";
+import { Refusal, hush, report, request, tell } from "./api.js";
 import { codeArea } from "./code_area.js";
 import { button, make } from "./dom.js";
 import { onStart, shareChoices } from "./hooks.js";
-import { saveText } from "./models.js";
-import { recall, remember } from "./storage.js";
+import { fileName, inTurn, saveAs, saveText } from "./models.js";
+import { endEdit, keepEdit, markUnfinished, otherEdit, unfinishedEdit } from "./saved_edits.js";
 import { adopt, status, update, view, watch } from "./view.js";
 
 const PAUSE_MS = 700; // in typing, after which the text is compiled
@@ -19,19 +19,15 @@ const bringBack = button(
   "link",
   "Bring back my edit",
   () => replaceText(lastEdit()),
-  "What you last typed for this model",
+  "What you last typed for this model. Each further click goes back one edit.",
 );
 const revert = button("link", "Revert", () => enqueue(null), "Back to the model as it was opened");
-const save = button(
-  "link",
-  "Save text",
-  () => saveText({ ending: "edited.onnxtxt", text: area.input.value }),
-  "Weights that are kept out of the text are not in it; Share exports them",
-);
+const save = button("link", "Save text", saveWhole, "With its weights, as a file that Open takes");
 
 // The text that the page's compilation was made from.
 let compiled = { version: null, text: "", isEdited: false, lines: {}, marks: [] };
 let mistake = null; // why the typed text is not that text
+let failure = null; // why the server has not said whether it has one
 let followed, timer;
 let queue = Promise.resolve();
 
@@ -51,6 +47,10 @@ onStart(() => {
     whenCompiled();
   });
   addEventListener("lesson-moved", () => isDirty() && discardTyping());
+  addEventListener("reconnected", () => {
+    followed = null;
+    follow();
+  });
   watch(follow);
   follow();
 });
@@ -68,10 +68,14 @@ function isDirty() {
 }
 
 function onEdit() {
-  remember("sessionStorage", `passlens-edit-${status.name}`, area.input.value);
+  keepEdit(status.name, area.input.value);
+  compileSoon();
+}
+
+function compileSoon() {
   clearTimeout(timer);
   timer = setTimeout(whenCompiled, PAUSE_MS);
-  if (!isDirty()) mistake = null;
+  if (!isDirty()) mistake = failure = null;
   draw();
 }
 
@@ -81,23 +85,52 @@ function onLine(line) {
 }
 
 function lastEdit() {
-  return recall("sessionStorage", `passlens-edit-${status.name}`);
+  return otherEdit(status.name, area.input.value, compiled.isEdited ? null : compiled.text);
 }
 
 function replaceText(text) {
+  endEdit();
+  mistake = null;
   area.setText(text);
+  draw();
   whenCompiled();
 }
 
+// Its saved copy stays, for "Bring back my edit".
 function discardTyping() {
   clearTimeout(timer);
-  mistake = null;
+  endEdit();
+  mistake = failure = null;
   area.setText(compiled.text);
   draw();
 }
 
+async function saveWhole() {
+  const text = area.input.value;
+  tell("Writing the text with its weights…", "working");
+  try {
+    const file = await request("editor/save", { view, text });
+    const isText = file.type.startsWith("text/");
+    const name = fileName(isText ? "edited.onnxtxt" : "edited.onnx");
+    saveAs(name, file);
+    if (!isText) tell(`Text cannot hold these weights, so ${name} is binary ONNX.`, "note");
+    else if (mistake) tell(`${name} has the mistake too, and will open once that is mended.`, "note");
+    else hush();
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    saveText({ ending: "unfinished.txt", text });
+    tell(`Only the text was saved, without its weights, to paste back here. ${error.message}`, "error");
+  }
+}
+
 function enqueue(text) {
-  return (queue = queue.then(() => compile(text)).catch(report));
+  const { name } = status;
+  const refused = (error) => {
+    if (text !== null) [mistake, failure] = [null, error];
+    draw();
+    report(error);
+  };
+  return (queue = inTurn(() => name === status.name && compile(text)).catch(refused));
 }
 
 // Without a text, it goes back to the model as it was opened.
@@ -105,11 +138,12 @@ async function compile(text) {
   const { model } = view;
   const answer = await request("editor/compile", { view, text });
   if (model !== view.model) return;
-  mistake = answer.mistake ?? null;
+  [mistake, failure] = [answer.mistake ?? null, null];
   if (mistake) return draw();
   if (text === null) discardTyping();
   else compiled = { ...compiled, version: answer.version, text, marks: [] };
   adopt(answer.status, { rewrite: 0 }, compiled.isEdited && text !== null ? "same" : "new");
+  draw();
   if (answer.note) tell(answer.note, "note");
 }
 
@@ -124,14 +158,25 @@ async function follow() {
     error,
   }));
   if (key !== followed) return;
-  const { text = "", error, ...rest } = answer;
+  if (answer.error?.isCutOff || answer.error?.expired) {
+    failure = answer.error; // the text stays, until the server is back or the page has recovered
+    return draw();
+  }
+  show(answer);
+}
+
+function show({ text = "", error, ...rest }) {
+  const unfinished = !compiled.version && !error && unfinishedEdit(rest.version);
   compiled = error
     ? { version: null, text, lines: {}, marks: [], error }
     : { ...rest, text: text ?? compiled.text };
+  failure = null;
   if (text !== null) discardTyping();
+  if (unfinished) area.setText(unfinished);
   area.input.readOnly = Boolean(error);
   area.setCurrent(compiled.lines[view.node]);
-  draw();
+  if (isDirty() && !mistake) compileSoon();
+  else draw();
 }
 
 function draw() {
@@ -142,11 +187,13 @@ function draw() {
   state.textContent = words;
   document.getElementById("editor").dataset.state = name;
   revert.hidden = !compiled.isEdited && !isDirty();
-  bringBack.hidden = !revert.hidden || !lastEdit() || lastEdit() === area.input.value;
+  bringBack.hidden = !compiled.version || !lastEdit();
+  if (compiled.version) markUnfinished(isDirty() ? compiled.version : null);
 }
 
 function stateOf(marks) {
   if (compiled.error) return ["mistake", compiled.error.message];
+  if (failure) return ["mistake", `${isDirty() ? "Not compiled. " : ""}${failure.message}`];
   if (mistake) return ["mistake", "Not compiled. The graph is that of the last good text."];
   if (isDirty() || status.compiling) return ["working", "Compiling…"];
   if (marks.some((mark) => mark.severity === "error")) return ["invalid", "Compiled, with errors."];

@@ -28,7 +28,7 @@ export function followJobs(name, wanted, onAnswer = () => {}) {
     const number = ++latest;
     const refused = (error) => {
       report(error);
-      if (action !== "follow") ask("follow");
+      if (action !== "follow" && !error.isCutOff) ask("follow");
     };
     request(`${name}/${action}`, { view }).then((answer) => number === latest && show(answer), refused);
   }
@@ -48,6 +48,7 @@ export function followJobs(name, wanted, onAnswer = () => {}) {
   }
 
   addCommands({ [name]: ask });
+  addEventListener("reconnected", () => followed && ask("follow"));
   watch(follow);
   follow();
   return ask;

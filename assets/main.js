@@ -18,7 +18,7 @@ import { startCanvas } from "./canvas.js";
 import { listenToClicks } from "./commands.js";
 import { listenToDrawer } from "./drawer.js";
 import { listenToKeys } from "./keys.js";
-import { listenToFiles } from "./models.js";
+import { listenToFiles } from "./opening.js";
 import { followPoint, followRow, isSelected, startPanels } from "./panels.js";
 import { startPicking } from "./picking.js";
 import { listenToSearch } from "./search.js";

@@ -1,23 +1,28 @@
 // Opening another model, compiling this one again, and saving it.
 
-import { accepted, hush, notUploaded, pick, report, request, send, tell } from "./api.js";
+import { hush, pick, report, request, send, tell } from "./api.js";
 import { make } from "./dom.js";
-import { addOpener, openers } from "./hooks.js";
+import { addOpener } from "./hooks.js";
 import { adopt, freshView, setStatus, status, view } from "./view.js";
 
-const input = document.getElementById("file");
 let queue = Promise.resolve();
 
 addOpener(".toml", (file) => openOptionFile(file, "device"));
 
-// Each change builds on the one before, so two quick ticks both count.
+// All that leads to another compilation waits its turn, and so builds on the change before. Otherwise a tick
+// during an upload would lose the file, or the upload the tick.
+export function inTurn(change) {
+  const done = queue.then(change);
+  queue = done.catch(() => {});
+  return done;
+}
+
 export function recompile(changes) {
-  const next = async () => {
+  return inTurn(async () => {
     adopt(await request("recompile", { view, changes }), { rewrite: 0 });
     hush();
     return true;
-  };
-  return (queue = queue.then(next).catch(report));
+  }).catch(report);
 }
 
 export function cancel() {
@@ -28,23 +33,22 @@ export function cancel() {
 }
 
 export function openSample(name) {
-  request(`sample?model=${encodeURIComponent(view.model)}`, { name }).then(begin, report);
+  inTurn(() => request(`sample?model=${encodeURIComponent(view.model)}`, { name }).then(begin)).catch(report);
 }
 
 export function openFirst() {
-  request("status", {}).then(begin, report);
-}
-
-export function chooseFile() {
-  input.click();
+  inTurn(() => request("status", {}).then(begin)).catch(report);
 }
 
 export function chooseOptionFile(setting) {
   pick("", (file) => openOptionFile(file, setting));
 }
 
-async function openOptionFile(file, setting) {
-  adopt(await send(file, "option-file", { model: view.model, reader: view.reader, setting }), { rewrite: 0 });
+function openOptionFile(file, setting) {
+  return inTurn(async () => {
+    const query = { model: view.model, reader: view.reader, setting };
+    adopt(await send(file, "option-file", query), { rewrite: 0 });
+  });
 }
 
 export async function save(format) {
@@ -72,59 +76,8 @@ export function saveAs(name, blob) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-export function listenToFiles() {
-  input.addEventListener("change", () => {
-    openFiles([...input.files]).catch(report);
-    input.value = ""; // so that the same file can be chosen again
-  });
-  const showHint = (shown) => document.body.classList.toggle("dropping", shown);
-  addEventListener("dragover", (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    showHint(true);
-  });
-  addEventListener("dragleave", (event) => event.relatedTarget || showHint(false));
-  addEventListener("drop", (event) => {
-    showHint(false);
-    if (!event.dataTransfer.files.length) return;
-    event.preventDefault();
-    openFiles([...event.dataTransfer.files]).catch(report);
-  });
-}
-
-function begin(newStatus) {
+// Turns to another model.
+export function begin(newStatus) {
   hush();
   adopt(newStatus, freshView());
-}
-
-// The model comes first, as the other files are for it.
-async function openFiles(files) {
-  const openerOf = ({ name }) => openers.get(name.slice(name.lastIndexOf(".")).toLowerCase());
-  const ofModel = files.filter((file) => !openerOf(file));
-  if (ofModel.length) begin(accepted(await upload(ofModel)));
-  for (const file of files.filter(openerOf)) await openerOf(file)(file);
-}
-
-// The browser streams the files from disk. Only XMLHttpRequest tells how far it has got.
-function upload(files) {
-  const form = new FormData();
-  files.forEach((file) => form.append("files", file));
-  const sending = new XMLHttpRequest();
-  const progress = (text, share) => tell(text, "working", () => sending.abort(), share);
-  const answered = new Promise((resolve, reject) => {
-    const fail = () => reject(notUploaded(files[0]));
-    sending.onload = () => (sending.status === 200 ? resolve(sending.response) : fail());
-    sending.onerror = fail;
-  });
-  sending.upload.onprogress = ({ loaded, total }) =>
-    progress(
-      loaded < total
-        ? `Uploading ${files[0].name}: ${Math.floor((100 * loaded) / total)}%`
-        : `Reading ${files[0].name}…`,
-      loaded / total,
-    );
-  sending.open("POST", `/api/upload?model=${encodeURIComponent(view.model)}`);
-  sending.responseType = "json";
-  sending.send(form);
-  return answered;
 }

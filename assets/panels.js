@@ -18,6 +18,7 @@ export function setProps(id, props) {
 
 export function startPanels() {
   watch(schedule);
+  addEventListener("reconnected", () => sent.clear()); // some may never have been drawn
   watch(markStep);
   watch(showProgress);
   addEventListener("input", ({ target }) => target.closest(".table-filter") && grids.forEach(filterTable));
@@ -77,7 +78,7 @@ function send(store, follows) {
   // Dash drops an answer once it has been asked again, so steps that finish quickly would starve a panel.
   if (status.compiling && last?.place === place && isDrawing(store)) return;
   sent.set(store, { signature, place });
-  setProps(store, { data: { ...structuredClone(view), signature } });
+  setProps(store, { data: { ...structuredClone(view), signature, time: performance.now() } });
 }
 
 function isDrawing(store) {

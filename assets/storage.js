@@ -9,13 +9,14 @@ export function recall(kind, key) {
   }
 }
 
-// A null value forgets the key.
+// A null value forgets the key. Tells whether it worked.
 export function remember(kind, key, value) {
   try {
     if (value === null) window[kind].removeItem(key);
     else window[kind].setItem(key, value);
+    return true;
   } catch {
-    // The page works without.
+    return false;
   }
 }
 

@@ -123,6 +123,7 @@ export function setStatus(newStatus, changes = {}, entry = "same") {
 export function startView() {
   followAddress();
   addEventListener("popstate", followAddress);
+  addEventListener("reconnected", refreshStatus);
   document.addEventListener("visibilitychange", () => document.hidden || refreshStatus());
 }
 

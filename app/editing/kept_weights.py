@@ -36,7 +36,7 @@ def set_aside(model: ModelProto, graph: Graph, path: Path | None) -> dict[str, W
     own = [*model.graph.initializer, *(x.t for node in model.graph.node for x in node.attribute if x.t)]
     outermost = set(map(id, own))
     for name, tensor in tensors_in(model):
-        if _key_of(tensor) is not None:
+        if key_of(tensor) is not None:
             continue
         weight = imported.get(name) if id(tensor) in outermost else None
         if not weight or (weight.desc.dtype.code, weight.desc.shape) != (tensor.data_type, (*tensor.dims,)):
@@ -76,7 +76,7 @@ def _marker(name: str, weight: Weight, key: str) -> TensorProto:
     return tensor
 
 
-def _key_of(tensor: TensorProto) -> str | None:
+def key_of(tensor: TensorProto) -> str | None:
     return tensor.external_data[0].value if [x.key for x in tensor.external_data] == [KEPT] else None
 
 
@@ -90,7 +90,7 @@ class KeptWeights(WeightReader):
     def read(self, tensor: TensorProto | SparseTensorProto, name: str, format: Format = Format.ND) -> Weight:
         if not isinstance(tensor, TensorProto) or tensor.data_location != TensorProto.EXTERNAL:
             return super().read(tensor, name, format)
-        key, instead = _key_of(tensor), f'give its numbers, or write ["{RANDOM}": "1"]'
+        key, instead = key_of(tensor), f'give its numbers, or write ["{RANDOM}": "1"]'
         if key is None:
             raise PasslensError(f"the weight {name} cannot come from a file in the editor; {instead}")
         if key not in self._kept:

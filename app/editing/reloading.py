@@ -18,6 +18,7 @@ from ..compilation import Compilation
 from ..page.sessions import ExpiredError, Session, Sessions
 from ..settings import Settings
 from ..sources import Source, load_source
+from .carrying import unfit_settings
 from .drafts import as_opened
 from .per_source import PerSource
 from .stamps import Stamp, is_being_written, stamp_of
@@ -74,7 +75,7 @@ class Watcher:
         now = stamp(opened.files)
         try:
             if now != self._read_at.get(opened, lambda: now):  # then the file wins over text that was typed
-                source, settings = _read_again(opened, settings)
+                source, settings = _read_again(opened, replace(settings, **unfit_settings(old)))
                 self._read_at.get(source, lambda: stamp(source.files))
             new = Compilation(source, settings)
         except PasslensError as error:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
-from flask import Blueprint
-
-from compiler_core.errors import PasslensError
+from flask import Blueprint, Response
 
 from ..compilation import Compilation
 from ..page.api import Json, asked, asking_view, blueprint
-from ..page.recipes import for_another_model
 from ..page.routes import status
 from ..page.sessions import Sessions
 from ..page.state import Page
+from ..page.uploads import without_folders
+from .carrying import carried_over
 from .drafts import Draft, TextError, as_opened, draft_of, edited
+from .saving import standing_alone
 
 
 def editor_routes(sessions: Sessions) -> Blueprint:
@@ -42,7 +42,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
     @api.post("/compile")
     def compile_text() -> Json:
         old, typed = page(), asked().get("text")
-        source, settings = old.compilation.source, old.compilation.settings
+        source = old.compilation.source
         try:
             if isinstance(typed, str):
                 source = edited(source, typed, old.compilation.registry)
@@ -50,14 +50,22 @@ def editor_routes(sessions: Sessions) -> Blueprint:
                 source = as_opened(source)
         except TextError as error:
             return {"mistake": {"line": error.line, "severity": "error", "message": _brief(error)}}
-        try:
-            compilation, note = Compilation(source, settings), ""
-        except PasslensError as error:  # the inputs or outputs that the options name have changed
-            compilation = Compilation(source, for_another_model(settings))
-            note = f"The options that named inputs and outputs were dropped: {error}"
+        compilation, note = carried_over(old.compilation, source)
         session = sessions.add(compilation, old.session.file_bytes)
         sessions.abandon(old.session, old.view.reader)
-        return {"status": status(session), "version": _version(_draft(compilation)), "note": note}
+        return {
+            "status": status(session),
+            "version": _version(_draft(compilation)),
+            "note": without_folders(note),
+        }
+
+    @api.post("/save")
+    def save() -> Response:
+        """Binary ONNX, if text cannot hold the weights."""
+        whole = standing_alone(str(asked().get("text")), _draft(page().compilation).kept)
+        return Response(
+            whole, mimetype="text/plain" if isinstance(whole, str) else "application/octet-stream"
+        )
 
     return api
 

@@ -8,6 +8,7 @@ from compiler_core.errors import PasslensError
 
 from .sessions import ExpiredError, RestartedError
 from .state import NotReadyError
+from .uploads import without_folders
 
 Json = dict[str, Any]
 
@@ -20,7 +21,7 @@ def blueprint(name: str, prefix: str, can_wait: bool = False) -> Blueprint:
     api = Blueprint(name, __name__, url_prefix=prefix)
     not_ready = {"waiting": True} if can_wait else {"error": "The model is still being compiled."}
     api.register_error_handler(NotReadyError, lambda error: not_ready)
-    api.register_error_handler(PasslensError, _refusal)
+    api.register_error_handler(PasslensError, refusal)
     return api
 
 
@@ -35,9 +36,9 @@ def asking_view() -> object:
     return request.args.to_dict() if "model" in request.args else asked().get("view")
 
 
-def _refusal(error: Exception) -> Json:
+def refusal(error: Exception) -> Json:
     return {
-        "error": str(error),
+        "error": without_folders(str(error)),
         "expired": isinstance(error, ExpiredError),
         "restarted": isinstance(error, RestartedError),
     }

@@ -40,7 +40,7 @@ INDEX = """<!DOCTYPE html>
 <body>
 {app_entry}
 <input id="file" type="file" multiple hidden>
-<div id="drop-hint">Drop an ONNX model to open it</div>
+<div id="drop-hint">Drop an ONNX model to open it, or tensors to run it on</div>
 <div id="toast" role="alert" hidden></div>
 <footer>{config}{scripts}{renderer}</footer>
 </body>

@@ -8,7 +8,7 @@ import device_sim
 from compiler_core.errors import PasslensError
 from compiler_core.options import KeepDtype
 
-from ..settings import Settings, parse_input_shape
+from ..settings import VALUES, Settings, parse_input_shape
 
 _PLAIN: dict[str, tuple[type, ...]] = {
     "precision": (str,),
@@ -26,8 +26,8 @@ _PLAIN: dict[str, tuple[type, ...]] = {
 }
 
 
-# Those that can be uploaded.
-OPTION_FILES = ("device", "fusion_switch_file", "keep_dtype", "modify_mixlist", "calibration")
+# Those that can be uploaded as one file. `VALUES` can be too, as any number.
+OPTION_FILES = ("device", "fusion_switch_file", "keep_dtype", "modify_mixlist")
 
 
 def devices(current: Settings, started_with: Settings) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def devices(current: Settings, started_with: Settings) -> dict[str, Any]:
 
 
 def checked_changes(asked: Mapping[str, Any], current: Settings, started_with: Settings) -> dict[str, Any]:
-    """Keywords for `Compilation.recompiled`, which checks their values. "switch" flips a pass or rule."""
+    """Settings, whose values a compilation checks. "switch" flips a pass or rule."""
     if "switch" in asked:
         return {"disable": sorted(current.disabled ^ {str(asked["switch"])})}
     return {name: _checked(name, value, devices(current, started_with)) for name, value in asked.items()}
@@ -48,7 +48,7 @@ def _checked(name: str, value: Any, known_devices: Mapping[str, Any]) -> Any:
         return value
     if name == "device" and isinstance(value, str) and value in known_devices:
         return known_devices[value]
-    if name in OPTION_FILES and name != "device" and value is None:
+    if name in (*OPTION_FILES, *VALUES) and name != "device" and value is None:
         return None
     if name in ("disable", "outputs") and isinstance(value, list):
         return [str(each) for each in value]

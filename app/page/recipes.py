@@ -18,8 +18,9 @@ from ..settings import Settings
 from ..sources import load_sample
 from .choices import checked_changes
 from .sessions import Session, Sessions
+from .values import changed
 
-_OF_THE_MODEL = ("input_shape", "inputs", "outputs", "keep_dtype", "calibration", "weights")
+OF_THE_MODEL = ("outputs", "inputs", "expected", "input_shape", "keep_dtype", "calibration", "weights")
 
 sample = cache(load_sample)
 
@@ -27,7 +28,7 @@ sample = cache(load_sample)
 def for_another_model(settings: Settings) -> Settings:
     """The device and options carry over; what was said of the old model does not."""
     settings = replace(settings, with_=None, disable=None) if settings.with_ else settings
-    dropped: dict[str, Any] = dict.fromkeys(_OF_THE_MODEL)
+    dropped: dict[str, Any] = dict.fromkeys(OF_THE_MODEL)
     return replace(settings, **dropped)
 
 
@@ -70,7 +71,7 @@ def follow_recipe(sessions: Sessions, source: str, options: str) -> Session:
         raise PasslensError("the options in this address are damaged")
     changes = checked_changes(asked, first.settings, first.settings)
     if source in ("", first.name):
-        return session_for(sessions, first.recompiled(**changes))
+        return session_for(sessions, changed(first, changes))
     settings = replace(for_another_model(first.settings), **changes)
     return session_for(sessions, Compilation(sample(source), settings), is_sample=True)
 
@@ -85,8 +86,6 @@ def _differences(settings: Settings, base: Settings) -> dict[str, Any]:
             found[name] = _asked(settings, name, value)
     if found.get("disable") == sorted(base.disabled):  # it was switched off and on again
         del found["disable"]
-    if "input_shape" in found and settings.inputs is None:
-        found.pop("inputs", None)  # a new shape drops them
     return found
 
 

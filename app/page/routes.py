@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from itertools import chain, repeat
 
 from flask import Blueprint, Response, request
 from plotly.io.json import to_json_plotly
@@ -12,16 +13,19 @@ from compiler_core.ir.printer import print_graph
 
 from ..compilation import Compilation
 from ..config_file import read_config
+from ..editing.carrying import forget_unfit
 from ..panels import caption
+from ..settings import VALUES
 from ..sources import Source
-from .api import Json, asked, asking_view, blueprint
+from .api import Json, asked, asking_view, blueprint, refusal
 from .beside import scene_beside
 from .choices import OPTION_FILES, checked_changes
 from .recipes import follow_recipe, for_another_model, recipe_of, sample, session_for
 from .scene import scene
 from .sessions import ExpiredError, Session, Sessions
 from .state import NotReadyError, Page
-from .uploads import OptionFile, read_upload, without_folder
+from .uploads import OptionFile, read_upload
+from .values import Part, changed, ports_of, with_values
 from .view import View
 
 
@@ -81,7 +85,9 @@ def routes(sessions: Sessions) -> Blueprint:
         old, changes = page().session, asked().get("changes")
         settings = old.compilation.settings, sessions.first.compilation.settings
         changes = checked_changes(changes if isinstance(changes, dict) else {}, *settings)
-        return status(_recompile(sessions, old, changes))
+        new = changed(old.compilation, changes)
+        forget_unfit(new, changes)
+        return status(_turn(sessions, old, new))
 
     @api.post("/option-file")
     def open_option_file() -> Json:
@@ -89,12 +95,21 @@ def routes(sessions: Sessions) -> Blueprint:
         if setting not in (*OPTION_FILES, "config"):
             raise PasslensError(f"the page cannot set {setting} from a file")
         file = OptionFile(request.args.get("name", ""), request.stream)
+        has_inputs = old.compilation.settings.inputs is not None
+        changes = read_config(file, has_inputs) if setting == "config" else {setting: file}
+        return status(_turn(sessions, old, changed(old.compilation, changes)))
+
+    @api.post("/values")
+    def open_values() -> Json:
+        old, setting = page().session, request.args.get("setting", "")
+        if setting not in VALUES:
+            raise PasslensError(f"the page cannot set {setting} from files of tensors")
+        said = (chain(request.form.getlist(name), repeat("")) for name in ("ports", "sets"))
+        parts = list(map(Part, request.files.getlist("files"), *said))
         try:
-            has_inputs = old.compilation.settings.inputs is not None
-            changes = read_config(file, has_inputs) if setting == "config" else {setting: file}
-            return status(_recompile(sessions, old, changes))
-        except PasslensError as error:
-            raise without_folder(error, file.folder) from None
+            return status(_turn(sessions, old, with_values(old.compilation, setting, parts)))
+        except PasslensError as error:  # with the names, the user can say which file is for which
+            return refusal(error) | {"ports": ports_of(old.compilation, setting)}
 
     @api.post("/sample")
     def open_sample() -> Json:
@@ -102,7 +117,8 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/upload")
     def upload() -> Json:
-        return status(_open(sessions, *read_upload(request.files.getlist("files"))))
+        source, size, unused = read_upload(request.files.getlist("files"))
+        return status(_open(sessions, source, size)) | {"unused": unused}
 
     @api.post("/export")
     def export() -> Response:
@@ -119,8 +135,9 @@ def _previous(sessions: Sessions, data: object) -> Page | None:
     return page if data and page.moments.at(page.view.step) else None
 
 
-def _recompile(sessions: Sessions, old: Session, changes: Json) -> Session:
-    new = session_for(sessions, old.compilation.recompiled(**changes), old.file_bytes, old.is_sample)
+def _turn(sessions: Sessions, old: Session, compilation: Compilation) -> Session:
+    """Other tabs may show `old`, and must not see a change or an upload. So that has a session of its own."""
+    new = session_for(sessions, compilation, old.file_bytes, old.is_sample)
     if new is not old:
         sessions.abandon(old, View.of(asking_view()).reader)
     return new

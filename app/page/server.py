@@ -23,6 +23,7 @@ from .application import create_app
 from .guard import is_loopback
 from .right_of_way import expect_a_page
 from .sessions import Sessions
+from .values import read_expected
 
 THREADS = 8
 LARGEST_UPLOAD = 16 << 30  # a model with its external weights
@@ -32,6 +33,8 @@ class Server:
     """A page that is being served in the background."""
 
     def __init__(self, compilation: Compilation, host: str, port: int, study: Study | None = None) -> None:
+        if compilation.settings.expected is not None:  # a mistake shows now, and not at the first triage
+            read_expected(compilation, compilation.settings.expected)
         listener = _listen(host, port)
         address, port = listener.getsockname()[:2]
         shown = "127.0.0.1" if address in ("0.0.0.0", "::") else host

@@ -51,7 +51,7 @@ class Session:
         self.compilation = compilation
         self.moments = Moments(compilation)
         self.file_bytes = file_bytes  # of an uploaded model, which only its sessions keep alive
-        self.array_bytes = 0  # of uploaded inputs and expected outputs
+        self.array_bytes = _array_bytes(compilation)
         self.is_sample = False
         self.recipe: Hashable = None  # equal for compilations that are alike and hold no upload
         self.stopped_for: str | None = None  # the reader who cancelled it; empty if it was only left behind
@@ -102,12 +102,10 @@ class Sessions:
             self._others.move_to_end(key)
             return self._others[key]
 
-    def add(
-        self, compilation: Compilation, file_bytes: int = 0, is_sample: bool = False, array_bytes: int = 0
-    ) -> Session:
+    def add(self, compilation: Compilation, file_bytes: int = 0, is_sample: bool = False) -> Session:
         with self._lock:
             session = self._start(secrets.token_urlsafe(12), compilation, file_bytes)
-            session.is_sample, session.array_bytes = is_sample, array_bytes
+            session.is_sample = is_sample
             return self._keep(session)
 
     def share(self, compilation: Compilation, recipe: Hashable, is_sample: bool) -> Session:
@@ -203,6 +201,14 @@ def _bytes(sessions: Collection[Session]) -> int:
     nodes = sum(len(each.compilation.source.graph.nodes) for each in sessions)
     own = sum(each.array_bytes + BYTES_PER_SESSION for each in sessions)
     return sum(files.values()) + own + nodes * BYTES_PER_NODE
+
+
+def _array_bytes(compilation: Compilation) -> int:
+    """Of its inputs, expected outputs and calibration data."""
+    sets = [compilation.inputs.given, compilation.settings.expected, *compilation.inputs.calibration]
+    return sum(
+        getattr(value, "nbytes", 0) for each in sets if isinstance(each, dict) for value in each.values()
+    )
 
 
 def _advance(compilation: Compilation) -> None:

@@ -6,7 +6,9 @@ from compiler_core.backend.program import Program
 from compiler_core.metadef import Code
 from compiler_core.trace import Status
 
+from ..config_file import flag_of
 from ..drawing.labels import count, shorten
+from ..editing.carrying import unfit_settings
 from ..page.moments import Moment
 from ..page.state import Page
 from .base import Children, Panel, does, goes_to, recompiles
@@ -86,6 +88,8 @@ def _rewrite(moment: Moment) -> Caption:
             **goes_to(tab="rule"),
         ),
     ]
+    if rewrite.reason:
+        return head, sentence(rewrite.reason), "reason"
     return head, rule.summary if rule else step.summary, ""
 
 
@@ -104,6 +108,10 @@ def draw_notices(page: Page) -> Children:
         notices.append(
             _notice(text, button("Set input shapes", does("showDialog", "shapes-dialog")), "warning")
         )
+    if aside := unfit_settings(compilation):
+        cleared = {name: {"outputs": [], "input_shape": {}}.get(name) for name in aside}
+        text = f"Set aside until the edited model fits them again: {', '.join(map(flag_of, aside))}"
+        notices.append(_notice(text, button("Drop them", recompiles(**cleared)), "warning"))
     if outputs := compilation.settings.output_names:
         text = f"The graph is cut at {shorten(', '.join(outputs), 40, keep_end=True)}"
         notices.append(_notice(text, button("Show all of it", recompiles(outputs=[]))))

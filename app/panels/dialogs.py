@@ -8,8 +8,9 @@ from dash import html
 from compiler_core.ir.dims import format_shape
 
 from ..page.state import Page
-from .base import Children, Panel
-from .widgets import empty, submit
+from ..page.values import label
+from .base import Children, Panel, recompiles
+from .widgets import button, empty, submit
 
 MARKS = {
     "added": "Added by this step",
@@ -26,6 +27,10 @@ def draw_shapes(page: Page) -> Children:
     open_sizes = page.compilation.open_sizes
     if not open_sizes:
         return empty("This model fixes the sizes of all its inputs.")
+    if (inputs := page.compilation.settings.inputs) is not None:
+        bound = "; ".join(f"{name} is {format_shape(shape)}" for name, (_, shape) in open_sizes.items())
+        why = f"The sizes are those of your inputs ({label(inputs)}): {bound}."
+        return html.Div([html.P(why), button("Do without these inputs", recompiles(inputs=None))])
     given = page.compilation.context.options.input_shape
     focused: Any = {"data-autofocus": True}  # the dialog gives the focus to the first that has this
     fields = [

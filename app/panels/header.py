@@ -14,16 +14,18 @@ from compiler_core.options import LAYOUTS, PLACEMENTS, PRECISIONS, SCHEDULERS
 from ..drawing.labels import count, shorten
 from ..page.choices import devices
 from ..page.state import Page
+from ..page.values import label
 from ..sources import list_samples
 from .base import Children, Panel, does, recompiles
 from .menus import item, menu
 from .widgets import button, icon
 
 PRECISION_HINTS = {
+    "auto": "Like mixed, but checked on your inputs and mended",
     "origin": "Keep the model's own dtypes",
     "fp16": "Half precision everywhere, even where it overflows",
     "bf16": "bfloat16, on devices that have it",
-    "mixed": "Half precision where it is safe",
+    "mixed": "Half precision by lists of ops, with no check",
     "int8": "Quantise, and keep the most harmful layers in fp16",
     "score": "Measure each node, and choose its dtype by a score",
 }
@@ -127,6 +129,7 @@ def _options(page: Page) -> list[Any]:
         _choice(page, "aipp", "AIPP", "Images come through the preprocessor", on_off),
     ]
     actions = [_option_file(page, setting, title) for setting, title in ATC_FILES.items()]
+    actions.append(_calibration(page))
     actions.append(item("Open a configuration…", does("chooseOptionFile", "config")))
     if page.compilation.open_sizes:
         actions.append(item("Set input shapes…", does("showDialog", "shapes-dialog")))
@@ -142,6 +145,12 @@ def _option_file(page: Page, setting: str, title: str) -> dmc.MenuItem:
         return item(f"Open a {title} file…", does("chooseOptionFile", setting))
     name = shorten(Path(current).name) if isinstance(current, str | os.PathLike) else ""
     return item(f"Drop the {title} file", recompiles(**{setting: None}), name)
+
+
+def _calibration(page: Page) -> dmc.MenuItem:
+    if (given := page.compilation.settings.calibration) is None:
+        return item("Open calibration data…", does("chooseValues", "calibration"))
+    return item("Drop the calibration data", recompiles(calibration=None), shorten(label(given)))
 
 
 def _same(names: tuple[str, ...]) -> dict[str, Any]:

@@ -1,8 +1,5 @@
 """The int8 tab: which layers harm the outputs most, and where each one's input is clipped."""
 
-import os
-from pathlib import Path
-
 from dash import Dash, dcc, html
 
 from compiler_core.int8.evidence import Evidence, evidence_in
@@ -14,6 +11,7 @@ from compiler_core.passes.quantize import Quantize
 
 from ..drawing.labels import count, shorten
 from ..page.state import NotReadyError, Page
+from ..page.values import FORMATS, label
 from . import int8_figures
 from .base import Children, PageOf, Tab, does, goes_to, recompiles, select_on_click
 from .int8_figures import METHOD_COLOURS, percent
@@ -111,9 +109,9 @@ def _settings(page: Page, evidence: Evidence) -> list[Children]:
 def _calibration(page: Page) -> html.Button:
     current = page.compilation.settings.calibration
     if current is None:
-        about = "An .npz file with an array for each input. Stack several sets along the first axis."
-        return button("Calibrate on…", does("chooseOptionFile", "calibration"), about)
-    name = shorten(Path(current).name, 18) if isinstance(current, str | os.PathLike) else "the calibration"
+        about = f"One or more sets of inputs: {FORMATS}"
+        return button("Calibrate on…", does("chooseValues", "calibration"), about)
+    name = shorten(label(current), 18)
     return button(f"Drop {name}", recompiles(calibration=None), "Stop calibrating on these inputs")
 
 

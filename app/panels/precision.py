@@ -10,6 +10,7 @@ from compiler_core.triage.precision import Measurement
 
 from ..drawing.labels import count
 from ..page.state import NotReadyError, Page
+from ..page.values import FORMATS
 from . import precision_closeup, precision_figures, precision_keep, precision_score
 from .base import Children, PageOf, Tab, does, goes_to, select_on_click
 from .job_widgets import inputs_of, working
@@ -86,7 +87,7 @@ def _not_measured(page: Page, measurements: Measurements) -> Children:
     names = [step.name for step in page.compilation.steps]
     telling = "assign_precision" if "assign_precision" in names else names[-1]
     move = {} if page.moment.position else goes_to(step=telling)
-    upload = button("Choose inputs…", does("chooseArrays", "inputs"), "An .npz file, for this tab and Triage")
+    upload = button("Choose inputs…", does("chooseValues", "inputs"), f"For Triage too: {FORMATS}")
     measure = primary("Measure", move | does("precision", "measure"))
     return invitation(about, measure, upload, stopped=job.stopped if job else "")
 

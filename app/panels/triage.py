@@ -9,6 +9,7 @@ from compiler_core.triage.report import Culprit, Kind, Report, Verdict
 
 from ..drawing.labels import count, shorten
 from ..page.state import Page
+from ..page.values import FORMATS, label
 from .base import Children, PageOf, Tab, does, goes_to, recompiles
 from .job_widgets import number_field, working
 from .triage_work import TOLERANCE, Case, case_of, routes
@@ -37,22 +38,24 @@ def _bar(page: Page, case: Case) -> list[Children]:
     for name, job in case.jobs.items():
         if job and job.is_running:
             return [working(job, name, "triage")]
-    uploads = case.uploads
-    inputs = uploads.inputs_name or ("generated" if page.compilation.settings.inputs is None else "given")
     about = "How far rounding may move an output, as a relative Euclidean distance"
     tolerance = html.Label(["Tolerance", number_field("triage", TOLERANCE, case.tolerance)], title=about)
     run = submit("Run again" if case.checking else "Run triage")
-    drop = button("✕", does("triage", "drop-expected"), "Do without the expected outputs")
     return [
         html.Form([run, tolerance], id="triage-form", className="number-form"),
-        _file("Inputs", inputs, "inputs", "Your own inputs, by name, as an .npz file"),
-        _file("Expected", uploads.expected_name or "none", "expected", "Outputs from elsewhere, as .npz"),
-        drop if uploads.expected else None,
+        *_values(page, "inputs", "Inputs", "generated"),
+        *_values(page, "expected", "Expected", "none"),
     ]
 
 
-def _file(title: str, value: str, kind: str, hint: str) -> html.Button:
-    return button([html.Span(title, className="muted"), shorten(value, 18)], does("chooseArrays", kind), hint)
+def _values(page: Page, setting: str, title: str, without: str) -> list[html.Button]:
+    given = getattr(page.compilation.settings, setting)
+    name = without if given is None else label(given)
+    words = [html.Span(title, className="muted"), shorten(name, 24)]
+    choose = button(words, does("chooseValues", setting), f"{name}. Choose, or drop here: {FORMATS}")
+    what = "inputs" if setting == "inputs" else "expected outputs"
+    drop = button("✕", recompiles(**{setting: None}), f"Do without the {what}")
+    return [choose] if given is None else [choose, drop]
 
 
 def _report(page: Page, case: Case, report: Report) -> html.Div:
@@ -101,8 +104,9 @@ def _actions(page: Page, case: Case, culprit: Culprit) -> html.Div:
     if culprit.kind in OF_PRECISION and not page.compilation.is_foreign:
         view = goes_to(tab="precision", step=culprit.step, choices={"precision": "Keep in fp32"})
         actions.append(button("Keep in fp32…", view, "Find the nodes to keep in float32"))
-        if page.compilation.context.options.precision == "fp16":
-            actions.append(button("Try mixed", recompiles(precision="mixed"), "--precision mixed"))
+        if page.compilation.context.options.precision in ("fp16", "bf16", "mixed"):
+            about = "--precision auto returns the nodes that matter to float32"
+            actions.append(button("Try auto", recompiles(precision="auto"), about))
     if culprit.switch:
         disabled = sorted({*page.compilation.settings.disabled, culprit.switch})
         actions.append(button("Switch it off", recompiles(disable=disabled), f"--disable {culprit.switch}"))

@@ -133,7 +133,26 @@ def test_calibration_stays_only_with_the_inputs_that_it_is_for(
     save(wrong_rule["source"], f"p = Mul({read}, c)  m = Relu(p)", c=SIGNED)
     reduction, _ = reduced(**wrong_rule, calibration="sets.npz")
     assert reduction.after == 2
-    assert (str(tmp_path / "sets.npz") in reduction.command) == (read == "x")
+    assert (
+        ("--calibration" in reduction.command) == (reduction.folder / "calibration").exists() == (read == "x")
+    )
+
+
+def test_a_plugin_comes_along_with_the_modules_that_it_imports(reduced, wrong_rule, tmp_path):
+    write(tmp_path / "op_names.py", "RELU = 'Relu'")
+    write(tmp_path / "private.py", "")
+    write(wrong_rule["plugin"], "from op_names import RELU" + WRONG_RULE.replace('"Relu"', "RELU"))
+    reduction, _ = reduced(**wrong_rule)
+    assert sorted(each.name for each in reduction.folder.rglob("*.py")) == ["my rule.py", "op_names.py"]
+    assert str(tmp_path) not in (reduction.folder / "reproduce.sh").read_text()
+
+
+def test_a_plugin_that_reads_a_file_of_its_own_is_named_where_it_is(reduced, wrong_rule, tmp_path):
+    write(tmp_path / "table.txt", "")
+    reading = "import pathlib\npathlib.Path(__file__).with_name('table.txt').read_text()"
+    write(wrong_rule["plugin"], reading + WRONG_RULE)
+    reduction, _ = reduced(**wrong_rule)
+    assert str(wrong_rule["plugin"]) in reduction.command and "full paths" in reduction.notes[0]
 
 
 def test_random_weights_take_the_place_of_the_real_ones(reduced, wrong_rule):
@@ -278,4 +297,7 @@ def test_the_command_line_reduces(wrong_rule, tmp_path, capsys):
     with pytest.raises(SystemExit, match="1"):
         main([*map(str, words), "--random-weights", "--json"])
     reduction = json.loads(capsys.readouterr().out)["reduced"]
-    assert (reduction["after"], reduction["files"]) == (2, ["reduced.onnx", "inputs.npz", "reproduce.sh"])
+    assert (reduction["after"], reduction["files"]) == (
+        2,
+        ["reduced.onnx", "inputs.npz", "plugins", "reproduce.sh"],
+    )

@@ -134,7 +134,7 @@ def test_external_weights_come_along_and_go_with_the_session(client, sessions, t
     model, values = with_external_weights("m.data")
     key = upload(client, **{"m.data": values.tobytes(), "../m.onnx": model})["model"]
     assert np.array_equal(sessions[key].compilation.run({"x": 0 * values}, "import")["y"], values)
-    assert sorted(path.name for path in tmp_path.glob("*/m.*")) == ["m.data", "m.onnx"]
+    assert sorted(path.name for path in tmp_path.rglob("m.*")) == ["m.data", "m.onnx"]
     sessions.close()
     gc.collect()
     assert not list(tmp_path.iterdir())

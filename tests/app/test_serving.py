@@ -22,8 +22,6 @@ from passlens.page import sessions as sessions_module
 from passlens.page.application import create_app
 from passlens.page.server import start
 from passlens.page.sessions import Sessions
-from passlens.page.state import Page
-from passlens.panels.triage_work import case_of
 from tests.support import parse
 
 
@@ -87,12 +85,12 @@ class LeavesATrace:
         return open, (str(self.path), "w")
 
 
-@pytest.mark.parametrize("route", ["triage/inputs", "triage/expected", "option-file"])
-def test_nothing_is_unpickled(client, tmp_path, route):
+@pytest.mark.parametrize("setting", ["inputs", "expected", "calibration"])
+def test_nothing_is_unpickled(client, tmp_path, setting):
     trace = LeavesATrace(tmp_path / "ran")
     for data in (pickle.dumps(trace), npz(image=np.array([trace]), features=np.array([trace]))):
-        query = {"name": "values.npz", "setting": "calibration"}
-        assert client.post(f"/api/{route}", query_string=query, data=data).json["error"]
+        files = [(io.BytesIO(data), "values.npz")]
+        assert client.post(f"/api/values?setting={setting}", data={"files": files}).json["error"]
     assert not trace.path.exists()
 
 
@@ -157,18 +155,6 @@ def test_an_upload_is_found_only_by_its_key(client, sessions):
         client.post("/api/status", json={}),
     ):
         assert "mine.onnx" not in response.text and a["model"] not in response.text
-
-
-def test_expected_outputs_are_kept_from_the_other_tabs(client, sessions):
-    data = npz(features=np.zeros((1, 8, 32, 32), np.float32))
-    key = client.post("/api/triage/expected?model=&reader=me&name=mine.npz", data=data).json["model"]
-    assert case_of(Page.of(sessions, {"model": key})).uploads.expected_name == "mine.npz"
-    client.post("/api/triage/expected?name=nameless.npz", data=data)
-    other = client.post("/api/recompile", json={"changes": {}}).json["model"]
-    assert not any(case_of(Page.of(sessions, {"model": each})).uploads.expected for each in ("", other))
-    assert case_of(Page.of(sessions, {"model": other, "reader": "me"})).uploads.expected_name == "mine.npz"
-    reseeded = sessions.add(sessions[key].compilation.recompiled(seed=1)).key  # its outputs are others
-    assert not case_of(Page.of(sessions, {"model": reseeded, "reader": "me"})).uploads.expected
 
 
 RUNS = [

@@ -1,7 +1,7 @@
 """A real server and a real Chromium. A test also fails on a console error or a request to another host."""
 
 import shutil
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -18,7 +18,7 @@ class Tab:
     """A browser tab, with what a reader does in it."""
 
     def __init__(self, page, url):
-        self.page, self.url = page, url
+        self.page, self.url, self.is_cut_off = page, url, False
 
     def until(self, condition, argument=None):
         self.page.wait_for_function(condition, arg=argument)
@@ -33,6 +33,22 @@ class Tab:
 
     def shows(self, selector, text):
         expect(self.page.locator(selector)).to_contain_text(text)
+
+    def drop(self, paths, on="#stage"):
+        """Real files and folders, as from a file manager."""
+        box, session = self.page.locator(on).bounding_box(), self.page.context.new_cdp_session(self.page)
+        place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+        for kind in ("dragEnter", "dragOver", "drop"):
+            session.send("Input.dispatchDragEvent", {"type": kind, "data": data, **place})
+
+    @contextmanager
+    def offline(self):
+        """The console then tells of each request that fails, so it is no longer heeded."""
+        self.is_cut_off = True
+        self.page.context.set_offline(True)
+        yield
+        self.page.context.set_offline(False)
 
     def ops(self):
         return sorted(self.page.evaluate("cy.nodes('[kind = \"op\"]').map(node => node.data('label'))"))
@@ -80,11 +96,14 @@ def open_tab(browser):
             )
             own = (url, "data:", "blob:")
             page.set_default_timeout(PATIENCE_MS)
-            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+            tab = Tab(page, url)
+            page.on(
+                "console", lambda it: it.type == "error" and not tab.is_cut_off and faults.append(it.text)
+            )
             page.on("pageerror", lambda error: faults.append(error.stack))
             page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
             page.goto(url + query)
-            return Tab(page, url)
+            return tab
 
         yield open_tab
     assert faults == []

@@ -33,6 +33,38 @@ def test_an_edit_keeps_the_step_and_a_mistake_keeps_the_graph(open_tab):
     tab.shows("#editor .problem", "Relux")
 
 
+def test_typing_outlasts_a_reload_a_fresh_start_and_a_network_cut(open_tab, tmp_path):
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops&tab=source")
+    page, editor = tab.page, tab.page.locator("#editor textarea")
+    expect(editor).to_have_value(re.compile("kept"))
+    text = editor.input_value()
+    unfinished = text.replace("Relu (", "Cos ((")
+    editor.fill(text.replace("Relu (", "Sin ("))
+    tab.has_ops(["Conv", "Sin"])
+    editor.fill(unfinished)
+    page.reload()
+    expect(editor).to_have_value(unfinished)
+    tab.shows("#editor .state", "last good text")
+
+    page.goto(f"{tab.url}?step=fuse_ops&tab=source")
+    expect(editor).to_have_value(text)
+    with tab.offline():
+        editor.fill(text.replace("Relu (", "Tan ("))
+        tab.shows("#editor .state", "Not compiled. The server does not answer")
+    tab.has_ops(["Conv", "Tan"])
+    tab.shows("#editor .state", "Compiled from your text")
+    expect(page.locator("#toast")).to_be_hidden()
+
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save text").click()
+    download.value.save_as(saved := tmp_path / download.value.suggested_filename)
+    page.get_by_role("button", name="Bring back my edit").click()
+    expect(editor).to_have_value(unfinished)
+    page.set_input_files("#file", saved)
+    tab.shows("#model-menu", "conv_bn_relu.edited.onnxtxt")
+    tab.has_ops(["Conv", "BatchNormalization", "Tan"])
+
+
 def test_watch_follows_a_model_a_plugin_and_a_lesson(open_tab, tmp_path):
     model, plugin, lesson = (tmp_path / name for name in ("m.onnxtxt", "p.py", "folding.md"))
     for path, text in ((model, TEXT), (plugin, RULE), (lesson, EXAMPLE)):

@@ -42,8 +42,10 @@ def test_own_inputs_show_an_overflow_which_is_reduced(open_tab, tmp_path):
         page.click("#triage .button:text-is('Reduce')")
     with zipfile.ZipFile(download.value.path()) as archive:
         assert "reduced/reduced.onnx" in archive.namelist()
-    page.click("#triage .button:text-is('Try mixed')")
-    tab.shows("#precision-menu", "mixed")
+    page.click("#triage .button:text-is('Try auto')")
+    tab.shows("#precision-menu", "auto")
+    page.click("#triage-button")
+    tab.shows("#triage .verdict", "✓ ok")
 
 
 def test_a_loop_that_may_never_end_is_named_beside_cancel(open_tab):

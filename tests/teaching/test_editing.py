@@ -10,6 +10,7 @@ import passlens
 from compiler_core.errors import PasslensError
 from compiler_core.frontend import parse_text
 from passlens.compilation import Compilation
+from passlens.editing import saving
 from passlens.editing.drafts import TextError, draft_of, edited
 from passlens.editing.reloading import Watcher
 from passlens.page.sessions import Sessions
@@ -106,7 +107,7 @@ def test_large_weights_stay_out_of_the_text_and_keep_their_values(tmp_path):
     ],
     ids=["large", "empty", "half", "infinite", "tiny", "float", "double", "long"],
 )
-def test_a_constant_node_comes_back_from_text_bit_for_bit(value, name):
+def test_a_constant_node_comes_back_from_text_bit_for_bit(value, name, tmp_path):
     tensor = onnx.numpy_helper.from_array(np.asarray(value), name)
     model = parse_text(TEXT)
     model.graph.node.append(onnx.helper.make_node("Constant", [], ["c"], value=tensor))
@@ -114,6 +115,25 @@ def test_a_constant_node_comes_back_from_text_bit_for_bit(value, name):
     source = load_source(model)
     again = Compilation(edited(source, draft_of(source).text), Settings()).run(after="import")["c"]
     assert (again.dtype, again.shape, again.tobytes()) == (value.dtype, value.shape, value.tobytes())
+    assert (
+        passlens.compile(saved_alone(source, tmp_path)).run(after="import")["c"].tobytes() == value.tobytes()
+    )
+
+
+def saved_alone(source, folder):
+    whole = saving.standing_alone(draft_of(source).text, draft_of(source).kept)
+    path = folder / ("saved.onnxtxt" if isinstance(whole, str) else "saved.onnx")
+    path.write_bytes(whole.encode() if isinstance(whole, str) else whole)
+    return path
+
+
+@pytest.mark.parametrize(("most", "suffix"), [(10_000, ".onnxtxt"), (10, ".onnx")])
+def test_saved_text_opens_with_the_same_weights(tmp_path, monkeypatch, most, suffix):
+    monkeypatch.setattr(saving, "MOST_WRITTEN", most)
+    source = load_source("conv_bn_relu")
+    path = saved_alone(source, tmp_path)
+    assert draft_of(source).kept and path.suffix == suffix
+    np.testing.assert_equal(*(passlens.compile(each).run(after="import") for each in (path, source)))
 
 
 @pytest.mark.parametrize(
