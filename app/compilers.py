@@ -18,7 +18,7 @@ from compiler_core.options import KeepDtype, MixList, Options
 from compiler_core.passes.assign_precision import AssignPrecision
 from compiler_core.passes.base import Pass
 from compiler_core.passes.fuse_int8 import FuseInt8
-from compiler_core.passes.specialize import Specialize, bind_sizes
+from compiler_core.passes.specialize import Specialize, bind_sizes, empty_sizes
 from compiler_core.passes.validate import Validate
 from compiler_core.pipeline import resume, run_pipeline
 from compiler_core.reference import Reference
@@ -141,8 +141,9 @@ class OwnPasses(Compiler):
         return step
 
     def refitted(self, trace: Trace, context: Context, shapes: Shapes, after: str | None) -> Trace:
-        """Compiled again from `specialize`, if the sizes are new."""
-        start = trace.index(Specialize.name)
+        """Compiled again from `specialize`, if the sizes are new, and from the start if one is newly 0."""
+        is_emptier = empty_sizes(self.graph, shapes) - empty_sizes(self.graph, context.options.input_shape)
+        start = 0 if is_emptier else trace.index(Specialize.name)
         compiled_for = bind_sizes(self.graph, context.options.input_shape).shapes
         if bind_sizes(self.graph, shapes).shapes == compiled_for or (after and trace.index(after) < start):
             return trace
@@ -168,5 +169,7 @@ class OwnPasses(Compiler):
             yield again
 
     def _again(self, trace: Trace, start: int, context: Context) -> Trace:
+        if start == 0:
+            return Trace(tuple(self.steps(context, ())))
         done = trace.steps[:start]
         return Trace((*done, *resume(done, self.passes[start - 1 :], context)))

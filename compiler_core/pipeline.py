@@ -11,6 +11,7 @@ from .garbage import collecting_rarely
 from .ir import Graph
 from .metadef import Code, Diagnostic
 from .passes.base import Pass
+from .passes.specialize import allowing_empty
 from .passes.validate import Validate
 from .rewrite import Editor
 from .rewrite.driver import RuleFailedError
@@ -43,6 +44,7 @@ def resume(done: Sequence[Step], passes: Sequence[Pass], context: Context) -> It
 def _import(graph: Graph, context: Context, given: Sequence[Diagnostic]) -> Step:
     """Errors wait for `validate`. Warnings do not, as `normalize` replaces what is deprecated."""
     start = time.perf_counter()
+    graph = allowing_empty(graph, context.options.input_shape)
     graph, found = validate_source(graph, context.registry, context.cancel)
     warnings = tuple(replace(each, step=IMPORT) for each in (*given, *found) if not each.is_error)
     return Step(IMPORT, IMPORT_SUMMARY, graph, diagnostics=warnings, seconds=time.perf_counter() - start)

@@ -1,9 +1,9 @@
 """What inferers can prove of symbolic sizes: their order, the lesser of two, and how they broadcast.
 
-Claims about shapes hold for inputs that are not empty: a size that the model names is taken to be at
-least 1. Nothing of the kind is assumed of other sizes, such as the number of elements that NonZero finds.
-Nor is it where a model compares or clamps a size, as it may be testing for an empty cache: there, callers
-pass `may_be_empty`.
+A size that the model names is taken to be at least 1, unless the inputs show otherwise (`MaybeEmpty`).
+Nothing of the kind is assumed of other sizes, such as the number of elements that NonZero finds. Nor is it
+where a model compares or clamps a size, as it may be testing for an empty cache: there, callers pass
+`may_be_empty`.
 """
 
 from collections.abc import Iterable
@@ -14,6 +14,10 @@ from ..ir.dims import format_shape
 from ..metadef import InferenceError
 
 LONGEST_NAME = 120  # a symbol made of other symbols is given up here, so that names cannot grow for ever
+
+
+class MaybeEmpty(str):
+    """The name of a size that is 0 in the inputs at hand."""
 
 
 class _Extreme(str):
@@ -57,7 +61,7 @@ def _least(size: Dim, may_be_empty: bool) -> int | None:
 def _is_positive(symbol: str) -> bool:
     if isinstance(symbol, _Extreme):
         return all(at_most(1, operand) for operand in symbol.operands)
-    return "?" not in symbol and "(" not in symbol
+    return "?" not in symbol and "(" not in symbol and not isinstance(symbol, MaybeEmpty)
 
 
 def at_most(a: Dim, b: Dim, may_be_empty: bool = False) -> bool:

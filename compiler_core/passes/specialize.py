@@ -17,6 +17,7 @@ from ..ir import Dim, Graph, Node, Shape, Sym, TensorDesc
 from ..ir.dims import format_shape, shapes_conflict
 from ..ir.handles import CALL_SUBGRAPH, SUBGRAPH
 from ..metadef import Code, Diagnostic, Severity
+from ..ops.sizes import MaybeEmpty
 from ..rewrite import Editor, Rule
 from ..source_lines import parse_python
 from ..text_files import did_you_mean
@@ -57,6 +58,26 @@ def bind_sizes(graph: Graph, given: Mapping[str, Sizes]) -> Binding:
         for name, shape in shapes.items()
     }
     return Binding({**bound, **given}, defaulted)
+
+
+def empty_sizes(graph: Graph, given: Mapping[str, Sizes]) -> set[Sym]:
+    """The named sizes that these shapes make 0."""
+    shapes = ((_open_shape(node) or (), given.get(node.attrs["name"], ())) for node in graph.input_nodes)
+    pairs = (pair for shape, sizes in shapes for pair in zip(shape, sizes, strict=False))
+    return {name for name, size in pairs if size == 0 and isinstance(name, Sym) and not name.is_anonymous}
+
+
+def allowing_empty(graph: Graph, given: Mapping[str, Sizes]) -> Graph:
+    """The graph, to be inferred anew without taking its `empty_sizes` to be at least 1."""
+    marked: dict[Dim, Dim] = {size: Sym.named(MaybeEmpty(repr(size))) for size in empty_sizes(graph, given)}
+    if not marked:
+        return graph
+    nodes = {node.id: replace(node, outputs=None) for node in graph}
+    for node in graph.input_nodes:
+        if shape := _open_shape(node):
+            desc = replace(node.attrs["desc"], shape=tuple(marked.get(size, size) for size in shape))
+            nodes[node.id] = nodes[node.id].with_attrs(desc=desc)
+    return replace(graph, nodes=nodes)
 
 
 def _open_shape(node: Node) -> Shape | None:
