@@ -21,6 +21,7 @@ from compiler_core.foreign.steps import Stage, steps_of
 from compiler_core.foreign.tools import Tool
 from compiler_core.frontend import cut_graph, read_model, save_model
 from compiler_core.frontend.names import Names
+from compiler_core.frontend.tensors import path_beside_weights
 from compiler_core.ir import Graph
 from compiler_core.ir.dims import is_static, shapes_conflict
 from compiler_core.metadef import Diagnostic, Value
@@ -184,7 +185,7 @@ class WithTool(OtherCompiler):
         own = self.source.model_file
         own = own if own and is_whole and own.is_file() else None
         if own and own.suffix.lower() == ".onnx":
-            yield own
+            yield path_beside_weights(own, self.graph)
             return
         with tempfile.TemporaryDirectory(prefix="passlens-") as folder:
             path = Path(folder) / "model.onnx"

@@ -4,7 +4,7 @@
 
 A case is `native` if the graph needed none but our own ops, and `host` if ONNX Runtime or onnx computed a
 node. With --export, the graph after fuse_ops is instead exported, checked, and run by ONNX Runtime or,
-failing that, by onnx.reference.
+failing that, by onnx.reference. A case is `disputed` if ONNX Runtime gives our numbers, and not the case's.
 """
 
 import argparse
@@ -24,7 +24,7 @@ import passlens
 from compiler_core.errors import PasslensError
 from compiler_core.interpreter import Interpreter
 
-PASSED = ("native", "host", "random", "runtime", "reference")
+PASSED = ("native", "host", "random", "disputed", "runtime", "reference")
 FAULTS = ("wrong", "error")
 DRAWS = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 
@@ -94,10 +94,23 @@ def run_case(case):
 
     try:
         if wrong := judge(case, run):
-            return "wrong", wrong
+            return "disputed" if agrees_with_runtime(case, run) else "wrong", wrong
     except PasslensError as error:
         return ("unsupported" if "unsupported" in str(error) else "error"), str(error)
     return ("random" if draws(case) else "host" if on_host else "native"), ", ".join(sorted(on_host))
+
+
+def agrees_with_runtime(case, run):
+    names = [each.name for each in case.model.graph.input]
+    for values, _ in case.data_sets:
+        inputs = dict(zip(names, map(as_value, values), strict=False))
+        try:
+            theirs = run_on_runtime(case.model, inputs)
+        except Exception:
+            return False
+        if any(difference(a, b, case) for a, b in zip(run(inputs), theirs, strict=True)):
+            return False
+    return True
 
 
 def run_on_runtime(model, inputs):
@@ -145,7 +158,7 @@ def main():
         if re.search(arguments.pattern, case.name):
             verdict, reason = (export_case if arguments.export else run_case)(case)
             verdicts[verdict] += 1
-            if verdict not in PASSED:
+            if verdict not in PASSED or verdict == "disputed":
                 print(f"{verdict}: {case.name}: {' '.join(reason.split())[:300]}", flush=True)
     print(f"\nonnx {onnx.__version__}, ONNX Runtime {onnxruntime.__version__}: {verdicts.total()} cases")
     for verdict, count in verdicts.most_common():

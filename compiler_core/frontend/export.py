@@ -29,6 +29,7 @@ from ..metadef.onnx_types import ir_version_for, make_node, write_attribute, wri
 from ..ops import builtin_registry
 from ..text_files import atomic_path
 from .annotations import annotate, annotate_quantization
+from .drawn_weights import tensors_in
 from .names import Names
 from .opsets import OWN_DOMAIN
 from .reader import TEXT_SUFFIXES
@@ -60,7 +61,16 @@ def save_model(graph: Graph, registry: Registry, path: Path, spared: Collection[
             with drafts.enter_context(atomic_path(path.with_name(location))).open("wb") as file:
                 model = _ModelWriter(graph, registry, (location, file)).model
         is_text = path.suffix.lower() in TEXT_SUFFIXES
-        partial.write_bytes(onnx.printer.to_text(model).encode() if is_text else model.SerializeToString())
+        partial.write_bytes(_as_text(model) if is_text else model.SerializeToString())
+
+
+def _as_text(model: ModelProto) -> bytes:
+    """ONNX's printer writes "..." for the elements that it has no form for."""
+    for name, tensor in tensors_in(model):
+        dtype = DType.from_code(tensor.data_type)
+        if dtype.bits < 8 or dtype.numpy.kind == "c":
+            raise PasslensError(f"ONNX text cannot hold the {dtype} weight {name}. Export to a .onnx file.")
+    return str(onnx.printer.to_text(model)).encode()
 
 
 def _data_file_name(path: Path, spared: Collection[Path]) -> str:
@@ -281,7 +291,7 @@ class _Scope:
                 body = proto.attribute.add(name=name, type=AttributeProto.GRAPH).g
                 self._write_nested(value, captures, body)
                 annotate(body, self.metadata, (Part.GRAPH, node.name, name))
-            elif not name.startswith("_"):
+            elif name.startswith("__") or not name.startswith("_"):  # ONNX allows a tool's notes only so
                 proto.attribute.append(write_attribute(name, value, schemas.get(name)))
 
     def _name(self, graph: Graph, ref: Ref) -> str:

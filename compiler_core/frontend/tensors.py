@@ -22,7 +22,14 @@ def external_files(graph: Graph) -> list[Path]:
     return list(dict.fromkeys(file for item in items if isinstance(item, Weight) for file in item.files))
 
 
-def link_chain(path: Path) -> Iterator[Path]:
+def path_beside_weights(model: Path, graph: Graph) -> Path:
+    """The model's path along its links from which other programs, which follow none, find its weights."""
+    files = external_files(graph)
+    homes = [each for each in _link_chain(model) if files and files[0].is_relative_to(each.parent)]
+    return max(homes, key=lambda each: len(each.parts), default=model)
+
+
+def _link_chain(path: Path) -> Iterator[Path]:
     """The path, then what it links to, and so on to the real file."""
     seen = set()
     while (path := Path(os.path.realpath(path.parent)) / path.name) not in seen:
@@ -45,7 +52,7 @@ class WeightReader:
     def beside(model: Path | None, in_memory: Mapping[str, Array] | None = None) -> WeightReader:
         """Looks beside the model's path first, as ONNX Runtime does, and then beside what that links to."""
         reader = WeightReader(None, in_memory)
-        reader._folders = list(dict.fromkeys(each.parent for each in link_chain(model))) if model else []
+        reader._folders = list(dict.fromkeys(each.parent for each in _link_chain(model))) if model else []
         return reader
 
     def read(self, tensor: TensorProto | SparseTensorProto, name: str, format: Format = Format.ND) -> Weight:

@@ -3,9 +3,10 @@
 from math import pi, sqrt
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from ..ir import Array, TensorDesc
+from ..ir import Array, DType, TensorDesc
 from ..metadef import Family, Op, Site, one_of
 from .elementwise import _Binary, _Unary
 from .functions import erf
@@ -70,6 +71,13 @@ class PRelu(_Binary):
         return np.where(a < 0, a * b, a)
 
 
+def default_bounds(dtype: DType) -> tuple[Any, Any]:
+    """What a bound of Clip is if it is left out. ONNX makes it finite, so no infinity gets through."""
+    if dtype.is_float:
+        return -float(ml_dtypes.finfo(dtype.numpy).max), float(ml_dtypes.finfo(dtype.numpy).max)
+    return np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max
+
+
 class Clip(_Activation):
     """Limits x to the range from min to max. If they cross, max wins."""
 
@@ -83,9 +91,10 @@ class Clip(_Activation):
         return x
 
     def evaluate(self, site: Site, x: Array, low: Array | None = None, high: Array | None = None) -> Any:
-        if low is not None:
-            x = np.maximum(x, low.reshape(()))
-        return x if high is None else np.minimum(x, high.reshape(()))
+        assert site.inputs[0] is not None
+        least, most = default_bounds(site.inputs[0].origin.dtype)
+        x = np.maximum(x, least if low is None else low.reshape(()))
+        return np.minimum(x, most if high is None else high.reshape(()))
 
 
 class Sigmoid(_Activation):

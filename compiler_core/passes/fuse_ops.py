@@ -7,9 +7,9 @@ Padding and BatchNorm vanish into the convolution's attributes and weights (fuse
 fuse_weights.py). The rules here then attach the sum and the activation.
 """
 
-import math
 from typing import Any
 
+from ..ops.activations import default_bounds
 from ..ops.fused import ACTIVATIONS
 from ..rewrite import Builder, Pattern, Reason, Tensor, any_of, op, optional, require, rule
 from . import fuse_collectives, fuse_weights
@@ -33,7 +33,8 @@ def _epilogue(activation: Tensor, layer: Tensor) -> dict[str, Any]:
     name = "GeluTanh" if activation["approximate"] == "tanh" else activation.op
     if name == "Clip":
         low, high = activation.input(1), activation.input(2)
-        params = [scalar(low) if low else -math.inf, scalar(high) if high else math.inf]
+        least, most = default_bounds(activation.dtype)
+        params = [scalar(low) if low else float(least), scalar(high) if high else float(most)]
     else:
         params = [activation[parameter] for parameter in ACTIVATIONS[name]]
     return {"activation": name, "activation_params": params or None}

@@ -123,3 +123,28 @@ def test_the_suffix_chooses_text(tmp_path):
     compilation.export(tmp_path / "m.onnxtxt")
     again = passlens.compile(tmp_path / "m.onnxtxt", precision="origin")
     assert_same_outputs(again.run(INPUTS), run_onnxruntime(model, INPUTS))
+
+
+def test_a_weight_that_text_would_lose_is_refused(tmp_path):
+    model = parse("g (float s) => (float[2] y) { y = DequantizeLinear(w, s) }", 21)
+    model.graph.initializer.append(onnx.helper.make_tensor("w", onnx.TensorProto.INT4, [2], [1, -2]))
+    with pytest.raises(PasslensError, match="text cannot hold the int4 weight w"):
+        passlens.compile(model).export(tmp_path / "m.onnxtxt")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_tools_own_attribute_is_kept():
+    exported = compiled(18, '{ y = Relu <__engine = "dla"> (x) }')[1].export()
+    onnx.checker.check_model(exported, full_check=True)
+    assert [(each.name, each.s) for each in exported.graph.node[0].attribute] == [("__engine", b"dla")]
+
+
+def test_a_fused_clip_lets_no_infinity_through():
+    model, compilation = compiled(
+        18, "<float[1,2,1,1] w = {1, 1}, float k = {0}> { c = Conv(x, w)  y = Clip(c, k) }"
+    )
+    inputs = {"x": np.full((1, 2, 4, 4), 3e38, np.float32)}
+    expected = run_onnxruntime(model, inputs)
+    assert np.isfinite(expected["y"]).all()
+    assert_same_outputs(compilation.run(inputs), expected)
+    assert_same_outputs(run_onnxruntime(compilation.export(), inputs), expected)

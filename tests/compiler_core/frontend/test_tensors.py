@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+import passlens
 from compiler_core.errors import PasslensError
 from compiler_core.frontend import external_files, import_model, read_graph, read_model
 from compiler_core.ir import DType
@@ -139,6 +140,15 @@ def test_weights_are_found_along_the_links_to_a_model(folder, tmp_path, is_cache
     graph = read_graph(tmp_path / way)
     np.testing.assert_array_equal(next(iter(graph)).weight.load(), VALUES)
     assert external_files(graph) == [folder / "m.data"]
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_another_compiler_finds_the_weights_of_a_link(folder, tmp_path, is_cached):
+    if is_cached:
+        move_into_blobs(folder, tmp_path)
+    (tmp_path / "link.onnx").symlink_to(folder / "m.onnx")
+    compilation = passlens.compile(tmp_path / "link.onnx", with_="onnxruntime")
+    np.testing.assert_array_equal(compilation.run({})["y"], VALUES)
 
 
 def test_weights_beside_a_link_come_first(folder, tmp_path):

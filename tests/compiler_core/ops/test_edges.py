@@ -43,6 +43,8 @@ def noise(*shape):
         ("Relu", [f32([NAN, -INF])], {}, [NAN, 0]),
         ("Max", [f32([NAN, 1]), f32([1, NAN])], {}, [NAN, NAN]),
         ("Clip", [f32([NAN, 0, 9]), f32(5), f32(2)], {}, [NAN, 2, 2]),
+        ("Clip", [f32([-INF, INF]), f32(0)], {}, [0, np.finfo(np.float32).max]),
+        ("Clip", [np.float16([-INF, INF])], {}, [-65504, 65504]),
         ("MaxPool", [f32([[[NAN, 1, -INF]]])], {"kernel_shape": [2], "pads": [0, 1]}, [[[NAN, 1, -INF]]]),
         ("MaxPool", [np.int8([[[-128, -5]]])], {"kernel_shape": [2], "pads": [1, 0]}, [[[-128, -5]]]),
         ("Sigmoid", [f32([-1e30, 1e30])], {}, [0, 1]),
