@@ -53,7 +53,7 @@ async function filesIn(entry, path) {
   if (entry.isFile) return [{ file: await new Promise(entry.file.bind(entry)), path }];
   const reader = entry.createReader();
   const files = [];
-  for (let batch; (batch = await new Promise(reader.readEntries.bind(reader))).length; )
+  for (let batch; (batch = await new Promise(reader.readEntries.bind(reader))).length;)
     for (const each of batch)
       if (!each.name.startsWith(".")) files.push(...(await filesIn(each, `${path}/${each.name}`)));
   return files;

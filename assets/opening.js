@@ -58,7 +58,9 @@ async function openModel(files) {
   const isForLater = ({ path }) => DATA_SET.test(path) || (TENSORS.test(path) && !MAY_BE_WEIGHTS.test(path));
   const sent = files.filter((each) => MODEL.test(each.path) || !isForLater(each));
   const unused = await inTurn(async () => {
-    const { unused, ...status } = accepted(await upload(`upload?model=${encodeURIComponent(view.model)}`, sent));
+    const { unused, ...status } = accepted(
+      await upload(`upload?model=${encodeURIComponent(view.model)}`, sent),
+    );
     begin(status);
     return unused;
   });

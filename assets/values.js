@@ -8,6 +8,7 @@ import { inTurn } from "./models.js";
 import { adopt, view } from "./view.js";
 
 const TITLES = { inputs: "inputs", expected: "expected outputs", calibration: "calibration data" };
+const FOR_THE_COMMAND = /; (give each file as NAME=FILE.*|choose it as in '.*?#0')/; // this dialog does that
 
 addCommands({ chooseValues: (setting) => choose((files) => openValues(setting, files)) });
 
@@ -63,7 +64,7 @@ function ask(setting, files, refusal, answers) {
   ];
   dialog.append(
     make("h2", {}, refusal.ports.length > 1 ? `Which ${side} is each file for?` : "Which values are meant?"),
-    make("p.warning", { role: "alert" }, refusal.error),
+    make("p.warning", { role: "alert" }, refusal.error.replace(FOR_THE_COMMAND, "")),
     make("div.rows", {}, rows),
     make("div.button-row", {}, actions),
   );
@@ -77,7 +78,12 @@ function row(each, setting, names, { ports, sets }) {
     make("option", { value, selected: value === (ports.get(key) ?? "") }, text),
   );
   const port = make("select", { ariaLabel: name, onchange: () => ports.set(key, port.value) }, options);
-  const set = make("input", { type: "number", min: 0, placeholder: "set #", ariaLabel: `The set in ${name}` });
+  const set = make("input", {
+    type: "number",
+    min: 0,
+    placeholder: "set #",
+    ariaLabel: `The set in ${name}`,
+  });
   Object.assign(set, { value: sets.get(key) ?? "", oninput: () => sets.set(key, set.value) });
   return make(
     "div",

@@ -6,7 +6,6 @@ from compiler_core.backend.program import Program
 from compiler_core.metadef import Code
 from compiler_core.trace import Status
 
-from ..config_file import flag_of
 from ..drawing.labels import count, shorten
 from ..editing.carrying import unfit_settings
 from ..page.moments import Moment
@@ -89,7 +88,7 @@ def _rewrite(moment: Moment) -> Caption:
         ),
     ]
     if rewrite.reason:
-        return head, sentence(rewrite.reason), "reason"
+        return head, f"{rewrite.reason}.", "reason"
     return head, rule.summary if rule else step.summary, ""
 
 
@@ -109,8 +108,9 @@ def draw_notices(page: Page) -> Children:
             _notice(text, button("Set input shapes", does("showDialog", "shapes-dialog")), "warning")
         )
     if aside := unfit_settings(compilation):
-        cleared = {name: {"outputs": [], "input_shape": {}}.get(name) for name in aside}
-        text = f"Set aside until the edited model fits them again: {', '.join(map(flag_of, aside))}"
+        nothing: dict[str, object] = {"outputs": [], "input_shape": {}}
+        cleared = {name: nothing.get(name) for name in aside}
+        text = f"Set aside until the edited model fits them again: {', '.join(aside)}"
         notices.append(_notice(text, button("Drop them", recompiles(**cleared)), "warning"))
     if outputs := compilation.settings.output_names:
         text = f"The graph is cut at {shorten(', '.join(outputs), 40, keep_end=True)}"

@@ -21,7 +21,7 @@ from .menus import item, menu
 from .widgets import button, icon
 
 PRECISION_HINTS = {
-    "auto": "Like mixed, but checked on your inputs and mended",
+    "auto": "mixed, with float32 wherever your inputs need it",
     "origin": "Keep the model's own dtypes",
     "fp16": "Half precision everywhere, even where it overflows",
     "bf16": "bfloat16, on devices that have it",

@@ -5,6 +5,7 @@ import math
 from dash import Dash, html
 
 from compiler_core.ir import Node
+from compiler_core.passes.assign_precision import RESTORE, AssignPrecision
 from compiler_core.triage.metrics import COSINE_ABOVE, DISTANCE_BELOW, KL_BELOW, number_text
 from compiler_core.triage.precision import Measurement
 
@@ -104,6 +105,7 @@ def _side(page: Page, measurement: Measurement) -> list[Children]:
         alone = html.Button("Run alone", className="link", **RUN_ALONE)
         parts.append(html.Div([_title(error.tensor), alone], className="row"))
         return [*parts, precision_closeup.figures(error.metrics, error.own)]
+    parts.append(about_auto(page))
     worst = sorted((each for each in measurement.tensors if each.own), key=lambda each: -each.own)
     rows = [
         html.Div([_link(each.node), html.Span(number_text(each.own))], className="row ranked")
@@ -118,6 +120,25 @@ def _side(page: Page, measurement: Measurement) -> list[Children]:
         caveat = "Tensors are paired by name, which an optimiser may reuse for another value."
         parts.append(html.Small(caveat, className="muted"))
     return parts
+
+
+def about_auto(page: Page) -> Children:
+    """What `auto` has checked and undone, without which its errors could not be understood."""
+    compilation = page.compilation
+    if compilation.context.options.precision != "auto" or RESTORE.name in compilation.settings.disabled:
+        return None
+    if compilation.inputs.given is None and not compilation.inputs.calibration:
+        choose = html.Button("Choose inputs…", className="link", **does("chooseValues", "inputs"))
+        why = "auto has no inputs of yours to check on, so this is the choice of mixed. "
+        return html.P([why, choose], className="muted")
+    rewrites = compilation.trace[AssignPrecision.name].rewrites
+    numbers = [number for number, each in enumerate(rewrites, 1) if each.rule == RESTORE.name]
+    if not numbers:
+        return None
+    first = link("Why?", "Show the first of these rewrites", step=AssignPrecision.name, rewrite=numbers[0])
+    return html.P(
+        [f"auto has returned {count(len(numbers), 'region')} to float32. ", first], className="muted"
+    )
 
 
 def _link(node: Node) -> html.Button:

@@ -25,6 +25,11 @@ def draw(page: Page, measurements: Measurements) -> tuple[Children, Children]:
     parts: list[Children] = [html.Label(["Bring the outputs within", field, "of the source"])]
     parts.append(working(job, "search", "precision") if job and job.is_running else search)
     body: list[Children] = [html.Form(parts, id="keep-form", className="number-form"), _in_force(page)]
+    if page.compilation.context.options.precision == "auto":
+        start = (
+            "It starts from mixed, and not from auto, so that its file serves a compiler that has no data."
+        )
+        body.append(html.Small(start, className="muted"))
     if job and job.result:
         return html.Div([*body, *_result(job.result)], className="precision-keep"), _nodes(job.result)
     about = (

@@ -43,6 +43,8 @@ def _rule(moment: Moment, rule: Rule) -> Children:
     step = moment.step
     back = link(step.name, "Read the pass", rewrite=0, choices={"rule": ""})
     words = [html.H2([back, " › ", rule.name]), html.P(rule.summary)]
+    if moment.rewrite and moment.rewrite.reason:  # the caption may have to cut it short
+        words.append(html.P([html.Strong("Here: "), f"{moment.rewrite.reason}."]))
     words.append(_what_it_did(moment.rewrite) if moment.rewrite else _tally(moment, rule))
     if rule.source == DERIVED:
         return _frame(words, empty("We derived this rewrite by matching two graphs of another compiler."))

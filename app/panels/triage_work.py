@@ -60,7 +60,15 @@ class Case:
         self.checking = self.reducing = None
 
 
-case_of = CompilationShelf(lambda page: Case()).of
+def _new_case(page: Page) -> Case:
+    """The tolerance that was typed holds for the next compilation too, so its field must show it."""
+    try:
+        return Case(typed_number(page, TOLERANCE, "tolerance"))
+    except PasslensError:
+        return Case()
+
+
+case_of = CompilationShelf(_new_case).of
 
 
 def start(page: Page) -> None:

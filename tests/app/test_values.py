@@ -20,7 +20,7 @@ from passlens.page import server, values
 from passlens.page.application import create_app
 from passlens.page.sessions import Sessions
 from passlens.page.state import Page
-from passlens.panels import caption, dialogs, triage
+from passlens.panels import caption, dialogs, precision, triage
 from passlens.panels.triage_work import case_of
 from passlens.settings import Settings
 from passlens.sources import load_source
@@ -237,7 +237,7 @@ def test_values_outlast_an_edit_that_they_do_not_fit(reader):
     assert "set aside" in reader.ask("editor/compile", text=renamed)["note"]
     reader.change(precision="fp16")
     assert reader.report().verdict == "unchecked"
-    assert "--inputs, --expected" in text_of(caption.draw_notices(reader.page))
+    assert "again: inputs, expected" in text_of(caption.draw_notices(reader.page))
     for text in (TEXT + "\n", renamed, None):
         reader.ask("editor/compile", text=text)
     assert reader.report().culprit.kind == "unexpected-output"
@@ -275,6 +275,10 @@ def test_uploaded_inputs_are_what_auto_checks_on(reader):
     page = Page.of(reader.sessions, reader.view | {"step": "assign_precision", "rewrite": number})
     assert "float16 ends at 65504" in text_of(caption.draw(page))
     assert reader.report().verdict == "ok"
+    assert "returned 1 region to float32" in text_of(precision.about_auto(page))
+    reader.change(inputs=None)
+    reader.page.compilation.finished()
+    assert "no inputs of yours" in text_of(precision.about_auto(reader.page))
 
 
 def test_a_downloaded_case_fails_without_the_server(reader, tmp_path, monkeypatch, capsys):
