@@ -43,7 +43,7 @@ def measure(path, device, every_step):
     def compiled(**options):
         return passlens.compile(path, inputs=inputs, device=device, **options)
 
-    mixed, origin = compiled(), compiled(precision="origin")
+    mixed, origin = compiled(precision="mixed"), compiled(precision="origin")
     outputs, strict = mixed.run(), compiled(precision="fp16").run()
     steps = [each.name for each in DEVICE_PASSES] if every_step else [None]
     unfused, memory = compiled(disable=["fuse_ops", "fuse_kernels"]), mixed.steps[-1].program.memory

@@ -4,7 +4,7 @@
 
 FOLDER holds the models and inputs that benchmarks/make_corpus.py writes. Each file in benchmarks/faults is a
 plug-in with one fault, and says which model it is for and what the culprit is: its step, rule and kind.
-Then each model is checked as it is, under `origin` and `mixed`, where any verdict but `ok` is a false alarm.
+Then each model is checked as it is, under `origin` and `auto`, where any verdict but `ok` is a false alarm.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def planted(folder, only):
 def clean(folder):
     alarms = runs = 0
     for path in sorted(folder.glob("*.onnx")):
-        for precision in ("origin", "mixed"):
+        for precision in ("origin", "auto"):
             report = triage(path, precision=precision)
             alarms, runs = alarms + (report.verdict != "ok"), runs + 1
             print(f"{report.verdict}  {path.stem} under {precision}: {report.headline}", flush=True)

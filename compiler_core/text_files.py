@@ -4,7 +4,6 @@ import codecs
 import difflib
 import json
 import os
-import re
 import secrets
 import shutil
 from collections import Counter
@@ -129,8 +128,7 @@ def writing(path: Path | str) -> Iterator[None]:
 
 def as_cell(text: str) -> str:
     """For a CSV file: a spreadsheet would run text that starts like a formula."""
-    is_formula = text.lstrip(" ").startswith(FORMULA_STARTS) and not re.fullmatch(r"[+-]?[0-9.,]*", text)
-    return f"'{text}" if is_formula else text
+    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
 
 
 def in_lower_case(table: Mapping[str, Any], where: str) -> dict[str, Any]:

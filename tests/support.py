@@ -1,5 +1,8 @@
 """Oracles and checks that many tests share."""
 
+import io
+import json
+from contextlib import redirect_stdout, suppress
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +13,7 @@ from onnx.reference import ReferenceEvaluator
 
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.rewrite import replay
+from passlens.cli import main
 
 
 def parse(text, opset=18):
@@ -52,6 +56,12 @@ def assert_same_outputs(actual, expected, tolerance=1e-4, where=""):
         value = np.asarray(value)
         assert (actual[name].dtype, actual[name].shape) == (value.dtype, value.shape), f"{where} {name}"
         assert distance(actual[name], value) <= tolerance, f"{where} {name}: {distance(actual[name], value)}"
+
+
+def json_of(*words):
+    with redirect_stdout(io.StringIO()) as out, suppress(SystemExit):
+        main([*words, "--json"])
+    return json.loads(out.getvalue())
 
 
 def changed_steps(compilation):

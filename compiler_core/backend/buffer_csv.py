@@ -47,8 +47,12 @@ def allocate_csv(path: str | Path, seconds: float, out_path: str | Path) -> Allo
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*(as_cell(header[index]) for index in kept), OFFSET])
         for (_, cells), offset in zip(rows, offsets, strict=True):
-            writer.writerow([*(as_cell(cells[index]) for index in kept), offset])
+            writer.writerow([*(_written(cells[index]) for index in kept), offset])
     return Allocation(len(blocks), peak(blocks, offsets), most_live(blocks))
+
+
+def _written(cell: str) -> str:
+    return cell if re.fullmatch(r"[+-]?[0-9.,]*", cell) else as_cell(cell)  # a number stays one
 
 
 def read_blocks(path: str | Path) -> list[Block]:

@@ -66,7 +66,7 @@ def test_int8_is_calibrated_once_for_all_late_options():
 
 def test_a_tight_budget_leaves_only_exact_changes():
     tuning = passlens.compile(NET, **SLOW, error_budget=1e-5).tune(LONG)
-    [mixed] = [each for each in tuning.trials if each.options == {"precision": "mixed"}]
+    [mixed] = [each for each in tuning.trials if each.options == {"precision": "auto"}]
     assert mixed.latency_us < tuning.before_us and "outside the error budget" in mixed.fault
     outputs = passlens.compile(NET, **SLOW | tuning.options, error_budget=1e-5).run()
     assert (

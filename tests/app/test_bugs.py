@@ -1,23 +1,20 @@
 """Each entry of the gallery reads without a mistake, and its fault is one that the ordinary tools find."""
 
-import json
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from typer.testing import CliRunner
 
 from compiler_core.errors import CancelToken
 from compiler_core.triage.precision import measure
 from device_sim.arena import ArenaError
 from passlens import PasslensError
-from passlens.cli.commands import app
 from passlens.precision import baseline_of
 from passlens.teaching.library import Library, built_in_folders, lesson_files
 from passlens.teaching.proofing import proofread
-from tests.support import run_onnxruntime, run_reference
+from tests.support import json_of, run_onnxruntime, run_reference
 
 GALLERY = built_in_folders()[1]
 LIBRARY = Library()
@@ -42,7 +39,7 @@ def test_an_entry_gives_the_symptom_a_hunt_and_a_hint_before_the_cause(path):
 
 
 def test_the_entries_are_listed_and_in_the_manual():
-    listed = json.loads(CliRunner().invoke(app, ["list", "bugs", "--json"]).stdout)["bugs"]
+    listed = json_of("list", "bugs")["bugs"]
     manual = (Path(__file__).parents[2] / "docs" / "bugs.md").read_text(encoding="utf-8")
     assert len(listed) == 10 and [each["name"] for each in listed if f"`{each['name']}`" not in manual] == []
 

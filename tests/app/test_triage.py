@@ -57,7 +57,7 @@ def test_missing_weights_are_unchecked(triage):
     onnx.save(model, "model.onnx", save_as_external_data=True, location="weights.bin")
     Path("weights.bin").unlink()
     status, out, _ = triage("model.onnx", "--json")
-    assert (status, json.loads(out)["verdict"]) == (1, "unchecked")
+    assert (status, json.loads(out)["verdict"]) == (3, "unchecked")
     assert "weights.bin" in json.loads(out)["unchecked"][0]["reason"]
 
 

@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from passlens.teaching.library import Library, built_in_folders, lesson_files
 from passlens.teaching.proofing import proofread
 from passlens.teaching.reading import read_lesson
 from passlens.teaching.rendering import as_html, as_markdown
+from tests.support import json_of
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "lessons.md").read_text(encoding="utf-8")
 EXAMPLE = re.search(r"````markdown\n(.*?)````", MANUAL, re.DOTALL)[1]
@@ -41,10 +41,7 @@ def test_a_lesson_resolves_and_its_exercises_fail_until_they_are_solved(path):
 
 
 def test_lessons_and_samples_are_listed_with_what_they_are_for():
-    listed = {
-        topic: json.loads(CliRunner().invoke(app, ["list", topic, "--json"]).stdout)[topic]
-        for topic in ("samples", "lessons")
-    }
+    listed = {topic: json_of("list", topic)[topic] for topic in ("samples", "lessons")}
     assert len(listed["samples"]) >= 25 and len(listed["lessons"]) == 10
     assert all(each.keys() == {"name", "summary"} for each in listed["samples"])
     assert all(re.fullmatch(r"[^\n]{20,140}", each["summary"]) for rows in listed.values() for each in rows)

@@ -50,7 +50,7 @@ def test_a_convolution_is_conv_integer_scaled_and_rounded(dtype, filters, window
 def product_of(w):
     text = f"""g (uint8[3,{len(w)}] x) => (float[3,8] y) <float one = {{1}}> {{
       dx = DequantizeLinear(x, one)  dw = DequantizeLinear(w, one)  y = MatMul(dx, dw) }}"""
-    return passlens.compile(model_of(text, w=w))
+    return passlens.compile(model_of(text, w=w), precision="mixed")
 
 
 def test_sums_are_exact_where_float32_would_round():

@@ -307,7 +307,7 @@ def test_modify_mixlist(tmp_path, lists, expected):
             "modify_mixlist",
             '{"black-list": {"to-add": ["Exp"]}}',
             {"precision": "fp16"},
-            "only under the precision mixed",
+            "only under the precisions auto and mixed",
         ),
     ],
 )
