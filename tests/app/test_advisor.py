@@ -66,8 +66,8 @@ def test_int8_is_calibrated_once_for_all_late_options():
 
 def test_a_tight_budget_leaves_only_exact_changes():
     tuning = passlens.compile(NET, **SLOW, error_budget=1e-5).tune(LONG)
-    [mixed] = [each for each in tuning.trials if each.options == {"precision": "auto"}]
-    assert mixed.latency_us < tuning.before_us and "outside the error budget" in mixed.fault
+    [half] = [each for each in tuning.trials if each.options == {"precision": "fp16"}]
+    assert half.latency_us < tuning.before_us and "outside the error budget" in half.fault
     outputs = passlens.compile(NET, **SLOW | tuning.options, error_budget=1e-5).run()
     assert (
         distance(outputs["y"], run_onnxruntime(NET, INPUTS)["y"]) < 1e-5

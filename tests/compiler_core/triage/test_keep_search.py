@@ -23,4 +23,4 @@ def test_without_time_it_gives_a_set_that_suffices_and_says_that_it_may_be_too_l
 
 def test_it_ends_when_nothing_suffices():
     assert search(RANKED, lambda names: False, seconds=1e9) == Found(tuple(RANKED), False)
-    assert search([], lambda names: False, seconds=1e9) == ((), False)
+    assert search([], lambda names: False, seconds=1e9) == Found((), False)
