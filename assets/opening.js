@@ -40,6 +40,7 @@ async function openFiles(files) {
 // What nothing else can be is tried as a model, as the server can then say what it is.
 async function hasModel(files) {
   if (files.some(({ path }) => MODEL.test(path))) return true;
+  if (files.length === 1 && /model\.bin$/i.test(files[0].path)) return true; // such as PyTorch's
   if (files.length === 1 && /^[^/]*\.pb$/i.test(files[0].path)) return !(await isTensorProto(files[0].file));
   const tops = new Set(files.filter(({ path }) => TENSORS.test(path)).map(topOf));
   return files.some((each) => !tops.has(topOf(each)));
