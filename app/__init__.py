@@ -8,14 +8,14 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from compiler_core.errors import PasslensError
+from compiler_core.support.errors import PasslensError
 
 if TYPE_CHECKING:
     from compiler_core.builder import BufferType, BufferValue, BuildError, Graph, TensorType, Value
 
     from . import ops
-    from .compilation import Compilation
-    from .sources import SourceLike
+    from .api import Compilation
+    from .loading.sources import SourceLike
 
 __all__ = [
     "BufferType",
@@ -50,7 +50,7 @@ def compile(source: SourceLike, **options: Any) -> Compilation:
     cannot be read raises `PasslensError`.
     """
     # Imported here, so that `passlens --help` does not load the compiler.
-    from .compilation import Compilation
+    from .api import Compilation
 
     compilation = Compilation.of(source, options)
     compilation.advance()

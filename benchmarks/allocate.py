@@ -13,8 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from compiler_core.backend.buffer_csv import allocate_csv, read_blocks
-from compiler_core.backend.packing import first_fit, neighbours_of, peak
+from compiler_core.backend.memory.buffer_csv import allocate_csv, read_blocks
+from compiler_core.backend.memory.packing import first_fit, neighbours_of, peak
 
 
 def checked_peak(path):

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 import passlens
-from compiler_core.backend.program import TaskKind
-from compiler_core.passes.lowering import DEVICE_PASSES
+from compiler_core.passes.sequence import DEVICE_PASSES
+from compiler_core.program import TaskKind
 from device_sim.arena import random_order, run_in_arena
-from tests.support import distance, run_onnxruntime
+from tests.helpers.support import distance, run_onnxruntime
 
 ORDERS = 2  # random ones, besides the simulated order
 

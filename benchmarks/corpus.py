@@ -14,7 +14,7 @@ import onnx
 import onnxruntime
 
 import passlens
-from tests.support import changed_steps, distance, run_onnxruntime
+from tests.helpers.support import changed_steps, distance, run_onnxruntime
 
 
 def error_of(actual, expected):

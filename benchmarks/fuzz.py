@@ -9,8 +9,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from compiler_core.source_lines import describe_exception
-from tests.fuzzing import fuzz, readers
+from compiler_core.support.source_lines import describe_exception
+from tests.helpers.fuzzing import fuzz, readers
 
 
 def main():

@@ -14,8 +14,8 @@ from pathlib import Path
 from google.protobuf import text_format
 from onnx import ModelProto
 
-from compiler_core.foreign.ge_dumps import read_ge_dumps
-from tests.ge_writer import Desc, GeOp, write_stages
+from compiler_core.adapters.ge.dumps import read_ge_dumps
+from tests.helpers.ge_writer import Desc, GeOp, write_stages
 
 OPS = 650
 

@@ -23,9 +23,9 @@ from onnxruntime import quantization
 from scipy.stats import spearmanr
 
 import passlens
-from compiler_core.int8.evidence import evidence_in
-from compiler_core.int8.sensitivity import output_error, run_with_one
-from tests.support import distance, run_onnxruntime
+from compiler_core.passes.int8.evidence import evidence_in
+from compiler_core.passes.int8.sensitivity import output_error, run_with_one
+from tests.helpers.support import distance, run_onnxruntime
 
 HELD_OUT = 3
 PER_CHANNEL_SINCE = 13  # the opset

@@ -9,8 +9,8 @@ from measured_kernels import read_rows, roofline_us
 from networks import Network
 
 import passlens
-from compiler_core.backend.program import Program
 from compiler_core.ops import builtin_registry
+from compiler_core.program import Program
 from device_sim import Device, DeviceTarget, builtin_kernels, simulate
 
 

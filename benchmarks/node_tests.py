@@ -21,8 +21,8 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
 
 import passlens
-from compiler_core.errors import PasslensError
-from compiler_core.interpreter import Interpreter
+from compiler_core.execute.interpreter import Interpreter
+from compiler_core.support.errors import PasslensError
 
 PASSED = ("native", "host", "random", "disputed", "runtime", "reference")
 FAULTS = ("wrong", "error")

@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import passlens
-from passlens.sources import load_source
+from passlens.loading.sources import load_source
 
 FAULTS = Path(__file__).with_name("faults")
 

@@ -7,7 +7,7 @@ import itertools
 import sys
 from collections import Counter
 
-from tests.differential import check_random_graph
+from tests.helpers.differential import check_random_graph
 
 
 def main(count=10_000, first_seed=0):

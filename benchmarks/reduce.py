@@ -15,7 +15,7 @@ import onnxslim
 from onnx import numpy_helper
 
 import passlens
-from passlens.reduce import reduce
+from passlens.analysis.reduce.reduction import reduce
 
 WRONG_RULE = '''
 from passlens.plugin import Reason, op, require, rule

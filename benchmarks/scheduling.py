@@ -12,9 +12,9 @@ from statistics import geometric_mean
 import numpy as np
 
 import passlens
-from compiler_core.backend.descent import descend
-from compiler_core.passes.schedule_by_descent import DETAILS
-from tests.scheduling import mixed_work, one_by_one, optimum, random_problem
+from compiler_core.strategies.gradient_scheduler.descent import descend
+from compiler_core.strategies.gradient_scheduler.schedule import DETAILS
+from tests.helpers.scheduling import mixed_work, one_by_one, optimum, random_problem
 
 SAMPLES = "residual_net", "attention_block", "side_stream", "tensor_parallel_mlp", "expert_parallel"
 FIRST_SEED = 1000  # the descent's constants were chosen on seeds below 100

@@ -15,7 +15,7 @@ import numpy as np
 
 import passlens
 from benchmarks.int8 import first, held_out
-from tests.support import distance, run_onnxruntime
+from tests.helpers.support import distance, run_onnxruntime
 
 MODES = {
     "fp16": {"precision": "fp16"},

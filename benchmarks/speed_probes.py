@@ -36,9 +36,9 @@ def by_onnxruntime(path):
 
 def stages(path):
     """Without start-up: its time, and the memory that it has taken, are left out."""
-    import device_sim.engine
+    import device_sim.engine.events
     import passlens
-    import passlens.compilation
+    import passlens.api
 
     before = peak_bytes()
     seconds, compilation = timed(lambda: passlens.compile(path))

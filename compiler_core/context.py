@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .backend.program import Program
-from .backend.target import Target
-from .errors import CancelToken
-from .examples import Examples, no_examples
+from .execute.examples import Examples, no_examples
+from .execute.reference import Reference
 from .ir import Graph
 from .metadef import Diagnostic, Registry
 from .options import Options
-from .reference import Reference
+from .program import Program
+from .support.errors import CancelToken
+from .target import Target
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .errors import PasslensError
-from .score.weights import ScoreWeights
+from .support.errors import PasslensError
 
 PRECISIONS = ("auto", "origin", "fp16", "bf16", "mixed", "int8", "score")
 PLACEMENTS = ("all", "cost")
 LAYOUTS = ("optimal", "greedy", "nd")
 RANGES = ("mse", "percentile", "minmax")
 SCHEDULERS = ("list", "gradient")
+
+TOLERANCE = 2e-2  # how far half precision may move an output, as a relative Euclidean distance
 
 # Other names for the same modes; all but the first are those of ATC's `precision_mode` and its `_v2`.
 PRECISION_ALIASES = {
@@ -58,7 +59,6 @@ class Options:
     ranges: str = "mse"  # how int8 chooses where to clip
     error_budget: float | None = None  # how far a search may move the outputs; None: the search's own default
     search_seconds: float | None = None  # for each pass that searches; None: the pass's own default
-    score_weights: ScoreWeights = field(default_factory=ScoreWeights)
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -89,3 +89,7 @@ def _choice(option: str, value: str, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value.lower() not in choices:
         raise PasslensError(f"there is no {option} {value!r}; choose from {', '.join(choices)}")
     return value.lower()
+
+
+def budget_of(options: Options) -> float:
+    return TOLERANCE if options.error_budget is None else options.error_budget

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .context import Context
-from .errors import CancelledError, PasslensError
-from .frontend.declarations import validate_source
-from .garbage import collecting_rarely
 from .ir import Graph
 from .metadef import Code, Diagnostic
+from .onnx.declarations import validate_source
 from .passes.base import Pass
-from .passes.specialize import allowing_empty
-from .passes.validate import Validate
+from .passes.graph.specialize import allowing_empty
+from .passes.graph.validate import Validate
 from .rewrite import Editor
 from .rewrite.driver import RuleFailedError
 from .rewrite.log import Log
-from .source_lines import describe_exception
+from .support.errors import CancelledError, PasslensError
+from .support.garbage_collection import collecting_rarely
+from .support.source_lines import describe_exception
 from .trace import Status, Step
 
 IMPORT = "import"

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from .backend.program import Program
-from .errors import PasslensError
 from .ir import Graph
 from .metadef import Diagnostic
+from .program import Program
 from .rewrite import Reason, Refusal, Rewrite, Rule
+from .support.errors import PasslensError
 
 
 class Status(StrEnum):

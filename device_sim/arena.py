@@ -14,20 +14,20 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from compiler_core.backend.arenas import end_to_end
-from compiler_core.backend.jobs import needs_no_task
-from compiler_core.backend.lifetimes import overwritable_inputs, read_by, works_in_arena, written_by
-from compiler_core.backend.program import Buffer, Program, Task, TaskKind
-from compiler_core.backend.residence import is_resident, kept_results
+from compiler_core.backend.device_residency import is_resident, kept_results
+from compiler_core.backend.memory.arenas import end_to_end
+from compiler_core.backend.memory.lifetimes import overwritable_inputs, read_by, works_in_arena, written_by
+from compiler_core.backend.schedule.jobs import needs_no_task
 from compiler_core.backend.views import view_roots
-from compiler_core.buffers import Buffers
-from compiler_core.errors import CancelToken, PasslensError
-from compiler_core.interpreter import Interpreter
+from compiler_core.execute.buffers import Buffers
+from compiler_core.execute.interpreter import Interpreter
 from compiler_core.ir import CONSTANT, INPUT, Array, Graph, Node, Ref, TensorDesc
 from compiler_core.ir.handles import is_handle
 from compiler_core.ir.printer import tensor_name
-from compiler_core.limits import require_room
 from compiler_core.metadef import Registry, Value
+from compiler_core.program import Buffer, Program, Task, TaskKind
+from compiler_core.support.errors import CancelToken, PasslensError
+from compiler_core.support.limits import require_room
 
 from .arena_bytes import LiveSpans, from_bytes, to_bytes
 

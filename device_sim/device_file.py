@@ -8,9 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from compiler_core.errors import PasslensError
 from compiler_core.ir import DType
-from compiler_core.text_files import did_you_mean, in_lower_case, read_text
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.text_files import did_you_mean, in_lower_case, read_text
 
 from .device import Device
 

@@ -1,7 +1,7 @@
 """The host: a plain roofline for the ops that fall back to it, and the link to the device."""
 
-from compiler_core.backend.target import Inputs
 from compiler_core.ir import Node, TensorDesc
+from compiler_core.target import Inputs
 
 from .device import Host
 

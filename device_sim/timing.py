@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from compiler_core.backend.target import CUBE, VECTOR
+from compiler_core.target import CUBE, VECTOR
 
 from .device import Device
 
@@ -60,7 +60,7 @@ class Traffic(NamedTuple):
     written: float = 0
 
 
-class Stage(NamedTuple):
+class PipeStage(NamedTuple):
     """One tile's cycles on one pipe."""
 
     pipe: Pipe
@@ -79,7 +79,7 @@ class Tile(NamedTuple):
 class Timing:
     """A kernel's time when it has the device to itself."""
 
-    stages: tuple[Stage, ...]
+    stages: tuple[PipeStage, ...]
     tiles: int
     double_buffered: bool
     latency: float  # cycles until the first load starts, and again until the last store has landed
@@ -128,7 +128,9 @@ def time_kernel(kernel: Kernel, device: Device, traffic: Traffic) -> Timing:
     # The first tile has no other to wait for.
     stall = (_steady_cycles(busy, kernel, device) - busy[slowest]) * (tiles - 1) / tiles
     stages = tuple(
-        Stage(pipe, busy[pipe] / tiles, stall / tiles if pipe is slowest and kernel.double_buffered else 0)
+        PipeStage(
+            pipe, busy[pipe] / tiles, stall / tiles if pipe is slowest and kernel.double_buffered else 0
+        )
         for pipe in Pipe
         if busy.get(pipe) or pipe is slowest
     )

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from passlens.cli.listings import rows
-from passlens.extensions import load_plugins
+from passlens.loading.extensions import load_plugins
 
 INTRO = """# Reference
 

@@ -2,7 +2,6 @@
 
 import re
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +10,10 @@ import typer
 from compiler_core.metadef import Code
 from compiler_core.passes.sequence import GRAPH_PASSES, PASSES
 from compiler_core.rewrite import Reason
+from passlens.api import Compilation
 from passlens.cli import app
-from passlens.compilation import Compilation
+from tests.helpers.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

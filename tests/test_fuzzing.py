@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fuzzing import fuzz, readers
+from tests.helpers.fuzzing import fuzz, readers
 
 
 @pytest.mark.parametrize("name", readers())

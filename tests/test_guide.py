@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from passlens.cli import main
-from passlens.page import server
+from passlens.server import serving as server
+from tests.helpers.paths import ROOT
 
-GUIDE = (Path(__file__).parents[1] / "docs" / "guide.md").read_text(encoding="utf-8")
+GUIDE = (ROOT / "docs" / "guide.md").read_text(encoding="utf-8")
 BLOCK = re.compile(r"(?:Save this as `([^`]+)`:\n\n)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 

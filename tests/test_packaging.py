@@ -3,9 +3,12 @@
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+import grimp
+import networkx
+
+from tests.helpers.paths import ROOT
+
 SETUP = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
 
 
@@ -35,3 +38,10 @@ def test_help_does_not_load_the_compiler():
     ).stdout.split()
     assert "typer" in loaded
     assert not {"numpy", "onnx", "dash", "compiler_core.ir"} & set(loaded)
+
+
+def test_no_more_than_two_files_import_each_other():
+    """import-linter holds the layers. This holds the files within one, with imports inside functions."""
+    found = grimp.build_graph("passlens", "device_sim", "compiler_core", cache_dir=None)
+    graph = networkx.DiGraph({each: found.find_modules_directly_imported_by(each) for each in found.modules})
+    assert [each for each in networkx.strongly_connected_components(graph) if len(each) > 2] == []

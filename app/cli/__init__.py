@@ -10,9 +10,9 @@ from itertools import pairwise
 
 import typer
 
-from compiler_core.errors import InvalidGraphError, PasslensError
-from compiler_core.garbage import OBJECTS_BETWEEN_SEARCHES
-from compiler_core.text_files import closest
+from compiler_core.support.errors import InvalidGraphError, PasslensError
+from compiler_core.support.garbage_collection import OBJECTS_BETWEEN_SEARCHES
+from compiler_core.support.text_files import closest
 
 from .commands import COMMANDS, app
 from .status import FINDING, MISUSE, OK, SIGNALLED
@@ -69,7 +69,7 @@ def _run(words: list[str]) -> int:
             return _fail(f"cannot use {error.filename}: {error.strerror.lower()}", MISUSE)
         if os.environ.get("PASSLENS_TRACEBACK"):
             raise
-        from compiler_core.source_lines import describe_exception
+        from compiler_core.support.source_lines import describe_exception
 
         return _fail(
             f"internal error: {describe_exception(error)}; set PASSLENS_TRACEBACK=1 to see more", MISUSE
@@ -84,7 +84,7 @@ def _with_a_command(words: list[str]) -> list[str]:
         return words
     first = words[0] if words else ""
     if first.isidentifier() and not os.path.exists(first) and (meant := closest(first, COMMANDS)):
-        from ..sources import list_samples
+        from ..loading.sources import list_samples
 
         if first not in (sample.name for sample in list_samples()):
             raise PasslensError(f"there is no command, file or sample {first!r}; did you mean {meant}?")

@@ -64,9 +64,9 @@ def open_page(
     lessons: LessonFolders = None,
 ) -> None:
     """Step through a model's compilation in the browser."""
-    from ..compilation import Compilation
-    from ..settings import Settings
-    from ..sources import DEFAULT_SAMPLE, load_sample, load_source
+    from ..driver.compilation import Compilation
+    from ..loading.settings import Settings
+    from ..loading.sources import DEFAULT_SAMPLE, load_sample, load_source
     from .options import one_or_list
 
     model = load_source(sources, scripts=True) if sources else load_sample(DEFAULT_SAMPLE)
@@ -74,10 +74,10 @@ def open_page(
         model, Settings.of(options | {"expected": one_or_list(expected)}, model.settings)
     )
 
-    from ..page.server import serve  # after the checks, so that bad input is reported at once
-    from ..teaching.study import Study
+    from ..server.options import ServerOptions
+    from ..server.serving import serve  # after the checks, so that bad input is reported at once
 
-    serve(compilation, host, port, not no_browser, Study(tuple(lessons or ()), watch))
+    serve(compilation, host, port, not no_browser, ServerOptions(tuple(lessons or ()), watch))
 
 
 @app.command("compile")
@@ -92,7 +92,7 @@ def compile_model(
     as_json: Json = False,
 ) -> None:
     """Run the passes, and show what each did."""
-    from ..dumps import write_dumps
+    from ..driver.dumps import write_dumps
     from . import printing
 
     compilation = compile_for([], sources, options)
@@ -188,7 +188,7 @@ def allocate(
     seconds: Annotated[float, typer.Option(metavar="S", min=0, help="How long to search.")] = 3.0,
 ) -> None:
     """Place buffers with known lifetimes in as little memory as it can. Adds a column `offset`."""
-    from compiler_core.backend.buffer_csv import allocate_csv
+    from compiler_core.backend.memory.buffer_csv import allocate_csv
 
     placed = allocate_csv(buffers, seconds, output)
     print(
@@ -216,7 +216,7 @@ def list_things(
     as_json: Json = False,
 ) -> None:
     """List the samples, passes, rules, ops, devices, lessons or bugs."""
-    from ..extensions import load_plugins
+    from ..loading.extensions import load_plugins
     from . import listings, printing
 
     rows = listings.rows(topic, load_plugins(plugin or ()), lessons or ())

@@ -11,10 +11,11 @@ from compiler_core.metadef import Attribute, MetaDef, Port, Registry, Tier
 from compiler_core.metadef.onnx_defs import CURRENT_OPSET
 from compiler_core.ops import builtin_registry
 from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY
-from compiler_core.source_lines import source_file
+from compiler_core.support.source_lines import source_file
 
-from ..extensions import Extensions
-from ..sources import list_samples
+from ..loading.extensions import Extensions
+from ..loading.settings import Settings
+from ..loading.sources import list_samples
 
 Row = dict[str, str]
 
@@ -30,7 +31,7 @@ def passes(extensions: Extensions) -> list[Row]:
 
 def rules(extensions: Extensions) -> list[Row]:
     rows: dict[str, Row] = {}
-    for each in extensions.pipeline():
+    for each in extensions.pipeline(Settings(precision="score", scheduler="gradient").passes()):
         for rule in each.all_rules:
             rows.setdefault(rule.name, {"name": rule.name, "pass": each.name, "summary": rule.summary})
     return list(rows.values())

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from compiler_core.errors import PasslensError
-from compiler_core.text_files import require_replaceable
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.text_files import require_replaceable
 
-from ..overwriting import is_same_file, require_unread
+from ..loading.overwriting import is_same_file, require_unread
 
 if TYPE_CHECKING:
-    from ..compilation import Compilation
+    from ..api import Compilation
 
 
 def file_to_write(text: str) -> Path:
@@ -37,7 +37,7 @@ def compile_for(
 
     `renewed` is a file that the command writes a new version of, as `tune --config a.json -o a.json` does.
     """
-    from ..compilation import Compilation
+    from ..api import Compilation
 
     written = [each for each in outputs if each]
     if len({os.path.realpath(each) for each in written}) < len(written):

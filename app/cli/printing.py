@@ -13,10 +13,10 @@ from compiler_core.metadef import Diagnostic
 from compiler_core.trace import Status, Step
 
 if TYPE_CHECKING:
-    from device_sim.exposure import LinkUse
-    from device_sim.profile import Profile
+    from device_sim.profiles.exposure import LinkUse
+    from device_sim.profiles.profile import Profile
 
-    from ..compilation import Compilation
+    from ..driver.compilation import Compilation
 
 SHOWN = 10  # rows of a table that could be long
 PIPE_WIDTH = 1000  # a file or a pipe gets whole lines

@@ -19,8 +19,8 @@ from .streams import add_to_json
 if TYPE_CHECKING:
     from compiler_core.ir import Array
 
-    from ..compilation import Compilation
-    from ..running import Run
+    from ..driver.compilation import Compilation
+    from ..driver.running import Run
 
 MOST_FAULTS = 20
 
@@ -43,8 +43,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the graph after a step, and show or write its outputs."""
-    from ..inputs import flatten, write_outputs
-    from ..running import run_program, run_step
+    from ..driver.running import run_program, run_step
+    from ..loading.inputs import flatten, write_outputs
     from . import printing
 
     compilation = compile_for([output], source, options)
@@ -73,9 +73,9 @@ def run(
 
 
 def _past_faults(compilation: Compilation, after: str | None) -> tuple[Run, list[str]]:
-    from compiler_core.reference import Results
+    from compiler_core.execute.reference import Results
 
-    from ..damage import measure
+    from ..analysis.corruption import measure
 
     damage = measure(compilation, after=after)
     done = replace(damage.plan, results=Results(damage.outputs, {}))
@@ -101,8 +101,8 @@ def _result(compilation: Compilation, done: Run) -> dict[str, Any]:
 
 
 def _described(name: str, array: Array) -> dict[str, Any]:
+    from compiler_core.execute.distances import count_non_finite
     from compiler_core.ir import DType
-    from compiler_core.triage.gaps import count_non_finite
 
     is_real = array.size and array.dtype.kind not in "OUSc"
     low, high = (float(array.min()), float(array.max())) if is_real else (None, None)

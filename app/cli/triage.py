@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from compiler_core.errors import MissingWeightsError, PasslensError
-from compiler_core.triage.report import Progress, Report, Unchecked, Verdict, no_progress
+from compiler_core.support.errors import MissingWeightsError, PasslensError
+from compiler_core.support.progress import Progress, no_progress
+from compiler_core.triage.report import Report, Unchecked, Verdict
 
 from .options import Json, Keywords, Sources, compiles, one_or_list, written
 from .outputs import compile_for
@@ -42,15 +43,15 @@ def triage(
     as_json: Json = False,
 ) -> None:
     """Name the step, rule, nodes and tensor that broke the numbers."""
-    from .. import precision
-    from .. import reduce as reducer
-    from .. import triage as finder
-    from ..inputs import files_of
+    from ..analysis import keep_dtype
+    from ..analysis import triage as finder
+    from ..analysis.reduce import reduction
+    from ..loading.inputs import files_of
 
     if random_weights and not reduce:
         raise typer.BadParameter("it goes with --reduce FOLDER", param_hint="--random-weights")
     if reduce:
-        reducer.check_folder(reduce)
+        reduction.check_folder(reduce)
     try:
         compilation = compile_for(
             [write_keep_dtype], sources, options, options["keep_dtype"], files_of(expected)
@@ -64,10 +65,10 @@ def triage(
         report = finder.triage(compilation, None, one_or_list(expected), tolerance, progress)
         if reduce and report.culprit:
             with _keeping_the_verdict(failures):
-                extras["reduced"] = reducer.reduce(compilation, report, reduce, random_weights, progress)
+                extras["reduced"] = reduction.reduce(compilation, report, reduce, random_weights, progress)
         if write_keep_dtype:
             with _keeping_the_verdict(failures):
-                kept = extras["keep_dtype"] = precision.find_keep_dtype(
+                kept = extras["keep_dtype"] = keep_dtype.find_keep_dtype(
                     compilation, tolerance=tolerance, progress=progress
                 )
                 if kept.meets:

@@ -12,8 +12,8 @@ from .status import FINDING
 from .streams import add_to_json
 
 if TYPE_CHECKING:
-    from ..advisor.tuning import Tuning
-    from ..compilation import Compilation
+    from ..analysis.advisor.tuning import Tuning
+    from ..driver.compilation import Compilation
 
 MOST_OBSERVATIONS = 8
 
@@ -53,7 +53,7 @@ def _search(compilation: "Compilation", seconds: float) -> "Tuning":
     from rich.console import Console
     from rich.text import Text
 
-    from ..advisor.search import tune
+    from ..analysis.advisor.search import tune
 
     found: list[Tuning] = []
     with Console(stderr=True).status("Starting") as status:
@@ -70,7 +70,7 @@ def _search(compilation: "Compilation", seconds: float) -> "Tuning":
 
 
 def _print(tuning: "Tuning", output: Path | None) -> None:
-    from compiler_core.triage.metrics import number_text
+    from compiler_core.execute.metrics import number_text
 
     from .printing import print_table
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from compiler_core.backend.target import HOST
 from compiler_core.ir import Graph, Node
 from compiler_core.ir.diff import Diff
 from compiler_core.ir.printer import tensor_name
 from compiler_core.metadef import Registry, Severity
+from compiler_core.target import HOST
 
 from .colourings import Colouring, Swatch
 from .groups import Group, Item

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from compiler_core.backend.target import HOST
 from compiler_core.ir import DType, Format, Node
 from compiler_core.metadef import Registry
+from compiler_core.target import HOST
 
 from .labels import family_of
 

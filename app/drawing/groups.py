@@ -11,7 +11,7 @@ from itertools import groupby
 
 from compiler_core.ir import Graph, Node
 
-from .asides import MEASURING, asides_of, clusters
+from .constant_subgraphs import MEASURING, asides_of, clusters
 from .repeats import divide
 
 DRAWN_IN_FULL = 300  # a graph of up to this many nodes has no groups

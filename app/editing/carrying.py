@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from compiler_core.errors import PasslensError
+from compiler_core.support.errors import PasslensError
 
-from ..compilation import Compilation
-from ..page.recipes import OF_THE_MODEL
-from ..sources import Source
+from ..driver.compilation import Compilation
+from ..loading.sources import Source
+from ..session.permalinks import OF_THE_MODEL
 from .drafts import as_opened, draft_of, edited
 from .per_source import PerSource
 

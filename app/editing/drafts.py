@@ -11,18 +11,18 @@ import onnx
 import onnx.printer
 
 from compiler_core.builder.external import externals
-from compiler_core.errors import PasslensError
-from compiler_core.frontend import export_model, import_model, parse_text, read_model
-from compiler_core.frontend.reader import TEXT_SUFFIXES
 from compiler_core.ir import Graph, Weight
 from compiler_core.ir.graph import CycleError, in_order
 from compiler_core.ir.metadata import merge_metadata
 from compiler_core.metadef import Registry
 from compiler_core.metadef.validation import validate_graph
+from compiler_core.onnx import export_model, import_model, parse_text, read_model
+from compiler_core.onnx.reader import TEXT_SUFFIXES
 from compiler_core.ops import builtin_registry
-from compiler_core.text_files import decode_text, read_text
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.text_files import decode_text, read_text
 
-from ..sources import Source, list_samples
+from ..loading.sources import Source, list_samples
 from .kept_weights import MOST_SHOWN, KeptWeights, set_aside
 from .onnx_text import Lines, one_entry_a_line, readable_back, without_numbers
 from .per_source import PerSource

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto, helper
 
-from compiler_core.errors import PasslensError
-from compiler_core.frontend.drawn_weights import RANDOM, tensors_in
-from compiler_core.frontend.names import Names
-from compiler_core.frontend.tensors import WeightReader
 from compiler_core.ir import CONSTANT, DType, Format, Graph, Weight
-from compiler_core.text_files import did_you_mean
+from compiler_core.ir.names import Names
+from compiler_core.onnx.random_weights import RANDOM, tensors_in
+from compiler_core.onnx.tensors import WeightReader
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.text_files import did_you_mean
 
 KEPT = "kept"
 MOST_SHOWN = 32  # elements

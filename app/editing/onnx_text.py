@@ -4,8 +4,8 @@ import re
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from compiler_core.errors import PasslensError
 from compiler_core.ir import INPUT, OUTPUT, Graph
+from compiler_core.support.errors import PasslensError
 
 from .kept_weights import KEPT
 

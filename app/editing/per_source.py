@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from ..sources import Source
+from ..loading.sources import Source
 
 T = TypeVar("T")
 

@@ -12,12 +12,12 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from compiler_core.errors import PasslensError
+from compiler_core.support.errors import PasslensError
 
-from ..compilation import Compilation
-from ..page.sessions import ExpiredError, Session, Sessions
-from ..settings import Settings
-from ..sources import Source, load_source
+from ..driver.compilation import Compilation
+from ..loading.settings import Settings
+from ..loading.sources import Source, load_source
+from ..session.sessions import ExpiredError, Session, Sessions
 from .carrying import unfit_settings
 from .drafts import as_opened
 from .per_source import PerSource

@@ -6,11 +6,11 @@ from contextlib import suppress
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from compiler_core.errors import PasslensError
-from compiler_core.frontend import parse_text
-from compiler_core.frontend.drawn_weights import tensors_in
 from compiler_core.ir import Weight
-from compiler_core.limits import LARGEST_MODEL
+from compiler_core.onnx import parse_text
+from compiler_core.onnx.random_weights import tensors_in
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.limits import LARGEST_MODEL
 
 from .kept_weights import KEPT, KeptWeights, key_of
 from .onnx_text import tokens

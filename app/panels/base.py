@@ -33,7 +33,7 @@ from dash import ClientsideFunction, Dash, Input
 
 from compiler_core.ir import Node
 
-from ..page.state import Page
+from ..session.state import Page
 
 VIEW = "view"  # the id of the store that mirrors the view
 MOMENT = ("step", "rewrite")

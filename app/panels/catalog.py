@@ -1,35 +1,19 @@
 """Every panel, tab and section of the inspector, in the order in which they stand on the page."""
 
-from ..page.state import Page
-from . import (
-    advisor,
-    caption,
-    changes,
-    colour_menu,
-    compare,
-    dialogs,
-    header,
-    inspector,
-    int8,
-    kernel_details,
-    layout,
-    memory,
-    node_history,
-    node_tensors,
-    precision,
-    precision_score,
-    problems,
-    rule,
-    schedule,
-    search,
-    since,
-    source,
-    steps,
-    tab_bar,
-    timeline,
-    triage,
-)
+from ..session.state import Page
 from .base import MOMENT, Panel, Section, Tab
+from .inspector import node_tensors
+from .inspector import sections as inspector
+from .memory import tab as memory
+from .passes import changes, layout, node_history, problems, rule, since, source
+from .precision import int8
+from .precision import score as precision_score
+from .precision import tab as precision
+from .shell import caption, colour_menu, dialogs, header, search, steps, tab_bar
+from .timeline import kernel_details, schedule
+from .timeline import tab as timeline
+from .triage import tab as triage
+from .tuning import advisor, compare
 
 TABS: tuple[Tab, ...] = (
     changes.TAB,

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from compiler_core.backend.program import Buffer, MemoryPlan, Program, TaskKind
-from compiler_core.errors import InvalidGraphError, PasslensError
 from compiler_core.ir import CONSTANT, OUTPUT, Node
 from compiler_core.ir.diff import NodeIndex
+from compiler_core.program import Buffer, MemoryPlan, Program, TaskKind
+from compiler_core.support.errors import InvalidGraphError, PasslensError
 from device_sim import Profile, TaskRun
 
 from ..drawing.labels import is_kernel
-from ..page.state import NotReadyError, Page
+from ..session.state import NotReadyError, Page
 
 
 def is_computation(run: TaskRun) -> bool:

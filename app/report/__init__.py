@@ -3,10 +3,10 @@
 from contextlib import closing
 from pathlib import Path
 
-from compiler_core.text_files import atomic_path
+from compiler_core.support.text_files import atomic_path
 
-from ..compilation import Compilation
-from ..page.sessions import Session, Sessions
+from ..driver.compilation import Compilation
+from ..session.sessions import Session, Sessions
 from .contents import contents_of
 from .document import document
 

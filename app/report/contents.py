@@ -3,15 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
-from compiler_core.errors import PasslensError
+from compiler_core.support.errors import PasslensError
 
-from ..page.sessions import Session, Sessions
-from ..page.state import NotReadyError, Page
-from ..page.view import View
-from ..panels import caption, changes, memory, problems, steps, timeline
 from ..panels.base import Children, Tab
-from ..panels.memory_run import RUN
-from ..panels.widgets import empty, sentence
+from ..panels.memory import tab as memory
+from ..panels.memory.arena_run import RUN
+from ..panels.passes import changes, problems
+from ..panels.shell import caption, steps
+from ..panels.timeline import tab as timeline
+from ..panels.widgets.elements import empty, sentence
+from ..session.sessions import Session, Sessions
+from ..session.state import NotReadyError, Page
+from ..session.view import View
 from .freezing import Json, Pool, first_table, frozen, offline
 from .nodes import NodeWriter
 from .pictures import pictures_of

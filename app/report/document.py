@@ -10,7 +10,7 @@ from string import Template
 
 from plotly.offline import get_plotlyjs
 
-from ..page.theme import css_variables
+from ..drawing.theme import css_variables
 from .freezing import Json, to_json
 
 HERE = Path(__file__).parent

@@ -6,8 +6,8 @@ from compiler_core.ir import CONSTANT, Graph, Node, Ref, TensorDesc, Weight
 from compiler_core.ir.printer import format_attribute
 
 from ..drawing.labels import count, shorten
-from ..page.state import Page
-from ..panels.node_tensors import MOST_TENSORS, descriptors, input_before
+from ..panels.inspector.node_tensors import MOST_TENSORS, descriptors, input_before
+from ..session.state import Page
 from .freezing import Json, Pool, frozen
 
 MOST_FLOATS = 4  # classical models keep their coefficients in attributes

@@ -7,8 +7,8 @@ from compiler_core.ir.printer import format_attribute
 
 from ..drawing.cards import Card
 from ..drawing.picture import Painter
-from ..page.scene import card_maker
-from ..page.state import Page
+from ..panels.canvas.scene import card_maker
+from ..session.state import Page
 from .freezing import Json
 
 

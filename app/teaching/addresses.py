@@ -10,10 +10,10 @@ from math import prod
 
 import numpy as np
 
-from compiler_core.errors import PasslensError
 from compiler_core.ir import Array, DType, Format, TensorDesc
 from compiler_core.ir.dims import format_shape
 from compiler_core.ir.formats import pack, packed_shape
+from compiler_core.support.errors import PasslensError
 
 MOST_ELEMENTS = 1 << 22  # as stored
 DTYPES = {str(each): each for each in (DType.FLOAT16, DType.FLOAT32, DType.INT8)}

@@ -6,9 +6,9 @@ import math
 import re
 from collections.abc import Callable
 
-from compiler_core.errors import PasslensError
+from compiler_core.support.errors import PasslensError
 
-from ..panels.wording import microseconds, size
+from ..panels.widgets.wording import microseconds, size
 
 
 def _plain(value: float) -> str:

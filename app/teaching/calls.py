@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compiler_core.errors import PasslensError
-from compiler_core.text_files import did_you_mean
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.text_files import did_you_mean
 
 DEEPEST = 12
 _TOKEN = re.compile(

@@ -7,13 +7,13 @@ import operator
 import re
 from dataclasses import dataclass, replace
 
-from compiler_core.errors import PasslensError
+from compiler_core.support.errors import PasslensError
 
-from ..compilation import Compilation
+from ..driver.compilation import Compilation
 from ..editing.drafts import draft_of, edited
 from .amounts import Amount, as_number, shown
 from .calls import Text
-from .desk import Desk, check_node_name, compiled
+from .compilation_cache import CompilationCache, check_node_name, compiled
 from .figures import At, evaluate
 from .lesson import Condition, Exercise, Paragraph
 
@@ -34,7 +34,7 @@ class Judgement:
     at: At  # where the text's figures are read
 
 
-def judge(desk: Desk, paragraph: Paragraph, attempt: Attempt) -> Judgement:
+def judge(desk: CompilationCache, paragraph: Paragraph, attempt: Attempt) -> Judgement:
     exercise, lesson_at = paragraph.exercise, At(desk, paragraph.place)
     assert exercise is not None
     stated = lesson_at.compilation
@@ -110,7 +110,7 @@ def _spelling(value: object) -> str:
     return re.sub(r"\s*[×,*]\s*|(?<=\d)\s*x\s*(?=\d)|\s+", " ", text)
 
 
-def solution(desk: Desk, paragraph: Paragraph) -> Attempt:
+def solution(desk: CompilationCache, paragraph: Paragraph) -> Attempt:
     exercise, at = paragraph.exercise, At(desk, paragraph.place)
     assert exercise is not None
     source, settings = at.compilation.source, at.compilation.settings

@@ -15,16 +15,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from compiler_core.errors import PasslensError
 from compiler_core.ir import Node
-from compiler_core.text_files import did_you_mean
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.text_files import did_you_mean
 from compiler_core.trace import Step
 
-from ..compilation import Compilation
-from ..page.moments import Moments
+from ..driver.compilation import Compilation
+from ..session.positions import Moments
 from .amounts import restyled
 from .calls import Call
-from .desk import Desk, check_node_name, step_of
+from .compilation_cache import CompilationCache, check_node_name, step_of
 from .lesson import Place
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,7 +46,7 @@ class Listing:
 class At:
     """Where a figure is read: in the paragraph's variant and step, unless the call names others."""
 
-    desk: Desk
+    desk: CompilationCache
     place: Place
     yours: Compilation | None = None  # in an exercise: the reader's own, which stands in for the variant
     names_step: bool = False

@@ -7,11 +7,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from compiler_core.errors import PasslensError
-from compiler_core.text_files import did_you_mean, in_lower_case
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.text_files import did_you_mean, in_lower_case
 
-from ..settings import VALUES, Settings, is_path
-from ..tensor_io.paths import Argument
+from ..loading.settings import VALUES, Settings, is_path
+from ..loading.tensor_io.paths import Argument
 from .calls import Line
 from .lesson import BUG, LESSON, MAIN, Variant
 

@@ -3,18 +3,18 @@
 from dataclasses import fields
 from typing import Any
 
-from compiler_core.errors import PasslensError
 from compiler_core.ir import Node, Placement, TensorDesc
 from compiler_core.ir.dims import format_shape
 from compiler_core.ir.printer import format_attribute
 from compiler_core.metadef import Code, Diagnostic
 from compiler_core.metadef.onnx_defs import CURRENT_OPSET
 from compiler_core.rewrite import Refusal
+from compiler_core.support.errors import PasslensError
 
 from ..drawing.labels import title_of
 from .amounts import whole
 from .calls import AbsentError, one_of
-from .desk import nodes_by_name
+from .compilation_cache import nodes_by_name
 from .figures import At, word
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from compiler_core.errors import PasslensError
 from compiler_core.ir import DType, Format
 from compiler_core.ir.dims import format_shape
+from compiler_core.support.errors import PasslensError
 
 from .addresses import AXES, DTYPES, Addresses, addresses, read_element, read_shape
 from .calls import one_of

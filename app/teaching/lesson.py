@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from compiler_core.pipeline import IMPORT
-from compiler_core.text_files import did_you_mean
+from compiler_core.support.text_files import did_you_mean
 
 from .calls import Call, Line, Text
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
 
-from compiler_core.errors import PasslensError
-from compiler_core.text_files import did_you_mean
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.text_files import did_you_mean
 
 from ..editing.stamps import Stamp, stamp_of
-from ..sources import in_natural_order
-from .desk import Desk
+from ..loading.sources import in_natural_order
+from .compilation_cache import CompilationCache
 from .lesson import Lesson, name_of
 from .reading import read_lesson
 
@@ -56,7 +56,7 @@ class Library:
 
     def __init__(self, folders: Iterable[Path] = (), watch: bool = False) -> None:
         self._folders, self._watch = list(folders), watch
-        self._desks: dict[Path, tuple[Stamp, Desk]] = {}
+        self._desks: dict[Path, tuple[Stamp, CompilationCache]] = {}
         self._lock = threading.Lock()
         self._paths = self._find()
         for path in lesson_files(self._folders):  # a teacher learns of a mistake before the class does
@@ -70,7 +70,7 @@ class Library:
     def lessons(self) -> list[Lesson]:
         return [self.desk(name).lesson for name in self.names()]
 
-    def desk(self, name: str) -> Desk:
+    def desk(self, name: str) -> CompilationCache:
         if name not in self._paths and name not in self.names():
             raise PasslensError(f"there is no lesson {name!r}{did_you_mean(name, self._paths)}")
         return self._desk_at(self._paths[name])
@@ -82,11 +82,11 @@ class Library:
     def _stamp_at(self, path: Path) -> Stamp:
         return stamp_of([path, *(self._desks[path][1].files if path in self._desks else ())])
 
-    def _desk_at(self, path: Path) -> Desk:
+    def _desk_at(self, path: Path) -> CompilationCache:
         with self._lock:
             if path not in self._desks or (self._watch and self._desks[path][0] != self._stamp_at(path)):
                 own = stamp_of([path])
-                desk = Desk(read_lesson(path))
+                desk = CompilationCache(read_lesson(path))
                 self._desks[path] = own + stamp_of(desk.files), desk
             return self._desks[path][1]
 

@@ -5,8 +5,8 @@ from math import prod, sqrt
 import ml_dtypes
 import numpy as np
 
-from compiler_core.errors import PasslensError
 from compiler_core.ir import DType
+from compiler_core.support.errors import PasslensError
 
 from .amounts import Amount, number, shown
 from .calls import one_of

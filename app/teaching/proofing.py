@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from compiler_core.errors import PasslensError
+from compiler_core.support.errors import PasslensError
 
 from .calls import AbsentError, Text
-from .desk import Desk
+from .compilation_cache import CompilationCache
 from .exercises import Attempt, judge, solution
 from .figures import At, evaluate
 from .lesson import PLAIN, Paragraph
@@ -22,7 +22,7 @@ class Proof:
 
 def proofread(path: Path) -> Proof:
     try:
-        desk = Desk(read_lesson(path))
+        desk = CompilationCache(read_lesson(path))
     except PasslensError as error:
         return Proof(mistakes=[str(error)])
     proof = Proof(f"# {desk.lesson.title}\n")
@@ -35,7 +35,7 @@ def proofread(path: Path) -> Proof:
     return proof
 
 
-def _read(desk: Desk, paragraph: Paragraph, number: int) -> str:
+def _read(desk: CompilationCache, paragraph: Paragraph, number: int) -> str:
     view = desk.view_of(paragraph.place)
     where = [paragraph.place.on, *(view[key] for key in ("step", "node", "tab") if view[key])]
     kind = "" if paragraph.kind == PLAIN else f" {paragraph.kind}"
@@ -43,7 +43,7 @@ def _read(desk: Desk, paragraph: Paragraph, number: int) -> str:
     return text + (_tried(desk, paragraph) if paragraph.exercise else "")
 
 
-def _tried(desk: Desk, paragraph: Paragraph) -> str:
+def _tried(desk: CompilationCache, paragraph: Paragraph) -> str:
     """An exercise must fail as the page stands, and pass after its solution."""
     exercise, start = paragraph.exercise, desk.compilation(paragraph.place.on)
     assert exercise is not None
@@ -71,7 +71,7 @@ def _tried(desk: Desk, paragraph: Paragraph) -> str:
     return "".join(f"\n> {line}" for line in [*lines, f"solved: {as_markdown(after.text, after.at)}"])
 
 
-def _resolves_somewhere(desk: Desk, paragraph: Paragraph, text: Text, solved: Attempt) -> None:
+def _resolves_somewhere(desk: CompilationCache, paragraph: Paragraph, text: Text, solved: Attempt) -> None:
     """What a reader is told must make sense before the solution or after it, or quote a fault of theirs."""
     for figure in (each for each in text if not isinstance(each, str)):
         try:

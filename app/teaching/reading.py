@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from compiler_core.text_files import did_you_mean, read_text
+from compiler_core.support.text_files import did_you_mean, read_text
 
 from .calls import Call, Line, parse_text
 from .front_matter import read_front_matter, read_settings, toml_mistake

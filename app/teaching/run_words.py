@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from compiler_core.errors import PasslensError
+from compiler_core.execute import metrics
 from compiler_core.ir import Array
 from compiler_core.pipeline import IMPORT
-from compiler_core.triage import metrics
+from compiler_core.support.errors import PasslensError
 from compiler_core.triage.report import Report
 from device_sim.arena import ArenaError
-from device_sim.profile import COPY, TaskRun
+from device_sim.profiles.profile import COPY, TaskRun
 
-from ..damage import measure
-from ..inputs import flatten
+from ..analysis.corruption import measure
+from ..analysis.triage import triage
+from ..loading.inputs import flatten
 from .amounts import Amount
 from .calls import AbsentError, one_of
-from .desk import check_node_name
+from .compilation_cache import check_node_name
 from .figures import At, word
 
 UNITS = ("cube", "vector", "scalar", "host")
@@ -132,7 +133,7 @@ def events(at: At) -> int:
 
 
 def _report(at: At) -> Report:
-    return at.desk.once(at.compilation, "triage", at.compilation.triage)
+    return at.desk.once(at.compilation, "triage", lambda: triage(at.compilation))
 
 
 @word

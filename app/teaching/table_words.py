@@ -4,18 +4,18 @@ import ast
 import textwrap
 from typing import Any
 
-from compiler_core.errors import PasslensError
 from compiler_core.ir.printer import format_attribute, print_graph
 from compiler_core.metadef import MetaDef
 from compiler_core.metadef.onnx_defs import CURRENT_OPSET
-from compiler_core.source_lines import parse_python
-from compiler_core.text_files import read_text
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.source_lines import parse_python
+from compiler_core.support.text_files import read_text
 
 from ..drawing.labels import title_of
 from . import graph_words, run_words
 from .amounts import Amount
 from .calls import one_of
-from .desk import step_of
+from .compilation_cache import step_of
 from .figures import At, Listing, Table, word
 from .front_matter import file_beside
 

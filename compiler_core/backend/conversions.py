@@ -14,7 +14,7 @@ from ..context import Context
 from ..ir import CONSTANT, INPUT, OUTPUT, DType, Format, Graph, Node, Placement, Ref, TensorDesc
 from ..ir.devices import output_device
 from ..rewrite.editor import WIDE, Editor
-from .target import VIEW, Inputs, KernelChoice
+from ..target import VIEW, Inputs, KernelChoice
 from .variants import Variant, placed, runs_kernel
 from .views import bytes_agree
 

@@ -6,8 +6,8 @@ from ..context import Context
 from ..ir import CONSTANT, Graph, Node, Ref
 from ..ir.devices import is_collective
 from ..ir.handles import is_buffer, is_handle
-from .choices import Option, Problem, cheapest
-from .target import HOST, Inputs
+from ..target import HOST, Inputs
+from .solver.choices import Option, Problem, cheapest
 from .variants import Variant, can_be_view, fastest_kernel
 
 DEVICE = "device"

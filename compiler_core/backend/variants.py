@@ -11,8 +11,8 @@ from ..ir.handles import is_buffer, opened
 from ..metadef import Tier, Trait
 from ..metadef.checks import check_inputs
 from ..metadef.validation import validate_node
-from .residence import STRUCTURE, is_resident
-from .target import CUBE, LINK, SCALAR, VECTOR, Inputs, KernelChoice, Layout, NoKernel
+from ..target import CUBE, LINK, SCALAR, VECTOR, Inputs, KernelChoice, Layout, NoKernel
+from .device_residency import STRUCTURE, is_resident
 from .views import bytes_agree
 
 AIPP = "aipp"  # the unit of what the image preprocessor does

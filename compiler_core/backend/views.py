@@ -4,7 +4,7 @@ from math import prod
 
 from ..ir import Format, Graph, Node, Ref, TensorDesc
 from ..ir.formats import BLOCK, c0_of
-from .target import VIEW
+from ..target import VIEW
 
 
 def is_view(node: Node) -> bool:

@@ -1,17 +1,21 @@
 """Builds graphs in Python, staged onto the same IR and MetaDefs as a model that is read.
 
-Start with `graph.py`, which holds the nodes, and `staging.py`, which adds one. The rest are families of ops.
+Start with `graph.py`, which holds the nodes, and `staging.py`, which adds one. The ops are in `ops/`.
 """
 
-# Values and graphs look these modules up when they are called, as the modules import them in turn.
-from . import buffers, collectives, elementwise, reductions, shapes, slicing
-from .buffers import BufferType, BufferValue
 from .errors import BuildError
 from .graph import Graph
+from .ops import collectives, elementwise, reductions, shapes, slicing
+from .ops.buffers import BufferType, BufferValue
 from .types import TensorType
-from .value import Value
+from .value import OPS, Value
 
-__all__ = [
-    "BufferType", "BufferValue", "BuildError", "Graph", "TensorType", "Value",
-    "buffers", "collectives", "elementwise", "reductions", "shapes", "slicing",
-]  # fmt: skip
+__all__ = ["BufferType", "BufferValue", "BuildError", "Graph", "TensorType", "Value"]
+
+OPS["BufferValue"] = BufferValue
+for _family in (collectives, elementwise, reductions, shapes, slicing):
+    OPS |= {
+        name: each
+        for name, each in vars(_family).items()
+        if getattr(each, "__module__", "") == _family.__name__
+    }

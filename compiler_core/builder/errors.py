@@ -4,8 +4,8 @@ import contextlib
 import inspect
 from pathlib import PurePath
 
-from ..errors import PasslensError
 from ..metadef import Diagnostic
+from ..support.errors import PasslensError
 
 _OURS = (str(PurePath(__file__).parent), contextlib.__file__)
 

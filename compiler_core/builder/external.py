@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..errors import MissingWeightsError
 from ..ir import Array, Graph, TensorDesc, Weight
 from ..ir.weights import WeightPerCall
+from ..support.errors import MissingWeightsError
 from .errors import BuildError
 
 

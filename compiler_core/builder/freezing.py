@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from .. import ir
-from ..errors import PasslensError
 from ..ir import CONSTANT, INPUT, Node
 from ..ir.graph import in_order
 from ..metadef import Op
+from ..support.errors import PasslensError
 from .effects import with_effect_edges
 from .graph import Graph
 from .prefixes import with_prefixes

@@ -9,17 +9,16 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .. import builder
-from ..frontend.names import Names
 from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Node, Ref, TensorDesc
 from ..ir.handles import is_buffer
+from ..ir.names import Names
 from ..metadef import Op, Registry
 from .callbacks import called
 from .deferred import building_registry
 from .errors import BuildError, user_line
 from .external import ExternalWeight
 from .types import DTypeLike, ShapeLike, TensorType, as_device
-from .value import Value
+from .value import OPS, Value
 
 _open: ContextVar[tuple[Graph, ...]] = ContextVar("open graphs", default=())
 finished: ContextVar[list[Graph] | None] = ContextVar("graphs that a script has finished", default=None)
@@ -194,7 +193,7 @@ class Graph:
         return node
 
     def _value(self, node: Node, output: int = 0, device: int | None = None) -> Value:
-        kind = builder.buffers.BufferValue if is_buffer(node.desc(output)) else Value
+        kind = OPS["BufferValue"] if is_buffer(node.desc(output)) else Value
         value = kind(self, Ref(node.id, output), node.desc(output), node.device if device is None else device)
         for axis, size in enumerate(value.desc.shape or ()):
             if not isinstance(size, int):

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from ..errors import PasslensError
 from ..ir import Graph, Node
 from ..ir.handles import BUFFER, CALL_SUBGRAPH, SUBGRAPH
 from ..ir.weights import WeightPerCall
+from ..support.errors import PasslensError
 from .external import ExternalWeight, prefixed
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..ir import Dim, DType, Shape, Sym, TensorDesc
 from ..ir.devices import MOST_DEVICES
-from ..text_files import did_you_mean
+from ..support.text_files import did_you_mean
 from .errors import BuildError
 
 DTypeLike = Any  # a name such as "float32", a DType, or whatever NumPy takes for a dtype

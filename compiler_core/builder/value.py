@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from .. import builder  # the ops import this module, so they are looked up only when called
 from ..ir import DType, Ref, Shape, TensorDesc
 from .errors import BuildError
 from .types import DTypeLike, ShapeLike, TensorType
@@ -14,11 +13,13 @@ from .types import DTypeLike, ShapeLike, TensorType
 if TYPE_CHECKING:
     from .graph import Graph
 
+# The functions behind the methods, by name. They import this module, so the package fills it in afterwards.
+OPS: dict[str, Callable[..., Value]] = {}
+
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
     def method(self: Value, other: Any) -> Value:
-        function: Callable[[Any, Any], Value] = getattr(builder.elementwise, name)
-        return function(other, self) if reflected else function(self, other)
+        return OPS[name](other, self) if reflected else OPS[name](self, other)
 
     return method
 
@@ -70,13 +71,13 @@ class Value:
     __hash__ = object.__hash__
 
     def __neg__(self) -> Value:
-        return builder.elementwise.negate(self)
+        return OPS["negate"](self)
 
     def __abs__(self) -> Value:
-        return builder.elementwise.abs(self)
+        return OPS["abs"](self)
 
     def __invert__(self) -> Value:
-        return builder.elementwise.logical_not(self)
+        return OPS["logical_not"](self)
 
     def __bool__(self) -> NoReturn:
         raise BuildError(
@@ -92,10 +93,10 @@ class Value:
     __int__ = __index__ = __float__
 
     def cast(self, dtype: DTypeLike) -> Value:
-        return builder.elementwise.cast(self, dtype)
+        return OPS["cast"](self, dtype)
 
     def __getitem__(self, index: Any) -> Value:
-        return builder.slicing.slice_tensor(self, index if isinstance(index, tuple) else [index])
+        return OPS["slice_tensor"](self, index if isinstance(index, tuple) else [index])
 
     def __setitem__(self, index: Any, source: Any) -> None:
         raise BuildError(
@@ -119,43 +120,43 @@ class Value:
 
     def reshape(self, *shape: Any) -> Value:
         """Takes a list of sizes, or the sizes themselves."""
-        return builder.shapes.reshape(self, _gathered(shape))
+        return OPS["reshape"](self, _gathered(shape))
 
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Value:
-        return builder.shapes.flatten(self, start_dim, end_dim)
+        return OPS["flatten"](self, start_dim, end_dim)
 
     def squeeze(self, axis: int) -> Value:
-        return builder.shapes.squeeze(self, axis)
+        return OPS["squeeze"](self, axis)
 
     def unsqueeze(self, axis: int) -> Value:
-        return builder.shapes.unsqueeze(self, axis)
+        return OPS["unsqueeze"](self, axis)
 
     def transpose(self, dim_1: int, dim_2: int) -> Value:
-        return builder.shapes.transpose(self, dim_1, dim_2)
+        return OPS["transpose"](self, dim_1, dim_2)
 
     def permute(self, *dims: Any) -> Value:
-        return builder.shapes.permute(self, _gathered(dims))
+        return OPS["permute"](self, _gathered(dims))
 
     def broadcast_to(self, shape: ShapeLike) -> Value:
-        return builder.shapes.broadcast_to(self, shape)
+        return OPS["broadcast_to"](self, shape)
 
     def sum(self, axis: int | Sequence[int] = -1) -> Value:
-        return builder.reductions.sum(self, axis)
+        return OPS["sum"](self, axis)
 
     def mean(self, axis: int | Sequence[int] = -1) -> Value:
-        return builder.reductions.mean(self, axis)
+        return OPS["mean"](self, axis)
 
     def min(self, axis: int | Sequence[int] = -1) -> Value:
-        return builder.reductions.min(self, axis=axis)
+        return OPS["min"](self, axis=axis)
 
     def max(self, axis: int | Sequence[int] = -1) -> Value:
-        return builder.reductions.max(self, axis=axis)
+        return OPS["max"](self, axis=axis)
 
     def argmax(self, axis: int = -1) -> Value:
-        return builder.reductions.argmax(self, axis)
+        return OPS["argmax"](self, axis)
 
     def to(self, device: int) -> Value:
-        return builder.collectives.transfer_to(self, device)
+        return OPS["transfer_to"](self, device)
 
     def __repr__(self) -> str:
         return f"<Value {self.desc}{f' on device {self.device}' if self.device else ''}>"

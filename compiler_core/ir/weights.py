@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 from cachetools import LRUCache
 
-from ..errors import PasslensError
-from ..limits import require_room
+from ..support.errors import PasslensError
+from ..support.limits import require_room
 from .calls import current_prefix
 from .dtypes import Array, DType
 from .tensor_desc import SMALL, TensorDesc

@@ -7,7 +7,7 @@ from ..ir import OUTPUT, Node, TensorDesc
 from ..ir.dims import shapes_conflict
 from ..ir.handles import is_buffer
 from ..ir.printer import format_attribute
-from ..text_files import closest
+from ..support.text_files import closest
 from .diagnostics import Code, Diagnostic, Severity
 from .onnx_defs import CURRENT_OPSET, find_definition
 from .registry import MetaDef, Registry

@@ -10,12 +10,12 @@ from math import prod
 
 import numpy as np
 
-from ..errors import UnsupportedError
 from ..ir import UNKNOWN, Array, DType, Format, Node, Shape, Sym, TensorDesc
 from ..ir.dims import is_static
 from ..ir.handles import IN_PLACE, is_buffer, opened
 from ..ir.tensor_desc import SMALL
-from ..limits import MOST_AXES, MOST_ELEMENTS
+from ..support.errors import UnsupportedError
+from ..support.limits import MOST_AXES, MOST_ELEMENTS
 from .evaluation import arguments, evaluate
 from .op import Family, InferenceError, Site, Trait
 from .registry import MetaDef, Registry, Tier

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
-from ..errors import CancelToken
 from ..ir import Array, DType, Format, Graph, Node, TensorDesc
+from ..support.errors import CancelToken
 from .schema import Attribute, Port, Range
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ and the nodes after it are "not inferred": they are checked as far as they can b
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..errors import CancelledError, CancelToken, UnsupportedError
 from ..ir import Graph, Node, TensorDesc
 from ..ir.graph import input_descs
 from ..ir.handles import IN_PLACE, opened
-from ..source_lines import describe_exception
+from ..support.errors import CancelledError, CancelToken, UnsupportedError
+from ..support.source_lines import describe_exception
 from . import checks
 from .changed_defaults import check_defaults
 from .diagnostics import Code, Diagnostic, Severity

@@ -7,12 +7,12 @@ read or to change. Effect edges (`Node.after`) keep these ops in the order in wh
 import re
 from collections.abc import Sequence
 
-from ..errors import PasslensError
 from ..ir import UNKNOWN, Array, Dim, DType, Shape, TensorDesc
 from ..ir.calls import current_prefix
 from ..ir.dims import format_shape, shapes_conflict
 from ..ir.handles import buffer_of, is_buffer
 from ..metadef import Attribute, Family, InferenceError, Op, Port, Site, Trait
+from ..support.errors import PasslensError
 
 
 class Buffer(Op):

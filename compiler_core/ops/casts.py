@@ -5,9 +5,9 @@ from dataclasses import replace
 import ml_dtypes
 import numpy as np
 
-from ..errors import UnsupportedError
 from ..ir import Array, DType, TensorDesc
 from ..metadef import Family, Op, Site, Trait, one_of
+from ..support.errors import UnsupportedError
 from .operands import FLAG, dtype_of
 
 FLOAT8 = frozenset({DType.FLOAT8_E4M3FN, DType.FLOAT8_E4M3FNUZ, DType.FLOAT8_E5M2, DType.FLOAT8_E5M2FNUZ})

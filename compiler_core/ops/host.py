@@ -11,11 +11,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..errors import UnsupportedError
 from ..ir import UNKNOWN, DType, Node, TensorDesc
 from ..metadef import Family, InferenceError, MetaDef, Op, Site, Tier, Trait, Value
 from ..metadef.onnx_defs import find_definition, read_primitive, read_schema
 from ..metadef.op import Runtime
+from ..support.errors import UnsupportedError
 from . import host_engines as engines
 from ._joins import with_sizes
 from .host_inference import infer_on_host

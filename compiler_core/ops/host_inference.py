@@ -7,10 +7,10 @@ import onnx.checker
 import onnx.shape_inference
 from onnx import ModelProto, TypeProto, ValueInfoProto, helper
 
-from ..errors import UnsupportedError
 from ..ir import UNKNOWN, DType, Node, Sym, TensorDesc
 from ..metadef import InferenceError
 from ..metadef.onnx_types import read_type
+from ..support.errors import UnsupportedError
 from ._joins import seen_from_outside
 from .host_engines import RefusedError, open_session, tidy
 from .host_model import HostDefinition, one_node_model

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import PasslensError
 from ..ir import UNKNOWN, Array, Dim, DType, Graph, Sym, TensorDesc
 from ..ir.dims import surely_differ
-from ..limits import MOST_TRIPS, require_room
 from ..metadef import InferenceError, Site, Value, at_least, one_of
+from ..support.errors import PasslensError
+from ..support.limits import MOST_TRIPS, require_room
 from ._endless import is_stuck
 from ._joins import join, seen_from_outside, with_sizes
 from .control_flow import _ControlOp, require_one_element, require_outputs

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UnsupportedError
 from ..ir import Array, TensorDesc
 from ..metadef import Family, Op, Site, at_least, one_of
+from ..support.errors import UnsupportedError
 from .convolution import per_channel
 from .operands import (
     FLAG,

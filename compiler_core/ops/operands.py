@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from ..ir import Array, Dim, DType, Format, Shape, Sym, TensorDesc
 from ..ir.dims import format_shape, is_static, shapes_conflict, surely_differ
-from ..limits import MOST_AXES
 from ..metadef import InferenceError, Site, one_of
+from ..support.limits import MOST_AXES
 
 FLAG = one_of(0, 1)
 IMAGE_FORMATS = (Format.NC1HWC0, Format.NHWC)

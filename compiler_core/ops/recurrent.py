@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..errors import UnsupportedError
 from ..ir import Array, TensorDesc
 from ..metadef import Family, Op, Site, at_least, one_of
+from ..support.errors import UnsupportedError
 from .activations import sigmoid
 from .matrix import matmul
 from .operands import FLAG, require_rank, require_shape

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..errors import PasslensError
 from ..ir import Array, DType, TensorDesc
 from ..ir.dims import ceil_divide
 from ..ir.dtypes import FLOATS
 from ..metadef import Attribute, Family, InferenceError, Op, Port, Site, at_least, one_of
+from ..support.errors import PasslensError
 from .operands import FLAG, divided, require_rank, require_rank_from, require_shape
 
 GGUF_BLOCK = 32  # weights

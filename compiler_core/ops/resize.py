@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UnsupportedError
 from ..ir import UNKNOWN, Array, Dim, Shape, TensorDesc
 from ..ir.dims import is_static
 from ..metadef import Family, InferenceError, Op, Site, one_of
+from ..support.errors import UnsupportedError
 from .operands import FLAG, IMAGE_FORMATS, axes_of, ints, is_before, require_count, resized
 
 REMOVED_MODE = "tf_half_pixel_for_nn"  # in opsets 11 and 12 only

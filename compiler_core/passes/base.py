@@ -4,8 +4,8 @@ import inspect
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ..backend.program import Program
 from ..context import Context
+from ..program import Program
 from ..rewrite import Editor, Rule, apply_rules
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from ..context import Context
-from ..errors import CancelledError
 from ..ir import Node, Ref
-from ..source_lines import describe_exception
+from ..support.errors import CancelledError
+from ..support.source_lines import describe_exception
 from .editor import Editor
 from .patterns import Match, Matcher, Miss, Pattern
 from .records import Reason, Refusal

@@ -14,11 +14,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from ..errors import CancelToken
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Placement, Ref, TensorDesc, Weight
 from ..ir.graph import in_order, input_descs
 from ..metadef import Diagnostic, Registry, Trait
 from ..metadef.validation import same_outputs, validate_node
+from ..support.errors import CancelToken
 from .log import Log
 from .records import Path, Rewrite
 

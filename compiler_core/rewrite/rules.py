@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from ..context import Context
 from ..ir import CONSTANT, Array, DType, Node, Ref, Shape, TensorDesc, Weight
 from ..metadef.validation import validate_node
-from ..source_lines import source_line
+from ..support.source_lines import source_line
 from .editor import Editor
 from .patterns import Pattern
 from .records import Reason

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..execute.distances import distance
+from ..execute.machines import Machine, unpacked
 from ..ir import Graph, Node, Ref
 from ..metadef import Value
-from .gaps import distance
-from .judge import Bench
-from .machines import Machine, unpacked
+from .comparator import TriageContext
 
 MOST_NAMED = 5
 
 
 def worst_nodes(
-    bench: Bench, old: Graph, new: Graph, inputs: Sequence[Value], changed: set[int]
+    bench: TriageContext, old: Graph, new: Graph, inputs: Sequence[Value], changed: set[int]
 ) -> list[Node]:
     """The changed nodes of `new` that add most to the error that they inherit, the worst first."""
     errors: dict[int, float] = {}
@@ -40,7 +40,7 @@ def _rounders(new: Graph, id: int, erring: set[int], old: Graph) -> list[int]:
 
 
 def _errors(
-    bench: Bench, old: Graph, new: Graph, inputs: Sequence[Value]
+    bench: TriageContext, old: Graph, new: Graph, inputs: Sequence[Value]
 ) -> Iterator[tuple[Node, float | None]]:
     """Runs both graphs side by side. A node that `old` lacks has no error of its own."""
     ahead, waiting = _results(bench.machine(), old, inputs), dict[int, Value]()

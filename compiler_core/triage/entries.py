@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ..buffers import Buffers
-from ..errors import PasslensError
+from ..execute.buffers import Buffers
+from ..execute.machines import Descs, Machine
 from ..ir import Graph, Node
 from ..ir.calls import current_prefix
 from ..ir.handles import CALL_SUBGRAPH, SUBGRAPH, is_handle
 from ..metadef import Value
-from .judge import Bench
-from .machines import Descs, Machine
+from ..support.errors import PasslensError
+from .comparator import TriageContext
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Entry:
 class Recording:
     """`bench` makes machines that give each node the buffers that it met in this run."""
 
-    def __init__(self, bench: Bench, graph: Graph, entry: Entry) -> None:
+    def __init__(self, bench: TriageContext, graph: Graph, entry: Entry) -> None:
         self.bench = bench
         self._calls: dict[str, dict[str | None, list[Entry]]] = {}  # by subgraph and prefix: first and last
         if any(is_handle(desc) for node in graph.walk() for desc in node.outputs or ()):

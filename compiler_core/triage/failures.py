@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..ir import Node
 from ..metadef import Code, Registry, Trait
-from ..passes.specialize import Specialize
+from ..passes.graph.specialize import Specialize
 from ..rewrite import Reason
 from ..trace import Step
 from .findings import Findings, Origin, changes_of

@@ -4,8 +4,8 @@ import numpy as np
 
 from ..ir.dtypes import HALVES
 from ..metadef import Value
-from ..passes.fuse_int8 import FuseInt8
-from .plan import Check
+from ..passes.int8.fuse_int8 import FuseInt8
+from .check_plan import Check
 
 FEW, FEW_IN_HALF = 0.01, 0.2  # of the elements; a wrong way to round would flip about half
 

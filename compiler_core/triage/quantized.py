@@ -10,22 +10,24 @@ from itertools import zip_longest
 
 import numpy as np
 
-from ..int8.bias import shift
-from ..int8.evidence import Evidence, evidence_in
-from ..int8.layers import BIAS, LIMIT, WEIGHT
-from ..int8.ranges import STEPS, Grid, Histogram
+from ..execute.distances import epsilon
 from ..ir import CONSTANT, Array, Graph, Node, Ref
 from ..metadef import Value
+from ..passes.int8.bias import shift
+from ..passes.int8.evidence import Evidence, evidence_in
+from ..passes.int8.layers import BIAS, LIMIT, WEIGHT
+from ..passes.int8.ranges import STEPS, Grid, Histogram
 from ..trace import Step
+from .comparator import TriageContext, describe
 from .findings import Findings, changes_of
-from .gaps import epsilon
-from .judge import Bench, describe
 from .report import Kind
 
 MOST_CLIPPED = 0.05  # no range method gives up this share of the values, unless that lessens the error
 
 
-def check_quantization(steps: Sequence[Step], position: int, bench: Bench, findings: Findings) -> None:
+def check_quantization(
+    steps: Sequence[Step], position: int, bench: TriageContext, findings: Findings
+) -> None:
     old, new, evidence = steps[position - 1].graph, steps[position].graph, evidence_in(steps)
     checked: set[tuple[int, int]] = set()
     for change in changes_of(steps[position], position):
@@ -65,7 +67,7 @@ def _summary(evidence: Evidence) -> str:
     return f"{kept} of {len(outcome.ranking)} layers are int8, under an error budget of {outcome.budget:g}"
 
 
-def _through(node: Node, graph: Graph, bench: Bench, first: Value = None) -> Array:
+def _through(node: Node, graph: Graph, bench: TriageContext, first: Value = None) -> Array:
     """A conversion's result. `first` takes the place of the one input that is no constant."""
     inputs = [graph[id].weight.load() if graph[id].op == CONSTANT else first for id in node.predecessors]
     result: Array = bench.machine().compute_node(node, graph.input_descs(node), inputs)[0]
@@ -77,7 +79,7 @@ def _is_off(restored: Array, values: Array, step: Array | float, node: Node) -> 
     return not np.all(np.abs(restored.astype(np.float32) - values) <= 0.501 * step + slack)
 
 
-def _weight_fault(weight: Array, graph: Graph, ref: Ref, bench: Bench) -> str:
+def _weight_fault(weight: Array, graph: Graph, ref: Ref, bench: TriageContext) -> str:
     node = graph[ref.node]
     restored, weight = _through(node, graph, bench), weight.astype(np.float32, copy=False)
     others = tuple(axis for axis in range(weight.ndim) if axis != node.attrs["axis"])
@@ -87,7 +89,7 @@ def _weight_fault(weight: Array, graph: Graph, ref: Ref, bench: Bench) -> str:
     return f"has a wrong scale, as rounding to int8 does not explain that it {describe(restored, weight)}"
 
 
-def _bias_fault(layer: Node, old: Graph, new: Graph, means: Array, bench: Bench) -> str:
+def _bias_fault(layer: Node, old: Graph, new: Graph, means: Array, bench: TriageContext) -> str:
     restorer, now = (new[id] for id in new[layer.id].predecessors[WEIGHT : BIAS + 1])
     weight, *was = (old[ref.node].weight.load() for ref in layer.inputs[WEIGHT : BIAS + 1] if ref)
     lost = weight.astype(np.float32) - _through(restorer, new, bench)
@@ -99,7 +101,7 @@ def _bias_fault(layer: Node, old: Graph, new: Graph, means: Array, bench: Bench)
     return f"does not make up for the rounding of the weights: it {describe(bias, wanted)}"
 
 
-def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, bench: Bench) -> str:
+def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, bench: TriageContext) -> str:
     restorer = graph[ref.node]
     rounder = graph[restorer.predecessors[0]]
     scale, zero = (graph[id].weight.load().item() for id in rounder.predecessors[1:])

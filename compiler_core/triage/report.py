@@ -1,18 +1,12 @@
 """What triage finds, for our compiler or anyone's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-Progress = Callable[[float, str], None]  # the share that is done, from 0 to 1, and what is being done
-
 # The advice when the expected outputs are missed on inputs that the user did not give.
 DRAWN_INPUTS = "The inputs were drawn at random. Give those that the expected outputs are for, with --inputs."
-
-
-def no_progress(share: float, what: str) -> None:
-    """The `Progress` of a caller who does not look."""
 
 
 class Verdict(StrEnum):

@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..buffers import Buffers
-from ..errors import PasslensError, UnsupportedError
-from ..interpreter import Observer
+from ..execute.buffers import Buffers
+from ..execute.distances import floats
+from ..execute.interpreter import Observer
+from ..execute.machines import Descs, Machine, MismatchError, check_shapes, loaded, restored
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node
 from ..ir.calls import current_prefix, under_prefix
 from ..metadef import Registry, Trait, Value
+from ..support.errors import PasslensError, UnsupportedError
+from .check_plan import Check, CheckPlan, Claim, Tensor, Term, Visit, upstream
+from .comparator import Comparator, Fault, TriageContext, run_region
 from .entries import Entry, Recording
 from .findings import WRONG_INFERER, Change, Findings, Origin
-from .gaps import floats
-from .judge import Bench, Fault, Judge, run_region
-from .machines import Descs, Machine, MismatchError, check_shapes, loaded, restored
-from .plan import Check, Claim, Plan, Tensor, Term, Visit, upstream
 from .report import Kind
 
 Unit = Term | Check | Visit
@@ -25,7 +25,7 @@ RELABEL = "use_current_opset"
 
 
 class Sweep:
-    def __init__(self, bench: Bench, findings: Findings, builtin: Registry | None = None) -> None:
+    def __init__(self, bench: TriageContext, findings: Findings, builtin: Registry | None = None) -> None:
         """With `builtin`, an op that a plug-in has replaced is held against the one that it replaced."""
         self.bench, self.findings, self.builtin = bench, findings, builtin
         self.observer: Observer | None = None  # it sees the nodes of the first graph
@@ -41,7 +41,7 @@ class Sweep:
         buffers: Buffers | None = None,
     ) -> list[Value] | None:
         """Checks the changes that follow `graph`. Gives its outputs, or None if it cannot run."""
-        plan = Plan(graph, origin, changes)
+        plan = CheckPlan(graph, origin, changes)
         self._recording = Recording(self.bench, graph, Entry(inputs, current_prefix(), buffers or {}))
         self.bench = self._recording.bench
         self._values = {plan.first[id]: [value] for id, value in zip(graph.inputs, inputs, strict=True)}
@@ -120,7 +120,7 @@ class Sweep:
         twin = replace(term)
         outputs = [index for index, name in enumerate(term.node.tensor_names) if name]
         claims = [Claim(Tensor(twin, index), Tensor(twin, index), Tensor(term, index)) for index in outputs]
-        judge = Judge(
+        judge = Comparator(
             replace(self.bench, registry=builtin), Check(term.origin, [twin], [twin], claims), self._read
         )
         if fault := judge.disagreement():
@@ -135,7 +135,7 @@ class Sweep:
             self.findings.skip(check.origin, "the graph is not valid in the middle of the step", nodes)
             return
         try:
-            fault = Judge(self.bench, check, self._read).fault()
+            fault = Comparator(self.bench, check, self._read).fault()
         except (MismatchError, UnsupportedError):
             raise
         except PasslensError as error:
@@ -170,7 +170,7 @@ class Sweep:
     def _visit(self, visit: Visit) -> None:
         holder = visit.holder
         body = holder.node.attrs[visit.body]
-        if not Plan(body, visit.origin, visit.changes).tasks:
+        if not CheckPlan(body, visit.origin, visit.changes).tasks:
             return
         samples = self._recording.reaching(holder.node, holder.descs, self._arguments(holder), body)
         if not samples and _changes_a_computation(visit):
@@ -187,7 +187,7 @@ def _changes_a_computation(task: Check | Visit) -> bool:
     """A node that only gets the current opset, in which it means the same, computes what it did."""
     if isinstance(task, Check):
         return task.origin.rule != RELABEL
-    inner = Plan(task.holder.node.attrs[task.body], task.origin, task.changes).tasks
+    inner = CheckPlan(task.holder.node.attrs[task.body], task.origin, task.changes).tasks
     return any(map(_changes_a_computation, inner))
 
 
@@ -220,7 +220,7 @@ def _reads(unit: Unit) -> list[Tensor]:
     return [tensor for tensor in unit.inputs if tensor] if isinstance(unit, Term) else unit.reads
 
 
-def _schedule(plan: Plan) -> list[Unit]:
+def _schedule(plan: CheckPlan) -> list[Unit]:
     """The first graph's nodes, the tasks, and those later nodes whose results a task reads."""
     needed = {*plan.first.values(), *(tensor.term for task in plan.tasks for tensor in task.reads)}
     for term in reversed(plan.terms):

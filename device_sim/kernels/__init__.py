@@ -43,7 +43,7 @@ def builtin_kernels() -> KernelRegistry:
             rows.RmsNorm,
             rows.ChannelNorm,
             rows.Reduction,
-            rows.Search,
+            rows.RowScan,
             rows.GlobalPool,
             rows.Pool,
             rows.Rotary,

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from compiler_core.backend.target import Layout
 from compiler_core.ir import Format
 from compiler_core.ir.formats import BLOCK
+from compiler_core.target import Layout
 
 from ..device import KIB
 from ..timing import Kernel

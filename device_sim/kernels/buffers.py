@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from compiler_core.backend.target import Layout
+from compiler_core.target import Layout
 
 from ..timing import Kernel
 from .factory import Call, KernelFactory, UnsuitableError

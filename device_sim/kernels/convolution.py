@@ -5,9 +5,9 @@ from dataclasses import replace
 from math import prod
 from typing import ClassVar
 
-from compiler_core.backend.target import Layout
 from compiler_core.ir import Format
 from compiler_core.ir.formats import BLOCK, c0_of, merged_groups
+from compiler_core.target import Layout
 
 from ..timing import Kernel
 from .cube import CubeKernel, Product, with_repacking

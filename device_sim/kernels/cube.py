@@ -8,10 +8,10 @@ depth through L0A and L0B. What stays in L1 need not be loaded again for the nex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from compiler_core.backend.target import CUBE
 from compiler_core.ir import DType, TensorDesc
 from compiler_core.ir.dtypes import HALVES
 from compiler_core.ir.formats import BLOCK
+from compiler_core.target import CUBE
 
 from ..device import KIB, Device
 from ..timing import Kernel, Pipe, Traffic, time_kernel

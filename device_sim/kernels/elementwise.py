@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from compiler_core.backend.target import SCALAR, Layout
 from compiler_core.ir import DType, Format, TensorDesc
 from compiler_core.metadef import Trait
+from compiler_core.target import SCALAR, Layout
 
 from ..timing import Kernel
 from .factory import Call, KernelFactory, Step, UnsuitableError

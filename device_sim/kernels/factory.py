@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from compiler_core.backend.target import VECTOR, Layout
 from compiler_core.ir import DType, Format, Node, TensorDesc
 from compiler_core.metadef import MetaDef, Tier, Trait
+from compiler_core.target import VECTOR, Layout
 
 from ..device import Device
 from ..timing import Kernel

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from compiler_core.backend.target import CUBE, VECTOR
 from compiler_core.ir import Format, Graph, Node, Ref
 from compiler_core.metadef import Trait
+from compiler_core.target import CUBE, VECTOR
 
 from .elementwise import ElementwiseKernel
 from .factory import Call, Step, UnsuitableError

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from compiler_core.backend.target import Layout
 from compiler_core.ir import Format
 from compiler_core.ir.formats import BLOCK, c0_of
+from compiler_core.target import Layout
 
 from ..timing import Kernel
 from .cube import CubeKernel, Product, with_repacking

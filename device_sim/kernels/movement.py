@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from math import prod
 
-from compiler_core.backend.target import SCALAR, Layout
 from compiler_core.ir import Format, TensorDesc
 from compiler_core.ir.formats import BLOCK, c0_of
 from compiler_core.metadef import Trait
+from compiler_core.target import SCALAR, Layout
 
 from ..timing import Kernel
 from .factory import Call, KernelFactory, Step, UnsuitableError

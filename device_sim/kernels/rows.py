@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from compiler_core.backend.target import Layout
 from compiler_core.ir import DType, Format, TensorDesc
+from compiler_core.target import Layout
 
 from ..device import KIB, Device
 from ..timing import Kernel
@@ -134,7 +134,7 @@ class Reduction(_RowKernel):
         return _also_in_channel_blocks(call)
 
 
-class Search(_RowKernel):
+class RowScan(_RowKernel):
     """Ops that carry a position or a running value along the row."""
 
     name = "scan"

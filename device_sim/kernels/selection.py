@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from compiler_core.backend.target import Inputs, Layout
 from compiler_core.ir import DType, Format, Node, TensorDesc
 from compiler_core.ir.handles import is_buffer, opened
 from compiler_core.metadef import MetaDef, Registry, Tier, Trait
+from compiler_core.target import Inputs, Layout
 
 from ..cache import expected_traffic
 from ..device import Device

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from compiler_core.backend.target import SCALAR, VECTOR, Layout
 from compiler_core.ir import DType, Format, TensorDesc
+from compiler_core.target import SCALAR, VECTOR, Layout
 
 from ..device import KIB, Device
 from ..timing import Kernel, Pipe

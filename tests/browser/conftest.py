@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from passlens.compilation import Compilation
-from passlens.page.server import start
-from passlens.settings import Settings
-from passlens.sources import load_source
+from passlens.driver.compilation import Compilation
+from passlens.loading.settings import Settings
+from passlens.loading.sources import load_source
+from passlens.server.serving import start
 
 PATIENCE_MS = 90_000  # only a failing test waits this long
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from passlens.page import jobs
-from tests.support import parse
+from passlens.session import jobs
+from tests.helpers.support import parse
 
 PLOT = "document.querySelector('.js-plotly-plot')"
 MARKED = f"{PLOT}?.layout?.shapes?.find(shape => shape.name === 'selection')"

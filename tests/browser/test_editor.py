@@ -3,13 +3,13 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from passlens.compilation import Compilation
-from passlens.page.server import start
-from passlens.settings import Settings
-from passlens.sources import load_source
-from passlens.teaching.study import Study
-from tests.teaching.test_editing import RULE, TEXT
-from tests.teaching.test_lessons import EXAMPLE
+from passlens.driver.compilation import Compilation
+from passlens.loading.settings import Settings
+from passlens.loading.sources import load_source
+from passlens.server.options import ServerOptions
+from passlens.server.serving import start
+from tests.app.editing.test_editing import RULE, TEXT
+from tests.app.teaching.test_lessons import EXAMPLE
 
 
 def test_an_edit_keeps_the_step_and_a_mistake_keeps_the_graph(open_tab):
@@ -70,7 +70,7 @@ def test_watch_follows_a_model_a_plugin_and_a_lesson(open_tab, tmp_path):
     for path, text in ((model, TEXT), (plugin, RULE), (lesson, EXAMPLE)):
         path.write_text(text)
     compilation = Compilation(load_source(model), Settings(plugin=plugin))
-    with closing(start(compilation, study=Study((tmp_path,), watch=True))) as server:
+    with closing(start(compilation, study=ServerOptions((tmp_path,), watch=True))) as server:
         tab = open_tab(query="?step=simplify", beside=server)
         tab.has_ops(["Abs", "MatMul"])
         plugin.write_text(RULE.replace("return", "return return"))

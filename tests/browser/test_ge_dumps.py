@@ -1,4 +1,4 @@
-from tests.ge_writer import Desc, GeOp, small_network, write_stages
+from tests.helpers.ge_writer import Desc, GeOp, small_network, write_stages
 
 
 def test_a_fusion_scope_is_one_kernel(open_tab):

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.huge_graphs import huge_graph
-from tests.page_support import layered
+from tests.helpers.page import layered
 
 LAYER = "group:/net/layer.{}".format
 SVG = "{http://www.w3.org/2000/svg}"

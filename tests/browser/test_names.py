@@ -6,7 +6,7 @@ import json
 
 from onnx import TensorProto, helper
 
-from tests.page_support import model_of
+from tests.helpers.page import model_of
 
 # Markup for the page, for Plotly and for dot, and a formula for a spreadsheet. Short, so that none is cut.
 MARKUP = '=<i>"]%{x}<a href=y>'

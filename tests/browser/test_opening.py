@@ -5,8 +5,8 @@ import onnx
 from onnx import helper
 from playwright.sync_api import expect
 
-from tests.page_support import SHARED_CONV, model_of
-from tests.support import parse
+from tests.helpers.page import SHARED_CONV, model_of
+from tests.helpers.support import parse
 
 
 def upload(tab, name, data):

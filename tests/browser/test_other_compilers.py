@@ -1,8 +1,8 @@
 """Another compiler's steps in the page."""
 
-from pathlib import Path
+from tests.helpers.paths import ROOT
 
-SPOILED = Path(__file__).parents[2] / "sample_graphs" / "spoiled_maxpool"
+SPOILED = ROOT / "sample_graphs" / "spoiled_maxpool"
 
 
 def test_a_tool_is_chosen_and_then_several_files_are_opened(open_tab):

@@ -2,17 +2,17 @@
 
 import threading
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 import passlens
-from compiler_core.backend.overrides import read_keep_dtype
-from passlens.page.server import start
-from passlens.panels import precision_work
+from compiler_core.backend.precision.overrides import read_keep_dtype
+from passlens.panels.precision import jobs as precision_work
+from passlens.server.serving import start
+from tests.helpers.paths import KNOWN_FAULTS
 
-SQUARE = Path(__file__).parents[1] / "known_faults" / "square_overflows_fp16.onnxtxt"
+SQUARE = KNOWN_FAULTS / "square_overflows_fp16.onnxtxt"
 
 
 @pytest.fixture

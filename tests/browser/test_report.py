@@ -13,7 +13,7 @@ import passlens
 from passlens import Graph, ops
 from passlens.cli import main
 from tests.browser.conftest import Tab
-from tests.page_support import layered, model_of
+from tests.helpers.page import layered, model_of
 
 
 @pytest.fixture

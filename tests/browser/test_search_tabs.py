@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import passlens
-from passlens.page.server import start
-from tests.lowering import model_of
+from passlens.server.serving import start
+from tests.helpers.lowering import model_of
 
 DICE = np.random.default_rng(0)
 LOUD = np.array([80] + [1] * 63, np.float32)

@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 import passlens
-from compiler_core.passes.normalize import Normalize
-from tests.page_support import layered
+from compiler_core.passes.graph.normalize import Normalize
+from tests.helpers.page import layered
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import zipfile
 
 import numpy as np
 
-from tests.support import parse
+from tests.helpers.support import parse
 
 SQUARE = """g (float[n] x) => (float[n] y) {
     [square] t = Mul(x, x)  [root] u = Sqrt(t)  [divide] y = Div(x, u) }"""

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 from playwright.sync_api import expect
 
-from compiler_core.frontend import parse_text
-from tests.app.test_values import TEXT, A, B, Y, pb
+from compiler_core.onnx import parse_text
+from tests.app.session.test_values import TEXT, A, B, Y, pb
 
 
 def test_files_are_named_in_a_dialog_and_outlast_a_change(open_tab, tmp_path):

@@ -8,11 +8,11 @@ import pytest
 from playwright.sync_api import expect
 
 import passlens
-from compiler_core.foreign.steps import Stage
-from compiler_core.foreign.tools import Tool
-from passlens.compilers import OwnPasses
-from passlens.page.server import start
-from passlens.panels import steps as steps_panel
+from compiler_core.adapters.onnx_tools.tools import Tool
+from compiler_core.adapters.steps import ExternalStep
+from passlens.driver.compilers import OwnPasses
+from passlens.panels.shell import steps as steps_panel
+from passlens.server.serving import start
 from tests.browser.conftest import Tab
 
 SELECTED = "canvas => canvas.nodes('.selected').map(node => node.data('label')).join()"
@@ -100,7 +100,7 @@ def test_keys_wait_for_steps_that_a_tool_has_not_named(open_tab, monkeypatch):
     def stages(self, path, cancel):
         gate.wait()
         graph = passlens.compile("conv_bn_relu").steps[0].graph
-        yield from (Stage(name, graph, "") for name in (*self.plan, "late", "later", "last"))
+        yield from (ExternalStep(name, graph, "") for name in (*self.plan, "late", "later", "last"))
 
     monkeypatch.setattr(Tool, "stages", stages)
     try:

@@ -1,10 +1,9 @@
 """A change to a pass or a kernel can undo the calibration. The full figures come from benchmarks/."""
 
-from pathlib import Path
-
 from device_sim import load_device
+from tests.helpers.paths import ROOT
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+BENCHMARKS = ROOT / "benchmarks"
 
 
 def test_networks_that_were_not_fitted_stay_within_a_quarter(monkeypatch, tmp_path):

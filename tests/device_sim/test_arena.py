@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import passlens
-from compiler_core.errors import PasslensError
 from compiler_core.ir import Array, DType, TensorDesc
 from compiler_core.metadef import Site
+from compiler_core.support.errors import PasslensError
 from device_sim.arena import ArenaError, random_order, run_in_arena
 from device_sim.arena_bytes import from_bytes, to_bytes
-from tests.lowering import model_of, program_of
+from tests.helpers.lowering import model_of, program_of
 
 MODEL = model_of(
     """g (float[1,512] x) => (float[1,512] y) {

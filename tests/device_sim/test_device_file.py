@@ -4,8 +4,8 @@ from importlib.resources import files
 
 import pytest
 
-from compiler_core.errors import PasslensError
 from compiler_core.ir import DType
+from compiler_core.support.errors import PasslensError
 from device_sim import builtin_kernels, device_names, load_device
 
 TOY = (files("device_sim") / "devices" / "toy.toml").read_text(encoding="utf-8")

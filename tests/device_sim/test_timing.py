@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from device_sim import load_device
 from device_sim.cache import Cache
-from device_sim.timing import Kernel, Pipe, Stage, Timing, Traffic, time_kernel
+from device_sim.timing import Kernel, Pipe, PipeStage, Timing, Traffic, time_kernel
 
 TOY = load_device("toy")
 cycles = st.floats(0, 1000)
@@ -14,7 +14,7 @@ cycles = st.floats(0, 1000)
 
 @given(st.lists(st.tuples(cycles, cycles), min_size=1, max_size=7), st.integers(1, 40), st.booleans(), cycles)
 def test_closed_form_equals_the_tiles_played_one_by_one(lengths, tiles, double_buffered, latency):
-    stages = tuple(Stage(pipe, *each) for pipe, each in zip(Pipe, lengths, strict=False))
+    stages = tuple(PipeStage(pipe, *each) for pipe, each in zip(Pipe, lengths, strict=False))
     timing = Timing(stages, tiles, double_buffered, latency, setup=7, dram_cycles=0)
     played = list(timing.expand())
     assert len(played) == tiles * len(stages)
@@ -22,7 +22,7 @@ def test_closed_form_equals_the_tiles_played_one_by_one(lengths, tiles, double_b
 
 
 def test_a_load_waits_for_one_of_the_two_buffers():
-    timing = Timing((Stage(Pipe.MTE2, 1), Stage(Pipe.VECTOR, 10)), 4, True, 0, 0, 0)
+    timing = Timing((PipeStage(Pipe.MTE2, 1), PipeStage(Pipe.VECTOR, 10)), 4, True, 0, 0, 0)
     assert [tile.start for tile in timing.expand() if tile.pipe is Pipe.MTE2] == [0, 1, 11, 21]
 
 

@@ -6,7 +6,7 @@ import pytest
 import passlens
 from compiler_core.rewrite import replay
 from device_sim.arena import random_order, run_in_arena
-from tests.buffer_programs import COLUMNS, ROWS, Plain, Staged, draw_program
+from tests.helpers.buffer_programs import COLUMNS, ROWS, Plain, Staged, draw_program
 
 OPTIONS = [{}, {"precision": "fp16"}, {"precision": "origin", "device": "ascend910b"}, {"placement": "cost"}]
 

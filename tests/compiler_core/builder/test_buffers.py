@@ -6,8 +6,8 @@ import pytest
 import passlens
 from passlens import BufferType, Graph, PasslensError, TensorType, ops
 from passlens.plugin import Op, Port
-from tests.building import floats
-from tests.support import changed_steps
+from tests.helpers.building import floats
+from tests.helpers.support import changed_steps
 
 ROW, BUFFER = TensorType("float32", [4]), BufferType("float32", [4])
 X = np.float32([1, 2, 3, 4])

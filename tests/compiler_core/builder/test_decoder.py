@@ -1,16 +1,16 @@
 """The sample decoder, against one in plain NumPy that has no cache."""
 
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import passlens
 from passlens import PasslensError
-from tests.support import changed_steps, distance
+from tests.helpers.paths import ROOT
+from tests.helpers.support import changed_steps, distance
 
-SAMPLE = runpy.run_path(str(Path(__file__).parents[3] / "sample_graphs" / "decoder.py"))
+SAMPLE = runpy.run_path(str(ROOT / "sample_graphs" / "decoder.py"))
 TOKENS = np.int32([5, 400, 17, 17, 263])
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 from passlens import ops
-from tests.building import assert_all_give, assert_gives, assert_like_numpy, floats
+from tests.helpers.building import assert_all_give, assert_gives, assert_like_numpy, floats
 
 X = floats(3, 5)
 EDGES = np.float32([-30, -3, -2.5, -1, -0.5, -1e-7, 0, 1e-7, 0.5, 1, 1.5, 2.5, 3, 30])

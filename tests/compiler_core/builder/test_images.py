@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from passlens import ops
-from tests.building import assert_all_give, assert_gives, floats
+from tests.helpers.building import assert_all_give, assert_gives, floats
 
 IMAGE = floats(2, 7, 8, 4)  # NHWC
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from passlens import ops
-from tests.building import assert_all_give, assert_gives, assert_like_numpy, floats
+from tests.helpers.building import assert_all_give, assert_gives, assert_like_numpy, floats
 
 X = floats(3, 4, 5)
 both = pytest.mark.parametrize("symbolic", [(), (3, 4)], ids=["plain", "symbolic"])

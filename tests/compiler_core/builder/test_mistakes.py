@@ -5,8 +5,8 @@ import pytest
 
 import passlens
 from passlens import BuildError, Graph, PasslensError, ops
-from tests.building import floats
-from tests.support import parse
+from tests.helpers.building import floats
+from tests.helpers.support import parse
 
 MISTAKES = [
     (lambda x: x + floats(5), "broadcast"),

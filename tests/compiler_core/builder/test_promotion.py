@@ -8,7 +8,7 @@ import pytest
 
 import passlens
 from passlens import BuildError, Graph, TensorType, ops
-from tests.building import assert_gives, floats
+from tests.helpers.building import assert_gives, floats
 
 # The row's dtype with the column's, and a dash where that is an error.
 TABLE = """

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from passlens import BuildError, ops
-from tests.building import assert_gives, built, floats
+from tests.helpers.building import assert_gives, built, floats
 
 X, WEIGHT = floats(2, 3, 128), floats(16, 128)
 

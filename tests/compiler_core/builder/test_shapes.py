@@ -5,7 +5,7 @@ import pytest
 
 import passlens
 from passlens import ops
-from tests.building import assert_all_give, assert_gives, built, floats
+from tests.helpers.building import assert_all_give, assert_gives, built, floats
 
 X = floats(2, 3, 4)
 both = pytest.mark.parametrize("symbolic", [(), (2, 3)], ids=["plain", "symbolic"])

@@ -5,8 +5,8 @@ import pytest
 import passlens
 from compiler_core.ir import Placement
 from compiler_core.ir.diff import FieldChange, NodeIndex, diff_graphs
-from tests.page_support import BRANCHES
-from tests.support import parse
+from tests.helpers.page import BRANCHES
+from tests.helpers.support import parse
 
 
 @pytest.fixture(scope="module")

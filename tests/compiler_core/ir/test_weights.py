@@ -3,7 +3,7 @@ import pytest
 
 import passlens
 from compiler_core.ir import DType, Format, TensorDesc, Weight
-from tests.support import parse
+from tests.helpers.support import parse
 
 LARGE = TensorDesc(DType.FLOAT32, (64, 64, 1, 1))
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from compiler_core.errors import PasslensError
-from compiler_core.frontend import import_model
-from compiler_core.interpreter import Interpreter
+from compiler_core.execute.interpreter import Interpreter
 from compiler_core.ir import DType, Sym, TensorDesc
 from compiler_core.metadef import Attribute, Code, Op, Port, Severity, Tier
 from compiler_core.metadef.validation import validate_graph
+from compiler_core.onnx import import_model
 from compiler_core.ops import builtin_registry
-from tests.support import parse
+from compiler_core.support.errors import PasslensError
+from tests.helpers.support import parse
 
 INPUTS = "float[N,3] x, int64[N,3] i, float[4,5] w, float[1,1,4,4] image"
 

@@ -4,13 +4,19 @@ import numpy as np
 import pytest
 
 import passlens
-from compiler_core.errors import CancelledError, CancelToken, PasslensError
-from compiler_core.frontend import import_model
-from compiler_core.interpreter import Interpreter
+from compiler_core.execute.interpreter import Interpreter
 from compiler_core.ir import CONSTANT, Sym
 from compiler_core.metadef.validation import validate_graph
+from compiler_core.onnx import import_model
 from compiler_core.ops import builtin_registry, loops
-from tests.support import assert_same_outputs, assert_sound_trace, changed_steps, parse, run_onnxruntime
+from compiler_core.support.errors import CancelledError, CancelToken, PasslensError
+from tests.helpers.support import (
+    assert_same_outputs,
+    assert_sound_trace,
+    changed_steps,
+    parse,
+    run_onnxruntime,
+)
 
 X = np.float32([[1, -2, 3], [-4, 5, 6]])
 

@@ -5,14 +5,14 @@ import pytest
 from onnx import TensorProto
 
 import passlens
-from compiler_core.errors import PasslensError
-from compiler_core.frontend import import_model
-from compiler_core.interpreter import Interpreter
+from compiler_core.execute.interpreter import Interpreter
 from compiler_core.metadef import Trait
+from compiler_core.onnx import import_model
 from compiler_core.ops import convolution
-from tests.compiler_core.ops.checks import REGISTRY, assert_close, run, validated
-from tests.compiler_core.ops.dice import Case, i64
-from tests.support import parse, run_onnxruntime
+from compiler_core.support.errors import PasslensError
+from tests.helpers.dice import Case, i64
+from tests.helpers.op_checks import REGISTRY, assert_close, run, validated
+from tests.helpers.support import parse, run_onnxruntime
 
 NAN, INF = np.nan, np.inf
 LOWEST = -(2**63)

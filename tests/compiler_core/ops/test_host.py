@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 import passlens
-from compiler_core.errors import UnsupportedError
-from compiler_core.frontend import import_model
-from compiler_core.interpreter import Interpreter
+from compiler_core.execute.interpreter import Interpreter
 from compiler_core.ir import Sym
 from compiler_core.metadef import Code, Op, Registry, Tier, Trait
 from compiler_core.metadef.validation import validate_graph
+from compiler_core.onnx import import_model
 from compiler_core.ops import boundary, builtin_registry, ops_in
 from compiler_core.ops.host import find_on_host
-from tests.support import assert_same_outputs, parse, run_onnxruntime
+from compiler_core.support.errors import UnsupportedError
+from tests.helpers.support import assert_same_outputs, parse, run_onnxruntime
 
 # With no native op in it, these tests stay about the host when more ops become native.
 HOST_ONLY = Registry(ops_in(boundary), find_on_host)

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import passlens
-from tests.support import assert_same_outputs, parse, run_onnxruntime, run_reference
+from tests.helpers.support import assert_same_outputs, parse, run_onnxruntime, run_reference
 
 POOLS = [
     "MaxPool <",

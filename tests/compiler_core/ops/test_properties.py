@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from compiler_core.ir import CONSTANT, INPUT, OUTPUT
 from compiler_core.metadef.onnx_defs import CURRENT_OPSET, find_definition
-from tests.compiler_core.ops.checks import REGISTRY, check_inferer, check_numbers
-from tests.compiler_core.ops.dice import GENERATORS, Dice
+from tests.helpers.dice import GENERATORS, Dice
+from tests.helpers.op_checks import REGISTRY, check_inferer, check_numbers
 
 
 def for_random_uses(op, check):

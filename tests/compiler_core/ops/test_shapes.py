@@ -6,14 +6,14 @@ from itertools import product
 import numpy as np
 import pytest
 
-from compiler_core.frontend import import_model
-from compiler_core.interpreter import Interpreter
+from compiler_core.execute.interpreter import Interpreter
 from compiler_core.ir import DType, Sym, TensorDesc
 from compiler_core.metadef import Code
 from compiler_core.metadef.validation import validate_graph, validate_node
-from tests.compiler_core.ops.checks import REGISTRY
-from tests.compiler_core.ops.dice import Case, i64
-from tests.support import parse
+from compiler_core.onnx import import_model
+from tests.helpers.dice import Case, i64
+from tests.helpers.op_checks import REGISTRY
+from tests.helpers.support import parse
 
 CONSTANTS = """int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] minus = {-1},
     int64 first = {0}, int64 step = {1}, int64[1] far = {9223372036854775807}, int64[2] heads = {4, 8},

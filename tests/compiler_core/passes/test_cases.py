@@ -12,12 +12,17 @@ import pytest
 
 import passlens
 from compiler_core.ir.printer import print_graph
-from compiler_core.passes import fuse_collectives
-from compiler_core.passes.fuse_int8 import FuseInt8
-from compiler_core.passes.lowering import DEVICE_PASSES
-from compiler_core.passes.quantize import Quantize
-from compiler_core.passes.sequence import GRAPH_PASSES
-from tests.support import assert_same_outputs, assert_sound_trace, changed_steps, parse, run_onnxruntime
+from compiler_core.passes.graph import fuse_collectives
+from compiler_core.passes.int8.fuse_int8 import FuseInt8
+from compiler_core.passes.int8.quantize import Quantize
+from compiler_core.passes.sequence import DEVICE_PASSES, GRAPH_PASSES
+from tests.helpers.support import (
+    assert_same_outputs,
+    assert_sound_trace,
+    changed_steps,
+    parse,
+    run_onnxruntime,
+)
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.txt"))
 INPUT, EXPECTED, REFUSALS = "--- input\n", "--- expected\n", "--- refusals\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.differential import check_random_graph
+from tests.helpers.differential import check_random_graph
 
 BATCH = 60
 

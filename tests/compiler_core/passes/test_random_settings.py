@@ -6,9 +6,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from compiler_core.passes.sequence import PASSES
 from device_sim import device_names
-from passlens.switches import switchable
-from tests.differential import check_model
-from tests.random_graphs import random_graph
+from passlens.loading.switches import switchable
+from tests.helpers.differential import check_model
+from tests.helpers.random_graphs import random_graph
 
 
 def _rebuilt(model, nodes, inputs=(), outputs=None, **extra):

@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 import passlens
-from compiler_core.errors import CancelledError
 from compiler_core.ir import Graph, Ref
 from compiler_core.passes.base import Pass
 from compiler_core.pipeline import resume
 from compiler_core.rewrite import Reason, Tensor, op, replay, rule
+from compiler_core.support.errors import CancelledError
 from compiler_core.trace import Status
-from tests.support import parse
+from tests.helpers.support import parse
 
 CHAIN = """g (float[2,3] x) => (float[2,3] y) {
     ["block/first/neg"] a = Neg (x)  ["block/second/abs"] b = Abs (a)  [exp] y = Exp (b) }"""

@@ -5,8 +5,8 @@ import pytest
 
 import passlens
 from compiler_core.rewrite.editor import WIDE
-from tests.differential import check_random_graph
-from tests.support import assert_same_outputs, assert_sound_trace, parse, run_onnxruntime
+from tests.helpers.differential import check_random_graph
+from tests.helpers.support import assert_same_outputs, assert_sound_trace, parse, run_onnxruntime
 
 COUNT = WIDE + 4
 INPUTS = {"x": np.linspace(-1, 1, 32, dtype=np.float32).reshape(2, 16)}

@@ -1,0 +1,1 @@
+"""Questions about a finished compilation: triage, precision, reducing and tuning."""

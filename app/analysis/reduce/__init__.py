@@ -1,0 +1,1 @@
+"""`triage --reduce`. Start with reduction.py."""

@@ -1,0 +1,162 @@
+"""Triage of a compilation: which step, rule, nodes and tensor broke the numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import device_sim
+from compiler_core.ir.dtypes import HALVES
+from compiler_core.metadef import Value
+from compiler_core.ops import builtin_registry
+from compiler_core.options import TOLERANCE, budget_of
+from compiler_core.passes.graph.specialize import bind_sizes
+from compiler_core.passes.int8.evidence import evidence_in
+from compiler_core.passes.precision.assign_precision import RESTORE, AssignPrecision
+from compiler_core.pipeline import IMPORT
+from compiler_core.program import TaskKind
+from compiler_core.support.errors import CancelToken, PasslensError
+from compiler_core.support.progress import Progress, no_progress
+from compiler_core.trace import Step, Trace
+from compiler_core.triage import own_passes
+from compiler_core.triage.comparator import TriageContext
+from compiler_core.triage.external import blame, probes
+from compiler_core.triage.external.runner import Runner
+from compiler_core.triage.report import Kind, Report
+from device_sim.arena import ArenaError, random_order, run_in_arena
+
+from ..driver.external_compilers import OtherCompiler
+from ..loading.inputs import InputsLike
+from ..loading.switches import switchable
+
+if TYPE_CHECKING:
+    from ..driver.compilation import Compilation
+
+LOWERED_TOLERANCE, ORIGIN_TOLERANCE = TOLERANCE, 1e-3
+OTHER_ORDERS = 2
+
+
+def triage(
+    compilation: Compilation,
+    inputs: InputsLike | None = None,
+    expected: InputsLike | None = None,
+    tolerance: float | None = None,
+    progress: Progress = no_progress,
+    cancel: CancelToken | None = None,
+) -> Report:
+    """Raises `CancelledError` if it is called off."""
+    check_tolerance(tolerance)
+    cancel = cancel or CancelToken()
+    progress(0, "Compiling")
+    expected = compilation.settings.expected if expected is None and inputs is None else expected
+    if inputs is not None and not compilation.is_foreign:
+        compilation = fitted(compilation, inputs)
+    trace = compilation.finished()
+    outputs = {} if expected is None else compilation.inputs.expected(expected, trace[IMPORT].graph)
+    are_drawn = inputs is None and compilation.settings.inputs is None
+    if isinstance(compilation.compiler, OtherCompiler):
+        given = {} if compilation.source.is_ge else compilation.input_values(inputs)
+        runner = Runner(compilation.registry, given, compilation.settings.seed, cancel)
+        more = _probes(compilation, given) if given and are_drawn and not outputs else []
+        asked = blame.BlameRequest(runner, outputs, tolerance, progress, more, are_drawn)
+        return compilation.compiler.blame(trace, asked)
+    values = cache(partial(compilation.input_values, inputs))
+    question = own_passes.TriageRequest(
+        values, outputs, tolerance is not None, are_drawn, switchable(compilation.passes)
+    )
+    report = _triage_ours(compilation, question, tolerance, progress, cancel)
+    if _needs_recheck(compilation, report) and values() is not compilation.inputs.given:
+        progress(0, "Compiling again for these inputs")
+        compilation = compilation.recompiled(input_shape=None, inputs=values())
+        compilation.context = replace(compilation.context, cancel=cancel)
+        report = _triage_ours(compilation, question, tolerance, progress, cancel)
+        report = replace(report, inputs=report.inputs or values())
+    return replace(report, notes=(*report.notes, *_restorations(compilation.trace)))
+
+
+def _triage_ours(
+    compilation: Compilation,
+    question: own_passes.TriageRequest,
+    tolerance: float | None,
+    progress: Progress,
+    cancel: CancelToken,
+) -> Report:
+    compilation.advance()
+    cancel.check()
+    limit = _usual_tolerance(compilation) if tolerance is None else tolerance
+    bench = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
+    arena = partial(_run_in_arena, compilation, cancel)
+    return own_passes.triage(compilation.trace, bench, question, builtin_registry(), arena, progress)
+
+
+def _needs_recheck(compilation: Compilation, report: Report) -> bool:
+    """`auto` chooses for the inputs that it has seen. Most choices hold for others, so it is asked late."""
+    is_auto, culprit = compilation.context.options.precision == "auto", report.culprit
+    return is_auto and culprit is not None and culprit.kind in (Kind.OVERFLOW, Kind.UNDERFLOW, Kind.ROUNDING)
+
+
+def _restorations(trace: Trace) -> list[str]:
+    """Whoever ships another compiler's mixed precision will meet the same."""
+    reasons = [each.reason for each in trace[AssignPrecision.name].rewrites if each.rule == RESTORE.name]
+    more = f" (and {len(reasons) - 1:,} more)" if len(reasons) > 1 else ""
+    return [f"auto found that {reasons[0]}{more}"] if reasons else []
+
+
+def check_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
+        raise PasslensError(f"the tolerance must be a number of at least 0, not {tolerance!r}")
+
+
+def fitted(compilation: Compilation, inputs: InputsLike) -> Compilation:
+    """The compilation itself if it was made for the sizes of these inputs, and else one that is."""
+    values = compilation.input_values(inputs)
+    sizes = compilation.open_sizes
+    if all(np.shape(values[name]) == compiled_for for name, (_, compiled_for) in sizes.items()):
+        return compilation
+    return compilation.recompiled(input_shape=None, inputs=values)
+
+
+def _probes(compilation: Compilation, drawn: dict[str, Value]) -> list[probes.Probe]:
+    """Further inputs, for a fault of another compiler's that the drawn ones would miss."""
+    graph, named = compilation.trace[IMPORT].graph, compilation.context.options.input_shape
+    found, shapes = probes.negative(graph, drawn), bind_sizes(compilation.compiler.graph, named).shapes
+    if (batched := probes.batched_shapes(graph, shapes, named)) != shapes:
+        note = f"It shows once the open sizes that default to 1 are {probes.BATCH}."
+        found.append(probes.Probe(compilation.inputs.drawn(graph, batched), note))
+    return found
+
+
+def _usual_tolerance(compilation: Compilation) -> float:
+    descs = (desc for node in compilation.steps[0].graph.walk() for desc in node.outputs or ())
+    has_halves = any(desc and desc.dtype in HALVES for desc in descs)
+    is_lowered = has_halves or compilation.context.options.precision != "origin"
+    if evidence := evidence_in(compilation.steps):
+        return max(LOWERED_TOLERANCE, evidence.outcome.budget)
+    if compilation.context.options.precision == "auto":
+        return max(LOWERED_TOLERANCE, budget_of(compilation.context.options))
+    return LOWERED_TOLERANCE if is_lowered else ORIGIN_TOLERANCE
+
+
+def _run_in_arena(
+    compilation: Compilation, cancel: CancelToken, step: Step, inputs: Sequence[Value]
+) -> list[Value]:
+    if step.program is None or step.program.memory is None:
+        raise PasslensError("there is no planned program to run")
+    program = step.program
+    orders: list[Sequence[int]] = [device_sim.simulate(program, compilation.target).task_order]
+    if len({task.stream for task in program.tasks if task.kind is TaskKind.KERNEL}) > 1:
+        # A missing event does harm only if one stream lags, which it may not in the simulated order.
+        orders[:0] = [random_order(program, seed) for seed in range(OTHER_ORDERS)]
+    try:
+        for order in orders:
+            outputs = run_in_arena(
+                program, compilation.registry, inputs, order, compilation.settings.seed, cancel
+            )
+        return outputs
+    except ArenaError as error:
+        raise own_passes.CorruptionError(str(error), error.kernel, error.tensor) from error

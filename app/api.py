@@ -1,0 +1,52 @@
+"""What `passlens.compile` gives: the driver's compilation, with all that can be done with one.
+
+Each method imports its part when it is called, so that compiling does not load the page.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from compiler_core.triage.report import Report
+
+from .driver import compilation
+from .loading.inputs import InputsLike
+from .loading.overwriting import require_unread
+from .loading.settings import PathLike
+
+if TYPE_CHECKING:
+    from .analysis.advisor.tuning import Tuning
+
+
+class Compilation(compilation.Compilation):
+    def triage(
+        self,
+        inputs: InputsLike | None = None,
+        expected: InputsLike | None = None,
+        tolerance: float | None = None,
+    ) -> Report:
+        """Names the step, rule, nodes and tensor that broke the numbers, if any did."""
+        from .analysis.triage import triage
+
+        return triage(self, inputs, expected, tolerance)
+
+    def tune(self, seconds: float = 60) -> Tuning:
+        """Tries other options, and gives the fastest that stay within the error budget."""
+        from .analysis.advisor.search import tune
+
+        return tune(self, seconds)
+
+    def report(self, path: PathLike) -> None:
+        """Writes one HTML file that steps through the compilation offline. It holds no weights."""
+        from .report import write_report
+
+        require_unread(Path(path), self.files)
+        self.finished()
+        write_report(self, Path(path))
+
+    def show(self, host: str = "127.0.0.1", port: int = 0, browser: bool = True) -> str:
+        """Serves the page, and gives its address. A script waits here until Ctrl+C; a prompt does not."""
+        from .server.showing import show
+
+        return show(self, host, port, browser)

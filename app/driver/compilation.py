@@ -1,0 +1,264 @@
+"""One model, compiled with one set of options."""
+
+from __future__ import annotations
+
+import copy
+import os
+import threading
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+import device_sim
+from compiler_core.context import Context
+from compiler_core.execute.reference import Reference
+from compiler_core.ir import Graph, Shape
+from compiler_core.ir.dims import is_static
+from compiler_core.metadef import Diagnostic, Value
+from compiler_core.onnx import export_model, save_model
+from compiler_core.passes.graph.specialize import bind_sizes
+from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY, resume
+from compiler_core.support.errors import CancelledError, PasslensError
+from compiler_core.trace import Step, Trace
+
+from ..loading.calibration import misfit
+from ..loading.extensions import load_plugins
+from ..loading.inputs import InputsLike, declared_shapes
+from ..loading.overwriting import is_same_file, require_unread
+from ..loading.settings import PathLike, Settings
+from ..loading.sources import Source, SourceLike, load_source
+from .compilers import Compiler, OwnPasses
+from .external_compilers import OtherCompiler, other_compiler
+from .model_inputs import ModelInputs
+from .running import run_program, run_step
+
+if TYPE_CHECKING:
+    import onnx
+
+    from device_sim.profiles.profile import Profile
+
+
+class Compilation:
+    """Checks its options when it is made, and compiles in `advance`, while other threads read its steps."""
+
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self.source = source
+        extensions = load_plugins(settings.plugins)
+        self.compiler: Compiler = (other_compiler(source, settings) or OwnPasses)(
+            source, settings, extensions
+        )
+        self.settings = self.compiler.settings
+        self._graph = self.compiler.graph
+        self.passes = self.compiler.passes
+        self.registry = self.compiler.registry
+        kernels = device_sim.builtin_kernels().extended(extensions.kernels)
+        device = device_sim.load_device(os.fspath(settings.device))
+        self.target = device_sim.DeviceTarget(device, self.registry, kernels)
+        self.inputs = ModelInputs(self.compiler)
+        self._warnings = [*self.compiler.binding.warnings, *extensions.stray_kernels(self.registry)]
+        options = self.compiler.options(self.inputs.shapes, self._warnings)
+        self.context = Context(
+            self.registry,
+            self.target,
+            options,
+            examples=self.inputs.examples,
+            references=self._references,
+            progress=self._note_progress,
+        )
+        self._progress = 0.0, ""
+        self._steps: list[Step] = []
+        self._done = False
+        self._buffers: dict[str, Value] = {}
+        self._advancing = threading.Lock()
+
+    @classmethod
+    def of(cls, source: SourceLike, options: Mapping[str, Any]) -> Self:
+        """From the arguments of `compile`, not yet advanced. It runs scripts, so the page never calls it."""
+        model = load_source(source, scripts=True)
+        return cls(model, Settings.of(options, model.settings))
+
+    @property
+    def files(self) -> list[Path]:
+        """All that it reads."""
+        return [*self.source.files, *self.source.parts, *self.settings.files]
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether its steps are those of another compiler."""
+        return isinstance(self.compiler, OtherCompiler)
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """The steps that have finished."""
+        return tuple(self._steps)
+
+    @property
+    def trace(self) -> Trace:
+        return Trace(self.steps)
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return self.trace.diagnostics
+
+    @property
+    def planned(self) -> list[tuple[str, str]]:
+        """The name and summary of every step, finished or not. A tool may add more as it goes."""
+        plan = {} if self._done else dict([(IMPORT, IMPORT_SUMMARY), *self.compiler.plan()])
+        finished = {step.name: step.summary for step in self.steps}
+        return [*finished.items(), *(each for each in plan.items() if each[0] not in finished)]
+
+    @property
+    def progress(self) -> tuple[float, str]:
+        """Of the step that is running, if it says: its share, and what it is doing."""
+        share, doing = self._progress
+        return share, self.context.cancel.worry or doing
+
+    @property
+    def done(self) -> bool:
+        return self._done
+
+    @property
+    def open_sizes(self) -> dict[str, tuple[Shape | None, tuple[int, ...] | None]]:
+        """For each input with open sizes: its shape in the model, and the one that it is compiled for."""
+        bound = bind_sizes(self._graph, self.context.options.input_shape).shapes
+        declared = declared_shapes(self._graph)
+        return {name: (shape, bound.get(name)) for name, shape in declared.items() if not is_static(shape)}
+
+    def advance(self, known: Sequence[Step] = ()) -> None:
+        """Compiles to the end, or until it is cancelled. `known` are first steps that it would repeat."""
+        with self._advancing:
+            if self._steps:
+                return
+            try:
+                self._steps += known
+                rest = resume(known, self.passes[len(known) - 1 :], self.context)
+                for step in rest if known else self.compiler.steps(self.context, self._warnings):
+                    self._steps.append(step)
+                    self._progress, self.context.cancel.worry = (0.0, ""), ""
+            except CancelledError:
+                return
+            self._done = True
+
+    def finished(self) -> Trace:
+        """All its steps, for which it compiles or waits."""
+        self.advance()
+        if not self.done:
+            raise PasslensError("the compilation was cancelled")
+        return self.trace
+
+    def cancel(self) -> None:
+        self.context.cancel.cancel()
+
+    def so_far(self) -> Compilation:
+        """A copy that ends at the steps that have finished, while this one goes on."""
+        stopped = copy.copy(self)
+        stopped._steps, stopped._advancing = list(self._steps), threading.Lock()
+        return stopped
+
+    def recompiled(self, **changes: Any) -> Self:
+        """A compilation of the same model with other settings, not yet advanced."""
+        if "input_shape" in changes:
+            changes.setdefault("inputs", None)  # their shapes would contradict it
+        return type(self)(self.source, replace(self.settings, **changes))
+
+    def run(
+        self,
+        inputs: InputsLike | None = None,
+        after: str | None = None,
+        *,
+        arena: bool = False,
+        assertions: bool = True,
+    ) -> dict[str, Value]:
+        """The outputs by name, from the graph after one step (the last unless told).
+
+        With `arena`, the final program runs in one block of memory at the planned offsets. Without
+        `assertions` it goes on past a fault there, and the outputs show the damage.
+        """
+        if not assertions and not arena:
+            raise PasslensError("only the arena has assertions to switch off; give arena=True too")
+        values = self.input_values(inputs)
+        run = run_program(self, values, after, assertions) if arena else run_step(self, values, after)
+        if run.miss:
+            warnings.warn(run.miss, RuntimeWarning, stacklevel=2)
+        self._buffers = run.results.buffers  # a run that fails changes none
+        return {name: _owned(value) for name, value in run.results.outputs.items()}
+
+    def reference(self, inputs: dict[str, Value]) -> Reference:
+        """What the source gives for these checked inputs, from the buffers as they are now."""
+        return Reference(self._steps[0].graph, inputs, self.registry, self.settings.seed, self._buffers)
+
+    @property
+    def buffers(self) -> dict[str, Value]:
+        """Copies of what runs have left in a built graph's buffers, by name."""
+        return {name: _owned(value) for name, value in self._buffers.items()}
+
+    def reset_buffers(self) -> None:
+        """Fills every buffer with zeros again, as before the first run."""
+        self._buffers = {}
+
+    def input_values(self, inputs: InputsLike | None = None) -> dict[str, Value]:
+        """These inputs, or else those that it was compiled with, or else some drawn from the seed."""
+        self.compiler.require_runnable()
+        if inputs is not None:
+            return self.inputs.checked(inputs)
+        if self.inputs.given is not None:
+            return self.inputs.given
+        shapes = bind_sizes(self._graph, self.context.options.input_shape).shapes
+        return self.inputs.drawn(self.finished()[IMPORT].graph, shapes)
+
+    def simulate(self) -> Profile:
+        """The simulated timeline and memory of the final program."""
+        return self._profile
+
+    def export(self, path: PathLike | None = None, after: str | None = None) -> onnx.ModelProto | None:
+        """The graph after a step as standard ONNX: written to `path`, or else returned.
+
+        Unless told, the step is `fuse_ops`, or another compiler's last.
+        """
+        self.compiler.require_runnable()
+        graph = self.compiler.exportable(self.finished(), after or self.compiler.exported).graph
+        if path is None:
+            return export_model(graph, self.registry)
+        if not self._is_new_version(Path(path)):
+            require_unread(Path(path), self.files)
+        save_model(graph, self.registry, Path(path), spared=self.files)
+        return None
+
+    def _is_new_version(self, path: Path) -> bool:
+        """Whether an export to this path replaces the model's own file by the whole model."""
+        file, is_whole = self.source.model_file, not (self.settings.output_names or self.source.stages)
+        return bool(file and is_whole and is_same_file(path, file) and not path.is_symlink())
+
+    def __repr__(self) -> str:
+        return f"<Compilation of {self.name}: {len(self._steps)} steps, {len(self.diagnostics)} diagnostics>"
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return device_sim.simulate(
+            self.compiler.program(self.compiler.usable(self.finished(), None)), self.target
+        )
+
+    def _references(self, graph: Graph) -> list[Reference]:
+        """The user's own sets of inputs that this step's graph can take."""
+        sets = filter(None, [self.inputs.given, *self.inputs.calibration])
+        return [self.reference(values) for values in sets if not misfit(graph, values)]
+
+    def _note_progress(self, share: float, doing: str) -> None:
+        self.context.cancel.check()
+        self._progress, self.context.cancel.worry = (share, doing), ""
+
+
+def _owned(value: Value) -> Value:
+    """An output may be a view of a weight or of the arena, which the caller must not be able to change."""
+    if isinstance(value, list):
+        return [_owned(each) for each in value]
+    return np.array(value, order="C") if isinstance(value, np.ndarray) else value

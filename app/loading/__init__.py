@@ -1,0 +1,1 @@
+"""What the user gives: sources, settings, input values, weights and plug-ins."""

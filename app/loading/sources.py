@@ -1,0 +1,245 @@
+"""What can be opened: a file, a sample, a model or a built graph in memory, or another compiler's steps."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from importlib import resources
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import onnx
+
+from compiler_core import builder
+from compiler_core.adapters.ge.dumps import is_ge_dump, read_ge_dumps
+from compiler_core.adapters.steps import ExternalStep
+from compiler_core.adapters.weight_pool import WeightPool
+from compiler_core.builder.external import externals
+from compiler_core.builder.freezing import freeze, own_ops
+from compiler_core.ir import Graph
+from compiler_core.metadef import Op
+from compiler_core.onnx import external_files, import_model, parse_text, read_graph
+from compiler_core.onnx.reader import TEXT_SUFFIXES
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.file_kinds import FROM_TENSORFLOW, ONLY_WEIGHTS
+from compiler_core.support.text_files import did_you_mean
+
+from .scripts import Built, run_module, run_script
+
+if TYPE_CHECKING:
+    from .settings import Settings
+    from .weights import WeightsLike
+
+DEFAULT_SAMPLE = "tour"
+MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
+_OTHER_FOLDERS = {
+    "onnx/*.onnx": "Name that file.",
+    "saved_model.pb*": FROM_TENSORFLOW,
+    "*.safetensors": ONLY_WEIGHTS,
+    "pytorch_model*.bin": ONLY_WEIGHTS,
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    summary: str  # the comment or the line of the docstring that its file starts with
+    text: str  # of its first file, if it is a folder
+    folder: Path | None = None  # of another compiler's steps
+    script: Path | None = None  # the Python that builds it
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model that has been read. Compilations with other settings share it, and so its weights."""
+
+    name: str
+    graph: Graph
+    stages: tuple[ExternalStep, ...] = ()  # another compiler's graphs, of which `graph` is the first
+    paths: tuple[Path, ...] = ()  # the files or the folder that it was read from
+    modules: tuple[Path, ...] = ()  # those beside a script that it imports
+    model: onnx.ModelProto | None = None  # for a tool, if there is no file to give it
+    is_ge: bool = False  # its ops are GE's, which can be shown but not run
+    ops: tuple[type[Op], ...] = ()  # that a built graph brings with it
+    weights: WeightsLike | None = None  # that a script gives its graph, unless the options give others
+    settings: Settings | None = None  # those that a script shows it with
+    # Shared with its edited and reloaded versions, between which the page keeps its place.
+    lineage: object = field(default_factory=object)
+
+    @property
+    def script(self) -> Path | None:
+        return next((path for path in self.paths if path.suffix.lower() == ".py"), None)
+
+    @property
+    def model_file(self) -> Path | None:
+        return self.paths[0] if self.paths and not self.script else None
+
+    @property
+    def files(self) -> list[Path]:
+        """All that it would be read from again."""
+        weights = [Path(self.weights)] if isinstance(self.weights, str | os.PathLike) else []
+        return [*self.paths, *self.modules, *weights]
+
+    @property
+    def parts(self) -> list[Path]:
+        """The files that `paths` lead to: a folder's steps, and external weights."""
+        inner = (each for path in self.paths if path.is_dir() for each in path.rglob("*"))
+        steps = [each for each in inner if each.suffix.lower() in (*MODEL_SUFFIXES, ".txt", ".pbtxt")]
+        graphs = [self.graph, *(stage.graph for stage in self.stages if stage.graph)]
+        return [*steps, *(file for graph in graphs for file in external_files(graph))]
+
+    @staticmethod
+    def of(model: onnx.ModelProto, name: str, folder: Path | None = None) -> Source:
+        """`folder` holds the model's external weights."""
+        return Source(name, import_model(model, folder), model=None if folder else model)
+
+    @staticmethod
+    def of_stages(name: str, stages: Sequence[ExternalStep], paths: Sequence[Path] = ()) -> Source:
+        assert stages[0].graph is not None
+        return Source(name, stages[0].graph, tuple(stages), tuple(paths))
+
+
+OneSource = str | os.PathLike[str] | onnx.ModelProto | builder.Graph | Source
+SourceLike = OneSource | Sequence[OneSource]
+
+
+def list_samples() -> list[Sample]:
+    """The default one first, then those of other compilers, and the broken ones last."""
+    samples = []
+    for path in Path(str(resources.files("passlens.sample_graphs"))).iterdir():
+        files = sorted(path.glob("*txt"), key=_natural) if path.is_dir() else [path]
+        if path.suffix == ".py" and not path.name.startswith("_"):
+            text = path.read_text(encoding="utf-8")
+            samples.append(Sample(path.stem, text.partition("\n")[0].strip('"'), text, script=path))
+        elif files and files[0].name.endswith("txt"):
+            text = files[0].read_text(encoding="utf-8")
+            summary = text.partition("\n")[0].lstrip("# ")
+            samples.append(Sample(path.stem, summary, text, path if path.is_dir() else None))
+    return sorted(
+        samples, key=lambda x: (x.name != DEFAULT_SAMPLE, x.name.startswith("broken"), bool(x.folder), x.name)
+    )
+
+
+def load_sample(name: str) -> Source:
+    samples = {sample.name: sample for sample in list_samples()}
+    if name not in samples:
+        hint = did_you_mean(name, samples) or " (`passlens list samples` names the samples)"
+        raise PasslensError(f"there is no file or sample {name!r}{hint}")
+    sample = samples[name]
+    if sample.script:
+        return _built(run_module(sample.script, ModuleType("__main__")), name)
+    return _load_path(sample.folder) if sample.folder else Source.of(parse_text(sample.text), name)
+
+
+def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
+    """A file wins over a sample of the same name, and a sample over a folder.
+
+    Only with `scripts` is a .py file run, and only as the sole source. Nothing from a browser may set it.
+    """
+    if isinstance(source, builder.Graph):
+        return _built(Built(source), source.name)
+    if isinstance(source, Source):
+        return source
+    if isinstance(source, onnx.ModelProto):
+        return Source.of(source, source.graph.name or "model")
+    if isinstance(source, list | tuple) and source:
+        return load_source(source[0], scripts=scripts) if len(source) == 1 else _load_steps(source)
+    if not isinstance(source, str | os.PathLike):
+        given = "an empty list" if isinstance(source, list | tuple) else type(source).__name__
+        kinds = "a path, a sample's name, an onnx.ModelProto, a Graph or a list"
+        raise PasslensError(f"a source is {kinds}, not {given}")
+    if source == "":  # as an unset shell variable gives; `Path` would make the current folder of it
+        raise PasslensError("the source's name is empty")
+    path = Path(source)
+    is_name = isinstance(source, str) and source.isidentifier() and not os.path.isfile(path)
+    if is_name and (not os.path.isdir(path) or any(sample.name == source for sample in list_samples())):
+        return load_sample(str(source))
+    if path.suffix.lower() != ".py" or os.path.isdir(path):
+        return _load_path(path)
+    if not scripts:
+        raise PasslensError(f"{path.name} is a script, and is run only by `passlens {path.name}`, on its own")
+    made, modules = run_script(path)
+    return replace(_built(made, path.name), paths=(path.absolute(),), modules=tuple(modules))
+
+
+def _built(made: Built | Source, name: str) -> Source:
+    if not isinstance(made, Built):
+        return replace(made, name=name)
+    if any(isinstance(each, builder.BufferValue) for each in made.graph.inputs):
+        raise PasslensError(
+            f"only a subgraph takes a buffer, so {made.graph.name} must make its own: ops.buffer_create"
+        )
+    graph = freeze(made.graph)
+    weights = made.weights if next(externals(graph), None) else None
+    return Source(name, graph, ops=tuple(own_ops(made.graph)), weights=weights)
+
+
+def in_natural_order(paths: Sequence[Path]) -> list[Path]:
+    """step_2 comes before step_10."""
+    return sorted(paths, key=_natural)
+
+
+def _natural(path: Path) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", path.stem.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+
+
+def _load_path(path: Path) -> Source:
+    path_in_full = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name and folder)
+    if is_ge_dump(path):
+        return _load_ge_dumps([path], path_in_full.name)
+    if not os.path.isdir(path):
+        return Source(path.name, read_graph(path), paths=(path.absolute(),))
+    try:
+        models = [each for each in path.iterdir() if each.suffix.lower() in MODEL_SUFFIXES]
+    except OSError as error:
+        raise PasslensError(f"{path} cannot be read: {error.strerror}") from None
+    files = in_natural_order([each for each in models if each.is_file() and not each.name.startswith(".")])
+    if len(files) < 2:
+        holds = f"one model only; name {files[0]}" if files else "no .onnx or .onnxtxt file, and no GE dump"
+        raise PasslensError(f"{path} is a folder with {holds}{'' if files else _other_framework(path)}")
+    return replace(_load_steps(files), name=path_in_full.name, paths=(path_in_full,))
+
+
+def _other_framework(folder: Path) -> str:
+    for pattern, advice in _OTHER_FOLDERS.items():
+        if found := next(folder.glob(pattern), None):
+            return f", but with {found.relative_to(folder)}. {advice}"
+    return ""
+
+
+def _load_ge_dumps(paths: Sequence[Path], name: str) -> Source:
+    return replace(Source.of_stages(name, read_ge_dumps(*paths), [x.absolute() for x in paths]), is_ge=True)
+
+
+def _load_steps(given: Sequence[OneSource]) -> Source:
+    paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
+    if len(paths) == len(given) and all(map(is_ge_dump, paths)):
+        return _load_ge_dumps(paths, f"{paths[0].name} → {paths[-1].name}")
+    pool, stages, names = WeightPool(), [], []
+    for each, name in zip(given, _step_names(given), strict=True):
+        try:
+            source = load_source(each)
+        except PasslensError as error:
+            file = Path(each).name if isinstance(each, str | os.PathLike) else name
+            is_named = re.search(rf"(?<![\w.]){re.escape(file)}(?![\w.])", str(error))
+            raise PasslensError(str(error) if is_named else f"{file}: {error}") from None
+        if source.stages:
+            raise PasslensError(f"{source.name} holds steps of its own, so it must be the only source")
+        stages.append(ExternalStep(name, pool.share(source.graph), f"The graph in {source.name}."))
+        names.append(source.name)
+        del source  # so that its copies of the weights go before the next file is read
+    return Source.of_stages(f"{names[0]} → {names[-1]}", stages, [path.absolute() for path in paths])
+
+
+def _step_names(given: Sequence[OneSource]) -> list[str]:
+    """A file's name without its suffix, and with its folder's if another has the same."""
+    paths = [Path(x if isinstance(x, str | os.PathLike) else f"step_{n}") for n, x in enumerate(given)]
+    stems = [path.stem for path in paths]
+    return [
+        f"{path.absolute().parent.name}_{path.stem}" if stems.count(path.stem) > 1 else path.stem
+        for path in paths
+    ]

@@ -1,0 +1,25 @@
+"""The scene of the second canvas, which shows another step beside the one in view."""
+
+from dataclasses import replace
+from typing import Any
+
+from ...drawing.outline import key_of
+from ...session.state import Page
+from .scene import scene
+
+
+def scene_beside(page: Page) -> dict[str, Any]:
+    """Of the two canvases, the later one marks what was added or changed, the earlier what was removed."""
+    other, span = page.other, page.span
+    is_later = span.after is other.after and span.before is not other.after
+    shown = span if is_later else replace(other, before=other.after)
+    view = replace(page.view, step=other.step.name, rewrite=other.number)
+    drawn = scene(Page(page.sessions, page.session, view, shown), page)
+    if not is_later:
+        removed = {key_of(each.node) for each in span.diff.removed.values()}
+        drawn["cards"] = [
+            card | {"marks": card["marks"] | {"removed": 1}} if card["id"] in removed else card
+            for card in drawn["cards"]
+        ]
+    title = other.step.name + (f", rewrite {other.number:,}" if other.number else "")
+    return drawn | {"title": title, "isLater": is_later}

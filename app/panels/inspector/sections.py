@@ -1,0 +1,217 @@
+"""The inspector: the selected node, section by section, or else the step as a whole."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from dash import html
+
+from compiler_core.ir import Node
+from compiler_core.ir.diff import is_inserted
+from compiler_core.metadef import Tier
+
+from ...drawing.colourings import by_family
+from ...drawing.groups import Item
+from ...drawing.labels import count, is_kernel, shorten, title_of
+from ...drawing.outline import key_of
+from ...session.state import Page
+from ..base import Children, Section, does, goes_to, recompiles
+from ..passes.node_history import history
+from ..passes.problems import problem_card
+from ..widgets.elements import (
+    MARKS,
+    and_more,
+    breakable,
+    button,
+    empty,
+    facts,
+    icon_button,
+    link,
+    section,
+    swatch,
+)
+
+MOST_LISTED = 12
+JUMPS = ("Inputs", "Attributes", "Why not?", "Ends as", "History")
+
+
+def draw(page: Page, sections: Sequence[Section]) -> Children:
+    if page.selected:
+        drawn = [each(page, page.selected) for each in sections]
+        return [_head(page, page.selected), _jumps(drawn), *drawn]
+    if known := page.moments.last_seen(page.view.node, page.moment) if page.view.node else None:
+        return [
+            _head(page, known),
+            empty(f"It is not in the graph after {page.view.step}."),
+            history(page, known),
+        ]
+    return _overview(page)
+
+
+def _jumps(sections: list[Children]) -> Children:
+    """The inspector is several screens long, so a bar that stays in view leads to its main parts."""
+    titles = [getattr(each, "data-section", None) for each in sections]
+    buttons = [html.Button(title, **does("showSection", title)) for title in titles if title in JUMPS]
+    return html.Nav(buttons, className="jumps") if len(buttons) > 2 else None
+
+
+def _head(page: Page, node: Node) -> html.Header:
+    diff = page.moment.diff
+    kind = "added" if node.id in diff.added else "changed" if node.id in diff.changed else ""
+    family, colour = by_family(node, page.compilation.registry)
+    title = [
+        swatch(colour),
+        html.H2(node.op, className="clipped", title=node.op),
+        html.Span(f"{MARKS[kind]} {kind}", className=f"tag {kind}") if kind else None,
+        icon_button("close", "Deselect (Esc)", does("deselect")),
+    ]
+    metadef = page.compilation.registry.find(node.op, node.opset)
+    if metadef is None:
+        about = "unknown op"
+    elif metadef.tier is Tier.FOREIGN:
+        about = f"{family} · {metadef.tier}"
+    else:
+        about = f"{family} · {metadef.tier} · version {metadef.schema.version}"
+    return html.Header(
+        [
+            html.Div(title, className="inspector-title"),
+            html.Div(breakable(node.name), className="node-name"),
+            html.Div(about, className="muted") if node.is_operator else None,
+            _made_from(page, node),
+            _written_at(node),
+        ],
+        className="inspector-head",
+    )
+
+
+def _written_at(node: Node) -> Children:
+    scope = "/".join(node.scope)
+    rows = {
+        "scope": scope if scope not in node.name else "",
+        "line": html.Code(node.line, title="The Python that built it") if node.line else None,
+    }
+    return facts(rows) if any(each not in (None, "") for each in rows.values()) else None
+
+
+def _made_from(page: Page, node: Node) -> Children:
+    first = page.moments.steps[0]
+    sources = [first.after.index.by_name[name] for name in node.origins if name in first.after.index.by_name]
+    if (
+        not node.is_operator
+        or not sources
+        or [(each.name, each.op) for each in sources] == [(node.name, node.op)]
+    ):
+        return None
+    parts: list[Children] = []
+    shown = sources if len(sources) <= MOST_LISTED + 2 else sources[:MOST_LISTED]
+    for each in shown:
+        parts += [" + ", link(title_of(each), each.name, step=first.step.name, node=each.name)]
+    more = f" and {len(sources) - len(shown)} more" if shown != sources else ""
+    return html.Div(["beside " if is_inserted(node) else "from ", *parts[1:], more], className="made-from")
+
+
+def problems(page: Page, node: Node) -> Children:
+    found = [each for each in page.moments.problems(page.moment) if each.node == node.name]
+    cards: list[Children] = [problem_card(each) for each in found]
+    if node.outputs is None and not any(each.is_error for each in found):
+        cards.append(
+            html.P("Not inferred, because a node before it, or in it, is invalid.", className="muted")
+        )
+    return html.Section(cards, className="section") if cards else None
+
+
+def placement(page: Page, node: Node) -> Children:
+    place = node.placement
+    device = place.device if place else node.device
+    has_several = device or any(each.device for each in page.moment.after.graph)
+    rows: dict[str, Children] = {
+        "inserted": node.note,
+        "device": str(device) if has_several else "",
+        "side stream": f"{node.side_stream}, as its builder asked" if node.side_stream else "",
+    }
+    if place:
+        rows |= {"unit": place.unit, "kernel": place.kernel, "stream": place.stream, "why": place.reason}
+    return section("Where it runs", facts(rows)) if place or any(rows.values()) else None
+
+
+def nesting(page: Page, node: Node) -> Children:
+    key = key_of(node)
+    rows: dict[str, Children] = {}
+    outline = page.moment.after.outline
+    if around := [_around(outline.items[each]) for each in outline.around(key)]:
+        rows["inside"] = html.Div(around, className="chain")
+    for name, body in node.bodies.items():
+        if is_kernel(node, page.compilation.registry):
+            links = [link(each.op, each.name, node=each.name, open=key) for each in body.operators]
+            rows[name] = html.Div(links, className="chain")
+        else:
+            rows[name] = link(count(len(body.operators), "op"), "Open it on the canvas", open=key)
+    enter = button("Enter", goes_to(inside=key, node="", focus=0), "Draw only its body (E)")
+    return section("Nesting", facts(rows), enter if node.bodies else None) if rows else None
+
+
+def _around(item: Item) -> html.Button:
+    if isinstance(item, Node):
+        return link(title_of(item), item.name, node=item.name)
+    return link(shorten(item.title), "Close this group", close=key_of(item), node="")
+
+
+def cutting(page: Page, node: Node) -> Children:
+    """A cut names a tensor of the source, so that is where the node's result must come from."""
+    source = page.compilation.source.graph
+    if not node.is_operator or node.id not in source.nodes:
+        return None
+    tensors = [name for name in source[node.id].tensor_names if name]
+    hint = f"Compile only what {', '.join(tensors)} needs"
+    return html.Section(button("Cut the graph here", recompiles(outputs=tensors), hint), className="section")
+
+
+def _overview(page: Page) -> Children:
+    graph, moment = page.moment.after.graph, page.moment
+    found = page.moments.problems(moment)
+    errors = [problem_card(each, with_node=True) for each in found if each.is_error][:MOST_LISTED]
+    head = [
+        html.Div(html.H2(page.compilation.name, className="clipped"), className="inspector-title"),
+        html.Div("Click a node to see its tensors, and what each step did to it.", className="muted"),
+    ]
+    return [
+        html.Header(head, className="inspector-head"),
+        section("Errors", *errors) if errors else None,
+        section("Inputs", *_boundary(page, graph.input_nodes)) if graph.inputs else None,
+        section("Outputs", *_boundary(page, graph.output_nodes)),
+        section("Operators", *_census(page)) if graph.operators else None,
+    ]
+
+
+def _boundary(page: Page, nodes: list[Node]) -> list[Children]:
+    rows: list[Children] = []
+    for node in nodes[:MOST_LISTED]:
+        desc = next(iter(node.outputs or page.moment.after.graph.input_descs(node)), None)
+        name = link(shorten(node.attrs["name"], 22, keep_end=True), node.attrs["name"], node=node.name)
+        rows.append(
+            html.Div(
+                [name, html.Span(str(desc or "not inferred"), className="figure")], className="row boundary"
+            )
+        )
+    return [*rows, and_more(len(nodes), len(rows))]
+
+
+def _census(page: Page) -> list[Children]:
+    """How many there are of each op, and how the step changed that."""
+    operators = page.moment.after.graph.operators
+    now = Counter(node.op for node in operators)
+    before = Counter(node.op for node in page.moment.before.graph.operators)
+    examples = {node.op: node for node in reversed([*operators, *page.moment.before.graph.operators])}
+    ops = sorted(examples, key=lambda op: (now[op] == before[op], -now[op], -before[op], op))
+    rows: list[Children] = []
+    for op in ops[: 2 * MOST_LISTED]:
+        grown = now[op] - before[op]
+        cells = [
+            swatch(by_family(examples[op], page.compilation.registry)[1]),
+            link(op, "Go to the first", node=examples[op].name) if now[op] else html.S(op),
+            html.Span(f"{grown:+,}".replace("-", "−"), className="added" if grown > 0 else "removed")
+            if grown
+            else None,
+            html.Span(f"{now[op]:,}", className="figure"),
+        ]
+        rows.append(html.Div(cells, className="row census"))
+    return [*rows, and_more(len(ops), len(rows))]

@@ -1,0 +1,163 @@
+"""The Memory tab's figures: buffers as rectangles of lifetime by offset, and the bytes that are live."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Sequence
+
+from dash import html
+
+from compiler_core.program import Buffer, TaskKind
+
+from ...session.requests import Json
+from ..base import Children
+from ..kernel_lookup import Outcome
+from ..widgets.plotting import (
+    MOST_MARKS,
+    band,
+    from_to,
+    graph,
+    hatching,
+    key_entry,
+    line,
+    outline,
+    tooltip,
+    unit_colour,
+)
+from ..widgets.wording import brief, byte_unit, size
+from .usage import earlier_owners, end_of, usual_height
+
+BUFFERS, LIVE = "memory-figure", "live-figure"
+WORKSPACE = "workspace"
+MOST_OUTLINED = 12
+HEADROOM = 1.1
+
+
+def buffers(outcome: Outcome, live: Sequence[int]) -> Children:
+    memory, colours = outcome.memory, outcome.page.colours
+    height = usual_height(memory)
+    scale = byte_unit(height)[1]
+    groups: dict[str, list[Buffer]] = defaultdict(list)
+    for buffer in heapq.nlargest(MOST_MARKS, memory.buffers, key=lambda each: each.size):
+        groups[_kind(outcome, buffer)].append(buffer)
+    traces = [_rectangles(outcome, kind, own, scale) for kind, own in sorted(groups.items())]
+    traces.append(_level(memory.lower_bound_bytes / scale, len(live), colours["muted"], "dash"))
+
+    def box(buffer: Buffer, dash: str) -> Json:
+        heights = buffer.offset / scale, (buffer.offset + buffer.size) / scale
+        return outline(colours["text"], (buffer.first, end_of(buffer)), heights, dash)
+
+    earlier = earlier_owners(memory, outcome.buffers[0]) if outcome.buffers else []
+    layout = _layout(outcome, live, height)
+    layout["meta"] = {"fitsHeight": HEADROOM * height / scale}  # for assets/device_figures.js
+    layout["shapes"] += [box(each, "dot") for each, _ in earlier[:MOST_OUTLINED]]
+    layout["shapes"] += [box(each, "solid") for each in outcome.buffers[:MOST_OUTLINED]]
+    why = "A few buffers reach far above the rest. Zoom in on them, or look at Live bytes."
+    cut = html.Span("top cut off", className="warning", title=why)
+    key = [
+        *(
+            key_entry(kind, "hatched" if kind == WORKSPACE else "square", unit_colour(kind))
+            for kind in sorted(groups)
+        ),
+        key_entry("lower bound", "dash", "muted") if height == memory.peak_bytes else cut,
+        key_entry("had its bytes", "box", "text") if earlier else None,
+    ]
+    return graph(outcome.page, BUFFERS, traces, layout, key)
+
+
+def curve(outcome: Outcome, live: Sequence[int]) -> Children:
+    memory, colours, tasks = outcome.memory, outcome.page.colours, outcome.program.tasks
+    scale = byte_unit(memory.peak_bytes)[1]
+    heights = [each / scale for each in live]
+    steps = line(
+        colours["accent"], list(range(len(live) + 1)), [*heights, heights[-1]], shape="hv", width=1.25
+    )
+    middles = {  # unseen, and only there to be pointed at
+        **line(colours["accent"], [task.id + 0.5 for task in tasks], heights, width=0),
+        "customdata": [outcome.index.by_id[task.node].name for task in tasks],
+        "hovertext": [
+            tooltip(task.name, f"{size(live[task.id])} live during task {task.id:,}") for task in tasks
+        ],
+        "hoverinfo": "text",
+    }
+    traces = [
+        steps | {"name": "live bytes", "fill": "tozeroy", "fillcolor": f"{colours['accent']}33"},
+        middles,
+        _level(memory.lower_bound_bytes / scale, len(live), colours["muted"], "dash"),
+    ]
+    key = [key_entry("live bytes", "solid", "accent"), key_entry("lower bound", "dash", "muted")]
+    if memory.peak_bytes > memory.lower_bound_bytes:
+        traces.append(_level(memory.peak_bytes / scale, len(live), colours["warning"], "dot"))
+        key.append(key_entry("planned peak", "dot", "warning"))
+    return graph(
+        outcome.page, LIVE, traces, _layout(outcome, live, memory.peak_bytes) | {"hovermode": "x"}, key
+    )
+
+
+def _kind(outcome: Outcome, buffer: Buffer) -> str:
+    """What writes it first."""
+    if not buffer.tensors:
+        return WORKSPACE
+    is_copied = outcome.program.tasks[buffer.first].kind is TaskKind.TO_DEVICE
+    placement = outcome.writer(buffer).placement
+    return "copy" if is_copied or placement is None else placement.unit
+
+
+def _rectangles(outcome: Outcome, kind: str, own: Sequence[Buffer], scale: int) -> Json:
+    colours = outcome.page.colours
+    colour = colours[unit_colour(kind)]
+    rim = {"color": colour, "width": 0.5}  # so that even the smallest shows
+    marker = {"color": colour, "line": rim}
+    return {
+        "type": "bar",
+        "orientation": "h",
+        "name": kind,
+        "base": [each.first for each in own],
+        "x": [end_of(each) - each.first for each in own],
+        "y": [(each.offset + each.size / 2) / scale for each in own],
+        "width": [each.size / scale for each in own],
+        "customdata": [outcome.writer(each).name for each in own],
+        "hoverinfo": "text",
+        "hovertext": [_tooltip(each, kind) for each in own],
+        "meta": {"labels": [brief(each.name) for each in own], "leastLetters": 8, "gaps": True},
+        "marker": marker | ({"pattern": hatching(colours)} if kind == WORKSPACE else {}),
+    }
+
+
+def _tooltip(buffer: Buffer, kind: str) -> str:
+    return tooltip(
+        buffer.name,
+        f"{size(buffer.size)} at offset {buffer.offset:,}",
+        f"live from task {buffer.first:,} ({kind}) to {end_of(buffer) - 1:,}",
+    )
+
+
+def _level(height: float, tasks: int, colour: str, dash: str) -> Json:
+    return line(colour, [0, tasks], [height, height], dash=dash)
+
+
+def _layout(outcome: Outcome, live: Sequence[int], height: int) -> Json:
+    colours = outcome.page.colours
+    unit, scale = byte_unit(height)
+    peak = {
+        "text": "▼",
+        "x": live.index(max(live)) + 0.5,
+        "y": 1,
+        "yref": "paper",
+        "yanchor": "top",
+        "showarrow": False,
+        "borderpad": 0,
+        "font": {"size": 9, "color": colours["text"]},
+        "hovertext": "The most is live here",
+    }
+    ticks = {"tickprefix": "task ", "showtickprefix": "first", "dtick": 1 if len(live) < 8 else None}
+    return {
+        "xaxis": {"showgrid": False, **ticks, **from_to(0, len(live))},
+        "yaxis": {
+            "ticksuffix": f" {unit}",
+            "range": [0, HEADROOM * height / scale],
+            "fixedrange": True,
+            "ticklabelstandoff": 6,
+        },
+        "shapes": [band(colours["accent"], each.first, end_of(each)) for each in outcome.buffers[:1]],
+        "annotations": [peak],
+    }

@@ -1,0 +1,1 @@
+"""The tabs that show what a pass did."""

@@ -1,0 +1,1 @@
+"""The Precision and int8 tabs."""

@@ -1,0 +1,1 @@
+"""The panels around the canvas: header, steps, caption, search and dialogs."""

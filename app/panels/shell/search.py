@@ -1,0 +1,135 @@
+"""Finds nodes by name, op, tensor, dtype, format or diagnostic, in this step and in the others."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+
+from dash import html
+
+from compiler_core.ir import CONSTANT, Node
+
+from ...drawing.colourings import by_family
+from ...drawing.labels import shorten
+from ...drawing.outline import key_of
+from ...session.positions import Moment
+from ...session.state import Page
+from ..base import Children, Panel, goes_to
+from ..widgets.elements import empty, swatch
+
+MOST_RESULTS = 40
+
+Problems = Mapping[str, str]  # by node name
+
+# A word such as `op:conv` looks at one of these. Any other word looks at all.
+FIELDS: dict[str, Callable[[Node, Problems], str]] = {
+    "name": lambda node, _: " ".join([node.name, *node.tensor_names]),
+    "op": lambda node, _: node.op,
+    "dtype": lambda node, _: " ".join(f"{d.dtype} {d.dtype.short}" for d in node.outputs or () if d),
+    "format": lambda node, _: " ".join(str(d.format) for d in node.outputs or () if d),
+    "shape": lambda node, _: " ".join(str(d) for d in node.outputs or () if d).replace("×", "x"),
+    "unit": lambda node, _: node.placement.unit if node.placement else "",
+    "scope": lambda node, _: " ".join(["/".join(node.scope), node.line]),
+    "problem": lambda node, problems: problems.get(node.name, ""),
+}
+
+
+def draw(page: Page) -> Children:
+    words = page.view.query.lower().split()
+    if not words:
+        return None
+    found = list(islice(matches(page, words), MOST_RESULTS + 1))
+    hint = "Narrow it with " + " ".join(f"{name}:" for name in FIELDS)
+    if not found:
+        return empty(f"No node matches “{shorten(page.view.query)}” in any step.")
+    more = f"The first {MOST_RESULTS}. " if len(found) > MOST_RESULTS else ""
+    results = [_result(page, moment, node) for moment, node in found[:MOST_RESULTS]]
+    return [*results, html.Small(more + hint, className="results-hint")]
+
+
+def matches(page: Page, words: list[str]) -> Iterator[tuple[Moment, Node]]:
+    """Matches by op or whole name, then other operators, then weights. Of each, those in view come first."""
+    problems: dict[str, str] = defaultdict(str)
+    for each in page.compilation.diagnostics:
+        problems[each.node or ""] += f"{each.code} {each.severity} {each.message} "
+    tests = [_test(word, problems) for word in words]
+    bare = {word.removeprefix("op:").removeprefix("name:") for word in words}
+    shown: set[str] = set()
+    for rank in range(3):
+        for moment, nodes in _nodes_by_step(page):
+            candidates = (node for node in nodes if node.name not in shown and _rank(node, bare) == rank)
+            found = (node for node in candidates if all(test(node) for test in tests))
+            if rank == 0:
+                found = (node for node in sorted(found, key=lambda node: not _is_exact(node, bare)))
+            for node in found:
+                shown.add(node.name)
+                yield moment, node
+
+
+def _nodes_by_step(page: Page) -> Iterator[tuple[Moment, list[Node]]]:
+    """The step in view, and then the nearest. Steps share most of their nodes, and each is listed once."""
+    others = sorted(page.moments.steps, key=lambda each: abs(each.position - page.moment.position + 0.1))
+    listed: set[int] = set()
+    for moment in (page.moment, *others):
+        nodes = [node for node in moment.after.index.by_id.values() if id(node) not in listed]
+        listed.update(map(id, nodes))
+        yield moment, nodes
+
+
+def _rank(node: Node, words: set[str]) -> int:
+    if node.name.lower() in words:
+        return 0
+    if node.op == CONSTANT:
+        return 2
+    return 0 if any(word in node.op.lower() for word in words) else 1
+
+
+def _is_exact(node: Node, words: set[str]) -> bool:
+    return node.op.lower() in words or node.name.lower() in words
+
+
+def _test(word: str, problems: Problems) -> Callable[[Node], bool]:
+    name, colon, rest = word.partition(":")
+    readers, text = ([FIELDS[name]], rest) if colon and name in FIELDS else (list(FIELDS.values()), word)
+    other = {"fp16": "f16", "fp32": "f32"}.get(text, text.replace("×", "x"))  # as we write it
+
+    def test(node: Node) -> bool:
+        texts = (read(node, problems).strip().lower() for read in readers)
+        return any(text in each or other in each for each in texts if each)
+
+    return test
+
+
+def _result(page: Page, moment: Moment, node: Node) -> html.Button:
+    view = {"node": node.name}
+    if owner := moment.after.index.owner(node):
+        view["open"] = key_of(owner)
+    if moment is not page.moment:
+        view["step"] = moment.step.name
+    parts = [
+        swatch(by_family(node, page.compilation.registry)[1]),
+        html.Strong(shorten(node.op, 24)),
+        html.Span(shorten(node.name, 48, keep_end=True), className="clipped muted"),
+        html.Span(_remark(page, moment, node), className="figure"),
+        html.Span(_when(page, moment), className="tag") if "step" in view else None,
+    ]
+    return html.Button(parts, className="result", title=node.name, tabIndex=-1, **goes_to(**view))
+
+
+def _when(page: Page, moment: Moment) -> str:
+    """The last step that has a node may have done nothing. The one that took it away says more."""
+    if moment.position < page.moment.position:
+        return f"before {page.moments.steps[moment.position + 1].step.name}"
+    return f"in {moment.step.name}"
+
+
+def _remark(page: Page, moment: Moment, node: Node) -> str:
+    """What has become of a node that is gone, and otherwise its first result."""
+    if moment.position < page.moment.position and node.is_operator:
+        heir = page.moments.find(node.name, page.moment)
+        if heir is None or heir.op != node.op:
+            return f"now {shorten(heir.op, 24)}" if heir else "removed"
+    desc = next(iter(node.outputs or ()), None)
+    return shorten(str(desc), 30) if desc else ""
+
+
+PANEL = Panel("results", draw, ("query",), is_urgent=True)

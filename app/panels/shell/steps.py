@@ -1,0 +1,109 @@
+"""The list of steps, with the rules of the one in view."""
+
+from typing import Any
+
+from dash import html
+
+from compiler_core.trace import RuleCount, Status
+
+from ...drawing.labels import count
+from ...loading.switches import switchable
+from ...session.positions import Moment
+from ...session.state import Page
+from ..base import MOMENT, Children, Panel, goes_to, recompiles
+from ..passes.rule import reads_rule
+from ..widgets.elements import sentence
+
+
+def draw(page: Page) -> Children:
+    finished = page.moments.steps
+    rows: list[Children] = []
+    for position, (name, summary) in enumerate(page.compilation.planned):
+        moment = finished[position] if position < len(finished) else None
+        state = _state(moment) if moment else _pending(page, is_next=position == len(finished))
+        title = sentence(moment.step.reason) if moment and moment.step.reason else summary
+        figure = html.Span(_figure(moment), className="figure") if moment else None
+        text = [html.Span(name, className="clipped"), figure]
+        current = name == page.view.step
+        marks: dict[str, Any] = {"data-name": name, "aria-current": str(current).lower()}
+        go = html.Button(text, className="step-name", title=f"{name}: {title}", **goes_to(step=name))
+        rows.append(html.Div([go, _tick(page, name)], className=f"step {state}", key=name, **marks))
+        if current and moment and moment.step.rules and moment.step.status is not Status.SKIPPED:
+            rows.append(html.Div(_rules(page, moment), className="rules"))
+    return rows
+
+
+def _pending(page: Page, is_next: bool) -> str:
+    return "running" if is_next and page.session.is_compiling else "waiting"
+
+
+def _state(moment: Moment) -> str:
+    step = moment.step
+    if step.status is not Status.DONE:
+        return str(step.status)
+    if step.diagnostics:
+        return "warned"
+    has_new_program = step.program is not None and step.program is not moment.earlier_program
+    return "done" if moment.position == 0 or moment.diff or has_new_program else "idle"
+
+
+def _figure(moment: Moment) -> str:
+    step = moment.step
+    if step.status is Status.FAILED:
+        return count(sum(each.is_error for each in step.diagnostics), "error")
+    if moment.position == 0:
+        return f"{step.nodes:,}"
+    grown = len(moment.diff.added) - len(moment.diff.removed)
+    if grown:
+        return f"{grown:+,}".replace("-", "−")
+    changed = len(moment.diff.changed) + len(moment.diff.added)
+    return f"~{changed:,}" if changed else ""
+
+
+def _rules(page: Page, moment: Moment) -> list[Children]:
+    """Patterns that matched nothing are folded away, unless that is because they are off."""
+    is_enabled = page.compilation.context.is_enabled
+    counts = moment.step.rule_counts
+    has_patterns = any(each.rule.pattern for each in counts)
+    busy = [each for each in counts if each.matched or not has_patterns or not is_enabled(each.rule.name)]
+    quiet = [_rule(page, moment, each) for each in counts if each not in busy]
+    summary = html.Summary(f"{count(len(quiet), 'rule')} with no match")
+    return [*(_rule(page, moment, each) for each in busy), html.Details([summary, *quiet]) if quiet else None]
+
+
+def _rule(page: Page, moment: Moment, counted: RuleCount) -> html.Div:
+    """A click goes to the rule's next rewrite or, if it made none, to its code and a node that it refused."""
+    name, step = counted.rule.name, moment.step
+    numbers = [number for number, rewrite in enumerate(step.rewrites, 1) if rewrite.rule == name]
+    refused = (moment.after.index.by_id.get(each.root) for each in step.refusals if each.rule == name)
+    node = next(filter(None, refused), None)
+    action = goes_to(**reads_rule(step.name, name), **({"node": node.name} if node else {}))
+    if numbers:
+        action = goes_to(rewrite=next((each for each in numbers if each > page.view.rewrite), numbers[0]))
+    figure = html.Span(f"{counted.applied}/{counted.matched}" if counted.matched else "", className="figure")
+    title = f"{name}: {counted.rule.summary}\nApplied to {counted.applied} of {counted.matched} matches."
+    text = [html.Span(name, className="clipped"), figure]
+    go = html.Button(text, className="rule-name", title=title, **action)
+    return html.Div(
+        [go, _tick(page, name)], className="rule current" if page.view.rewrite in numbers else "rule"
+    )
+
+
+def _tick(page: Page, name: str) -> html.Button | None:
+    compilation = page.compilation
+    if name not in switchable(compilation.passes):
+        return None
+    is_on = compilation.context.is_enabled(name)
+    by_file = not is_on and name not in compilation.settings.disabled
+    title = (
+        "The device file or the fusion switch file has switched it off"
+        if by_file
+        else f"Switch {name} on or off"
+    )
+    checked: dict[str, Any] = {"aria-checked": str(is_on).lower(), "aria-label": name}
+    return html.Button(
+        className="tick", role="checkbox", title=title, disabled=by_file, **checked, **recompiles(switch=name)
+    )
+
+
+PANEL = Panel("steps", draw, (*MOMENT, "progress"))

@@ -1,0 +1,1 @@
+"""The Timeline and Schedule tabs."""

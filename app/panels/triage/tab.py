@@ -1,0 +1,141 @@
+"""The Triage tab: which step, rule, nodes and tensor broke the numbers, and what to do now."""
+
+from collections.abc import Sequence
+
+from dash import Dash, html
+
+from compiler_core.pipeline import IMPORT
+from compiler_core.triage.report import Culprit, Kind, Report, Verdict
+
+from ...drawing.labels import count, shorten
+from ...session.state import Page
+from ...session.values import FORMATS, label
+from ..base import Children, PageOf, Tab, does, goes_to, recompiles
+from ..widgets.elements import button, empty, facts, link, sentence, submit, with_flags
+from ..widgets.job_controls import number_field, working
+from .jobs import TOLERANCE, Case, case_of, routes
+
+MOST_NAMES, MOST_LINES = 12, 50
+SIGNS = {Verdict.OK: "✓", Verdict.DIVERGED: "✕", Verdict.INVALID: "✕", Verdict.UNCHECKED: "?"}
+OF_PRECISION = (Kind.OVERFLOW, Kind.UNDERFLOW, Kind.ROUNDING)
+INVITATION = (
+    "Triage runs each rewrite's old and new nodes on the tensors that really reach them, and names the first "
+    "one that breaks the numbers."
+)
+
+
+def draw(page: Page) -> Children:
+    case = case_of(page)
+    job = case.checking
+    if job and job.result:
+        body = _report(page, case, job.result)
+    else:
+        body = empty(sentence(f"There is no verdict: {job.stopped}") if job and job.stopped else INVITATION)
+    return html.Div([html.Div(_bar(page, case), className="frame-bar"), body], id="triage")
+
+
+def _bar(page: Page, case: Case) -> list[Children]:
+    for name, job in case.jobs.items():
+        if job and job.is_running:
+            return [working(job, name, "triage")]
+    about = "How far rounding may move an output, as a relative Euclidean distance"
+    tolerance = html.Label(["Tolerance", number_field("triage", TOLERANCE, case.tolerance)], title=about)
+    run = submit("Run again" if case.checking else "Run triage")
+    return [
+        html.Form([run, tolerance], id="triage-form", className="number-form"),
+        *_values(page, "inputs", "Inputs", "generated"),
+        *_values(page, "expected", "Expected", "none"),
+    ]
+
+
+def _values(page: Page, setting: str, title: str, without: str) -> list[html.Button]:
+    given = getattr(page.compilation.settings, setting)
+    name = without if given is None else label(given)
+    words = [html.Span(title, className="muted"), shorten(name, 24)]
+    choose = button(words, does("chooseValues", setting), f"{name}. Choose, or drop here: {FORMATS}")
+    what = "inputs" if setting == "inputs" else "expected outputs"
+    drop = button("✕", recompiles(**{setting: None}), f"Do without the {what}")
+    return [choose] if given is None else [choose, drop]
+
+
+def _report(page: Page, case: Case, report: Report) -> html.Div:
+    verdict = html.Span(f"{SIGNS[report.verdict]} {report.verdict}", className=f"tag {report.verdict}")
+    head = html.Div([verdict, html.Strong(sentence(report.headline))], className="verdict")
+    main: list[Children] = [head]
+    side: list[Children] = []
+    if culprit := report.culprit:
+        main += [html.P(culprit.message.removesuffix(".") + "."), _where(culprit)]
+        side += [html.H3("What now?"), html.P(with_flags(culprit.advice)), _actions(page, case, culprit)]
+    rest = side if culprit else main
+    if report.unchecked:
+        lines = [[f"{each.step}: {each.reason}. ", *_nodes(each.nodes)] for each in report.unchecked]
+        rest += _listed("Unchecked", lines)
+    if report.notes:
+        rest += _listed("Worth knowing", report.notes)
+    return html.Div([html.Div(main), html.Div(side) if side else None], className="triage-report")
+
+
+def _where(culprit: Culprit) -> html.Dl:
+    number = 0 if culprit.rewrite is None else culprit.rewrite + 1
+    there = {"step": culprit.step, "rewrite": number, "node": culprit.node or next(iter(culprit.nodes), "")}
+    rule = ", ".join(filter(None, (culprit.rule, f"rewrite {number}" if number else None)))
+    places = [
+        link(culprit.step, "Show the whole step", step=culprit.step, node=there["node"]),
+        *([" › ", link(rule, "Show this rewrite", **there)] if rule else []),
+        *(
+            [" › ", link(shorten(culprit.tensor, 44, keep_end=True), culprit.tensor, **there)]
+            if culprit.tensor
+            else []
+        ),
+    ]
+    return facts({"Where": places, "Nodes": _nodes(culprit.nodes) or None})
+
+
+def _nodes(names: Sequence[str]) -> list[Children]:
+    """Each leads to the node as the source has it."""
+    parts: list[Children] = []
+    for name in names[:MOST_NAMES]:
+        parts += [link(shorten(name, 30, keep_end=True), name, step=IMPORT, node=name), ", "]
+    return [*parts, f"and {len(names) - MOST_NAMES:,} more"] if len(names) > MOST_NAMES else parts[:-1]
+
+
+def _actions(page: Page, case: Case, culprit: Culprit) -> html.Div:
+    actions: list[Children] = []
+    if culprit.kind in OF_PRECISION and not page.compilation.is_foreign:
+        view = goes_to(tab="precision", step=culprit.step, choices={"precision": "Keep in fp32"})
+        actions.append(button("Keep in fp32…", view, "Find the nodes to keep in float32"))
+        if page.compilation.context.options.precision in ("fp16", "bf16", "mixed"):
+            about = "--precision auto returns the nodes that matter to float32"
+            actions.append(button("Try auto", recompiles(precision="auto"), about))
+    if culprit.switch:
+        disabled = sorted({*page.compilation.settings.disabled, culprit.switch})
+        actions.append(button("Switch it off", recompiles(disable=disabled), f"--disable {culprit.switch}"))
+    if culprit.kind is not Kind.UNEXPECTED_OUTPUT:
+        actions += [
+            button("Reduce", does("reduce", "reduce"), "Download a minimal graph that fails in the same way"),
+            button("Reduce, random weights", does("reduce", "disguise"), "The same, without your weights"),
+        ]
+    return html.Div([*actions, _reduction(case)], className="actions")
+
+
+def _reduction(case: Case) -> Children:
+    job = case.reducing
+    if job is None or job.is_running:
+        return None
+    if job.result is None:
+        return html.P(sentence(f"Nothing was reduced: {job.stopped}"), className="warning")
+    again = html.Button("Download again", className="link", **does("saveReduced"))
+    notes = "".join(f"{sentence(note)} " for note in job.result.notes)
+    return html.P([f"Reduced {count(job.result.before, 'operator')} to {job.result.after:,}. {notes}", again])
+
+
+def _listed(title: str, lines: Sequence[Children]) -> list[Children]:
+    more = [f"and {len(lines) - MOST_LINES:,} more"] if len(lines) > MOST_LINES else []
+    return [html.H3(title), html.Ul([html.Li(line) for line in (*lines[:MOST_LINES], *more)])]
+
+
+def register(app: Dash, page_of: PageOf) -> None:
+    app.server.register_blueprint(routes(page_of))
+
+
+TAB = Tab("triage", "Triage", draw, ("choices.triageStamp",), register=register)

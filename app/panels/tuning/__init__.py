@@ -1,0 +1,1 @@
+"""The Compare and Advisor tabs, which try other options."""

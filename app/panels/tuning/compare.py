@@ -1,0 +1,181 @@
+"""The Compare tab: this configuration beside another, and the kernels that differ."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from dash import Dash, html
+
+from ...drawing.labels import count
+from ...session.job_store import CompilationShelf
+from ...session.requests import Json, asking_view
+from ...session.state import Page
+from ..base import Children, PageOf, Tab, does, goes_to
+from ..kernel_lookup import Outcome
+from ..widgets.elements import button, empty, primary, relative_change, sentence
+from ..widgets.job_controls import follow, inputs_of, tab_routes, working
+from ..widgets.tables import MOST_ROWS, grid, names, number
+from ..widgets.wording import brief, microseconds, size
+from . import compare_choices
+from .compare_job import Comparison, Figures, Simulated
+from .compare_kernels import Difference, KernelNote, total_us
+
+MOST_KEPT = 4  # only the latest of them may be running
+
+
+class Comparisons(dict[str, Comparison]):
+    """One tab's, by the other configuration."""
+
+    def cancel(self) -> None:
+        for each in list(self.values()):
+            each.job.cancel()
+
+
+SHELF = CompilationShelf(lambda page: Comparisons())
+
+
+def comparison_of(page: Page) -> Comparison | None:
+    return SHELF.of(page).get(_key(page))
+
+
+def start(page: Page) -> Comparison:
+    Outcome.of(page)  # it raises if this side has no program
+    other = page.compilation.recompiled(**compare_choices.keywords(page))
+    kept = SHELF.of(page)
+    kept.cancel()
+    kept.pop(_key(page), None)
+    for old in list(kept)[: -MOST_KEPT + 1]:
+        kept.pop(old, None)
+    kept[_key(page)] = comparison = Comparison(page.compilation, other)
+    return comparison
+
+
+def _key(page: Page) -> str:
+    return json.dumps(compare_choices.changes(page))
+
+
+def draw(page: Page) -> Children:
+    outcome, comparison = Outcome.of(page), comparison_of(page)
+    is_picking = page.view.choices.get("picking") == "yes"
+    if comparison is None or comparison.simulated is None or is_picking:
+        body = [html.Div(compare_choices.form(page), id="compare-form", className="frame-main")]
+        bar = _bar(page, comparison, shows_results=False)
+    else:
+        body = [
+            html.Div(
+                _summary(page, comparison, comparison.simulated), id="compare-side", className="frame-side"
+            ),
+            html.Div(_table(outcome, comparison.simulated.differences), className="frame-main"),
+        ]
+        bar = _bar(page, comparison, shows_results=True)
+    return html.Div([html.Div(bar, className="frame-bar"), *body], id="compare", className="frame")
+
+
+def _bar(page: Page, comparison: Comparison | None, shows_results: bool) -> list[Children]:
+    this, other = compare_choices.describe(page)
+    if not other:
+        return [html.Span("Pick what the other configuration does differently.", className="muted")]
+    title = html.Span(["This: ", html.Strong(this), " · Other: ", html.Strong(other)], className="clipped")
+    show = goes_to(choices={"picking": ""})
+    if comparison and comparison.job.is_running:
+        return [title, working(comparison.job, "run", "compare")]
+    parts: list[Children] = [title]
+    if shows_results:
+        parts.append(button("Change…", goes_to(choices={"picking": "yes"})))
+    if comparison is None or comparison.job.stopped:
+        parts.append(primary("Compare", show | does("compare", "start")))
+    elif not shows_results:
+        parts.append(primary("Show the result", show))
+    if comparison and comparison.job.stopped:
+        why = sentence(comparison.job.stopped)
+        parts.append(html.Span(why, className="warning clipped", title=why))
+    return parts
+
+
+def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[Children]:
+    sides, errors = (simulated.this, simulated.other), comparison.errors
+
+    def row(title: str, read: Callable[[Figures], float], write: Callable[[float], str]) -> list[Children]:
+        this, other = map(read, sides)
+        return [title, write(this), write(other), relative_change(this, other)]
+
+    pending = "…" if comparison.job.is_running else "–"
+    rows = [
+        ["Simulated", "This", "Other", ""],
+        row("Kernels", lambda each: each.kernels, "{:,}".format),
+        row("Latency", lambda each: each.latency_us, microseconds),
+        row("Peak memory", lambda each: each.peak_bytes, size),
+        ["Uncalibrated", *(f"{1 - each.calibrated_share if each.kernels else 0:.0%}" for each in sides)],
+        ["Output error", *((_error(errors.this), _error(errors.other)) if errors else (pending, pending))],
+    ]
+    head = html.Tr([html.Th(cell) for cell in rows[0]])
+    table = html.Table(html.Tbody([head, *(html.Tr([html.Td(cell) for cell in each]) for each in rows[1:])]))
+    note = f"Errors are relative to the source model, on {inputs_of(page)}."
+    if errors:
+        note += (
+            f" The two are {_error(errors.between)} apart." if errors.between else " The two agree exactly."
+        )
+    gaps = list(dict.fromkeys(reason for each in sides for reason in each.partial))
+    return [
+        table,
+        html.Small(note, className="muted"),
+        html.Small(sentence(f"Partial: {gaps[0]}"), className="warning", title="\n".join(gaps[:9]))
+        if gaps
+        else None,
+    ]
+
+
+def _error(distance: float) -> str:
+    return "∞" if math.isinf(distance) else f"{distance:.1e}".replace("e-0", "e-") if distance else "0"
+
+
+def _table(outcome: Outcome, differences: Sequence[Difference]) -> Children:
+    if not differences:
+        return empty("Both run the same kernels, in the same times.")
+    columns = [names(count(len(differences), "difference"))]
+    for side in ("this", "other"):
+        kernels = {"field": side, "flex": 5, "minWidth": 70, "tooltipField": side}
+        columns += [kernels, number(f"{side}_us", "µs", 56)]
+    columns.insert(1, number("change", "Δ µs", 62, "+,.1f"))
+    return grid("compare-grid", [_row(outcome, each) for each in differences[:MOST_ROWS]], columns)
+
+
+def _row(outcome: Outcome, difference: Difference) -> Json:
+    # As in the kernel table, the row of the selected kernel bears the selection's name.
+    is_selected = outcome.selected and any(each.name == outcome.selected.name for each in difference.this)
+    return {
+        "node": outcome.page.view.node if is_selected else difference.node,
+        "name": difference.node,
+        "brief": brief(difference.node),
+        "this": _kernels(difference.this),
+        "this_us": total_us(difference.this),
+        "other": _kernels(difference.other),
+        "other_us": total_us(difference.other),
+        "change": difference.change_us,
+    }
+
+
+def _kernels(kernels: Sequence[KernelNote]) -> str:
+    counted = Counter(each.label for each in kernels)
+    return (
+        ", ".join(f"{times} × {label}" if times > 1 else label for label, times in counted.items()) or "none"
+    )
+
+
+def register(app: Dash, page_of: PageOf) -> None:
+    api = tab_routes("compare")
+
+    @api.post("/<action>")
+    def act(action: str) -> Json:
+        page = page_of(asking_view())
+        comparison = start(page) if action == "start" else comparison_of(page)
+        answer = follow(action, {"run": comparison.job if comparison else None})
+        answer["stamp"] += f" {bool(comparison and comparison.simulated)}"
+        return answer
+
+    app.server.register_blueprint(api)
+
+
+FOLLOWS = ("done", "node", "choices.against", "choices.picking", "choices.compareStamp")
+TAB = Tab("compare", "Compare", draw, FOLLOWS, register=register)

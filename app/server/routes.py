@@ -1,0 +1,169 @@
+"""The requests that open, compile, draw and export a model."""
+
+from __future__ import annotations
+
+import json
+from itertools import chain, repeat
+
+from flask import Blueprint, Response, request
+from plotly.io.json import to_json_plotly
+
+from compiler_core.ir.printer import print_graph
+from compiler_core.support.errors import PasslensError
+
+from ..driver.compilation import Compilation
+from ..editing.carrying import forget_unfit
+from ..loading.config_file import read_config
+from ..loading.settings import VALUES
+from ..loading.sources import Source
+from ..panels.canvas.beside import scene_beside
+from ..panels.canvas.scene import scene
+from ..panels.shell import caption
+from ..session.permalinks import follow_recipe, for_another_model, recipe_of, sample, session_for
+from ..session.requests import Json, asked, asking_view, blueprint, refusal
+from ..session.sessions import ExpiredError, Session, Sessions
+from ..session.setting_changes import OPTION_FILES, checked_changes
+from ..session.state import NotReadyError, Page
+from ..session.uploads import OptionFile, read_upload
+from ..session.values import Part, changed, ports_of, with_values
+from ..session.view import View
+
+
+def status(session: Session) -> Json:
+    compiling = session.is_compiling  # read first, so that the last step is never missed
+    compilation = session.compilation
+    return {
+        "model": session.key,
+        "name": compilation.name,
+        "steps": [name for name, _ in compilation.planned],
+        "rewrites": [len(step.rewrites) for step in compilation.steps],
+        "hasErrors": any(each.is_error for each in compilation.diagnostics),
+        "compiling": compiling,
+        "mayGrow": bool(compilation.settings.with_),
+        "progress": compilation.progress,
+    }
+
+
+def routes(sessions: Sessions) -> Blueprint:
+    api = blueprint("api", "/api", can_wait=True)
+
+    def page() -> Page:
+        return Page.of(sessions, asking_view())
+
+    @api.post("/status")
+    def get_status() -> Json:
+        view = page().view
+        session = sessions.visit(view.model, view.reader)
+        return status(session) | {"recipe": recipe_of(session, sessions.first.compilation)}
+
+    @api.post("/leave")
+    def leave() -> Json:
+        sessions.leave(request.args.get("reader", ""))
+        return {}
+
+    @api.post("/restore")
+    def restore() -> Json:
+        view = View.of(asking_view())
+        return status(follow_recipe(sessions, view.get("source", ""), view.get("options", "")))
+
+    @api.post("/beside")
+    def get_scene_beside() -> Json:
+        return scene_beside(page())
+
+    @api.post("/scene")
+    def get_scene() -> Json:
+        shown = page()
+        drawn = scene(shown, _previous(sessions, asked().get("previous")))
+        return drawn | {"caption": json.loads(to_json_plotly(caption.draw(shown)))}
+
+    @api.post("/cancel")
+    def cancel() -> Json:
+        return status(sessions.cancel(page().session, page().view.reader))
+
+    @api.post("/recompile")
+    def recompile() -> Json:
+        old, changes = page().session, asked().get("changes")
+        settings = old.compilation.settings, sessions.first.compilation.settings
+        changes = checked_changes(changes if isinstance(changes, dict) else {}, *settings)
+        new = changed(old.compilation, changes)
+        forget_unfit(new, changes)
+        return status(_turn(sessions, old, new))
+
+    @api.post("/option-file")
+    def open_option_file() -> Json:
+        old, setting = sessions[request.args.get("model", "")], request.args.get("setting", "")
+        if setting not in (*OPTION_FILES, "config"):
+            raise PasslensError(f"the page cannot set {setting} from a file")
+        file = OptionFile(request.args.get("name", ""), request.stream)
+        has_inputs = old.compilation.settings.inputs is not None
+        changes = read_config(file, has_inputs) if setting == "config" else {setting: file}
+        return status(_turn(sessions, old, changed(old.compilation, changes)))
+
+    @api.post("/values")
+    def open_values() -> Json:
+        old, setting = page().session, request.args.get("setting", "")
+        if setting not in VALUES:
+            raise PasslensError(f"the page cannot set {setting} from files of tensors")
+        said = (chain(request.form.getlist(name), repeat("")) for name in ("ports", "sets"))
+        parts = list(map(Part, request.files.getlist("files"), *said))
+        try:
+            return status(_turn(sessions, old, with_values(old.compilation, setting, parts)))
+        except PasslensError as error:  # with the names, the user can say which file is for which
+            return refusal(error) | {"ports": ports_of(old.compilation, setting)}
+
+    @api.post("/sample")
+    def open_sample() -> Json:
+        return status(_open(sessions, sample(str(asked().get("name"))), 0, is_sample=True))
+
+    @api.post("/upload")
+    def upload() -> Json:
+        source, size, unused = read_upload(request.files.getlist("files"))
+        return status(_open(sessions, source, size)) | {"unused": unused}
+
+    @api.post("/export")
+    def export() -> Response:
+        return Response(_exported(page(), asked().get("format")), mimetype="application/octet-stream")
+
+    return api
+
+
+def _previous(sessions: Sessions, data: object) -> Page | None:
+    try:
+        page = Page.of(sessions, data)
+    except ExpiredError:
+        return None
+    return page if data and page.moments.at(page.view.step) else None
+
+
+def _turn(sessions: Sessions, old: Session, compilation: Compilation) -> Session:
+    """Other tabs may show `old`, and must not see a change or an upload. So that has a session of its own."""
+    new = session_for(sessions, compilation, old.file_bytes, old.is_sample)
+    if new is not old:
+        sessions.abandon(old, View.of(asking_view()).reader)
+    return new
+
+
+def _open(sessions: Sessions, source: Source, file_bytes: int, is_sample: bool = False) -> Session:
+    try:
+        settings = sessions[request.args.get("model", "")].compilation.settings
+    except ExpiredError:
+        settings = sessions.first.compilation.settings
+    if settings.plugins != sessions.first.compilation.settings.plugins:  # a lesson's, which may be faulty
+        settings = sessions.first.compilation.settings
+    return session_for(sessions, Compilation(source, for_another_model(settings)), file_bytes, is_sample)
+
+
+def _exported(page: Page, format: object) -> bytes:
+    if format == "report":
+        from ..report import report_html  # it draws pages itself, and the first graph need not wait for it
+
+        if not page.compilation.done:
+            raise NotReadyError
+        return report_html(page.sessions, page.session).encode()
+    if format == "text":
+        return print_graph(page.moment.after.graph).encode()
+    model = page.compilation.export(after=page.moment.step.name)
+    try:
+        return model.SerializeToString() if model else b""
+    except Exception as error:  # protobuf's limit of 2 GB; which exception tells of it varies
+        raise PasslensError(f"The model does not fit in one file ({error}). Use `passlens export`.") from None

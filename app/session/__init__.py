@@ -1,0 +1,1 @@
+"""What the server keeps for browser tabs: their compilations, views, uploads and jobs."""

@@ -1,0 +1,72 @@
+"""The settings that a browser may change. None of them can name a file on the server."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import device_sim
+from compiler_core.options import KeepDtype
+from compiler_core.support.errors import PasslensError
+
+from ..loading.settings import VALUES, Settings, parse_input_shape
+
+_PLAIN: dict[str, tuple[type, ...]] = {
+    "precision": (str,),
+    "placement": (str,),
+    "layout": (str,),
+    "memory_reuse": (bool,),
+    "aipp": (bool,),
+    "streams": (int, type(None)),
+    "overlap": (bool,),
+    "scheduler": (str,),
+    "ranges": (str,),
+    "score_weights": (str, type(None)),
+    "error_budget": (int, float, type(None)),
+    "with_": (str, type(None)),
+}
+
+
+# Those that can be uploaded as one file. `VALUES` can be too, as any number.
+OPTION_FILES = ("device", "fusion_switch_file", "keep_dtype", "modify_mixlist")
+
+
+def devices(current: Settings, started_with: Settings) -> dict[str, Any]:
+    """The built-in devices, the file that the server was started with and an uploaded one, by their names."""
+    own = {Path(each.device).name: each.device for each in (started_with, current)}
+    return {name: name for name in device_sim.device_names()} | own
+
+
+def checked_changes(asked: Mapping[str, Any], current: Settings, started_with: Settings) -> dict[str, Any]:
+    """Settings, whose values a compilation checks. "switch" flips a pass or rule."""
+    if "switch" in asked:
+        return {"disable": sorted(current.disabled ^ {str(asked["switch"])})}
+    return {name: _checked(name, value, devices(current, started_with)) for name, value in asked.items()}
+
+
+def _checked(name: str, value: Any, known_devices: Mapping[str, Any]) -> Any:
+    if type(value) in _PLAIN.get(name, ()):
+        return value
+    if name == "device" and isinstance(value, str) and value in known_devices:
+        return known_devices[value]
+    if name in (*OPTION_FILES, *VALUES) and name != "device" and value is None:
+        return None
+    if name in ("disable", "outputs") and isinstance(value, list):
+        return [str(each) for each in value]
+    if (
+        name == "keep_dtype"
+        and isinstance(value, dict)
+        and all(isinstance(each, list) for each in value.values())
+    ):
+        return KeepDtype(*(tuple(map(str, value.get(kind, ()))) for kind in ("nodes", "ops")))
+    if name == "input_shape" and isinstance(value, dict):
+        return {input: _sizes(input, str(text)) for input, text in value.items() if str(text).strip()}
+    raise PasslensError(f"the page cannot set {name} to {value!r}")
+
+
+def _sizes(input: str, text: str) -> tuple[int, ...]:
+    try:
+        return parse_input_shape(f"input:{text.replace(';', '?').replace(':', '?')}")["input"]
+    except PasslensError:
+        raise PasslensError(
+            f"the shape of {input} must be sizes such as 1, 3, 224, 224, not {text!r}"
+        ) from None

@@ -1,0 +1,1 @@
+"""The dumps of Huawei's Graph Engine. Start with dumps.py."""

@@ -1,0 +1,111 @@
+"""GE's descriptors and weights, as ours."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+import numpy as np
+
+from compiler_core.ir import UNKNOWN, Array, DType, Format, Shape, TensorDesc, Weight
+from compiler_core.ir.tensor_desc import SMALL
+from compiler_core.support.errors import PasslensError
+
+UNKNOWN_RANK = -2
+RESERVED = "FORMAT_RESERVED"  # the layout of an optional input that is not used
+
+_ALIASES = {
+    "FLOAT": "FLOAT32",
+    "DOUBLE": "FLOAT64",
+    "BF16": "BFLOAT16",
+}
+
+
+@cache
+def dtype_named(name: str) -> DType:
+    """A type that ONNX lacks, such as DT_QINT8 or DT_RESOURCE, becomes an extra member under GE's name."""
+    name = name.upper().removeprefix("DT_")
+    name = _ALIASES.get(name, f"DT_{name}" if name.isdigit() else name)  # a newer GE's type is a number
+    if name in DType.__members__:
+        return DType[name]
+    width = re.search(r"(?:INT|FLOAT|COMPLEX)(\d+)", name)
+    extra = object.__new__(DType)
+    extra._name_, extra._value_ = name, (0, "void", name.lower(), int(width[1]) if width else 8)
+    DType.__init__(extra, *extra._value_)
+    return extra
+
+
+@cache
+def format_named(name: str) -> Format:
+    """A layout that we cannot pack, such as HWCN or NDC1HWC0, becomes an extra member under GE's name."""
+    name = "RESERVED" if name == RESERVED else name.removeprefix("FORMAT_") or "ND"
+    if name in Format.__members__:
+        return Format[name]
+    extra = str.__new__(Format, name)
+    extra._name_ = extra._value_ = name
+    return extra
+
+
+def is_blocked(format: Format) -> bool:
+    """Whether it splits axes into blocks. The others only name the axes, as NHWC and HWCN do."""
+    return not re.fullmatch("[NCHWD]+", format)
+
+
+def _shape(dims: Sequence[int]) -> Shape | None:
+    return None if UNKNOWN_RANK in dims else tuple(size if size >= 0 else UNKNOWN for size in dims)
+
+
+def describe(
+    dtype: str,
+    dims: Sequence[int],
+    layout: str,
+    origin_dtype: str = "",
+    origin_dims: Sequence[int] | None = None,
+    origin_layout: str = "",
+) -> TensorDesc:
+    """What the dump does not say of the origin is taken from the stored tensor, if that can tell."""
+    stored = TensorDesc(dtype_named(dtype), _shape(dims), format_named(layout))
+    if origin_dims is None or (dims and not origin_dims):  # an empty origin shape is one not yet set
+        origin_dims = [UNKNOWN_RANK] if is_blocked(stored.format) else dims
+    if origin_layout.removeprefix("FORMAT_") in ("", "RESERVED"):
+        origin_layout = "ND" if is_blocked(stored.format) and layout != RESERVED else layout
+    origin = TensorDesc(
+        stored.dtype if origin_dtype in ("", "DT_UNDEFINED", "RESERVED") else dtype_named(origin_dtype),
+        _shape(origin_dims),
+        format_named(origin_layout),
+    )
+    if origin == stored or stored.format == "RESERVED":
+        return stored
+    return TensorDesc(stored.dtype, stored.shape, stored.format, origin)
+
+
+def spelled(desc: TensorDesc) -> str:
+    """With its layout even where that is a plain one, as NCHW against NHWC can be all that differs."""
+    return f"{desc} {desc.format}" if desc.format.is_plain else str(desc)
+
+
+class DumpedWeight(Weight):
+    """A weight of which the dump may hold only the descriptor."""
+
+    def __init__(self, desc: TensorDesc, data: bytes) -> None:
+        dtype = desc.dtype
+        is_whole = desc.is_static and dtype.numpy.kind != "O" and dtype.numpy.itemsize * 8 == dtype.bits
+        self._array = None
+        if is_whole and len(data) == desc.nbytes:
+            self._array = np.frombuffer(data, dtype.numpy).reshape(desc.sizes)
+        self._why = "its bytes in the dump do not fit its descriptor" if data else "left out of the dump"
+        shown = self._array is not None and self._array.size <= SMALL and not is_blocked(desc.format)
+        value = self._array if shown else None
+        self.desc = TensorDesc(dtype, desc.shape, desc.format, desc.lowered_from, value=value)
+
+    def load(self, keep: bool = True) -> Array:
+        if self._array is None:
+            raise PasslensError(self._why)
+        return self._array
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        """Of the stored elements, padding included: we cannot unpack each of GE's layouts."""
+        array = self.load()
+        return (float(array.min()), float(array.max())) if array.size else (0.0, 0.0)

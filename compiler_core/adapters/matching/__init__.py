@@ -1,0 +1,1 @@
+"""Finds what changed between two graphs that come with no record of their rewrites."""

@@ -1,0 +1,1 @@
+"""ONNX Runtime, onnxscript, onnxslim and onnxoptimizer, each run in a worker process."""

@@ -1,0 +1,76 @@
+"""Turns the graphs that another compiler wrote into the steps of a trace."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..ir import Graph
+from ..ir.names import Names
+from ..metadef import Code, Diagnostic, Registry
+from ..metadef.diagnostics import Severity
+from ..metadef.validation import validate_graph
+from ..pipeline import IMPORT, IMPORT_SUMMARY
+from ..rewrite import Rewrite, Rule
+from ..support.errors import CancelToken
+from ..trace import Status, Step
+from .matching.renumbering import Follower
+from .matching.rewrites import DERIVED, derive_rewrites
+from .weight_pool import WeightPool
+
+# Another compiler may have ops of its own, and leave stale notes on inner tensors.
+TOLERATED = (Code.UNKNOWN_OP, Code.EDGE_MISMATCH)
+
+
+class ExternalStep(NamedTuple):
+    """A graph as another compiler left it."""
+
+    name: str
+    graph: Graph | None  # None: it is the one before, as the stage changed nothing or failed
+    summary: str = ""
+    diagnostics: tuple[Diagnostic, ...] = ()  # what its reader found
+
+
+def steps_of(
+    stages: Iterable[ExternalStep | tuple[str, Graph]],
+    registry: Registry,
+    cancel: CancelToken | None = None,
+    is_described: bool = False,
+) -> Iterator[Step]:
+    """One step for each stage. With `is_described`, as for GE's dumps, their own descriptors stand."""
+    cancel, pool, names = cancel or CancelToken(), WeightPool(), Names()
+    waiting = (ExternalStep(*each) for each in stages)
+    first = next(waiting)
+    assert first.graph is not None
+    start = time.perf_counter()
+    graph = pool.share(first.graph)
+    graph, found = (graph, []) if is_described else validate_graph(graph, registry, cancel)
+    follower = Follower(graph, registry, cancel, is_described)
+    step = Step(names.take(IMPORT), first.summary or IMPORT_SUMMARY, graph, next_id=follower.next_id)
+    yield _judged(step, first.diagnostics, found, start)
+    for stage in waiting:
+        start = time.perf_counter()
+        new, found = follower.follow(graph, pool.share(stage.graph)) if stage.graph else (graph, [])
+        graph, rewrites = derive_rewrites(graph, new)
+        step = Step(names.take(stage.name), stage.summary, graph, rules=_rules(rewrites), rewrites=rewrites)
+        yield _judged(replace(step, next_id=follower.next_id), stage.diagnostics, found, start)
+
+
+def _rules(rewrites: Sequence[Rewrite]) -> tuple[Rule, ...]:
+    summary = "Named for what it does, as the graphs do not say which rule it was."
+    names = dict.fromkeys(rewrite.rule for rewrite in rewrites)
+    return tuple(Rule(name, summary, DERIVED, derive_rewrites) for name in names)
+
+
+def _judged(step: Step, given: Sequence[Diagnostic], found: Sequence[Diagnostic], start: float) -> Step:
+    """A step with an error has failed. Those after it are still shown, as the other compiler went on."""
+    ids = {node.name: node.id for node in step.graph.walk()} if given else {}
+    given = [replace(each, node_id=ids.get(each.node or "")) for each in given]
+    found = [replace(each, severity=Severity.WARNING) if each.code in TOLERATED else each for each in found]
+    diagnostics = tuple(replace(each, step=step.name) for each in (*given, *found))
+    step = replace(step, diagnostics=diagnostics, seconds=time.perf_counter() - start)
+    error = next((each for each in diagnostics if each.is_error), None)
+    if error is None:
+        return step
+    where = f"{error.node}: " if error.node else ""
+    return replace(step, status=Status.FAILED, reason=where + error.message)

@@ -1,0 +1,1 @@
+"""Lifetimes of buffers, and their offsets in a device's arena."""

@@ -1,0 +1,1 @@
+"""Which nodes can compute in half precision, and which should not."""

@@ -1,0 +1,1 @@
+"""Tasks, streams and events, and the list scheduler."""

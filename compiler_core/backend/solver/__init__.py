@@ -1,0 +1,1 @@
+"""Each node picks an option, and tensors are converted where they disagree: the cheapest such choice."""

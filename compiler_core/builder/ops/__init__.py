@@ -1,0 +1,1 @@
+"""The functions of `passlens.ops`, one file a family."""

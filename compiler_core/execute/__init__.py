@@ -1,0 +1,1 @@
+"""Running graphs, and measuring how far their results are apart."""

@@ -1,0 +1,131 @@
+"""Reads an ONNX file, binary or text, and says what a file is when it is not one."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import onnx
+import onnx.parser
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
+from ..ir import Array, Graph
+from ..support.errors import PasslensError
+from ..support.file_kinds import BINARY_KINDS, FROM_TENSORFLOW, HEAD_BYTES, ONNX, STAND_INS, FileKind, kind_of
+from ..support.limits import LARGEST_MODEL
+from ..support.text_files import decode_text, read_text
+from .importer import import_model
+from .large_files import LARGE, read_apart
+from .random_weights import draw_weights
+from .tensors import WeightReader
+
+TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
+
+_TEXT_START = rb"(\xef\xbb\xbf)?\s*(#[^\n]*\n\s*)*"
+_SAVE_AS_BINARY = "Convert it with onnx.load and onnx.save."
+_TEXT_KINDS = (
+    FileKind(_TEXT_START + rb"<\s*\w+\s*:", "ONNX text", "Give it the suffix .onnxtxt."),
+    FileKind(rb"\xff\xfe|\xfe\xff", "UTF-16 text", "If it is ONNX text, give it the suffix .onnxtxt."),
+    FileKind(_TEXT_START + rb"node\s*\{.*\bop\s*:", "a TensorFlow graph as text", FROM_TENSORFLOW),
+    FileKind(_TEXT_START + rb'(\{\s*")?ir_?[vV]ersion', "ONNX as JSON or protobuf text", _SAVE_AS_BINARY),
+)
+# A type before its shape or its tensor's name. Strings are matched too, so that they are passed over.
+_TYPE = re.compile(
+    rf'"(?:\\.|[^"\\])*"|\b({"|".join(onnx.TensorProto.DataType.keys())})\b(?=\s*\[|[ \t]+\w)', re.IGNORECASE
+)
+
+
+def read_graph(path: Path) -> Graph:
+    """The graph in a file, not yet inferred."""
+    model, in_memory = _read_apart(path) or (read_model(path), {})
+    return import_model(model, weights=WeightReader.beside(path, in_memory))
+
+
+def _read_apart(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]] | None:
+    """None for a file that is small or odd, which leaves it to `read_model` to say what is wrong."""
+    with suppress(OSError, ValueError, DecodeError):
+        if path.suffix.lower() not in TEXT_SUFFIXES and LARGE < path.stat().st_size <= LARGEST_MODEL:
+            model, in_memory = read_apart(path)
+            return (model, in_memory) if _is_whole(model) else None
+    return None
+
+
+def _is_whole(model: onnx.ModelProto) -> bool:
+    return bool((model.ir_version or model.opset_import) and (model.graph.node or model.graph.output))
+
+
+def read_model(path: Path) -> onnx.ModelProto:
+    """The model in a file. Weights that it keeps in other files are not read."""
+    if path.suffix.lower() in TEXT_SUFFIXES and os.path.isfile(path):
+        return parse_text(read_text(path), path.name)
+    data = _read_bytes(path)
+    if path.suffix.lower() in TEXT_SUFFIXES:  # a pipe, which can be read only once
+        return parse_text(decode_text(data, path.name), path.name)
+    try:
+        model: onnx.ModelProto = onnx.ModelProto.FromString(data)
+    except DecodeError:
+        raise PasslensError(f"{path.name} {_what_is_wrong(data)}") from None
+    if not _is_whole(model):
+        raise PasslensError(f"{path.name} {_what_is_wrong(data)}")
+    return model
+
+
+def parse_text(text: str, name: str = "the text") -> onnx.ModelProto:
+    """A model in ONNX's text format."""
+    if not text.strip():
+        raise PasslensError(f"{name} is empty")
+    try:
+        return draw_weights(_parsed(text))
+    except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError, DecodeError) as error:
+        raise PasslensError(_syntax_error(error, text, name)) from None
+
+
+def _parsed(text: str) -> onnx.ModelProto:
+    """ONNX's parser knows its types only in lower case."""
+    try:
+        return onnx.parser.parse_model(text)
+    except onnx.parser.ParseError:
+        return onnx.parser.parse_model(_TYPE.sub(lambda match: (match[1] or "").lower() or match[0], text))
+
+
+def _syntax_error(error: Exception, text: str, name: str) -> str:
+    said = error.args[0] if error.args else ""
+    said = said.decode(errors="replace") if isinstance(said, bytes) else str(said)
+    place = re.search(r"line: (\d+) column: (\d+)", said)
+    if place is None:
+        return f"{name} is not valid ONNX text: {said}"
+    line = "".join(text.split("\n")[int(place[1]) - 1 :][:1]).strip()[:120]
+    problem = said.strip().splitlines()[-1].rstrip(".")
+    return f"{name}, line {place[1]}, column {place[2]}: {problem}" + (f", in `{line}`" if line else "")
+
+
+def _read_bytes(path: Path) -> bytes:
+    if os.path.isdir(path):
+        raise PasslensError(f"{path} is a folder. Name the .onnx file in it.")
+    try:
+        with path.open("rb") as file:
+            too_large = path.stat().st_size > LARGEST_MODEL or path.is_char_device()
+            data = file.read(HEAD_BYTES if too_large else -1)
+    except FileNotFoundError:
+        raise PasslensError(f"{path} does not exist") from None
+    except OSError as error:
+        raise PasslensError(f"{path} cannot be read: {error.strerror}") from None
+    if too_large:
+        cause = _other_format(data) or "is above 2 GB, ONNX's limit. Save its weights as external data."
+        raise PasslensError(f"{path.name} {cause}")
+    if not data:
+        raise PasslensError(f"{path.name} is empty")
+    return data
+
+
+def _other_format(data: bytes) -> str | None:
+    kind = kind_of(data, *STAND_INS, *BINARY_KINDS, *_TEXT_KINDS)
+    return kind.in_place_of(ONNX.name) if kind else None
+
+
+def _what_is_wrong(data: bytes) -> str:
+    if other := _other_format(data):
+        return other
+    if ONNX.fits(data):
+        return f"is cut off or damaged: it starts as ONNX, but its {len(data):,} bytes hold no whole graph"
+    return f"is not an ONNX model: it starts with {data[:16]!r}"

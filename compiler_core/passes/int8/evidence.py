@@ -1,0 +1,34 @@
+"""What `quantize` leaves in its step's details, for the page and for triage."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from compiler_core.ir import Array, Ref
+from compiler_core.trace import Step
+
+from .ranges import Histogram
+from .scheme import Scheme
+from .search import Outcome
+
+KEY = "int8"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    scheme: Scheme  # with every layer that could be int8
+    histograms: Mapping[Ref, Histogram]
+    means: Mapping[int, Array]  # of each layer's input channels
+    outcome: Outcome
+    method: str
+    sets: int  # how many sets of inputs gave the ranges
+    checked: int  # on how many of them the error was measured
+    is_generated: bool
+
+    @property
+    def returned(self) -> list[int]:
+        """The layers that went back to float16."""
+        return self.outcome.ranking[: self.outcome.returned]
+
+
+def evidence_in(steps: Sequence[Step]) -> Evidence | None:
+    return next((step.details[KEY] for step in steps if KEY in step.details), None)

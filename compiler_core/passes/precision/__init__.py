@@ -1,0 +1,1 @@
+"""The pass that lowers float32 to half precision, and its check on data."""

@@ -1,0 +1,1 @@
+"""`--scheduler gradient`. Start with schedule.py."""

@@ -1,0 +1,186 @@
+"""A smooth estimate of a schedule's total time, and its gradient.
+
+A schedule's choices are discrete, so each is relaxed to real numbers:
+
+    stream, unit    logits, which a softmax turns into the chance of each
+    priority        a delay: a task starts this long after the last of its needs has ended
+
+Tasks may now overlap where the device would make them take turns. Each such pair costs the time that it
+would take to pull them apart, times the chance that they share a stream or crowd a pool of cores:
+
+    estimate = the last end + weight × Σ chance of a clash × overlap
+
+Every maximum is a log-sum-exp of some `softness`, so that a gradient flows to the near misses too. Arrays
+have a leading axis of attempts, which descend side by side from different starts.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .problem import Work
+
+Reals = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+WINDOW = 48  # tasks further apart than this in the given order are taken never to meet
+
+
+class Parameters(NamedTuple):
+    streams: Reals  # attempt × task × stream
+    ways: Reals  # attempt × task × way
+    delays: Reals  # attempt × task
+
+
+class Estimate(NamedTuple):
+    time: Reals  # by attempt
+    gradient: Parameters
+    middles: Reals  # of each task's run; sorted by them, tasks are in a legal order
+
+
+class _Level(NamedTuple):
+    """Tasks whose needs all lie in earlier levels, so that they can be timed together."""
+
+    tasks: Indices
+    needs: Indices  # task × need, padded with an index one past the last task
+
+
+class Relaxation:
+    """Times are counted in mean task lengths, so that one step size suits every graph."""
+
+    def __init__(self, problem: Sequence[Work]) -> None:
+        self.unit_us = float(np.mean([work.ways[0].time_us for work in problem])) or 1.0
+        self.times = _padded([[way.time_us / self.unit_us for way in work.ways] for work in problem], 0.0)
+        self._has_way = _padded([[True] * len(work.ways) for work in problem], False)
+        self._has_stream = _padded([[True] * len(work.streams) for work in problem], False)
+        self._levels = _levels(problem)
+        pairs = [(a, b) for a, b in _unordered_pairs(problem) if _may_clash(problem[a], problem[b])]
+        self._first, self._second = np.array(pairs, np.intp).reshape(-1, 2).T
+        streams = _padded([work.streams for work in problem], -1)
+        self._same_stream = (streams[self._first, :, None] == streams[self._second, None, :]).astype(float)
+        self._crowded = np.zeros((len(pairs), self.times.shape[1], self.times.shape[1]))
+        for table, (a, b) in zip(self._crowded, pairs, strict=True):
+            crowded = [[mine.crowds(theirs) for theirs in problem[b].ways] for mine in problem[a].ways]
+            table[: len(crowded), : len(crowded[0])] = crowded
+
+    def neutral(self, attempts: int) -> Parameters:
+        """No delays and no preferences. What a task cannot choose has a logit of minus infinity."""
+        streams, ways = (np.where(has, 0.0, -np.inf) for has in (self._has_stream, self._has_way))
+        each = streams, ways, np.zeros(len(ways))
+        return Parameters(*(np.repeat(array[None], attempts, axis=0) for array in each))
+
+    def estimate(self, at: Parameters, softness: float, weight: float) -> Estimate:
+        """The forward pass, and then each of its steps backwards. `d_x` is the estimate's gradient by x."""
+        streams, ways = _soft_max(at.streams, 1.0)[1], _soft_max(at.ways, 1.0)[1]
+        lengths = (ways * self.times).sum(axis=-1)
+        ends, waited_for = self._ends(lengths + at.delays, softness)
+        starts = ends - lengths
+        last, d_ends = _soft_max(ends, softness)
+
+        a, b = self._first, self._second
+        same, by_stream_a, by_stream_b = _chance(self._same_stream, streams[:, a], streams[:, b])
+        crowded, by_way_a, by_way_b = _chance(self._crowded, ways[:, a], ways[:, b])
+        clash = weight * (same + crowded - same * crowded)
+        overlap, if_a_first, if_b_first = _overlap(
+            ends[:, a] - starts[:, b], ends[:, b] - starts[:, a], softness
+        )
+
+        d_ends += self._by_task(clash * if_a_first, clash * if_b_first)
+        d_starts = -self._by_task(clash * if_b_first, clash * if_a_first)
+        d_delays = self._back_through_needs(d_ends + d_starts, waited_for)
+        d_same, d_crowded = (weight * (overlap * (1 - other))[..., None] for other in (crowded, same))
+        d_streams = self._by_task(d_same * by_stream_a, d_same * by_stream_b)
+        d_ways = self._by_task(d_crowded * by_way_a, d_crowded * by_way_b)
+        d_ways += (d_delays - d_starts)[..., None] * self.times
+        gradient = Parameters(
+            _back_through_softmax(streams, d_streams), _back_through_softmax(ways, d_ways), d_delays
+        )
+        return Estimate(last + (clash * overlap).sum(axis=-1), gradient, ends - lengths / 2)
+
+    def _ends(self, spans: Reals, softness: float) -> tuple[Reals, list[Reals]]:
+        """When each task ends and, for each level, how much its tasks waited for each of their needs."""
+        ends = np.pad(spans, ((0, 0), (0, 1)), constant_values=-np.inf)
+        waited_for = []
+        for tasks, needs in self._levels:
+            ready, shares = _soft_max(ends[:, needs], softness)
+            ends[:, tasks] += ready
+            waited_for.append(shares)
+        return ends[:, :-1], waited_for
+
+    def _back_through_needs(self, d_ends: Reals, waited_for: list[Reals]) -> Reals:
+        total = np.pad(d_ends, ((0, 0), (0, 1)))
+        for (tasks, needs), shares in zip(reversed(self._levels), reversed(waited_for), strict=True):
+            _add_by_task(total, needs, total[:, tasks, None] * shares)
+        return total[:, :-1]
+
+    def _by_task(self, of_first: Reals, of_second: Reals) -> Reals:
+        """Sums what each pair has for its two tasks."""
+        total = np.zeros((len(of_first), len(self.times), *of_first.shape[2:]))
+        _add_by_task(total, self._first, of_first)
+        _add_by_task(total, self._second, of_second)
+        return total
+
+
+def _soft_max(values: Reals, softness: float) -> tuple[Reals, Reals]:
+    """A smooth maximum over the last axis, and its gradient, which is the softmax."""
+    top = values.max(axis=-1)
+    powers = np.exp((values - top[..., None]) / softness)
+    total = powers.sum(axis=-1)
+    return top + softness * np.log(total), powers / total[..., None]
+
+
+def _back_through_softmax(chances: Reals, d_chances: Reals) -> Reals:
+    return np.asarray(chances * (d_chances - (chances * d_chances).sum(axis=-1, keepdims=True)))
+
+
+def _chance(table: Reals, first: Reals, second: Reals) -> tuple[Reals, Reals, Reals]:
+    """That two tasks' choices meet at a 1 of their table, and its gradient by the chances of each."""
+    by_first, by_second = np.einsum("pij,apj->api", table, second), np.einsum("pij,api->apj", table, first)
+    return (first * by_first).sum(axis=-1), by_first, by_second
+
+
+def _overlap(one_way: Reals, other_way: Reals, softness: float) -> tuple[Reals, Reals, Reals]:
+    """max(0, min(one_way, other_way)), smoothly, and its gradient by each."""
+    negated, shares = _soft_max(-np.stack([one_way, other_way], axis=-1), softness)
+    overlap, slopes = _soft_max(np.stack([-negated, np.zeros_like(negated)], axis=-1), softness)
+    return overlap, slopes[..., 0] * shares[..., 0], slopes[..., 0] * shares[..., 1]
+
+
+def _levels(problem: Sequence[Work]) -> list[_Level]:
+    """Those of the tasks that have needs."""
+    depths: list[int] = []
+    by_depth = defaultdict(list)
+    for task, work in enumerate(problem):
+        depths.append(1 + max((depths[need] for need in work.needs), default=-1))
+        by_depth[depths[-1]].append(task)
+    levels = (tasks for depth, tasks in sorted(by_depth.items()) if depth)
+    return [
+        _Level(np.array(tasks), _padded([problem[x].needs for x in tasks], len(problem))) for tasks in levels
+    ]
+
+
+def _unordered_pairs(problem: Sequence[Work]) -> Iterator[tuple[int, int]]:
+    """Nearby tasks of which neither waits for the other."""
+    ancestors: list[set[int]] = []
+    for task, work in enumerate(problem):
+        near = range(max(0, task - WINDOW), task)
+        ancestors.append({each for need in work.needs for each in (need, *ancestors[need]) if each in near})
+        yield from ((other, task) for other in near if other not in ancestors[task])
+
+
+def _may_clash(a: Work, b: Work) -> bool:
+    return bool(set(a.streams) & set(b.streams)) or any(x.crowds(y) for x in a.ways for y in b.ways)
+
+
+def _padded(rows: Sequence[Sequence[float]], filler: float) -> NDArray[Any]:
+    width = max(map(len, rows))
+    return np.array([[*row, *[filler] * (width - len(row))] for row in rows])
+
+
+def _add_by_task(total: Reals, tasks: Indices, amounts: Reals) -> None:
+    """`total[:, tasks] += amounts`, where a task that is named twice gets both."""
+    every_attempt: Any = slice(None), tasks
+    np.add.at(total, every_attempt, amounts)

@@ -1,0 +1,1 @@
+"""Errors, limits and files: what every layer needs, and what knows nothing of graphs."""

@@ -1,0 +1,1 @@
+"""Triage of another compiler's steps. Start with blame.py."""

@@ -1,0 +1,1 @@
+"""The error of each tensor of a step, for the Precision tab."""

@@ -1,0 +1,1 @@
+"""The discrete-event simulation of a program. Start with events.py."""

@@ -1,0 +1,189 @@
+"""Reads a real op_summary.csv, as Ascend's profiler wrote it or as a spreadsheet saved it again."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal, InvalidOperation
+from itertools import accumulate
+from pathlib import Path
+
+from compiler_core.support.errors import PasslensError
+from compiler_core.support.text_files import FORMULA_STARTS, read_text
+from compiler_core.target import CUBE, HOST, VECTOR
+
+from ..timing import Pipe
+from .op_summary import CORES, DURATION, NAME, PIPES, START, STREAM, TASK_TYPE, TYPE
+
+_OTHER_NAMES = {
+    "name": NAME,
+    "type": TYPE,
+    "acceleratorcore": TASK_TYPE,
+    "starttime": START,
+    "duration": DURATION,
+}
+_MICROSECONDS: dict[str, int | Decimal] = {
+    "": 1,
+    "us": 1,
+    "\N{GREEK SMALL LETTER MU}s": 1,
+    "ns": Decimal("0.001"),
+    "ms": 1000,
+    "s": 1_000_000,
+}
+_SUMS = ("total", "sum", "合计", "总计")
+_BLANK = ("", "n/a", "na", "-", "nan", "null", "none")
+
+
+@dataclass(frozen=True)
+class MeasuredKernel:
+    """One row of a real profile."""
+
+    name: str
+    op: str
+    unit: str  # "cube", "vector" or "host", as far as the row tells
+    stream: int
+    start_us: float  # from the first kernel's start
+    duration_us: float
+    cores: int
+    input_shapes: str
+    output_shapes: str
+    pipes_us: Mapping[str, float]
+
+
+def read_op_summary(path: Path | str) -> list[MeasuredKernel]:
+    return parse_op_summary(read_text(path), str(path))
+
+
+def parse_op_summary(text: str, source: str) -> list[MeasuredKernel]:
+    """Columns vary with the chip and the version, so only a name and a duration are required."""
+    kernels, starts = [], []
+    for row in _rows(text, source):
+        duration = row.time(DURATION)
+        # The profiler writes N/A for a task that it did not time, and people add a row of sums.
+        if duration is None or (row.text(NAME).lower() in _SUMS and not row.text(TYPE)):
+            continue
+        starts.append(row.time(START))
+        kernels.append(_measured(row, float(duration)))
+    if not kernels:
+        raise PasslensError(f"{source} lists no kernel with a duration")
+    times = _start_times(kernels, starts)
+    timed = [replace(kernel, start_us=start) for kernel, start in zip(kernels, times, strict=True)]
+    return sorted(timed, key=lambda kernel: kernel.start_us)
+
+
+def _start_times(kernels: Sequence[MeasuredKernel], starts: Sequence[Decimal | None]) -> list[float]:
+    """The profiler's times have 19 digits. If they are missing, or a spreadsheet has rounded them until
+    kernels of one stream start together, the kernels are laid end to end."""
+    known = [start for start in starts if start is not None]
+    distinct = {(kernel.stream, start) for kernel, start in zip(kernels, starts, strict=True)}
+    if len(known) < len(kernels) or len(distinct) <= len(kernels) / 2:
+        return [0, *accumulate(kernel.duration_us for kernel in kernels[:-1])]
+    first = min(known)
+    return [float(start - first) for start in known]
+
+
+@dataclass(frozen=True)
+class _Row:
+    cells: Mapping[str, str]  # by `_key`
+    units: Mapping[str, str]
+    where: str
+    decimal_comma: bool
+
+    def text(self, column: str) -> str:
+        cell = self.cells.get(_key(column), "").strip().strip('"')
+        return cell[1:] if cell[:1] == "'" and cell[1:].lstrip(" ").startswith(FORMULA_STARTS) else cell
+
+    def number(self, column: str) -> Decimal | None:
+        cell = self.text(column)
+        if cell.lower() in _BLANK:
+            return None
+        try:
+            number = Decimal(_plain_number(cell, self.decimal_comma))
+        except InvalidOperation:
+            number = Decimal("NaN")
+        if not number.is_finite() or not math.isfinite(number) or number < 0:
+            raise PasslensError(
+                f"{self.where}: {column} must be a number of at least 0, such as 12.5, not {cell!r}"
+            )
+        return number
+
+    def time(self, column: str) -> Decimal | None:
+        number = self.number(column)
+        unit = self.units.get(_key(column), "")
+        if unit not in _MICROSECONDS:
+            raise PasslensError(
+                f"{self.where}: {column} is in {unit!r}; the units known are ns, us, ms and s"
+            )
+        return None if number is None else number * _MICROSECONDS[unit]
+
+
+def _plain_number(cell: str, decimal_comma: bool) -> str:
+    cell = re.sub(r"[\s']", "", _ordinary(cell))
+    point, thousands = ",." if decimal_comma else ".,"
+    if re.fullmatch(rf"[1-9]\d{{0,2}}(\{thousands}\d{{3}})+(\{point}\d*)?", cell):
+        cell = cell.replace(thousands, "")
+    return cell.replace(point, ".")
+
+
+def _measured(row: _Row, duration: float) -> MeasuredKernel:
+    pipes = {}
+    for pipe, name in PIPES.items():  # a 910B lists its cube cores and its vector cores apart
+        if busy := max(row.time(f"{core}{name}_time") or 0 for core in ("", "aic_", "aiv_")):
+            pipes[pipe.value] = float(busy)
+    kind = row.text(TASK_TYPE).upper()
+    on_cube = Pipe.CUBE in pipes if pipes else "VECTOR" not in kind and "AIV" not in kind
+    unit = HOST if "CPU" in kind else CUBE if on_cube else VECTOR
+    stream, cores = (int(row.number(column) or 0) for column in (STREAM, CORES))
+    shapes = row.text("Input Shapes"), row.text("Output Shapes")
+    return MeasuredKernel(row.text(NAME), row.text(TYPE), unit, stream, 0, duration, cores, *shapes, pipes)
+
+
+def _ordinary(text: str) -> str:
+    """In lower case, and without the full-width forms that a Chinese keyboard types."""
+    return unicodedata.normalize("NFKC", text).lower()
+
+
+def _key(column: str) -> str:
+    """A column's name without its case, spaces or unit."""
+    key = re.sub(r"\(.*\)|[^a-z0-9]", "", _ordinary(column))
+    return _key(_OTHER_NAMES[key]) if key in _OTHER_NAMES else key
+
+
+def _rows(text: str, source: str) -> Iterator[_Row]:
+    lines = text.split("\n")
+    skipped, delimiter, header = _find_header(lines, source)
+    keys = [_key(cell) for cell in header]
+    units = {
+        _key(cell): unit[1].strip() for cell in header if (unit := re.search(r"\((.*)\)", _ordinary(cell)))
+    }
+    reader = csv.reader(
+        io.StringIO("\n".join(lines[skipped:])), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    try:
+        table = [(reader.line_num + skipped, cells) for cells in reader if any(map(str.strip, cells))]
+    except csv.Error as error:
+        raise PasslensError(f"{source}, line {reader.line_num + skipped}: {error}") from error
+    column = keys.index(_key(DURATION))
+    durations = [cell.strip() for _, cells in table for cell in cells[column : column + 1]]
+    # A spreadsheet that separates cells by something else may write 12,5 for 12.5.
+    decimal_comma = delimiter != "," and any(re.fullmatch(r"[^,]*,\d+", cell) for cell in durations)
+    for line, cells in table:
+        where = f"{source}, line {line}"
+        if [_key(cell) for cell in cells[: column + 1]] == keys[: column + 1]:  # files joined end to end
+            continue
+        if len(cells) <= column or any(map(str.strip, cells[len(keys) :])):
+            raise PasslensError(f"{where}: the header has {len(keys)} cells, and this row {len(cells)}")
+        yield _Row(dict(zip(keys, cells, strict=False)), units, where, decimal_comma)
+
+
+def _find_header(lines: Sequence[str], source: str) -> tuple[int, str, list[str]]:
+    """How many lines end with the header, the delimiter, and the header's cells."""
+    for number, line in enumerate(lines[:50], 1):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), [])
+            if {_key(NAME), _key(DURATION)} <= set(map(_key, cells)):
+                return number, delimiter, cells
+    raise PasslensError(f"{source} is not an op_summary.csv: it has no columns {NAME!r} and {DURATION!r}")

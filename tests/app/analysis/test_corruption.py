@@ -1,0 +1,65 @@
+"""The arena without its assertions."""
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import passlens
+from passlens.analysis.corruption import measure
+from passlens.cli.commands import app
+from passlens.panels.memory.arena_run import _shrunk
+from tests.helpers.paths import ROOT
+
+BUG = ROOT / "sample_graphs/bugs/02_short_inferer"
+
+
+@pytest.mark.parametrize(
+    "sample", ["residual_net", "branch_and_loop", "tensor_parallel_mlp", "value_dependent_sizes"]
+)
+def test_a_sound_program_has_no_damage(sample):
+    compilation = passlens.compile(sample)
+    damage = measure(compilation)
+    assert (damage.faults, damage.spoiled) == ([], 0) and damage.elements
+    np.testing.assert_equal(damage.outputs, compilation.run())
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [
+        ("plan_all_at_zero", "premature reuse"),
+        ("plan_buffers_too_small", "overrun"),
+        ("events_dropped", "missing event"),
+    ],
+)
+def test_the_run_goes_on_past_each_kind_of_fault(fault, kind):
+    compilation = passlens.compile("residual_net", plugin=ROOT / f"benchmarks/faults/{fault}.py")
+    damage, stopped = measure(compilation), measure(compilation, assertions=True)
+    assert str(damage.faults[0]).startswith(kind) and not damage.stopped
+    assert list(map(str, stopped.faults)) == [str(damage.faults[0])] and not stopped.outputs
+    differing = sum((damage.outputs[name] != x).sum() for name, x in compilation.run().items())
+    assert damage.spoiled == differing
+    assert (differing > 0) == (kind != "overrun")  # those buffers are only said to be smaller
+
+
+def test_the_command_writes_the_damage_and_reports_it(tmp_path):
+    def run(graph, plugin):
+        files = [str(BUG / graph), "--plugin", str(BUG / plugin), "-o", str(tmp_path / plugin) + ".npz"]
+        return CliRunner().invoke(app, ["run", *files, "--arena", "--no-assertions"])
+
+    wrong, right = run("wide.onnxtxt", "running_total.py"), run("wide.onnxtxt", "mended.py")
+    assert (wrong.exit_code, right.exit_code, right.stderr) == (1, 0, "")
+    assert "trample mean" in wrong.stderr and "1,536 of the outputs' 2,048 elements" in wrong.stderr
+    [a, b] = (np.load(tmp_path / f"{name}.py.npz")["y"] for name in ("running_total", "mended"))
+    assert (a != b).sum() == 1536
+
+
+def test_only_the_arena_has_assertions():
+    with pytest.raises(passlens.PasslensError, match="arena=True"):
+        passlens.compile("conv_bn_relu").run(assertions=False)
+
+
+def test_one_spoiled_element_shows_in_a_large_map():
+    marks = np.zeros((1000, 3001), np.uint8)
+    marks[999, 3000] = 1
+    cells, _ = _shrunk(marks)
+    assert cells.size <= 64 * 256 and cells.sum() == cells[-1, -1] == 1

@@ -1,0 +1,184 @@
+"""Files and tools as the steps of another compiler, from Python and the command line."""
+
+import json
+import threading
+import time
+
+import onnx
+import pytest
+
+import passlens
+from compiler_core.adapters.onnx_tools import tools
+from compiler_core.support.errors import CancelToken
+from passlens.cli import main
+from passlens.driver.compilation import Compilation
+from passlens.loading.settings import Settings
+from passlens.loading.sources import load_source
+from tests.helpers.paths import KNOWN_FAULTS, ROOT
+from tests.helpers.support import parse
+
+EXAMPLES = ROOT / "docs" / "examples"
+NEGATION = parse("g (float[n] x) => (float[n] y) { [n] y = Neg(x) }")
+
+
+def command(capsys, *words):
+    with pytest.raises(SystemExit) as exit:
+        main(list(map(str, words)))
+    return exit.value.code, *capsys.readouterr()
+
+
+def test_a_folder_is_read_in_natural_order(tmp_path):
+    for name in ("step_10", "step_2", "step_1"):
+        onnx.save(NEGATION, tmp_path / f"{name}.onnx")
+    (tmp_path / "notes.txt").write_text("no model")
+    compilation = passlens.compile(tmp_path)
+    assert [step.name for step in compilation.steps] == ["import", "step_2", "step_10"]
+    assert compilation.context.options.precision == "origin"
+    with pytest.raises(passlens.PasslensError, match="another compiler"):
+        compilation.simulate()
+
+
+def test_our_own_dumps_are_steps(tmp_path, capsys):
+    command(capsys, "compile", "tour", "--dump", tmp_path)
+    assert any(step.name.endswith("_fuse_ops") and step.rewrites for step in passlens.compile(tmp_path).steps)
+    status, out, _ = command(capsys, "triage", tmp_path, "--json")
+    assert (status, json.loads(out)["verdict"]) == (0, "ok")
+
+
+def test_two_files_of_one_name(tmp_path, capsys):
+    for folder, model in (("old", NEGATION), ("new", parse("g (float[3] x) => (float[3] y) { y = Abs(x) }"))):
+        (tmp_path / folder).mkdir()
+        onnx.save(model, tmp_path / folder / "model.onnx")
+    status, out, _ = command(
+        capsys, "triage", tmp_path / "old/model.onnx", tmp_path / "new/model.onnx", "--json"
+    )
+    culprit = json.loads(out)["culprit"]
+    assert (status, culprit["step"], culprit["nodes"]) == (1, "new_model", ["n"])
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["{}"], "no .onnx or .onnxtxt file"),
+        (["tour", "{}/missing.onnx"], "does not exist"),
+        (["tour", "spoiled_maxpool"], "must be the only source"),
+        (["tour", "--with", "onnxslime"], "onnxslim"),
+        (["spoiled_maxpool", "--with", "onnxslim"], "takes one model"),
+        (["tour", "--with", "onnxoptimizer", "--disable", "fuse_ops"], "has no pass"),
+    ],
+)
+def test_misuse(words, said, tmp_path, capsys):
+    status, _, error = command(capsys, "compile", *(word.format(tmp_path) for word in words))
+    assert status == 2 and said in error
+
+
+def test_options_for_our_passes_are_said_to_have_no_effect():
+    (warning,) = passlens.compile("spoiled_maxpool", precision="fp16", aipp=True).diagnostics
+    assert (warning.code, warning.message) == ("no-effect", "--precision, --aipp had no effect")
+    assert not passlens.compile("spoiled_maxpool", precision="origin").diagnostics
+
+
+@pytest.mark.parametrize(
+    "words", [["compile", "conv_bn_relu"], ["triage", "spoiled_maxpool"], ["list", "passes"]]
+)
+def test_json_is_one_object_though_a_plugin_prints(words, tmp_path, capsys):
+    (tmp_path / "loud.py").write_text((EXAMPLES / "square.py").read_text() + "\nprint('hello')\n")
+    _, out, error = command(capsys, *words, "--plugin", tmp_path / "loud.py", "--json")
+    assert json.loads(out) and "hello" in error
+
+
+def test_a_missing_tool_says_how_to_install_it(monkeypatch):
+    monkeypatch.setattr(tools, "is_installed", lambda name: False)
+    with pytest.raises(passlens.PasslensError, match="pip install onnxslim"):
+        passlens.compile("tour", **{"with": "onnxslim"})
+
+
+@pytest.mark.parametrize("tool", tools.TOOLS)
+def test_each_tool_is_stepped_through_without_alarm(tool):
+    compilation = passlens.compile("tour", with_=tool)
+    assert len(compilation.steps) > 4 and compilation.diagnostics == []
+    report = compilation.triage()
+    assert report.verdict == "ok" and report.checked
+
+
+@pytest.mark.parametrize(
+    ("case", "tool", "step", "rule"),
+    [
+        ("false_layernorm", "onnxruntime", "basic", "LayerNormFusionL1"),
+        ("zero_pad_maxpool", "onnxoptimizer", "fuse_pad_into_pool", "fuse_pad_into_pool"),
+    ],
+)
+def test_live_bugs(case, tool, step, rule):
+    path = KNOWN_FAULTS / f"{case}.onnxtxt"
+    compilation = passlens.compile(path, with_=tool, inputs=path.with_suffix(".npz"))
+    culprit = compilation.triage().culprit
+    if culprit is None and not compilation.trace[step].rewrites:
+        pytest.skip(f"{tool} has been mended; the spoiled samples keep its fault")
+    assert (culprit.step, culprit.rule) == (step, rule)
+    without = passlens.compile(path, with_=tool, disable=rule)
+    assert not any(each.rewrites for each in without.steps if each.name == step)
+
+
+@pytest.fixture
+def broken_optimizer(tmp_path, monkeypatch):
+    """Gives the child process an onnxoptimizer that runs this statement in one of its passes."""
+
+    def install(statement):
+        body = f"    if 'eliminate_identity' in passes:\n        {statement}\n    return model\n"
+        (tmp_path / "onnxoptimizer.py").write_text(f"import os, time\ndef optimize(model, passes):\n{body}")
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("statement", "said"),
+    [
+        ("raise KeyError('w')", "raised KeyError: 'w'"),
+        ("os.kill(os.getpid(), 9)", "was killed by signal 9"),
+        ("os._exit(0)", "ended with status 0"),
+        ("model.graph.node[0].input[0] = 'nowhere'", "wrote a model that cannot be read"),
+    ],
+)
+def test_a_crash_is_a_finding(statement, said, broken_optimizer, capsys):
+    broken_optimizer(statement)
+    status, out, _ = command(capsys, "triage", "conv_bn_relu", "--with", "onnxoptimizer", "--json")
+    culprit = json.loads(out)["culprit"]
+    assert (status, culprit["step"], culprit["kind"]) == (1, "eliminate_identity", "crash")
+    assert said in culprit["message"]
+
+
+def hanging(broken_optimizer, tmp_path, then):
+    """A compilation whose tool hangs, and which `then` is done to once it does."""
+    broken_optimizer(f"open({str(tmp_path / 'hangs')!r}, 'w').close(); time.sleep(600)")
+    compilation = Compilation(load_source("conv_bn_relu"), Settings(with_="onnxoptimizer"))
+    thread = threading.Thread(target=compilation.advance)
+    thread.start()
+    while thread.is_alive() and not (tmp_path / "hangs").exists():
+        time.sleep(0.05)
+    then(compilation)
+    thread.join()
+    return compilation
+
+
+def test_a_hang_is_a_finding(broken_optimizer, tmp_path):
+    compilation = hanging(
+        broken_optimizer, tmp_path, lambda each: setattr(each.compiler.tool, "seconds", 0.5)
+    )
+    assert "was stopped" in compilation.trace["eliminate_identity"].reason
+    assert compilation.steps[-1].status == "skipped"
+
+
+def test_a_tool_can_be_cancelled(broken_optimizer, tmp_path):
+    assert not hanging(broken_optimizer, tmp_path, Compilation.cancel).done
+
+
+def test_a_rule_is_found_inside_onnx_runtimes_transformer(tmp_path):
+    """Any change can stand in for a fault: here, that the BatchNorm has gone."""
+    passlens.compile("conv_bn_relu").export(tmp_path / "model.onnx", after="import")
+
+    def is_cured(graph):
+        return any(node.op == "BatchNormalization" for node in graph)
+
+    guilty = tools.Tool("onnxruntime").narrow(tmp_path / "model.onnx", "basic", is_cured, CancelToken())
+    assert guilty == "ConvBNFusion"

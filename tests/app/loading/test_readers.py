@@ -1,0 +1,150 @@
+"""Several tabs on one server, and addresses that outlive their compilation."""
+
+import threading
+from concurrent.futures import CancelledError
+from contextlib import closing, suppress
+
+import pytest
+
+import passlens
+from passlens.driver.compilers import OwnPasses
+from passlens.server.application import create_app
+from passlens.session import sessions as sessions_module
+from passlens.session.sessions import Sessions
+
+
+class Site:
+    def __init__(self, sessions):
+        self.sessions = sessions
+        self.client = create_app(sessions, loopback_only=True).server.test_client()
+
+    def ask(self, route, reader="", model="", view=(), **body):
+        view = {"reader": reader, "model": model, **dict(view)}
+        return self.client.post(f"/api/{route}", json={"view": view, **body}).json
+
+    def finished(self, reader, model):
+        self.ask("status", reader, model)
+        with suppress(CancelledError):  # before a thread had taken it up
+            self.sessions[model]._work.result()
+        return self.sessions[model].compilation.done
+
+
+@pytest.fixture
+def site():
+    with closing(Sessions(passlens.compile("conv_bn_relu"))) as sessions:
+        yield Site(sessions)
+
+
+@pytest.fixture
+def gate(site, monkeypatch):
+    """Compilations wait after their first step until it is set."""
+    gate, steps = threading.Event(), OwnPasses.steps
+
+    def held(self, context, warnings):
+        for step in steps(self, context, warnings):
+            yield step
+            gate.wait()
+            context.cancel.check()
+
+    monkeypatch.setattr(OwnPasses, "steps", held)
+    yield gate
+    gate.set()
+
+
+def shared(site):
+    key = site.ask("recompile", "a", changes={"precision": "fp16"})["model"]
+    assert site.ask("status", "a", key)["compiling"] and site.ask("status", "b", key)["compiling"]
+    return key
+
+
+def test_one_tab_cancels_and_the_other_goes_on(site, gate):
+    key = shared(site)
+    compilation = site.sessions[key].compilation
+    stopped = site.ask("cancel", "a", key)
+    gate.set()
+    assert site.finished("b", key) and site.sessions[key].compilation is compilation
+    assert not stopped["compiling"] and not site.finished("a", stopped["model"])
+    assert "cancelled" in site.sessions[stopped["model"]].stopped
+
+
+def test_one_tab_recompiles_and_the_other_goes_on(site, gate):
+    key = shared(site)
+    compilation = site.sessions[key].compilation
+    site.ask("recompile", "a", key, changes={"device": "toy"})
+    gate.set()
+    assert site.finished("b", key) and site.sessions[key].compilation is compilation
+
+
+def test_the_last_tab_really_cancels_and_a_later_one_starts_again(site, gate):
+    key = shared(site)
+    site.client.post("/api/leave?reader=b")
+    assert site.ask("cancel", "a", key)["model"] == key
+    gate.set()
+    assert not site.finished("a", key) and site.finished("c", key)
+
+
+def test_going_back_to_what_was_left_unfinished_finishes_it(site, gate):
+    key = site.ask("recompile", "a")["model"]
+    site.ask("recompile", "a", key, changes={"device": "toy"})
+    gate.set()
+    assert site.finished("a", key)
+
+
+def test_what_a_tab_is_looking_at_is_forgotten_last(site, monkeypatch):
+    monkeypatch.setattr(sessions_module, "MOST_UNSEEN", 2)
+    watched = site.ask("recompile", "a")["model"]
+    site.ask("status", "a", watched)
+    first, *_ = (site.ask("recompile", "b", changes={"streams": n})["model"] for n in (1, 2, 3))
+    assert site.ask("status", "b", first)["expired"] and "error" not in site.ask("status", "a", watched)
+
+
+def test_tabs_that_make_the_same_change_share_the_work(site):
+    a, b, c = (
+        site.ask("recompile", reader, changes={"switch": rule})["model"]
+        for reader, rule in zip("abc", ["silu", "silu", "conv_add"], strict=True)
+    )
+    assert a == b != c
+    assert site.ask("sample", name="tour")["model"] == site.ask("sample", name="tour")["model"]
+
+
+def test_a_change_that_changes_nothing_does_not_stop_the_work(site, gate):
+    key = site.ask("recompile", "a", changes={"device": "toy"})["model"]
+    assert site.ask("recompile", "a", key, changes={"device": "toy"})["model"] == key
+    assert site.sessions[key].stopped_for is None
+
+
+def test_one_huge_upload_leaves_small_compilations_alone(site):
+    small = site.ask("recompile", "a")["model"]
+    site.sessions.add(passlens.compile("conv_bn_relu"), 2 * sessions_module.MOST_BYTES)
+    assert "error" not in site.ask("status", "a", small)
+
+
+def test_a_page_of_an_earlier_server_is_told_so(site):
+    assert site.ask("scene", view={"server": "earlier"})["restarted"]
+
+
+def test_a_recipe_gives_the_same_settings(site):
+    key = site.ask("sample", name="tour")["model"]
+    for changes in ({"device": "toy", "streams": 1}, {"switch": "silu"}, {"keep_dtype": {"ops": ["Conv"]}}):
+        key = site.ask("recompile", "a", key, changes=changes)["model"]
+    again = site.ask("restore", view=site.ask("status", "a", key)["recipe"])["model"]
+    old, new = (site.sessions[each].compilation for each in (key, again))
+    assert (new.name, new.target.name, new.context.options) == ("tour", "toy", old.context.options)
+
+
+def test_an_uploaded_file_has_no_recipe(site):
+    query = {"setting": "device", "name": "mine.toml"}
+    key = site.client.post("/api/option-file", query_string=query, data=b'base = "toy"').json["model"]
+    assert site.ask("status", "a", key)["recipe"] == {"source": "", "options": ""}
+
+
+@pytest.mark.parametrize(
+    ("view", "cause"),
+    [
+        ({"options": "{"}, "damaged"),
+        ({"options": '{"plugin": "x.py"}'}, "cannot set"),
+        ({"source": "x.onnx"}, "x.onnx"),
+    ],
+)
+def test_a_bad_recipe_is_refused(site, view, cause):
+    assert cause in site.ask("restore", view=view)["error"]

@@ -1,0 +1,62 @@
+from contextlib import closing
+
+import pytest
+
+from passlens.driver.compilation import Compilation
+from passlens.loading.settings import Settings
+from passlens.loading.sources import load_source
+from passlens.server.application import create_app
+from passlens.server.options import ServerOptions
+from passlens.session.sessions import Sessions
+from passlens.teaching.library import built_in_folders
+from tests.app.editing.test_editing import save
+
+CARELESS = (built_in_folders()[0] / "10_plugins" / "careless.py").read_text(encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def plugin(tmp_path_factory):
+    return save(tmp_path_factory.mktemp("student") / "mine.py", CARELESS)
+
+
+@pytest.fixture(scope="module")
+def ask(plugin):
+    with closing(Sessions(Compilation(load_source("two_layer_mlp"), Settings(plugin=plugin)))) as sessions:
+        client = create_app(sessions, True, ServerOptions(watch=True)).server.test_client()
+        yield lambda route, **body: client.post(f"/api/{route}", json=body).json
+
+
+def test_a_student_mends_a_rule_until_the_last_lesson_accepts_it(ask, plugin):
+    place = {"lesson": "plugins", "paragraph": len(ask("lesson/text", lesson="plugins")["paragraphs"])}
+    view = {"model": ask("lesson/go", **place)["status"]["model"]}
+    judged = ask("lesson/check", view=view, **place)
+    assert not judged["passed"] and "after careless_abs" in judged["html"]
+    save(plugin, CARELESS.replace('"y"', '"x"'))
+    view = {"model": ask("watch", view=view)["status"]["model"]}
+    assert ask("lesson/check", view=view, **place)["passed"]
+
+
+def test_readers_share_a_lessons_compilation_but_not_their_edits(ask):
+    place = {"lesson": "simplifying", "paragraph": 12}
+    first, second = ({"model": ask("lesson/go", **place)["status"]["model"]} for _ in range(2))
+    assert first == second
+    text = ask("editor/text", view=first)["text"].replace("[0]", "[1]")
+    first = {"model": ask("editor/compile", view=first, text=text)["status"]["model"]}
+    assert [ask("lesson/check", view=each, **place)["passed"] for each in (first, second)] == [True, False]
+    assert "Reset" in ask("lesson/check", view={}, **place)["html"]  # another model is open
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "message"),
+    [
+        ("lesson/text", {"lesson": "../graphs"}, "there is no lesson"),
+        ("lesson/go", {"lesson": "graphs", "paragraph": 0}, "no paragraph 0"),
+        ("lesson/go", {"lesson": "graphs", "paragraph": "1"}, "no paragraph"),
+        ("lesson/go", {"lesson": "graphs", "paragraph": 1, "link": 0}, "no link 0"),
+        ("lesson/check", {"lesson": "graphs", "paragraph": 1}, "nothing to try"),
+        ("layout", {"shape": "1x1x1x1", "dtype": "float8"}, "no dtype"),
+        ("editor/text", {"view": {"model": "gone"}}, "no longer has"),
+    ],
+)
+def test_a_wrong_request_is_refused_with_its_cause(ask, route, body, message):
+    assert message in ask(route, **body)["error"]

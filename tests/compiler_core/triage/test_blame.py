@@ -1,0 +1,170 @@
+"""Which nodes are blamed when two graphs differ, and that rounding is not."""
+
+import numpy as np
+import pytest
+
+import passlens
+from compiler_core.triage.external import runner as running
+from tests.helpers.paths import KNOWN_FAULTS
+from tests.helpers.support import parse
+
+WEIGHTS = (
+    "float two = {2}, float half = {0.5}, float three = {3}, float third = {0.33333334}, float big = {1e4}"
+)
+
+
+def triage(before, after, ends="(float[8,8] x) => (float[8,8] y)", **options):
+    models = [parse(f"g {ends} <{WEIGHTS}> {{ {body} }}") for body in (before, after)]
+    return passlens.compile(models).triage(**options)
+
+
+def blamed(report):
+    return report.verdict, report.culprit.kind, report.culprit.nodes
+
+
+@pytest.mark.parametrize("held_bytes", [running.HELD_BYTES, 0])
+def test_only_the_changed_node_is_blamed(held_bytes, monkeypatch):
+    monkeypatch.setattr(running, "HELD_BYTES", held_bytes)
+    body = "[a] a = Tanh(x) [b] b = Mul(a, {}) [c] c = Add(b, x) [d] y = Sin(c)"
+    report = triage(body.format("two"), body.format("three"))
+    assert blamed(report) == ("diverged", "wrong-rewrite", ("b",))
+    assert (report.culprit.step, report.culprit.tensor, report.culprit.rewrite) == ("step_1", "b", 0)
+
+
+def test_a_name_that_holds_another_value_is_harmless():
+    """The scale moves from the product to q. The fault is beside it, in k."""
+    before = "[q] q = Mul(x, three) [k] k = Tanh(x) [p] p = MatMul(q, k) [s] y = Mul(p, half)"
+    after = "h = Mul(three, half) [q] q = Mul(x, h) [k] k = {}(x) [p] y = MatMul(q, k)"
+    assert triage(before, after.format("Tanh")).verdict == "ok"
+    assert blamed(triage(before, after.format("Sigmoid"))) == ("diverged", "wrong-rewrite", ("k",))
+
+
+def test_tensors_are_paired_by_value_where_nothing_else_is_left():
+    before = "[a] a = Add(x, x) [b] b = Relu(a) [c] y = Neg(b)"
+    after = "[u] u = Mul(x, two) [v] v = Max(u, half) [w] w = Sub(x, x) [z] y = Sub(w, v)"
+    assert blamed(triage(before, after)) == ("diverged", "wrong-rewrite", ("b", "c"))
+
+
+def test_the_first_of_many_faults_is_blamed():
+    def layers(op):
+        return " ".join(
+            f"[f{n}] a{n} = {op}(t{n}) [s{n}] s{n} = Sin(a{n}) [m{n}] t{n + 1} = Add(s{n}, t{n})"
+            for n in range(9)
+        )
+
+    report = triage(layers("Relu"), layers("Abs"), "(float[8,8] t0) => (float[8,8] t9)")
+    assert report.culprit.nodes == ("f0",)
+
+
+def test_a_mask_does_not_hide_a_fault():
+    body = "[s] s = {}(x) [m] m = Add(s, mask) [p] y = Softmax(m)"
+    inputs = {"x": np.linspace(-2, 2, 64, dtype=np.float32).reshape(8, 8)}
+    inputs["mask"] = np.triu(np.full((8, 8), -3e38, np.float32), 1)
+    ends = "(float[8,8] x, float[8,8] mask) => (float[8,8] y)"
+    before = "[m] m = Add(x, mask) [p] y = Softmax(m)"
+    assert blamed(triage(before, body.format("Tanh"), ends, inputs=inputs))[:2] == (
+        "diverged",
+        "wrong-rewrite",
+    )
+    after = "[m] m = Sum(x, x, mask) [p] y = Softmax(m)"
+    assert blamed(triage(before, after, ends, inputs=inputs)) == ("diverged", "wrong-rewrite", ("m",))
+
+
+def test_rounding_that_the_model_amplifies_is_no_fault():
+    rest = "b = Mul(a, big) c = Mul(b, three) y = Sin(c)"
+    report = triage(f"a = Div(x, three) {rest}", f"a = Mul(x, third) {rest}")
+    assert report.verdict == "ok" and report.distance > report.tolerance
+    assert "rounding" in report.notes[0]
+    assert triage(f"[a] a = Div(x, three) {rest}", f"a = Mul(x, half) {rest}").culprit.nodes == ("a",)
+
+
+def test_half_precision_is_rounding_until_it_overflows():
+    after = "a = Mul(x, {0}) h = Cast <to = 10> (a) s = Mul(h, h) y = Cast <to = 1> (s)"
+    before = "a = Mul(x, {0}) [s] y = Mul(a, a)"
+    pair = before.format("two"), after.format("two")
+    assert triage(*pair).verdict == "ok"
+    assert blamed(triage(*pair, tolerance=1e-5))[:2] == ("diverged", "accumulated-rounding")
+    assert blamed(triage(before.format("big"), after.format("big"))) == ("diverged", "overflow", ("s",))
+
+
+def test_another_shape_or_dtype_is_a_descriptor_mismatch():
+    body = "[a] a = Tanh(x) [r] r = ReduceMean <keepdims = {}> (a) [n] y = Neg(r)"
+    report = triage(body.format(1), body.format(0))
+    assert blamed(report) == ("diverged", "descriptor-mismatch", ("r",))
+    report = triage("[a] y = Tanh(x)", "[a] a = Tanh(x) y = Cast <to = 11> (a)")
+    assert blamed(report) == ("diverged", "descriptor-mismatch", ("a",))
+
+
+def test_an_output_that_is_gone():
+    both = parse("g (float[2] x) => (float[2] y, float[2] z) { y = Neg(x) [z] z = Abs(x) }")
+    report = passlens.compile([both, parse("g (float[2] x) => (float[2] y) { y = Neg(x) }")]).triage()
+    assert blamed(report) == ("diverged", "descriptor-mismatch", ("z",))
+
+
+def test_unknown_and_random_ops_are_unchecked():
+    report = triage("[a] y = Tanh(x)", "[a] y = vendor.FastTanh(x)")
+    assert (report.verdict, report.unchecked[0].nodes) == ("unchecked", ("a",))
+    report = triage("[r] r = RandomNormalLike(x) y = Add(r, x)", "[r] r = RandomNormalLike(x) y = Sum(x, r)")
+    assert (report.verdict, report.unchecked[0].nodes) == ("unchecked", ("r",))
+
+
+def test_two_random_draws_are_not_one():
+    before = "[r] r = RandomNormalLike(x) [s] s = RandomNormalLike(x) [d] y = Sub(r, s)"
+    assert "s" in triage(before, "[r] r = RandomNormalLike(x) [d] y = Sub(r, r)").culprit.nodes
+
+
+def test_expected_outputs_are_held_against_the_source():
+    x = np.ones((8, 8), np.float32)
+    pair = "y = Add(x, x)", "y = Mul(x, two)"
+    assert triage(*pair, inputs={"x": x}, expected={"y": 2 * x}).verdict == "ok"
+    assert triage(*pair, inputs={"x": x}, expected={"y": x}).culprit.kind == "unexpected-output"
+
+
+@pytest.mark.parametrize(
+    ("sample", "case", "node"),
+    [("spoiled_layernorm", "false_layernorm", "n_mu"), ("spoiled_maxpool", "zero_pad_maxpool", "n_a")],
+)
+def test_spoiled_samples_are_caught_with_any_inputs(sample, case, node):
+    for options in ({"inputs": KNOWN_FAULTS / f"{case}.npz"}, *({"seed": seed} for seed in range(8))):
+        culprit = passlens.compile(sample, **options).triage().culprit
+        assert culprit.kind == "wrong-rewrite" and node in culprit.nodes, options
+
+
+def test_a_small_fault_is_no_rounding_unless_a_tolerance_allows_it():
+    body = "[a] a = {}(x) b = Div(a, big) c = Mul(b, three) y = Add(c, x)"
+    pair = body.format("Tanh"), body.format("Sin")
+    report = triage(*pair)
+    assert report.culprit.nodes == ("a",) and report.tolerance < report.distance < 1e-4
+    assert triage(*pair, tolerance=1e-4).verdict == "ok"
+
+
+@pytest.mark.parametrize("huge", [-1e4, -1e9, -3e38])
+def test_a_mask_in_an_output_does_not_drown_a_fault(huge):
+    inputs = {"x": np.linspace(-2, 2, 64, dtype=np.float32).reshape(8, 8) / 100}
+    inputs["mask"] = np.array([huge] + [0] * 7, np.float32)
+    ends, body = "(float[8,8] x, float[8] mask) => (float[8,8] y)", "[a] a = {} [m] y = Add(a, mask)"
+    source = body.format("Relu(x)")
+    assert triage(source, body.format("Abs(x)"), ends, inputs=inputs).culprit.nodes == ("a",)
+    assert (
+        triage(body.format("Div(x, three)"), body.format("Mul(x, third)"), ends, inputs=inputs).verdict
+        == "ok"
+    )
+
+
+def test_integers_are_not_rounded():
+    body = "k = Constant <value_int = {}> () [a] y = Add(x, k)"
+    report = triage(body.format(10**9), body.format(10**9 + 1), "(int64[8] x) => (int64[8] y)")
+    assert blamed(report) == ("diverged", "wrong-rewrite", ("a",))
+
+
+def test_an_open_batch_is_also_tried_above_one():
+    ends = "(float[n,8] x) => (float[?,8] y)"
+    after = "[a] a = Tanh(x) zero = Constant <value_ints = [0]> () y = ReduceMean(a, zero)"
+    report = triage("[a] y = Tanh(x)", after, ends)
+    assert report.culprit.kind == "descriptor-mismatch" and report.inputs["x"].shape == (3, 8)
+
+
+def test_a_source_that_only_works_for_one_row_raises_no_alarm():
+    body = "row = Constant <value_ints = [1, 8]> () r = Reshape(x, row) y = {}"
+    pair = body.format("Add(r, r)"), body.format("Mul(r, two)")
+    assert triage(*pair, "(float[n,8] x) => (float[1,8] y)").verdict == "ok"
