@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 LOWERED_TOLERANCE, ORIGIN_TOLERANCE = TOLERANCE, 1e-3
 OTHER_ORDERS = 2
+OF_PRECISION = (Kind.OVERFLOW, Kind.UNDERFLOW, Kind.ROUNDING)
 
 
 def triage(
@@ -65,18 +66,22 @@ def triage(
         more = _probes(compilation, given) if given and are_drawn and not outputs else []
         asked = blame.BlameRequest(runner, outputs, tolerance, progress, more, are_drawn)
         return compilation.compiler.blame(trace, asked)
+    is_auto = compilation.context.options.precision == "auto"
     values = cache(partial(compilation.input_values, inputs))
     question = own_passes.TriageRequest(
-        values, outputs, tolerance is not None, are_drawn, switchable(compilation.passes)
+        values, outputs, tolerance is not None, are_drawn, switchable(compilation.passes), is_auto
     )
-    report = _triage_ours(compilation, question, tolerance, progress, cancel)
-    if _needs_recheck(compilation, report) and values() is not compilation.inputs.given:
-        progress(0, "Compiling again for these inputs")
-        compilation = compilation.recompiled(input_shape=None, inputs=values())
-        compilation.context = replace(compilation.context, cancel=cancel)
+    is_unseen = is_auto and (inputs is not None or compilation.inputs.given is None)
+    # Most choices hold for other inputs, so `auto` is asked late. But a lowered loop may never end.
+    if not (is_unseen and _has_lowered_loop(trace)):
         report = _triage_ours(compilation, question, tolerance, progress, cancel)
-        report = replace(report, inputs=report.inputs or values())
-    return replace(report, notes=(*report.notes, *_restorations(compilation.trace)))
+        if not (is_unseen and report.culprit and report.culprit.kind in OF_PRECISION):
+            return report
+    progress(0, "Compiling again for these inputs")
+    compilation = compilation.recompiled(input_shape=None, inputs=values())
+    compilation.context = replace(compilation.context, cancel=cancel)
+    report = _triage_ours(compilation, question, tolerance, progress, cancel)
+    return replace(report, inputs=report.inputs or values())
 
 
 def _triage_ours(
@@ -91,13 +96,13 @@ def _triage_ours(
     limit = _usual_tolerance(compilation) if tolerance is None else tolerance
     bench = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
     arena = partial(_run_in_arena, compilation, cancel)
-    return own_passes.triage(compilation.trace, bench, question, builtin_registry(), arena, progress)
+    report = own_passes.triage(compilation.trace, bench, question, builtin_registry(), arena, progress)
+    return replace(report, notes=(*report.notes, *_restorations(compilation.trace)))
 
 
-def _needs_recheck(compilation: Compilation, report: Report) -> bool:
-    """`auto` chooses for the inputs that it has seen. Most choices hold for others, so it is asked late."""
-    is_auto, culprit = compilation.context.options.precision == "auto", report.culprit
-    return is_auto and culprit is not None and culprit.kind in (Kind.OVERFLOW, Kind.UNDERFLOW, Kind.ROUNDING)
+def _has_lowered_loop(trace: Trace) -> bool:
+    step = trace[AssignPrecision.name]
+    return bool(step.rewrites) and any(node.op == "Loop" for node in step.graph.walk())
 
 
 def _restorations(trace: Trace) -> list[str]:

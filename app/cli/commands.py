@@ -10,7 +10,7 @@ import typer
 
 from .lessons import LessonFolders, Watch, check_lessons
 from .options import Json, Keywords, Output, Source, Sources, compiles, written
-from .outputs import compile_for
+from .outputs import compile_for, model_to_write
 from .run import run
 from .status import FINDING
 from .streams import add_to_json
@@ -115,7 +115,12 @@ app.command()(run)
 def export(
     options: Keywords,
     source: Source,
-    output: Output,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="MODEL.onnx", help="The file to write.", parser=model_to_write
+        ),
+    ],
     after: Annotated[
         str | None, typer.Option(metavar="STEP", help="The step to export; fuse_ops unless told.")
     ] = None,

@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 
 
 def file_to_write(text: str) -> Path:
+    """For anything but a model. One that is there under this name was named by a slip."""
+    path = model_to_write(text)
+    if path.suffix.lower() in (".onnx", ".onnxtxt", ".py") and os.path.isfile(path):
+        raise PasslensError(f"writing {path} would destroy a model or a script; name another")
+    return path
+
+
+def model_to_write(text: str) -> Path:
     if text.endswith(("/", os.sep)):  # `Path` would drop the slash, and a file would get the folder's name
         raise PasslensError(f"cannot write {text}: name a file, not a folder")
     path = Path(text)

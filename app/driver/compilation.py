@@ -225,17 +225,19 @@ class Compilation:
         Unless told, the step is `fuse_ops`, or another compiler's last.
         """
         self.compiler.require_runnable()
-        graph = self.compiler.exportable(self.finished(), after or self.compiler.exported).graph
+        step = self.compiler.exportable(self.finished(), after or self.compiler.exported)
         if path is None:
-            return export_model(graph, self.registry)
-        if not self._is_new_version(Path(path)):
+            return export_model(step.graph, self.registry)
+        if not self._is_new_version(Path(path), step):
             require_unread(Path(path), self.files)
-        save_model(graph, self.registry, Path(path), spared=self.files)
+        save_model(step.graph, self.registry, Path(path), spared=self.files)
         return None
 
-    def _is_new_version(self, path: Path) -> bool:
-        """Whether an export to this path replaces the model's own file by the whole model."""
-        file, is_whole = self.source.model_file, not (self.settings.output_names or self.source.stages)
+    def _is_new_version(self, path: Path, step: Step) -> bool:
+        """Whether this export replaces the model's own file by one that is not cut, quantised or sized."""
+        file, last = self.source.model_file, self.compiler.exported
+        is_late = last is not None and self.trace.index(step.name) > self.trace.index(last)
+        is_whole = not (is_late or self.settings.output_names or self.source.stages)
         return bool(file and is_whole and is_same_file(path, file) and not path.is_symlink())
 
     def __repr__(self) -> str:

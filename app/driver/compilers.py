@@ -15,6 +15,9 @@ from compiler_core.onnx import cut_graph
 from compiler_core.ops import builtin_registry
 from compiler_core.options import KeepDtype, MixList, Options
 from compiler_core.passes.base import Pass
+from compiler_core.passes.graph.fuse_ops import FuseOps
+from compiler_core.passes.graph.recognize import Recognize
+from compiler_core.passes.graph.simplify import Simplify
 from compiler_core.passes.graph.specialize import Specialize, bind_sizes, empty_sizes
 from compiler_core.passes.graph.validate import Validate
 from compiler_core.passes.int8.fuse_int8 import FuseInt8
@@ -30,6 +33,9 @@ from ..loading.inputs import shapes_of
 from ..loading.settings import Settings, Shapes
 from ..loading.sources import Source
 from ..loading.weights import bind_weights
+
+# From the last. They change the final bits of a float32, which a quantised model amplifies.
+ROUNDING_PASSES = (FuseInt8.name, FuseOps.name, Recognize.name, Simplify.name)
 
 
 class Compiler(ABC):
@@ -162,9 +168,11 @@ class OwnPasses(Compiler):
         again = self._again(trace, trace.index(AssignPrecision.name), context)
         self._rechecked = trace[Specialize.name], again
         yield again
-        if trace[FuseInt8.name].rewrites:  # integer kernels flip some of a quantised model's roundings
-            options = replace(options, disable=options.disable | {FuseInt8.name})
-            again = self._again(trace, trace.index(FuseInt8.name), replace(context, options=options))
+        if self.settings.plugins:  # their rules may change the results on purpose, and must not be hidden
+            return
+        for name in (each for each in ROUNDING_PASSES if trace[each].rewrites):
+            options = replace(options, disable=options.disable | {name})
+            again = self._again(trace, trace.index(name), replace(context, options=options))
             self._rechecked = trace[Specialize.name], again
             yield again
 

@@ -12,15 +12,13 @@ from compiler_core.metadef import Value
 from compiler_core.options import budget_of
 from compiler_core.passes.precision.assign_precision import AssignPrecision
 from compiler_core.support.errors import PasslensError
-from compiler_core.trace import Step, Trace
+from compiler_core.trace import Status, Step, Trace
 from device_sim.arena import run_in_arena
 
 from ..loading.inputs import shapes_of
 
 if TYPE_CHECKING:
     from .compilation import Compilation
-
-NOISE_SLACK = 3  # two draws of the same rounding noise differ by less than this factor
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Run:
     results: Results
     deviation: Deviation | None = None  # if it was measured, as `auto` does
     miss: str = ""  # what is wrong, if no precision meets the budget
-    note: str = ""  # or why that is no fault
+    note: str = ""  # worth knowing, though no fault
 
     @property
     def restored(self) -> list[str]:
@@ -56,36 +54,28 @@ def run_step(compilation: Compilation, values: dict[str, Value], after: str | No
     if not _is_checked(compilation, trace, step, reference):
         return Run(trace, step, reference, reference.run(step.graph, context.cancel))
 
-    runs, failures = [], []
     for choice in compiler.precision_choices(trace, context, reference):
-        step = compiler.usable(choice, after)
+        step, failure = compiler.usable(choice, after), None
         try:
             results = reference.run(step.graph, context.cancel)
         except PasslensError as error:  # rounding may have made an index that is out of range
-            failures.append(error)
+            failure = error
             continue
         deviation = reference.deviation(results, context.cancel)
-        run = Run(choice, step, reference, results, deviation)
+        run = Run(choice, step, reference, results, deviation, note=_left_out(trace, choice))
         if deviation.distance <= budget_of(context.options):
             return run
-        runs.append((deviation.distance, run))
-    if not runs:
-        raise failures[-1]
-    return _explained(min(reversed(runs), key=lambda each: each[0])[1], compilation)
-
-
-def _explained(run: Run, compilation: Compilation) -> Run:
-    """A run that is beyond the budget however little is lowered."""
-    cancel, budget = compilation.context.cancel, budget_of(compilation.context.options)
-    noise = run.reference.noise(cancel)
-    deviations = run.reference.deviations(run.results, cancel)
-    beyond = [x for x in deviations if x.distance > max(budget, NOISE_SLACK * noise.get(x.name, 0))]
-    if not beyond:
-        why = "the source's own rounding moves it as far against float64: this model amplifies rounding"
-        return replace(run, note=f"{run.deviation}, but {why}")
-    miss = f"{max(beyond)} at any precision, and the budget is {budget:g}; triage names the cause"
+    if failure:
+        raise failure
+    miss = f"{deviation} at any precision, and the budget is {budget_of(context.options):g}"
     # A plug-in may change the results on purpose.
     return replace(run, note=miss) if compilation.settings.plugins else replace(run, miss=miss)
+
+
+def _left_out(usual: Trace, choice: Trace) -> str:
+    off = (step.name for step in choice.steps if step.status is Status.DISABLED)
+    names = ", ".join(name for name in off if usual[name].status is not Status.DISABLED)
+    return names and f"compiled without {names}, as this model amplifies the change in rounding"
 
 
 def plan_run(compilation: Compilation, values: dict[str, Value], after: str | None) -> Run:

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
+from onnx import ModelProto, TensorProto, numpy_helper, printer
 
 from compiler_core.ir import Weight
+from compiler_core.ir.metadata import Metadata, Part
 from compiler_core.onnx import parse_text
+from compiler_core.onnx.annotations import annotate
 from compiler_core.onnx.random_weights import tensors_in
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.limits import LARGEST_MODEL
@@ -18,8 +20,9 @@ from .onnx_text import tokens
 MOST_WRITTEN = 1 << 22  # elements, which make about 50 MB of text
 
 
-def standing_alone(text: str, kept: Mapping[str, Weight]) -> str | bytes:
+def standing_alone(text: str, kept: Mapping[str, Weight], metadata: Metadata) -> str | bytes:
     """The text; or binary ONNX, if there are too many numbers, or ONNX's parser cannot read them back."""
+    text = _with_header(text, metadata)
     places = [each for each in _markers(text) if each[2] in kept]
     weights = {key: kept[key] for _, _, key in places}
     if sum(each.desc.elements for each in weights.values()) <= MOST_WRITTEN:
@@ -33,6 +36,22 @@ def standing_alone(text: str, kept: Mapping[str, Weight]) -> str | bytes:
     if sum(each.desc.nbytes for each in weights.values()) > LARGEST_MODEL - len(text):
         raise PasslensError("the weights are above 2 GB, ONNX's limit for one file")
     return _binary(text, kept)
+
+
+def _with_header(text: str, metadata: Metadata) -> str:
+    """Puts back what the model says of itself, such as its class names, which the editor leaves out."""
+    hidden = ModelProto()
+    annotate(hidden, metadata, (Part.MODEL,))
+    try:
+        for field, _ in parse_text(text).ListFields():
+            hidden.ClearField(field.name)
+    except PasslensError:
+        return text
+    first = next(tokens(text))
+    if not hidden.ByteSize() or first.text != "<":
+        return text
+    entries = printer.to_text(hidden).partition("opset_import: [],")[2].rpartition("\n>\n")[0]
+    return f"{text[: first.start + 1]}{entries.rstrip()},{text[first.start + 1 :]}"
 
 
 def _markers(text: str) -> Iterator[tuple[int, int, str]]:

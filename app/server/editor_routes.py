@@ -62,7 +62,9 @@ def editor_routes(sessions: Sessions) -> Blueprint:
     @api.post("/save")
     def save() -> Response:
         """Binary ONNX, if text cannot hold the weights."""
-        whole = standing_alone(str(asked().get("text")), _draft(page().compilation).kept)
+        compilation = page().compilation
+        kept, metadata = _draft(compilation).kept, compilation.source.graph.metadata
+        whole = standing_alone(str(asked().get("text")), kept, metadata)
         return Response(
             whole, mimetype="text/plain" if isinstance(whole, str) else "application/octet-stream"
         )

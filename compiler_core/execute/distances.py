@@ -11,7 +11,7 @@ from ..ir import Array, DType
 from ..metadef import Value
 from . import metrics
 
-MASKS_FROM = 1e4  # elements this large may be masks, and say nothing of the size of the others
+MASKS_FROM = 8e3  # elements this large may be masks, such as a score plus BERT's −10,000
 
 
 def distance(actual: Value, expected: Value) -> float:
@@ -88,8 +88,11 @@ def _unmasked_distance(actual: Array, expected: Array) -> float:
         return whole
     size = np.abs(floats(expected))
     masked = size >= MASKS_FROM
-    # A mask stands far apart from the rest, which large data does not.
-    if not masked.any() or size[masked].min() < 100 * np.nanmax(size[~masked], initial=0):
+    if not masked.any():
+        return whole
+    # A mask stands far apart from the rest, which large data does not. Less far will do if it is level.
+    least, most = size[masked].min(), size[masked].max()
+    if least < (4 if most < 1.25 * least else 100) * np.nanmax(size[~masked], initial=0):
         return whole
     return max(whole, metrics.distance(actual[~masked], expected[~masked]))
 

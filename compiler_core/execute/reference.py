@@ -12,8 +12,9 @@ from ..support.errors import CancelToken, PasslensError
 from .buffers import Buffers
 from .distances import count_non_finite, floats, output_error
 from .interpreter import Interpreter
-from .machines import ExactMachine, widened
 from .metrics import number_text
+
+MORE_WORK = 32  # times the source's, which leaves room for Casts, TransData and a few more trips
 
 
 class Results(NamedTuple):
@@ -33,6 +34,23 @@ class Deviation(NamedTuple):
         return f"{self.name} is {number_text(self.distance)} from the source's"
 
 
+class _WorkLimit(CancelToken):
+    """Counts nodes and loop trips. In half precision, a loop that waits to converge may never do so."""
+
+    def __init__(self, parent: CancelToken, most: float) -> None:
+        super().__init__()
+        self.done, self._parent, self._most = 0, parent, most
+
+    def worry_about(self, reason: str) -> None:
+        self._parent.worry_about(reason)
+
+    def check(self) -> None:
+        self._parent.check()
+        self.done += 1
+        if self.done > self._most:
+            raise PasslensError("a loop takes far more trips than it does in the source")
+
+
 class Reference:
     """The source runs once, when its results are first needed."""
 
@@ -47,6 +65,7 @@ class Reference:
         self.inputs, self.buffers = inputs, buffers or {}
         self._source, self._registry, self._seed = source, registry, seed
         self._expected: Results | None = None
+        self._work = math.inf  # of the source's run
 
     def rebased(self, source: Graph) -> "Reference":
         """The same inputs, with another graph to say what is right."""
@@ -56,32 +75,26 @@ class Reference:
         return [self.inputs[node.attrs["name"]] for node in graph.input_nodes]
 
     def run(self, graph: Graph, cancel: CancelToken) -> Results:
+        """Once the source has run, a graph may not do much more work than it did."""
+        return self._run(graph, _WorkLimit(cancel, MORE_WORK * (self._work + len(graph.nodes))))
+
+    def _run(self, graph: Graph, cancel: CancelToken) -> Results:
         interpreter = Interpreter(self._registry, self._seed, cancel, buffers=dict(self.buffers))
         values = interpreter.run(graph, self.ordered(graph))
         names = [node.attrs["name"] for node in graph.output_nodes]
         return Results(dict(zip(names, values, strict=True)), interpreter.buffers)
 
     def expected(self, cancel: CancelToken) -> Results:
-        self._expected = self._expected or self.run(self._source, cancel)
+        if self._expected is None:
+            self._expected = self._run(self._source, counter := _WorkLimit(cancel, math.inf))
+            self._work = counter.done
         return self._expected
 
-    def deviations(self, actual: Results, cancel: CancelToken) -> list[Deviation]:
-        ours, theirs = self._compared(actual), self._compared(self.expected(cancel))
-        return [Deviation(output_error(ours[name], theirs[name]), name) for name in ours if name in theirs]
-
     def deviation(self, actual: Results, cancel: CancelToken) -> Deviation:
-        return max(self.deviations(actual, cancel), default=Deviation())
-
-    def noise(self, cancel: CancelToken) -> dict[str, float]:
-        """How far the source's own rounding moves each output, against float64. No compiler does better."""
-        machine, expected = ExactMachine(self._registry, self._seed, cancel), self.expected(cancel).outputs
-        machine.buffers = {name: widened(value) for name, value in self.buffers.items()}
-        try:
-            exact = machine.run(self._source, [widened(value) for value in self.ordered(self._source)])
-        except PasslensError:
-            return {}
-        pairs = zip(expected.items(), exact, strict=True)
-        return {name: output_error(ours, x) for (name, ours), x in pairs if not count_non_finite(ours)}
+        """Of the result that is furthest off."""
+        ours, theirs = self._compared(actual), self._compared(self.expected(cancel))
+        found = (Deviation(output_error(ours[name], theirs[name]), name) for name in ours if name in theirs)
+        return max(found, default=Deviation())
 
     def new_non_finite(self, actual: Results, cancel: CancelToken) -> dict[str, int]:
         """By output, how many elements are NaN or infinite where the source's are not the same."""

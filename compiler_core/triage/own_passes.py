@@ -53,6 +53,7 @@ class TriageRequest:
     is_strict: bool  # the user chose the tolerance, so not even the source's own rounding excuses a miss
     are_drawn: bool  # nobody chose the inputs, so others may be tried too
     switchable: Collection[str] = ()  # the passes and rules that the user could switch off
+    wants_equal_integers: bool = False  # as `auto` promises; the other modes may flip a near tie
 
 
 def triage(
@@ -234,8 +235,9 @@ class _Triage:
         tolerance = self.bench.tolerance
         wanted, got = (dict(zip(self.names, each, strict=True)) for each in (source, final))
         self.distance = _furthest(got, wanted)[1]
-        if self.distance > tolerance and not self._is_unstable(wanted, self.distance):
-            self._blame_rounding(wanted, got)
+        whole = self.question.wants_equal_integers
+        if _furthest(got, wanted, whole)[1] > tolerance and not self._is_unstable(wanted, self.distance):
+            self._blame_rounding(wanted, got, whole)
         if expected := self.question.expected:
             if left_out := [name for name in self.names if name not in expected]:
                 self.findings.notes.append(f"no expected value was given for {', '.join(left_out)}")
@@ -280,8 +282,10 @@ class _Triage:
                 nodes = worst_nodes(
                     self.bench, steps[position - 1].graph, step.graph, self.inputs, set(makers)
                 )
+                is_close = _furthest(got, {name: wanted[name]})[1] <= tolerance
+                rule = "Integers must be equal" if is_close else f"The tolerance is {tolerance:g}"
                 most = f"; the error grows most at {nodes[0].name}" if nodes else ""
-                message = f"{name} {describe(got[name], wanted[name])}. The tolerance is {tolerance:g}{most}"
+                message = f"{name} {describe(got[name], wanted[name])}. {rule}{most}"
                 origin = makers[nodes[0].id] if nodes else self._origin(position)
                 shown = nodes[0] if nodes else None
                 self.findings.blame(origin, Kind.ROUNDING, message, nodes, name, shown, advice_for(step))

@@ -160,7 +160,13 @@ class _OptionSearch:
         found = self._start, self._best, tuple(self._trials.values()), tuple(self._observations)
         file = config_of(best), tuple(left_out(best))
         return Tuning(
-            *found, self._budget, *file, _notes(best, self._settings), self._deadline.elapsed, is_complete
+            *found,
+            self._budget,
+            *file,
+            _notes(best, self._settings),
+            self._deadline.elapsed,
+            is_complete,
+            tuple(best.files),
         )
 
 

@@ -13,6 +13,7 @@ from compiler_core.execute.metrics import number_text
 from compiler_core.support.text_files import atomic_path
 
 from ...loading.config_file import config_text, flag_of
+from ...loading.overwriting import require_unread
 from .observations import Observation
 from .trials import Figures
 
@@ -55,6 +56,7 @@ class Tuning:
     notes: tuple[str, ...]
     seconds: float
     is_complete: bool  # false if time ran out while there was more to try
+    files: tuple[Path, ...] = ()  # that the compilation reads
 
     @property
     def before_us(self) -> float:
@@ -93,6 +95,7 @@ class Tuning:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Writes the file that `--config` reads."""
+        require_unread(Path(path), self.files)
         with atomic_path(Path(path)) as partial:
             partial.write_text(config_text(self.config), encoding="utf-8")
 

@@ -14,7 +14,7 @@ from compiler_core.support.errors import PasslensError
 
 from .files import HOW_TO_SAVE, Sets, Stored, read_file
 from .paths import Argument, files_by_folder
-from .ports import Ports
+from .ports import INPUT, Ports
 
 MOST_LISTED = 6
 
@@ -83,6 +83,15 @@ def _only(given: Any, ports: Ports) -> list[Stored]:
     return sets[0][1]
 
 
+def _part(given: Any, ports: Ports) -> list[Stored]:
+    """One of several files. Expected outputs that were taken for inputs would never be compared."""
+    stored = _only(given, ports)
+    if stored and ports.side == INPUT and all(x.file is None and ports.is_opposite(x) for x in stored):
+        what = given if isinstance(given, str | os.PathLike) else "a dict"
+        raise PasslensError(f"{what} holds only outputs of the model; give it as the expected outputs")
+    return stored
+
+
 def _sets(given: Any, ports: Ports) -> Sets:
     if isinstance(given, str | os.PathLike):
         return _from_argument(given, ports)
@@ -91,7 +100,7 @@ def _sets(given: Any, ports: Ports) -> Sets:
             raise PasslensError(f"{ports.side}s are given by name, and {name!r} is none")
         return [("", [Stored.of(value, name) for name, value in given.items()])]
     if _is_list(given) and given and all(map(_is_source, given)):
-        return [("", [stored for each in given for stored in _only(each, ports)])]
+        return [("", [stored for each in given for stored in _part(each, ports)])]
     if not (_is_list(given) or hasattr(given, "__array__") or isinstance(given, int | float)):
         raise PasslensError(
             f"{ports.side}s are a dict or a list of arrays, or a file, not {type(given).__name__}"

@@ -6,18 +6,21 @@ BatchNorm is such a pair, with s = γ/√(σ² + ε) and t = β − s·μ. The n
 another layer that shares the old ones is not affected.
 """
 
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
 from compiler_core.ir import Array, DType
 from compiler_core.ir.dtypes import HALVES
+from compiler_core.metadef import Trait
 from compiler_core.rewrite import Builder, Reason, Tensor, any_of, constant, op, require, rule
 
 from .helpers import is_float, require_attribute
 
 MAX_FACTOR = 1e4  # a more extreme one stays in the graph, where `assign_precision` can see it
 FAINTEST_HALF = 2**-10  # if the largest weight is below this, most are subnormal in float16
+NEARBY = 8  # nodes; a longer search would take quadratic time along a chain
 
 _CONV = any_of(["Conv", "ConvTranspose"]).named("layer")
 
@@ -104,7 +107,22 @@ def _fold_scale(g: Builder, root: Tensor, layer: Tensor, by: Tensor) -> Tensor:
     factors = values if root.op == "Mul" else 1 / values
     moderate = 1 / MAX_FACTOR <= np.abs(factors).max() <= MAX_FACTOR
     require(moderate, Reason.WRONG_VALUE, f"weights scaled by {by} might not survive half precision", by)
+    # 900 / 100 is 9, but a sum of products with weights / 100 may be 8.9999995.
+    cut = _truncation_of(root)
+    require(cut is None, Reason.WRONG_VALUE, f"{cut} would turn the fold's rounding into a whole step", root)
     return _fold(g, layer, by, factors, None)
+
+
+def _truncation_of(root: Tensor) -> str | None:
+    """The name of a node nearby that drops the fraction of this tensor."""
+    editor, waiting = root.editor, deque([root.node])
+    for _ in range(NEARBY):
+        for user in editor.users(waiting.popleft().id) if waiting else ():
+            if user.op in ("Floor", "Ceil") or (user.op == "Cast" and user.desc().dtype.is_integer):
+                return user.name
+            if editor.registry.traits(user) & (Trait.ELEMENTWISE | Trait.VIEW) or user.op == "Transpose":
+                waiting.append(user)
+    return None
 
 
 def _fold_shift(g: Builder, root: Tensor, layer: Tensor, by: Tensor) -> Tensor:

@@ -148,7 +148,7 @@ def test_bad_input_gets_one_message_and_loses_nothing(cli, tmp_path, command, me
         ("complie model.onnx", "did you mean compile"),
         ("simulat model.onnx --json", "did you mean simulate"),
         ("--device toy compile model.onnx", "the command comes first"),
-        ("run model.onnx -o model.onnx", "would destroy a file that is read"),
+        ("run model.onnx -o model.onnx", "would destroy a model"),
         ("report model.onnx -o ./model.onnx", "would destroy"),
         ("simulate model.onnx --inputs in.npz --csv in.npz", "would destroy"),
         ("run model.onnx -o new/", "name a file, not a folder"),

@@ -163,7 +163,9 @@ def test_a_terminated_command_leaves_no_draft(cli):
         "run m.onnx -o m.onnx.data",
         "export m.onnx -o m.onnx.data",
         "export m.onnx --outputs r -o m.onnx",
+        "export m.onnx --after specialize -o m.onnx",
         "export m.onnx -o link.onnx",
+        "run m.onnx -o own/00_import.onnx",
         "export m.onnx -o cached.onnx",
         "export cached.onnx -o cached.onnx",
         "report m.onnx -o m.onnx.data",
@@ -190,12 +192,18 @@ def test_no_command_destroys_what_it_reads_or_others_share(cli, command):
     assert files() == before
 
 
-@pytest.mark.parametrize("method", ["export", "report"])
-def test_nor_does_python(cli, method):
-    before = files()
-    with pytest.raises(passlens.PasslensError, match="would destroy"):
-        getattr(passlens.compile("m.onnx"), method)("m.onnx.data")
+def test_nor_does_python(cli):
+    before, compilation = files(), passlens.compile("m.onnx")
+    for write in (compilation.export, compilation.report, compilation.tune(seconds=0).write):
+        with pytest.raises(passlens.PasslensError, match="would destroy"):
+            write("m.onnx.data")
     assert files() == before
+
+
+def test_outputs_that_are_given_as_inputs_are_not_ignored(cli):
+    np.savez("y.npz", y=INPUTS["x"])
+    status, _, said = cli("triage m.onnx --inputs x.npz --inputs y.npz")
+    assert status == 2 and "y.npz holds only outputs" in said
 
 
 def test_large_weights_go_beside_those_that_are_read(cli, monkeypatch):

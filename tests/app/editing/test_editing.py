@@ -18,7 +18,7 @@ from passlens.loading.sources import list_samples, load_source
 from passlens.panels.passes import source as source_tab
 from passlens.session.sessions import Sessions
 from tests.helpers.page import page_of, text_of
-from tests.helpers.support import assert_same_outputs
+from tests.helpers.support import assert_same_outputs, parse
 
 TEXT = """<ir_version: 8, opset_import: ["" : 17]>
 g (float[2,8] x) => (float[2,8] y)
@@ -121,7 +121,7 @@ def test_a_constant_node_comes_back_from_text_bit_for_bit(value, name, tmp_path)
 
 
 def saved_alone(source, folder):
-    whole = saving.standing_alone(draft_of(source).text, draft_of(source).kept)
+    whole = saving.standing_alone(draft_of(source).text, draft_of(source).kept, {})
     path = folder / ("saved.onnxtxt" if isinstance(whole, str) else "saved.onnx")
     path.write_bytes(whole.encode() if isinstance(whole, str) else whole)
     return path
@@ -274,3 +274,12 @@ def test_a_folder_of_calibration_and_a_scripts_file_of_weights_are_followed(tmp_
 def test_a_graph_that_names_its_weights_says_why_it_is_read_only(tmp_path):
     compilation = passlens.compile(save(tmp_path / "m.py", WEIGHTED), weights={"w": np.ones(4, "float32")})
     assert "no way to name an external weight, such as w" in text_of(source_tab.draw(page_of(compilation)))
+
+
+def test_saved_text_has_the_metadata_that_the_editor_leaves_out():
+    model = parse("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    model.metadata_props.add(key="names", value='cat, "dog"\n>\n')
+    source = load_source(model)
+    assert "names" not in draft_of(source).text
+    saved = saving.standing_alone(draft_of(source).text, {}, source.graph.metadata)
+    assert onnx.parser.parse_model(saved).metadata_props == model.metadata_props

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import helper, numpy_helper
 
 import passlens
 from compiler_core.ir import DType
@@ -149,7 +150,7 @@ def test_a_sound_model_is_compiled_as_under_mixed():
 
 
 def test_without_values_nothing_is_run(monkeypatch):
-    monkeypatch.delattr("compiler_core.execute.reference.Reference.run")
+    monkeypatch.delattr("compiler_core.execute.reference.Reference._run")
     assert passlens.compile("residual_net").diagnostics == []
 
 
@@ -187,9 +188,41 @@ def test_a_small_step_is_not_lost_in_a_large_buffer():
     assert (last == 4099).all()
 
 
-def test_a_model_that_amplifies_its_own_rounding_is_no_finding():
+def test_a_model_that_amplifies_its_own_rounding_is_compiled_without_the_fusion():
     text = """g (float[1,4,8,8] x) => (float[1,4,8,8] y) <float big = {1e9}> {
         c = Conv(x, w)  n = BatchNormalization(c, v, v, v, v)  t = Tanh(n)  r = Mul(t, big)  y = Sin(r) }"""
     compilation = passlens.compile(model_of(text, w=(4, 4, 1, 1), v=np.full(4, 0.7, f32)))
     run = run_step(compilation, {"x": normal(1, 4, 8, 8)}, None)
-    assert "amplifies rounding" in run.note and not run.findings(compilation)
+    assert "without fuse_ops" in run.note and run.deviation.distance <= 2e-2
+
+
+@pytest.mark.parametrize("precision", ["auto", "origin"])
+def test_a_factor_is_not_folded_before_a_truncation(precision):
+    text = """g (float[1,3,16,16] x) => (uint8[1,1,16,16] y)
+        <float[1,3,1,1] w = {30, 59, 11}, float hundred = {100}> {
+        c = Conv(x, w)  d = Div(c, hundred)  r = Relu(d)  y = Cast<to = 2>(r) }"""
+    grey = np.arange(256, dtype=f32).reshape(16, 16)
+    compilation = passlens.compile(model_of(text), precision=precision)
+    outputs = compilation.run({"x": np.broadcast_to(grey, (1, 3, 16, 16))}, after="fuse_ops")
+    assert (outputs["y"] == grey).all()
+
+
+def test_a_loop_that_would_not_converge_in_float16_stays_in_float32():
+    text = """g (float[8,32] x) => (float[8,32] y) <bool go = {1}, float eps = {1e-4}> {
+        y = Loop(, go, x) <body = step (int64 i, bool c, float[8,32] v) => (bool more, float[8,32] u) {
+            m = MatMul(v, a)  u = Add(m, x)  d = Sub(u, v)
+            n = ReduceL2<keepdims = 0>(d)  more = Greater(n, eps) }> }"""
+    model, inputs = model_of(text, a=normal(32, 32, scale=0.14)), {"x": normal(8, 32, seed=2)}
+    compilation = passlens.compile(model)
+    assert_same_outputs(compilation.run(inputs), run_onnxruntime(model, inputs), 2e-2)
+    assert compilation.triage(inputs).verdict == "ok"
+
+
+def test_a_mask_hides_no_error():
+    model, inputs = distance_matrix()
+    mask = np.where(np.arange(32) < 24, 0, -10_000).astype(f32)
+    model.graph.node[-1].output[0] = "scores"
+    model.graph.node.append(helper.make_node("Add", ["scores", "mask"], ["y"]))
+    model.graph.initializer.append(numpy_helper.from_array(mask, "mask"))
+    ours, theirs = passlens.compile(model).run(inputs)["y"], run_onnxruntime(model, inputs)["y"]
+    assert distance(ours[:, :24], theirs[:, :24]) <= 2e-2
