@@ -97,7 +97,7 @@ def baseline_of(compilation: Compilation) -> Baseline:
 
 
 def why_nothing_to_keep(compilation: Compilation) -> str:
-    if compilation.is_foreign:
+    if compilation.is_external:
         return "these steps are another compiler's, and keep_dtype steers only the passes of passlens"
     if compilation.context.options.precision == "origin":
         return "the precision origin lowers nothing, so there is nothing to keep in float32"

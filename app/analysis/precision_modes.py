@@ -47,15 +47,15 @@ def measure_modes(
     compilation: Compilation, known: Mapping[Mode, object], cancel: CancelToken, progress: Progress
 ) -> Iterator[tuple[Mode, Point | str]]:
     """Those that are not known yet. A string says why one cannot be measured."""
-    bench, options = TrialRunner(compilation, cancel), compilation.context.options
+    runner, options = TrialRunner(compilation, cancel), compilation.context.options
     waiting = [mode for mode in modes_of(compilation) if mode not in known]
     for done, mode in enumerate(waiting):
         progress(done / len(waiting), f"Compiling {mode.precision}")
         try:
             is_this = mode.precision == options.precision
-            other = compilation if is_this else bench.compiled(mode.settings, lambda doing: None)
+            other = compilation if is_this else runner.compiled(mode.settings, lambda doing: None)
             latency_us = other.simulate().latency_us
             progress((done + 0.5) / len(waiting), f"Running {mode.precision}")
-            yield mode, Point(latency_us, bench.error(other))
+            yield mode, Point(latency_us, runner.error(other))
         except PasslensError as error:
             yield mode, str(error)

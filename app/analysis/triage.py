@@ -30,7 +30,7 @@ from compiler_core.triage.external.runner import Runner
 from compiler_core.triage.report import Kind, Report
 from device_sim.arena import ArenaError, random_order, run_in_arena
 
-from ..driver.external_compilers import OtherCompiler
+from ..driver.external_compilers import ExternalCompiler
 from ..loading.inputs import InputsLike
 from ..loading.switches import switchable
 
@@ -55,38 +55,38 @@ def triage(
     cancel = cancel or CancelToken()
     progress(0, "Compiling")
     expected = compilation.settings.expected if expected is None and inputs is None else expected
-    if inputs is not None and not compilation.is_foreign:
+    if inputs is not None and not compilation.is_external:
         compilation = fitted(compilation, inputs)
     trace = compilation.finished()
     outputs = {} if expected is None else compilation.inputs.expected(expected, trace[IMPORT].graph)
-    are_drawn = inputs is None and compilation.settings.inputs is None
-    if isinstance(compilation.compiler, OtherCompiler):
+    are_random = inputs is None and compilation.settings.inputs is None
+    if isinstance(compilation.compiler, ExternalCompiler):
         given = {} if compilation.source.is_ge else compilation.input_values(inputs)
         runner = Runner(compilation.registry, given, compilation.settings.seed, cancel)
-        more = _probes(compilation, given) if given and are_drawn and not outputs else []
-        asked = blame.BlameRequest(runner, outputs, tolerance, progress, more, are_drawn)
+        more = _probes(compilation, given) if given and are_random and not outputs else []
+        asked = blame.BlameRequest(runner, outputs, tolerance, progress, more, are_random)
         return compilation.compiler.blame(trace, asked)
     is_auto = compilation.context.options.precision == "auto"
     values = cache(partial(compilation.input_values, inputs))
-    question = own_passes.TriageRequest(
-        values, outputs, tolerance is not None, are_drawn, switchable(compilation.passes), is_auto
+    request = own_passes.TriageRequest(
+        values, outputs, tolerance is not None, are_random, switchable(compilation.passes), is_auto
     )
     is_unseen = is_auto and (inputs is not None or compilation.inputs.given is None)
     # Most choices hold for other inputs, so `auto` is asked late. But a lowered loop may never end.
     if not (is_unseen and _has_lowered_loop(trace)):
-        report = _triage_ours(compilation, question, tolerance, progress, cancel)
+        report = _triage_ours(compilation, request, tolerance, progress, cancel)
         if not (is_unseen and report.culprit and report.culprit.kind in OF_PRECISION):
             return report
     progress(0, "Compiling again for these inputs")
     compilation = compilation.recompiled(input_shape=None, inputs=values())
     compilation.context = replace(compilation.context, cancel=cancel)
-    report = _triage_ours(compilation, question, tolerance, progress, cancel)
+    report = _triage_ours(compilation, request, tolerance, progress, cancel)
     return replace(report, inputs=report.inputs or values())
 
 
 def _triage_ours(
     compilation: Compilation,
-    question: own_passes.TriageRequest,
+    request: own_passes.TriageRequest,
     tolerance: float | None,
     progress: Progress,
     cancel: CancelToken,
@@ -94,9 +94,9 @@ def _triage_ours(
     compilation.advance()
     cancel.check()
     limit = _usual_tolerance(compilation) if tolerance is None else tolerance
-    bench = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
+    context = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
     arena = partial(_run_in_arena, compilation, cancel)
-    report = own_passes.triage(compilation.trace, bench, question, builtin_registry(), arena, progress)
+    report = own_passes.triage(compilation.trace, context, request, builtin_registry(), arena, progress)
     return replace(report, notes=(*report.notes, *_restorations(compilation.trace)))
 
 
@@ -132,7 +132,7 @@ def _probes(compilation: Compilation, drawn: dict[str, Value]) -> list[probes.Pr
     found, shapes = probes.negative(graph, drawn), bind_sizes(compilation.compiler.graph, named).shapes
     if (batched := probes.batched_shapes(graph, shapes, named)) != shapes:
         note = f"It shows once the open sizes that default to 1 are {probes.BATCH}."
-        found.append(probes.Probe(compilation.inputs.drawn(graph, batched), note))
+        found.append(probes.Probe(compilation.inputs.random(graph, batched), note))
     return found
 
 

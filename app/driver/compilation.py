@@ -33,7 +33,7 @@ from ..loading.overwriting import is_same_file, require_unread
 from ..loading.settings import PathLike, Settings
 from ..loading.sources import Source, SourceLike, load_source
 from .compilers import Compiler, OwnPasses
-from .external_compilers import OtherCompiler, other_compiler
+from .external_compilers import ExternalCompiler, external_compiler
 from .model_inputs import ModelInputs
 from .running import run_program, run_step
 
@@ -49,7 +49,7 @@ class Compilation:
     def __init__(self, source: Source, settings: Settings) -> None:
         self.source = source
         extensions = load_plugins(settings.plugins)
-        self.compiler: Compiler = (other_compiler(source, settings) or OwnPasses)(
+        self.compiler: Compiler = (external_compiler(source, settings) or OwnPasses)(
             source, settings, extensions
         )
         self.settings = self.compiler.settings
@@ -88,9 +88,9 @@ class Compilation:
         return [*self.source.files, *self.source.parts, *self.settings.files]
 
     @property
-    def is_foreign(self) -> bool:
+    def is_external(self) -> bool:
         """Whether its steps are those of another compiler."""
-        return isinstance(self.compiler, OtherCompiler)
+        return isinstance(self.compiler, ExternalCompiler)
 
     @property
     def name(self) -> str:
@@ -120,7 +120,7 @@ class Compilation:
     def progress(self) -> tuple[float, str]:
         """Of the step that is running, if it says: its share, and what it is doing."""
         share, doing = self._progress
-        return share, self.context.cancel.worry or doing
+        return share, self.context.cancel.status or doing
 
     @property
     def done(self) -> bool:
@@ -143,7 +143,7 @@ class Compilation:
                 rest = resume(known, self.passes[len(known) - 1 :], self.context)
                 for step in rest if known else self.compiler.steps(self.context, self._warnings):
                     self._steps.append(step)
-                    self._progress, self.context.cancel.worry = (0.0, ""), ""
+                    self._progress, self.context.cancel.status = (0.0, ""), ""
             except CancelledError:
                 return
             self._done = True
@@ -213,7 +213,7 @@ class Compilation:
         if self.inputs.given is not None:
             return self.inputs.given
         shapes = bind_sizes(self._graph, self.context.options.input_shape).shapes
-        return self.inputs.drawn(self.finished()[IMPORT].graph, shapes)
+        return self.inputs.random(self.finished()[IMPORT].graph, shapes)
 
     def simulate(self) -> Profile:
         """The simulated timeline and memory of the final program."""
@@ -256,7 +256,7 @@ class Compilation:
 
     def _note_progress(self, share: float, doing: str) -> None:
         self.context.cancel.check()
-        self._progress, self.context.cancel.worry = (share, doing), ""
+        self._progress, self.context.cancel.status = (share, doing), ""
 
 
 def _owned(value: Value) -> Value:

@@ -48,7 +48,7 @@ FOR_OUR_PASSES = {name: flag_of(name) for name in _NAMES.split()} | {
 }
 
 
-class OtherCompiler(Compiler):
+class ExternalCompiler(Compiler):
     """Its graphs are taken as they are: at their own precision, and on no device."""
 
     @abstractmethod
@@ -81,11 +81,11 @@ class OtherCompiler(Compiler):
     def taken_by(self, step: Step, inputs: dict[str, Value]) -> dict[str, Value]:
         return check_inputs(step.graph, inputs, set())
 
-    def blame(self, trace: Trace, question: BlameRequest) -> Report:
-        return blame(trace.steps, question)
+    def blame(self, trace: Trace, request: BlameRequest) -> Report:
+        return blame(trace.steps, request)
 
 
-class Files(OtherCompiler):
+class Files(ExternalCompiler):
     """The graphs that another compiler has written."""
 
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
@@ -133,11 +133,11 @@ class GeDumps(Files):
     def require_meaning(self) -> None:
         raise PasslensError("GE's dumps can be shown and checked, but not run, exported or simulated")
 
-    def blame(self, trace: Trace, question: BlameRequest) -> Report:
+    def blame(self, trace: Trace, request: BlameRequest) -> Report:
         return ge_report(trace.steps)
 
 
-class WithTool(OtherCompiler):
+class WithTool(ExternalCompiler):
     """An optimiser that we run on the source."""
 
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
@@ -166,8 +166,8 @@ class WithTool(OtherCompiler):
         for name, summary in waiting.items() if step.status is Status.FAILED else ():
             yield Step(name, summary, step.graph, Status.SKIPPED, reason, next_id=step.next_id)
 
-    def blame(self, trace: Trace, question: BlameRequest) -> Report:
-        cancel = question.runner.cancel
+    def blame(self, trace: Trace, request: BlameRequest) -> Report:
+        cancel = request.runner.cancel
 
         def narrow(step: str, is_cured: Callable[[Graph], bool]) -> str | None:
             def follows_and_cures(graph: Graph) -> bool:
@@ -177,7 +177,7 @@ class WithTool(OtherCompiler):
             with self._model_file() as path:
                 return self.tool.narrow(path, step, follows_and_cures, cancel)
 
-        return blame(trace.steps, question, narrow)
+        return blame(trace.steps, request, narrow)
 
     @contextmanager
     def _model_file(self) -> Iterator[Path]:
@@ -197,7 +197,7 @@ class WithTool(OtherCompiler):
             yield path
 
 
-def other_compiler(source: Source, settings: Settings) -> type[OtherCompiler] | None:
+def external_compiler(source: Source, settings: Settings) -> type[ExternalCompiler] | None:
     """None if the steps are to be our own."""
     if settings.with_:
         return WithTool

@@ -16,7 +16,7 @@ from compiler_core.support.errors import PasslensError
 
 from ..loading.calibration import examples_for, read_calibration
 from ..loading.inputs import InputsLike, check_inputs, declared_shapes, files_of, gather_sequences, shapes_of
-from ..loading.random_inputs import draw_inputs
+from ..loading.random_inputs import random_inputs
 from ..loading.settings import Shapes
 from ..loading.tensor_io.casts import converted
 from ..loading.tensor_io.paths import RAW_SUFFIXES
@@ -56,10 +56,10 @@ class ModelInputs:
             raise PasslensError(f"the expected outputs hold no array for {', '.join(descs)}")
         return {name: _comparable(name, value, descs[name]) for name, value in values.items()}
 
-    def drawn(self, imported: Graph, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Value]:
+    def random(self, imported: Graph, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Value]:
         """`imported` has its descriptors, which say how large an index may be."""
         compiler = self._compiler
-        values = draw_inputs(imported, compiler.registry, shapes, compiler.settings.seed)
+        values = random_inputs(imported, compiler.registry, shapes, compiler.settings.seed)
         return check_inputs(self._graph, values, self._cut_away)
 
     def examples(self, graph: Graph) -> Examples:

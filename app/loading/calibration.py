@@ -12,7 +12,7 @@ from compiler_core.passes.graph.specialize import bind_sizes
 from compiler_core.support.errors import PasslensError
 
 from .inputs import InputsLike, check_inputs, shapes_of
-from .random_inputs import draw_inputs
+from .random_inputs import random_inputs
 from .tensor_io.ports import Ports
 from .tensor_io.sets import all_sets
 
@@ -47,7 +47,7 @@ def examples_for(
     """The given sets that fit this step's graph. If none does, some are drawn in these shapes."""
     if fitting := tuple(values for values in given if not misfit(graph, values)):
         return Examples(fitting)
-    drawn = (draw_inputs(graph, registry, shapes, seed + number) for number in range(GENERATED_SETS))
+    drawn = (random_inputs(graph, registry, shapes, seed + number) for number in range(GENERATED_SETS))
     why = misfit(graph, given[0]) if given else "none were given"
     return Examples(tuple(check_inputs(graph, values, set()) for values in drawn), why)
 

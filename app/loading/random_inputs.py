@@ -19,7 +19,7 @@ SIGNED = {("Div", 0), ("Mod", 0), ("Abs", 0), ("Neg", 0), ("Sign", 0), ("Relu", 
 INDEXING = ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND")
 
 
-def draw_inputs(
+def random_inputs(
     graph: Graph, registry: Registry, shapes: Mapping[str, tuple[int, ...]], seed: int
 ) -> dict[str, Value]:
     """Values that suit the nodes which read them, and that have both signs wherever those allow it."""

@@ -8,8 +8,8 @@ one of the view's fields that it `follows` changes (page/view.py), and a tab onl
 
     TAB = Tab("example", "Example", draw, follows=("step", "node"))    # and list it in catalog.py
 
-Reading     `page.compilation`, `page.view`, `page.moment` (the step or rewrite in view, with its graphs and
-            their diff), `page.selected` and `page.selected_at(moment)`. `page.colours` and
+Reading     `page.compilation`, `page.view`, `page.position` (the step or rewrite in view, with its graphs and
+            their diff), `page.selected` and `page.selected_at(position)`. `page.colours` and
             `theme.figure_layout` give a figure its colours; follow "theme" if you use them.
 Acting      Most panels need no callback. `goes_to(...)` makes any element change the view, and
             `recompiles(...)` makes it change the settings. `goes_to(choices={"name": "value"})` keeps a
@@ -36,7 +36,7 @@ from compiler_core.ir import Node
 from ..session.state import Page
 
 VIEW = "view"  # the id of the store that mirrors the view
-MOMENT = ("step", "rewrite")
+POSITION = ("step", "rewrite")
 
 Children = Any  # a component, a string, a list of them, or None
 PageOf = Callable[[object], Page]

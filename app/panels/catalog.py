@@ -1,7 +1,7 @@
 """Every panel, tab and section of the inspector, in the order in which they stand on the page."""
 
 from ..session.state import Page
-from .base import MOMENT, Panel, Section, Tab
+from .base import POSITION, Panel, Section, Tab
 from .inspector import node_tensors
 from .inspector import sections as inspector
 from .memory import tab as memory
@@ -62,7 +62,7 @@ PANELS: tuple[Panel, ...] = (
     caption.NOTICES,
     colour_menu.PANEL,
     since.PANEL,
-    Panel("inspector", lambda page: inspector.draw(page, SECTIONS), (*MOMENT, "node", "opened", "done")),
+    Panel("inspector", lambda page: inspector.draw(page, SECTIONS), (*POSITION, "node", "opened", "done")),
     Panel("tabs", lambda page: tab_bar.draw(page, TABS, active_tab(page)), ("tab", "progress")),
     TAB_BODY,
     dialogs.SHAPES,

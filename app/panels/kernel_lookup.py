@@ -43,13 +43,13 @@ class Outcome:
             profile = page.compilation.simulate()
         except InvalidGraphError as error:
             raise PasslensError(f"there is no program for the device, as {error}") from None
-        last = page.moments.steps[-1]
+        last = page.positions.steps[-1]
         assert last.step.program is not None and profile.memory is not None
         return Outcome(page, profile, last.step.program, profile.memory, last.after.index)
 
     def final(self, name: str) -> Node | None:
         """What a node of any step ends as. The ops in a fused kernel end as that kernel."""
-        node = self.page.moments.find(name, self.page.moments.steps[-1])
+        node = self.page.positions.find(name, self.page.positions.steps[-1])
         return node and self.as_scheduled(node)
 
     def as_scheduled(self, node: Node) -> Node:

@@ -47,20 +47,20 @@ def _with(page: Page, **fields: Any) -> Page:
 
 def _about(page: Page) -> list[str]:
     compilation, settings = page.compilation, page.compilation.settings
-    if compilation.is_foreign:
+    if compilation.is_external:
         return [settings.with_ or "another compiler’s steps"]
     off = f"without {', '.join(sorted(settings.disabled))}" if settings.disabled else ""
     return list(filter(None, [compilation.target.name, compilation.context.options.precision, off]))
 
 
 def _step(page: Page, pool: Pool, writer: NodeWriter) -> Json:
-    removals = page.moment.diff.removed.values()
+    removals = page.position.diff.removed.values()
     table = frozen(changes.draw(page))
     return {
         "name": page.view.step,
         "caption": frozen(caption.draw(page)),
         "list": pool.add(frozen(steps.draw(page))),
-        "changes": pool.add(first_table(table) or frozen(empty(changes.why_empty(page.moment)))),
+        "changes": pool.add(first_table(table) or frozen(empty(changes.why_empty(page.position)))),
         "pictures": {key: pool.add(picture) for key, picture in pictures_of(page)},
         "nodes": pool.add(writer.nodes_of(page)),
         "heirs": {each.node.name: each.successor.name for each in removals if each.successor},

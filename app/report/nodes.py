@@ -19,11 +19,11 @@ class NodeWriter:
         self._descriptors: dict[tuple[TensorDesc | None, TensorDesc | None], int] = {}
 
     def nodes_of(self, page: Page) -> dict[str, int]:
-        nodes = (node for node in page.moment.after.index.by_id.values() if node.op != CONSTANT)
+        nodes = (node for node in page.position.after.index.by_id.values() if node.op != CONSTANT)
         return {node.name: self._pool.add(self._node(page, node)) for node in nodes}
 
     def _node(self, page: Page, node: Node) -> Json:
-        old = page.moment.before.index.by_id.get(node.id)
+        old = page.position.before.index.by_id.get(node.id)
         outputs = [
             {"name": name, "fields": self._fields(_output(old, index), _output(node, index))}
             for index, name in enumerate(node.tensor_names[:MOST_TENSORS])
@@ -41,7 +41,7 @@ class NodeWriter:
         }
 
     def _input(self, page: Page, node: Node, index: int, ref: Ref) -> Json:
-        producer = page.moment.after.index.graph_of(node)[ref.node]
+        producer = page.position.after.index.graph_of(node)[ref.node]
         fields = self._fields(input_before(page, node, index, ref), _output(producer, ref.output))
         return {"name": producer.name, "isWeight": producer.op == CONSTANT, "fields": fields}
 

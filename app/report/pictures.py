@@ -14,7 +14,7 @@ from .freezing import Json
 
 def pictures_of(page: Page) -> Iterator[tuple[str, Json]]:
     """The whole graph under the key "", and the inside of each closed card under that card's id."""
-    whole, maker = page.moment.after.outline, card_maker(page)
+    whole, maker = page.position.after.outline, card_maker(page)
     keys, seen = [""], set()
     for key in keys:
         outline = whole.entered(key) if key else whole
@@ -30,10 +30,10 @@ def pictures_of(page: Page) -> Iterator[tuple[str, Json]]:
 
 def _detail(card: Card, page: Page) -> str:
     """A card may show a lone constant, and that may be a learnt one."""
-    node = page.moment.after.outline.items.get(card.id)
+    node = page.position.after.outline.items.get(card.id)
     if not card.detail or not isinstance(node, Node):
         return card.detail
-    graph = page.moment.after.index.graph_of(node)
+    graph = page.position.after.index.graph_of(node)
     weights = [graph[ref.node].weight for ref in node.inputs if ref and graph[ref.node].op == CONSTANT]
     is_weight = any(each.desc.dtype.is_float and format_attribute(each) == card.detail for each in weights)
     return "" if is_weight else card.detail

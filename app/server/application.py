@@ -87,7 +87,7 @@ def _preloads(folder: str) -> str:
     return "".join(f'<link rel="modulepreload" href="/assets/{script.name}">' for script in scripts)
 
 
-def create_app(sessions: Sessions, loopback_only: bool, study: ServerOptions | None = None) -> Dash:
+def create_app(sessions: Sessions, loopback_only: bool, options: ServerOptions | None = None) -> Dash:
     _dash_renderer._set_react_version(REACT)  # type: ignore[no-untyped-call]
     app = Application(sessions)
     app.layout = shell()
@@ -95,7 +95,7 @@ def create_app(sessions: Sessions, loopback_only: bool, study: ServerOptions | N
     claim_for_pictures(app.server)
     app.server.register_blueprint(routes(sessions))
     app.server.register_blueprint(editor_routes(sessions))
-    app.server.register_blueprint(teaching_routes(sessions, study or ServerOptions()))
+    app.server.register_blueprint(teaching_routes(sessions, options or ServerOptions()))
     for panel in PANELS:
         wiring = Output(panel.name, "children"), Input(store_of(panel.name), "data")
         app.callback(*wiring, prevent_initial_call=True)(partial(draw_panel, panel, sessions))

@@ -37,10 +37,10 @@ from .routes import status
 class Tutor:
     """Each method with a route answers one request."""
 
-    def __init__(self, sessions: Sessions, study: ServerOptions) -> None:
+    def __init__(self, sessions: Sessions, options: ServerOptions) -> None:
         self._sessions = sessions
-        self._library = Library(study.lessons, study.watch)
-        self._watcher = Watcher(sessions) if study.watch else None
+        self._library = Library(options.lessons, options.watch)
+        self._watcher = Watcher(sessions) if options.watch else None
         self._keys: WeakKeyDictionary[Compilation, str] = WeakKeyDictionary()
 
     def start(self) -> Json:
@@ -49,37 +49,43 @@ class Tutor:
 
     def text(self) -> Json:
         name = self._lesson_name()
-        stamp, desk = self._library.stamp(name), self._library.desk(name)
+        stamp, compilations = self._library.stamp(name), self._library.compilations(name)
         entry = self._entry(name)
         entries = [self._entry(each) for each in self._library.names()]
         later = [each for each in entries[entries.index(entry) + 1 :] if each["kind"] == entry["kind"]]
-        paragraphs = [_paragraph(desk, each) for each in desk.lesson.paragraphs]
+        paragraphs = [_paragraph(compilations, each) for each in compilations.lesson.paragraphs]
         stamp += self._library.stamp(name)[len(stamp) :]  # its other files are known once it has been read
         return entry | {"paragraphs": paragraphs, "next": next(iter(later), None), "stamp": str(stamp)}
 
     def go(self) -> Json:
-        desk, paragraph = self._paragraph()
+        compilations, paragraph = self._paragraph()
         place = paragraph.place
         if "link" in asked():
             place = _numbered(links_of(paragraph), "link", first=0)
-        view = desk.view_of(place)
-        compilation = desk.compilation(place.on, self._sessions.first.compilation.settings.plugins)
+        view = compilations.view_of(place)
+        compilation = compilations.compilation(place.on, self._sessions.first.compilation.settings.plugins)
         return self._move(compilation) | {"view": view}
 
     def check(self) -> Json:
-        (desk, paragraph), page = self._exercise(), Page.of(self._sessions, asking_view())
+        (compilations, paragraph), page = self._exercise(), Page.of(self._sessions, asking_view())
         attempt = Attempt(page.compilation, page.view.node, str(asked().get("answer", ""))[:200])
-        judgement = judge(desk, paragraph, attempt)
+        judgement = judge(compilations, paragraph, attempt)
         try:
             return {"passed": judgement.passed, "html": as_html(judgement.text, judgement.at)}
         except LessonError:  # it quotes a figure that this reader's compilation lacks
             return {"passed": judgement.passed, "html": "That is right." if judgement.passed else "Not yet."}
 
     def solve(self) -> Json:
-        desk, paragraph = self._exercise()
-        stated = desk.compilation(paragraph.place.on)
-        solved = desk.once(stated, f"solution {id(paragraph)}", lambda: solution(desk, paragraph))
-        view = desk.view_of(paragraph.place) | {"rewrite": 0} | ({"node": solved.node} if solved.node else {})
+        compilations, paragraph = self._exercise()
+        stated = compilations.compilation(paragraph.place.on)
+        solved = compilations.once(
+            stated, f"solution {id(paragraph)}", lambda: solution(compilations, paragraph)
+        )
+        view = (
+            compilations.view_of(paragraph.place)
+            | {"rewrite": 0}
+            | ({"node": solved.node} if solved.node else {})
+        )
         return self._move(solved.compilation) | {"view": view, "answer": solved.answer}
 
     def layout(self) -> Json:
@@ -104,7 +110,7 @@ class Tutor:
 
     def _entry(self, name: str) -> Json:
         try:
-            lesson = self._library.desk(name).lesson
+            lesson = self._library.compilations(name).lesson
         except PasslensError as error:  # one that is being written must not take the others with it
             return {"name": name, "kind": "lesson", "title": name, "summary": str(error)}
         return {"name": name, "kind": lesson.kind, "title": lesson.title, "summary": lesson.summary}
@@ -113,14 +119,14 @@ class Tutor:
         return str(asked().get("lesson", ""))
 
     def _paragraph(self) -> tuple[CompilationCache, Paragraph]:
-        desk = self._library.desk(self._lesson_name())
-        return desk, _numbered(list(desk.lesson.paragraphs), "paragraph", first=1)
+        compilations = self._library.compilations(self._lesson_name())
+        return compilations, _numbered(list(compilations.lesson.paragraphs), "paragraph", first=1)
 
     def _exercise(self) -> tuple[CompilationCache, Paragraph]:
-        desk, paragraph = self._paragraph()
+        compilations, paragraph = self._paragraph()
         if paragraph.exercise is None:
             raise PasslensError("this paragraph has nothing to try")
-        return desk, paragraph
+        return compilations, paragraph
 
     def _current(self) -> Session | None:
         with contextlib.suppress(ExpiredError):
@@ -149,17 +155,17 @@ def _numbered(items: list[Any], key: str, first: int) -> Any:
     return items[number - first]
 
 
-def _paragraph(desk: CompilationCache, paragraph: Paragraph) -> Json:
+def _paragraph(compilations: CompilationCache, paragraph: Paragraph) -> Json:
     exercise = paragraph.exercise
     return {
         "kind": paragraph.kind,
-        "html": as_html(paragraph.text, At(desk, paragraph.place)),
+        "html": as_html(paragraph.text, At(compilations, paragraph.place)),
         "exercise": exercise and {"hasAnswer": exercise.answer is not None, "choices": exercise.choices},
     }
 
 
-def teaching_routes(sessions: Sessions, study: ServerOptions) -> Blueprint:
-    api, tutor = blueprint("teaching", "/api", can_wait=True), Tutor(sessions, study)
+def teaching_routes(sessions: Sessions, options: ServerOptions) -> Blueprint:
+    api, tutor = blueprint("teaching", "/api", can_wait=True), Tutor(sessions, options)
     for answer in (tutor.text, tutor.go, tutor.check, tutor.solve):
         api.post(f"/lesson/{answer.__name__}")(answer)
     for answer in (tutor.start, tutor.layout, tutor.node_shape, tutor.watch):

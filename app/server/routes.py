@@ -132,7 +132,7 @@ def _previous(sessions: Sessions, data: object) -> Page | None:
         page = Page.of(sessions, data)
     except ExpiredError:
         return None
-    return page if data and page.moments.at(page.view.step) else None
+    return page if data and page.positions.at(page.view.step) else None
 
 
 def _turn(sessions: Sessions, old: Session, compilation: Compilation) -> Session:
@@ -161,8 +161,8 @@ def _exported(page: Page, format: object) -> bytes:
             raise NotReadyError
         return report_html(page.sessions, page.session).encode()
     if format == "text":
-        return print_graph(page.moment.after.graph).encode()
-    model = page.compilation.export(after=page.moment.step.name)
+        return print_graph(page.position.after.graph).encode()
+    model = page.compilation.export(after=page.position.step.name)
     try:
         return model.SerializeToString() if model else b""
     except Exception as error:  # protobuf's limit of 2 GB; which exception tells of it varies

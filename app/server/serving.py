@@ -33,7 +33,7 @@ class Server:
     """A page that is being served in the background."""
 
     def __init__(
-        self, compilation: Compilation, host: str, port: int, study: ServerOptions | None = None
+        self, compilation: Compilation, host: str, port: int, options: ServerOptions | None = None
     ) -> None:
         if compilation.settings.expected is not None:  # a mistake shows now, and not at the first triage
             read_expected(compilation, compilation.settings.expected)
@@ -45,7 +45,7 @@ class Server:
         self.url_for_others = "" if is_loopback(address) else f"http://{name}:{port}/" if name else self.url
         expect_a_page()
         self._sessions = Sessions(compilation)
-        app = create_app(self._sessions, is_loopback(address), study)
+        app = create_app(self._sessions, is_loopback(address), options)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is no news
         self._channels: dict[int, Any] = {}
         self._server = create_server(
@@ -79,21 +79,21 @@ class Server:
 
 
 def start(
-    compilation: Compilation, host: str = "127.0.0.1", port: int = 0, study: ServerOptions | None = None
+    compilation: Compilation, host: str = "127.0.0.1", port: int = 0, options: ServerOptions | None = None
 ) -> Server:
     """Serves in the background, until `close`. The compilation is advanced if it has not been."""
-    return Server(compilation, host, port, study)
+    return Server(compilation, host, port, options)
 
 
 def serve(
-    compilation: Compilation, host: str, port: int, open_browser: bool, study: ServerOptions | None = None
+    compilation: Compilation, host: str, port: int, open_browser: bool, options: ServerOptions | None = None
 ) -> None:
     """Serves until Ctrl+C."""
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that uploads are deleted then too
     sys.setswitchinterval(0.001)  # or each request would wait again and again for the compiler's thread
     with (
-        contextlib.closing(start(compilation, host, port, study)) as server,
+        contextlib.closing(start(compilation, host, port, options)) as server,
         contextlib.suppress(KeyboardInterrupt),
     ):
         print(f"{compilation.name} is open at {server.url} (Ctrl+C stops it)", flush=True)

@@ -34,7 +34,7 @@ class Job(Generic[T]):
 
     @property
     def doing(self) -> str:
-        return self.token.worry or self._doing
+        return self.token.status or self._doing
 
     @property
     def stamp(self) -> str:
@@ -61,4 +61,4 @@ class Job(Generic[T]):
 
     def _report(self, share: float, doing: str) -> None:
         self.token.check()
-        self.share, self._doing, self.token.worry = share, doing, ""
+        self.share, self._doing, self.token.status = share, doing, ""

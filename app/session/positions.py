@@ -42,9 +42,9 @@ class Snapshot:
 
 
 @dataclass(frozen=True, eq=False)
-class Moment:
+class TracePosition:
     step: Step
-    position: int  # of the step
+    step_index: int
     number: int  # of the rewrite, from 1; 0 for the whole step
     before: Snapshot
     after: Snapshot
@@ -116,56 +116,56 @@ class Moment:
         return {node.id: each.rule for each in reversed(rewrites) for node in each.removed}
 
 
-class Moments:
+class TracePositions:
     """Those of one compilation, as far as it has got."""
 
     def __init__(self, compilation: Compilation) -> None:
         self.compilation = compilation
         self.heirs: dict[int, int] = {}  # for each node that any rewrite removed, the one that took over
-        self._whole: list[Moment] = []
-        self._partial: LRUCache[tuple[int, int], Moment] = LRUCache(8)
+        self._whole: list[TracePosition] = []
+        self._partial: LRUCache[tuple[int, int], TracePosition] = LRUCache(8)
         self._lock = threading.RLock()
 
     @property
-    def steps(self) -> list[Moment]:
+    def steps(self) -> list[TracePosition]:
         """One for each finished step."""
         with self._lock:
             for step in self.compilation.steps[len(self._whole) :]:
                 self._append(step)
             return list(self._whole)
 
-    def at(self, step: str, number: int = 0) -> Moment | None:
+    def at(self, step: str, number: int = 0) -> TracePosition | None:
         """None until that step has finished."""
-        whole = next((moment for moment in self.steps if moment.step.name == step), None)
+        whole = next((position for position in self.steps if position.step.name == step), None)
         if whole is None or not 0 < number <= len(whole.step.rewrites):
             return whole
         with self._lock:
-            if (whole.position, number) not in self._partial:
-                self._partial[whole.position, number] = self._replayed(whole, number)
-            return self._partial[whole.position, number]
+            if (whole.step_index, number) not in self._partial:
+                self._partial[whole.step_index, number] = self._replayed(whole, number)
+            return self._partial[whole.step_index, number]
 
-    def find(self, name: str, moment: Moment) -> Node | None:
-        """The node of this name, or the one that stands for it at this moment."""
+    def find(self, name: str, position: TracePosition) -> Node | None:
+        """The node of this name, or the one that stands for it at this position."""
         if not name:
             return None
-        index = moment.after.index
+        index = position.after.index
         if name in index.by_name:
             return index.by_name[name]
-        known = self.last_seen(name, moment)
+        known = self.last_seen(name, position)
         return index.counterpart(known, self.heirs) if known else None
 
-    def last_seen(self, name: str, moment: Moment) -> Node | None:
+    def last_seen(self, name: str, position: TracePosition) -> Node | None:
         """The node of this name in the nearest step that has one."""
-        nearest = sorted(self.steps, key=lambda each: abs(each.position - moment.position + 0.1))
-        indexes = (each.after.index for each in (moment, *nearest))
+        nearest = sorted(self.steps, key=lambda each: abs(each.step_index - position.step_index + 0.1))
+        indexes = (each.after.index for each in (position, *nearest))
         return next((index.by_name[name] for index in indexes if name in index.by_name), None)
 
-    def problems(self, moment: Moment) -> list[Diagnostic]:
+    def problems(self, position: TracePosition) -> list[Diagnostic]:
         """Those found so far, errors first. What `validate` finds was wrong from the start."""
         steps = [
             each.step
             for each in self.steps
-            if each.position <= moment.position or each.step.name == Validate.name
+            if each.step_index <= position.step_index or each.step.name == Validate.name
         ]
         passed = {step.name for step in steps}  # another compiler may mend a problem in a later step
         found = (each for step in steps for each in step.diagnostics if each.until not in passed)
@@ -182,11 +182,11 @@ class Moments:
             if rewrite.root is not None:
                 self.heirs |= {node.id: rewrite.root for node in rewrite.removed if node.id != rewrite.root}
         program = self._whole[-1].step.program if self._whole else None
-        self._whole.append(Moment(step, len(self._whole), 0, before, after, self.heirs, program))
+        self._whole.append(TracePosition(step, len(self._whole), 0, before, after, self.heirs, program))
 
-    def _replayed(self, whole: Moment, number: int) -> Moment:
+    def _replayed(self, whole: TracePosition, number: int) -> TracePosition:
         rewrites = whole.step.rewrites
-        if previous := self._partial.get((whole.position, number - 1)):
+        if previous := self._partial.get((whole.step_index, number - 1)):
             before = previous.after
         else:
             before = Snapshot(replay(whole.before.graph, rewrites[: number - 1]), self._grouper)

@@ -20,7 +20,7 @@ from cachetools import LRUCache
 from compiler_core.support.errors import PasslensError
 
 from ..driver.compilation import Compilation
-from .positions import Moment, Moments
+from .positions import TracePosition, TracePositions
 from .request_priority import advance_behind_pictures
 
 COMPILING_AT_ONCE = 3
@@ -49,17 +49,17 @@ class Session:
     def __init__(self, key: str, compilation: Compilation, work: Future[None], file_bytes: int) -> None:
         self.key = key
         self.compilation = compilation
-        self.moments = Moments(compilation)
+        self.positions = TracePositions(compilation)
         self.file_bytes = file_bytes  # of an uploaded model, which only its sessions keep alive
         self.array_bytes = _array_bytes(compilation)
         self.is_sample = False
         self.recipe: Hashable = None  # equal for compilations that are alike and hold no upload
         self.stopped_for: str | None = None  # the reader who cancelled it; empty if it was only left behind
         self._work = work
-        self._spans: LRUCache[tuple[Moment, Moment], Moment] = LRUCache(4)
+        self._spans: LRUCache[tuple[TracePosition, TracePosition], TracePosition] = LRUCache(4)
         self._lock = threading.Lock()
 
-    def span(self, earlier: Moment, later: Moment) -> Moment:
+    def span(self, earlier: TracePosition, later: TracePosition) -> TracePosition:
         """`later`, compared with `earlier`. It is kept, as its diff is costly."""
         with self._lock:
             if (earlier, later) not in self._spans:

@@ -34,8 +34,8 @@ class Judgement:
     at: At  # where the text's figures are read
 
 
-def judge(desk: CompilationCache, paragraph: Paragraph, attempt: Attempt) -> Judgement:
-    exercise, lesson_at = paragraph.exercise, At(desk, paragraph.place)
+def judge(compilations: CompilationCache, paragraph: Paragraph, attempt: Attempt) -> Judgement:
+    exercise, lesson_at = paragraph.exercise, At(compilations, paragraph.place)
     assert exercise is not None
     stated = lesson_at.compilation
     if (exercise.conditions or exercise.select) and attempt.compilation.name != stated.name:
@@ -110,8 +110,8 @@ def _spelling(value: object) -> str:
     return re.sub(r"\s*[×,*]\s*|(?<=\d)\s*x\s*(?=\d)|\s+", " ", text)
 
 
-def solution(desk: CompilationCache, paragraph: Paragraph) -> Attempt:
-    exercise, at = paragraph.exercise, At(desk, paragraph.place)
+def solution(compilations: CompilationCache, paragraph: Paragraph) -> Attempt:
+    exercise, at = paragraph.exercise, At(compilations, paragraph.place)
     assert exercise is not None
     source, settings = at.compilation.source, at.compilation.settings
     with exercise.line.blamed():

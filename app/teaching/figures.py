@@ -21,7 +21,7 @@ from compiler_core.support.text_files import did_you_mean
 from compiler_core.trace import Step
 
 from ..driver.compilation import Compilation
-from ..session.positions import Moments
+from ..session.positions import TracePositions
 from .amounts import restyled
 from .calls import Call
 from .compilation_cache import CompilationCache, check_node_name, step_of
@@ -46,14 +46,14 @@ class Listing:
 class At:
     """Where a figure is read: in the paragraph's variant and step, unless the call names others."""
 
-    desk: CompilationCache
+    compilations: CompilationCache
     place: Place
     yours: Compilation | None = None  # in an exercise: the reader's own, which stands in for the variant
     names_step: bool = False
 
     @cached_property
     def compilation(self) -> Compilation:
-        return self.yours or self.desk.compilation(self.place.on)
+        return self.yours or self.compilations.compilation(self.place.on)
 
     @property
     def step(self) -> Step:
@@ -71,9 +71,9 @@ class At:
         """The node of this name, or the one that it has become, as when it is selected in the page."""
         step = step or self.step
         check_node_name(self.compilation, name)
-        moments = Moments(self.compilation)
-        moment = moments.at(step.name)
-        node = moments.find(name, moment) if moment else None
+        positions = TracePositions(self.compilation)
+        position = positions.at(step.name)
+        node = positions.find(name, position) if position else None
         if node is None:
             raise PasslensError(f"nothing stands for {name} in the step {step.name}")
         return node

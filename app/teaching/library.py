@@ -60,7 +60,7 @@ class Library:
         self._lock = threading.Lock()
         self._paths = self._find()
         for path in lesson_files(self._folders):  # a teacher learns of a mistake before the class does
-            self._desk_at(path)
+            self._compilations_at(path)
 
     def names(self) -> list[str]:
         if self._watch:
@@ -68,12 +68,12 @@ class Library:
         return list(self._paths)
 
     def lessons(self) -> list[Lesson]:
-        return [self.desk(name).lesson for name in self.names()]
+        return [self.compilations(name).lesson for name in self.names()]
 
-    def desk(self, name: str) -> CompilationCache:
+    def compilations(self, name: str) -> CompilationCache:
         if name not in self._paths and name not in self.names():
             raise PasslensError(f"there is no lesson {name!r}{did_you_mean(name, self._paths)}")
-        return self._desk_at(self._paths[name])
+        return self._compilations_at(self._paths[name])
 
     def stamp(self, name: str) -> Stamp:
         """It changes when the lesson, or a file that it names, is saved."""
@@ -82,12 +82,12 @@ class Library:
     def _stamp_at(self, path: Path) -> Stamp:
         return stamp_of([path, *(self._desks[path][1].files if path in self._desks else ())])
 
-    def _desk_at(self, path: Path) -> CompilationCache:
+    def _compilations_at(self, path: Path) -> CompilationCache:
         with self._lock:
             if path not in self._desks or (self._watch and self._desks[path][0] != self._stamp_at(path)):
                 own = stamp_of([path])
-                desk = CompilationCache(read_lesson(path))
-                self._desks[path] = own + stamp_of(desk.files), desk
+                compilations = CompilationCache(read_lesson(path))
+                self._desks[path] = own + stamp_of(compilations.files), compilations
             return self._desks[path][1]
 
     def _find(self) -> dict[str, Path]:

@@ -22,36 +22,37 @@ class Proof:
 
 def proofread(path: Path) -> Proof:
     try:
-        desk = CompilationCache(read_lesson(path))
+        compilations = CompilationCache(read_lesson(path))
     except PasslensError as error:
         return Proof(mistakes=[str(error)])
-    proof = Proof(f"# {desk.lesson.title}\n")
-    for number, paragraph in enumerate(desk.lesson.paragraphs, 1):
+    proof = Proof(f"# {compilations.lesson.title}\n")
+    for number, paragraph in enumerate(compilations.lesson.paragraphs, 1):
         try:
-            proof.text += f"\n{_read(desk, paragraph, number)}\n"
+            proof.text += f"\n{_read(compilations, paragraph, number)}\n"
         except PasslensError as error:
             proof.mistakes.append(str(error))
     proof.mistakes = list(dict.fromkeys(proof.mistakes))
     return proof
 
 
-def _read(desk: CompilationCache, paragraph: Paragraph, number: int) -> str:
-    view = desk.view_of(paragraph.place)
+def _read(compilations: CompilationCache, paragraph: Paragraph, number: int) -> str:
+    view = compilations.view_of(paragraph.place)
     where = [paragraph.place.on, *(view[key] for key in ("step", "node", "tab") if view[key])]
     kind = "" if paragraph.kind == PLAIN else f" {paragraph.kind}"
-    text = f"[{number}{kind}: {', '.join(where)}]\n{as_markdown(paragraph.text, At(desk, paragraph.place))}"
-    return text + (_tried(desk, paragraph) if paragraph.exercise else "")
+    body = as_markdown(paragraph.text, At(compilations, paragraph.place))
+    text = f"[{number}{kind}: {', '.join(where)}]\n{body}"
+    return text + (_tried(compilations, paragraph) if paragraph.exercise else "")
 
 
-def _tried(desk: CompilationCache, paragraph: Paragraph) -> str:
+def _tried(compilations: CompilationCache, paragraph: Paragraph) -> str:
     """An exercise must fail as the page stands, and pass after its solution."""
-    exercise, start = paragraph.exercise, desk.compilation(paragraph.place.on)
+    exercise, start = paragraph.exercise, compilations.compilation(paragraph.place.on)
     assert exercise is not None
-    solved = solution(desk, paragraph)
+    solved = solution(compilations, paragraph)
     for condition in exercise.conditions:  # here a figure that fails is the author's mistake
         for side in (condition.left, condition.right):
-            evaluate(side, At(desk, paragraph.place, solved.compilation))
-    after = judge(desk, paragraph, solved)
+            evaluate(side, At(compilations, paragraph.place, solved.compilation))
+    after = judge(compilations, paragraph, solved)
     if not after.passed:
         raise exercise.line.error(f"its solution does not pass: {as_markdown(after.text, after.at)}")
     # Each part that is asked for must matter: the attempt fails when that one alone is left undone.
@@ -62,20 +63,24 @@ def _tried(desk: CompilationCache, paragraph: Paragraph) -> str:
     }
     lines = [f"answer: {solved.answer}"] if solved.answer else []
     for part, attempt in undone.items():
-        before = judge(desk, paragraph, attempt) if isinstance(attempt, Attempt) else None
+        before = judge(compilations, paragraph, attempt) if isinstance(attempt, Attempt) else None
         if before and before.passed:
             raise exercise.line.error(f"its `{part}:` passes before the reader has done anything")
         lines += [f"before: {as_markdown(before.text, before.at)}"] if before else []
     for text in (exercise.otherwise, *(each.otherwise for each in exercise.conditions)):
-        _resolves_somewhere(desk, paragraph, text, solved)
+        _resolves_somewhere(compilations, paragraph, text, solved)
     return "".join(f"\n> {line}" for line in [*lines, f"solved: {as_markdown(after.text, after.at)}"])
 
 
-def _resolves_somewhere(desk: CompilationCache, paragraph: Paragraph, text: Text, solved: Attempt) -> None:
+def _resolves_somewhere(
+    compilations: CompilationCache, paragraph: Paragraph, text: Text, solved: Attempt
+) -> None:
     """What a reader is told must make sense before the solution or after it, or quote a fault of theirs."""
     for figure in (each for each in text if not isinstance(each, str)):
         try:
-            evaluate(figure, At(desk, paragraph.place, solved.compilation))
+            evaluate(figure, At(compilations, paragraph.place, solved.compilation))
         except PasslensError as error:
             if not isinstance(error.__cause__, AbsentError):
-                evaluate(figure, At(desk, paragraph.place, desk.compilation(paragraph.place.on)))
+                evaluate(
+                    figure, At(compilations, paragraph.place, compilations.compilation(paragraph.place.on))
+                )

@@ -46,7 +46,7 @@ def _values(text: Text, at: At) -> list[object]:
         elif len(part.arguments) != 1 or at.yours:
             raise part.line.error('a link stands in a paragraph, as {{ link "its text" node=conv }}')
         else:
-            at.desk.view_of(at.place.moved(part))
+            at.compilations.view_of(at.place.moved(part))
             number = sum(isinstance(each, Link) for each in values)
             values.append(Link(shown(evaluate(part.arguments[0], at)), number))
     return values

@@ -133,7 +133,7 @@ def events(at: At) -> int:
 
 
 def _report(at: At) -> Report:
-    return at.desk.once(at.compilation, "triage", lambda: triage(at.compilation))
+    return at.compilations.once(at.compilation, "triage", lambda: triage(at.compilation))
 
 
 @word
@@ -151,7 +151,9 @@ def culprit(at: At, field: str = "message") -> Any:
 
 def _outputs(at: At, step: str | None = None) -> Mapping[str, Array]:
     step = step or (at.step.name if at.names_step else None)
-    return at.desk.once(at.compilation, f"run {step}", lambda: flatten(at.compilation.run(after=step)))
+    return at.compilations.once(
+        at.compilation, f"run {step}", lambda: flatten(at.compilation.run(after=step))
+    )
 
 
 @word
@@ -185,6 +187,6 @@ def arena(at: At) -> str:
 @word
 def damage(at: At, field: str = "summary") -> Any:
     """Of a run in the arena without its assertions."""
-    found = at.desk.once(at.compilation, "damage", lambda: measure(at.compilation))
+    found = at.compilations.once(at.compilation, "damage", lambda: measure(at.compilation))
     one_of(field, ("summary", "spoiled", "elements", "faults"), "field")
     return len(found.faults) if field == "faults" else getattr(found, field)

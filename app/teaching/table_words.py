@@ -113,7 +113,7 @@ def graph(at: At) -> Listing:
 
 @word
 def code(at: At, file: str, name: str = "") -> Listing:
-    text = read_text(file_beside(file, at.desk.lesson.path.parent))
+    text = read_text(file_beside(file, at.compilations.lesson.path.parent))
     if not name:
         return Listing(text)
     try:

@@ -41,8 +41,8 @@ class _WorkLimit(CancelToken):
         super().__init__()
         self.done, self._parent, self._most = 0, parent, most
 
-    def worry_about(self, reason: str) -> None:
-        self._parent.worry_about(reason)
+    def set_status(self, reason: str) -> None:
+        self._parent.set_status(reason)
 
     def check(self) -> None:
         self._parent.check()

@@ -99,8 +99,8 @@ class _Standardizer:
 
     def _not_standard(self, node: Node, inputs: Inputs) -> Node:
         """The opset concerns it only if it is one of those that ONNX once tried out, and has withdrawn."""
-        is_foreign = node.opset is None or node.opset == self.opset or "." in node.op
-        there = None if is_foreign else self.registry.on_host(replace(node, opset=self.opset))
+        is_external = node.opset is None or node.opset == self.opset or "." in node.op
+        there = None if is_external else self.registry.on_host(replace(node, opset=self.opset))
         if there is None or not there.schema.deprecated:
             return node
         if spelled := node.outputs and self._spelled_out(node, inputs, is_possible=False):

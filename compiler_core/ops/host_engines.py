@@ -52,12 +52,12 @@ def in_order_of_trust(definition: HostDefinition, site: Site) -> list[Engine]:
     if not definition.is_standard:
         return [run_on_runtime]
     descs = [desc for desc in (*site.inputs, *(site.node.outputs or ())) if desc]
-    if site.node.op in _BETTER_ON_REFERENCE or any(_is_foreign(desc.dtype) for desc in descs):
+    if site.node.op in _BETTER_ON_REFERENCE or any(_is_external(desc.dtype) for desc in descs):
         return [run_on_reference, run_on_runtime]
     return [run_on_runtime, run_on_reference]
 
 
-def _is_foreign(dtype: DType) -> bool:
+def _is_external(dtype: DType) -> bool:
     """Whether NumPy has it only through ml_dtypes, so that it cannot be handed to ONNX Runtime."""
     return dtype.numpy.isbuiltin != 1
 
@@ -88,7 +88,7 @@ def can_open(model: bytes) -> bool:
 
 def run_on_runtime(definition: HostDefinition, site: Site, values: Sequence[Value]) -> list[Value]:
     descs = _as_fed(site, values)
-    stored = {i: values[i] for i, x in enumerate(descs) if x and _is_foreign(x.dtype) and not x.container}
+    stored = {i: values[i] for i, x in enumerate(descs) if x and _is_external(x.dtype) and not x.container}
     model = one_node_model(definition, site.node, descs, stored)
     _widen_foreign_outputs(model, site)
     is_stateful = "seed" in site.node.attrs
@@ -116,7 +116,7 @@ def _contiguous(value: Value) -> Value:
 def _widen_foreign_outputs(model: ModelProto, site: Site) -> None:
     """float32 holds each of their values exactly."""
     for output, desc in zip(model.graph.output, filter(None, site.node.outputs or ()), strict=True):
-        if _is_foreign(desc.dtype) and not desc.container:
+        if _is_external(desc.dtype) and not desc.container:
             wide = f"{output.name}_wide"
             model.graph.node.append(helper.make_node("Cast", [output.name], [wide], to=DType.FLOAT32.code))
             output.name = wide

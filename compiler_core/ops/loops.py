@@ -76,7 +76,7 @@ def _require_an_end(
             "its condition is true, and nothing that it depends on changes"
         )
     if not is_bounded and len(history) == SUSPICIOUS_TRIPS:
-        site.runtime.cancel.worry_about(f"A loop may never end: {site.node.name}")
+        site.runtime.cancel.set_status(f"A loop may never end: {site.node.name}")
         _say_that_it_may_be_endless(name)
 
 

@@ -34,13 +34,13 @@ class CancelToken:
     def __init__(self) -> None:
         self._event = threading.Event()
         self.on_check: Callable[[], None] | None = None  # may hold the work up for a while
-        self.worry = ""  # why whoever waits may want to cancel
+        self.status = ""  # why whoever waits may want to cancel
 
     def cancel(self) -> None:
         self._event.set()
 
-    def worry_about(self, reason: str) -> None:
-        self.worry = reason
+    def set_status(self, reason: str) -> None:
+        self.status = reason
 
     def check(self) -> None:
         if pause := self.on_check:
@@ -60,8 +60,8 @@ class Deadline(CancelToken):
     def restart(self) -> None:
         self._start = time.monotonic()
 
-    def worry_about(self, reason: str) -> None:
-        self.parent.worry_about(reason)
+    def set_status(self, reason: str) -> None:
+        self.parent.set_status(reason)
 
     @property
     def elapsed(self) -> float:

@@ -100,13 +100,13 @@ def _shaken(value: Value, tensor: Tensor) -> Value:
 
 
 class Comparator:
-    def __init__(self, bench: TriageContext, check: Check, read: Read) -> None:
-        self.bench, self.check, self.read = bench, check, read
+    def __init__(self, context: TriageContext, check: Check, read: Read) -> None:
+        self.context, self.check, self.read = context, check, read
 
     def fault(self) -> Fault | None:
         """Raises what the new region raises."""
         claims = self.check.claims
-        results = run_region(self.bench.machine(), self.check.new, [each.new for each in claims], self.read)
+        results = run_region(self.context.machine(), self.check.new, [each.new for each in claims], self.read)
         for claim, new in zip(claims, results, strict=True):
             old = unpacked(self.read(claim.known), claim.known.desc)
             if fault := self._mismatch(claim, old, new) or self._difference(claim, old, new):
@@ -116,7 +116,7 @@ class Comparator:
     def disagreement(self) -> Fault | None:
         """Whether the known values, which another evaluation gave, are those of the old region."""
         claims = self.check.claims
-        results = run_region(self.bench.machine(), self.check.old, [each.old for each in claims], self.read)
+        results = run_region(self.context.machine(), self.check.old, [each.old for each in claims], self.read)
         for claim, old in zip(claims, results, strict=True):
             other = unpacked(self.read(claim.known), claim.known.desc)
             if gap(other, old) > LAST_BITS and gap(other, self._exact_old[claim]) > self._allowed(claim, old):
@@ -153,7 +153,7 @@ class Comparator:
         is_repacked = any(not desc.format.is_plain for desc in _descs(self.check.new))
         if is_repacked and _arithmetic(self.check.old) == _arithmetic(self.check.new):  # it must round alike
             return Fault(Kind.WRONG_REWRITE, claim, describe(new, old))
-        if distance(new, truth) <= max(self.bench.tolerance, SLACK * distance(old, truth)):
+        if distance(new, truth) <= max(self.context.tolerance, SLACK * distance(old, truth)):
             return None
         return Fault(_how_it_rounds(new, truth), claim, f"is right in float64, but {describe(new, old)}")
 
@@ -180,7 +180,9 @@ class Comparator:
         check = self.check
         terms, ends = _side(check, old)
         # To round to a type that the old region did not have is rounding, and not meaning.
-        machine = self.bench.exact(frozenset() if old else (_dtypes(check.new) - _dtypes(check.old)) & FLOATS)
+        machine = self.context.exact(
+            frozenset() if old else (_dtypes(check.new) - _dtypes(check.old)) & FLOATS
+        )
         return dict(zip(check.claims, run_region(machine, terms, ends, self.read, shaken), strict=True))
 
 

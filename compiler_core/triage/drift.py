@@ -12,12 +12,12 @@ MOST_NAMED = 5
 
 
 def worst_nodes(
-    bench: TriageContext, old: Graph, new: Graph, inputs: Sequence[Value], changed: set[int]
+    context: TriageContext, old: Graph, new: Graph, inputs: Sequence[Value], changed: set[int]
 ) -> list[Node]:
     """The changed nodes of `new` that add most to the error that they inherit, the worst first."""
     errors: dict[int, float] = {}
     growth: dict[int, float] = {}
-    for node, error in _errors(bench, old, new, inputs):
+    for node, error in _errors(context, old, new, inputs):
         inherited = max((errors.get(id, 0.0) for id in node.predecessors), default=0.0)
         errors[node.id] = inherited if error is None else error
         if errors[node.id] > inherited and node.id in changed:
@@ -40,11 +40,11 @@ def _rounders(new: Graph, id: int, erring: set[int], old: Graph) -> list[int]:
 
 
 def _errors(
-    bench: TriageContext, old: Graph, new: Graph, inputs: Sequence[Value]
+    context: TriageContext, old: Graph, new: Graph, inputs: Sequence[Value]
 ) -> Iterator[tuple[Node, float | None]]:
     """Runs both graphs side by side. A node that `old` lacks has no error of its own."""
-    ahead, waiting = _results(bench.machine(), old, inputs), dict[int, Value]()
-    for node, value in _results(bench.machine(), new, inputs):
+    ahead, waiting = _results(context.machine(), old, inputs), dict[int, Value]()
+    for node, value in _results(context.machine(), new, inputs):
         if node.id not in old.nodes or not old[node.id].is_operator:
             yield node, None
             continue

@@ -28,13 +28,13 @@ class Entry:
 
 
 class Recording:
-    """`bench` makes machines that give each node the buffers that it met in this run."""
+    """`context` makes machines that give each node the buffers that it met in this run."""
 
-    def __init__(self, bench: TriageContext, graph: Graph, entry: Entry) -> None:
-        self.bench = bench
+    def __init__(self, context: TriageContext, graph: Graph, entry: Entry) -> None:
+        self.context = context
         self._calls: dict[str, dict[str | None, list[Entry]]] = {}  # by subgraph and prefix: first and last
         if any(is_handle(desc) for node in graph.walk() for desc in node.outputs or ()):
-            self.bench = replace(bench, buffers_before=self._record(graph, entry))
+            self.context = replace(context, buffers_before=self._record(graph, entry))
 
     def _record(self, graph: Graph, entry: Entry) -> dict[int, Buffers]:
         before: dict[int, Buffers] = {}
@@ -51,9 +51,9 @@ class Recording:
                     entries[1:] = [Entry([*arguments, *subgraph.captures], prefix, dict(self.buffers))]
                 return super().run_node(node, descs, inputs)
 
-        bench = self.bench
+        context = self.context
         with suppress(PasslensError):  # the sweep meets the same failure, and reports it
-            Recorder(bench.registry, bench.seed, bench.cancel, buffers=dict(entry.buffers)).run(
+            Recorder(context.registry, context.seed, context.cancel, buffers=dict(entry.buffers)).run(
                 graph, entry.inputs
             )
         return before
@@ -75,7 +75,9 @@ class Recording:
                     samples[self.runs] = Entry(list(inputs), current_prefix(), dict(self.buffers))
                 return super().run(graph, inputs)
 
-        bench = self.bench
-        buffers = dict(bench.buffers_before.get(holder.id, {}))
-        Recorder(bench.registry, bench.seed, bench.cancel, buffers=buffers).run_node(holder, descs, arguments)
+        context = self.context
+        buffers = dict(context.buffers_before.get(holder.id, {}))
+        Recorder(context.registry, context.seed, context.cancel, buffers=buffers).run_node(
+            holder, descs, arguments
+        )
         return list(samples.values())

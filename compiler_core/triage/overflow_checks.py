@@ -50,9 +50,9 @@ class Pair:
 
 class OverflowCheck:
     def __init__(
-        self, bench: TriageContext, findings: Findings, origin: Origin, changes: Sequence[Change]
+        self, context: TriageContext, findings: Findings, origin: Origin, changes: Sequence[Change]
     ) -> None:
-        self.bench, self.findings, self._step = bench, findings, origin
+        self.context, self.findings, self._step = context, findings, origin
         self.spills: dict[str, Spill] = {}
         self._origins = last_to_change(changes[::-1])  # the first
         self._holders = {way_in for change in changes for way_in in change.rewrite.path}
@@ -69,14 +69,14 @@ class OverflowCheck:
         self._enter(old, new, Entry(inputs, None, {}), progress)
 
     def _enter(self, old: Graph, new: Graph, entry: Entry, progress: Callable[[float], None]) -> None:
-        outer = self.bench, self._recording
+        outer = self.context, self._recording
         try:
             with under_prefix(entry.prefix):
-                self._recording = Recording(self.bench, old, entry)
-                self.bench = self._recording.bench
+                self._recording = Recording(self.context, old, entry)
+                self.context = self._recording.context
                 self._run(old, new, entry.inputs, progress)
         finally:
-            self.bench, self._recording = outer
+            self.context, self._recording = outer
 
     def _run(
         self, old: Graph, new: Graph, inputs: Sequence[Value], progress: Callable[[float], None]
@@ -105,7 +105,7 @@ class OverflowCheck:
 
     def _node(self, node: Node, before: Node | None, given: list[Pair], old: Graph, new: Graph) -> list[Pair]:
         descs, wide = new.input_descs(node), [each.full for each in given]
-        fulls = self.bench.machine().run_node(before, old.input_descs(before), wide) if before else wide
+        fulls = self.context.machine().run_node(before, old.input_descs(before), wide) if before else wide
         if before and node.bodies:
             self._inside(node, before, wide, old)
         halves = [
@@ -116,7 +116,7 @@ class OverflowCheck:
             return [Pair(full, full) for full in fulls]
         self._half = halves[0] if halves else self._half
         try:
-            lows = self.bench.machine().run_node(node, descs, [each.low for each in given])
+            lows = self.context.machine().run_node(node, descs, [each.low for each in given])
         except PasslensError as error:
             spill = next((each.spill for each in given if each.spill), None)
             if isinstance(error, MismatchError):
@@ -150,7 +150,7 @@ class OverflowCheck:
 
     @property
     def _limit(self) -> float:
-        return max(self.bench.tolerance, FEW_BITS * epsilon(self._half))
+        return max(self.context.tolerance, FEW_BITS * epsilon(self._half))
 
     def _explained(self, case: "_Case", pair: Pair) -> Pair:
         """Why a result is off by more than a few bits. If a tensor has spilled, the pair says which."""
@@ -174,7 +174,7 @@ class OverflowCheck:
 
     def _new_spill(self, case: "_Case", pair: Pair) -> Spill | None:
         node, given, half = case.node, case.given, self._half
-        twin = case.in_full(self.bench, [_rounded_like(each) for each in given])
+        twin = case.in_full(self.context, [_rounded_like(each) for each in given])
         stored = _rounded(twin, node.desc(case.output))
         if gap(pair.low, stored) > SLACK * epsilon(half) or distance(pair.low, stored) > 2 * epsilon(half):
             message = f"in {half}, {case.tensor} {describe(pair.low, stored)}, which no rounding explains"
@@ -197,7 +197,7 @@ class OverflowCheck:
             if isinstance(each.low, np.ndarray) and each.low is not each.full:
                 inputs = [_rounded_like(other) for other in case.given]
                 inputs[index] = np.where(_is_tiny(each.full, self._half), each.full, inputs[index])
-                if distance(case.in_full(self.bench, inputs), pair.full) <= self._limit:
+                if distance(case.in_full(self.context, inputs), pair.full) <= self._limit:
                     return case.spill_of_input(index, Kind.UNDERFLOW, _too_small(each.full, self._half))
         return None
 
@@ -232,10 +232,10 @@ class _Case:
         spills = [each.spill for each in self.given if each.spill]
         return min(spills, key=lambda spill: spill.kind is not Kind.OVERFLOW, default=None)
 
-    def in_full(self, bench: TriageContext, inputs: list[Value]) -> Value:
+    def in_full(self, context: TriageContext, inputs: list[Value]) -> Value:
         if self.before is None:
             return inputs[0]
-        return bench.machine().run_node(self.before, self.old.input_descs(self.before), inputs)[self.output]
+        return context.machine().run_node(self.before, self.old.input_descs(self.before), inputs)[self.output]
 
     def spill_of_input(self, index: int, kind: Kind, what: str) -> Spill:
         ref = (self.before or self.node).inputs[index]

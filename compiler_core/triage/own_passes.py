@@ -30,7 +30,7 @@ from .findings import Change, Findings, Origin, changes_of, last_to_change
 from .fused_overflow import FusedOverflowCheck
 from .overflow_checks import OverflowCheck
 from .quantized import advice_for, check_quantization
-from .report import DRAWN_INPUTS, Kind, Report
+from .report import RANDOM_INPUTS, Kind, Report
 from .sweep import Sweep
 
 
@@ -51,35 +51,35 @@ class TriageRequest:
     inputs: Callable[[], Mapping[str, Value]]  # asked for only if the source is valid
     expected: Mapping[str, Value]  # outputs from elsewhere; some, all or none
     is_strict: bool  # the user chose the tolerance, so not even the source's own rounding excuses a miss
-    are_drawn: bool  # nobody chose the inputs, so others may be tried too
+    are_random: bool  # nobody chose the inputs, so others may be tried too
     switchable: Collection[str] = ()  # the passes and rules that the user could switch off
     wants_equal_integers: bool = False  # as `auto` promises; the other modes may flip a near tie
 
 
 def triage(
     trace: Trace,
-    bench: TriageContext,
-    question: TriageRequest,
+    context: TriageContext,
+    request: TriageRequest,
     builtin: Registry,
     arena: Arena,
     progress: Progress,
 ) -> Report:
-    return _Triage(trace, bench, question, builtin, arena, progress).report()
+    return _Triage(trace, context, request, builtin, arena, progress).report()
 
 
 class _Triage:
     def __init__(
         self,
         trace: Trace,
-        bench: TriageContext,
-        question: TriageRequest,
+        context: TriageContext,
+        request: TriageRequest,
         builtin: Registry,
         arena: Arena,
         progress: Progress,
     ) -> None:
-        self.bench, self.question, self.builtin = bench, question, builtin
+        self.context, self.request, self.builtin = context, request, builtin
         self.arena, self.progress = arena, progress
-        self.findings = Findings(question.switchable)
+        self.findings = Findings(request.switchable)
         self.failed = next((step for step in trace.steps if step.status is Status.FAILED), None)
         self.steps = trace.steps[: trace.index(self.failed.name)] if self.failed else trace.steps
         self.names = [node.attrs["name"] for node in trace.steps[0].graph.output_nodes]
@@ -102,28 +102,30 @@ class _Triage:
                 checked += (culprit.rewrite or 0) + (culprit.rewrite is not None)
                 break
             checked += len(step.rewrites)
-        figures = {"checked": checked, "distance": self.distance, "tolerance": self.bench.tolerance}
+        figures = {"checked": checked, "distance": self.distance, "tolerance": self.context.tolerance}
         return Report.of(
             culprit, findings.unchecked, notes=tuple(findings.notes), inputs=self.probed, **figures
         )
 
     def _check(self) -> None:
         steps, findings = self.steps, self.findings
-        values = self.question.inputs()
+        values = self.request.inputs()
         given = {node.attrs["name"]: values[node.attrs["name"]] for node in steps[0].graph.input_nodes}
         self.inputs = list(given.values())
-        failures.note_random_ops(steps[0], self.bench.registry, findings)
+        failures.note_random_ops(steps[0], self.context.registry, findings)
         busy = {step.name: position for position, step in enumerate(steps) if step.rewrites}
         quantizing, lowering = busy.get(Quantize.name), busy.get(AssignPrecision.name)
         integers = busy.get(FuseInt8.name)  # it flips some roundings, so later checks start from its graph
         floats_end = integers + 1 if integers else lowering or len(steps)
         end, share = quantizing or floats_end, 0.3 if lowering else 0.8
-        probes = list(_probes(given)) if self.question.are_drawn else []
+        probes = list(_probes(given)) if self.request.are_random else []
         part = share / (1 + len(probes))
-        lookout = FusedOverflowCheck(self._changes(0, end), steps[lowering].graph) if lowering else None
-        source = self._sweep(0, end, (0, part), lookout)
-        if lookout and lookout.note:
-            findings.notes.append(lookout.note)
+        fused_overflow = (
+            FusedOverflowCheck(self._changes(0, end), steps[lowering].graph) if lowering else None
+        )
+        source = self._sweep(0, end, (0, part), fused_overflow)
+        if fused_overflow and fused_overflow.note:
+            findings.notes.append(fused_overflow.note)
         for number, (what, inputs) in enumerate(probes, 1):
             if source is not None and not findings.culprit:
                 self._probe(what, inputs, end, (number * part, (number + 1) * part))
@@ -131,7 +133,7 @@ class _Triage:
             return
         self._note_nans(source)
         if quantizing:
-            check_quantization(steps, quantizing, self.bench, findings)
+            check_quantization(steps, quantizing, self.context, findings)
             self._sweep(quantizing, floats_end, (share, share))
         if integers and not findings.culprit:
             self._sweep(integers, lowering or len(steps), (share, share))
@@ -155,19 +157,23 @@ class _Triage:
         return [each for i in range(start + 1, end) for each in changes_of(self.steps[i], i)]
 
     def _sweep(
-        self, start: int, end: int, span: tuple[float, float], lookout: FusedOverflowCheck | None = None
+        self,
+        start: int,
+        end: int,
+        span: tuple[float, float],
+        fused_overflow: FusedOverflowCheck | None = None,
     ) -> list[Value] | None:
         """Checks the steps after `start` and before `end`, and gives the outputs of `start`."""
         changes = self._changes(start, end)
         what = f"Checking {len(changes):,} rewrites, up to {self.steps[end - 1].name}"
-        sweep = Sweep(self.bench, self.findings, self.builtin)
-        sweep.observer, graph = lookout, self.steps[start].graph
+        sweep = Sweep(self.context, self.findings, self.builtin)
+        sweep.observer, graph = fused_overflow, self.steps[start].graph
         return sweep.run(graph, self._origin(start), changes, self.inputs, partial(self._tell, span, what))
 
     def _probe(self, what: str, inputs: dict[str, Value], end: int, span: tuple[float, float]) -> None:
         """The model may not be made for such inputs, so nothing counts but a wrong rewrite."""
         other = copy.copy(self)
-        other.inputs, other.findings = list(inputs.values()), Findings(self.question.switchable)
+        other.inputs, other.findings = list(inputs.values()), Findings(self.request.switchable)
         other._sweep(0, end, span)
         if other.findings.culprit and other.findings.culprit.kind is Kind.WRONG_REWRITE:
             self.findings.adopt(other.findings)
@@ -176,14 +182,14 @@ class _Triage:
 
     def _narrow(self, position: int) -> None:
         step, origin = self.steps[position], self._origin(position)
-        narrowing = OverflowCheck(self.bench, self.findings, origin, changes_of(step, position))
+        check = OverflowCheck(self.context, self.findings, origin, changes_of(step, position))
         progress = partial(self._tell, (0.3, 0.5), "Looking for overflow and underflow")
         try:
-            narrowing.run(self.steps[position - 1].graph, step.graph, self.inputs, progress)
+            check.run(self.steps[position - 1].graph, step.graph, self.inputs, progress)
         except PasslensError as error:
             self.findings.skip(origin, str(error))
-        if narrowing.spills and not self.findings.culprit:
-            first, *others = narrowing.spills.values()
+        if check.spills and not self.findings.culprit:
+            first, *others = check.spills.values()
             more = f" (as with {len(others)} more)" if others else ""
             self.findings.notes.append(f"{first.tensor} {first.what}; later ops make that harmless{more}")
 
@@ -232,13 +238,13 @@ class _Triage:
         return False
 
     def _compare(self, source: list[Value], final: list[Value]) -> None:
-        tolerance = self.bench.tolerance
+        tolerance = self.context.tolerance
         wanted, got = (dict(zip(self.names, each, strict=True)) for each in (source, final))
         self.distance = _furthest(got, wanted)[1]
-        whole = self.question.wants_equal_integers
+        whole = self.request.wants_equal_integers
         if _furthest(got, wanted, whole)[1] > tolerance and not self._is_unstable(wanted, self.distance):
             self._blame_rounding(wanted, got, whole)
-        if expected := self.question.expected:
+        if expected := self.request.expected:
             if left_out := [name for name in self.names if name not in expected]:
                 self.findings.notes.append(f"no expected value was given for {', '.join(left_out)}")
             name, apart = _furthest(got, expected, whole_numbers=True)
@@ -253,10 +259,10 @@ class _Triage:
 
     def _is_unstable(self, source: Mapping[str, Value], apart: float) -> bool:
         """Whether the source's own rounding moves its outputs about as far, as in a quantised model."""
-        if self.question.is_strict:
+        if self.request.is_strict:
             return False
         self.progress(0.9, "Running the source in float64")
-        machine, graph = self.bench.exact(), self.steps[0].graph
+        machine, graph = self.context.exact(), self.steps[0].graph
         inputs = [machine.take(value, None, None) for value in self.inputs]
         name, own = _furthest(source, dict(zip(self.names, machine.run(graph, inputs), strict=True)))
         if apart > SLACK * own or own == np.inf:
@@ -271,16 +277,16 @@ class _Triage:
         self, wanted: Mapping[str, Value], final: Mapping[str, Value], whole_numbers: bool = False
     ) -> None:
         self.progress(0.95, "Finding where the error adds up")
-        steps, tolerance = self.steps, self.bench.tolerance
+        steps, tolerance = self.steps, self.context.tolerance
         for position, step in enumerate(steps):
             if not position or not step.rewrites:
                 continue
-            got = dict(zip(self.names, self.bench.machine().run(step.graph, self.inputs), strict=True))
+            got = dict(zip(self.names, self.context.machine().run(step.graph, self.inputs), strict=True))
             name, apart = _furthest(got, wanted, whole_numbers)
             if apart > tolerance:
                 makers = last_to_change(changes_of(step, position))
                 nodes = worst_nodes(
-                    self.bench, steps[position - 1].graph, step.graph, self.inputs, set(makers)
+                    self.context, steps[position - 1].graph, step.graph, self.inputs, set(makers)
                 )
                 is_close = _furthest(got, {name: wanted[name]})[1] <= tolerance
                 rule = "Integers must be equal" if is_close else f"The tolerance is {tolerance:g}"
@@ -295,7 +301,7 @@ class _Triage:
         self.findings.blame(self._origin(len(steps) - 1), Kind.MEMORY_TRAMPLED, message, tensor=name)
 
     def _blame_source(self, source: Mapping[str, Value]) -> None:
-        expected, graph = self.question.expected, self.steps[0].graph
+        expected, graph = self.request.expected, self.steps[0].graph
         name, _ = _furthest(source, expected, whole_numbers=True)
         producer = graph[graph.results[self.names.index(name)].node]
         message = f"before any pass, {name} {describe(source[name], expected[name])}"
@@ -303,7 +309,7 @@ class _Triage:
             "Every rewrite is right, so the fault is in the export or in whatever gave the expected outputs. "
             "See that the inputs are the same; then compare earlier tensors, with --outputs."
         )
-        advice = DRAWN_INPUTS if self.question.are_drawn else advice
+        advice = RANDOM_INPUTS if self.request.are_random else advice
         self.findings.blame(self._origin(0), Kind.UNEXPECTED_OUTPUT, message, [producer], name, advice=advice)
 
 

@@ -26,7 +26,7 @@ MOST_CLIPPED = 0.05  # no range method gives up this share of the values, unless
 
 
 def check_quantization(
-    steps: Sequence[Step], position: int, bench: TriageContext, findings: Findings
+    steps: Sequence[Step], position: int, context: TriageContext, findings: Findings
 ) -> None:
     old, new, evidence = steps[position - 1].graph, steps[position].graph, evidence_in(steps)
     checked: set[tuple[int, int]] = set()
@@ -37,11 +37,11 @@ def check_quantization(
                     continue
                 checked.add((node.id, port))
                 if port == BIAS or was is None:
-                    fault = _bias_fault(old[node.id], old, new, evidence.means[node.id], bench)
+                    fault = _bias_fault(old[node.id], old, new, evidence.means[node.id], context)
                 elif port == WEIGHT:
-                    fault = _weight_fault(old[was.node].weight.load(), new, now, bench)
+                    fault = _weight_fault(old[was.node].weight.load(), new, now, context)
                 else:
-                    fault = _tensor_fault(evidence.histograms[was], new, now, bench)
+                    fault = _tensor_fault(evidence.histograms[was], new, now, context)
                 if fault:
                     tensor = old[was.node].tensor_names[was.output] if was else new[now.node].name
                     message = f"after {change.origin.rule}, {tensor} {fault}"
@@ -67,10 +67,10 @@ def _summary(evidence: Evidence) -> str:
     return f"{kept} of {len(outcome.ranking)} layers are int8, under an error budget of {outcome.budget:g}"
 
 
-def _through(node: Node, graph: Graph, bench: TriageContext, first: Value = None) -> Array:
+def _through(node: Node, graph: Graph, context: TriageContext, first: Value = None) -> Array:
     """A conversion's result. `first` takes the place of the one input that is no constant."""
     inputs = [graph[id].weight.load() if graph[id].op == CONSTANT else first for id in node.predecessors]
-    result: Array = bench.machine().compute_node(node, graph.input_descs(node), inputs)[0]
+    result: Array = context.machine().compute_node(node, graph.input_descs(node), inputs)[0]
     return result
 
 
@@ -79,9 +79,9 @@ def _is_off(restored: Array, values: Array, step: Array | float, node: Node) -> 
     return not np.all(np.abs(restored.astype(np.float32) - values) <= 0.501 * step + slack)
 
 
-def _weight_fault(weight: Array, graph: Graph, ref: Ref, bench: TriageContext) -> str:
+def _weight_fault(weight: Array, graph: Graph, ref: Ref, context: TriageContext) -> str:
     node = graph[ref.node]
-    restored, weight = _through(node, graph, bench), weight.astype(np.float32, copy=False)
+    restored, weight = _through(node, graph, context), weight.astype(np.float32, copy=False)
     others = tuple(axis for axis in range(weight.ndim) if axis != node.attrs["axis"])
     step = np.abs(weight).max(others, keepdims=True) / LIMIT + np.finfo(np.float32).tiny
     if not _is_off(restored, weight, step, node):
@@ -89,10 +89,10 @@ def _weight_fault(weight: Array, graph: Graph, ref: Ref, bench: TriageContext) -
     return f"has a wrong scale, as rounding to int8 does not explain that it {describe(restored, weight)}"
 
 
-def _bias_fault(layer: Node, old: Graph, new: Graph, means: Array, bench: TriageContext) -> str:
+def _bias_fault(layer: Node, old: Graph, new: Graph, means: Array, context: TriageContext) -> str:
     restorer, now = (new[id] for id in new[layer.id].predecessors[WEIGHT : BIAS + 1])
     weight, *was = (old[ref.node].weight.load() for ref in layer.inputs[WEIGHT : BIAS + 1] if ref)
-    lost = weight.astype(np.float32) - _through(restorer, new, bench)
+    lost = weight.astype(np.float32) - _through(restorer, new, context)
     wanted, bias = sum(was) + shift(lost, means, restorer.attrs["axis"]), now.weight.load()
     # In half precision the restored weight is rounded too, which moves the shift.
     slack = 8 * epsilon(now.desc().dtype) * shift(np.abs(weight), np.abs(means), restorer.attrs["axis"])
@@ -101,7 +101,7 @@ def _bias_fault(layer: Node, old: Graph, new: Graph, means: Array, bench: Triage
     return f"does not make up for the rounding of the weights: it {describe(bias, wanted)}"
 
 
-def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, bench: TriageContext) -> str:
+def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, context: TriageContext) -> str:
     restorer = graph[ref.node]
     rounder = graph[restorer.predecessors[0]]
     scale, zero = (graph[id].weight.load().item() for id in rounder.predecessors[1:])
@@ -116,7 +116,7 @@ def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, bench: TriageContext)
     if is_worse and (share := seen.clipped(grid)) > MOST_CLIPPED:
         return f"has a wrong scale: {ranges}, and {share:.0%} of that is clipped"
     values = np.linspace(low, high, 4 * STEPS).astype(np.float32)
-    restored = _through(restorer, graph, bench, _through(rounder, graph, bench, values))
+    restored = _through(restorer, graph, context, _through(rounder, graph, context, values))
     if not _is_off(restored, values, scale, restorer):
         return ""
     return f"is not restored as it was quantised: a ramp through it {describe(restored, values)}"

@@ -6,7 +6,9 @@ from enum import StrEnum
 from typing import Any
 
 # The advice when the expected outputs are missed on inputs that the user did not give.
-DRAWN_INPUTS = "The inputs were drawn at random. Give those that the expected outputs are for, with --inputs."
+RANDOM_INPUTS = (
+    "The inputs were drawn at random. Give those that the expected outputs are for, with --inputs."
+)
 
 
 class Verdict(StrEnum):

@@ -25,9 +25,9 @@ RELABEL = "use_current_opset"
 
 
 class Sweep:
-    def __init__(self, bench: TriageContext, findings: Findings, builtin: Registry | None = None) -> None:
+    def __init__(self, context: TriageContext, findings: Findings, builtin: Registry | None = None) -> None:
         """With `builtin`, an op that a plug-in has replaced is held against the one that it replaced."""
-        self.bench, self.findings, self.builtin = bench, findings, builtin
+        self.context, self.findings, self.builtin = context, findings, builtin
         self.observer: Observer | None = None  # it sees the nodes of the first graph
         self._values: dict[Term, list[Value]] = {}
 
@@ -42,16 +42,16 @@ class Sweep:
     ) -> list[Value] | None:
         """Checks the changes that follow `graph`. Gives its outputs, or None if it cannot run."""
         plan = CheckPlan(graph, origin, changes)
-        self._recording = Recording(self.bench, graph, Entry(inputs, current_prefix(), buffers or {}))
-        self.bench = self._recording.bench
+        self._recording = Recording(self.context, graph, Entry(inputs, current_prefix(), buffers or {}))
+        self.context = self._recording.context
         self._values = {plan.first[id]: [value] for id, value in zip(graph.inputs, inputs, strict=True)}
         results = [tensor for id in graph.outputs for tensor in plan.first[id].inputs if tensor]
         units = _schedule(plan)
         readers = Counter(tensor.term for unit in units for tensor in _reads(unit))
         readers.update(tensor.term for tensor in results)
-        machine = self.bench.machine()
+        machine = self.context.machine()
         for done, unit in enumerate(units):
-            self.bench.cancel.check()
+            self.context.cancel.check()
             progress(done / len(units))
             reads = _reads(unit)
             if all(map(self._has, reads)):
@@ -111,7 +111,7 @@ class Sweep:
         if (
             self.builtin
             and term.origin.rewrite < 0
-            and is_replaced(term.node, self.bench.registry, self.builtin)
+            and is_replaced(term.node, self.context.registry, self.builtin)
         ):
             self._compare_with_builtin(term, self.builtin)
 
@@ -121,7 +121,7 @@ class Sweep:
         outputs = [index for index, name in enumerate(term.node.tensor_names) if name]
         claims = [Claim(Tensor(twin, index), Tensor(twin, index), Tensor(term, index)) for index in outputs]
         judge = Comparator(
-            replace(self.bench, registry=builtin), Check(term.origin, [twin], [twin], claims), self._read
+            replace(self.context, registry=builtin), Check(term.origin, [twin], [twin], claims), self._read
         )
         if fault := judge.disagreement():
             node, name = term.node, term.node.tensor_names[fault.claim.old.output]
@@ -135,11 +135,11 @@ class Sweep:
             self.findings.skip(check.origin, "the graph is not valid in the middle of the step", nodes)
             return
         try:
-            fault = Comparator(self.bench, check, self._read).fault()
+            fault = Comparator(self.context, check, self._read).fault()
         except (MismatchError, UnsupportedError):
             raise
         except PasslensError as error:
-            run_region(self.bench.machine(), check.old, [each.old for each in check.claims], self._read)
+            run_region(self.context.machine(), check.old, [each.old for each in check.claims], self._read)
             fault = Fault(Kind.WRONG_REWRITE, check.claims[0], f"can no longer be computed: {error}")
         if fault is None:
             if any(
@@ -147,7 +147,7 @@ class Sweep:
                 for each in check.claims
             ):
                 self.findings.skip(check.origin, "on these inputs the source gives only NaN there", nodes)
-        elif any(Trait.RANDOM in self.bench.registry.traits(each.node, each.descs) for each in check.new):
+        elif any(Trait.RANDOM in self.context.registry.traits(each.node, each.descs) for each in check.new):
             self.findings.skip(check.origin, "the new nodes draw other random numbers", nodes)
         else:
             self._blame(check, fault)
@@ -163,7 +163,7 @@ class Sweep:
     def _suspect(self, check: Check) -> str:
         """A right rule gives wrong numbers if the op that it makes is computed wrongly."""
         for node in (each for term in check.new for each in (term.node, *_inner(term.node))):
-            if self.builtin and is_replaced(node, self.bench.registry, self.builtin):
+            if self.builtin and is_replaced(node, self.context.registry, self.builtin):
                 return f"Look first at the plug-in's {node.op}, which the new nodes use."
         return ""
 
@@ -178,7 +178,7 @@ class Sweep:
         before = replace(visit.origin, rewrite=-1, rule=None)
         for entry in samples:
             with under_prefix(entry.prefix):
-                Sweep(self.bench, self.findings).run(
+                Sweep(self.context, self.findings).run(
                     body, before, visit.changes, entry.inputs, buffers=entry.buffers
                 )
 

@@ -70,7 +70,7 @@ def test_watch_follows_a_model_a_plugin_and_a_lesson(open_tab, tmp_path):
     for path, text in ((model, TEXT), (plugin, RULE), (lesson, EXAMPLE)):
         path.write_text(text)
     compilation = Compilation(load_source(model), Settings(plugin=plugin))
-    with closing(start(compilation, study=ServerOptions((tmp_path,), watch=True))) as server:
+    with closing(start(compilation, options=ServerOptions((tmp_path,), watch=True))) as server:
         tab = open_tab(query="?step=simplify", beside=server)
         tab.has_ops(["Abs", "MatMul"])
         plugin.write_text(RULE.replace("return", "return return"))

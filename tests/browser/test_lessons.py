@@ -23,7 +23,7 @@ def test_every_lesson_is_walked_and_solved(open_tab):
     tab.page.click("#welcome .primary")
     tab.page.click(f"#start-screen [data-name={NAMES[0]}]")
     for name in NAMES:
-        lesson = LIBRARY.desk(name).lesson
+        lesson = LIBRARY.compilations(name).lesson
         tab.shows("#lesson > header", lesson.title)
         for number, paragraph in enumerate(lesson.paragraphs, 1):
             section, place = in_paragraph(tab, number), paragraph.place

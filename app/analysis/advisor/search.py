@@ -68,7 +68,7 @@ class _OptionSearch:
         publish: Callable[[Tuning], None],
     ) -> None:
         self._deadline, self._progress, self._publish = deadline, progress, publish
-        self._bench, self._settings = TrialRunner(start, deadline), tuned_settings(start)
+        self._runner, self._settings = TrialRunner(start, deadline), tuned_settings(start)
         self._budget = budget
         self._start = self._best = Trial({}, figures=Figures.of(start))
         self._compilation, self._observations = start, observe(start)  # of the best
@@ -77,7 +77,7 @@ class _OptionSearch:
 
     def run(self) -> None:
         self._report("Running the source and the start")
-        self._start = self._best = replace(self._start, error=self._bench.error(self._compilation))
+        self._start = self._best = replace(self._start, error=self._runner.error(self._compilation))
         self._publish(self.result(is_complete=False))
         self._try_each_alone()
         while waiting := self._proposals():
@@ -118,7 +118,9 @@ class _OptionSearch:
         trial = Trial(options, as_flags(options, self._settings), proposal.because)
         self._report(f"Trying {trial.title}")
         try:
-            compilation = self._bench.compiled(options, lambda doing: self._report(f"{trial.title}: {doing}"))
+            compilation = self._runner.compiled(
+                options, lambda doing: self._report(f"{trial.title}: {doing}")
+            )
             trial = self._judged(replace(trial, figures=Figures.of(compilation)), compilation, parent)
         except PasslensError as error:
             trial = replace(trial, fault=f"it fails: {error}")
@@ -143,7 +145,7 @@ class _OptionSearch:
         if new.gaps > old.gaps:
             return replace(trial, fault="its time leaves out more of the work")
         self._report(f"Checking the outputs of {trial.title}")
-        trial = replace(trial, error=self._bench.error(compilation))
+        trial = replace(trial, error=self._runner.error(compilation))
         if self._is_off(trial):
             return replace(trial, fault=f"outside the error budget of {number_text(self._budget)}")
         return trial

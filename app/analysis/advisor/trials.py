@@ -17,7 +17,7 @@ from compiler_core.trace import Step
 
 from ...loading.calibration import GENERATED_SETS
 from ...loading.inputs import check_inputs, shapes_of
-from ...loading.random_inputs import draw_inputs
+from ...loading.random_inputs import random_inputs
 from ...loading.switches import switchable
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class TrialRunner:
             graph, first = base.steps[0].graph, examples.sets[0]
             seed = base.settings.seed + GENERATED_SETS
             unseen = check_inputs(
-                graph, draw_inputs(graph, base.registry, shapes_of(graph, first), seed), set()
+                graph, random_inputs(graph, base.registry, shapes_of(graph, first), seed), set()
             )
             sets = [first, unseen]
         else:
@@ -121,7 +121,7 @@ def has_data(compilation: Compilation) -> bool:
 
 
 def require_own_passes(compilation: Compilation) -> None:
-    if compilation.is_foreign:
+    if compilation.is_external:
         raise PasslensError(
             "these steps are another compiler's, and the options steer only those of passlens"
         )

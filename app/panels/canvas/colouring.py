@@ -29,7 +29,7 @@ def legend_of(page: Page, used: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 def by_change(page: Page) -> Colouring:
-    diff = page.moment.diff
+    diff = page.position.diff
 
     def colouring(node: Node, registry: Registry) -> Swatch:
         if node.id in diff.added:
@@ -52,7 +52,7 @@ def by_time(page: Page) -> Colouring:
     band = scale(max(times.values(), default=0), _round_time, _time)
 
     def colouring(node: Node, registry: Registry) -> Swatch:
-        final = outcome.index.counterpart(node, page.moments.heirs)
+        final = outcome.index.counterpart(node, page.positions.heirs)
         time = times.get(outcome.as_scheduled(final).id) if final else None
         return band(time) if time else ("no kernel", "grey")
 
@@ -61,7 +61,7 @@ def by_time(page: Page) -> Colouring:
 
 def by_memory(page: Page) -> Colouring:
     """The bytes of a node's results. Before sizes are bound, those that `specialize` will give them."""
-    bound = page.moments.at(Specialize.name)
+    bound = page.positions.at(Specialize.name)
 
     def measure(node: Node) -> int | None:
         size = _result_bytes(node)
@@ -69,7 +69,7 @@ def by_memory(page: Page) -> Colouring:
             return _result_bytes(bound.after.index.by_id[node.id])
         return size
 
-    sizes = {id: measure(node) for id, node in page.moment.after.index.by_id.items() if node.is_operator}
+    sizes = {id: measure(node) for id, node in page.position.after.index.by_id.items() if node.is_operator}
     band = scale(max(filter(None, sizes.values()), default=0), _round_bytes, _bytes)
 
     def colouring(node: Node, registry: Registry) -> Swatch:

@@ -16,14 +16,14 @@ from .viewport import Viewport, drawn_for
 
 
 def scene(page: Page, previous: Page | None) -> dict[str, Any]:
-    stage, whole = Viewport.of(page), page.moment.after.outline
-    problems = [each for each in page.moments.problems(page.moment) if each.node]
+    stage, whole = Viewport.of(page), page.position.after.outline
+    problems = [each for each in page.positions.problems(page.position) if each.node]
     maker = card_maker(page)
     picture = Painter(stage.outline, stage.opened, maker).paint()
     same_model = previous and previous.compilation.source.lineage is page.compilation.source.lineage
     last = Viewport.of(previous) if previous and same_model else None
     selected = stage.card_of(page.selected)
-    errors = (page.moments.find(str(each.node), page.moment) for each in problems if each.is_error)
+    errors = (page.positions.find(str(each.node), page.position) for each in problems if each.is_error)
     error = drawn_for(page, next(errors, None))
     changes = _changes(stage)
     in_focus = selected if stage.hops else None
@@ -49,11 +49,11 @@ def scene(page: Page, previous: Page | None) -> dict[str, Any]:
 
 
 def card_maker(page: Page) -> CardMaker:
-    moment, colouring = page.moment, colouring_of(page)
-    problems = {each.node: each.severity for each in reversed(page.moments.problems(moment)) if each.node}
-    tallies = moment.tallies((colouring, frozenset(problems.items())))
+    position, colouring = page.position, colouring_of(page)
+    problems = {each.node: each.severity for each in reversed(page.positions.problems(position)) if each.node}
+    tallies = position.tallies((colouring, frozenset(problems.items())))
     return CardMaker(
-        page.compilation.registry, colouring, moment.diff, problems, moment.removed_from_groups, tallies
+        page.compilation.registry, colouring, position.diff, problems, position.removed_from_groups, tallies
     )
 
 
@@ -69,7 +69,7 @@ def _path(outline: Outline, key: str) -> list[dict[str, str]]:
 def _changes(stage: Viewport) -> dict[str, str]:
     """The cards at which something happened, in the order of flow, each with its first such node's name."""
     found: dict[str, str] = {}
-    for node in stage.page.moment.touched:
+    for node in stage.page.position.touched:
         if card := stage.card_of(node):
             found.setdefault(card, node.name)
     return found

@@ -24,7 +24,7 @@ class Viewport:
 
     @staticmethod
     def of(page: Page) -> Viewport:
-        view, snapshot = page.view, page.moment.after
+        view, snapshot = page.view, page.position.after
         selected = drawn_for(page, page.selected)
         inside = _entered(snapshot.outline, view.inside, selected)
         hops = max(0, min(view.focus, MOST_HOPS)) if selected else 0
@@ -47,10 +47,10 @@ class Viewport:
 
     def counterparts(self, other: Viewport) -> dict[str, str]:
         """For each card that the other stage lacks, the card there that stands for it."""
-        index, found = other.page.moment.after.index, {}
+        index, found = other.page.position.after.index, {}
         for key in self.cards - other.cards:
             nodes = members(self.outline.items[key])[:20]
-            cards = (other.card_of(index.counterpart(node, self.page.moments.heirs)) for node in nodes)
+            cards = (other.card_of(index.counterpart(node, self.page.positions.heirs)) for node in nodes)
             if card := other.outline.shown_as(key, other.opened) or next(filter(None, cards), None):
                 found[key] = card
         return found
@@ -60,7 +60,7 @@ def drawn_for(page: Page, node: Node | None) -> Node | None:
     """A weight is not drawn, so its first user stands in."""
     if node is None or node.op != CONSTANT:
         return node
-    graph = page.moment.after.index.graph_of(node)
+    graph = page.position.after.index.graph_of(node)
     return next((graph[user] for user in graph.users[node.id]), None)
 
 

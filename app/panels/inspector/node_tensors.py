@@ -22,7 +22,7 @@ MOST_TENSORS = 16
 def outputs(page: Page, node: Node) -> Children:
     """A replacement keeps its root's id, and so its results are compared with the root's."""
     metadef = page.compilation.registry.find(node.op, node.opset)
-    old = page.moment.before.index.by_id.get(node.id)
+    old = page.position.before.index.by_id.get(node.id)
     blocks = []
     for index, name in enumerate(node.tensor_names[:MOST_TENSORS]):
         if name:
@@ -38,7 +38,7 @@ def outputs(page: Page, node: Node) -> Children:
 
 def inputs(page: Page, node: Node) -> Children:
     metadef = page.compilation.registry.find(node.op, node.opset)
-    graph = page.moment.after.index.graph_of(node)
+    graph = page.position.after.index.graph_of(node)
     blocks = []
     for index, ref in enumerate(node.inputs[:MOST_TENSORS]):
         if ref:
@@ -70,9 +70,9 @@ def attributes(page: Page, node: Node) -> Children:
     metadef = page.compilation.registry.find(node.op, node.opset)
     has_schema = metadef is not None and metadef.tier is not Tier.FOREIGN
     schema = metadef.schema.attributes if metadef else {}
-    changes = page.moment.diff.changed.get(node.id, ())
+    changes = page.position.diff.changed.get(node.id, ())
     before = {each.field: each.before for each in changes if each.part == "attribute"}
-    faulty = {each.where for each in page.moments.problems(page.moment) if each.node == node.name}
+    faulty = {each.where for each in page.positions.problems(page.position) if each.node == node.name}
     rows = []
     for name in sorted(
         {*schema, *node.attrs, *before}, key=lambda name: (name.startswith("_"), name not in node.attrs, name)
@@ -127,8 +127,8 @@ def _output(node: Node | None, index: int) -> TensorDesc | None:
 
 def input_before(page: Page, node: Node, index: int, ref: Ref) -> TensorDesc | None:
     """What the same port read before or, for a new node, what the same tensor was."""
-    earlier = page.moment.before.index
-    if node.id in earlier.by_id and node.id not in page.moment.diff.added:
+    earlier = page.position.before.index
+    if node.id in earlier.by_id and node.id not in page.position.diff.added:
         old = earlier.by_id[node.id]
         return next(iter(earlier.graph_of(old).input_descs(old)[index:]), None)
     return _output(earlier.by_id.get(ref.node), ref.output)

@@ -38,7 +38,7 @@ def draw(page: Page, sections: Sequence[Section]) -> Children:
     if page.selected:
         drawn = [each(page, page.selected) for each in sections]
         return [_head(page, page.selected), _jumps(drawn), *drawn]
-    if known := page.moments.last_seen(page.view.node, page.moment) if page.view.node else None:
+    if known := page.positions.last_seen(page.view.node, page.position) if page.view.node else None:
         return [
             _head(page, known),
             empty(f"It is not in the graph after {page.view.step}."),
@@ -55,7 +55,7 @@ def _jumps(sections: list[Children]) -> Children:
 
 
 def _head(page: Page, node: Node) -> html.Header:
-    diff = page.moment.diff
+    diff = page.position.diff
     kind = "added" if node.id in diff.added else "changed" if node.id in diff.changed else ""
     family, colour = by_family(node, page.compilation.registry)
     title = [
@@ -93,7 +93,7 @@ def _written_at(node: Node) -> Children:
 
 
 def _made_from(page: Page, node: Node) -> Children:
-    first = page.moments.steps[0]
+    first = page.positions.steps[0]
     sources = [first.after.index.by_name[name] for name in node.origins if name in first.after.index.by_name]
     if (
         not node.is_operator
@@ -110,7 +110,7 @@ def _made_from(page: Page, node: Node) -> Children:
 
 
 def problems(page: Page, node: Node) -> Children:
-    found = [each for each in page.moments.problems(page.moment) if each.node == node.name]
+    found = [each for each in page.positions.problems(page.position) if each.node == node.name]
     cards: list[Children] = [problem_card(each) for each in found]
     if node.outputs is None and not any(each.is_error for each in found):
         cards.append(
@@ -122,7 +122,7 @@ def problems(page: Page, node: Node) -> Children:
 def placement(page: Page, node: Node) -> Children:
     place = node.placement
     device = place.device if place else node.device
-    has_several = device or any(each.device for each in page.moment.after.graph)
+    has_several = device or any(each.device for each in page.position.after.graph)
     rows: dict[str, Children] = {
         "inserted": node.note,
         "device": str(device) if has_several else "",
@@ -136,7 +136,7 @@ def placement(page: Page, node: Node) -> Children:
 def nesting(page: Page, node: Node) -> Children:
     key = key_of(node)
     rows: dict[str, Children] = {}
-    outline = page.moment.after.outline
+    outline = page.position.after.outline
     if around := [_around(outline.items[each]) for each in outline.around(key)]:
         rows["inside"] = html.Div(around, className="chain")
     for name, body in node.bodies.items():
@@ -166,8 +166,8 @@ def cutting(page: Page, node: Node) -> Children:
 
 
 def _overview(page: Page) -> Children:
-    graph, moment = page.moment.after.graph, page.moment
-    found = page.moments.problems(moment)
+    graph, position = page.position.after.graph, page.position
+    found = page.positions.problems(position)
     errors = [problem_card(each, with_node=True) for each in found if each.is_error][:MOST_LISTED]
     head = [
         html.Div(html.H2(page.compilation.name, className="clipped"), className="inspector-title"),
@@ -185,7 +185,7 @@ def _overview(page: Page) -> Children:
 def _boundary(page: Page, nodes: list[Node]) -> list[Children]:
     rows: list[Children] = []
     for node in nodes[:MOST_LISTED]:
-        desc = next(iter(node.outputs or page.moment.after.graph.input_descs(node)), None)
+        desc = next(iter(node.outputs or page.position.after.graph.input_descs(node)), None)
         name = link(shorten(node.attrs["name"], 22, keep_end=True), node.attrs["name"], node=node.name)
         rows.append(
             html.Div(
@@ -197,10 +197,10 @@ def _boundary(page: Page, nodes: list[Node]) -> list[Children]:
 
 def _census(page: Page) -> list[Children]:
     """How many there are of each op, and how the step changed that."""
-    operators = page.moment.after.graph.operators
+    operators = page.position.after.graph.operators
     now = Counter(node.op for node in operators)
-    before = Counter(node.op for node in page.moment.before.graph.operators)
-    examples = {node.op: node for node in reversed([*operators, *page.moment.before.graph.operators])}
+    before = Counter(node.op for node in page.position.before.graph.operators)
+    examples = {node.op: node for node in reversed([*operators, *page.position.before.graph.operators])}
     ops = sorted(examples, key=lambda op: (now[op] == before[op], -now[op], -before[op], op))
     rows: list[Children] = []
     for op in ops[: 2 * MOST_LISTED]:

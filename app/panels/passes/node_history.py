@@ -9,7 +9,7 @@ from compiler_core.ir.diff import FieldChange, is_inserted
 from compiler_core.rewrite import Refusal
 
 from ...drawing.labels import shorten, title_of
-from ...session.positions import Moment
+from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import Children, goes_to
 from ..widgets.elements import link, node_link, section
@@ -19,21 +19,21 @@ from .rule import reads_rule
 MOST_REFUSALS = 20
 
 
-def lineage(page: Page, node: Node) -> Iterator[tuple[Moment, Node | None]]:
+def lineage(page: Page, node: Node) -> Iterator[tuple[TracePosition, Node | None]]:
     """Each finished step, with the node in it that is, or stands for, this one."""
-    for moment in page.moments.steps:
-        index = moment.after.index
+    for position in page.positions.steps:
+        index = position.after.index
         yield (
-            moment,
-            index.by_name.get(node.name) if is_inserted(node) else index.counterpart(node, moment.heirs),
+            position,
+            index.by_name.get(node.name) if is_inserted(node) else index.counterpart(node, position.heirs),
         )
 
 
 def history(page: Page, node: Node) -> Children:
     rows, before = [], None
-    for moment, after in lineage(page, node):
-        if event := _event(moment, before, after):
-            name = moment.step.name
+    for position, after in lineage(page, node):
+        if event := _event(position, before, after):
+            name = position.step.name
             kind = "event current" if name == page.view.step else "event"
             rows.append(html.Button([html.Strong(name), event], className=kind, **goes_to(step=name)))
         before = after
@@ -41,13 +41,13 @@ def history(page: Page, node: Node) -> Children:
 
 
 def why_not(page: Page, node: Node) -> Children:
-    if page.compilation.is_foreign:
+    if page.compilation.is_external:
         return None  # another compiler does not tell what it refused
     found: dict[tuple[str, str], html.Div] = {}
-    for moment, counterpart in lineage(page, node):
-        for refusal in moment.refusals.get(counterpart.id, ()) if counterpart else ():
+    for position, counterpart in lineage(page, node):
+        for refusal in position.refusals.get(counterpart.id, ()) if counterpart else ():
             if len(found) < MOST_REFUSALS:
-                found.setdefault((refusal.rule, refusal.message), _refusal(moment, refusal))
+                found.setdefault((refusal.rule, refusal.message), _refusal(position, refusal))
     if not found:
         return (
             section("Why not?", html.P("No rule was refused at this node.", className="muted"))
@@ -77,28 +77,28 @@ def _words(change: FieldChange) -> str:
     return f"{what} {was}{shorten(change.after)}"
 
 
-def _event(moment: Moment, before: Node | None, after: Node | None) -> str:
-    if moment.position == 0:
+def _event(position: TracePosition, before: Node | None, after: Node | None) -> str:
+    if position.step_index == 0:
         return f"Read as {after.op}" if after else ""
-    if before and before.id in moment.diff.removed:
+    if before and before.id in position.diff.removed:
         became = f"Became {title_of(after)}" if after else "Removed"
-        is_new = after is not None and after.id in moment.diff.added
-        return became + _by(moment.made_by(after) if after and is_new else moment.removed_by(before))
+        is_new = after is not None and after.id in position.diff.added
+        return became + _by(position.made_by(after) if after and is_new else position.removed_by(before))
     if before and before.op == CONSTANT and not after:  # a diff leaves weights out
         return "Dropped, as no node here reads it any more"
-    if after and after.id in moment.diff.added:
-        return "Inserted" + _by(moment.made_by(after))
-    return summarise(moment.diff.changed[after.id]) if after and after.id in moment.diff.changed else ""
+    if after and after.id in position.diff.added:
+        return "Inserted" + _by(position.made_by(after))
+    return summarise(position.diff.changed[after.id]) if after and after.id in position.diff.changed else ""
 
 
 def _by(rules: str) -> str:
     return f" by {rules}" if rules else ""
 
 
-def _refusal(moment: Moment, refusal: Refusal) -> html.Div:
-    step = moment.step
+def _refusal(position: TracePosition, refusal: Refusal) -> html.Div:
+    step = position.step
     summary = next((rule.summary for rule in step.rules if rule.name == refusal.rule), None)
-    at = moment.after.index.by_id.get(refusal.at) or moment.before.index.by_id.get(refusal.at)
+    at = position.after.index.by_id.get(refusal.at) or position.before.index.by_id.get(refusal.at)
     head = [
         html.Button(
             html.Strong(refusal.rule),

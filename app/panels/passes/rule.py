@@ -12,9 +12,9 @@ from compiler_core.rewrite import Rewrite, Rule
 from compiler_core.support.source_lines import source_file
 
 from ...drawing.labels import count, shorten
-from ...session.positions import Moment
+from ...session.positions import TracePosition
 from ...session.state import Page
-from ..base import MOMENT, Children, Tab
+from ..base import POSITION, Children, Tab
 from ..widgets.code_view import code
 from ..widgets.elements import empty, facts, link
 from .rule_source import Listing, listing_of
@@ -28,24 +28,24 @@ def reads_rule(step: str, rule: str) -> dict[str, Any]:
 
 
 def draw(page: Page) -> Children:
-    moment = page.moment
-    name = moment.rewrite.rule if moment.rewrite else page.view.choices.get("rule")
-    if rule := next((each for each in moment.step.rules if each.name == name), None):
-        return _rule(moment, rule)
-    if own := next((each for each in page.compilation.passes if each.name == moment.step.name), None):
-        return _pass(moment, type(own))
-    if page.compilation.is_foreign:
-        return empty(f"{moment.step.summary} This step is another compiler’s, so its code is not here.")
+    position = page.position
+    name = position.rewrite.rule if position.rewrite else page.view.choices.get("rule")
+    if rule := next((each for each in position.step.rules if each.name == name), None):
+        return _rule(position, rule)
+    if own := next((each for each in page.compilation.passes if each.name == position.step.name), None):
+        return _pass(position, type(own))
+    if page.compilation.is_external:
+        return empty(f"{position.step.summary} This step is another compiler’s, so its code is not here.")
     return empty("No pass has run yet. Press → for the first one, or . for the first rewrite and its rule.")
 
 
-def _rule(moment: Moment, rule: Rule) -> Children:
-    step = moment.step
+def _rule(position: TracePosition, rule: Rule) -> Children:
+    step = position.step
     back = link(step.name, "Read the pass", rewrite=0, choices={"rule": ""})
     words = [html.H2([back, " › ", rule.name]), html.P(rule.summary)]
-    if moment.rewrite and moment.rewrite.reason:  # the caption may have to cut it short
-        words.append(html.P([html.Strong("Here: "), f"{moment.rewrite.reason}."]))
-    words.append(_what_it_did(moment.rewrite) if moment.rewrite else _tally(moment, rule))
+    if position.rewrite and position.rewrite.reason:  # the caption may have to cut it short
+        words.append(html.P([html.Strong("Here: "), f"{position.rewrite.reason}."]))
+    words.append(_what_it_did(position.rewrite) if position.rewrite else _tally(position, rule))
     if rule.source == DERIVED:
         return _frame(words, empty("We derived this rewrite by matching two graphs of another compiler."))
     listing = listing_of(rule.function)
@@ -55,8 +55,8 @@ def _rule(moment: Moment, rule: Rule) -> Children:
     return _frame(words, _code(rule.function, listing))
 
 
-def _pass(moment: Moment, kind: type) -> Children:
-    step, listing = moment.step, listing_of(kind)
+def _pass(position: TracePosition, kind: type) -> Children:
+    step, listing = position.step, listing_of(kind)
     about = listing.about_file if listing and listing.about_file else step.summary
     about = about.removeprefix(f"`{step.name}`: ")  # the heading says that
     words = [html.H2(step.name), *prose(about[:1].upper() + about[1:])]
@@ -74,9 +74,9 @@ def _pass(moment: Moment, kind: type) -> Children:
     return _frame(words, _code(kind, listing))
 
 
-def _tally(moment: Moment, rule: Rule) -> html.P:
-    numbers = [number for number, each in enumerate(moment.step.rewrites, 1) if each.rule == rule.name]
-    refused = sum(each.rule == rule.name for each in moment.step.refusals)
+def _tally(position: TracePosition, rule: Rule) -> html.P:
+    numbers = [number for number, each in enumerate(position.step.rewrites, 1) if each.rule == rule.name]
+    refused = sum(each.rule == rule.name for each in position.step.refusals)
     made = (
         link(count(len(numbers), "rewrite"), "Go to the first", rewrite=numbers[0])
         if numbers
@@ -135,4 +135,4 @@ def _frame(words: list[Children], listing: Children) -> html.Div:
     return html.Div(sides, id="rule", style=room, key=str(words[0]))  # another rule starts from the top
 
 
-TAB = Tab("rule", "Rule", draw, (*MOMENT, "choices.rule"))
+TAB = Tab("rule", "Rule", draw, (*POSITION, "choices.rule"))

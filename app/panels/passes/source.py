@@ -7,7 +7,7 @@ from compiler_core.support.errors import PasslensError
 
 from ...editing.drafts import draft_of
 from ...session.state import Page
-from ..base import MOMENT, Children, Tab
+from ..base import POSITION, Children, Tab
 from ..widgets.elements import chosen, sentence, switcher
 
 MOST_LINES = 1000  # around the selected node; Share saves the whole text
@@ -26,7 +26,7 @@ def draw(page: Page) -> Children:
 
 
 def step_text(page: Page) -> Children:
-    lines = print_graph(page.moment.after.graph).splitlines()
+    lines = print_graph(page.position.after.graph).splitlines()
     found = _line_of_selected(page, lines)
     start = max(0, min((found or 0) - MOST_LINES // 2, len(lines) - MOST_LINES))
     shown = [line + "\n" for line in lines[start : start + MOST_LINES]]
@@ -48,4 +48,4 @@ def _line_of_selected(page: Page, lines: list[str]) -> int | None:
     return next((number for number, line in enumerate(lines) if line.endswith(comment)), None)
 
 
-TAB = Tab("source", "Source", draw, (*MOMENT, "node", f"choices.{CHOICE}"))
+TAB = Tab("source", "Source", draw, (*POSITION, "node", f"choices.{CHOICE}"))

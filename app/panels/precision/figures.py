@@ -58,7 +58,7 @@ class Scale:
 
 def selected_error(page: Page, measurement: Measurement) -> TensorError | None:
     node = page.selected_itself
-    if node and node.id in page.moment.after.graph.outputs:
+    if node and node.id in page.position.after.graph.outputs:
         return measurement.by_node.get(node.predecessors[0])
     return measurement.by_node.get(node.id) if node else None
 
@@ -129,7 +129,7 @@ def across(page: Page, measurements: Measurements) -> list[Children]:
         ("worst output", "accent", "circle"): {place: found.distance for place, found in measured.items()},
     }
     if page.selected:
-        nodes = {place: page.selected_at(page.moments.steps[place]) for place in measured}
+        nodes = {place: page.selected_at(page.positions.steps[place]) for place in measured}
         errors = {place: measured[place].by_node.get(node.id) for place, node in nodes.items() if node}
         series["selected node", "added", "circle"] = {p: e.metrics.distance for p, e in errors.items() if e}
     scale = Scale.of([each for values in series.values() for each in values.values()])
@@ -146,7 +146,7 @@ def across(page: Page, measurements: Measurements) -> list[Children]:
         }
         for size, ((title, colour, symbol), values) in zip((11, 7, 4), series.items(), strict=False)
     ]
-    here = page.moment.position
+    here = page.position.step_index
     axis = {"showgrid": False, **_named_ticks(steps)}
     layout = {
         "xaxis": axis | {"range": [-0.5, len(steps) - 0.5], "fixedrange": True},

@@ -67,7 +67,7 @@ def layer_of(node: Node | None, evidence: Evidence) -> Layer | None:
 
 def _nothing(page: Page) -> Children:
     compilation = page.compilation
-    if compilation.is_foreign:
+    if compilation.is_external:
         return empty("Another compiler's graphs are taken as they are, so nothing is quantised.")
     if compilation.context.options.precision != "int8":
         about = "int8 calibrates each layer's range, and keeps the most harmful layers in float16."

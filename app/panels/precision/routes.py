@@ -52,6 +52,6 @@ def _jobs(page: Page, measurements: Measurements, again: bool) -> dict[str, Job[
     jobs["plot"] = score.SHELF.of(page).job
     is_shown = page.view.tab == "precision" and chosen(page, "precision", VIEWS) == ALONE
     if is_shown and page.compilation.done and (node := page.selected_itself):
-        measurements.start_closeup(page.moment.step, node, again)
-        jobs["alone"] = measurements.closeup(page.moment.step, node)
+        measurements.start_closeup(page.position.step, node, again)
+        jobs["alone"] = measurements.closeup(page.position.step, node)
     return jobs

@@ -53,7 +53,7 @@ def start_plot(page: Page) -> None:
 
 def draw(page: Page) -> tuple[Children, Children, Children]:
     """The bar's action, the main part and the side."""
-    if page.compilation.is_foreign:
+    if page.compilation.is_external:
         return None, empty("These steps are another compiler's, which chooses its own dtypes."), None
     if any(node.outputs is None for node in page.compilation.steps[0].graph.operators):
         return None, empty("The source cannot be run, as it is not valid. See Problems."), None

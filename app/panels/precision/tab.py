@@ -98,7 +98,7 @@ def _not_measured(page: Page, measurements: Measurements) -> Children:
     # The source has no error to show, so from there the view moves to where most of it arises.
     names = [step.name for step in page.compilation.steps]
     telling = "assign_precision" if "assign_precision" in names else names[-1]
-    move = {} if page.moment.position else goes_to(step=telling)
+    move = {} if page.position.step_index else goes_to(step=telling)
     upload = button("Choose inputs…", does("chooseValues", "inputs"), f"For Triage too: {FORMATS}")
     measure = primary("Measure", move | does("precision", "measure"))
     return invitation(about, measure, upload, stopped=job.stopped if job else "")
@@ -127,7 +127,7 @@ def _side(page: Page, measurement: Measurement) -> list[Children]:
         if rows
         else [html.P("Every tensor equals the source's.")]
     )
-    if page.compilation.is_foreign:
+    if page.compilation.is_external:
         caveat = "Tensors are paired by name, which an optimiser may reuse for another value."
         parts.append(html.Small(caveat, className="muted"))
     return parts
@@ -165,7 +165,7 @@ def _alone(page: Page, measurements: Measurements) -> tuple[Children, Children]:
     node = page.selected_itself
     if node is None:
         return empty("Select a node to run it alone, and to tell its own error from what it inherits."), None
-    job = measurements.closeup(page.moment.step, node)
+    job = measurements.closeup(page.position.step, node)
     if job is None or job.is_running:
         return empty(working(job, "alone", "precision") if job else "Starting…"), None
     if not job.result:

@@ -8,7 +8,7 @@ from compiler_core.trace import Status
 
 from ...drawing.labels import count, shorten
 from ...editing.carrying import unfit_settings
-from ...session.positions import Moment
+from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import Children, Panel, does, goes_to, recompiles
 from ..widgets.elements import button, diff_counts, link, sentence
@@ -18,9 +18,9 @@ Caption = tuple[list[Children], str, str]  # its head, its sentence, and that on
 
 def draw(page: Page) -> Children:
     """Each scene brings it along (page/routes.py), so it is never behind the picture."""
-    moment = page.moment
-    since = page.view.since if moment is page.span and page.view.since == page.other.step.name else ""
-    head, text, kind = _rewrite(moment) if moment.number else _step(moment)
+    position = page.position
+    since = page.view.since if position is page.span and page.view.since == page.other.step.name else ""
+    head, text, kind = _rewrite(position) if position.number else _step(position)
     if since:
         tag = html.Button(
             f"since {since} ✕",
@@ -34,7 +34,7 @@ def draw(page: Page) -> Children:
 
 def draw_awaited(page: Page) -> Children:
     """Stands in for the caption of a step that has no scene yet."""
-    if page.moments.at(page.view.step):
+    if page.positions.at(page.view.step):
         return None
     summary = dict(page.compilation.planned).get(page.view.step, "")
     return _caption([html.H2(page.view.step), html.Span("not compiled yet", className="muted")], summary)
@@ -44,19 +44,19 @@ def _caption(head: list[Children], text: str, kind: str = "") -> Children:
     return [html.Div(head, className="caption-head"), html.P(text, title=text, className=kind)]
 
 
-def _step(moment: Moment) -> Caption:
-    step = moment.step
+def _step(position: TracePosition) -> Caption:
+    step = position.step
     head = [
         html.H2(step.name),
         html.Span(count(step.nodes, "op"), className="muted"),
-        *diff_counts(moment.diff),
+        *diff_counts(position.diff),
     ]
     if step.status is not Status.DONE:
         verb = "Failed" if step.status is Status.FAILED else "Not run"
         return head, sentence(f"{verb}: {step.reason}"), str(step.status)
-    if step.program is not None and step.program is not moment.earlier_program:
+    if step.program is not None and step.program is not position.earlier_program:
         head.append(html.Span(_program_counts(step.program), className="tag"))
-    elif moment.position and not moment.diff:
+    elif position.step_index and not position.diff:
         head.append(html.Span("no change", className="tag"))
     if step.rewrites:
         head.append(link(count(len(step.rewrites), "rewrite"), "Go through them one by one (.)", rewrite=1))
@@ -72,13 +72,13 @@ def _program_counts(program: Program) -> str:
     )
 
 
-def _rewrite(moment: Moment) -> Caption:
-    step = moment.step
-    rewrite = step.rewrites[moment.number - 1]
+def _rewrite(position: TracePosition) -> Caption:
+    step = position.step
+    rewrite = step.rewrites[position.number - 1]
     rule = next((rule for rule in step.rules if rule.name == rewrite.rule), None)
     head = [
         html.H2(link(step.name, "Back to the whole step", rewrite=0)),
-        html.Span(f"rewrite {moment.number:,} of {len(step.rewrites):,}", className="muted"),
+        html.Span(f"rewrite {position.number:,} of {len(step.rewrites):,}", className="muted"),
         html.Strong(rewrite.rule),
         html.Button(
             html.Code(rewrite.source.rpartition("/")[2]),

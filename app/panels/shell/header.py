@@ -52,7 +52,7 @@ def draw(page: Page) -> Children:
         ),
         html.Span(className="divider"),
         None if page.compilation.source.stages else _compilers(page),
-        *(_input_shapes(page) if page.compilation.is_foreign else _for_the_device(page)),
+        *(_input_shapes(page) if page.compilation.is_external else _for_the_device(page)),
     ]
 
 

@@ -11,7 +11,7 @@ from compiler_core.ir import CONSTANT, Node
 from ...drawing.colourings import by_family
 from ...drawing.labels import shorten
 from ...drawing.outline import key_of
-from ...session.positions import Moment
+from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import Children, Panel, goes_to
 from ..widgets.elements import empty, swatch
@@ -42,11 +42,11 @@ def draw(page: Page) -> Children:
     if not found:
         return empty(f"No node matches “{shorten(page.view.query)}” in any step.")
     more = f"The first {MOST_RESULTS}. " if len(found) > MOST_RESULTS else ""
-    results = [_result(page, moment, node) for moment, node in found[:MOST_RESULTS]]
+    results = [_result(page, position, node) for position, node in found[:MOST_RESULTS]]
     return [*results, html.Small(more + hint, className="results-hint")]
 
 
-def matches(page: Page, words: list[str]) -> Iterator[tuple[Moment, Node]]:
+def matches(page: Page, words: list[str]) -> Iterator[tuple[TracePosition, Node]]:
     """Matches by op or whole name, then other operators, then weights. Of each, those in view come first."""
     problems: dict[str, str] = defaultdict(str)
     for each in page.compilation.diagnostics:
@@ -55,24 +55,26 @@ def matches(page: Page, words: list[str]) -> Iterator[tuple[Moment, Node]]:
     bare = {word.removeprefix("op:").removeprefix("name:") for word in words}
     shown: set[str] = set()
     for rank in range(3):
-        for moment, nodes in _nodes_by_step(page):
+        for position, nodes in _nodes_by_step(page):
             candidates = (node for node in nodes if node.name not in shown and _rank(node, bare) == rank)
             found = (node for node in candidates if all(test(node) for test in tests))
             if rank == 0:
                 found = (node for node in sorted(found, key=lambda node: not _is_exact(node, bare)))
             for node in found:
                 shown.add(node.name)
-                yield moment, node
+                yield position, node
 
 
-def _nodes_by_step(page: Page) -> Iterator[tuple[Moment, list[Node]]]:
+def _nodes_by_step(page: Page) -> Iterator[tuple[TracePosition, list[Node]]]:
     """The step in view, and then the nearest. Steps share most of their nodes, and each is listed once."""
-    others = sorted(page.moments.steps, key=lambda each: abs(each.position - page.moment.position + 0.1))
+    others = sorted(
+        page.positions.steps, key=lambda each: abs(each.step_index - page.position.step_index + 0.1)
+    )
     listed: set[int] = set()
-    for moment in (page.moment, *others):
-        nodes = [node for node in moment.after.index.by_id.values() if id(node) not in listed]
+    for position in (page.position, *others):
+        nodes = [node for node in position.after.index.by_id.values() if id(node) not in listed]
         listed.update(map(id, nodes))
-        yield moment, nodes
+        yield position, nodes
 
 
 def _rank(node: Node, words: set[str]) -> int:
@@ -99,33 +101,33 @@ def _test(word: str, problems: Problems) -> Callable[[Node], bool]:
     return test
 
 
-def _result(page: Page, moment: Moment, node: Node) -> html.Button:
+def _result(page: Page, position: TracePosition, node: Node) -> html.Button:
     view = {"node": node.name}
-    if owner := moment.after.index.owner(node):
+    if owner := position.after.index.owner(node):
         view["open"] = key_of(owner)
-    if moment is not page.moment:
-        view["step"] = moment.step.name
+    if position is not page.position:
+        view["step"] = position.step.name
     parts = [
         swatch(by_family(node, page.compilation.registry)[1]),
         html.Strong(shorten(node.op, 24)),
         html.Span(shorten(node.name, 48, keep_end=True), className="clipped muted"),
-        html.Span(_remark(page, moment, node), className="figure"),
-        html.Span(_when(page, moment), className="tag") if "step" in view else None,
+        html.Span(_remark(page, position, node), className="figure"),
+        html.Span(_when(page, position), className="tag") if "step" in view else None,
     ]
     return html.Button(parts, className="result", title=node.name, tabIndex=-1, **goes_to(**view))
 
 
-def _when(page: Page, moment: Moment) -> str:
+def _when(page: Page, position: TracePosition) -> str:
     """The last step that has a node may have done nothing. The one that took it away says more."""
-    if moment.position < page.moment.position:
-        return f"before {page.moments.steps[moment.position + 1].step.name}"
-    return f"in {moment.step.name}"
+    if position.step_index < page.position.step_index:
+        return f"before {page.positions.steps[position.step_index + 1].step.name}"
+    return f"in {position.step.name}"
 
 
-def _remark(page: Page, moment: Moment, node: Node) -> str:
+def _remark(page: Page, position: TracePosition, node: Node) -> str:
     """What has become of a node that is gone, and otherwise its first result."""
-    if moment.position < page.moment.position and node.is_operator:
-        heir = page.moments.find(node.name, page.moment)
+    if position.step_index < page.position.step_index and node.is_operator:
+        heir = page.positions.find(node.name, page.position)
         if heir is None or heir.op != node.op:
             return f"now {shorten(heir.op, 24)}" if heir else "removed"
     desc = next(iter(node.outputs or ()), None)

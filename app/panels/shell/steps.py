@@ -8,28 +8,28 @@ from compiler_core.trace import RuleCount, Status
 
 from ...drawing.labels import count
 from ...loading.switches import switchable
-from ...session.positions import Moment
+from ...session.positions import TracePosition
 from ...session.state import Page
-from ..base import MOMENT, Children, Panel, goes_to, recompiles
+from ..base import POSITION, Children, Panel, goes_to, recompiles
 from ..passes.rule import reads_rule
 from ..widgets.elements import sentence
 
 
 def draw(page: Page) -> Children:
-    finished = page.moments.steps
+    finished = page.positions.steps
     rows: list[Children] = []
-    for position, (name, summary) in enumerate(page.compilation.planned):
-        moment = finished[position] if position < len(finished) else None
-        state = _state(moment) if moment else _pending(page, is_next=position == len(finished))
-        title = sentence(moment.step.reason) if moment and moment.step.reason else summary
-        figure = html.Span(_figure(moment), className="figure") if moment else None
+    for index, (name, summary) in enumerate(page.compilation.planned):
+        position = finished[index] if index < len(finished) else None
+        state = _state(position) if position else _pending(page, is_next=index == len(finished))
+        title = sentence(position.step.reason) if position and position.step.reason else summary
+        figure = html.Span(_figure(position), className="figure") if position else None
         text = [html.Span(name, className="clipped"), figure]
         current = name == page.view.step
         marks: dict[str, Any] = {"data-name": name, "aria-current": str(current).lower()}
         go = html.Button(text, className="step-name", title=f"{name}: {title}", **goes_to(step=name))
         rows.append(html.Div([go, _tick(page, name)], className=f"step {state}", key=name, **marks))
-        if current and moment and moment.step.rules and moment.step.status is not Status.SKIPPED:
-            rows.append(html.Div(_rules(page, moment), className="rules"))
+        if current and position and position.step.rules and position.step.status is not Status.SKIPPED:
+            rows.append(html.Div(_rules(page, position), className="rules"))
     return rows
 
 
@@ -37,45 +37,48 @@ def _pending(page: Page, is_next: bool) -> str:
     return "running" if is_next and page.session.is_compiling else "waiting"
 
 
-def _state(moment: Moment) -> str:
-    step = moment.step
+def _state(position: TracePosition) -> str:
+    step = position.step
     if step.status is not Status.DONE:
         return str(step.status)
     if step.diagnostics:
         return "warned"
-    has_new_program = step.program is not None and step.program is not moment.earlier_program
-    return "done" if moment.position == 0 or moment.diff or has_new_program else "idle"
+    has_new_program = step.program is not None and step.program is not position.earlier_program
+    return "done" if position.step_index == 0 or position.diff or has_new_program else "idle"
 
 
-def _figure(moment: Moment) -> str:
-    step = moment.step
+def _figure(position: TracePosition) -> str:
+    step = position.step
     if step.status is Status.FAILED:
         return count(sum(each.is_error for each in step.diagnostics), "error")
-    if moment.position == 0:
+    if position.step_index == 0:
         return f"{step.nodes:,}"
-    grown = len(moment.diff.added) - len(moment.diff.removed)
+    grown = len(position.diff.added) - len(position.diff.removed)
     if grown:
         return f"{grown:+,}".replace("-", "−")
-    changed = len(moment.diff.changed) + len(moment.diff.added)
+    changed = len(position.diff.changed) + len(position.diff.added)
     return f"~{changed:,}" if changed else ""
 
 
-def _rules(page: Page, moment: Moment) -> list[Children]:
+def _rules(page: Page, position: TracePosition) -> list[Children]:
     """Patterns that matched nothing are folded away, unless that is because they are off."""
     is_enabled = page.compilation.context.is_enabled
-    counts = moment.step.rule_counts
+    counts = position.step.rule_counts
     has_patterns = any(each.rule.pattern for each in counts)
     busy = [each for each in counts if each.matched or not has_patterns or not is_enabled(each.rule.name)]
-    quiet = [_rule(page, moment, each) for each in counts if each not in busy]
+    quiet = [_rule(page, position, each) for each in counts if each not in busy]
     summary = html.Summary(f"{count(len(quiet), 'rule')} with no match")
-    return [*(_rule(page, moment, each) for each in busy), html.Details([summary, *quiet]) if quiet else None]
+    return [
+        *(_rule(page, position, each) for each in busy),
+        html.Details([summary, *quiet]) if quiet else None,
+    ]
 
 
-def _rule(page: Page, moment: Moment, counted: RuleCount) -> html.Div:
+def _rule(page: Page, position: TracePosition, counted: RuleCount) -> html.Div:
     """A click goes to the rule's next rewrite or, if it made none, to its code and a node that it refused."""
-    name, step = counted.rule.name, moment.step
+    name, step = counted.rule.name, position.step
     numbers = [number for number, rewrite in enumerate(step.rewrites, 1) if rewrite.rule == name]
-    refused = (moment.after.index.by_id.get(each.root) for each in step.refusals if each.rule == name)
+    refused = (position.after.index.by_id.get(each.root) for each in step.refusals if each.rule == name)
     node = next(filter(None, refused), None)
     action = goes_to(**reads_rule(step.name, name), **({"node": node.name} if node else {}))
     if numbers:
@@ -106,4 +109,4 @@ def _tick(page: Page, name: str) -> html.Button | None:
     )
 
 
-PANEL = Panel("steps", draw, (*MOMENT, "progress"))
+PANEL = Panel("steps", draw, (*POSITION, "progress"))

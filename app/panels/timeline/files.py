@@ -43,7 +43,7 @@ class Measurement:
 
     def nodes(self, outcome: Outcome) -> list[Node | None]:
         """For each kernel, what the node of its name ends as here."""
-        source = outcome.page.moments.steps[0].after.index
+        source = outcome.page.positions.steps[0].after.index
         names = {kernel.name for kernel in self.kernels}
         known = {name for name in names if name in outcome.index.by_name or name in source.by_name}
         found = {name: outcome.final(name) for name in known}

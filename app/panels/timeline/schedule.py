@@ -21,16 +21,16 @@ ABOUT = (
 
 
 def draw(page: Page) -> Children:
-    if page.compilation.is_foreign:
+    if page.compilation.is_external:
         return empty("These steps are another compiler's, so nothing is scheduled.")
     if page.compilation.settings.scheduler != "gradient":
         return invitation(ABOUT, primary("Try the gradient scheduler", recompiles(scheduler="gradient")))
-    moment = page.moments.at(Schedule.name)
-    if moment is None:
+    position = page.positions.at(Schedule.name)
+    if position is None:
         raise NotReadyError
-    findings: Findings | None = moment.step.details.get(DETAILS)
+    findings: Findings | None = position.step.details.get(DETAILS)
     if findings is None:
-        return empty(f"Nothing was scheduled: {moment.step.reason}.")
+        return empty(f"Nothing was scheduled: {position.step.reason}.")
     main = (
         _descent(page, findings)
         if findings.curve

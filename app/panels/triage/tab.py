@@ -101,7 +101,7 @@ def _nodes(names: Sequence[str]) -> list[Children]:
 
 def _actions(page: Page, case: Case, culprit: Culprit) -> html.Div:
     actions: list[Children] = []
-    if culprit.kind in OF_PRECISION and not page.compilation.is_foreign:
+    if culprit.kind in OF_PRECISION and not page.compilation.is_external:
         view = goes_to(tab="precision", step=culprit.step, choices={"precision": "Keep in fp32"})
         actions.append(button("Keep in fp32…", view, "Find the nodes to keep in float32"))
         if page.compilation.context.options.precision in ("fp16", "bf16", "mixed"):

@@ -73,21 +73,21 @@ class ScoreProblem:
     weights: ScoreWeights
 
 
-def choose_by_score(question: ScoreProblem, context: Context) -> Scores:
+def choose_by_score(problem: ScoreProblem, context: Context) -> Scores:
     options = context.options
     scores = Scores(budget_of(options))
-    if question.halves:
+    if problem.halves:
         seconds = SECONDS if options.search_seconds is None else options.search_seconds
-        _ScoreSearch(question, scores, context, seconds).run()
+        _ScoreSearch(problem, scores, context, seconds).run()
     return scores
 
 
 class _ScoreSearch:
-    def __init__(self, question: ScoreProblem, scores: Scores, context: Context, seconds: float) -> None:
-        self._question, self._scores, self._context, self._seconds = question, scores, context, seconds
+    def __init__(self, problem: ScoreProblem, scores: Scores, context: Context, seconds: float) -> None:
+        self._problem, self._scores, self._context, self._seconds = problem, scores, context, seconds
         self._deadline = Deadline(seconds, context.cancel)
         self._runs: list[tuple[list[Value], list[Value]]] = []  # inputs, and the outputs in float32
-        self._graphs = [question.graph, *(b for node in question.graph.walk() for b in node.bodies.values())]
+        self._graphs = [problem.graph, *(b for node in problem.graph.walk() for b in node.bodies.values())]
 
     def run(self) -> None:
         scores = self._scores
@@ -102,11 +102,11 @@ class _ScoreSearch:
                 scores.warnings.append(self._out_of_time())
 
     def _measure(self) -> None:
-        question, context, scores = self._question, self._context, self._scores
-        examples = context.examples(question.graph)
+        problem, context, scores = self._problem, self._context, self._scores
+        examples = context.examples(problem.graph)
         scores.warnings += examples.warnings()
-        sets = examples.ordered(question.graph)[: 1 if examples.why_generated else MOST_SETS]
-        meter = Meter(question.graph, question.halves, context, self._deadline)
+        sets = examples.ordered(problem.graph)[: 1 if examples.why_generated else MOST_SETS]
+        meter = Meter(problem.graph, problem.halves, context, self._deadline)
 
         def report(share: float) -> None:
             context.progress(0.7 * (len(self._runs) + share) / len(sets), "Measuring each node in each dtype")
@@ -119,14 +119,14 @@ class _ScoreSearch:
         except CancelledError:
             context.cancel.check()
         scores.sets = len(self._runs)
-        doubts = question.doubts if examples.why_generated else question.unfit
+        doubts = problem.doubts if examples.why_generated else problem.unfit
         for graph in self._graphs:
             for node in graph.operators:
                 if readings := meter.readings.get(node.id):
-                    variants = {FULL: Variant(node, graph.input_descs(node)), **question.halves[node.id]}
+                    variants = {FULL: Variant(node, graph.input_descs(node)), **problem.halves[node.id]}
                     doubt = doubts.get(node.id, "")
                     scores.tables[node.id] = table_of(
-                        variants, readings, doubt, scores.budget, question.weights, context
+                        variants, readings, doubt, scores.budget, problem.weights, context
                     )
 
     def _best(self, pinned: set[int]) -> dict[int, DType]:
@@ -137,7 +137,7 @@ class _ScoreSearch:
         return chosen
 
     def _best_in(self, graph: Graph, pinned: set[int]) -> dict[int, DType]:
-        halves, speed = self._question.halves, self._question.weights.shares.speed
+        halves, speed = self._problem.halves, self._problem.weights.shares.speed
         losses = {node.id: self._losses(node, pinned) for node in graph if node.op != CONSTANT}
 
         def option(node: Node, dtype: DType) -> Option[DType]:
@@ -154,10 +154,10 @@ class _ScoreSearch:
 
     def _losses(self, node: Node, pinned: set[int]) -> dict[DType, float]:
         """The dtypes that are open to a node, and the score that each loses."""
-        if node.id in pinned or node.id not in self._question.halves:
+        if node.id in pinned or node.id not in self._problem.halves:
             return {FULL: 0}
         if (table := self._scores.tables.get(node.id)) is None:
-            return {self._question.usual.get(node.id, FULL): 0}
+            return {self._problem.usual.get(node.id, FULL): 0}
         weight = max(TINY, *(row.time_us for row in table.values()))
         return {dtype: weight * (1 - row.score) for dtype, row in table.items() if not row.veto}
 
@@ -186,7 +186,7 @@ class _ScoreSearch:
         search(ranked, suffices, self._seconds - self._deadline.elapsed, report)
 
     def _error(self, chosen: Mapping[int, DType]) -> float:
-        graph, context, worst = self._question.lowered(chosen), self._context, 0.0
+        graph, context, worst = self._problem.lowered(chosen), self._context, 0.0
         for inputs, expected in self._runs:
             actual = Interpreter(context.registry, context.options.seed, self._deadline).run(graph, inputs)
             worst = max(worst, output_distance({"all": actual}, {"all": expected}))
@@ -194,7 +194,7 @@ class _ScoreSearch:
 
     def _most_harmful_first(self) -> list[int]:
         """The lowered nodes."""
-        scores, graph = self._scores, self._question.graph
+        scores, graph = self._scores, self._problem.graph
         own = {
             id: min(row.reading.error for row in table.values() if row.dtype is not FULL)
             for id, table in scores.tables.items()
@@ -204,7 +204,7 @@ class _ScoreSearch:
         return sorted(lowered, key=lambda id: -harm[id])
 
     def _out_of_time(self) -> Diagnostic:
-        measured = f"{len(self._scores.tables):,} of {len(self._question.halves):,} nodes"
+        measured = f"{len(self._scores.tables):,} of {len(self._problem.halves):,} nodes"
         message = f"the score measured {measured} in {self._seconds:g} s, and did not check the outputs"
         hint = "The other nodes go by the lists of mixed. Allow more with --search-seconds."
         return Diagnostic(Code.TIME_LIMIT, message, hint=hint, severity=Severity.WARNING)

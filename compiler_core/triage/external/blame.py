@@ -15,7 +15,7 @@ from compiler_core.support.errors import UnsupportedError
 from compiler_core.support.progress import Progress, no_progress
 from compiler_core.trace import Status, Step
 from compiler_core.triage.comparator import describe
-from compiler_core.triage.report import DRAWN_INPUTS, Culprit, Kind, Report, Unchecked
+from compiler_core.triage.report import RANDOM_INPUTS, Culprit, Kind, Report, Unchecked
 
 from .culprits import changed_interface, culprit_of, failure_of, origins_of
 from .probes import Probe
@@ -38,30 +38,30 @@ class BlameRequest:
     tolerance: float | None = None
     progress: Progress = no_progress
     probes: Sequence[Probe] = ()  # further inputs, tried for as long as there is no culprit
-    are_drawn: bool = False  # nobody chose the inputs
+    are_random: bool = False  # nobody chose the inputs
 
 
-def blame(steps: Sequence[Step], question: BlameRequest, narrow: Narrow | None = None) -> Report:
+def blame(steps: Sequence[Step], request: BlameRequest, narrow: Narrow | None = None) -> Report:
     """`narrow` names the rule behind a guilty step, given a test of whether a graph is free of the fault."""
 
     def probe(inputs: Mapping[str, Value], number: int) -> Report:
         def progress(share: float, what: str) -> None:
-            question.progress((number + share) / (1 + len(question.probes)), what)
+            request.progress((number + share) / (1 + len(request.probes)), what)
 
-        asked = replace(question, runner=replace(question.runner, inputs=inputs), progress=progress)
+        asked = replace(request, runner=replace(request.runner, inputs=inputs), progress=progress)
         return _Blame(steps[0], asked, narrow).report(steps[1:])
 
-    report = probe(question.runner.inputs, 0)
-    for number, (inputs, note) in enumerate(() if report.culprit else question.probes, 1):
+    report = probe(request.runner.inputs, 0)
+    for number, (inputs, note) in enumerate(() if report.culprit else request.probes, 1):
         if (found := probe(inputs, number)).culprit:
             return replace(found, notes=(note,), inputs=inputs)
     return report
 
 
 class _Blame:
-    def __init__(self, first: Step, question: BlameRequest, narrow: Narrow | None) -> None:
-        self.first, self.question, self.narrow = first, question, narrow
-        self.runner, self.progress = question.runner, question.progress
+    def __init__(self, first: Step, request: BlameRequest, narrow: Narrow | None) -> None:
+        self.first, self.request, self.narrow = first, request, narrow
+        self.runner, self.progress = request.runner, request.progress
         self.tolerance = self._tolerance(first)
         self.unchecked: dict[tuple[str, tuple[str, ...]], Unchecked] = {}
         self.notes: list[str] = []
@@ -152,21 +152,21 @@ class _Blame:
         return None
 
     def _tolerance(self, step: Step) -> float:
-        if self.question.tolerance is not None:
-            return self.question.tolerance
+        if self.request.tolerance is not None:
+            return self.request.tolerance
         is_lowered = coarsest_step(step.graph) > FLOAT32_STEP or self._quantises(step.graph)
         return LOWERED_TOLERANCE if is_lowered else TOLERANCE
 
     def _unexpected(self) -> Culprit | None:
         """If the source does not give what the user expects, its compiler is not to blame."""
         for node in self.first.graph.output_nodes:
-            name, expected = node.attrs["name"], self.question.expected
+            name, expected = node.attrs["name"], self.request.expected
             if name in expected and name in self.source.outputs:
                 distance = apart(self.source.outputs[name], expected[name])
                 if distance > self.tolerance and distance > NOISE_MARGIN * self._noise:
                     message = f"the source's own {name} {describe(self.source.outputs[name], expected[name])}"
                     advice = "Check that they are for these inputs, and then the export of the model."
-                    advice = DRAWN_INPUTS if self.question.are_drawn else advice
+                    advice = RANDOM_INPUTS if self.request.are_random else advice
                     nodes = origins_of(self.first.graph[id] for id in node.predecessors)
                     return Culprit(
                         self.first.name, None, Kind.UNEXPECTED_OUTPUT, nodes, name, message, advice
@@ -177,7 +177,7 @@ class _Blame:
         tolerance = self.tolerance = self._tolerance(step)
         distance, output = self._worst(run)
         self.distance = distance if output else self.distance
-        limit = SUSPICIOUS if self.question.tolerance is None and tolerance == TOLERANCE else tolerance
+        limit = SUSPICIOUS if self.request.tolerance is None and tolerance == TOLERANCE else tolerance
         if distance <= limit:
             return None
         self.progress(self.share, f"Looking for the fault in {step.name}")

@@ -57,11 +57,13 @@ def test_every_gain_was_measured(tuning):
 
 def test_int8_is_calibrated_once_for_all_late_options():
     start, said = passlens.compile(NET, precision="int8", inputs=INPUTS), []
-    bench = TrialRunner(start, CancelToken())
+    runner = TrialRunner(start, CancelToken())
     late = {"layout": "greedy", "placement": "cost", "aipp": True, "disable": ["absorb_conversion"]}
-    assert bench.compiled(late, said.append).simulate().kernels == start.recompiled(**late).simulate().kernels
+    assert (
+        runner.compiled(late, said.append).simulate().kernels == start.recompiled(**late).simulate().kernels
+    )
     assert not said
-    bench.compiled({"disable": ["correct_bias"]}, said.append)
+    runner.compiled({"disable": ["correct_bias"]}, said.append)
     assert "Calibrating" in said[0]
 
 

@@ -258,11 +258,11 @@ def tab_texts(compilation, step, node):
     measurements = measurements_of(first)
     measurements.start_measuring()
     measurements.start_search(2e-2)
-    measurements.start_closeup(first.moment.step, first.selected)
+    measurements.start_closeup(first.position.step, first.selected)
     for job in (
         measurements.measuring,
         measurements.searching,
-        measurements.closeup(first.moment.step, first.selected),
+        measurements.closeup(first.position.step, first.selected),
     ):
         job.thread.join()
     view = {"step": step, "node": node}

@@ -22,7 +22,7 @@ def tour():
 def swatches(compilation, **view):
     page = page_of(compilation, **view)
     colouring = colouring_of(page)
-    return {node.name: colouring(node, compilation.registry) for node in page.moment.after.graph.operators}
+    return {node.name: colouring(node, compilation.registry) for node in page.position.after.graph.operators}
 
 
 def test_the_simulation_confuses_red_and_green():

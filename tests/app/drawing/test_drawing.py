@@ -99,8 +99,8 @@ def test_a_problem_that_another_compiler_mends_is_marked_only_until_then():
     compilation = passlens.compile("ge_stages")
     mended = next(each for each in compilation.diagnostics if each.until)
     found, later = (page_of(compilation, step=step) for step in (mended.step, mended.until))
-    assert mended in found.moments.problems(found.moment)
-    assert mended not in later.moments.problems(later.moment)
+    assert mended in found.positions.problems(found.position)
+    assert mended not in later.positions.problems(later.position)
 
 
 def test_a_large_graph_is_folded_by_scope_with_counts(large):

@@ -56,12 +56,12 @@ def test_each_node_is_in_exactly_one_card_and_the_counts_add_up(shape, named):
     compilation = passlens.compile(huge_graph(shape, 500, named), disable=["fuse_kernels"])
     for step in ("import", "simplify", "assign_precision"):
         page = page_of(compilation, step=step)
-        drawn, items = scene(page, None), page.moment.after.outline.items
+        drawn, items = scene(page, None), page.position.after.outline.items
         solid = [card for card in drawn["cards"] if card["kind"] in ("op", "boundary", "group")]
         shown = Counter(node.name for card in solid for node in members(items[card["id"]]))
-        assert shown == Counter(node.name for node in page.moment.after.graph if node.op != CONSTANT)
-        assert sum(card["marks"].get("added", 0) for card in solid) == len(page.moment.diff.added)
-        assert sum(card["marks"].get("changed", 0) for card in solid) == len(page.moment.diff.changed)
+        assert shown == Counter(node.name for node in page.position.after.graph if node.op != CONSTANT)
+        assert sum(card["marks"].get("added", 0) for card in solid) == len(page.position.diff.added)
+        assert sum(card["marks"].get("changed", 0) for card in solid) == len(page.position.diff.changed)
         assert 10 < len(solid) < 300
         for a, b in combinations(drawn["cards"], 2):
             assert a["frame"] != b["frame"] or not overlap(a, b)
@@ -98,7 +98,7 @@ def test_a_group_follows_the_colouring(large):
 
 def test_blocks_without_names_are_cut_where_they_repeat():
     page = page_of(passlens.compile(huge_graph("deep", 500, named=False), disable=["fuse_kernels"]))
-    blocks = [item for item in page.moment.after.outline.tops[0].items if len(members(item)) > 1]
+    blocks = [item for item in page.position.after.outline.tops[0].items if len(members(item)) > 1]
     assert [(members(each)[0].op, members(each)[-1].op) for each in blocks] == [("Identity", "Add")] * 20
 
 

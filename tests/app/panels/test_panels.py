@@ -92,7 +92,7 @@ def test_a_step_that_cannot_run_says_why():
 
 def test_search_finds_nodes_that_were_fused_away(block):
     found = search.matches(page_of(block, step="plan_memory"), ["batchnorm"])
-    assert [(moment.step.name, node.name) for moment, node in found if node.is_operator] == [
+    assert [(position.step.name, node.name) for position, node in found if node.is_operator] == [
         ("recognize", "bn")
     ]
 

@@ -80,7 +80,7 @@ def test_beside_a_rewrite_stands_the_one_before(small):
 
 def test_an_unknown_step_to_compare_with_is_the_one_before(small):
     page = page_of(small, step="fuse_ops", since="no such step")
-    assert page.other.position == page.moment.position - 1 and page.span is page.moment
+    assert page.other.step_index == page.position.step_index - 1 and page.span is page.position
 
 
 def test_the_rule_tab_shows_the_rule_with_what_it_uses(small):
@@ -124,8 +124,8 @@ def test_a_parse_that_another_thread_spoils_is_made_again(monkeypatch):
 )
 def test_search_reaches_other_steps(small, query, step, found):
     page = page_of(small, step=step)
-    moment, node = next(search.matches(page, query.split()))
-    assert (node.op, moment is page.moment) == found
+    position, node = next(search.matches(page, query.split()))
+    assert (node.op, position is page.position) == found
 
 
 def test_an_op_that_was_fused_away_comes_before_names_and_weights(small):
@@ -162,7 +162,7 @@ def test_a_dtype_attribute_is_named():
 def test_a_built_node_shows_its_line_scope_device_and_stream(small):
     page = page_of(small)
     node = replace(
-        page.moment.after.graph.operators[0], line="net.py:12", scope=("a", "b"), device=1, side_stream=2
+        page.position.after.graph.operators[0], line="net.py:12", scope=("a", "b"), device=1, side_stream=2
     )
     text = text_of([inspector._head(page, node), inspector.placement(page, node)])
     assert "scope a/b line net.py:12" in text and "device 1 side stream 2" in text

@@ -23,7 +23,7 @@ LIBRARY = Library()
 
 @cache
 def compiled(name, variant="main"):
-    return LIBRARY.desk(name).compilation(variant)
+    return LIBRARY.compilations(name).compilation(variant)
 
 
 def found(compilation):
@@ -33,7 +33,7 @@ def found(compilation):
 @pytest.mark.parametrize("path", lesson_files([GALLERY]), ids=lambda path: path.stem)
 def test_an_entry_gives_the_symptom_a_hunt_and_a_hint_before_the_cause(path):
     assert proofread(path).mistakes == []
-    paragraphs = LIBRARY.desk(path.stem).lesson.paragraphs
+    paragraphs = LIBRARY.compilations(path.stem).lesson.paragraphs
     kinds = [each.kind for each in paragraphs]
     assert kinds == sorted(kinds, key=["plain", "hint", "cause"].index) and len(set(kinds)) == 3
     assert paragraphs[kinds.index("hint") - 1].exercise
@@ -170,7 +170,7 @@ def test_without_its_event_the_gate_reads_an_earlier_tensor():
 )
 def test_the_sound_variant_gives_the_reference_values(name, variant):
     compilation = compiled(name, variant)
-    model = onnx.parser.parse_model(LIBRARY.desk(name).variant(variant).graph.read_text("utf-8"))
+    model = onnx.parser.parse_model(LIBRARY.compilations(name).variant(variant).graph.read_text("utf-8"))
     [right] = as_list(run_reference(model, compilation.input_values()))
     assert np.allclose(compilation.run()["y"], right, atol=2e-3)
     assert not np.allclose(compiled(name).run()["y"], right, atol=0.1)

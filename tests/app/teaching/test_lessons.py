@@ -29,7 +29,7 @@ def saved(folder, text=EXAMPLE, name="folding.md"):
 
 
 @pytest.fixture(scope="module")
-def desk(tmp_path_factory):
+def compilations(tmp_path_factory):
     return CompilationCache(read_lesson(saved(tmp_path_factory.mktemp("course"))))
 
 
@@ -97,9 +97,9 @@ def test_figures_follow_the_graph(tmp_path):
         ("graph", "BatchNormalization"),
     ],
 )
-def test_a_figure(desk, figure, expected):
-    place = desk.lesson.paragraphs[0].place
-    shown = as_markdown(parse_text(f"{{{{ {figure} }}}}", place.line), At(desk, place))
+def test_a_figure(compilations, figure, expected):
+    place = compilations.lesson.paragraphs[0].place
+    shown = as_markdown(parse_text(f"{{{{ {figure} }}}}", place.line), At(compilations, place))
     assert expected in shown if "\n" in shown else shown == expected
 
 
@@ -158,8 +158,8 @@ def test_a_setting_names_a_file_beside_the_lesson_by_what_it_is_and_not_by_its_e
     assert read_settings(plain, tmp_path) == plain
 
 
-def test_a_lessons_html_is_shown_as_text_and_a_nodes_name_selects_it(desk):
-    at = At(desk, desk.lesson.paragraphs[0].place)
+def test_a_lessons_html_is_shown_as_text_and_a_nodes_name_selects_it(compilations):
+    at = At(compilations, compilations.lesson.paragraphs[0].place)
     html = as_html(("<script>1</script> ![a](b.png) [c](javascript:1) `conv` `place`",), at)
     assert "<script" not in html and "<img" not in html and 'href="javascript' not in html
     assert re.findall(r'data-node="(\w+)"', html) == ["conv"]
@@ -176,11 +176,11 @@ def test_a_lessons_html_is_shown_as_text_and_a_nodes_name_selects_it(desk):
         ("Cos", "2", "no Sin in the graph"),
     ],
 )
-def test_an_attempt_is_judged_on_the_readers_own_graph(desk, op, answer, told):
-    stated = desk.compilation("main")
+def test_an_attempt_is_judged_on_the_readers_own_graph(compilations, op, answer, told):
+    stated = compilations.compilation("main")
     source = edited(stated.source, draft_of(stated.source).text.replace("Relu (", f"{op} ("))
     attempt = Attempt(compiled(source, stated.settings, {}), answer=answer)
-    judgement = judge(desk, desk.lesson.paragraphs[-1], attempt)
+    judgement = judge(compilations, compilations.lesson.paragraphs[-1], attempt)
     assert told in as_markdown(judgement.text, judgement.at)
     assert judgement.passed == (told == "but not a Sin")
 
@@ -190,7 +190,7 @@ def test_a_teachers_lessons_come_first_in_order_and_replace_built_in_ones(tmp_pa
         saved(tmp_path, name=name)
     library = Library([tmp_path])
     assert library.names()[:3] == ["layout", "later", "graphs"]
-    assert library.desk("layout").lesson.title == "Folding a BatchNorm"
+    assert library.compilations("layout").lesson.title == "Folding a BatchNorm"
     saved(tmp_path, name="3_later.md")
     with pytest.raises(PasslensError, match="the same name"):
         Library([tmp_path])
