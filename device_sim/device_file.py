@@ -44,7 +44,7 @@ def load_device(name_or_path: str | Path) -> Device:
 
 
 def _builtin_text(name: str) -> str:
-    return (_FOLDER / f"{name}.toml").read_text(encoding="utf-8")
+    return read_text(_FOLDER / f"{name}.toml")
 
 
 def _parse(text: str, source: str) -> Device:

@@ -1,6 +1,5 @@
-"""Reads text however it was saved, and writes files so that a failure loses nothing."""
+"""Reads text files, and writes files so that a failure loses nothing."""
 
-import codecs
 import difflib
 import json
 import os
@@ -12,18 +11,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from .errors import PasslensError
 from .file_kinds import BINARY_KINDS, ONNX, STAND_INS, kind_of
 from .limits import LARGEST_TEXT
 
 PARTIAL = ".partial-"  # starts the name of what is being written
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_text(path: Path | str) -> str:
@@ -53,36 +48,30 @@ def read_json(path: Path | str) -> Any:
 
 
 def decode_text(data: bytes, name: str) -> str:
-    """UTF-8, or UTF-16 as Windows writes it, with any line ending. Lines end in "\\n" afterwards."""
+    """UTF-8, or UTF-16 with a byte order mark. Every line ending becomes "\\n"."""
     is_markup = name.lower().endswith((".html", ".xml", ".svg"))  # which a lesson may quote
     if not is_markup and (kind := kind_of(data, *STAND_INS)):
         raise PasslensError(f"{name} {kind.in_place_of('the file itself')}")
     try:
-        text = data.decode(_encoding(data))
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
         _refuse_known_binary(data, name)
-        line = data[: error.start].count(b"\n") + 1
+        line = error.object[: error.start].count(b"\n") + 1
         raise PasslensError(
-            f"{name}, line {line}: this is not UTF-8 or UTF-16 text; save it as UTF-8"
+            f"{name}, line {line}: this is not UTF-8, or UTF-16 with a byte order mark; save it as UTF-8"
         ) from error
     if "\0" in text:
         _refuse_known_binary(data, name)
-        raise PasslensError(f"{name} is a binary file, where text is expected")
+        raise PasslensError(
+            f"{name} is a binary file, where text is expected."
+            " If it is UTF-32, or UTF-16 without a byte order mark, save it as UTF-8."
+        )
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
 def _refuse_known_binary(data: bytes, name: str) -> None:
     if kind := kind_of(data, *BINARY_KINDS, ONNX):
         raise PasslensError(f"{name} {kind.in_place_of('text')}")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if len(data) >= 2 and data[:2].count(0) == 1:  # an ASCII letter in UTF-16, with no mark
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 @contextmanager

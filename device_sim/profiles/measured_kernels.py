@@ -4,10 +4,9 @@ import csv
 import io
 import math
 import re
-import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from itertools import accumulate
 from pathlib import Path
 
@@ -28,13 +27,16 @@ _OTHER_NAMES = {
 _MICROSECONDS: dict[str, int | Decimal] = {
     "": 1,
     "us": 1,
-    "\N{GREEK SMALL LETTER MU}s": 1,
     "ns": Decimal("0.001"),
     "ms": 1000,
     "s": 1_000_000,
 }
 _SUMS = ("total", "sum", "合计", "总计")
-_BLANK = ("", "n/a", "na", "-", "nan", "null", "none")
+_BLANK = ("", "n/a")
+_DELIMITERS = ",;\t"
+_NUMBER = re.compile(r"[0-9]+(?:(?P<mark>[.,])[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?")
+_AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")  # the mark may also separate thousands
+_USUAL_MARKS = {",": ".", ";": ","}  # by delimiter; spreadsheets use semicolons where 12,5 is a number
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class _Row:
     cells: Mapping[str, str]  # by `_key`
     units: Mapping[str, str]
     where: str
-    decimal_comma: bool
+    decimal_mark: str | None  # None if the file does not show which it uses
 
     def text(self, column: str) -> str:
         cell = self.cells.get(_key(column), "").strip().strip('"')
@@ -100,13 +102,16 @@ class _Row:
         cell = self.text(column)
         if cell.lower() in _BLANK:
             return None
-        try:
-            number = Decimal(_plain_number(cell, self.decimal_comma))
-        except InvalidOperation:
-            number = Decimal("NaN")
-        if not number.is_finite() or not math.isfinite(number) or number < 0:
+        match = _NUMBER.fullmatch(cell)
+        if not match or not math.isfinite(number := Decimal(cell.replace(",", "."))):
             raise PasslensError(
-                f"{self.where}: {column} must be a number of at least 0, such as 12.5, not {cell!r}"
+                f"{self.where}: {column} must be a number of at least 0 with no thousands separators,"
+                f" such as 1234.5, not {cell!r}"
+            )
+        if match["mark"] not in (None, self.decimal_mark):
+            raise PasslensError(
+                f"{self.where}: {column} is {cell!r}, where {match['mark']!r} may be a decimal mark or"
+                " separate thousands. Save the file with commas between cells, and numbers such as 1234.5."
             )
         return number
 
@@ -120,12 +125,12 @@ class _Row:
         return None if number is None else number * _MICROSECONDS[unit]
 
 
-def _plain_number(cell: str, decimal_comma: bool) -> str:
-    cell = re.sub(r"[\s']", "", _ordinary(cell))
-    point, thousands = ",." if decimal_comma else ".,"
-    if re.fullmatch(rf"[1-9]\d{{0,2}}(\{thousands}\d{{3}})+(\{point}\d*)?", cell):
-        cell = cell.replace(thousands, "")
-    return cell.replace(point, ".")
+def _decimal_mark(times: Iterable[str], delimiter: str) -> str | None:
+    """The mark of the first time that can be read only one way, or else the delimiter's usual one."""
+    for cell in times:
+        if (match := _NUMBER.fullmatch(cell)) and match["mark"] and not _AMBIGUOUS.fullmatch(cell):
+            return match["mark"]
+    return _USUAL_MARKS.get(delimiter)
 
 
 def _measured(row: _Row, duration: float) -> MeasuredKernel:
@@ -141,14 +146,9 @@ def _measured(row: _Row, duration: float) -> MeasuredKernel:
     return MeasuredKernel(row.text(NAME), row.text(TYPE), unit, stream, 0, duration, cores, *shapes, pipes)
 
 
-def _ordinary(text: str) -> str:
-    """In lower case, and without the full-width forms that a Chinese keyboard types."""
-    return unicodedata.normalize("NFKC", text).lower()
-
-
 def _key(column: str) -> str:
     """A column's name without its case, spaces or unit."""
-    key = re.sub(r"\(.*\)|[^a-z0-9]", "", _ordinary(column))
+    key = re.sub(r"\(.*\)|[^a-z0-9]", "", column.lower())
     return _key(_OTHER_NAMES[key]) if key in _OTHER_NAMES else key
 
 
@@ -156,9 +156,7 @@ def _rows(text: str, source: str) -> Iterator[_Row]:
     lines = text.split("\n")
     skipped, delimiter, header = _find_header(lines, source)
     keys = [_key(cell) for cell in header]
-    units = {
-        _key(cell): unit[1].strip() for cell in header if (unit := re.search(r"\((.*)\)", _ordinary(cell)))
-    }
+    units = {_key(cell): unit[1].strip() for cell in header if (unit := re.search(r"\((.*)\)", cell.lower()))}
     reader = csv.reader(
         io.StringIO("\n".join(lines[skipped:])), delimiter=delimiter, skipinitialspace=True, strict=True
     )
@@ -167,22 +165,22 @@ def _rows(text: str, source: str) -> Iterator[_Row]:
     except csv.Error as error:
         raise PasslensError(f"{source}, line {reader.line_num + skipped}: {error}") from error
     column = keys.index(_key(DURATION))
-    durations = [cell.strip() for _, cells in table for cell in cells[column : column + 1]]
-    # A spreadsheet that separates cells by something else may write 12,5 for 12.5.
-    decimal_comma = delimiter != "," and any(re.fullmatch(r"[^,]*,\d+", cell) for cell in durations)
+    timed = {*units, _key(START), _key(DURATION)}
+    times = (cell.strip() for _, row in table for key, cell in zip(keys, row, strict=False) if key in timed)
+    mark = _decimal_mark(times, delimiter)
     for line, cells in table:
         where = f"{source}, line {line}"
         if [_key(cell) for cell in cells[: column + 1]] == keys[: column + 1]:  # files joined end to end
             continue
         if len(cells) <= column or any(map(str.strip, cells[len(keys) :])):
             raise PasslensError(f"{where}: the header has {len(keys)} cells, and this row {len(cells)}")
-        yield _Row(dict(zip(keys, cells, strict=False)), units, where, decimal_comma)
+        yield _Row(dict(zip(keys, cells, strict=False)), units, where, mark)
 
 
 def _find_header(lines: Sequence[str], source: str) -> tuple[int, str, list[str]]:
     """How many lines end with the header, the delimiter, and the header's cells."""
     for number, line in enumerate(lines[:50], 1):
-        for delimiter in ",;\t|":
+        for delimiter in _DELIMITERS:
             cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), [])
             if {_key(NAME), _key(DURATION)} <= set(map(_key, cells)):
                 return number, delimiter, cells

@@ -164,7 +164,7 @@ def test_explicit_options_win_even_where_they_are_the_defaults(config):
     assert (options.precision, options.aipp, options.layout) == ("mixed", False, "nd")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_reads_the_same_however_it_was_saved(config, encoding):
     text = '{\r\n\t"streams": null,\r\n\t"disable": ["é"],\r\n\t"format": 1\r\n}\r\n'
     assert read_config(config(text, encoding)) == {"streams": None, "disable": ["é"]}

@@ -196,7 +196,7 @@ def test_a_name_in_a_switch_file_overrides_all(tmp_path):
     assert {each.rule for step in steps for each in step.rewrites} == {"conv_batchnorm"}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_plain_switch_lines_work_and_unknown_names_are_reported(tmp_path, encoding):
     compilation = with_switches(
         tmp_path, "# mine\r\nConvBatchnormFusionPass : OFF\r\n\r\nNoSuchPass:off", encoding
