@@ -116,7 +116,7 @@ def _failure(each: Pass, error: Exception) -> Diagnostic:
     if isinstance(error, RuleFailedError):
         hint += " Switch the rule off with --disable to get past it."
         name, id = (error.node.name, error.node.id) if error.node else (None, None)
-        return Diagnostic(Code.PASS_FAILED, str(error), name, id, hint=hint)
+        return Diagnostic(Code.PASS_FAILED, str(error), name, id, hint=hint, rule=error.rule.name)
     what = (
         str(error) if isinstance(error, PasslensError) else f"{each.name} raised {describe_exception(error)}"
     )

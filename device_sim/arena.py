@@ -26,21 +26,19 @@ from compiler_core.ir.handles import is_handle
 from compiler_core.ir.printer import tensor_name
 from compiler_core.metadef import Registry, Value
 from compiler_core.program import Buffer, Program, Task, TaskKind
-from compiler_core.support.errors import CancelToken, PasslensError
+from compiler_core.support.errors import (
+    ArenaError,
+    CancelToken,
+    DescriptorMismatchError,
+    MissingEventError,
+    PasslensError,
+)
 from compiler_core.support.limits import require_room
 
 from .arena_bytes import LiveSpans, from_bytes, to_bytes
 
 GARBAGE = 0xFF  # as a float of any width it is NaN, so a read of unwritten bytes shows
 CALLER = -1  # among the readers of a subgraph's results
-
-
-class ArenaError(PasslensError):
-    """A fault in the program: `kernel` would have spoiled `tensor`, or read it too early."""
-
-    def __init__(self, message: str, kernel: str, tensor: str) -> None:
-        super().__init__(message)
-        self.kernel, self.tensor = kernel, tensor
 
 
 def _stop(error: ArenaError) -> None:
@@ -211,7 +209,7 @@ class _Run:
 
     def _too_early(self, reader: str, ref: Ref) -> ArenaError:
         name = tensor_name(self.graph, ref)
-        return ArenaError(f"missing event: {reader} reads {name} before it has arrived", reader, name)
+        return MissingEventError(f"missing event: {reader} reads {name} before it has arrived", reader, name)
 
     def _store(self, task: Task, ref: Ref, value: Value) -> None:
         desc, name, buffer = self.graph.desc(ref), tensor_name(self.graph, ref), self.buffers[ref]
@@ -220,7 +218,7 @@ class _Run:
             message = f"descriptor mismatch: {task.name} gives {name} as {real}, but {desc} was inferred"
             victim = self._victim(buffer.offset + buffer.size, buffer.offset + real.nbytes)
             overrun = f"; it would overrun its buffer and trample {victim}" if victim else ""
-            self.machine.fault(ArenaError(message + overrun, task.name, victim or name))
+            self.machine.fault(DescriptorMismatchError(message + overrun, task.name, victim or name))
             self._put(buffer.offset, to_bytes(np.asarray(value), real))
         else:
             self._write(task, buffer, name, to_bytes(np.asarray(value), desc))

@@ -16,8 +16,8 @@ import device_sim
 from compiler_core.execute.interpreter import Interpreter
 from compiler_core.ir import Array, Node, TensorDesc
 from compiler_core.metadef import Value
-from compiler_core.support.errors import CancelToken, PasslensError
-from device_sim.arena import ArenaError, run_in_arena
+from compiler_core.support.errors import ArenaError, CancelToken, PasslensError
+from device_sim.arena import run_in_arena
 
 from ..driver.running import Run, plan_run
 from ..loading.inputs import flatten

@@ -28,7 +28,7 @@ from compiler_core.triage.comparator import TriageContext
 from compiler_core.triage.external import blame, probes
 from compiler_core.triage.external.runner import Runner
 from compiler_core.triage.report import Kind, Report
-from device_sim.arena import ArenaError, random_order, run_in_arena
+from device_sim.arena import random_order, run_in_arena
 
 from ..driver.external_compilers import ExternalCompiler
 from ..loading.inputs import InputsLike
@@ -157,11 +157,8 @@ def _run_in_arena(
     if len({task.stream for task in program.tasks if task.kind is TaskKind.KERNEL}) > 1:
         # A missing event does harm only if one stream lags, which it may not in the simulated order.
         orders[:0] = [random_order(program, seed) for seed in range(OTHER_ORDERS)]
-    try:
-        for order in orders:
-            outputs = run_in_arena(
-                program, compilation.registry, inputs, order, compilation.settings.seed, cancel
-            )
-        return outputs
-    except ArenaError as error:
-        raise own_passes.CorruptionError(str(error), error.kernel, error.tensor) from error
+    for order in orders:
+        outputs = run_in_arena(
+            program, compilation.registry, inputs, order, compilation.settings.seed, cancel
+        )
+    return outputs

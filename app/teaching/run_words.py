@@ -9,9 +9,8 @@ import numpy as np
 from compiler_core.execute import metrics
 from compiler_core.ir import Array
 from compiler_core.pipeline import IMPORT
-from compiler_core.support.errors import PasslensError
+from compiler_core.support.errors import ArenaError, PasslensError
 from compiler_core.triage.report import Report
-from device_sim.arena import ArenaError
 from device_sim.profiles.profile import COPY, TaskRun
 
 from ..analysis.corruption import measure

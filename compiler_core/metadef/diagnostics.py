@@ -49,6 +49,7 @@ class Diagnostic:
     hint: str = ""
     severity: Severity = Severity.ERROR
     step: str = ""
+    rule: str = ""  # the rule that raised, or never settled, if that is why a pass failed
     until: str = ""  # the later step of another compiler at which it no longer holds
 
     @property

@@ -1,10 +1,9 @@
 """The two engines that compute the long tail: ONNX Runtime, and onnx's reference implementation."""
 
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from onnx import ModelProto, helper
 from ..ir import DType, TensorDesc
 from ..metadef import Site, Value
 from .host_model import HostDefinition, input_name, one_node_model
+from .runtime_internals import runtime_schemas, tidy
 
 Engine = Callable[[HostDefinition, Site, Sequence[Value]], list[Value]]
 
@@ -34,18 +34,8 @@ def find_runtime_definition(op: str, opset: int) -> Any:
     """The schema of an op that only ONNX Runtime defines, or None."""
     if op.rpartition(".")[0] not in RUNTIME_DOMAINS:
         return None
-    versions = [each for each in _runtime_definitions().get(op, ()) if each.since_version <= opset]
+    versions = [each for each in runtime_schemas().get(op, ()) if each.since_version <= opset]
     return max(versions, key=lambda each: each.since_version, default=None)
-
-
-@cache
-def _runtime_definitions() -> dict[str, list[Any]]:
-    from onnxruntime.capi import onnxruntime_pybind11_state as runtime  # slow to load, and seldom needed
-
-    found: dict[str, list[Any]] = {}
-    for each in runtime.get_all_operator_schema():
-        found.setdefault(f"{each.domain}.{each.name}".lstrip("."), []).append(each)
-    return found
 
 
 def in_order_of_trust(definition: HostDefinition, site: Site) -> list[Engine]:
@@ -149,11 +139,3 @@ def _ignored_by_reference(definition: HostDefinition, site: Site, values: Sequen
     if lengths is not None and np.any(lengths != values[0].shape[1 if site["layout"] else 0]):
         return "sequence_lens"
     return next((name for name in ("activations", "clip", "input_forget") if site.node.attrs.get(name)), None)
-
-
-def tidy(error: BaseException | None) -> str:
-    """An engine's message without its codes, C++ signatures and source paths."""
-    text = " ".join(str(error).split()) or type(error).__name__
-    text = re.split(r"InferenceError\]|Status Message:|ONNXRuntimeError\] : \d+ : \w+ :", text)[-1]
-    text = re.sub(r"\S+\.(cc|h|cpp):\d+ .*?\)( const)?( \[with .*?\])? ", "", text)
-    return text.replace(" node with name ''", "").strip(" .")[:300]

@@ -12,8 +12,9 @@ from ..metadef import InferenceError
 from ..metadef.onnx_types import read_type
 from ..support.errors import UnsupportedError
 from ._joins import seen_from_outside
-from .host_engines import RefusedError, open_session, tidy
+from .host_engines import RefusedError, open_session
 from .host_model import HostDefinition, one_node_model
+from .runtime_internals import is_inference_failure, tidy
 
 _DTYPES = {f"tensor({onnx.TensorProto.DataType.Name(dtype.code).lower()})": dtype for dtype in DType}
 
@@ -63,7 +64,7 @@ def _ask_runtime(serialized: bytes) -> list[TypeProto]:
     try:
         outputs = open_session(model.SerializeToString()).get_outputs()
     except RefusedError as refusal:
-        if "InferenceError]" in str(refusal.__cause__):
+        if is_inference_failure(refusal.__cause__):
             raise InferenceError(tidy(refusal.__cause__)) from None
         return [TypeProto() for _ in results]  # it has no kernel, which matters only if the node is run
     return [

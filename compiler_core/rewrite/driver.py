@@ -22,7 +22,7 @@ REWRITES_PER_NODE = 20  # beyond this, rules are undoing each other
 class RuleFailedError(Exception):
     def __init__(self, rule: Rule, node: Node | None, what: str) -> None:
         super().__init__(f"rule {rule.name} {what}")
-        self.node = node
+        self.rule, self.node = rule, node
 
 
 def apply_rules(editor: Editor, rules: Sequence[Rule], context: Context) -> None:

@@ -24,6 +24,22 @@ class InvalidGraphError(PasslensError):
     """A step that has failed, or comes after one, was asked for. It is a finding and not a misuse."""
 
 
+class ArenaError(PasslensError):
+    """A fault in a program: `kernel` would have corrupted `tensor`, or read it too early."""
+
+    def __init__(self, message: str, kernel: str, tensor: str) -> None:
+        super().__init__(message)
+        self.kernel, self.tensor = kernel, tensor
+
+
+class MissingEventError(ArenaError):
+    """A task ran before the task on another stream that writes its input."""
+
+
+class DescriptorMismatchError(ArenaError):
+    """A kernel's result has another dtype or shape than its buffer was planned for."""
+
+
 class CancelledError(Exception):
     """The work was called off through its `CancelToken`."""
 

@@ -24,7 +24,7 @@ def explain_failure(step: Step, position: int, is_gate: bool, findings: Findings
         if is_gate and error.code is Code.UNKNOWN_OP and at:
             findings.skip(origin, f"{at[0].op} {UNKNOWN_OP}", at)
         elif error.code is Code.PASS_FAILED:
-            rule = next((each for each in step.rules if f"rule {each.name} " in error.message), None)
+            rule = next((each for each in step.rules if each.name == error.rule), None)
             crashed = replace(origin, rule=rule.name, source=rule.source) if rule else origin
             findings.blame(crashed, Kind.CRASH, error.message, at)
         elif findings.culprit is None:

@@ -20,7 +20,7 @@ from ..passes.graph.validate import Validate
 from ..passes.int8.fuse_int8 import FuseInt8
 from ..passes.int8.quantize import Quantize
 from ..passes.precision.assign_precision import AssignPrecision
-from ..support.errors import PasslensError
+from ..support.errors import ArenaError, DescriptorMismatchError, MissingEventError, PasslensError
 from ..support.progress import Progress
 from ..trace import Status, Step, Trace
 from . import failures
@@ -33,16 +33,7 @@ from .quantized import advice_for, check_quantization
 from .report import RANDOM_INPUTS, Kind, Report
 from .sweep import Sweep
 
-
-class CorruptionError(PasslensError):
-    """A program's `kernel` would have spoiled `tensor`, or read it before it was there."""
-
-    def __init__(self, message: str, kernel: str, tensor: str) -> None:
-        super().__init__(message)
-        self.kernel, self.tensor = kernel, tensor
-
-
-# Runs a step's program in its planned memory, and raises `CorruptionError`. The device provides it.
+# Runs a step's program in its planned memory, and raises `ArenaError`. The device provides it.
 Arena = Callable[[Step, Sequence[Value]], list[Value]]
 
 
@@ -207,21 +198,21 @@ class _Triage:
         last = len(self.steps) - 1
         try:
             return self.arena(self.steps[last], self.inputs)
-        except CorruptionError as error:
+        except ArenaError as error:
             self._blame_program(error)
         except PasslensError as error:
             self.findings.skip(self._origin(last), str(error))
         return None
 
-    def _blame_program(self, error: CorruptionError) -> None:
+    def _blame_program(self, error: ArenaError) -> None:
         """The first step whose program fails. An event was lost where the tasks were last changed."""
         programs = {i: step.program for i, step in enumerate(self.steps) if step.program}
         new = [i for i in programs if programs[i] is not programs.get(i - 1)]
         planned = [i for i in new if programs[i].memory]
         position = next((i for i in planned[:-1] if self._tramples(i)), planned[-1])
-        if str(error).startswith("missing event") and position == planned[0]:
+        if isinstance(error, MissingEventError) and position == planned[0]:
             position = max((i for i in new if i < position), default=position)
-        is_mismatch = str(error).startswith("descriptor mismatch")
+        is_mismatch = isinstance(error, DescriptorMismatchError)
         kind = Kind.DESCRIPTOR_MISMATCH if is_mismatch else Kind.MEMORY_TRAMPLED
         graph = self.steps[position].graph
         nodes = [
@@ -233,7 +224,7 @@ class _Triage:
     def _tramples(self, position: int) -> bool:
         try:
             self.arena(self.steps[position], self.inputs)
-        except CorruptionError:
+        except ArenaError:
             return True
         return False
 

@@ -6,8 +6,8 @@ import pytest
 import passlens
 from compiler_core.ir import Array, DType, TensorDesc
 from compiler_core.metadef import Site
-from compiler_core.support.errors import PasslensError
-from device_sim.arena import ArenaError, random_order, run_in_arena
+from compiler_core.support.errors import ArenaError, DescriptorMismatchError, MissingEventError, PasslensError
+from device_sim.arena import random_order, run_in_arena
 from device_sim.arena_bytes import from_bytes, to_bytes
 from tests.helpers.lowering import model_of, program_of
 
@@ -91,6 +91,7 @@ def test_a_missing_event_shows_in_some_order(compilation):
     ids = {task.name: task.id for task in program.tasks}
     early = next(order for order in orders if order.index(ids["join"]) < order.index(ids["s2"]))
     error = failure(spoiled, compilation.registry, early)
+    assert isinstance(error, MissingEventError)
     assert str(error) == "missing event: join reads t before it has arrived"
 
 
@@ -104,6 +105,7 @@ def test_a_wrong_inferer_is_caught_before_the_write():
     program = with_buffer(program_of(compilation), "s", offset=0, size=512)
     error = failure(program, compilation.registry.extended([Softmax]))
     assert error.kernel == "s1"
+    assert isinstance(error, DescriptorMismatchError)
     assert "gives s as f32 3×512, but f32 1×512 was inferred; it would overrun its buffer and trample" in str(
         error
     )

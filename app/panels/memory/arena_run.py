@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -10,14 +11,12 @@ from flask import Blueprint
 
 from compiler_core.ir import INPUT, Array
 from compiler_core.ir.dims import format_shape
-from compiler_core.support.errors import CancelToken
+from compiler_core.support.errors import ArenaError, CancelToken
 from compiler_core.support.progress import Progress
-from device_sim.arena import ArenaError
 
 from ...analysis.corruption import INTACT, NOT_A_NUMBER, WRONG, Corruption, measure
 from ...drawing.labels import count
-from ...session.job_store import CompilationShelf, Jobs
-from ...session.jobs import Job
+from ...session.job_store import Job, JobCache, JobStore
 from ...session.requests import Json, asking_view
 from ...session.state import Page
 from ..base import Children, PageOf, does
@@ -32,7 +31,8 @@ ON, OFF = SWITCH = ("Assertions on", "Off")
 MOST_FAULTS, MOST_ROWS, MOST_COLUMNS = 20, 64, 256
 KINDS = {INTACT: ("intact", "border"), WRONG: ("wrong", "error"), NOT_A_NUMBER: ("NaN", "accent")}
 
-SHELF = CompilationShelf(lambda page: Jobs[Corruption]())
+JOBS = JobStore(lambda page: JobCache[Job[Corruption]](len(SWITCH)))
+_starting = threading.Lock()
 
 
 def job_of(page: Page, again: bool = False) -> Job[Corruption]:
@@ -43,7 +43,11 @@ def job_of(page: Page, again: bool = False) -> Job[Corruption]:
         progress(0.5, "Running in the arena")
         return replace(measure(compilation, switch == ON, cancel=cancel), outputs={})  # the marks are enough
 
-    return SHELF.of(page).started(switch, work, again)
+    jobs = JOBS.of(page)
+    with _starting:
+        if switch not in jobs or (again and not jobs[switch].is_running):
+            jobs[switch] = Job(work)
+        return jobs[switch]
 
 
 def draw(outcome: Outcome) -> tuple[list[Children], Children, Children]:

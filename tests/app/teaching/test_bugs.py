@@ -6,9 +6,8 @@ import numpy as np
 import onnx
 import pytest
 
-from compiler_core.support.errors import CancelToken
+from compiler_core.support.errors import ArenaError, CancelToken
 from compiler_core.triage.precision.tensor_errors import measure
-from device_sim.arena import ArenaError
 from passlens import PasslensError
 from passlens.analysis.keep_dtype import baseline_of
 from passlens.analysis.triage import triage
