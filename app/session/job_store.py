@@ -1,27 +1,26 @@
-"""Where a panel keeps its long work and what that has found.
+"""Long work that a panel starts, with its progress and results, and the store that keeps it for each tab.
 
-Browser tabs may share a compilation, but never this: none can cancel another's run, or see its verdict.
+Browser tabs may share a compilation, but never a job: none can cancel another's run, or see its verdict.
 """
 
-from __future__ import annotations
-
+import logging
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection, Hashable
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, Generic, Protocol, TypeVar
-from weakref import WeakKeyDictionary, finalize, ref
+from weakref import finalize
 
-from compiler_core.support.errors import CancelToken
+from cachetools import LRUCache
+
+from compiler_core.support.errors import CancelledError, CancelToken, PasslensError
 from compiler_core.support.progress import Progress
 
 from ..loading.settings import Settings
-from ..loading.sources import Source
-from .jobs import Job
-from .sessions import Session, Sessions
 from .state import Page
 
-MOST_KEPT = 256  # on one shelf; beyond that, what was used least recently is cancelled and forgotten
+MOST_KEPT = 256  # entries of one store for one compilation or model
 
 
 class Cancellable(Protocol):
@@ -32,107 +31,142 @@ T = TypeVar("T")
 C = TypeVar("C", bound=Cancellable)
 
 
-class CompilationShelf(Generic[C]):
-    """One thing for each tab and compilation. It goes when the server forgets the compilation."""
+class DaemonExecutor(Executor):
+    """Python waits for a `ThreadPoolExecutor` before it exits, so Ctrl+C would wait for a long kernel."""
 
-    def __init__(self, nothing_yet: Callable[[Page], C]) -> None:
-        self._nothing_yet = nothing_yet
-        self._kept: WeakKeyDictionary[Session, OrderedDict[str, C]] = WeakKeyDictionary()
-        self._lock = threading.Lock()
+    def __init__(self, workers: int) -> None:
+        self._slots = threading.Semaphore(workers)
 
-    def of(self, page: Page) -> C:
-        reader = page.view.reader
-        with self._lock:
-            if page.session not in self._kept:
-                self._kept[page.session] = OrderedDict()
-                finalize(page.session, _cancel_all, self._kept[page.session].values())
-            kept = self._kept[page.session]
-            if reader not in kept:
-                kept[reader] = self._nothing_yet(page)
-            kept.move_to_end(reader)
-            if len(kept) > MOST_KEPT:
-                kept.popitem(last=False)[1].cancel()
-            return kept[reader]
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        def run() -> None:
+            with self._slots:
+                if future.set_running_or_notify_cancel():
+                    try:
+                        future.set_result(function(*args, **kwargs))
+                    except BaseException as error:
+                        future.set_exception(error)
+
+        future: Future[T] = Future()
+        threading.Thread(target=run, name="passlens-job", daemon=True).start()
+        return future
 
 
-class Jobs(Generic[T]):
-    """Jobs by name, each of which starts when it is first looked at."""
+_executor = DaemonExecutor(workers=3)
+_serials = count()
 
-    def __init__(self) -> None:
-        self._jobs: dict[str, Job[T]] = {}
-        self._lock = threading.Lock()
 
-    def started(self, name: str, work: Callable[[CancelToken, Progress], T], again: bool = False) -> Job[T]:
-        with self._lock:
-            if name not in self._jobs or (again and not self._jobs[name].is_running):
-                self._jobs[name] = Job(work)
-            return self._jobs[name]
+class Job(Generic[T]):
+    def __init__(self, work: Callable[[CancelToken, Progress], T]) -> None:
+        self.result: T | None = None
+        self.share, self._activity = 0.0, "Waiting for other work"
+        self._token, self._serial, self._failure = CancelToken(), next(_serials), ""
+        self.future = _executor.submit(self._run, work)
 
     def cancel(self) -> None:
-        _cancel_all(self._jobs.values())
+        self._token.cancel()
+        self.future.cancel()
+
+    @property
+    def is_running(self) -> bool:
+        return not self.future.done()
+
+    @property
+    def stopped(self) -> str:
+        """Why it ended without a result, if it did."""
+        return "it was cancelled" if self.future.cancelled() else self._failure
+
+    @property
+    def activity(self) -> str:
+        return self._token.status or self._activity
+
+    @property
+    def stamp(self) -> str:
+        return f"{self._serial} {self.is_running}"
+
+    def _run(self, work: Callable[[CancelToken, Progress], T]) -> None:
+        """Only an error's message is kept, as its traceback would keep the work's tensors alive."""
+        try:
+            self._report(0, "Starting")
+            self.result = work(self._token, self._report)
+        except CancelledError:
+            self._failure = "it was cancelled"
+        except PasslensError as error:
+            self._failure = str(error)
+        except Exception as error:
+            logging.getLogger(__name__).exception("a job failed")
+            self._failure = f"it failed with {type(error).__name__}: {error}"
+
+    def _report(self, share: float, activity: str) -> None:
+        self._token.check()
+        self.share, self._activity, self._token.status = share, activity, ""
 
 
-class Work(Generic[T]):
-    """The latest job, and what has been found so far."""
+@dataclass
+class LatestJob(Generic[T]):
+    """The latest job, and what it and the earlier ones have found."""
 
-    def __init__(self, found: T) -> None:
-        self.found = found
-        self.job: Job[Any] | None = None
+    found: T
+    job: Job[Any] | None = None
 
     def start(self, job: Job[Any]) -> None:
-        old, self.job = self.job, job
-        if old:
-            old.cancel()
+        self.cancel()
+        self.job = job
 
     def cancel(self) -> None:
         if self.job:
             self.job.cancel()
 
 
-@dataclass(frozen=True, eq=False)
-class _Entry(Generic[T]):
-    reader: str
-    source: ref[Source]
-    settings: Settings
-    work: Work[T]
+class JobCache(LRUCache[Hashable, C]):
+    """It cancels what it evicts."""
+
+    def popitem(self) -> tuple[Hashable, C]:
+        key, evicted = super().popitem()
+        evicted.cancel()
+        return key, evicted
 
     def cancel(self) -> None:
-        self.work.cancel()
+        for each in list(self.values()):
+            each.cancel()
 
 
-class ModelShelf(Generic[T]):
-    """One `Work` for each tab and model, whatever the `free` settings are.
+@dataclass(frozen=True)
+class _Key:
+    reader: str
+    values: tuple[object, ...]
+    settings: Settings = field(compare=False)  # keeps alive the objects whose ids are among the values
 
-    It outlives a recompilation, so that a panel that applies one of its findings keeps the rest.
+
+class JobStore(Generic[C]):
+    """One entry for each tab and compilation, which is cancelled and freed with the compilation.
+
+    Compilations of one model that differ only in the settings named in `shared_across` have one entry,
+    so that a panel which applies one of its findings keeps the rest. That entry is freed with the model.
     """
 
-    def __init__(self, free: Collection[str], nothing_yet: Callable[[], T]) -> None:
-        self._fixed = [each.name for each in fields(Settings) if each.name not in free]
-        self._nothing_yet = nothing_yet
-        self._entries: WeakKeyDictionary[Sessions, list[_Entry[T]]] = WeakKeyDictionary()
+    def __init__(self, create: Callable[[Page], C], shared_across: Collection[str] = ()) -> None:
+        self._create, self._shared_across = create, shared_across
+        self._caches: dict[tuple[int, ...], JobCache[C]] = {}  # by the ids of their owners
         self._lock = threading.Lock()
 
-    def of(self, page: Page) -> Work[T]:
-        reader, source, settings = page.view.reader, page.compilation.source, page.compilation.settings
+    def of(self, page: Page) -> C:
+        owners = [page.sessions, page.compilation.source] if self._shared_across else [page.session]
+        ids, key = tuple(map(id, owners)), self._key(page)
         with self._lock:
-            if page.sessions not in self._entries:
-                finalize(page.sessions, _cancel_all, self._entries.setdefault(page.sessions, []))
-            entries = self._entries[page.sessions]
-            own = (each for each in entries if each.reader == reader and each.source() is source)
-            entry = next((each for each in own if self._agree(each.settings, settings)), None)
-            entry = entry or _Entry(reader, ref(source), settings, Work(self._nothing_yet()))
-            # Settings may hold uploaded arrays, which must not outlive their model.
-            entries[:] = [*(each for each in entries if each is not entry and each.source()), entry]
-            if len(entries) > MOST_KEPT:
-                entries.pop(0).cancel()
-            return entry.work
+            if ids not in self._caches:
+                self._caches[ids] = JobCache(MOST_KEPT)
+                for owner in owners:
+                    finalize(owner, self._free, ids)
+            cache = self._caches[ids]
+            return cache[key] if key in cache else cache.setdefault(key, self._create(page))
 
-    def _agree(self, one: Settings, other: Settings) -> bool:
-        """Recompiling hands on the very objects that it does not change, so arrays need no comparing."""
-        pairs = ((getattr(one, name), getattr(other, name)) for name in self._fixed)
-        return all(a is b or (isinstance(a, str | int | float) and a == b) for a, b in pairs)
+    def _key(self, page: Page) -> _Key:
+        """Recompiling passes on the very objects that it does not change, so arrays are compared by id."""
+        settings = page.compilation.settings
+        fixed = (value for name, value in vars(settings).items() if name not in self._shared_across)
+        values = tuple(each if isinstance(each, str | int | float) else id(each) for each in fixed)
+        return _Key(page.view.reader, values, settings)
 
-
-def _cancel_all(things: Collection[Cancellable]) -> None:
-    for each in list(things):
-        each.cancel()
+    def _free(self, ids: tuple[int, ...]) -> None:
+        if cache := self._caches.pop(ids, None):
+            cache.cancel()

@@ -1,12 +1,11 @@
 """The Timeline, Memory and Compare tabs in Chromium."""
 
 import json
-import threading
 from pathlib import Path
 
 from playwright.sync_api import expect
 
-from passlens.session import jobs
+from tests.helpers.jobs import workers_busy
 from tests.helpers.support import parse
 
 PLOT = "document.querySelector('.js-plotly-plot')"
@@ -113,10 +112,9 @@ def test_a_saved_profile_opens_beside_the_timeline_and_a_bad_one_keeps_the_view(
 
 
 def test_a_comparison_can_be_cancelled_and_run_again(open_tab, monkeypatch):
-    monkeypatch.setattr(jobs, "_turns", threading.Semaphore(1))
     tab = open_tab("tour", "?tab=compare")
     press_button(tab, "all fusion")
-    with jobs._turns:  # as if another were at work, so that there is time to cancel
+    with workers_busy(monkeypatch):
         press_button(tab, "Compare")
         tab.shows("#compare", "Waiting for other work")
         press_button(tab, "Cancel")

@@ -12,12 +12,11 @@ from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.progress import Progress
 from compiler_core.trace import Status, Step
 from compiler_core.triage.precision.single_node import Closeup, run_alone
-from compiler_core.triage.precision.tensor_errors import Measurement, compute_alike, measure
+from compiler_core.triage.precision.tensor_errors import StepErrors, compute_alike, measure
 
 from ...analysis.keep_dtype import Kept, baseline_of, find_keep_dtype
 from ...driver.compilation import Compilation
-from ...session.job_store import CompilationShelf
-from ...session.jobs import Job
+from ...session.job_store import Job, JobStore
 
 MOST_CLOSEUPS = 32
 
@@ -26,7 +25,7 @@ class Measurements:
     """Requests read its results while they are being found."""
 
     def __init__(self, compilation: Compilation) -> None:
-        self.steps: dict[str, Measurement | str] = {}  # a string says why a step cannot be run
+        self.steps: dict[str, StepErrors | str] = {}  # a string says why a step cannot be run
         self.wanted = ""  # the step in view, which is measured next
         self.measuring: Job[None] | None = None
         self.searching: Job[Kept] | None = None
@@ -34,9 +33,9 @@ class Measurements:
         self._compilation = compilation
         self._lock = threading.Lock()
 
-    def measurement(self, step: str) -> Measurement | None:
+    def measurement(self, step: str) -> StepErrors | None:
         found = self.steps.get(step)
-        return found if isinstance(found, Measurement) else None
+        return found if isinstance(found, StepErrors) else None
 
     def closeup(self, step: Step, node: Node) -> Job[list[Closeup]] | None:
         with self._lock:
@@ -93,10 +92,10 @@ class Measurements:
             in_view = (i for i, group in enumerate(waiting) if any(s.name == self.wanted for s in group))
             group = waiting.pop(next(in_view, -1))
             try:
-                found: Measurement | str = measure(bench, group[0].graph, cancel, report)
+                found: StepErrors | str = measure(bench, group[0].graph, cancel, report)
             except PasslensError as error:
                 found = str(error)
             self.steps |= {step.name: found for step in group}
 
 
-measurements_of = CompilationShelf(lambda page: Measurements(page.compilation)).of
+measurements_of = JobStore(lambda page: Measurements(page.compilation)).of

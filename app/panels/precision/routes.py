@@ -5,7 +5,7 @@ from typing import Any
 from flask import Blueprint
 
 from ...analysis.keep_dtype import TOLERANCE
-from ...session.jobs import Job
+from ...session.job_store import Job
 from ...session.requests import Json, asking_view
 from ...session.state import Page
 from ..base import PageOf
@@ -40,7 +40,7 @@ def routes(page_of: PageOf) -> Blueprint:
         elif action == "plot":
             score.start_plot(page)
         answer = follow(action, _jobs(page, measurements, again=action == "alone"))
-        answer["stamp"] += f" {len(measurements.steps)} {len(score.SHELF.of(page).found)}"
+        answer["stamp"] += f" {len(measurements.steps)} {len(score.JOBS.of(page).found)}"
         return answer | {"measured": str(len(measurements.steps))}
 
     return api
@@ -49,7 +49,7 @@ def routes(page_of: PageOf) -> Blueprint:
 def _jobs(page: Page, measurements: Measurements, again: bool) -> dict[str, Job[Any] | None]:
     """Those that the view shows. Running the selected node alone needs no click, so it starts here."""
     jobs: dict[str, Job[Any] | None] = {"measure": measurements.measuring, "search": measurements.searching}
-    jobs["plot"] = score.SHELF.of(page).job
+    jobs["plot"] = score.JOBS.of(page).job
     is_shown = page.view.tab == "precision" and chosen(page, "precision", VIEWS) == ALONE
     if is_shown and page.compilation.done and (node := page.selected_itself):
         measurements.start_closeup(page.position.step, node, again)

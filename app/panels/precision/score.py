@@ -15,8 +15,7 @@ from compiler_core.support.progress import Progress
 
 from ...analysis.advisor.trials import require_own_passes
 from ...analysis.precision_modes import Mode, Point, measure_modes, modes_of
-from ...session.job_store import ModelShelf
-from ...session.jobs import Job
+from ...session.job_store import Job, JobStore, LatestJob
 from ...session.requests import Json
 from ...session.state import NotReadyError, Page
 from ..base import Children, does, goes_to, recompiles
@@ -35,11 +34,11 @@ HINTS = {
     "hardware": "The rate of the node's unit in the dtype",
 }
 
-SHELF = ModelShelf[dict[Mode, Point | str]](Mode._fields, dict)
+JOBS = JobStore(lambda page: LatestJob[dict[Mode, Point | str]]({}), shared_across=Mode._fields)
 
 
 def start_plot(page: Page) -> None:
-    compilation, work = page.compilation, SHELF.of(page)
+    compilation, work = page.compilation, JOBS.of(page)
     require_own_passes(compilation)
     if not compilation.done:
         raise NotReadyError
@@ -57,7 +56,7 @@ def draw(page: Page) -> tuple[Children, Children, Children]:
         return None, empty("These steps are another compiler's, which chooses its own dtypes."), None
     if any(node.outputs is None for node in page.compilation.steps[0].graph.operators):
         return None, empty("The source cannot be run, as it is not valid. See Problems."), None
-    work = SHELF.of(page)
+    work = JOBS.of(page)
     job, found = work.job, work.found
     action: Children = None
     if job and job.is_running:

@@ -22,8 +22,7 @@ from ...analysis.triage import triage
 from ...driver.compilation import Compilation
 from ...editing.carrying import unfit_settings
 from ...loading.settings import Settings
-from ...session.job_store import CompilationShelf
-from ...session.jobs import Job
+from ...session.job_store import Job, JobStore
 from ...session.requests import Json, asking_view
 from ...session.state import Page
 from ...session.values import expected_outputs, label
@@ -69,7 +68,7 @@ def _new_case(page: Page) -> Case:
         return Case()
 
 
-case_of = CompilationShelf(_new_case).of
+case_of = JobStore(_new_case).of
 
 
 def start(page: Page) -> None:

@@ -17,8 +17,7 @@ from ...analysis.advisor.trials import require_own_passes
 from ...analysis.advisor.tuning import Trial, Tuning
 from ...driver.configuration import config_of
 from ...loading.config_file import config_text
-from ...session.job_store import ModelShelf, Work
-from ...session.jobs import Job
+from ...session.job_store import Job, JobStore, LatestJob
 from ...session.requests import Json, asking_view
 from ...session.state import NotReadyError, Page
 from ..base import Children, PageOf, Tab, does, recompiles
@@ -35,11 +34,11 @@ class Advice(NamedTuple):
     start: Mapping[str, Any]  # the settings that its trials differ from
 
 
-SHELF = ModelShelf[Advice | None](TUNED, lambda: None)
+JOBS = JobStore(lambda page: LatestJob[Advice | None](None), shared_across=TUNED)
 
 
 def start(page: Page) -> Job[None]:
-    compilation, work = page.compilation, SHELF.of(page)
+    compilation, work = page.compilation, JOBS.of(page)
     require_own_passes(compilation)
     if not compilation.done:
         raise NotReadyError
@@ -72,13 +71,13 @@ def draw(page: Page) -> Children:
     require_own_passes(page.compilation)
     if not page.compilation.done:
         raise NotReadyError
-    work = SHELF.of(page)
+    work = JOBS.of(page)
     advice, side = work.found, _observations(page)
     main = _trials(page, advice, work.job) if advice else _introduction(page, work.job)
     return frame("advisor", _bar(page, work, advice), main, side)
 
 
-def _bar(page: Page, work: Work[Advice | None], advice: Advice | None) -> list[Children]:
+def _bar(page: Page, work: LatestJob[Advice | None], advice: Advice | None) -> list[Children]:
     parts: list[Children] = [
         html.Label(["Error within", number_field("advisor", "budget", _budget(page))], title=ABOUT_BUDGET),
         html.Label(["Search for", number_field("advisor", "seconds", SECONDS), "s"]),
@@ -177,7 +176,7 @@ def register(app: Dash, page_of: PageOf) -> None:
     @api.post("/<action>")
     def act(action: str) -> Json:
         page = page_of(asking_view())
-        work = SHELF.of(page)
+        work = JOBS.of(page)
         if action == "tune":
             start(page)
         answer, advice = follow(action, {"tune": work.job}), work.found

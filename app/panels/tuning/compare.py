@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dash import Dash, html
 
 from ...drawing.labels import count
-from ...session.job_store import CompilationShelf
+from ...session.job_store import JobCache, JobStore
 from ...session.requests import Json, asking_view
 from ...session.state import Page
 from ..base import Children, PageOf, Tab, does, goes_to
@@ -22,31 +22,18 @@ from .compare_job import Comparison, Figures, Simulated
 from .compare_kernels import Difference, KernelNote, total_us
 
 MOST_KEPT = 4  # only the latest of them may be running
-
-
-class Comparisons(dict[str, Comparison]):
-    """One tab's, by the other configuration."""
-
-    def cancel(self) -> None:
-        for each in list(self.values()):
-            each.job.cancel()
-
-
-SHELF = CompilationShelf(lambda page: Comparisons())
+JOBS = JobStore(lambda page: JobCache[Comparison](MOST_KEPT))  # by the other configuration
 
 
 def comparison_of(page: Page) -> Comparison | None:
-    return SHELF.of(page).get(_key(page))
+    return JOBS.of(page).get(_key(page))
 
 
 def start(page: Page) -> Comparison:
     Outcome.of(page)  # it raises if this side has no program
     other = page.compilation.recompiled(**compare_choices.keywords(page))
-    kept = SHELF.of(page)
+    kept = JOBS.of(page)
     kept.cancel()
-    kept.pop(_key(page), None)
-    for old in list(kept)[: -MOST_KEPT + 1]:
-        kept.pop(old, None)
     kept[_key(page)] = comparison = Comparison(page.compilation, other)
     return comparison
 

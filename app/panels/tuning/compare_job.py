@@ -21,7 +21,7 @@ from compiler_core.support.progress import Progress
 
 from ...driver.compilation import Compilation
 from ...loading.inputs import flatten
-from ...session.jobs import Job
+from ...session.job_store import Job
 from .compare_kernels import Difference, differences, notes_of
 
 STAGES = (
@@ -73,6 +73,9 @@ class Comparison:
         self.simulated: Simulated | None = None
         self.errors: Errors | None = None
         self.job = Job(partial(self._work, this, other))
+
+    def cancel(self) -> None:
+        self.job.cancel()
 
     def _work(self, this: Compilation, other: Compilation, cancel: CancelToken, progress: Progress) -> None:
         def report(stage: int, share: float) -> None:

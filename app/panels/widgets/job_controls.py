@@ -8,7 +8,7 @@ from flask import Blueprint
 
 from compiler_core.support.errors import PasslensError
 
-from ...session.jobs import Job
+from ...session.job_store import Job
 from ...session.requests import Json, blueprint
 from ...session.state import Page
 from ..base import does
@@ -42,7 +42,7 @@ def working(job: Job[Any], name: str, command: str) -> html.Span:
     cancel = html.Button("Cancel", type="button", className="button", **does(command, f"cancel-{name}"))
     bar = html.Progress(value=f"{job.share:.3f}", max="1", **mark)
     return html.Span(
-        [cancel, bar, html.Span(f"{job.doing}…", className="doing clipped")], className="job-progress"
+        [cancel, bar, html.Span(f"{job.activity}…", className="doing clipped")], className="job-progress"
     )
 
 
@@ -61,5 +61,5 @@ def follow(action: str, jobs: Mapping[str, Job[Any] | None]) -> Json:
     return {
         "running": any(job.is_running for job in started.values()),
         "stamp": " ".join(job.stamp for job in started.values()),
-        "jobs": {name: {"share": job.share, "doing": job.doing} for name, job in started.items()},
+        "jobs": {name: {"share": job.share, "doing": job.activity} for name, job in started.items()},
     }

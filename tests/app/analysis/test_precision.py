@@ -264,7 +264,7 @@ def tab_texts(compilation, step, node):
         measurements.searching,
         measurements.closeup(first.position.step, first.selected),
     ):
-        job.thread.join()
+        job.future.result()
     view = {"step": step, "node": node}
     pages = {name: first.of(first.sessions, view | {"choices": {"precision": name}}) for name in VIEWS}
     return {name: text_of(panel.draw(page)) for name, page in pages.items()}

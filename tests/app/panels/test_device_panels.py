@@ -13,7 +13,7 @@ from plotly import graph_objects
 
 import passlens
 from compiler_core.execute.interpreter import Interpreter
-from compiler_core.program import Buffer, MemoryPlan
+from compiler_core.program import ArenaBuffer, MemoryPlan
 from compiler_core.support.errors import PasslensError
 from device_sim import explain
 from device_sim.profiles.op_summary import op_summary_text
@@ -30,8 +30,8 @@ from passlens.panels.timeline.files import keep_measurement
 from passlens.panels.tuning import compare, compare_job
 from passlens.panels.tuning.compare_kernels import KernelNote, differences
 from passlens.panels.widgets.wording import brief
-from passlens.session import jobs
 from passlens.session.state import NotReadyError, Page
+from tests.helpers.jobs import workers_busy
 from tests.helpers.page import BRANCHES, layered, page_of, text_of
 from tests.helpers.support import distance, parse, run_onnxruntime
 
@@ -115,7 +115,7 @@ def against(page, changes, **view):
 
 def compared(page):
     comparison = compare.start(page)
-    comparison.job.thread.join(PATIENCE)
+    comparison.job.future.result(PATIENCE)
     assert not comparison.job.is_running
     return comparison
 
@@ -278,7 +278,7 @@ def test_a_bad_profile_is_refused_by_name(tour, data, message):
 def plan(*places):
     """From (offset, size, first task, last task)."""
     buffers = [
-        Buffer(id, "abcdefgh"[id % 8], (), size, offset, first, (first, last))
+        ArenaBuffer(id, "abcdefgh"[id % 8], (), size, offset, first, (first, last))
         for id, (offset, size, first, last) in enumerate(places)
     ]
     return MemoryPlan(tuple(buffers), max(each.offset + each.size for each in buffers), 0, 0)
@@ -379,9 +379,9 @@ def test_a_cancelled_comparison_keeps_what_it_had_found(tour, monkeypatch):
     comparison = compare.start(page)
     assert running.wait(PATIENCE)
     assert "Running the source model" in text_of(compare.draw(page)) and comparison.job.share == 0.25
-    comparison.job.token.cancel()
+    comparison.job.cancel()
     resume.set()
-    comparison.job.thread.join(PATIENCE)
+    comparison.job.future.result(PATIENCE)
     text = text_of(compare.draw(page))
     assert comparison.errors is None and "was cancelled" in text and "Latency" in text
     assert tour.run()  # this side is not cancelled with it
@@ -397,11 +397,10 @@ def test_comparisons_do_not_pile_up(tour, monkeypatch):
     monkeypatch.setattr(tour, "recompiled", watched)
     devices = ("toy", "ascend310", "ascend310b1", "ascend310b4", "ascend910b")
     pages = [against(first, {"device": name}) for name in devices]
-    monkeypatch.setattr(jobs, "_turns", threading.Semaphore(1))
-    with jobs._turns:  # as if other work had every turn
+    with workers_busy(monkeypatch):
         started = [compare.start(page) for page in pages]
-    for each in started:
-        each.job.thread.join(PATIENCE)
+    for thread in (each for each in threading.enumerate() if each.name == "passlens-job"):
+        thread.join(PATIENCE)
     gc.collect()
     assert [each.errors is not None for each in started] == [False] * 4 + [True]
     assert [compare.comparison_of(page) for page in pages] == [None, *started[1:]]

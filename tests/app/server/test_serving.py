@@ -8,6 +8,7 @@ import threading
 import time
 import weakref
 from contextlib import closing
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -20,7 +21,7 @@ from benchmarks.classroom import Log, Student, hold_round
 from passlens.server import guard
 from passlens.server.application import create_app
 from passlens.server.serving import start
-from passlens.session import jobs
+from passlens.session import job_store
 from passlens.session import sessions as sessions_module
 from passlens.session.sessions import Sessions
 from tests.helpers.support import parse
@@ -62,7 +63,25 @@ def test_no_link_or_image_can_reach_a_route_that_acts(app):
     assert not [rule for rule in app.url_map.iter_rules() if "/api/" in rule.rule and "GET" in rule.methods]
 
 
-def test_it_listens_on_loopback_unless_told():
+def test_closing_ends_the_threads_and_the_open_connections_and_frees_the_port():
+    compilation, others = passlens.compile("conv_bn_relu"), set(threading.enumerate())
+    with closing(start(compilation)) as server:
+        port = urlsplit(server.url).port
+        connection = HTTPConnection("127.0.0.1", port, timeout=30)
+        connection.request("POST", "/api/status")
+        assert json.load(connection.getresponse())["name"] == "conv_bn_relu"
+        own = set(threading.enumerate()) - others
+    for thread in own:
+        thread.join(30)
+    assert own and not [thread for thread in own if thread.is_alive()]
+    with closing(connection):
+        assert connection.sock.recv(1) == b""
+    server.close()  # a second time does no harm
+    with closing(start(compilation, port=port)) as again:
+        assert again.url == server.url
+
+
+def test_it_listens_on_loopback_by_default():
     with closing(start(passlens.compile("conv_bn_relu"))) as server:
         assert (urlsplit(server.url).hostname, server.url_for_others) == ("127.0.0.1", "")
 
@@ -179,7 +198,7 @@ def test_a_tab_can_neither_cancel_nor_replace_the_run_of_another(client, monkeyp
         while ask(reader, f"cancel-{job}")["running"]:
             time.sleep(0.02)
 
-    monkeypatch.setattr(jobs, "_turns", threading.Semaphore(0))  # so every job waits until it is cancelled
+    monkeypatch.setattr(job_store, "_executor", job_store.DaemonExecutor(0))  # so every job stays queued
     first = ask("first", action)
     assert first["running"] and ask("second", action)["stamp"] != first["stamp"]
     cancel_and_wait("second")

@@ -94,7 +94,7 @@ class Reader:
     def report(self):
         self.ask("triage/start")
         job = case_of(self.page).checking
-        job.thread.join()
+        job.future.result()
         assert not job.stopped
         return job.result
 
@@ -303,7 +303,7 @@ def test_a_downloaded_case_fails_without_the_server(reader, tmp_path, monkeypatc
     reader.give("calibration", {"a.npy": npy(A), "b.npy": npy(B)})
     assert reader.report().culprit.kind == "overflow"
     reader.ask("triage/reduce")
-    case_of(reader.page).reducing.thread.join()
+    case_of(reader.page).reducing.future.result()
     archive = reader.client.post("/api/triage/archive", json={"view": reader.view}).data
     zipfile.ZipFile(io.BytesIO(archive)).extractall(tmp_path)
     monkeypatch.chdir(tmp_path / "reduced")
