@@ -29,7 +29,7 @@ def main():
     ops = [GeOp("op0", "Data", [], [desc])]
     ops += [GeOp(f"op{n}", "Relu", [f"op{n - 1}:0"], [desc]) for n in range(1, OPS)]
     with tempfile.TemporaryDirectory() as folder:
-        [path] = write_stages(Path(folder), {"Build": ops}, twin=True).iterdir()
+        [path] = write_stages(Path(folder), {"Build": ops}, onnx_form=True).iterdir()
         ours = least(lambda: read_ge_dumps(path))
         theirs = least(lambda: text_format.Parse(path.read_text(), ModelProto()))
         print(f"{path.stat().st_size / 1e6:.2f} MB: passlens {ours:.2f} s, protobuf {theirs:.2f} s")

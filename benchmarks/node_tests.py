@@ -65,7 +65,7 @@ def difference(actual, expected, case, numbers=True):
     return f"{np.sum(~same)} of {same.size} differ, first {actual[~same][0]} for {expected[~same][0]}"
 
 
-def judge(case, run):
+def compare_case(case, run):
     """The first difference over the case's data sets. Random draws are held only to their dtype and shape."""
     names = [each.name for each in case.model.graph.input]
     for inputs, outputs in case.data_sets:
@@ -93,7 +93,7 @@ def run_case(case):
         return [outputs[each.name] for each in case.model.graph.output]
 
     try:
-        if wrong := judge(case, run):
+        if wrong := compare_case(case, run):
             return "disputed" if agrees_with_runtime(case, run) else "wrong", wrong
     except PasslensError as error:
         return ("unsupported" if "unsupported" in str(error) else "error"), str(error)
@@ -127,7 +127,7 @@ def run_on_reference(model, inputs):
 
 def failure_on(engine, case, model):
     try:
-        return judge(case, lambda inputs: engine(model, inputs))
+        return compare_case(case, lambda inputs: engine(model, inputs))
     except Exception as error:
         return str(error)
 

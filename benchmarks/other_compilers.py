@@ -79,7 +79,7 @@ def moved(source, result):
     return np.nan_to_num(max(np.linalg.norm(a - b) / np.linalg.norm(a) for a, b in pairs), nan=np.inf)
 
 
-def spoil(source, result, number, count):
+def corrupt(source, result, number, count):
     """Writes the model with one node changed (none for number -1) and slimmed, and says what changed."""
     import onnxslim
 
@@ -118,7 +118,7 @@ def main():
         for number in range(-1, arguments.nodes):
             with tempfile.TemporaryDirectory() as folder, multiprocessing.Pool(1) as pool:
                 result = Path(folder) / "after.onnx"
-                change, node, distance = pool.apply(spoil, (source, result, number, arguments.nodes))
+                change, node, distance = pool.apply(corrupt, (source, result, number, arguments.nodes))
                 pool.terminate()  # frees its memory
                 report, seconds, megabytes = triage(source, result)
             named = (report["culprit"] or {}).get("nodes", [])

@@ -13,7 +13,7 @@ from .passes.graph.specialize import allowing_empty
 from .passes.graph.validate import Validate
 from .rewrite import Editor
 from .rewrite.driver import RuleFailedError
-from .rewrite.log import Log
+from .rewrite.log import StepLog
 from .support.errors import CancelledError, PasslensError
 from .support.garbage_collection import collecting_rarely
 from .support.source_lines import describe_exception
@@ -53,14 +53,14 @@ def _import(graph: Graph, context: Context, given: Sequence[Diagnostic]) -> Step
 @collecting_rarely()
 def _next_step(steps: Sequence[Step], each: Pass, context: Context) -> Step:
     last = steps[-1]
-    idle = Step(
+    unchanged = Step(
         each.name, each.summary, last.graph, rules=each.all_rules, program=last.program, next_id=last.next_id
     )
     if failed := next((step for step in steps if step.status is Status.FAILED), None):
-        return replace(idle, status=Status.SKIPPED, reason=f"{failed.name} failed: {failed.reason}")
+        return replace(unchanged, status=Status.SKIPPED, reason=f"{failed.name} failed: {failed.reason}")
     if not each.required and not context.is_enabled(each.name):
-        return replace(idle, status=Status.DISABLED, reason="it is switched off")
-    step = _run(idle, each, replace(context, program=last.program))
+        return replace(unchanged, status=Status.DISABLED, reason="it is switched off")
+    step = _run(unchanged, each, replace(context, program=last.program))
     validated = Validate.name in (each.name, *(earlier.name for earlier in steps))
     new = _news(step, steps, each.name == Validate.name, validated)
     errors = [diagnostic for diagnostic in new if diagnostic.is_error]
@@ -84,27 +84,27 @@ def _news(step: Step, earlier: Sequence[Step], is_gate: bool, validated: bool) -
     return tuple(new)
 
 
-def _run(idle: Step, each: Pass, context: Context) -> Step:
+def _run(unchanged: Step, each: Pass, context: Context) -> Step:
     start = time.perf_counter()
-    log = Log(idle.graph, idle.next_id)
-    editor = Editor(idle.graph, context.registry, context.cancel, log)
+    log = StepLog(unchanged.graph, unchanged.next_id)
+    editor = Editor(unchanged.graph, context.registry, context.cancel, log)
     try:
         program = each.run(editor, replace(context, warn=editor.report))
         editor.commit(each.name)  # whatever the pass left uncommitted
         graph = editor.freeze()
-        if idle.program and not program and graph is not idle.graph:
+        if unchanged.program and not program and graph is not unchanged.graph:
             raise PasslensError(f"{each.name} changed the graph after schedule; put it before that step")
     except CancelledError:
         raise
     except Exception as error:
-        return replace(idle, diagnostics=(_failure(each, error),))
+        return replace(unchanged, diagnostics=(_failure(each, error),))
     return replace(
-        idle,
+        unchanged,
         graph=graph,
         rewrites=tuple(log.rewrites),
         refusals=tuple(log.refusals),
         diagnostics=tuple(diagnostic for found in log.diagnostics.values() for diagnostic in found),
-        program=program or idle.program,
+        program=program or unchanged.program,
         next_id=log.next_id,
         details=log.details,
         seconds=time.perf_counter() - start,

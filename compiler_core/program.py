@@ -42,7 +42,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Buffer:
+class ArenaBuffer:
     """A block of the arena. Views and in-place results share the buffer of their input."""
 
     id: int
@@ -59,7 +59,7 @@ class Buffer:
 class MemoryPlan:
     """Activations and workspaces. Weights live elsewhere."""
 
-    buffers: tuple[Buffer, ...]
+    buffers: tuple[ArenaBuffer, ...]
     peak_bytes: int
     lower_bound_bytes: int  # the most that is live at once when the tasks run one by one, in their order
     no_reuse_bytes: int

@@ -29,7 +29,7 @@ class NoKernel:
 
 
 @dataclass(frozen=True)
-class Layout:
+class OperandLayout:
     """One way to store a node's operands."""
 
     inputs: tuple[Format, ...]
@@ -57,7 +57,7 @@ class Target(Protocol):
     def latency_us(self, program: Program) -> float:
         """By the simulator."""
 
-    def layouts(self, node: Node, inputs: Inputs) -> Sequence[Layout]:
+    def layouts(self, node: Node, inputs: Inputs) -> Sequence[OperandLayout]:
         """The layouts in which some kernel takes the node, in its present dtypes."""
 
     def rate(self, unit: str, dtype: DType) -> float:

@@ -25,7 +25,7 @@ from compiler_core.ir import CONSTANT, INPUT, Array, Graph, Node, Ref, TensorDes
 from compiler_core.ir.handles import is_handle
 from compiler_core.ir.printer import tensor_name
 from compiler_core.metadef import Registry, Value
-from compiler_core.program import Buffer, Program, Task, TaskKind
+from compiler_core.program import ArenaBuffer, Program, Task, TaskKind
 from compiler_core.support.errors import (
     ArenaError,
     CancelToken,
@@ -65,11 +65,11 @@ def run_in_arena(
         raise PasslensError("the arena needs a program that has been through plan_memory")
     order = range(len(program.tasks)) if order is None else order
     _check_order(program, order)
-    machine = _Machine(registry, seed, cancel, buffers)
-    machine.fault = on_fault or _stop
+    interpreter = _ArenaInterpreter(registry, seed, cancel, buffers)
+    interpreter.fault = on_fault or _stop
     require_room(program.memory.peak_bytes, "the arena")
-    machine.memory = np.full(program.memory.peak_bytes, GARBAGE, np.uint8)
-    return _Run(machine, program, inputs).outputs(order)
+    interpreter.memory = np.full(program.memory.peak_bytes, GARBAGE, np.uint8)
+    return _ProgramRun(interpreter, program, inputs).outputs(order)
 
 
 def random_order(program: Program, seed: int) -> list[int]:
@@ -100,7 +100,7 @@ def _check_order(program: Program, order: Sequence[int]) -> None:
         last[task.stream] = (task.id,)
 
 
-class _Machine(Interpreter):
+class _ArenaInterpreter(Interpreter):
     """An interpreter that runs the nested graphs of If, Loop and calls as programs, in the same arena."""
 
     def __init__(
@@ -113,16 +113,16 @@ class _Machine(Interpreter):
 
     def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
         if program := self.programs.get(id(graph)):
-            return _Run(self, program, inputs).outputs(range(len(program.tasks)))
+            return _ProgramRun(self, program, inputs).outputs(range(len(program.tasks)))
         return super().run(graph, inputs)
 
 
-class _Run:
+class _ProgramRun:
     """One run of one graph's tasks."""
 
-    def __init__(self, machine: _Machine, program: Program, inputs: Sequence[Value]) -> None:
+    def __init__(self, interpreter: _ArenaInterpreter, program: Program, inputs: Sequence[Value]) -> None:
         assert program.memory is not None
-        self.machine, self.tasks, self.graph = machine, program.tasks, program.graph
+        self.interpreter, self.tasks, self.graph = interpreter, program.tasks, program.graph
         self.roots = view_roots(self.graph)
         self.buffers = {ref: buffer for buffer in program.memory.buffers for ref in buffer.tensors}
         self.workspaces = {buffer.first: buffer for buffer in program.memory.buffers if not buffer.tensors}
@@ -137,7 +137,7 @@ class _Run:
 
     def outputs(self, order: Sequence[int]) -> list[Value]:
         for id in order:
-            self.machine.cancel.check()
+            self.interpreter.cancel.check()
             self._execute(self.tasks[id])
         ends = zip(self.graph.output_nodes, self.graph.results, strict=True)
         return [
@@ -152,7 +152,7 @@ class _Run:
         if works_in_arena(task, self.graph):
             self._run_kernel(task, node)
         elif task.kind is TaskKind.HOST:
-            self.machine.programs |= {id(node.attrs[name]): body for name, body in task.bodies.items()}
+            self.interpreter.programs |= {id(node.attrs[name]): body for name, body in task.bodies.items()}
             self._run_on_host(node, task.name)
         elif task.kind is TaskKind.TO_DEVICE and task.tensor:
             self._store(task, task.tensor, self._host_value(task.tensor, task.name))
@@ -168,8 +168,8 @@ class _Run:
 
     def _run_kernel(self, task: Task, node: Node) -> None:
         inputs = [self._device_value(ref, task.name) if ref else None for ref in node.inputs]
-        results = self.machine.compute_node(node, self.graph.input_descs(node), inputs)
-        for index in overwritable_inputs(node, self.graph, self.roots, self.machine.registry):
+        results = self.interpreter.compute_node(node, self.graph.input_descs(node), inputs)
+        for index in overwritable_inputs(node, self.graph, self.roots, self.interpreter.registry):
             root = self.roots.get(ref, ref) if (ref := node.inputs[index]) else None
             is_last = root in self.live.spans and self.readers[root] == {task.id}
             if root and is_last and self.live.spans[root][0] == self.buffers[Ref(node.id)].offset:
@@ -179,7 +179,7 @@ class _Run:
 
     def _run_on_host(self, node: Node, reader: str) -> None:
         inputs = [self._host_value(ref, reader) if ref else None for ref in node.inputs]
-        results = self.machine.run_node(node, self.graph.input_descs(node), inputs)
+        results = self.interpreter.run_node(node, self.graph.input_descs(node), inputs)
         self.on_host |= {Ref(node.id, index): value for index, value in enumerate(results)}
 
     def _host_value(self, ref: Ref, reader: str) -> Value:
@@ -188,7 +188,7 @@ class _Run:
         if root not in self.on_host and producer.is_operator and needs_no_task(producer):
             self._run_on_host(producer, reader)  # the image preprocessor, or a buffer
         if producer.op != CONSTANT and root not in self.on_host:
-            self.machine.fault(self._too_early(reader, root))
+            self.interpreter.fault(self._too_early(reader, root))
             desc = self.graph.desc(ref)
             if not desc.is_static:  # so there are no bytes to misread
                 raise self._too_early(reader, root)
@@ -203,9 +203,9 @@ class _Run:
         if producer.op == CONSTANT or is_argument or is_handle(self.graph.desc(ref)):
             return self._host_value(ref, reader)
         if root not in self.live.spans:
-            self.machine.fault(self._too_early(reader, root))
+            self.interpreter.fault(self._too_early(reader, root))
         desc, offset = self.graph.desc(ref), self.buffers[ref].offset
-        return from_bytes(self.machine.memory[offset : offset + desc.nbytes], desc)
+        return from_bytes(self.interpreter.memory[offset : offset + desc.nbytes], desc)
 
     def _too_early(self, reader: str, ref: Ref) -> ArenaError:
         name = tensor_name(self.graph, ref)
@@ -218,30 +218,30 @@ class _Run:
             message = f"descriptor mismatch: {task.name} gives {name} as {real}, but {desc} was inferred"
             victim = self._victim(buffer.offset + buffer.size, buffer.offset + real.nbytes)
             overrun = f"; it would overrun its buffer and trample {victim}" if victim else ""
-            self.machine.fault(DescriptorMismatchError(message + overrun, task.name, victim or name))
+            self.interpreter.fault(DescriptorMismatchError(message + overrun, task.name, victim or name))
             self._put(buffer.offset, to_bytes(np.asarray(value), real))
         else:
             self._write(task, buffer, name, to_bytes(np.asarray(value), desc))
         self.live.add(ref, buffer.offset, buffer.offset + desc.nbytes)
 
-    def _write(self, task: Task, buffer: Buffer, name: str, data: Array) -> None:
+    def _write(self, task: Task, buffer: ArenaBuffer, name: str, data: Array) -> None:
         start, end = buffer.offset, buffer.offset + len(data)
-        limit = min(start + buffer.size, len(self.machine.memory))
+        limit = min(start + buffer.size, len(self.interpreter.memory))
         if end > limit or start < 0:
             victim = self._victim(limit, end)
             message = (
                 f"overrun: {task.name} writes {len(data)} bytes of {name} where {max(limit - start, 0)} fit"
             )
             message += f", and would trample {victim}" if victim else ""
-            self.machine.fault(ArenaError(message, task.name, victim or name))
+            self.interpreter.fault(ArenaError(message, task.name, victim or name))
         elif victim := self._victim(start, end):
             message = f"premature reuse: {task.name} writes {name} at {start}, and would trample {victim}"
-            self.machine.fault(ArenaError(f"{message}, which has yet to be read", task.name, victim))
+            self.interpreter.fault(ArenaError(f"{message}, which has yet to be read", task.name, victim))
         self._put(start, data)
 
     def _put(self, start: int, data: Array) -> None:
         """What falls outside the arena is lost."""
-        room = self.machine.memory[max(start, 0) : max(start + len(data), 0)]
+        room = self.interpreter.memory[max(start, 0) : max(start + len(data), 0)]
         room[:] = data[max(-start, 0) :][: len(room)]
 
     def _victim(self, start: int, end: int) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from compiler_core.ir import DType, Graph, Node, TensorDesc
 from compiler_core.metadef import Registry
-from compiler_core.target import CUBE, LINK, VECTOR, Inputs, KernelChoice, Layout, NoKernel
+from compiler_core.target import CUBE, LINK, VECTOR, Inputs, KernelChoice, NoKernel, OperandLayout
 
 from .cache import expected_traffic
 from .device import Device
@@ -36,7 +36,7 @@ class CostModel:
         self.counters = KernelCounters()
         self._selector = Selector(device, registry, kernels)
         self._selected: dict[Hashable, Selected | NoKernel] = {}
-        self._layouts: dict[Hashable, Sequence[Layout]] = {}
+        self._layouts: dict[Hashable, Sequence[OperandLayout]] = {}
 
     @property
     def name(self) -> str:
@@ -85,7 +85,7 @@ class CostModel:
         shares = {pool: cores / pools[pool] for pool, cores in cores_held(kernel, self.device).items()}
         return KernelChoice(kernel.name, kernel.unit, found.time_us, kernel.workspace_bytes, shares)
 
-    def layouts(self, node: Node, inputs: Inputs) -> Sequence[Layout]:
+    def layouts(self, node: Node, inputs: Inputs) -> Sequence[OperandLayout]:
         key = _signature(node, inputs)
         if key not in self._layouts:
             try:

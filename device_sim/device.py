@@ -71,7 +71,7 @@ class Host:
 
 
 @dataclass(frozen=True)
-class Link:
+class DeviceLink:
     """What joins the device to others of its kind, through a switch."""
 
     gb_per_s: float = 12  # in each direction
@@ -95,7 +95,7 @@ class Device:
     streams: int = 2
     disabled_rules: frozenset[str] = frozenset()
     calibrated_kernels: frozenset[str] = frozenset()  # those that measurements of this chip cover
-    link: Link = Link()
+    link: DeviceLink = DeviceLink()
 
     @property
     def calibrated(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from compiler_core.ir import DType
 from compiler_core.support.errors import PasslensError
-from compiler_core.support.text_files import did_you_mean, in_lower_case, read_text
+from compiler_core.support.text_files import decode_text, did_you_mean, in_lower_case, read_text
 
 from .device import Device
 
@@ -44,7 +44,7 @@ def load_device(name_or_path: str | Path) -> Device:
 
 
 def _builtin_text(name: str) -> str:
-    return read_text(_FOLDER / f"{name}.toml")
+    return decode_text((_FOLDER / f"{name}.toml").read_bytes(), name)
 
 
 def _parse(text: str, source: str) -> Device:

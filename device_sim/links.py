@@ -25,13 +25,13 @@ COLLECTIVE = "collective"  # what stands in place of a kernel's name
 Descs = Sequence[TensorDesc]
 
 
-class Message(NamedTuple):
+class LinkMessage(NamedTuple):
     source: int
     target: int
     nbytes: float
 
 
-Rounds = list[list[Message]]
+Rounds = list[list[LinkMessage]]
 
 
 @dataclass(frozen=True)
@@ -74,15 +74,15 @@ def _norm_us(node: Node, sent: TensorDesc, result: TensorDesc, device: Device) -
     return cycles / min(rows, device.vector.cores) / device.clock_mhz
 
 
-def _each_to_each(node: Node, nbytes: Callable[[int, int], float]) -> list[Message]:
+def _each_to_each(node: Node, nbytes: Callable[[int, int], float]) -> list[LinkMessage]:
     """`nbytes` takes the places of the sender and the receiver in the node's list of devices."""
     pairs: Iterable[tuple[tuple[int, int], ...]] = product(enumerate(node.attrs[TO]), repeat=2)
-    return [Message(source, target, nbytes(i, j)) for (i, source), (j, target) in pairs]
+    return [LinkMessage(source, target, nbytes(i, j)) for (i, source), (j, target) in pairs]
 
 
 def _from_one(node: Node, inputs: Descs, outputs: Descs) -> Rounds:
     [source] = node.attrs[FROM]
-    return [[Message(source, output_device(node, i), desc.nbytes) for i, desc in enumerate(outputs)]]
+    return [[LinkMessage(source, output_device(node, i), desc.nbytes) for i, desc in enumerate(outputs)]]
 
 
 def _all_gather(node: Node, inputs: Descs, outputs: Descs) -> Rounds:

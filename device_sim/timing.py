@@ -68,7 +68,7 @@ class PipeStage(NamedTuple):
     stall: float = 0  # waiting for a bus or a buffer that another pipe holds
 
 
-class Tile(NamedTuple):
+class TileSpan(NamedTuple):
     pipe: Pipe
     number: int
     start: float  # cycles
@@ -97,7 +97,7 @@ class Timing:
         first_tile = sum(stage.busy + stage.stall for stage in self.stages)
         return self.setup + 2 * self.latency + first_tile + (self.tiles - 1) * self.period
 
-    def expand(self) -> Iterator[Tile]:
+    def expand(self) -> Iterator[TileSpan]:
         """Plays the tiles one by one, which `cycles` sums up in closed form."""
         ends: list[list[float]] = []  # of the last two tiles, by stage
         for number in range(self.tiles):
@@ -109,7 +109,7 @@ class Timing:
                 start = max(ready, pipe_free, buffer_free)
                 ready = start + stage.busy + stage.stall
                 row.append(ready)
-                yield Tile(stage.pipe, number, start, stage.busy + stage.stall)
+                yield TileSpan(stage.pipe, number, start, stage.busy + stage.stall)
             ends = [*ends[-1:], row]
 
 

@@ -13,7 +13,7 @@ from compiler_core.execute.metrics import number_text
 from compiler_core.ir import Graph
 from compiler_core.options import KeepDtype
 from compiler_core.passes.precision.assign_precision import AssignPrecision
-from compiler_core.passes.precision.keep_search import Found, search
+from compiler_core.passes.precision.keep_search import KeepSet, search
 from compiler_core.pipeline import IMPORT, resume
 from compiler_core.support.errors import CancelToken, InvalidGraphError, PasslensError
 from compiler_core.support.progress import Progress, no_progress
@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 TOLERANCE, SECONDS = LOWERED_TOLERANCE, 30.0
 
 
-class Outcome(NamedTuple):
-    """Of one whole compilation."""
+class KeepDtypeTrial(NamedTuple):
+    """The measurements of one whole compilation."""
 
     distance: float  # of the output that is furthest from the source's
     latency_us: float  # simulated
@@ -43,13 +43,13 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Kept:
+class KeepDtypeResult:
     nodes: tuple[str, ...]  # those that the search added
     keep_dtype: KeepDtype  # with what was kept already
     lowered: int  # how many nodes there were to choose from
     tolerance: float
-    before: Outcome
-    after: Outcome
+    before: KeepDtypeTrial
+    after: KeepDtypeTrial
     is_minimal: bool  # false if time ran out before each node was shown to be needed
 
     @property
@@ -80,9 +80,9 @@ class Kept:
             partial.write_text(self.text, encoding="utf-8")
 
     def to_json(self) -> dict[str, Any]:
-        def side(outcome: Outcome) -> dict[str, float | None]:
-            distance = outcome.distance if math.isfinite(outcome.distance) else None
-            return {"distance": distance, "latency_us": outcome.latency_us}
+        def side(trial: KeepDtypeTrial) -> dict[str, float | None]:
+            distance = trial.distance if math.isfinite(trial.distance) else None
+            return {"distance": distance, "latency_us": trial.latency_us}
 
         sides = {"before": side(self.before), "after": side(self.after)}
         return {"nodes": list(self.nodes), "meets": self.meets, "minimal": self.is_minimal, **sides}
@@ -98,7 +98,7 @@ def baseline_of(compilation: Compilation) -> Baseline:
 
 def why_nothing_to_keep(compilation: Compilation) -> str:
     if compilation.is_external:
-        return "these steps are another compiler's, and keep_dtype steers only the passes of passlens"
+        return "these steps are another compiler's, and keep_dtype applies only to the passes of passlens"
     if compilation.context.options.precision == "origin":
         return "the precision origin lowers nothing, so there is nothing to keep in float32"
     return ""
@@ -111,7 +111,7 @@ def find_keep_dtype(
     seconds: float = SECONDS,
     progress: Progress = no_progress,
     cancel: CancelToken | None = None,
-) -> Kept:
+) -> KeepDtypeResult:
     """`seconds` bounds the trials. Measuring before them, and one whole compilation after, come on top."""
     check_tolerance(tolerance)
     tolerance, cancel = TOLERANCE if tolerance is None else tolerance, cancel or CancelToken()
@@ -125,9 +125,9 @@ def find_keep_dtype(
         compilation = compilation.recompiled(precision="mixed")
     trials = _Trials(compilation, cancel)
     progress(0, "Running the compiled model")
-    before = trials.outcome(compilation)
+    before = trials.measured(compilation)
     lowered = _graph_of(compilation.trace[AssignPrecision.name])
-    found, ranked = Found[str]((), True), []
+    found, ranked = KeepSet[str]((), True), []
     if before.distance > tolerance:
         errors = measure(
             trials.baseline, lowered, cancel, lambda share, _: progress(share / 5, "Ranking the nodes")
@@ -143,8 +143,8 @@ def find_keep_dtype(
     place = {node.name: index for index, node in enumerate(lowered.walk())}
     names = tuple(sorted(found.kept, key=lambda name: place.get(name, 0)))
     keep = trials.keeping(names)
-    after = trials.outcome(compilation.recompiled(keep_dtype=keep)) if names else before
-    return Kept(names, keep, len(ranked), tolerance, before, after, found.is_minimal)
+    after = trials.measured(compilation.recompiled(keep_dtype=keep)) if names else before
+    return KeepDtypeResult(names, keep, len(ranked), tolerance, before, after, found.is_minimal)
 
 
 class _Trials:
@@ -168,10 +168,10 @@ class _Trials:
     def distance(self, graph: Graph) -> float:
         return output_distance(outputs_of(self.baseline, graph, self._cancel), self._expected)
 
-    def outcome(self, compilation: Compilation) -> Outcome:
+    def measured(self, compilation: Compilation) -> KeepDtypeTrial:
         profile = compilation.simulate()
         uncalibrated = 1 - profile.calibrated_share if profile.kernels else 0
-        return Outcome(self.distance(compilation.steps[-1].graph), profile.latency_us, uncalibrated)
+        return KeepDtypeTrial(self.distance(compilation.steps[-1].graph), profile.latency_us, uncalibrated)
 
 
 def _graph_of(step: Step) -> Graph:

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper, printer
 
 from compiler_core.ir import Weight
-from compiler_core.ir.metadata import Metadata, Part
+from compiler_core.ir.metadata import Metadata, ModelPart
 from compiler_core.onnx import parse_text
 from compiler_core.onnx.annotations import annotate
 from compiler_core.onnx.random_weights import tensors_in
@@ -20,7 +20,7 @@ from .onnx_text import tokens
 MOST_WRITTEN = 1 << 22  # elements, which make about 50 MB of text
 
 
-def standing_alone(text: str, kept: Mapping[str, Weight], metadata: Metadata) -> str | bytes:
+def self_contained(text: str, kept: Mapping[str, Weight], metadata: Metadata) -> str | bytes:
     """The text; or binary ONNX, if there are too many numbers, or ONNX's parser cannot read them back."""
     text = _with_header(text, metadata)
     places = [each for each in _markers(text) if each[2] in kept]
@@ -41,7 +41,7 @@ def standing_alone(text: str, kept: Mapping[str, Weight], metadata: Metadata) ->
 def _with_header(text: str, metadata: Metadata) -> str:
     """Puts back what the model says of itself, such as its class names, which the editor leaves out."""
     hidden = ModelProto()
-    annotate(hidden, metadata, (Part.MODEL,))
+    annotate(hidden, metadata, (ModelPart.MODEL,))
     try:
         for field, _ in parse_text(text).ListFields():
             hidden.ClearField(field.name)

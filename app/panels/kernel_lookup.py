@@ -1,4 +1,4 @@
-"""The end of a compilation, and what the selected node has become there: its tasks and its buffers."""
+"""The final program of a compilation, and what the selected node is lowered to: its tasks and its buffers."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import cached_property
 
 from compiler_core.ir import CONSTANT, OUTPUT, Node
 from compiler_core.ir.diff import NodeIndex
-from compiler_core.program import Buffer, MemoryPlan, Program, TaskKind
+from compiler_core.program import ArenaBuffer, MemoryPlan, Program, TaskKind
 from compiler_core.support.errors import InvalidGraphError, PasslensError
 from device_sim import Profile, TaskRun
 
@@ -27,7 +27,7 @@ def where_it_runs(run: TaskRun, profile: Profile) -> str:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LoweredProgram:
     page: Page
     profile: Profile
     program: Program
@@ -35,7 +35,7 @@ class Outcome:
     index: NodeIndex  # of the last step
 
     @staticmethod
-    def of(page: Page) -> Outcome:
+    def of(page: Page) -> LoweredProgram:
         """Raises `NotReadyError`, or a `PasslensError` that says why there is no program."""
         if not page.compilation.done:
             raise NotReadyError
@@ -45,10 +45,10 @@ class Outcome:
             raise PasslensError(f"there is no program for the device, as {error}") from None
         last = page.positions.steps[-1]
         assert last.step.program is not None and profile.memory is not None
-        return Outcome(page, profile, last.step.program, profile.memory, last.after.index)
+        return LoweredProgram(page, profile, last.step.program, profile.memory, last.after.index)
 
     def final(self, name: str) -> Node | None:
-        """What a node of any step ends as. The ops in a fused kernel end as that kernel."""
+        """What a node of any step is lowered to. For the ops in a fused kernel, it is that kernel."""
         node = self.page.positions.find(name, self.page.positions.steps[-1])
         return node and self.as_scheduled(node)
 
@@ -75,7 +75,7 @@ class Outcome:
         return sorted(own, key=lambda run: not is_computation(run))
 
     @cached_property
-    def buffers(self) -> list[Buffer]:
+    def buffers(self) -> list[ArenaBuffer]:
         """Those of the selected node's results, then its workspace. A nested graph lies in its owner's."""
         if self.selected is None:
             return []
@@ -90,7 +90,7 @@ class Outcome:
         results = [each for each in self.memory.buffers if any(ref.node == node.id for ref in each.tensors)]
         return results + workspaces
 
-    def writer(self, buffer: Buffer) -> Node:
+    def writer(self, buffer: ArenaBuffer) -> Node:
         return self.index.by_id[self.program.tasks[buffer.first].node]
 
     def node_name(self, run: TaskRun) -> str:
@@ -101,9 +101,9 @@ class Outcome:
         if node is None:
             return "It was removed, as nothing needs its result."
         if node.op == CONSTANT:
-            return "It ends as a weight, which is known at compile time and needs no kernel."
+            return "It is lowered to a weight, which is known at compile time and needs no kernel."
         if node.placement and node.placement.unit == "view":
-            return "It ends as a view, which renames its input's bytes and needs no kernel."
+            return "It is lowered to a view, which renames its input's bytes and needs no kernel."
         if node.placement and node.placement.unit == "aipp":
             return "The image preprocessor does it on the way in, so it needs no kernel."
         if node.is_operator and self.index.owner(node):

@@ -14,7 +14,7 @@ from ..pipeline import IMPORT, IMPORT_SUMMARY
 from ..rewrite import Rewrite, Rule
 from ..support.errors import CancelToken
 from ..trace import Status, Step
-from .matching.renumbering import Follower
+from .matching.renumbering import Renumberer
 from .matching.rewrites import DERIVED, derive_rewrites
 from .weight_pool import WeightPool
 
@@ -45,15 +45,15 @@ def steps_of(
     start = time.perf_counter()
     graph = pool.share(first.graph)
     graph, found = (graph, []) if is_described else validate_graph(graph, registry, cancel)
-    follower = Follower(graph, registry, cancel, is_described)
-    step = Step(names.take(IMPORT), first.summary or IMPORT_SUMMARY, graph, next_id=follower.next_id)
-    yield _judged(step, first.diagnostics, found, start)
+    renumberer = Renumberer(graph, registry, cancel, is_described)
+    step = Step(names.take(IMPORT), first.summary or IMPORT_SUMMARY, graph, next_id=renumberer.next_id)
+    yield _with_status(step, first.diagnostics, found, start)
     for stage in waiting:
         start = time.perf_counter()
-        new, found = follower.follow(graph, pool.share(stage.graph)) if stage.graph else (graph, [])
+        new, found = renumberer.renumber(graph, pool.share(stage.graph)) if stage.graph else (graph, [])
         graph, rewrites = derive_rewrites(graph, new)
         step = Step(names.take(stage.name), stage.summary, graph, rules=_rules(rewrites), rewrites=rewrites)
-        yield _judged(replace(step, next_id=follower.next_id), stage.diagnostics, found, start)
+        yield _with_status(replace(step, next_id=renumberer.next_id), stage.diagnostics, found, start)
 
 
 def _rules(rewrites: Sequence[Rewrite]) -> tuple[Rule, ...]:
@@ -62,7 +62,7 @@ def _rules(rewrites: Sequence[Rewrite]) -> tuple[Rule, ...]:
     return tuple(Rule(name, summary, DERIVED, derive_rewrites) for name in names)
 
 
-def _judged(step: Step, given: Sequence[Diagnostic], found: Sequence[Diagnostic], start: float) -> Step:
+def _with_status(step: Step, given: Sequence[Diagnostic], found: Sequence[Diagnostic], start: float) -> Step:
     """A step with an error has failed. Those after it are still shown, as the other compiler went on."""
     ids = {node.name: node.id for node in step.graph.walk()} if given else {}
     given = [replace(each, node_id=ids.get(each.node or "")) for each in given]

@@ -15,7 +15,7 @@ from ..ir import CONSTANT, INPUT, OUTPUT, DType, Format, Graph, Node, Placement,
 from ..ir.devices import output_device
 from ..rewrite.editor import WIDE, Editor
 from ..target import VIEW, Inputs, KernelChoice
-from .variants import Variant, placed, runs_kernel
+from .variants import NodeVariant, placed, runs_kernel
 from .views import bytes_agree
 
 COST = " Cost: "
@@ -44,7 +44,7 @@ def editors(editor: Editor) -> Iterator[Editor]:
     yield editor
 
 
-def regions(changed: Mapping[int, Variant], graph: Iterable[Node] = ()) -> list[dict[int, Variant]]:
+def regions(changed: Mapping[int, NodeVariant], graph: Iterable[Node] = ()) -> list[dict[int, NodeVariant]]:
     """All that feeds one wide node of the graph is one region too, so that the node changes once."""
     edges = [(id, other) for id, variant in changed.items() for other in variant.node.predecessors]
     for node in (node for node in graph if len(node.inputs) > WIDE):
@@ -54,7 +54,7 @@ def regions(changed: Mapping[int, Variant], graph: Iterable[Node] = ()) -> list[
         if other in changed:
             neighbours[id].append(other)
             neighbours[other].append(id)
-    found: dict[int, dict[int, Variant]] = defaultdict(dict)
+    found: dict[int, dict[int, NodeVariant]] = defaultdict(dict)
     first: dict[int, int] = {}
     for start, variant in changed.items():
         waiting = [start]
@@ -110,7 +110,7 @@ class Converter:
         self._because, self._place = because, place
         self._made: dict[tuple[Ref, Storage], Ref] = {}
 
-    def install(self, region: Mapping[int, Variant]) -> None:
+    def install(self, region: Mapping[int, NodeVariant]) -> None:
         editor = self.editor
         outside = [user for id in region for user in editor.users(id) if user.id not in region]
         wanted: dict[int, Inputs] = {id: variant.inputs for id, variant in region.items()}

@@ -8,7 +8,7 @@ from ..ir.devices import is_collective
 from ..ir.handles import is_buffer, is_handle
 from ..target import HOST, Inputs
 from .solver.choices import Option, Problem, cheapest
-from .variants import Variant, can_be_view, fastest_kernel
+from .variants import NodeVariant, can_be_view, fastest_kernel
 
 DEVICE = "device"
 
@@ -20,7 +20,7 @@ def host_time_us(node: Node, inputs: Inputs, context: Context) -> float:
 
 
 def what_does_not_pay(
-    graph: Graph, context: Context, lowered: Mapping[int, Variant], resident: Container[int] = ()
+    graph: Graph, context: Context, lowered: Mapping[int, NodeVariant], resident: Container[int] = ()
 ) -> dict[int, str]:
     """The nodes that have a kernel but are better left on the host, and why.
 
@@ -53,10 +53,10 @@ def what_does_not_pay(
 
 
 def _times_us(
-    node: Node, inputs: Inputs, lowered: Mapping[int, Variant], context: Context
+    node: Node, inputs: Inputs, lowered: Mapping[int, NodeVariant], context: Context
 ) -> dict[str, float]:
     """On each side that is open to it. Buffers, links and side streams exist only on the device."""
-    variant = lowered.get(node.id, Variant(node, inputs))
+    variant = lowered.get(node.id, NodeVariant(node, inputs))
     kernel = fastest_kernel(variant.node, variant.inputs, context) if node.is_operator else None
     if kernel is None:
         return {HOST: 0.0}

@@ -28,7 +28,7 @@ def options_without_a_pass(context: Context) -> Iterator[Diagnostic]:
             yield no_effect(option, f"{step} is switched off.")
 
 
-def idle_overrides(
+def unused_overrides(
     graph: Graph, options: Options, lowered: Collection[int], usually: Collection[int]
 ) -> Iterator[Diagnostic]:
     """The lines of the user's files whose nodes are lowered, or not, just as they usually are."""

@@ -11,7 +11,7 @@ from ..ir.handles import is_buffer, opened
 from ..metadef import Tier, Trait
 from ..metadef.checks import check_inputs
 from ..metadef.validation import validate_node
-from ..target import CUBE, LINK, SCALAR, VECTOR, Inputs, KernelChoice, Layout, NoKernel
+from ..target import CUBE, LINK, SCALAR, VECTOR, Inputs, KernelChoice, NoKernel, OperandLayout
 from .device_residency import STRUCTURE, is_resident
 from .views import bytes_agree
 
@@ -27,22 +27,22 @@ WHY_THIS_UNIT = {
 
 
 @dataclass(frozen=True)
-class Variant:
+class NodeVariant:
     """A valid node with the descriptors that it would read."""
 
     node: Node
     inputs: Inputs
 
     @staticmethod
-    def of(node: Node, inputs: Inputs, context: Context) -> Variant | None:
+    def of(node: Node, inputs: Inputs, context: Context) -> NodeVariant | None:
         """None if the op does not take such inputs."""
         if any(desc and is_buffer(desc) and desc.lowered_from for desc in inputs):
             return None  # a buffer outlives the program, so it keeps the dtype that it was created with
         node, _ = validate_node(node, inputs, context.registry)
-        return None if node.outputs is None else Variant(node, inputs)
+        return None if node.outputs is None else NodeVariant(node, inputs)
 
-    def with_placement(self, placement: Placement) -> Variant:
-        return Variant(replace(self.node, placement=placement), self.inputs)
+    def with_placement(self, placement: Placement) -> NodeVariant:
+        return NodeVariant(replace(self.node, placement=placement), self.inputs)
 
 
 def runs_kernel(node: Node) -> bool:
@@ -89,7 +89,7 @@ def why_never_on_device(node: Node, inputs: Inputs, context: Context) -> str:
             return "the size of one of its tensors depends on values"
         if desc.dtype is DType.STRING:
             return "it handles strings"
-    if context.registry.of(node).tier is Tier.LONG_TAIL:
+    if context.registry.of(node).tier is Tier.FALLBACK:
         return f"{node.op} is a long-tail op, which only the host computes"
     return ""
 
@@ -116,7 +116,7 @@ def layouts_are_chosen(context: Context) -> bool:
     return context.options.layout != "nd" and all(map(context.is_enabled, ("assign_layout", "pack_region")))
 
 
-def in_layouts(node: Node, inputs: Inputs, context: Context) -> Iterator[tuple[Variant, KernelChoice]]:
+def in_layouts(node: Node, inputs: Inputs, context: Context) -> Iterator[tuple[NodeVariant, KernelChoice]]:
     """The node in each packed layout that both its schema and one of the device's kernels take."""
     if not node.outputs or not node.outputs[0] or any(d and not d.elements for d in (*inputs, *node.outputs)):
         return
@@ -131,7 +131,7 @@ def in_layouts(node: Node, inputs: Inputs, context: Context) -> Iterator[tuple[V
                 yield variant, kernel
 
 
-def in_layout(node: Node, inputs: Inputs, layout: Layout, context: Context) -> Variant | None:
+def in_layout(node: Node, inputs: Inputs, layout: OperandLayout, context: Context) -> NodeVariant | None:
     formats: Sequence[Format] = (*layout.inputs, *[Format.ND] * len(inputs))
     stored = [*zip(inputs, formats, strict=False), (node.desc(), layout.output)]
     if not all(desc is None or format.fits_rank(desc.rank) for desc, format in stored):
@@ -148,7 +148,7 @@ def in_layout(node: Node, inputs: Inputs, layout: Layout, context: Context) -> V
     usual = metadef.op.output_format(metadef.site(node, packed), result.logical)
     if others or _name(usual) != _name(layout.output):  # the kernel converts on the way
         node = node.with_attrs(**{FORMAT: _name(layout.output)})
-    return Variant(node, packed)
+    return NodeVariant(node, packed)
 
 
 def _name(format: Format) -> str:

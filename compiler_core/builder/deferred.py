@@ -25,7 +25,7 @@ def _find(name: str, opset: int) -> MetaDef | None:
     if known or name in builtin_registry().native:
         return known
     return MetaDef(
-        Primitive(name, _ANY, _ANY, ()), Schema(1, {}, {}, is_open=True), _Deferred(), Tier.FOREIGN
+        Primitive(name, _ANY, _ANY, ()), Schema(1, {}, {}, is_open=True), _Deferred(), Tier.EXTERNAL
     )
 
 

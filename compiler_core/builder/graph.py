@@ -25,7 +25,7 @@ finished: ContextVar[list[Graph] | None] = ContextVar("graphs that a script has 
 
 
 @dataclass(frozen=True)
-class Region:
+class StagingScope:
     """What the nodes that are staged just now are marked with."""
 
     scope: tuple[str, ...] = ()
@@ -34,14 +34,14 @@ class Region:
 
 
 @dataclass
-class Shared:
+class SharedState:
     """What a graph has in common with those nested in it."""
 
     registry: Registry = field(default_factory=building_registry)
     ops: list[type[Op]] = field(default_factory=list)  # those that were given to `custom` as classes
     ids: Iterator[int] = field(default_factory=itertools.count)
     names: Names = field(default_factory=Names)
-    region: Region = Region()
+    region: StagingScope = StagingScope()
     externals: dict[str, ExternalWeight] = field(default_factory=dict)
     seeds: Iterator[int] = field(default_factory=itertools.count)
     subgraphs: dict[Any, Value] = field(default_factory=dict)  # the handle for each `subgraphs.Use`
@@ -71,7 +71,7 @@ class Graph:
             raise BuildError("a graph is made as Graph(name), or Graph(name, forward, input_types)")
         self.name = name
         self.inputs: list[Value] = []
-        self._shared = Shared()
+        self._shared = SharedState()
         self._parent: Graph | None = None
         self._nodes: dict[int, Node] = {}
         self._captures: dict[tuple[Graph, Ref], tuple[Value, Ref]] = {}  # the outer value, and its stand-in

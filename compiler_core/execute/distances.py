@@ -34,12 +34,12 @@ def output_distance(actual: Mapping[str, Value], expected: Mapping[str, Value]) 
     return distance(dict(actual), dict(expected))
 
 
-def gap(actual: Value, expected: Value) -> float:
+def max_relative_error(actual: Value, expected: Value) -> float:
     """The largest error of one element, relative to its own size plus that of a typical element.
 
     A Euclidean distance would drown one wrong element among a million, and all of them beside one mask.
     """
-    return worst(_gap, actual, expected)
+    return worst(_max_relative_error, actual, expected)
 
 
 def count_non_finite(value: Value, excused: Value = None) -> int:
@@ -103,7 +103,7 @@ def _output_error(actual: Array, expected: Array) -> float:
     return _unmasked_distance(actual, expected)
 
 
-def _gap(actual: Array, expected: Array) -> float:
+def _max_relative_error(actual: Array, expected: Array) -> float:
     if actual.shape != expected.shape:
         return math.inf
     if {actual.dtype.kind, expected.dtype.kind} & set("OUS"):

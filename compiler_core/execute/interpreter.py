@@ -97,14 +97,14 @@ class Interpreter:
             return self._evaluate(metadef, node, descs, inputs)
         except UnsupportedError:
             fallback = self.registry.on_host(node)
-            if fallback is None or metadef.tier is Tier.LONG_TAIL or node.bodies:
+            if fallback is None or metadef.tier is Tier.FALLBACK or node.bodies:
                 raise
             return self._evaluate(fallback, node, descs, inputs)
 
     def _evaluate(
         self, metadef: MetaDef, node: Node, descs: Sequence[TensorDesc | None], inputs: list[Value]
     ) -> list[Value]:
-        if metadef.tier is Tier.LONG_TAIL:
+        if metadef.tier is Tier.FALLBACK:
             self.ran_on_host.add(node.op)
 
         def run(descs: Sequence[TensorDesc | None], inputs: list[Value]) -> list[Value]:

@@ -160,24 +160,24 @@ class _Sums:
         self.finite += ours.size
         self._add_errors(ours, theirs)
         ours, theirs = ours / self.unit, theirs / self.unit
-        gap = ours - theirs
+        difference = ours - theirs
         self.dot += float(ours @ theirs)
         self.ours += float(ours @ ours)
         self.theirs += float(theirs @ theirs)
-        self.apart += float(gap @ gap)
+        self.apart += float(difference @ difference)
         p, q = self._shares(theirs, self.expected), self._shares(ours, self.actual)
         self.p, self.q = self.p + float(p.sum()), self.q + float(q.sum())
         self.p_log += float(p @ np.log(p / q))
 
     def _add_errors(self, ours: Array, theirs: Array) -> None:
-        gap, size = np.abs(ours - theirs), np.abs(theirs)
+        difference, size = np.abs(ours - theirs), np.abs(theirs)
         nonzero = size > 0
-        relative = gap / (size + ~nonzero) * nonzero
+        relative = difference / (size + ~nonzero) * nonzero
         self.nonzero += int(np.count_nonzero(nonzero))
         self.flushed += int(np.count_nonzero((ours == 0) & nonzero & (size < self.smallest)))
-        self.absolute += float(gap.sum())
+        self.absolute += float(difference.sum())
         self.relative += float(relative.sum())
-        self.max_absolute = max(self.max_absolute, float(gap.max(initial=0)))
+        self.max_absolute = max(self.max_absolute, float(difference.max(initial=0)))
         self.max_relative = max(self.max_relative, float(relative.max(initial=0)))
 
     def _shares(self, values: Array, spread: Spread) -> Array:

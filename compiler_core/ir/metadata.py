@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 
-class Part(Enum):
+class ModelPart(Enum):
     """What is annotated. The comments give the names that follow it in a key."""
 
     MODEL = auto()
@@ -42,7 +42,7 @@ class Annotation:
         )
 
 
-Key = tuple[Part, *tuple[str, ...]]
+Key = tuple[ModelPart, *tuple[str, ...]]
 Metadata = Mapping[Key, Annotation]
 
 

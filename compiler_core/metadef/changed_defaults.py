@@ -20,10 +20,10 @@ from .onnx_defs import find_definition, read_schema
 from .schema import Attribute, Schema
 
 NEWEST = 2**31 - 1
-RESPELLED = {("bilinear", "linear")}  # a new word for the same thing, which the definitions do not tell
+RENAMED_VALUES = {("bilinear", "linear")}  # a new word for the same thing, which the definitions do not tell
 
 
-class Change(NamedTuple):
+class DefaultChange(NamedTuple):
     version: int  # the first that has the new default
     attribute: str
     new: Any
@@ -86,12 +86,15 @@ def have_other_defaults(a: Node, b: Node) -> bool:
     return _changes_in_onnx(a.op, one.since_version) != _changes_in_onnx(b.op, other.since_version)
 
 
-def _own_changes(node: Node, schema: Schema, declared: Mapping[str, Attribute]) -> list[Change]:
-    return [Change(max(declared[x].before), x, declared[x].default) for x in outdated_defaults(node, schema)]
+def _own_changes(node: Node, schema: Schema, declared: Mapping[str, Attribute]) -> list[DefaultChange]:
+    return [
+        DefaultChange(max(declared[x].before), x, declared[x].default)
+        for x in outdated_defaults(node, schema)
+    ]
 
 
 @cache
-def _changes_in_onnx(op: str, version: int) -> tuple[Change, ...]:
+def _changes_in_onnx(op: str, version: int) -> tuple[DefaultChange, ...]:
     """Walks back from the newest version, to find since when each of today's defaults holds."""
     own, later = find_definition(op, version), find_definition(op, NEWEST)
     if own is None or later is None or own.since_version == later.since_version:
@@ -102,7 +105,7 @@ def _changes_in_onnx(op: str, version: int) -> tuple[Change, ...]:
     while changed and later and later.since_version > own.since_version:
         since |= {name: later.since_version for name, x in _defaults(later).items() if x == changed.get(name)}
         later = find_definition(op, later.since_version - 1)
-    return tuple(Change(since[name], name, new) for name, new in changed.items())
+    return tuple(DefaultChange(since[name], name, new) for name, new in changed.items())
 
 
 def _defaults(definition: Any) -> dict[str, Any]:
@@ -115,4 +118,4 @@ def _mean_the_same(name: str, old: Any, new: Any, inputs: Sequence[TensorDesc | 
     shape = inputs[0].shape if inputs and inputs[0] else None
     if name == "axis" and shape and isinstance(old, int) and isinstance(new, int):
         return (old - new) % len(shape) == 0
-    return old == new or (old, new) in RESPELLED
+    return old == new or (old, new) in RENAMED_VALUES

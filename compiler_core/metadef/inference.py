@@ -37,7 +37,7 @@ def infer(metadef: MetaDef, site: Site, registry: Registry) -> Outputs:
         result = metadef.op.infer(site, *arguments(metadef, site, inputs, TensorDesc.of))
     except UnsupportedError:  # a mode that the native op leaves to the host
         host = registry.on_host(node)
-        if host is None or metadef.tier is Tier.LONG_TAIL:
+        if host is None or metadef.tier is Tier.FALLBACK:
             raise
         metadef, result = host, host.op.infer(site, *inputs)
     descs = [result] if isinstance(result, TensorDesc) else list(result)

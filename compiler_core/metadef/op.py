@@ -11,7 +11,7 @@ import numpy as np
 
 from ..ir import Array, DType, Format, Graph, Node, TensorDesc
 from ..support.errors import CancelToken
-from .schema import Attribute, Port, Range
+from .schema import Attribute, AttributeRange, Port
 
 if TYPE_CHECKING:
     from .registry import Registry
@@ -113,7 +113,7 @@ class Op:
     name: ClassVar[str] = ""  # the class's name unless set
     family: ClassVar[Family] = Family.OTHER
     traits: ClassVar[Trait] = Trait.NONE
-    ranges: ClassVar[Mapping[str, Range]] = {}  # by attribute
+    ranges: ClassVar[Mapping[str, AttributeRange]] = {}  # by attribute
     formats: ClassVar[Mapping[str, tuple[Format, ...]]] = {}  # by port; elementwise ops take any
     deprecated: ClassVar[str] = ""  # what to use instead
     deprecated_attributes: ClassVar[Mapping[str, str]] = {}

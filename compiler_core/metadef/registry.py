@@ -22,8 +22,8 @@ ELEMENTWISE_FORMATS = (Format.NHWC, Format.NC1HWC0, Format.FRACTAL_NZ)
 
 class Tier(StrEnum):
     NATIVE = "native"  # our inferer and NumPy evaluation
-    LONG_TAIL = "long tail"  # inferred and run on the host, by ONNX Runtime or onnx
-    FOREIGN = "as dumped"  # another compiler's op: shown, but neither inferred nor run
+    FALLBACK = "fallback"  # inferred and run on the host, by ONNX Runtime or onnx
+    EXTERNAL = "as dumped"  # another compiler's op: shown, but neither inferred nor run
 
 
 @dataclass(frozen=True)
@@ -65,21 +65,21 @@ class MetaDef:
         return moved
 
 
-LongTail = Callable[[str, int], MetaDef | None]
+FallbackLookup = Callable[[str, int], MetaDef | None]
 
 
 class Registry:
     """The ops of one compilation. A plug-in extends a copy, and so never the process."""
 
-    def __init__(self, ops: Iterable[type[Op]], long_tail: LongTail) -> None:
+    def __init__(self, ops: Iterable[type[Op]], find_fallback: FallbackLookup) -> None:
         self.native: dict[str, Op] = {}
-        self._long_tail = long_tail
+        self._find_fallback = find_fallback
         self._found: dict[tuple[str, int | None], MetaDef | None] = {}
         for op in ops:
             self.native[op.name or op.__name__] = op()
 
     def extended(self, ops: Iterable[type[Op]]) -> Registry:
-        return Registry([*map(type, self.native.values()), *ops], self._long_tail)
+        return Registry([*map(type, self.native.values()), *ops], self._find_fallback)
 
     def find(self, op: str, opset: int | None = None) -> MetaDef | None:
         if (op, opset) not in self._found:
@@ -94,8 +94,8 @@ class Registry:
         return metadef
 
     def on_host(self, node: Node) -> MetaDef | None:
-        """The long tail's version of a node's op, for the cases that its native version leaves out."""
-        return self._long_tail(node.op, node.opset or CURRENT_OPSET)
+        """The fallback version of a node's op, for the cases that its native version leaves out."""
+        return self._find_fallback(node.op, node.opset or CURRENT_OPSET)
 
     def is_outdated(self, node: Node) -> bool:
         """Whether it is a native op that `normalize` has not brought to the current version."""
@@ -121,7 +121,7 @@ class Registry:
         version = CURRENT_OPSET if opset is None else opset
         definition = find_definition(name, version)
         if op is None or definition is None or version < op.since or definition.since_version > CURRENT_OPSET:
-            return self._long_tail(name, version)
+            return self._find_fallback(name, version)
         primitive = read_primitive(name, definition)
         current = None if opset is None else self.find(name)
         return MetaDef(primitive, _refined(read_schema(definition), primitive, op), op, current=current)

@@ -45,19 +45,19 @@ def _port_at(ports: tuple[Port, ...], index: int) -> Port | None:
 
 
 @dataclass(frozen=True)
-class Range:
+class AttributeRange:
     """The values that an attribute, or each element of a list, may take."""
 
     text: str
     allows: Callable[[Any], bool]
 
 
-def at_least(least: float) -> Range:
-    return Range(f"at least {least}", lambda value: value >= least)
+def at_least(least: float) -> AttributeRange:
+    return AttributeRange(f"at least {least}", lambda value: value >= least)
 
 
-def one_of(*values: object) -> Range:
-    return Range(f"one of {', '.join(map(str, values))}", lambda value: value in values)
+def one_of(*values: object) -> AttributeRange:
+    return AttributeRange(f"one of {', '.join(map(str, values))}", lambda value: value in values)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Attribute:
     default: Any = None
     is_list: bool = False
     required: bool = False
-    range: Range | None = None
+    range: AttributeRange | None = None
     deprecated: str = ""  # what to do instead
     before: Mapping[int, Any] = field(
         default_factory=dict, hash=False

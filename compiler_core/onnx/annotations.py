@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, StringStringEntryProto, TypeProto, ValueInfoProto
 
-from ..ir.metadata import Annotation, Key, Metadata, Part
+from ..ir.metadata import Annotation, Key, Metadata, ModelPart
 
 _MODEL_FIELDS = ("doc_string", "producer_name", "producer_version", "domain", "model_version")
 _NOTHING = Annotation()
@@ -63,7 +63,7 @@ def annotate_quantization(graph: GraphProto, metadata: Metadata) -> None:
     names = [each.name for each in (*graph.input, *graph.initializer)]
     present = dict.fromkeys([*names, *(name for node in graph.node for name in node.output)])
     for name in present:
-        found = metadata.get((Part.QUANTIZATION, name))
+        found = metadata.get((ModelPart.QUANTIZATION, name))
         if found and all(each in present for each in found.properties.values()):
             entries = graph.quantization_annotation.add(tensor_name=name).quant_parameter_tensor_names
             for key, value in found.properties.items():

@@ -90,8 +90,8 @@ def expand_function(node: Node, inputs: Inputs, registry: Registry) -> Graph | N
         return None
     model.functions.append(FunctionProto.FromString(body))
     model.functions[0].domain = call.domain = OWN_DOMAIN
-    spelled: Graph = _inferred(model, inputs, registry).operators[0].attrs["body"]
-    return spelled
+    decomposed: Graph = _inferred(model, inputs, registry).operators[0].attrs["body"]
+    return decomposed
 
 
 def _own_function(op: str) -> bytes | None:

@@ -21,7 +21,7 @@ from onnx import (
 
 from ..ir import CONSTANT, UNKNOWN, DType, Graph, Node, Ref, Sym, TensorDesc, Weight
 from ..ir.dims import shapes_conflict
-from ..ir.metadata import Metadata, Part
+from ..ir.metadata import Metadata, ModelPart
 from ..ir.names import Names
 from ..metadef import Registry
 from ..metadef.onnx_types import ir_version_for, make_node, write_attribute, write_type
@@ -114,7 +114,7 @@ class _ModelWriter:
         self.registry, self.external = registry, external
         self.opsets = {"": opset}
         self.model = ModelProto(ir_version=ir_version_for(opset), producer_name="passlens")
-        annotate(self.model, graph.metadata, (Part.MODEL,))
+        annotate(self.model, graph.metadata, (ModelPart.MODEL,))
         self._functions: dict[bytes, str] = {}
         self._function_names = Names()
         _Scope(self, graph.metadata, in_function=False).write_model(graph, self.model.graph)
@@ -125,9 +125,9 @@ class _ModelWriter:
     def function(self, node: Node, metadata: Metadata) -> str:
         """The name of a local function with this call's body. Like bodies share one."""
         proto, wish, body = FunctionProto(domain=OWN_DOMAIN), node.attrs["function"], node.attrs["body"]
-        if (Part.FUNCTION, node.name) not in metadata:  # we made it, so its names are not the source's
+        if (ModelPart.FUNCTION, node.name) not in metadata:  # we made it, so its names are not the source's
             metadata = {}
-        annotate(proto, metadata, (Part.FUNCTION, node.name))
+        annotate(proto, metadata, (ModelPart.FUNCTION, node.name))
         paths = zip(*(each.name.split("/")[:-1] for each in body), strict=False)
         call = takewhile(lambda parts: len(set(parts)) == 1, paths)  # the names start with their call's
         prefix = "".join(f"{parts[0]}/" for parts in call)
@@ -162,7 +162,7 @@ class _Scope:
 
     def write_model(self, graph: Graph, proto: GraphProto) -> None:
         proto.name = graph.name or "graph"
-        annotate(proto, self.metadata, (Part.GRAPH,))
+        annotate(proto, self.metadata, (ModelPart.GRAPH,))
         for node in graph.input_nodes:
             name = self.tensors[Ref(node.id)] = self.names.take(node.attrs["name"])
             self._declare(proto.input.add(name=name), node.attrs.get("desc"), name)
@@ -229,7 +229,7 @@ class _Scope:
             declared = {*results, *(self.tensors[Ref(id)] for id in graph.inputs)}
         for node in graph:
             for index, tensor in enumerate(node.tensor_names):
-                if (Part.VALUE, tensor) not in self.metadata:
+                if (ModelPart.VALUE, tensor) not in self.metadata:
                     continue
                 if (name := self.tensors[Ref(node.id, index)]) not in declared:
                     declared.add(name)
@@ -241,11 +241,11 @@ class _Scope:
     def _declare(self, info: onnx.ValueInfoProto, desc: TensorDesc | None, tensor: str) -> None:
         if desc:
             info.type.CopyFrom(write_type(desc))
-        annotate(info, self.metadata, (Part.VALUE, tensor))
+        annotate(info, self.metadata, (ModelPart.VALUE, tensor))
 
     def _store(self, node: Node, weight: Weight, name: str, proto: TensorProto) -> None:
         self.writer.store(weight, name, proto)
-        annotate(proto, self.metadata, (Part.WEIGHT, node.tensor_names[0]))
+        annotate(proto, self.metadata, (ModelPart.WEIGHT, node.tensor_names[0]))
 
     def _write_constant(self, graph: Graph, node: Node, proto: GraphProto | FunctionProto) -> None:
         ref, weight = Ref(node.id), node.weight
@@ -275,9 +275,9 @@ class _Scope:
             )
             self._write_attributes(node, inputs[own:], proto)
         sources = (*node.origins, node.name)  # a fused node has the annotations of all that it stands for
-        annotate(proto, self.metadata, *((Part.NODE, each) for each in sources))
+        annotate(proto, self.metadata, *((ModelPart.NODE, each) for each in sources))
         for attribute in proto.attribute:
-            annotate(attribute, self.metadata, (Part.ATTRIBUTE, node.name, attribute.name))
+            annotate(attribute, self.metadata, (ModelPart.ATTRIBUTE, node.name, attribute.name))
         if proto.domain:
             metadef = self.writer.registry.find(node.op) if "." in node.op else None
             version = node.opset or (metadef.schema.version if metadef else 1)
@@ -290,7 +290,7 @@ class _Scope:
             if isinstance(value, Graph):
                 body = proto.attribute.add(name=name, type=AttributeProto.GRAPH).g
                 self._write_nested(value, captures, body)
-                annotate(body, self.metadata, (Part.GRAPH, node.name, name))
+                annotate(body, self.metadata, (ModelPart.GRAPH, node.name, name))
             elif name.startswith("__") or not name.startswith("_"):  # ONNX allows a tool's notes only so
                 proto.attribute.append(write_attribute(name, value, schemas.get(name)))
 

@@ -27,7 +27,7 @@ from onnx import SparseTensorProto as Sparse
 from onnx import TensorProto as Dense
 
 from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Format, Graph, Node, Ref, Sym, TensorDesc, Weight
-from ..ir.metadata import Annotation, Key, Part
+from ..ir.metadata import Annotation, Key, ModelPart
 from ..ir.names import Names, scope_of
 from ..metadef.onnx_defs import find_definition
 from ..metadef.onnx_types import read_type
@@ -65,8 +65,8 @@ def import_model(model: ModelProto, folder: Path | None = None, weights: WeightR
         node_names=Names(node.name for node in walk(graph.node)),
         tensor_names=Names([*given_names(graph), *(name for node in graph.node for name in node.output)]),
     )
-    shared.note(model, (Part.MODEL,))
-    shared.note(graph, (Part.GRAPH,))
+    shared.note(model, (ModelPart.MODEL,))
+    shared.note(graph, (ModelPart.GRAPH,))
     imported = _GraphImporter(shared, graph, _Place(read_opsets(model.opset_import))).run()
     return replace(imported, metadata=shared.metadata)
 
@@ -124,16 +124,16 @@ class _GraphImporter:
     def _note_tensors(self, infos: Sequence[ValueInfoProto]) -> None:
         names = {name: self.nodes[ref.node].tensor_names[ref.output] for name, ref in self.tensors.items()}
         weights = [*self.proto.initializer, *(each.values for each in self.proto.sparse_initializer)]
-        described: list[tuple[Part, str, Any]] = [(Part.VALUE, x.name, x) for x in infos]
-        described += [(Part.WEIGHT, x.name, x) for x in weights]
+        described: list[tuple[ModelPart, str, Any]] = [(ModelPart.VALUE, x.name, x) for x in infos]
+        described += [(ModelPart.WEIGHT, x.name, x) for x in weights]
         for node in (each for each in self.proto.node if _is_constant(each)):  # it is a weight from here on
-            described += [(Part.WEIGHT, node.output[0], each) for each in (node.attribute[0].t, node)]
+            described += [(ModelPart.WEIGHT, node.output[0], each) for each in (node.attribute[0].t, node)]
         for part, name, proto in described:
             if name in names:
                 self.model.note(proto, (part, names[name]))
         for each in self.proto.quantization_annotation:
             parameters = Annotation(properties=read_properties(each.quant_parameter_tensor_names))
-            self.model.metadata[Part.QUANTIZATION, names.get(each.tensor_name, "")] = parameters
+            self.model.metadata[ModelPart.QUANTIZATION, names.get(each.tensor_name, "")] = parameters
 
     # Inputs, weights and outputs
 
@@ -225,12 +225,12 @@ class _GraphImporter:
         self._note_operator(proto, name)
 
     def _note_operator(self, proto: NodeProto, name: str) -> None:
-        self.model.note(proto, (Part.NODE, name))
+        self.model.note(proto, (ModelPart.NODE, name))
         for attribute in proto.attribute:
             if attribute.doc_string:
-                self.model.note(attribute, (Part.ATTRIBUTE, name, attribute.name))
+                self.model.note(attribute, (ModelPart.ATTRIBUTE, name, attribute.name))
             if attribute.type == AttributeProto.GRAPH:
-                self.model.note(attribute.g, (Part.GRAPH, name, attribute.name))
+                self.model.note(attribute.g, (ModelPart.GRAPH, name, attribute.name))
 
     def _function(self, proto: NodeProto) -> FunctionProto | None:
         domain = domain_of(proto)
@@ -258,7 +258,7 @@ class _GraphImporter:
         captures, place = self._capture(proto, place)  # a graph may be passed as an attribute
         inputs = (*(self._read(name, proto) for name in proto.input if name), *captures)
         body = _GraphImporter(self.model, graph, place).run(function.value_info)
-        self.model.metadata[Part.FUNCTION, node.name] = read_annotation(function)
+        self.model.metadata[ModelPart.FUNCTION, node.name] = read_annotation(function)
         attrs = {"function": function.name, "body": body}
         return replace(node, op="Call", inputs=inputs, attrs=attrs, captures=len(captures))
 

@@ -15,7 +15,11 @@ from onnx import GraphProto, ModelProto, TensorProto
 from ..ir import Array
 
 LARGE = 1 << 14  # bytes; a smaller field is not worth looking into
-WAY = ModelProto.GRAPH_FIELD_NUMBER, GraphProto.INITIALIZER_FIELD_NUMBER, TensorProto.RAW_DATA_FIELD_NUMBER
+FIELD_PATH = (
+    ModelProto.GRAPH_FIELD_NUMBER,
+    GraphProto.INITIALIZER_FIELD_NUMBER,
+    TensorProto.RAW_DATA_FIELD_NUMBER,
+)
 NUMBER, WITH_LENGTH = 0, 2  # protobuf's wire types
 FIXED_BYTES = {1: 8, 5: 4}  # those of the other wire types
 
@@ -27,7 +31,7 @@ def read_apart(path: Path) -> tuple[ModelProto, dict[str, Array]]:
     """
     with path.open("rb") as file:
         splitter = _Splitter(file)
-        model: ModelProto = ModelProto.FromString(splitter.message(path.stat().st_size, WAY))
+        model: ModelProto = ModelProto.FromString(splitter.message(path.stat().st_size, FIELD_PATH))
     taken = {}
     for index, data in splitter.taken.items():
         tensor = model.graph.initializer[index]
@@ -48,7 +52,7 @@ class _Splitter:
         self._initializer = -1  # the index of the one that is being read
         self.taken: dict[int, Array] = {}
 
-    def message(self, end: int, way: Sequence[int]) -> bytes:
+    def message(self, end: int, fields: Sequence[int]) -> bytes:
         """The fields up to `end`, less the large ones at the end of the way."""
         kept = []
         while self._file.tell() < end:
@@ -58,7 +62,7 @@ class _Splitter:
             elif key & 7 in FIXED_BYTES:
                 kept.append(_encoded(key) + self._file.read(FIXED_BYTES[key & 7]))
             elif key & 7 == WITH_LENGTH:
-                content = self._content(end, way if key >> 3 == way[0] else ())
+                content = self._content(end, fields if key >> 3 == fields[0] else ())
                 kept += _encoded(key), _encoded(len(content)), content
             else:
                 raise ValueError("a field is of no known type")
@@ -66,16 +70,16 @@ class _Splitter:
             raise ValueError("a field runs past its message")
         return b"".join(kept)
 
-    def _content(self, end: int, way: Sequence[int]) -> bytes:
+    def _content(self, end: int, fields: Sequence[int]) -> bytes:
         length = self._number()
         if self._file.tell() + length > end:
             raise ValueError("a field runs past its message")
-        if way == WAY[1:]:
+        if fields == FIELD_PATH[1:]:
             self._initializer += 1
-        if not way or (length < LARGE and way != WAY):
+        if not fields or (length < LARGE and fields != FIELD_PATH):
             return self._file.read(length)
-        if len(way) > 1:
-            return self.message(self._file.tell() + length, way[1:])
+        if len(fields) > 1:
+            return self.message(self._file.tell() + length, fields[1:])
         data = self.taken[self._initializer] = np.empty(length, np.uint8)
         self._file.readinto(data.data)
         return b""

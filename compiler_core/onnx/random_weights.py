@@ -46,9 +46,9 @@ def _in_attribute(attribute: AttributeProto, name: str) -> Iterator[tuple[str, T
         yield from _in_graph(attribute.g)
 
 
-def draw_weights(model: ModelProto) -> ModelProto:
+def fill_random_weights(model: ModelProto) -> ModelProto:
     """Fills them in, in place. Each row has a length of about 1, so that values keep their size."""
-    drawn = 0
+    elements = 0
     for name, tensor in tensors_in(model):
         if [entry.key for entry in tensor.external_data] != [RANDOM]:
             continue
@@ -56,14 +56,14 @@ def draw_weights(model: ModelProto) -> ModelProto:
         dtype = next((each for each in FLOATS if each.code == tensor.data_type), None)
         if dtype is None or not (seed.isascii() and seed.isdigit()) or min(shape, default=0) < 0:
             raise PasslensError(f'the weight {name} must be of floats, with a seed as in ["{RANDOM}": "1"]')
-        drawn += prod(max(size, 1) for size in shape)
-        if drawn > MOST_ELEMENTS:
+        elements += prod(max(size, 1) for size in shape)
+        if elements > MOST_ELEMENTS:
             raise PasslensError(f"the weight {name} is too large: a text may draw {MOST_ELEMENTS:,} numbers")
-        tensor.CopyFrom(_drawn(tensor.name, dtype, shape, int(seed[:18])))
+        tensor.CopyFrom(_random_tensor(tensor.name, dtype, shape, int(seed[:18])))
     return model
 
 
-def _drawn(name: str, dtype: DType, shape: tuple[int, ...], seed: int) -> TensorProto:
+def _random_tensor(name: str, dtype: DType, shape: tuple[int, ...], seed: int) -> TensorProto:
     dice = np.random.default_rng(seed)
     if len(shape) < 2:  # positive, so that it serves as a scale or a variance too
         values = dice.uniform(0.5, 1.5, shape)

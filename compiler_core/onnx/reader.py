@@ -16,7 +16,7 @@ from ..support.limits import LARGEST_MODEL
 from ..support.text_files import decode_text, read_text
 from .importer import import_model
 from .large_files import LARGE, read_apart
-from .random_weights import draw_weights
+from .random_weights import fill_random_weights
 from .tensors import WeightReader
 
 TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
@@ -75,7 +75,7 @@ def parse_text(text: str, name: str = "the text") -> onnx.ModelProto:
     if not text.strip():
         raise PasslensError(f"{name} is empty")
     try:
-        return draw_weights(_parsed(text))
+        return fill_random_weights(_parsed(text))
     except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError, DecodeError) as error:
         raise PasslensError(_syntax_error(error, text, name)) from None
 

@@ -14,7 +14,7 @@ import numpy as np
 from ..ir import Graph, Node, TensorDesc
 from ..ir.dims import is_static
 from ..metadef import Registry, Site
-from ..ops.composite import Call, Composite, Operand
+from ..ops.composite import ApplyOp, Composite, Operand
 from ..ops.reduction import lowest
 from ..ops.windows import Window, per_axis
 from .decomposition import expand_composite
@@ -60,7 +60,7 @@ def with_pad_before(node: Node, inputs: Inputs, registry: Registry) -> Graph | N
 
 
 class _PadBefore(Composite):
-    def expand(self, site: Site, call: Call, x: Operand, *weights: Operand) -> Operand:
+    def expand(self, site: Site, call: ApplyOp, x: Operand, *weights: Operand) -> Operand:
         op, attrs, dtype = site.node.op, _unpadded(site.node), _input(site).dtype.numpy
         shape = call("Shape", x)
         pads = _pads(site, call, shape)
@@ -72,7 +72,7 @@ class _PadBefore(Composite):
         return call("Div", y, call("Max", inside, np.array(1 / prod(site["kernel_shape"]), dtype)))
 
 
-def _pads(site: Site, call: Call, shape: Operand) -> Operand:
+def _pads(site: Site, call: ApplyOp, shape: Operand) -> Operand:
     """In all, an axis gets what the last window reaches beyond it: span − 1 − (size − 1) mod stride."""
     window, one = _window(site), np.array(1, np.int64)
     spans, strides = (np.array([1, 1, *each], np.int64) for each in (window.spans, window.strides))

@@ -16,7 +16,7 @@ from .decomposition import convert, expand_composite, expand_function
 from .same_padding import is_misread, with_explicit_pads, with_pad_before
 from .versions import MODERN_OPSET, Inputs, at_opset, needs_converting, oldest_opset, version_of
 
-_Speller = Callable[[Node, Inputs, Registry], Graph | None]
+_Decomposer = Callable[[Node, Inputs, Registry], Graph | None]
 
 
 @dataclass(order=True)
@@ -25,7 +25,7 @@ class _Cost:
 
     impossible: int = 0
     unloadable: int = 0
-    spelled_out: int = 0
+    decomposed: int = 0
 
 
 def standardize(graph: Graph, registry: Registry) -> tuple[Graph, int]:
@@ -37,17 +37,17 @@ def standardize(graph: Graph, registry: Registry) -> tuple[Graph, int]:
     )
     opsets = [oldest] if stays else range(MODERN_OPSET, CURRENT_OPSET + 1)
     kinds = list(_one_of_each_kind(graph).values())
-    spellings: dict[Hashable, Graph | None] = {}
+    decompositions: dict[Hashable, Graph | None] = {}
     costs = {}
     for opset in [each for each in opsets if each >= oldest or oldest == CURRENT_OPSET]:
-        trial = _Standardizer(registry, opset, spellings)
+        trial = _Standardizer(registry, opset, decompositions)
         for node, inputs in kinds:
             trial.node(node, inputs)
         costs[opset] = trial.cost
         if trial.cost == _Cost():
             break
     best = min(costs, key=costs.__getitem__)
-    return _Standardizer(registry, best, spellings).graph(graph), best
+    return _Standardizer(registry, best, decompositions).graph(graph), best
 
 
 def _kind(node: Node, inputs: Inputs) -> Hashable:
@@ -67,7 +67,7 @@ def _one_of_each_kind(graph: Graph) -> dict[Hashable, tuple[Node, Inputs]]:
 class _Standardizer:
     registry: Registry
     opset: int
-    spellings: dict[Hashable, Graph | None]  # by kind of node
+    decompositions: dict[Hashable, Graph | None]  # by kind of node
     cost: _Cost = field(default_factory=_Cost)
 
     def graph(self, graph: Graph) -> Graph:
@@ -83,7 +83,7 @@ class _Standardizer:
             return self._not_standard(node, inputs)
         if is_misread(node, inputs, self.registry):
             explicit = with_explicit_pads(node, inputs, self.registry)
-            if explicit is None and (call := self._spelled_out(node, inputs, True, with_pad_before)):
+            if explicit is None and (call := self._decomposed(node, inputs, True, with_pad_before)):
                 return call
             node = explicit or node
         if node.op == "CastLike" and node.opset is None and node.outputs:
@@ -95,7 +95,7 @@ class _Standardizer:
         can_ask = node.outputs is not None and not node.bodies
         if moved and (not can_ask or runtime_loads(moved, inputs, self.opset)):
             return moved
-        return (can_ask and self._spelled_out(node, inputs, moved is not None)) or self._count(node, moved)
+        return (can_ask and self._decomposed(node, inputs, moved is not None)) or self._count(node, moved)
 
     def _not_standard(self, node: Node, inputs: Inputs) -> Node:
         """The opset concerns it only if it is one of those that ONNX once tried out, and has withdrawn."""
@@ -103,18 +103,18 @@ class _Standardizer:
         there = None if is_external else self.registry.on_host(replace(node, opset=self.opset))
         if there is None or not there.schema.deprecated:
             return node
-        if spelled := node.outputs and self._spelled_out(node, inputs, is_possible=False):
-            return spelled
+        if decomposed := node.outputs and self._decomposed(node, inputs, is_possible=False):
+            return decomposed
         raise UnsupportedError(f"exporting {node.name} beside newer ops, as ONNX has withdrawn {node.op}")
 
-    def _spelled_out(
-        self, node: Node, inputs: Inputs, is_possible: bool, spell: _Speller = expand_function
+    def _decomposed(
+        self, node: Node, inputs: Inputs, is_possible: bool, decompose: _Decomposer = expand_function
     ) -> Node | None:
         """The node as a function, if that is better than what it is."""
-        kind = spell, _kind(node, inputs)
-        if kind not in self.spellings:
-            self.spellings[kind] = spell(node, inputs, self.registry)
-        body = self.spellings[kind]
+        kind = decompose, _kind(node, inputs)
+        if kind not in self.decompositions:
+            self.decompositions[kind] = decompose(node, inputs, self.registry)
+        body = self.decompositions[kind]
         if body is None:
             return None
         trial = replace(self, cost=_Cost())
@@ -122,7 +122,7 @@ class _Standardizer:
         if trial.cost.impossible or (trial.cost.unloadable and is_possible):
             return None
         self.cost.unloadable += bool(trial.cost.unloadable)
-        self.cost.spelled_out += 1
+        self.cost.decomposed += 1
         return call
 
     def _count(self, node: Node, moved: Node | None) -> Node:

@@ -13,12 +13,12 @@ from ..ir import Array, Dim, DType, TensorDesc
 from ..ir.devices import FROM, MOST_DEVICES, TO
 from ..ir.dtypes import FLOATS
 from ..metadef import Attribute, Family, InferenceError, Op, Port, Site, Trait
-from ..metadef.schema import Range
+from ..metadef.schema import AttributeRange
 from .operands import axis_of, divided, require_count, require_shape, with_size
 
 T = TypeVar("T")
 
-_DEVICE = Range(f"from 0 to {MOST_DEVICES - 1}", lambda device: 0 <= device < MOST_DEVICES)
+_DEVICE = AttributeRange(f"from 0 to {MOST_DEVICES - 1}", lambda device: 0 <= device < MOST_DEVICES)
 DEVICES = dict.fromkeys((FROM, TO), Attribute(int, is_list=True, required=True, range=_DEVICE))
 SUMMABLE = FLOATS | {dtype for dtype in DType if dtype.is_integer and dtype.bits >= 8}
 

@@ -18,13 +18,13 @@ from . import builtin_registry
 Operand = Any  # whatever `call` uses for a tensor
 
 
-class Call(Protocol):
+class ApplyOp(Protocol):
     def __call__(self, op: str, /, *inputs: Operand | Array | None, **attrs: Any) -> Operand:
         """Applies a standard op of the current opset. An array is a constant; None is left out."""
 
 
 class Composite(Op):
-    def expand(self, site: Site, call: Call, /, *inputs: Any, **unused: Any) -> Operand:
+    def expand(self, site: Site, call: ApplyOp, /, *inputs: Any, **unused: Any) -> Operand:
         """The op's one result. `site.inputs` has the descriptors of the operands."""
         raise NotImplementedError
 
@@ -42,7 +42,7 @@ class Composite(Op):
 
 
 def compute(op: str, /, *operands: Any, **attrs: Any) -> Any:
-    """The `Call` for arrays."""
+    """The `ApplyOp` for arrays."""
     descs = [None if each is None else TensorDesc.of(each) for each in operands]
     node = _inferred(op, descs, attrs)
     metadef = builtin_registry().of(node)

@@ -8,7 +8,7 @@ import numpy as np
 from ..ir import DType, Format, TensorDesc
 from ..ir.dtypes import FLOATS
 from ..metadef import Attribute, Family, InferenceError, Port, Site, Trait, at_least, one_of
-from .composite import Call, Composite, Operand
+from .composite import ApplyOp, Composite, Operand
 from .operands import IMAGE_FORMATS, MATRIX_FORMATS
 
 # The activations that a convolution or a matrix product can end in, and their parameters in order.
@@ -38,7 +38,7 @@ WINDOW = {
 }
 
 
-def _number(call: Call, value: float, like: Operand) -> Operand:
+def _number(call: ApplyOp, value: float, like: Operand) -> Operand:
     return call("CastLike", np.array(value, np.float64), like)
 
 
@@ -52,7 +52,7 @@ def _input(site: Site, index: int) -> TensorDesc:
     return desc.logical
 
 
-def activate(site: Site, call: Call, x: Operand) -> Operand:
+def activate(site: Site, call: ApplyOp, x: Operand) -> Operand:
     name = site["activation"]
     if name is None:
         return x
@@ -75,7 +75,7 @@ class FusedConv(Composite):
     formats = {"X": IMAGE_FORMATS, "W": (Format.FRACTAL_Z,), "Z": IMAGE_FORMATS}
 
     def expand(
-        self, site: Site, call: Call, x: Operand, w: Operand, b: Operand = None, z: Operand = None
+        self, site: Site, call: ApplyOp, x: Operand, w: Operand, b: Operand = None, z: Operand = None
     ) -> Operand:
         y = call("Conv", x, w, b, **{name: site.node.attrs.get(name) for name in WINDOW})
         return activate(site, call, y if z is None else call("Add", y, z))
@@ -91,7 +91,7 @@ class FusedMatMul(Composite):
     formats = dict.fromkeys("ABZ", MATRIX_FORMATS)
 
     def expand(
-        self, site: Site, call: Call, a: Operand, b: Operand, c: Operand = None, z: Operand = None
+        self, site: Site, call: ApplyOp, a: Operand, b: Operand, c: Operand = None, z: Operand = None
     ) -> Operand:
         y = call("MatMul", a, call("Transpose", b, perm=(1, 0)) if site["transB"] else b)
         y = activate(site, call, y if c is None else call("Add", y, c))
@@ -106,7 +106,7 @@ class MulAdd(Composite):
     inputs = (Port("A"), Port("B"), Port("C"))
     types = {"T": FLOATS}
 
-    def expand(self, site: Site, call: Call, a: Operand, b: Operand, c: Operand) -> Operand:
+    def expand(self, site: Site, call: ApplyOp, a: Operand, b: Operand, c: Operand) -> Operand:
         return call("Add", call("Mul", a, b), c)
 
 
@@ -124,7 +124,7 @@ class AddLayerNormalization(Composite):
     formats = {"X": MATRIX_FORMATS, "Skip": MATRIX_FORMATS}
 
     def expand(
-        self, site: Site, call: Call, x: Operand, skip: Operand, scale: Operand, b: Operand = None
+        self, site: Site, call: ApplyOp, x: Operand, skip: Operand, scale: Operand, b: Operand = None
     ) -> Operand:
         attrs = {name: site[name] for name in self.attributes}
         return call("LayerNormalization", call("Add", x, skip), scale, b, **attrs)
@@ -137,7 +137,7 @@ class Rotary(Composite):
     inputs = (Port("X"), Port("Cos"), Port("Sin"))
     types = {"T": FLOATS}
 
-    def expand(self, site: Site, call: Call, x: Operand, cos: Operand, sin: Operand) -> Operand:
+    def expand(self, site: Site, call: ApplyOp, x: Operand, cos: Operand, sin: Operand) -> Operand:
         size = _input(site, 0).dims[-1]
         if not isinstance(size, int) or size % 2:
             raise InferenceError(
@@ -169,7 +169,7 @@ class FusedAttention(Composite):
     formats = dict.fromkeys("QKV", MATRIX_FORMATS)
 
     def expand(
-        self, site: Site, call: Call, q: Operand, k: Operand, v: Operand, mask: Operand = None
+        self, site: Site, call: ApplyOp, q: Operand, k: Operand, v: Operand, mask: Operand = None
     ) -> Operand:
         q, k, v = (self._heads(site, call, index, each) for index, each in enumerate((q, k, v)))
         scores = call("MatMul", q, call("Transpose", k, perm=(0, 1, 3, 2)))
@@ -187,7 +187,7 @@ class FusedAttention(Composite):
         width = _static(site, 2, -1) * site["group"]
         return call("Reshape", call("Transpose", y, perm=(0, 2, 1, 3)), _ints(0, 0, width))
 
-    def _heads(self, site: Site, call: Call, index: int, x: Operand) -> Operand:
+    def _heads(self, site: Site, call: ApplyOp, index: int, x: Operand) -> Operand:
         """An operand as batch×heads×length×size, with a head for each of Q's."""
         group = site["group"] if index else 1
         rank = 4 if site["heads"] is None else 3

@@ -37,7 +37,7 @@ def find_on_host(op: str, opset: int) -> MetaDef | None:
     host_op = _RandomOnHost if is_random else _StftOnHost if op == "STFT" else _OnHost
     primitive = read_primitive(op, definition)
     found = HostDefinition(primitive, schema, _opset_to_run(op, opset, definition), standard is not None)
-    return MetaDef(primitive, schema, host_op(found), Tier.LONG_TAIL)
+    return MetaDef(primitive, schema, host_op(found), Tier.FALLBACK)
 
 
 def runtime_loads(node: Node, inputs: Sequence[TensorDesc | None], opset: int) -> bool:
@@ -87,7 +87,7 @@ class _OnHost(Op):
         for engine in engines.in_order_of_trust(self.definition, site):
             try:
                 return engine(self.definition, site, values)
-            except engines.RefusedError as refusal:
+            except engines.EngineError as refusal:
                 refusals.append(str(refusal))
         given = ", ".join(str(desc.logical) for desc in site.inputs if desc) or "no inputs"
         raise UnsupportedError(f"{site.node.name} ({site.node.op}) on {given}. {' '.join(refusals)}")

@@ -26,7 +26,7 @@ _REDEFINED = {"Hardmax": 13, "LogSoftmax": 13, "Softmax": 13, "Resize": 11, "Roi
 _SEQUENCE_LENS = 4  # its place among the inputs of a recurrent op
 
 
-class RefusedError(Exception):
+class EngineError(Exception):
     """An engine cannot compute a node. The other one may."""
 
 
@@ -42,12 +42,12 @@ def in_order_of_trust(definition: HostDefinition, site: Site) -> list[Engine]:
     if not definition.is_standard:
         return [run_on_runtime]
     descs = [desc for desc in (*site.inputs, *(site.node.outputs or ())) if desc]
-    if site.node.op in _BETTER_ON_REFERENCE or any(_is_external(desc.dtype) for desc in descs):
+    if site.node.op in _BETTER_ON_REFERENCE or any(_needs_ml_dtypes(desc.dtype) for desc in descs):
         return [run_on_reference, run_on_runtime]
     return [run_on_runtime, run_on_reference]
 
 
-def _is_external(dtype: DType) -> bool:
+def _needs_ml_dtypes(dtype: DType) -> bool:
     """Whether NumPy has it only through ml_dtypes, so that it cannot be handed to ONNX Runtime."""
     return dtype.numpy.isbuiltin != 1
 
@@ -64,23 +64,25 @@ def open_session(model: bytes) -> Any:
     try:
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:
-        raise RefusedError(f"ONNX Runtime: {tidy(error)}.") from error
+        raise EngineError(f"ONNX Runtime: {tidy(error)}.") from error
 
 
 @lru_cache(1024)
 def can_open(model: bytes) -> bool:
     try:
         open_session.__wrapped__(model)
-    except RefusedError:
+    except EngineError:
         return False
     return True
 
 
 def run_on_runtime(definition: HostDefinition, site: Site, values: Sequence[Value]) -> list[Value]:
     descs = _as_fed(site, values)
-    stored = {i: values[i] for i, x in enumerate(descs) if x and _is_external(x.dtype) and not x.container}
+    stored = {
+        i: values[i] for i, x in enumerate(descs) if x and _needs_ml_dtypes(x.dtype) and not x.container
+    }
     model = one_node_model(definition, site.node, descs, stored)
-    _widen_foreign_outputs(model, site)
+    _widen_narrow_outputs(model, site)
     is_stateful = "seed" in site.node.attrs
     opener = open_session.__wrapped__ if stored or is_stateful else open_session
     session = opener(model.SerializeToString())
@@ -88,7 +90,7 @@ def run_on_runtime(definition: HostDefinition, site: Site, values: Sequence[Valu
     try:
         return list(session.run(None, feeds))
     except Exception as error:
-        raise RefusedError(f"ONNX Runtime: {tidy(error)}.") from error
+        raise EngineError(f"ONNX Runtime: {tidy(error)}.") from error
 
 
 def _as_fed(site: Site, values: Sequence[Value]) -> list[TensorDesc | None]:
@@ -103,10 +105,10 @@ def _contiguous(value: Value) -> Value:
     return np.asarray(value, order="C") if isinstance(value, np.ndarray | np.generic) else value
 
 
-def _widen_foreign_outputs(model: ModelProto, site: Site) -> None:
+def _widen_narrow_outputs(model: ModelProto, site: Site) -> None:
     """float32 holds each of their values exactly."""
     for output, desc in zip(model.graph.output, filter(None, site.node.outputs or ()), strict=True):
-        if _is_external(desc.dtype) and not desc.container:
+        if _needs_ml_dtypes(desc.dtype) and not desc.container:
             wide = f"{output.name}_wide"
             model.graph.node.append(helper.make_node("Cast", [output.name], [wide], to=DType.FLOAT32.code))
             output.name = wide
@@ -116,7 +118,7 @@ def run_on_reference(definition: HostDefinition, site: Site, values: Sequence[Va
     from onnx.reference import ReferenceEvaluator
 
     if ignored := _ignored_by_reference(definition, site, values):
-        raise RefusedError(f"onnx: it ignores {ignored}.")
+        raise EngineError(f"onnx: it ignores {ignored}.")
     defaults = {name: each.default for name, each in definition.schema.attributes.items()}
     given = {name: value for name, value in defaults.items() if value is not None} | dict(site.node.attrs)
     node = replace(site.node, attrs=given)  # or it would take the defaults of the newest version
@@ -126,7 +128,7 @@ def run_on_reference(definition: HostDefinition, site: Site, values: Sequence[Va
         with warnings.catch_warnings(action="ignore"):
             return list(ReferenceEvaluator(one_node_model(definition, node, descs, {})).run(None, feeds))
     except Exception as error:
-        raise RefusedError(f"onnx: {tidy(error)}.") from error
+        raise EngineError(f"onnx: {tidy(error)}.") from error
 
 
 def _ignored_by_reference(definition: HostDefinition, site: Site, values: Sequence[Value]) -> str | None:

@@ -12,7 +12,7 @@ from ..metadef import InferenceError
 from ..metadef.onnx_types import read_type
 from ..support.errors import UnsupportedError
 from ._joins import seen_from_outside
-from .host_engines import RefusedError, open_session
+from .host_engines import EngineError, open_session
 from .host_model import HostDefinition, one_node_model
 from .runtime_internals import is_inference_failure, tidy
 
@@ -63,7 +63,7 @@ def _ask_runtime(serialized: bytes) -> list[TypeProto]:
         model.graph.output.append(ValueInfoProto(name=f"{name}_shape"))
     try:
         outputs = open_session(model.SerializeToString()).get_outputs()
-    except RefusedError as refusal:
+    except EngineError as refusal:
         if is_inference_failure(refusal.__cause__):
             raise InferenceError(tidy(refusal.__cause__)) from None
         return [TypeProto() for _ in results]  # it has no kernel, which matters only if the node is run

@@ -16,8 +16,8 @@ import numpy as np
 from ..ir import Array, DType, Format, TensorDesc
 from ..ir.dtypes import FLOATS
 from ..metadef import Attribute, Family, InferenceError, Port, Site, one_of
-from ..metadef.schema import Range
-from .composite import Call, Composite, Operand, compute
+from ..metadef.schema import AttributeRange
+from .composite import ApplyOp, Composite, Operand, compute
 from .convolution import per_channel
 from .fused import EPILOGUE, WINDOW, activate
 from .operands import IMAGE_FORMATS, MATRIX_FORMATS, dtype_of
@@ -26,7 +26,7 @@ from .quantization import integer_conv, integer_matmul, saturated
 BYTES = frozenset({DType.INT8, DType.UINT8})
 INT8_OPS = ("Int8Conv", "Int8MatMul")
 
-_POSITIVE = Range("above 0", lambda value: 0 < value < math.inf)
+_POSITIVE = AttributeRange("above 0", lambda value: 0 < value < math.inf)
 _SCALING = {
     "x_scale": Attribute(float, required=True, range=_POSITIVE),
     "z_scale": Attribute(float, range=_POSITIVE),
@@ -53,7 +53,7 @@ class _Int8Layer(Composite):
         """The axis of W along which WScale runs."""
         raise NotImplementedError
 
-    def product(self, site: Site, call: Call, x: Operand, w: Operand, b: Operand) -> Operand:
+    def product(self, site: Site, call: ApplyOp, x: Operand, w: Operand, b: Operand) -> Operand:
         raise NotImplementedError
 
     def scaled_sums(self, site: Site, x: Array, w: Array, zero: Any, factor: Array, b: Any) -> Any:
@@ -67,7 +67,7 @@ class _Int8Layer(Composite):
             raise InferenceError("an 8-bit residual, and no other, needs a z_scale", where="z_scale")
         return super().infer(site, *inputs)
 
-    def expand(self, site: Site, call: Call, *inputs: Operand) -> Operand:
+    def expand(self, site: Site, call: ApplyOp, *inputs: Operand) -> Operand:
         x, w, b, z, w_scale, *w_zero = inputs
 
         def grid(name: str, desc: TensorDesc | None = None) -> tuple[Array, Array]:
@@ -94,7 +94,7 @@ class _Int8Layer(Composite):
             return result
         return saturated(np.rint(result / site["y_scale"]) + site["y_zero"], dtype_of(site, "to"))
 
-    def _finish(self, site: Site, call: Call, y: Operand, z: Operand) -> Operand:
+    def _finish(self, site: Site, call: ApplyOp, y: Operand, z: Operand) -> Operand:
         if z is None:
             return activate(site, call, y)
         if self.adds_first:
@@ -118,7 +118,7 @@ class Int8Conv(_Int8Layer):
     def channel_axis(self, site: Site) -> int:
         return 0
 
-    def product(self, site: Site, call: Call, x: Operand, w: Operand, b: Operand) -> Operand:
+    def product(self, site: Site, call: ApplyOp, x: Operand, w: Operand, b: Operand) -> Operand:
         return call("Conv", x, w, b, **{name: site.node.attrs.get(name) for name in WINDOW})
 
     def scaled_sums(self, site: Site, x: Array, w: Array, zero: Any, factor: Array, b: Any) -> Any:
@@ -138,7 +138,7 @@ class Int8MatMul(_Int8Layer):
     def channel_axis(self, site: Site) -> int:
         return 0 if site["transB"] else -1
 
-    def product(self, site: Site, call: Call, x: Operand, w: Operand, b: Operand) -> Operand:
+    def product(self, site: Site, call: ApplyOp, x: Operand, w: Operand, b: Operand) -> Operand:
         y = call("MatMul", x, call("Transpose", w, perm=(1, 0)) if site["transB"] else w)
         return y if b is None else call("Add", y, b)
 

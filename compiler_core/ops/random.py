@@ -62,8 +62,8 @@ class Dropout(Op):
         if len(site.node.inputs) < 3 or site.node.inputs[2] is None:
             return Trait.NONE
         known = [desc.constant for desc in site.inputs[1:] if desc and desc.constant is not None]
-        is_idle = any(not value.any() for value in known)  # no ratio, or no training
-        return Trait.NONE if is_idle else Trait.RANDOM
+        is_no_op = any(not value.any() for value in known)  # no ratio, or no training
+        return Trait.NONE if is_no_op else Trait.RANDOM
 
     def infer(
         self, site: Site, x: TensorDesc, ratio: TensorDesc | None = None, training: TensorDesc | None = None

@@ -12,12 +12,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..ir import Array, Dim, Shape
 from ..ir.dims import ceil_divide, format_shape, is_static
 from ..metadef import InferenceError, Site, at_least, one_of
-from ..metadef.schema import Range
+from ..metadef.schema import AttributeRange
 from .operands import FLAG, require_count
 
 _AUTO_PAD = one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")  # some exporters write "" for the first
 WINDOW_RANGES = {
-    "auto_pad": Range(_AUTO_PAD.text, lambda mode: not mode or _AUTO_PAD.allows(mode)),
+    "auto_pad": AttributeRange(_AUTO_PAD.text, lambda mode: not mode or _AUTO_PAD.allows(mode)),
     "ceil_mode": FLAG,
     "dilations": at_least(1),
     "group": at_least(1),

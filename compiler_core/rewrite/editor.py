@@ -19,7 +19,7 @@ from ..ir.graph import in_order, input_descs
 from ..metadef import Diagnostic, Registry, Trait
 from ..metadef.validation import same_outputs, validate_node
 from ..support.errors import CancelToken
-from .log import Log
+from .log import StepLog
 from .records import Path, Rewrite
 
 WIDE = 256  # inputs; changing them one by one would copy, check and record the node each time
@@ -32,12 +32,12 @@ class Editor:
         graph: Graph,
         registry: Registry,
         cancel: CancelToken | None = None,
-        log: Log | None = None,
+        log: StepLog | None = None,
         path: Path = (),
     ) -> None:
         self.registry = registry
         self.cancel = cancel or CancelToken()
-        self.log = log or Log(graph)
+        self.log = log or StepLog(graph)
         self.path = path
         self.nodes = dict(graph.nodes)
         self._graph = graph

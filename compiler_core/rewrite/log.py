@@ -9,7 +9,7 @@ from ..metadef import Diagnostic
 from .records import Refusal, Rewrite
 
 
-class Log:
+class StepLog:
     """What the editors of one step share: their records, and the ids and names that are taken."""
 
     def __init__(self, graph: Graph, first_id: int = 0) -> None:

@@ -36,11 +36,11 @@ def describe_exception(error: BaseException) -> str:
         (Path(frame.filename).resolve(), frame.lineno) for frame in traceback.extract_tb(error.__traceback__)
     ]
     ours = [frame for frame in frames if _is_in(frame[0], _OURS)]
-    foreign = [frame for frame in frames if frame[0].is_file() and not _is_in(frame[0], _OURS + _LIBRARIES)]
+    external = [frame for frame in frames if frame[0].is_file() and not _is_in(frame[0], _OURS + _LIBRARIES)]
     text = f"{type(error).__name__}: {error}"
-    if not (foreign or ours):
+    if not (external or ours):
         return text
-    path, line = (foreign or ours)[-1]
+    path, line = (external or ours)[-1]
     return f"{text} ({_short(path)}:{line})"
 
 

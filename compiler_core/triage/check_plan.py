@@ -17,13 +17,13 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
 
-from ..execute.machines import same_storage
+from ..execute.step_interpreters import same_storage
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref, TensorDesc
 from ..ir.graph import input_descs, topological_order
 from ..ir.handles import is_handle
 from ..rewrite import Rewrite
 from ..rewrite.records import replay
-from .findings import Change, Origin
+from .findings import Origin, StepChange
 
 MOST_BETWEEN = 64  # how many unchanged nodes are searched for a way from one changed node to another
 
@@ -34,13 +34,13 @@ class Term:
 
     node: Node
     descs: Sequence[TensorDesc | None]
-    inputs: Sequence[Tensor | None]
+    inputs: Sequence[TermOutput | None]
     origin: Origin
     place: int  # it can run once this many nodes of the first graph have
     redescribed: list[tuple[Node, Origin]] = field(default_factory=list)  # later versions, with other shapes
 
 
-class Tensor(NamedTuple):
+class TermOutput(NamedTuple):
     term: Term
     output: int
 
@@ -52,9 +52,9 @@ class Tensor(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Claim:
-    old: Tensor
-    new: Tensor
-    known: Tensor  # the value that `old` has in the run of the first graph
+    old: TermOutput
+    new: TermOutput
+    known: TermOutput  # the value that `old` has in the run of the first graph
 
 
 @dataclass(eq=False, slots=True)
@@ -67,7 +67,7 @@ class Check:
     claims: list[Claim]
 
     @property
-    def reads(self) -> list[Tensor]:
+    def reads(self) -> list[TermOutput]:
         """What the regions take from outside."""
         terms = [*self.old, *self.new]
         ends = [tensor for claim in self.claims for tensor in (claim.old, claim.new, claim.known)]
@@ -83,20 +83,20 @@ class Visit:
     origin: Origin
     holder: Term
     body: str
-    changes: list[Change]
+    changes: list[StepChange]
 
     @property
-    def reads(self) -> list[Tensor]:
+    def reads(self) -> list[TermOutput]:
         return [tensor for tensor in self.holder.inputs if tensor]
 
 
 class CheckPlan:
-    def __init__(self, graph: Graph, origin: Origin, changes: Sequence[Change]) -> None:
+    def __init__(self, graph: Graph, origin: Origin, changes: Sequence[StepChange]) -> None:
         self.terms: list[Term] = []
         self.tasks: list[Check | Visit] = []
         self._nodes = dict(graph.nodes)
         self._users = defaultdict(set, {id: set(users) for id, users in graph.users.items()})
-        self._values: dict[Ref, Tensor] = {}  # what stands for each tensor of the graph as it is now
+        self._values: dict[Ref, TermOutput] = {}  # what stands for each tensor of the graph as it is now
         for place, node in enumerate(graph):
             term = self._term(node, self._nodes, self._values, origin)
             term.place = 0 if node.op in (INPUT, CONSTANT) else place
@@ -112,20 +112,20 @@ class CheckPlan:
                     self._follow(change)
 
     def _term(
-        self, node: Node, nodes: Mapping[int, Node], fresh: Mapping[Ref, Tensor], origin: Origin
+        self, node: Node, nodes: Mapping[int, Node], fresh: Mapping[Ref, TermOutput], origin: Origin
     ) -> Term:
         inputs = [ref and (fresh.get(ref) or self._values[ref]) for ref in node.inputs]
         place = max((tensor.term.place for tensor in inputs if tensor), default=0)
         return Term(node, input_descs(node, nodes), inputs, origin, place)
 
-    def _visit(self, id: int, body: str, changes: list[Change]) -> None:
+    def _visit(self, id: int, body: str, changes: list[StepChange]) -> None:
         holder, origin = self._nodes[id], changes[0].origin
         inner = [replace(each, rewrite=replace(each.rewrite, path=each.rewrite.path[1:])) for each in changes]
         self.tasks.append(Visit(origin, self._term(holder, self._nodes, {}, origin), body, inner))
         edited = replay(holder.attrs[body], [each.rewrite for each in inner])
         self._nodes[id] = holder.with_attrs(**{body: edited})
 
-    def _follow(self, change: Change) -> None:
+    def _follow(self, change: StepChange) -> None:
         rewrite, old = change.rewrite, self._nodes
         after = _After(old, rewrite)
         changed, pairs = self._what_changed(change, after)
@@ -148,7 +148,7 @@ class CheckPlan:
             self.tasks.append(Check(change.origin, *regions, group))
         self._adopt(after, new_terms, pairs, change.origin)
 
-    def _what_changed(self, change: Change, after: _After) -> tuple[set[int], list[tuple[Ref, Ref]]]:
+    def _what_changed(self, change: StepChange, after: _After) -> tuple[set[int], list[tuple[Ref, Ref]]]:
         """The nodes that compute something else, and the tensors that take the place of others."""
         changed, pairs = {node.id for node in change.rewrite.added if node.op != INPUT}, []
         for node in after.written.values():
@@ -190,10 +190,10 @@ class CheckPlan:
 
     def _region(
         self, ids: set[int], nodes: Mapping[int, Node], origin: Origin, one_by_one: bool
-    ) -> dict[Ref, Tensor]:
+    ) -> dict[Ref, TermOutput]:
         """Terms for these nodes. They read each other, but for the survivors that are checked one by one."""
-        tensors: dict[Ref, Tensor] = {}
-        linked: dict[Ref, Tensor] = {}
+        tensors: dict[Ref, TermOutput] = {}
+        linked: dict[Ref, TermOutput] = {}
         for id in topological_order(sorted(ids), lambda id: filter(ids.__contains__, nodes[id].predecessors)):
             made = _tensors(self._term(nodes[id], nodes, linked, origin))
             tensors |= made
@@ -202,7 +202,7 @@ class CheckPlan:
         return tensors
 
     def _adopt(
-        self, after: _After, fresh: dict[Ref, Tensor], pairs: list[tuple[Ref, Ref]], origin: Origin
+        self, after: _After, fresh: dict[Ref, TermOutput], pairs: list[tuple[Ref, Ref]], origin: Origin
     ) -> None:
         """Makes the graph after the rewrite the present one."""
         self.terms += dict.fromkeys(tensor.term for tensor in fresh.values())
@@ -239,7 +239,7 @@ class _After(Mapping[int, Node]):
         return sum(1 for _ in self)
 
 
-def upstream(ends: Iterable[Tensor], inside: set[Term]) -> list[Term]:
+def upstream(ends: Iterable[TermOutput], inside: set[Term]) -> list[Term]:
     """The terms of a region that these tensors need, in running order."""
     terms = {id(tensor.term): tensor.term for tensor in ends if tensor.term in inside}
 
@@ -251,8 +251,8 @@ def upstream(ends: Iterable[Tensor], inside: set[Term]) -> list[Term]:
     return [terms[key] for key in topological_order(list(terms), sources)]
 
 
-def _tensors(term: Term) -> dict[Ref, Tensor]:
-    return {Ref(term.node.id, index): Tensor(term, index) for index in range(len(term.node.tensor_names))}
+def _tensors(term: Term) -> dict[Ref, TermOutput]:
+    return {Ref(term.node.id, index): TermOutput(term, index) for index in range(len(term.node.tensor_names))}
 
 
 def _in_both(old: Node, new: Node) -> list[Ref]:

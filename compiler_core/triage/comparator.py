@@ -14,14 +14,14 @@ from functools import cached_property
 import numpy as np
 
 from ..execute.buffers import Buffers
-from ..execute.distances import distance, epsilon, floats, gap, unmasked_distance
-from ..execute.machines import ExactMachine, Machine, unpacked
+from ..execute.distances import distance, epsilon, floats, max_relative_error, unmasked_distance
+from ..execute.step_interpreters import Float64Interpreter, StepInterpreter, unpacked
 from ..ir import CONSTANT, DType, Node, TensorDesc
 from ..ir.dims import format_shape
 from ..ir.dtypes import FLOATS
 from ..metadef import Registry, Value
 from ..support.errors import CancelToken
-from .check_plan import Check, Claim, Tensor, Term
+from .check_plan import Check, Claim, Term, TermOutput
 from .flips import only_flips
 from .report import Kind
 
@@ -29,7 +29,7 @@ SLACK = 8  # how many times the old region's own rounding the new one may be off
 LAST_BITS = 64 * epsilon(DType.FLOAT32)
 FLOAT64_IS_FINER = 2.0**-26
 
-Read = Callable[[Tensor], Value]  # the stored value of a tensor outside the regions
+Read = Callable[[TermOutput], Value]  # the stored value of a tensor outside the regions
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,14 @@ class TriageContext:
     tolerance: float
     buffers_before: Mapping[int, Buffers] = field(default_factory=dict)  # by node; see entries.py
 
-    def machine(self) -> Machine:
+    def interpreter(self) -> StepInterpreter:
         """A new one, in which each random node starts its stream again."""
-        return Machine(self.registry, self.seed, self.cancel).recalling(self.buffers_before)
+        return StepInterpreter(self.registry, self.seed, self.cancel).recalling(self.buffers_before)
 
-    def exact(self, unrounded: frozenset[DType] = frozenset()) -> ExactMachine:
-        return ExactMachine(self.registry, self.seed, self.cancel, unrounded).recalling(self.buffers_before)
+    def exact(self, unrounded: frozenset[DType] = frozenset()) -> Float64Interpreter:
+        return Float64Interpreter(self.registry, self.seed, self.cancel, unrounded).recalling(
+            self.buffers_before
+        )
 
 
 @dataclass(frozen=True)
@@ -58,21 +60,21 @@ class Fault:
 
 
 def run_region(
-    machine: Machine,
+    interpreter: StepInterpreter,
     terms: Sequence[Term],
-    ends: Sequence[Tensor],
+    ends: Sequence[TermOutput],
     read: Read,
-    shaken: frozenset[Tensor] = frozenset(),
+    shaken: frozenset[TermOutput] = frozenset(),
 ) -> list[Value]:
     """The plain values of `ends`. The `shaken` tensors are read with an error of one last bit."""
     values: dict[Term, list[Value]] = {}
     last_reader = {tensor.term: term for term in terms for tensor in term.inputs if tensor}
     kept = {tensor.term for tensor in ends}
 
-    def value_of(tensor: Tensor, want: TensorDesc | None) -> Value:
+    def value_of(tensor: TermOutput, want: TensorDesc | None) -> Value:
         if tensor.term in values:
             return values[tensor.term][tensor.output]
-        value = machine.take(read(tensor), tensor.desc, want)
+        value = interpreter.take(read(tensor), tensor.desc, want)
         return _shaken(value, tensor) if tensor in shaken else value
 
     for term in terms:
@@ -80,17 +82,17 @@ def run_region(
             inputs = [
                 each and value_of(each, desc) for each, desc in zip(term.inputs, term.descs, strict=True)
             ]
-            values[term] = machine.run_node(term.node, term.descs, inputs)
+            values[term] = interpreter.run_node(term.node, term.descs, inputs)
             for each in term.inputs:
                 if each and last_reader[each.term] is term and each.term not in kept:
                     values.pop(each.term, None)
     results = [value_of(tensor, tensor.desc) for tensor in ends]
-    if isinstance(machine, ExactMachine):
+    if isinstance(interpreter, Float64Interpreter):
         return results
     return [unpacked(value, tensor.desc) for value, tensor in zip(results, ends, strict=True)]
 
 
-def _shaken(value: Value, tensor: Tensor) -> Value:
+def _shaken(value: Value, tensor: TermOutput) -> Value:
     desc = tensor.desc
     if desc is None or desc.container or desc.dtype not in FLOATS:
         return value
@@ -106,7 +108,9 @@ class Comparator:
     def fault(self) -> Fault | None:
         """Raises what the new region raises."""
         claims = self.check.claims
-        results = run_region(self.context.machine(), self.check.new, [each.new for each in claims], self.read)
+        results = run_region(
+            self.context.interpreter(), self.check.new, [each.new for each in claims], self.read
+        )
         for claim, new in zip(claims, results, strict=True):
             old = unpacked(self.read(claim.known), claim.known.desc)
             if fault := self._mismatch(claim, old, new) or self._difference(claim, old, new):
@@ -116,15 +120,19 @@ class Comparator:
     def disagreement(self) -> Fault | None:
         """Whether the known values, which another evaluation gave, are those of the old region."""
         claims = self.check.claims
-        results = run_region(self.context.machine(), self.check.old, [each.old for each in claims], self.read)
+        results = run_region(
+            self.context.interpreter(), self.check.old, [each.old for each in claims], self.read
+        )
         for claim, old in zip(claims, results, strict=True):
             other = unpacked(self.read(claim.known), claim.known.desc)
-            if gap(other, old) > LAST_BITS and gap(other, self._exact_old[claim]) > self._allowed(claim, old):
+            if max_relative_error(other, old) > LAST_BITS and max_relative_error(
+                other, self._exact_old[claim]
+            ) > self._allowed(claim, old):
                 return Fault(Kind.WRONG_REWRITE, claim, describe(other, old))
         return None
 
     def _allowed(self, claim: Claim, old: Value) -> float:
-        desc, own = claim.old.desc, gap(old, self._exact_old[claim])
+        desc, own = claim.old.desc, max_relative_error(old, self._exact_old[claim])
         last_bit = epsilon(desc.dtype if desc and desc.dtype.is_float else DType.FLOAT32)
         if own >= 1:  # the old region overflows, or gives only noise; then float64's smaller noise counts
             own = own * FLOAT64_IS_FINER if own < math.inf else 0
@@ -141,13 +149,15 @@ class Comparator:
 
     def _difference(self, claim: Claim, old: Value, new: Value) -> Fault | None:
         is_double = claim.old.desc and claim.old.desc.dtype is DType.FLOAT64
-        if gap(new, old) <= (0 if is_double else LAST_BITS) or only_flips(self.check, old, new):
+        if max_relative_error(new, old) <= (0 if is_double else LAST_BITS) or only_flips(
+            self.check, old, new
+        ):
             return None
         truth, allowed = self._exact_old[claim], self._allowed(claim, old)
-        if gap(new, truth) <= allowed:
+        if max_relative_error(new, truth) <= allowed:
             return None
         meant = self._exact_new[claim]
-        apart = gap(meant, truth)
+        apart = max_relative_error(meant, truth)
         if apart > allowed and apart > SLACK * self._sensitivity(claim):
             return Fault(Kind.WRONG_REWRITE, claim, describe(new, old))
         is_repacked = any(not desc.format.is_plain for desc in _descs(self.check.new))
@@ -173,24 +183,27 @@ class Comparator:
 
     def _sensitivity(self, claim: Claim) -> float:
         old, new = self._shaken
-        gaps = gap(old[claim], self._exact_old[claim]), gap(new[claim], self._exact_new[claim])
-        return max(each if each < math.inf else 0 for each in gaps)
+        errors = (
+            max_relative_error(old[claim], self._exact_old[claim]),
+            max_relative_error(new[claim], self._exact_new[claim]),
+        )
+        return max(each if each < math.inf else 0 for each in errors)
 
-    def _exactly(self, old: bool, shaken: frozenset[Tensor] = frozenset()) -> dict[Claim, Value]:
+    def _exactly(self, old: bool, shaken: frozenset[TermOutput] = frozenset()) -> dict[Claim, Value]:
         check = self.check
         terms, ends = _side(check, old)
         # To round to a type that the old region did not have is rounding, and not meaning.
-        machine = self.context.exact(
+        interpreter = self.context.exact(
             frozenset() if old else (_dtypes(check.new) - _dtypes(check.old)) & FLOATS
         )
-        return dict(zip(check.claims, run_region(machine, terms, ends, self.read, shaken), strict=True))
+        return dict(zip(check.claims, run_region(interpreter, terms, ends, self.read, shaken), strict=True))
 
 
-def _side(check: Check, old: bool) -> tuple[list[Term], list[Tensor]]:
+def _side(check: Check, old: bool) -> tuple[list[Term], list[TermOutput]]:
     return check.old if old else check.new, [claim.old if old else claim.new for claim in check.claims]
 
 
-def _leaves(check: Check, old: bool) -> frozenset[Tensor]:
+def _leaves(check: Check, old: bool) -> frozenset[TermOutput]:
     terms, ends = _side(check, old)
     computed = {term for term in terms if term.node.op != CONSTANT}
     tensors = (*(tensor for term in terms for tensor in term.inputs), *ends)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..execute.distances import distance
-from ..execute.machines import Machine, unpacked
+from ..execute.step_interpreters import StepInterpreter, unpacked
 from ..ir import Graph, Node, Ref
 from ..metadef import Value
 from .comparator import TriageContext
@@ -43,8 +43,8 @@ def _errors(
     context: TriageContext, old: Graph, new: Graph, inputs: Sequence[Value]
 ) -> Iterator[tuple[Node, float | None]]:
     """Runs both graphs side by side. A node that `old` lacks has no error of its own."""
-    ahead, waiting = _results(context.machine(), old, inputs), dict[int, Value]()
-    for node, value in _results(context.machine(), new, inputs):
+    ahead, waiting = _results(context.interpreter(), old, inputs), dict[int, Value]()
+    for node, value in _results(context.interpreter(), new, inputs):
         if node.id not in old.nodes or not old[node.id].is_operator:
             yield node, None
             continue
@@ -55,7 +55,9 @@ def _errors(
         yield node, distance(value, waiting.pop(node.id))
 
 
-def _results(machine: Machine, graph: Graph, inputs: Sequence[Value]) -> Iterator[tuple[Node, Value]]:
+def _results(
+    interpreter: StepInterpreter, graph: Graph, inputs: Sequence[Value]
+) -> Iterator[tuple[Node, Value]]:
     """Each operator with its results, plain."""
-    for node, outputs in machine.steps(graph, dict(zip(map(Ref, graph.inputs), inputs, strict=True))):
+    for node, outputs in interpreter.steps(graph, dict(zip(map(Ref, graph.inputs), inputs, strict=True))):
         yield node, list(map(unpacked, outputs, node.outputs or ()))

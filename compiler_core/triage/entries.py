@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ..execute.buffers import Buffers
-from ..execute.machines import Descs, Machine
+from ..execute.step_interpreters import Descs, StepInterpreter
 from ..ir import Graph, Node
 from ..ir.calls import current_prefix
 from ..ir.handles import CALL_SUBGRAPH, SUBGRAPH, is_handle
@@ -28,7 +28,7 @@ class Entry:
 
 
 class Recording:
-    """`context` makes machines that give each node the buffers that it met in this run."""
+    """`context` makes interpreters that give each node the buffers it had in this run."""
 
     def __init__(self, context: TriageContext, graph: Graph, entry: Entry) -> None:
         self.context = context
@@ -40,7 +40,7 @@ class Recording:
         before: dict[int, Buffers] = {}
         calls = self._calls
 
-        class Recorder(Machine):
+        class Recorder(StepInterpreter):
             def run_node(self, node: Node, descs: Descs, inputs: list[Value]) -> list[Value]:
                 if node.bodies or any(map(is_handle, descs)):
                     before.setdefault(node.id, dict(self.buffers))
@@ -64,7 +64,7 @@ class Recording:
             return [entry for entries in self._calls.get(holder.name, {}).values() for entry in entries]
         samples: dict[int, Entry] = {}
 
-        class Recorder(Machine):
+        class Recorder(StepInterpreter):
             runs = 0
 
             def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:

@@ -7,14 +7,14 @@ from ..metadef import Code, Registry, Trait
 from ..passes.graph.specialize import Specialize
 from ..rewrite import Reason
 from ..trace import Step
-from .findings import Findings, Origin, changes_of
+from .findings import Origin, TriageFindings, changes_of
 from .report import Kind
 
 UNKNOWN_OP = "is not a known op; define it in a --plugin, or cut the graph before it with --outputs"
 TELLING = (Reason.CHANGES_DESCRIPTOR, Reason.INVALID)
 
 
-def explain_failure(step: Step, position: int, is_gate: bool, findings: Findings) -> None:
+def explain_failure(step: Step, position: int, is_gate: bool, findings: TriageFindings) -> None:
     """`is_gate`: it only found what was wrong with the source."""
     origin = Origin(position, step=step.name)
     nodes = {node.id: node for node in step.graph.walk()}
@@ -48,7 +48,7 @@ def _maker(step: Step, position: int, invalid: Node) -> Origin | None:
     return None
 
 
-def note_random_ops(step: Step, registry: Registry, findings: Findings) -> None:
+def note_random_ops(step: Step, registry: Registry, findings: TriageFindings) -> None:
     """The same numbers are drawn at each step, so what follows is checked. The draw itself is not."""
     graph = step.graph
     for node in graph.operators:
@@ -56,7 +56,7 @@ def note_random_ops(step: Step, registry: Registry, findings: Findings) -> None:
             findings.skip(Origin(0, step=step.name), "random numbers have no one right value", [node])
 
 
-def note_refusals(step: Step, findings: Findings) -> None:
+def note_refusals(step: Step, findings: TriageFindings) -> None:
     """A rule that would have changed a descriptor did no harm, but is likely to be wrong."""
     telling = [each for each in step.refusals if each.reason in TELLING]
     for rule, refusal in {each.rule: each for each in reversed(telling)}.items():

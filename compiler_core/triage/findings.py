@@ -13,7 +13,7 @@ ADVICE = {
     Kind.UNDERFLOW: "Keep these nodes and their readers in float32 with --keep-dtype, or scale them up.",
     Kind.ROUNDING: "No rewrite is wrong. Raise --tolerance, or keep some nodes in float32: "
     "--write-keep-dtype and the Precision tab find out which.",
-    Kind.MEMORY_TRAMPLED: "The graph is right, but not its program. Try --no-memory-reuse and --streams 1.",
+    Kind.MEMORY_CORRUPTED: "The graph is right, but not its program. Try --no-memory-reuse and --streams 1.",
 }
 WRONG_INFERER = "The op's inferer and its evaluation disagree. Mend the one that is wrong."
 
@@ -30,16 +30,16 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Change:
+class StepChange:
     origin: Origin
     rewrite: Rewrite
     by_pattern: bool  # a rule's function gave a replacement for the root of its pattern
 
 
-def changes_of(step: Step, position: int) -> list[Change]:
+def changes_of(step: Step, position: int) -> list[StepChange]:
     by_pattern = {rule.name for rule in step.rules if rule.pattern}
     return [
-        Change(
+        StepChange(
             Origin(position, index, step.name, each.rule, each.source),
             each,
             each.rule in by_pattern,
@@ -48,7 +48,7 @@ def changes_of(step: Step, position: int) -> list[Change]:
     ]
 
 
-def last_to_change(changes: Iterable[Change]) -> dict[int, Origin]:
+def last_to_change(changes: Iterable[StepChange]) -> dict[int, Origin]:
     """By id, the last rewrite that added a node, updated it, or changed a graph inside it."""
     origins: dict[int, Origin] = {}
     for change in changes:
@@ -65,7 +65,7 @@ def source_names(nodes: Iterable[Node]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for node in operators or nodes for name in node.origins or (node.name,)))
 
 
-class Findings:
+class TriageFindings:
     """Of several culprits it keeps the earliest, as the others may only follow from it."""
 
     def __init__(self, switchable: Collection[str]) -> None:
@@ -107,23 +107,23 @@ class Findings:
             source_names(nodes),
             tensor,
             message,
-            advice or ADVICE.get(kind) or self._mending(origin, lead),
+            advice or ADVICE.get(kind) or self._fix_advice(origin, lead),
             origin.rewrite if origin.rewrite >= 0 else None,
             shown.name if shown else None,
             "" if advice or kind in ADVICE else self._switch(origin),
         )
 
-    def adopt(self, other: "Findings") -> None:
+    def adopt(self, other: "TriageFindings") -> None:
         self.culprit, self._first = other.culprit, other._first
 
     def skip(self, origin: Origin, reason: str, nodes: Iterable[Node] = ()) -> None:
         self._unchecked.setdefault((origin.step, reason), {}).update(dict.fromkeys(source_names(nodes)))
 
-    def _mending(self, origin: Origin, lead: str) -> str:
+    def _fix_advice(self, origin: Origin, lead: str) -> str:
         where = f" ({origin.source})" if origin.source else ""
         switch = self._switch(origin)
-        way_round = f" Until then, --disable {switch} compiles without it." if switch else ""
-        return f"{lead} Mend {origin.rule or origin.step}{where}.{way_round}".strip()
+        workaround = f" Until then, --disable {switch} compiles without it." if switch else ""
+        return f"{lead} Mend {origin.rule or origin.step}{where}.{workaround}".strip()
 
     def _switch(self, origin: Origin) -> str:
         return next((name for name in (origin.rule, origin.step) if name in self._switchable), None) or ""

@@ -11,13 +11,13 @@ import numpy as np
 from ..execute.distances import float_info
 from ..ir import DType, Graph, Node
 from ..metadef import Value
-from .findings import Change
+from .findings import StepChange
 
 LARGEST = float(float_info(DType.FLOAT16).max)
 
 
 class FusedOverflowCheck:
-    def __init__(self, changes: Sequence[Change], lowered: Graph) -> None:
+    def __init__(self, changes: Sequence[StepChange], lowered: Graph) -> None:
         descs = (desc for node in lowered for desc in node.outputs or ())
         is_half = any(desc and desc.lowered_from and desc.dtype is DType.FLOAT16 for desc in descs)
         self.note = ""

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..execute.distances import distance, epsilon, float_info, floats, gap
-from ..execute.machines import MismatchError, loaded, restored
+from ..execute.distances import distance, epsilon, float_info, floats, max_relative_error
+from ..execute.step_interpreters import MismatchError, loaded, restored
 from ..ir import CONSTANT, Array, DType, Graph, Node, Ref, TensorDesc
 from ..ir.calls import under_prefix
 from ..ir.dtypes import HALVES
@@ -21,7 +21,7 @@ from ..metadef import Value
 from ..support.errors import PasslensError
 from .comparator import SLACK, TriageContext, describe
 from .entries import Entry, Recording
-from .findings import WRONG_INFERER, Change, Findings, Origin, last_to_change
+from .findings import WRONG_INFERER, Origin, StepChange, TriageFindings, last_to_change
 from .report import Kind
 from .sweep import never_runs
 
@@ -29,7 +29,7 @@ FEW_BITS = 4  # an error of this many last bits is what any node makes
 
 
 @dataclass(frozen=True)
-class Spill:
+class RangeViolation:
     """Where a tensor left the range of its dtype."""
 
     kind: Kind
@@ -45,15 +45,15 @@ class Pair:
 
     full: Value
     low: Value
-    spill: Spill | None = None
+    violation: RangeViolation | None = None
 
 
 class OverflowCheck:
     def __init__(
-        self, context: TriageContext, findings: Findings, origin: Origin, changes: Sequence[Change]
+        self, context: TriageContext, findings: TriageFindings, origin: Origin, changes: Sequence[StepChange]
     ) -> None:
         self.context, self.findings, self._step = context, findings, origin
-        self.spills: dict[str, Spill] = {}
+        self.violations: dict[str, RangeViolation] = {}
         self._origins = last_to_change(changes[::-1])  # the first
         self._holders = {way_in for change in changes for way_in in change.rewrite.path}
         self._half = DType.FLOAT16
@@ -100,29 +100,31 @@ class OverflowCheck:
                 if ref and last_user[ref] == node.id and ref not in kept:
                     pairs.pop(ref, None)
         for ref, output in zip(new.results, new.output_nodes, strict=True):
-            if ref in pairs and (spill := pairs[ref].spill):
-                self._blame_spill(spill, output.attrs["name"], pairs[ref])
+            if ref in pairs and (violation := pairs[ref].violation):
+                self._blame_violation(violation, output.attrs["name"], pairs[ref])
 
     def _node(self, node: Node, before: Node | None, given: list[Pair], old: Graph, new: Graph) -> list[Pair]:
         descs, wide = new.input_descs(node), [each.full for each in given]
-        fulls = self.context.machine().run_node(before, old.input_descs(before), wide) if before else wide
+        fulls = self.context.interpreter().run_node(before, old.input_descs(before), wide) if before else wide
         if before and node.bodies:
             self._inside(node, before, wide, old)
         halves = [
             d.dtype for d in (*descs, *(node.outputs or ())) if d and d.lowered_from and d.dtype in HALVES
         ]
         reads_rounded = not node.bodies and any(each.low is not each.full for each in given)
-        if not halves and not reads_rounded and not any(each.spill for each in given):
+        if not halves and not reads_rounded and not any(each.violation for each in given):
             return [Pair(full, full) for full in fulls]
         self._half = halves[0] if halves else self._half
         try:
-            lows = self.context.machine().run_node(node, descs, [each.low for each in given])
+            lows = self.context.interpreter().run_node(node, descs, [each.low for each in given])
         except PasslensError as error:
-            spill = next((each.spill for each in given if each.spill), None)
+            violation = next((each.violation for each in given if each.violation), None)
             if isinstance(error, MismatchError):
                 raise
-            kind = spill.kind if spill else Kind.WRONG_REWRITE
-            self._blame(kind, f"in {self._half}, {error}", [spill.node, node] if spill else [node], None)
+            kind = violation.kind if violation else Kind.WRONG_REWRITE
+            self._blame(
+                kind, f"in {self._half}, {error}", [violation.node, node] if violation else [node], None
+            )
             return []
         pairs = []
         for index, (full, low, desc) in enumerate(zip(fulls, lows, node.outputs or (), strict=True)):
@@ -131,7 +133,7 @@ class OverflowCheck:
                 case = _Case(node, before, index, given, old, new)
                 pair = self._explained(case, pair)
             # A Cast back to float32 does not bring back what its input has lost.
-            pairs.append(pair if pair.spill or before is None else Pair(full, _rounded(full, desc)))
+            pairs.append(pair if pair.violation or before is None else Pair(full, _rounded(full, desc)))
         return pairs
 
     def _inside(self, node: Node, before: Node, arguments: list[Value], old: Graph) -> None:
@@ -146,7 +148,7 @@ class OverflowCheck:
     def _is_near(self, low: Value, full: Value) -> bool:
         bits = FEW_BITS * epsilon(self._half)
         low = floats(low) if isinstance(low, np.ndarray) else low  # once, as it is slow
-        return gap(low, full) <= FEW_BITS * bits and distance(low, full) <= bits / 2
+        return max_relative_error(low, full) <= FEW_BITS * bits and distance(low, full) <= bits / 2
 
     @property
     def _limit(self) -> float:
@@ -155,56 +157,64 @@ class OverflowCheck:
     def _explained(self, case: "_Case", pair: Pair) -> Pair:
         """Why a result is off by more than a few bits. If a tensor has spilled, the pair says which."""
         if not isinstance(pair.low, np.ndarray) or pair.low.shape != pair.full.shape:
-            return replace(pair, spill=next((each.spill for each in case.given if each.spill), None))
-        spill = case.inherited() or self._new_spill(case, pair)
-        if spill is None:
+            return replace(
+                pair, violation=next((each.violation for each in case.given if each.violation), None)
+            )
+        violation = case.inherited() or self._new_violation(case, pair)
+        if violation is None:
             return pair
-        self.spills.setdefault(spill.tensor, spill)
+        self.violations.setdefault(violation.tensor, violation)
         low, full = floats(pair.low), floats(pair.full)
         fits = np.abs(full) <= _largest(self._half)
         is_infinite = np.any(np.isfinite(full) & ~np.isfinite(low))
         was_infinite = any(_has_new_infinity(each) for each in case.given)
         if is_infinite or np.any(~fits & (np.abs(low) <= _largest(self._half))):
-            return replace(pair, spill=spill)
+            return replace(pair, violation=violation)
         if distance(low[fits], full[fits]) <= self._limit:
             return pair
-        if was_infinite or spill.kind is Kind.OVERFLOW:
-            self._blame_spill(spill, case.tensor, pair)
-        return replace(pair, spill=spill)
+        if was_infinite or violation.kind is Kind.OVERFLOW:
+            self._blame_violation(violation, case.tensor, pair)
+        return replace(pair, violation=violation)
 
-    def _new_spill(self, case: "_Case", pair: Pair) -> Spill | None:
+    def _new_violation(self, case: "_Case", pair: Pair) -> RangeViolation | None:
         node, given, half = case.node, case.given, self._half
-        twin = case.in_full(self.context, [_rounded_like(each) for each in given])
-        stored = _rounded(twin, node.desc(case.output))
-        if gap(pair.low, stored) > SLACK * epsilon(half) or distance(pair.low, stored) > 2 * epsilon(half):
+        in_full_precision = case.in_full(self.context, [_rounded_like(each) for each in given])
+        stored = _rounded(in_full_precision, node.desc(case.output))
+        if max_relative_error(pair.low, stored) > SLACK * epsilon(half) or distance(
+            pair.low, stored
+        ) > 2 * epsilon(half):
             message = f"in {half}, {case.tensor} {describe(pair.low, stored)}, which no rounding explains"
             self._blame(Kind.WRONG_REWRITE, message, [node], case.tensor)
             return None
         for index, each in enumerate(given):
             if _has_new_infinity(each):
-                return case.spill_of_input(index, Kind.OVERFLOW, _too_large(each.full, half))
-        if pair.low.dtype == half.numpy and _has_new_infinity(Pair(twin, stored)):
-            return Spill(Kind.OVERFLOW, node, node, case.tensor, _too_large(twin, half))
+                return case.violation_of_input(index, Kind.OVERFLOW, _too_large(each.full, half))
+        if pair.low.dtype == half.numpy and _has_new_infinity(Pair(in_full_precision, stored)):
+            return RangeViolation(Kind.OVERFLOW, node, node, case.tensor, _too_large(in_full_precision, half))
         if distance(pair.low, pair.full) <= self._limit:
             return None
-        if pair.low.dtype == half.numpy and distance(stored, twin) > self._limit:
-            return Spill(Kind.UNDERFLOW, node, node, case.tensor, _too_small(twin, half))
+        if pair.low.dtype == half.numpy and distance(stored, in_full_precision) > self._limit:
+            return RangeViolation(
+                Kind.UNDERFLOW, node, node, case.tensor, _too_small(in_full_precision, half)
+            )
         return self._flushed_input(case, pair)
 
-    def _flushed_input(self, case: "_Case", pair: Pair) -> Spill | None:
+    def _flushed_input(self, case: "_Case", pair: Pair) -> RangeViolation | None:
         """An input whose tiny elements matter, as the result is right once they are put back."""
         for index, each in enumerate(case.given):
             if isinstance(each.low, np.ndarray) and each.low is not each.full:
                 inputs = [_rounded_like(other) for other in case.given]
                 inputs[index] = np.where(_is_tiny(each.full, self._half), each.full, inputs[index])
                 if distance(case.in_full(self.context, inputs), pair.full) <= self._limit:
-                    return case.spill_of_input(index, Kind.UNDERFLOW, _too_small(each.full, self._half))
+                    return case.violation_of_input(index, Kind.UNDERFLOW, _too_small(each.full, self._half))
         return None
 
-    def _blame_spill(self, spill: Spill, victim: str, pair: Pair) -> None:
-        harm = f"; as a result {victim} {describe(pair.low, pair.full)}" if victim != spill.tensor else ""
-        nodes = [spill.reader] if spill.reader is spill.node else [spill.reader, spill.node]
-        self._blame(spill.kind, f"{spill.tensor} {spill.what}{harm}", nodes, spill.tensor)
+    def _blame_violation(self, violation: RangeViolation, victim: str, pair: Pair) -> None:
+        harm = f"; as a result {victim} {describe(pair.low, pair.full)}" if victim != violation.tensor else ""
+        nodes = (
+            [violation.reader] if violation.reader is violation.node else [violation.reader, violation.node]
+        )
+        self._blame(violation.kind, f"{violation.tensor} {violation.what}{harm}", nodes, violation.tensor)
 
     def _blame(self, kind: Kind, message: str, nodes: list[Node], tensor: str | None) -> None:
         shown = next(node for node in reversed(nodes) if node.is_operator)
@@ -228,20 +238,22 @@ class _Case:
     def tensor(self) -> str:
         return _source_tensor(self.new, self.old, Ref(self.node.id, self.output))
 
-    def inherited(self) -> Spill | None:
-        spills = [each.spill for each in self.given if each.spill]
-        return min(spills, key=lambda spill: spill.kind is not Kind.OVERFLOW, default=None)
+    def inherited(self) -> RangeViolation | None:
+        violations = [each.violation for each in self.given if each.violation]
+        return min(violations, key=lambda violation: violation.kind is not Kind.OVERFLOW, default=None)
 
     def in_full(self, context: TriageContext, inputs: list[Value]) -> Value:
         if self.before is None:
             return inputs[0]
-        return context.machine().run_node(self.before, self.old.input_descs(self.before), inputs)[self.output]
+        return context.interpreter().run_node(self.before, self.old.input_descs(self.before), inputs)[
+            self.output
+        ]
 
-    def spill_of_input(self, index: int, kind: Kind, what: str) -> Spill:
+    def violation_of_input(self, index: int, kind: Kind, what: str) -> RangeViolation:
         ref = (self.before or self.node).inputs[index]
         assert ref is not None
         producer = self.new.nodes.get(ref.node) or self.old[ref.node]
-        return Spill(kind, producer, self.node, producer.tensor_names[ref.output], what)
+        return RangeViolation(kind, producer, self.node, producer.tensor_names[ref.output], what)
 
 
 def _read(ref: Ref | None, old_ref: Ref | None, pairs: Mapping[Ref, Pair], old: Graph, new: Graph) -> Pair:

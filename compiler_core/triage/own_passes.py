@@ -26,7 +26,7 @@ from ..trace import Status, Step, Trace
 from . import failures
 from .comparator import SLACK, TriageContext, describe
 from .drift import worst_nodes
-from .findings import Change, Findings, Origin, changes_of, last_to_change
+from .findings import Origin, StepChange, TriageFindings, changes_of, last_to_change
 from .fused_overflow import FusedOverflowCheck
 from .overflow_checks import OverflowCheck
 from .quantized import advice_for, check_quantization
@@ -70,7 +70,7 @@ class _Triage:
     ) -> None:
         self.context, self.request, self.builtin = context, request, builtin
         self.arena, self.progress = arena, progress
-        self.findings = Findings(request.switchable)
+        self.findings = TriageFindings(request.switchable)
         self.failed = next((step for step in trace.steps if step.status is Status.FAILED), None)
         self.steps = trace.steps[: trace.index(self.failed.name)] if self.failed else trace.steps
         self.names = [node.attrs["name"] for node in trace.steps[0].graph.output_nodes]
@@ -129,7 +129,7 @@ class _Triage:
         if integers and not findings.culprit:
             self._sweep(integers, lowering or len(steps), (share, share))
         if lowering and not findings.culprit:
-            self._narrow(lowering)
+            self._check_overflow(lowering)
         if lowering and not findings.culprit:
             self._sweep(lowering, len(steps), (0.5, 0.85))
         if not findings.culprit and not self.failed:
@@ -144,7 +144,7 @@ class _Triage:
     def _tell(self, span: tuple[float, float], what: str, share: float) -> None:
         self.progress(span[0] + share * (span[1] - span[0]), what)
 
-    def _changes(self, start: int, end: int) -> list[Change]:
+    def _changes(self, start: int, end: int) -> list[StepChange]:
         return [each for i in range(start + 1, end) for each in changes_of(self.steps[i], i)]
 
     def _sweep(
@@ -164,14 +164,14 @@ class _Triage:
     def _probe(self, what: str, inputs: dict[str, Value], end: int, span: tuple[float, float]) -> None:
         """The model may not be made for such inputs, so nothing counts but a wrong rewrite."""
         other = copy.copy(self)
-        other.inputs, other.findings = list(inputs.values()), Findings(self.request.switchable)
+        other.inputs, other.findings = list(inputs.values()), TriageFindings(self.request.switchable)
         other._sweep(0, end, span)
         if other.findings.culprit and other.findings.culprit.kind is Kind.WRONG_REWRITE:
             self.findings.adopt(other.findings)
             self.findings.notes.append(f"this shows only with the generated inputs {what}")
             self.probed = inputs
 
-    def _narrow(self, position: int) -> None:
+    def _check_overflow(self, position: int) -> None:
         step, origin = self.steps[position], self._origin(position)
         check = OverflowCheck(self.context, self.findings, origin, changes_of(step, position))
         progress = partial(self._tell, (0.3, 0.5), "Looking for overflow and underflow")
@@ -179,8 +179,8 @@ class _Triage:
             check.run(self.steps[position - 1].graph, step.graph, self.inputs, progress)
         except PasslensError as error:
             self.findings.skip(origin, str(error))
-        if check.spills and not self.findings.culprit:
-            first, *others = check.spills.values()
+        if check.violations and not self.findings.culprit:
+            first, *others = check.violations.values()
             more = f" (as with {len(others)} more)" if others else ""
             self.findings.notes.append(f"{first.tensor} {first.what}; later ops make that harmless{more}")
 
@@ -209,11 +209,11 @@ class _Triage:
         programs = {i: step.program for i, step in enumerate(self.steps) if step.program}
         new = [i for i in programs if programs[i] is not programs.get(i - 1)]
         planned = [i for i in new if programs[i].memory]
-        position = next((i for i in planned[:-1] if self._tramples(i)), planned[-1])
+        position = next((i for i in planned[:-1] if self._corrupts_memory(i)), planned[-1])
         if isinstance(error, MissingEventError) and position == planned[0]:
             position = max((i for i in new if i < position), default=position)
         is_mismatch = isinstance(error, DescriptorMismatchError)
-        kind = Kind.DESCRIPTOR_MISMATCH if is_mismatch else Kind.MEMORY_TRAMPLED
+        kind = Kind.DESCRIPTOR_MISMATCH if is_mismatch else Kind.MEMORY_CORRUPTED
         graph = self.steps[position].graph
         nodes = [
             node for node in graph.walk() if error.tensor in node.tensor_names and node.name != error.kernel
@@ -221,7 +221,7 @@ class _Triage:
         nodes += filter(None, [graph.find(error.kernel)])
         self.findings.blame(self._origin(position), kind, str(error), nodes, error.tensor)
 
-    def _tramples(self, position: int) -> bool:
+    def _corrupts_memory(self, position: int) -> bool:
         try:
             self.arena(self.steps[position], self.inputs)
         except ArenaError:
@@ -253,9 +253,9 @@ class _Triage:
         if self.request.is_strict:
             return False
         self.progress(0.9, "Running the source in float64")
-        machine, graph = self.context.exact(), self.steps[0].graph
-        inputs = [machine.take(value, None, None) for value in self.inputs]
-        name, own = _furthest(source, dict(zip(self.names, machine.run(graph, inputs), strict=True)))
+        interpreter, graph = self.context.exact(), self.steps[0].graph
+        inputs = [interpreter.take(value, None, None) for value in self.inputs]
+        name, own = _furthest(source, dict(zip(self.names, interpreter.run(graph, inputs), strict=True)))
         if apart > SLACK * own or own == np.inf:
             return False
         self.findings.notes.append(
@@ -272,7 +272,7 @@ class _Triage:
         for position, step in enumerate(steps):
             if not position or not step.rewrites:
                 continue
-            got = dict(zip(self.names, self.context.machine().run(step.graph, self.inputs), strict=True))
+            got = dict(zip(self.names, self.context.interpreter().run(step.graph, self.inputs), strict=True))
             name, apart = _furthest(got, wanted, whole_numbers)
             if apart > tolerance:
                 makers = last_to_change(changes_of(step, position))
@@ -289,7 +289,7 @@ class _Triage:
                 return
         name, _ = _furthest(final, wanted, whole_numbers)
         message = f"in its planned memory, {name} {describe(final[name], wanted[name])}"
-        self.findings.blame(self._origin(len(steps) - 1), Kind.MEMORY_TRAMPLED, message, tensor=name)
+        self.findings.blame(self._origin(len(steps) - 1), Kind.MEMORY_CORRUPTED, message, tensor=name)
 
     def _blame_source(self, source: Mapping[str, Value]) -> None:
         expected, graph = self.request.expected, self.steps[0].graph

@@ -16,17 +16,17 @@ from ..metadef import Value
 from ..passes.int8.bias import shift
 from ..passes.int8.evidence import Evidence, evidence_in
 from ..passes.int8.layers import BIAS, LIMIT, WEIGHT
-from ..passes.int8.ranges import STEPS, Grid, Histogram
+from ..passes.int8.ranges import STEPS, CalibrationHistogram, Grid
 from ..trace import Step
 from .comparator import TriageContext, describe
-from .findings import Findings, changes_of
+from .findings import TriageFindings, changes_of
 from .report import Kind
 
 MOST_CLIPPED = 0.05  # no range method gives up this share of the values, unless that lessens the error
 
 
 def check_quantization(
-    steps: Sequence[Step], position: int, context: TriageContext, findings: Findings
+    steps: Sequence[Step], position: int, context: TriageContext, findings: TriageFindings
 ) -> None:
     old, new, evidence = steps[position - 1].graph, steps[position].graph, evidence_in(steps)
     checked: set[tuple[int, int]] = set()
@@ -70,7 +70,7 @@ def _summary(evidence: Evidence) -> str:
 def _through(node: Node, graph: Graph, context: TriageContext, first: Value = None) -> Array:
     """A conversion's result. `first` takes the place of the one input that is no constant."""
     inputs = [graph[id].weight.load() if graph[id].op == CONSTANT else first for id in node.predecessors]
-    result: Array = context.machine().compute_node(node, graph.input_descs(node), inputs)[0]
+    result: Array = context.interpreter().compute_node(node, graph.input_descs(node), inputs)[0]
     return result
 
 
@@ -101,7 +101,7 @@ def _bias_fault(layer: Node, old: Graph, new: Graph, means: Array, context: Tria
     return f"does not make up for the rounding of the weights: it {describe(bias, wanted)}"
 
 
-def _tensor_fault(seen: Histogram, graph: Graph, ref: Ref, context: TriageContext) -> str:
+def _tensor_fault(seen: CalibrationHistogram, graph: Graph, ref: Ref, context: TriageContext) -> str:
     restorer = graph[ref.node]
     rounder = graph[restorer.predecessors[0]]
     scale, zero = (graph[id].weight.load().item() for id in rounder.predecessors[1:])

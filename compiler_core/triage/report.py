@@ -24,7 +24,7 @@ class Kind(StrEnum):
     UNDERFLOW = "underflow"
     ROUNDING = "accumulated-rounding"
     DESCRIPTOR_MISMATCH = "descriptor-mismatch"
-    MEMORY_TRAMPLED = "memory-trampled"
+    MEMORY_CORRUPTED = "memory-trampled"
     INVALID_GRAPH = "invalid-graph"
     CRASH = "crash"  # a rule, a pass or another tool raised or died
     UNEXPECTED_OUTPUT = "unexpected-output"  # the source itself does not give the expected outputs

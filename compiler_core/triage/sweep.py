@@ -9,15 +9,15 @@ import numpy as np
 from ..execute.buffers import Buffers
 from ..execute.distances import floats
 from ..execute.interpreter import Observer
-from ..execute.machines import Descs, Machine, MismatchError, check_shapes, loaded, restored
+from ..execute.step_interpreters import Descs, MismatchError, StepInterpreter, check_shapes, loaded, restored
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node
 from ..ir.calls import current_prefix, under_prefix
 from ..metadef import Registry, Trait, Value
 from ..support.errors import PasslensError, UnsupportedError
-from .check_plan import Check, CheckPlan, Claim, Tensor, Term, Visit, upstream
+from .check_plan import Check, CheckPlan, Claim, Term, TermOutput, Visit, upstream
 from .comparator import Comparator, Fault, TriageContext, run_region
 from .entries import Entry, Recording
-from .findings import WRONG_INFERER, Change, Findings, Origin
+from .findings import WRONG_INFERER, Origin, StepChange, TriageFindings
 from .report import Kind
 
 Unit = Term | Check | Visit
@@ -25,7 +25,9 @@ RELABEL = "use_current_opset"
 
 
 class Sweep:
-    def __init__(self, context: TriageContext, findings: Findings, builtin: Registry | None = None) -> None:
+    def __init__(
+        self, context: TriageContext, findings: TriageFindings, builtin: Registry | None = None
+    ) -> None:
         """With `builtin`, an op that a plug-in has replaced is held against the one that it replaced."""
         self.context, self.findings, self.builtin = context, findings, builtin
         self.observer: Observer | None = None  # it sees the nodes of the first graph
@@ -35,7 +37,7 @@ class Sweep:
         self,
         graph: Graph,
         origin: Origin,
-        changes: Sequence[Change],
+        changes: Sequence[StepChange],
         inputs: Sequence[Value],
         progress: Callable[[float], None] = lambda share: None,
         buffers: Buffers | None = None,
@@ -49,13 +51,13 @@ class Sweep:
         units = _schedule(plan)
         readers = Counter(tensor.term for unit in units for tensor in _reads(unit))
         readers.update(tensor.term for tensor in results)
-        machine = self.context.machine()
+        interpreter = self.context.interpreter()
         for done, unit in enumerate(units):
             self.context.cancel.check()
             progress(done / len(units))
             reads = _reads(unit)
             if all(map(self._has, reads)):
-                self._do(unit, machine)
+                self._do(unit, interpreter)
             elif not isinstance(unit, Term) and not self.findings.culprit:
                 self.findings.skip(unit.origin, "no values reach its rewrites, as a node before cannot run")
             readers.subtract(tensor.term for tensor in reads)
@@ -64,10 +66,10 @@ class Sweep:
                     self._values.pop(term, None)
         return [self._read(tensor) for tensor in results] if all(map(self._has, results)) else None
 
-    def _has(self, tensor: Tensor) -> bool:
+    def _has(self, tensor: TermOutput) -> bool:
         return tensor.term in self._values or tensor.term.node.op == CONSTANT
 
-    def _read(self, tensor: Tensor) -> Value:
+    def _read(self, tensor: TermOutput) -> Value:
         node = tensor.term.node
         return loaded(node.weight) if node.op == CONSTANT else self._values[tensor.term][tensor.output]
 
@@ -75,12 +77,12 @@ class Sweep:
         pairs = zip(term.inputs, term.descs, strict=True)
         return [each and restored(self._read(each), each.desc, desc) for each, desc in pairs]
 
-    def _do(self, unit: Unit, machine: Machine) -> None:
+    def _do(self, unit: Unit, interpreter: StepInterpreter) -> None:
         if not self.findings.could_be_first(unit.origin):
             return
         try:
             if isinstance(unit, Term):
-                self._compute(unit, machine)
+                self._compute(unit, interpreter)
             elif isinstance(unit, Check):
                 self._check(unit)
             else:
@@ -97,9 +99,9 @@ class Sweep:
             origin, Kind.DESCRIPTOR_MISMATCH, str(error), [error.node], tensor, advice=WRONG_INFERER
         )
 
-    def _compute(self, term: Term, machine: Machine) -> None:
+    def _compute(self, term: Term, interpreter: StepInterpreter) -> None:
         inputs = self._arguments(term)
-        outputs = self._values[term] = machine.run_node(term.node, term.descs, inputs)
+        outputs = self._values[term] = interpreter.run_node(term.node, term.descs, inputs)
         if self.observer and term.origin.rewrite < 0:
             self.observer(term.node, inputs, outputs)
         for node, origin in term.redescribed:
@@ -117,13 +119,18 @@ class Sweep:
 
     def _compare_with_builtin(self, term: Term, builtin: Registry) -> None:
         """The claim is turned round: the built-in op must give what the plug-in's gave."""
-        twin = replace(term)
+        as_builtin = replace(term)
         outputs = [index for index, name in enumerate(term.node.tensor_names) if name]
-        claims = [Claim(Tensor(twin, index), Tensor(twin, index), Tensor(term, index)) for index in outputs]
-        judge = Comparator(
-            replace(self.context, registry=builtin), Check(term.origin, [twin], [twin], claims), self._read
+        claims = [
+            Claim(TermOutput(as_builtin, index), TermOutput(as_builtin, index), TermOutput(term, index))
+            for index in outputs
+        ]
+        comparator = Comparator(
+            replace(self.context, registry=builtin),
+            Check(term.origin, [as_builtin], [as_builtin], claims),
+            self._read,
         )
-        if fault := judge.disagreement():
+        if fault := comparator.disagreement():
             node, name = term.node, term.node.tensor_names[fault.claim.old.output]
             message = f"the plug-in's {node.op} is not the built-in one: {name} {fault.message}"
             advice = f"Mend `evaluate` of the plug-in's {node.op}."
@@ -139,7 +146,7 @@ class Sweep:
         except (MismatchError, UnsupportedError):
             raise
         except PasslensError as error:
-            run_region(self.context.machine(), check.old, [each.old for each in check.claims], self._read)
+            run_region(self.context.interpreter(), check.old, [each.old for each in check.claims], self._read)
             fault = Fault(Kind.WRONG_REWRITE, check.claims[0], f"can no longer be computed: {error}")
         if fault is None:
             if any(
@@ -216,7 +223,7 @@ def _is_all_nan(value: Value) -> bool:
     return bool(np.isnan(floats(value)).all())
 
 
-def _reads(unit: Unit) -> list[Tensor]:
+def _reads(unit: Unit) -> list[TermOutput]:
     return [tensor for tensor in unit.inputs if tensor] if isinstance(unit, Term) else unit.reads
 
 

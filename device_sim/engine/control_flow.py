@@ -10,7 +10,7 @@ from compiler_core.program import Program, Task, TaskKind
 ENDLESS = 2**31 - 1  # the trip count that exporters give a loop that only its condition ends
 
 
-class Course(NamedTuple):
+class NestedRuns(NamedTuple):
     bodies: list[Program]
     trips: int = 1
     doubt: str = ""  # what had to be assumed
@@ -22,32 +22,32 @@ def subgraphs_of(program: Program) -> dict[str, Program]:
     return {node.name: task.bodies["body"] for node, task in holders if node.op == SUBGRAPH}
 
 
-def steers(task: Task, graph: Graph) -> bool:
+def is_control_task(task: Task, graph: Graph) -> bool:
     return bool(task.bodies) or (task.kind is TaskKind.HOST and graph[task.node].op == CALL_SUBGRAPH)
 
 
-def bodies_to_run(task: Task, graph: Graph, subgraphs: Mapping[str, Program]) -> Course:
+def bodies_to_run(task: Task, graph: Graph, subgraphs: Mapping[str, Program]) -> NestedRuns:
     node = graph[task.node]
     if node.op == SUBGRAPH:
-        return Course([])
+        return NestedRuns([])
     if node.op == CALL_SUBGRAPH:
-        return Course([subgraphs[node.attrs["subgraph"]]])
+        return NestedRuns([subgraphs[node.attrs["subgraph"]]])
     inputs = graph.input_descs(node)
     bodies = list(task.bodies.values())
     if node.op == "If":
         if (condition := _number(inputs[0])) is not None:
-            return Course([task.bodies["then_branch" if condition else "else_branch"]])
+            return NestedRuns([task.bodies["then_branch" if condition else "else_branch"]])
         doubt = f"the branch that {node.name} takes depends on values; the slower one is timed"
-        return Course([max(bodies, key=_estimate_us)], doubt=doubt)
+        return NestedRuns([max(bodies, key=_estimate_us)], doubt=doubt)
     if node.op == "Call":
-        return Course(bodies)
+        return NestedRuns(bodies)
     trips = _number(inputs[0]) if node.op == "Loop" and inputs else _scan_length(node, inputs)
     may_stop = node.op == "Loop" and _may_stop_early(node, inputs)
     if trips is None or (may_stop and trips >= ENDLESS):
-        return Course(bodies, doubt=f"how often {node.name} runs depends on values; one trip is timed")
+        return NestedRuns(bodies, doubt=f"how often {node.name} runs depends on values; one trip is timed")
     if trips <= 0:
-        return Course([], 0)
-    return Course(
+        return NestedRuns([], 0)
+    return NestedRuns(
         bodies, trips, f"{node.name} may stop early; all {trips:,} trips are timed" if may_stop else ""
     )
 

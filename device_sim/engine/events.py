@@ -28,12 +28,12 @@ from ..links import COLLECTIVE, exchange_of
 from ..profiles.breakdown import bound_of
 from ..profiles.profile import COPY, PREFETCH, Event, Profile, TaskRun
 from ..timing import Kernel, core_pools, cores_held, time_kernel
-from .control_flow import bodies_to_run, steers, subgraphs_of
+from .control_flow import bodies_to_run, is_control_task, subgraphs_of
 from .frame import Frame
 from .resources import Bandwidth, Cores
 
 Process = Generator[simpy.Event, Any, None]
-Work = Generator[simpy.Event, Any, TaskRun]  # it returns its run, with what it found out filled in
+TaskProcess = Generator[simpy.Event, Any, TaskRun]  # it returns its run, with what it found out filled in
 
 
 class Engine:
@@ -93,7 +93,7 @@ class Engine:
                 sources.append((yield frame.done[id]))
             index = yield from self._task(task, frame, self._latest([previous, *sources]))
             self._events += [Event(source, index) for source in sources]
-            is_nested = steers(task, frame.program.graph)
+            is_nested = is_control_task(task, frame.program.graph)
             previous = (yield from self._nested(task, frame, index)) if is_nested else index
             frame.done[task.id].succeed(previous)
 
@@ -116,8 +116,8 @@ class Engine:
         elif task.tensor:
             run = yield from self._move(run, task, task.tensor, frame)
         elif node.op != SUBGRAPH:  # which is loaded with the model
-            steering, is_nested = self._device.host.op_us, steers(task, frame.program.graph)
-            yield self._env.timeout(steering if is_nested else self._target.host_time_us(node, run.inputs))
+            control_us, is_nested = self._device.host.op_us, is_control_task(task, frame.program.graph)
+            yield self._env.timeout(control_us if is_nested else self._target.host_time_us(node, run.inputs))
         self._cores.release(needs)
         self._last_holder |= dict.fromkeys(needs, run.index)
         self._runs[run.index] = replace(run, duration_us=self._env.now - run.start_us)
@@ -134,7 +134,7 @@ class Engine:
 
     def _begin(self, task: Task, unit: str, frame: Frame) -> TaskRun:
         node = frame.program.graph[task.node]
-        may_be_aside = task.kind is TaskKind.KERNEL or steers(task, frame.program.graph)
+        may_be_aside = task.kind is TaskKind.KERNEL or is_control_task(task, frame.program.graph)
         run = TaskRun(
             index=len(self._runs),
             task=task.id,
@@ -166,7 +166,7 @@ class Engine:
             return None
         return found.kernel
 
-    def _run_kernel(self, run: TaskRun, kernel: Kernel, frame: Frame) -> Work:
+    def _run_kernel(self, run: TaskRun, kernel: Kernel, frame: Frame) -> TaskProcess:
         node = frame.program.graph[run.node]
         traffic = frame.traffic(kernel, node, self._l2[node.device], self._device.memory.l2_spill)
         timing = time_kernel(kernel, self._device, traffic)
@@ -188,7 +188,7 @@ class Engine:
             timing=timing,
         )
 
-    def _communicate(self, run: TaskRun, node: Node, frame: Frame) -> Work:
+    def _communicate(self, run: TaskRun, node: Node, frame: Frame) -> TaskProcess:
         """What the links carry comes from DRAM and goes to it. A fused norm leaves its results in L2."""
         exchange = exchange_of(node, list(filter(None, run.inputs)), self._device)
         nodes, time_us = frame.program.graph.nodes, exchange.link_us
@@ -218,7 +218,7 @@ class Engine:
     def _dram_us(self, nbytes: float) -> float:
         return nbytes / self._device.dram_bytes_per_cycle / self._device.clock_mhz
 
-    def _move(self, run: TaskRun, task: Task, tensor: Ref, frame: Frame) -> Work:
+    def _move(self, run: TaskRun, task: Task, tensor: Ref, frame: Frame) -> TaskProcess:
         nbytes = task.nbytes or known_bytes(frame.program.graph.desc(tensor))
         if task.kind is TaskKind.PREFETCH:
             yield self._env.timeout(self._device.launch_us)

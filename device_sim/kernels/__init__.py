@@ -4,13 +4,13 @@ from functools import cache
 
 from . import attention, buffers, convolution, elementwise, matrix, microscaling, movement, recurrent, rows
 from .elementwise import ElementwiseKernel
-from .factory import Call, KernelFactory, UnsuitableError
+from .factory import KernelCall, KernelFactory, UnsuitableError
 from .registry import KernelRegistry
 from .streaming import VectorKernel
 
 __all__ = [
-    "Call",
     "ElementwiseKernel",
+    "KernelCall",
     "KernelFactory",
     "KernelRegistry",
     "UnsuitableError",

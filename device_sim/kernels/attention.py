@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from compiler_core.ir import Format
 from compiler_core.ir.formats import BLOCK
-from compiler_core.target import Layout
+from compiler_core.target import OperandLayout
 
 from ..device import KIB
 from ..timing import Kernel
 from .cube import CubeKernel, Product, tile_product, with_repacking
-from .factory import Call, Step, ceil_div
+from .factory import FusedStep, KernelCall, ceil_div
 from .rows import SOFTMAX_INSTRUCTIONS, softmax_cycles
 from .streaming import vector_cycles
 
@@ -26,7 +26,7 @@ class _Sizes(NamedTuple):
     value_size: int
 
 
-def _sizes(call: Call) -> _Sizes:
+def _sizes(call: KernelCall) -> _Sizes:
     q, past = call.shape(), call.optional(PAST_KEY)
     keys = call.shape(1)[-2] + (past.origin.sizes[-2] if past else 0)
     if len(q) == 4:
@@ -41,10 +41,10 @@ class Attention(CubeKernel):
     name = "attention"
     ops = ("FusedAttention", "Attention")
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return [call.layout(), call.layout(*[Format.FRACTAL_NZ] * 3)]
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         sizes, device = _sizes(call), call.device
         if call["is_causal"] and sizes.queries == sizes.keys:  # tiles above the diagonal are skipped
             sizes = sizes._replace(keys=min(sizes.keys, sizes.keys // 2 + 4 * BLOCK))
@@ -63,7 +63,7 @@ class Attention(CubeKernel):
         is_ready = not call.input().format.is_plain or device.cube.packs_on_load
         return kernel if is_ready else with_repacking(kernel, call)
 
-    def _scores(self, call: Call, sizes: _Sizes) -> Kernel:
+    def _scores(self, call: KernelCall, sizes: _Sizes) -> Kernel:
         q, mask = call.input(), call.optional(MASK)
         scores = q.with_shape((sizes.heads, sizes.queries, sizes.keys))
         cycles = softmax_cycles(sizes.heads * sizes.queries, sizes.keys, q.dtype, call.device)
@@ -74,10 +74,10 @@ class Attention(CubeKernel):
         return tile_product(
             replace(call, reads=(q.nbytes, keys.nbytes, mask_bytes), written=scores.nbytes),
             _product(sizes.heads, sizes.queries, sizes.key_size, sizes.keys, q.nbytes, keys.nbytes),
-            [Step("Softmax", cycles, SOFTMAX_INSTRUCTIONS * scores.elements)],
+            [FusedStep("Softmax", cycles, SOFTMAX_INSTRUCTIONS * scores.elements)],
         )
 
-    def _weighted_values(self, call: Call, sizes: _Sizes) -> Kernel:
+    def _weighted_values(self, call: KernelCall, sizes: _Sizes) -> Kernel:
         scores = call.input().with_shape((sizes.heads, sizes.queries, sizes.keys))
         values = call.input().with_shape((sizes.heads, sizes.keys, sizes.value_size))
         return tile_product(

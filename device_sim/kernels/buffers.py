@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from compiler_core.target import Layout
+from compiler_core.target import OperandLayout
 
 from ..timing import Kernel
-from .factory import Call, KernelFactory, UnsuitableError
+from .factory import KernelCall, KernelFactory, UnsuitableError
 from .movement import DMA_BLOCK, common_run
 from .streaming import stream
 
@@ -17,15 +17,15 @@ class BufferCopy(KernelFactory):
     name = "buffer_copy"
     ops = ("BufferLoad", "BufferStore", "BufferStoreSlice")
 
-    def check(self, call: Call) -> None:
+    def check(self, call: KernelCall) -> None:
         """It computes nothing, so any dtype of whole bytes will do."""
         if call.input().dtype.bits < 8:
             raise UnsuitableError(f"{call.device.name} does not take {call.input().dtype}")
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return [call.layout()]
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         if call.node.op == "BufferLoad":
             return stream(call, 0, note=f"It copies {call.written:,} B out of the buffer.")
         buffer, x = call.input(), call.input(1)

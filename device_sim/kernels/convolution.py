@@ -7,41 +7,41 @@ from typing import ClassVar
 
 from compiler_core.ir import Format
 from compiler_core.ir.formats import BLOCK, c0_of, merged_groups
-from compiler_core.target import Layout
+from compiler_core.target import OperandLayout
 
 from ..timing import Kernel
 from .cube import CubeKernel, Product, with_repacking
 from .epilogue import own_steps
-from .factory import Call, Step, UnsuitableError, ceil_div
+from .factory import FusedStep, KernelCall, UnsuitableError, ceil_div
 
 SMALL_C0 = 4
 RESIDUAL = 3  # FusedConv's input Z
 
 
-def _filter_input(call: Call) -> int:
+def _filter_input(call: KernelCall) -> int:
     return 3 if call.node.op == "QLinearConv" else 1
 
 
-def _filter(call: Call) -> tuple[int, ...]:
+def _filter(call: KernelCall) -> tuple[int, ...]:
     return call.shape(_filter_input(call))
 
 
-def _groups(call: Call) -> int:
+def _groups(call: KernelCall) -> int:
     return int(call["group"] or 1)
 
 
-def _is_depthwise(call: Call) -> bool:
+def _is_depthwise(call: KernelCall) -> bool:
     return _groups(call) > 1 and _filter(call)[1] == 1 and call.node.op != "ConvTranspose"
 
 
-def _is_pointwise(call: Call) -> bool:
+def _is_pointwise(call: KernelCall) -> bool:
     return _groups(call) == 1 and prod(_filter(call)[2:]) == 1 and call.shape()[2:] == call.output_shape[2:]
 
 
 class _Convolution(CubeKernel):
     ops: ClassVar[tuple[str, ...]] = ("Conv", "FusedConv", "Int8Conv")
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         if len(call.shape()) != 4:
             return []
         formats = [Format.NC1HWC0, Format.ND, Format.ND, Format.ND]
@@ -50,7 +50,7 @@ class _Convolution(CubeKernel):
             formats[RESIDUAL] = Format.NC1HWC0
         return [call.layout(*formats)]
 
-    def product(self, call: Call) -> Product:
+    def product(self, call: KernelCall) -> Product:
         """Groups too narrow to fill a block share one, on its diagonal, as FRACTAL_Z packs them."""
         groups, c0 = _groups(call), c0_of(call.input().dtype)
         inputs, outputs = call.shape()[1] // groups, call.output_shape[1] // groups
@@ -69,24 +69,24 @@ class _Convolution(CubeKernel):
             flops=2 * batch * applied * groups * outputs * inputs * window,
         )
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         reads = list(call.reads)
         if call.input().nbytes in reads:  # a fused kernel has its inputs in another order
             reads[reads.index(call.input().nbytes)] = self.image_bytes(call)
         return super().create(replace(call, reads=tuple(reads)))
 
-    def image_bytes(self, call: Call) -> int:
+    def image_bytes(self, call: KernelCall) -> int:
         """A filter that is lower than its stride skips whole rows."""
         touched = call.output_shape[2] * _filter(call)[2]
         return call.input().nbytes * min(touched, call.shape()[2]) // max(call.shape()[2], 1)
 
-    def steps(self, call: Call) -> list[Step]:
+    def steps(self, call: KernelCall) -> list[FusedStep]:
         return own_steps(call, self._has_residual(call))
 
-    def weights(self, call: Call) -> Sequence[int]:
+    def weights(self, call: KernelCall) -> Sequence[int]:
         return [_filter_input(call)]
 
-    def _has_residual(self, call: Call) -> bool:
+    def _has_residual(self, call: KernelCall) -> bool:
         return call.node.op in ("FusedConv", "Int8Conv") and call.optional(RESIDUAL) is not None
 
 
@@ -96,7 +96,7 @@ class GeneralConvolution(_Convolution):
     name = "conv_general"
     ops = ("Conv", "FusedConv", "Int8Conv", "ConvTranspose", "ConvInteger", "QLinearConv")
 
-    def is_typical(self, call: Call) -> bool:
+    def is_typical(self, call: KernelCall) -> bool:
         return super().is_typical(call) and call.node.op != "ConvTranspose" and _groups(call) == 1
 
 
@@ -105,12 +105,12 @@ class PointwiseConvolution(_Convolution):
 
     name = "conv_1x1"
 
-    def check(self, call: Call) -> None:
+    def check(self, call: KernelCall) -> None:
         super().check(call)
         if not _is_pointwise(call):
             raise UnsuitableError("it is not 1×1 with stride 1 and one group")
 
-    def product(self, call: Call) -> Product:
+    def product(self, call: KernelCall) -> Product:
         pixels = call.shape()[0] * prod(call.output_shape[2:])
         return replace(super().product(call), rows=ceil_div(pixels, BLOCK))
 
@@ -120,7 +120,7 @@ class DepthwiseConvolution(_Convolution):
 
     name = "conv_depthwise"
 
-    def check(self, call: Call) -> None:
+    def check(self, call: KernelCall) -> None:
         super().check(call)
         if not _is_depthwise(call):
             raise UnsuitableError("a group has more than one input channel")
@@ -131,16 +131,16 @@ class SmallChannelConvolution(_Convolution):
 
     name = "conv_small_channel"
 
-    def check(self, call: Call) -> None:
+    def check(self, call: KernelCall) -> None:
         super().check(call)
         if not call["_aipp"] or call.shape()[1] > SMALL_C0 or _groups(call) > 1:
             raise UnsuitableError("its input is not an image from the preprocessor")
 
-    def product(self, call: Call) -> Product:
+    def product(self, call: KernelCall) -> Product:
         depth = ceil_div(SMALL_C0 * prod(_filter(call)[2:]), c0_of(call.input().dtype))
         return replace(super().product(call), depth=depth)
 
-    def image_bytes(self, call: Call) -> int:
+    def image_bytes(self, call: KernelCall) -> int:
         """One byte a channel, as the camera gave it."""
         return call.shape()[0] * prod(call.shape()[2:]) * SMALL_C0
 
@@ -152,8 +152,8 @@ class RepackingConvolution(_Convolution):
     ops = GeneralConvolution.ops
     is_fallback = True
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return [call.layout()]
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         return with_repacking(super().create(call), call)

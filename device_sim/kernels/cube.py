@@ -15,7 +15,7 @@ from compiler_core.target import CUBE
 
 from ..device import KIB, Device
 from ..timing import Kernel, Pipe, Traffic, time_kernel
-from .factory import Call, KernelFactory, Step, UnsuitableError, ceil_div
+from .factory import FusedStep, KernelCall, KernelFactory, UnsuitableError, ceil_div
 from .streaming import shuffle_cycles, single_buffered, stream
 
 SUM_BYTES = BLOCK * BLOCK * 4  # a block of float32 sums
@@ -54,20 +54,20 @@ class CubeKernel(KernelFactory):
 
     unit = CUBE
 
-    def check(self, call: Call) -> None:
+    def check(self, call: KernelCall) -> None:
         self.require_dtypes(call, call.device.cube.dtypes | {DType.FLOAT32})
 
-    def is_typical(self, call: Call) -> bool:
+    def is_typical(self, call: KernelCall) -> bool:
         return call.input().dtype in HALVES
 
-    def product(self, call: Call) -> Product:
+    def product(self, call: KernelCall) -> Product:
         raise NotImplementedError
 
-    def steps(self, call: Call) -> list[Step]:
+    def steps(self, call: KernelCall) -> list[FusedStep]:
         """The vector work that the op itself asks for, such as its activation."""
         return []
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         return tile_product(call, self.product(call), [*self.steps(call), *call.epilogue])
 
 
@@ -75,7 +75,7 @@ def is_reference(desc: TensorDesc, device: Device) -> bool:
     return desc.dtype not in device.cube.dtypes
 
 
-def tile_product(call: Call, product: Product, steps: Sequence[Step]) -> Kernel:
+def tile_product(call: KernelCall, product: Product, steps: Sequence[FusedStep]) -> Kernel:
     """The fastest way to split the product over the cores."""
     if not product.count * product.rows * product.depth * product.columns:
         raise UnsuitableError("the cube does not take empty tensors")
@@ -101,7 +101,7 @@ def _parts(product: Product, cores: int) -> Iterator[_Part]:
             yield _Part(used * ceil_div(product.columns, columns), count, rows, columns)
 
 
-def _kernel(call: Call, product: Product, part: _Part, steps: Sequence[Step]) -> Kernel:
+def _kernel(call: KernelCall, product: Product, part: _Part, steps: Sequence[FusedStep]) -> Kernel:
     cube = call.device.cube
     row_tiles, column_tiles = _tile_counts(part, product.depth, call.device)
     blocks = part.count * part.rows * part.columns
@@ -165,7 +165,7 @@ def _loaded(left: float, right: float, row_tiles: int, column_tiles: int, device
     return min(ways)
 
 
-def _drain(blocks: int, share: float, steps: Sequence[Step], device: Device) -> dict[Pipe, float]:
+def _drain(blocks: int, share: float, steps: Sequence[FusedStep], device: Device) -> dict[Pipe, float]:
     """The cycles that take the sums out of L0C and through the epilogue."""
     vector = device.vector
     if not device.cube.fixpipe:
@@ -175,7 +175,7 @@ def _drain(blocks: int, share: float, steps: Sequence[Step], device: Device) -> 
     return {Pipe.FIXPIPE: blocks * FIXPIPE_CYCLES, Pipe.VECTOR: cycles / device.vectors_per_cube}
 
 
-def with_repacking(kernel: Kernel, call: Call) -> Kernel:
+def with_repacking(kernel: Kernel, call: KernelCall) -> Kernel:
     """For plain operands. Each is packed or unpacked in a pass of its own, through a workspace."""
     device, cycles = call.device, 0.0
     operands = [desc for desc in call.operands if desc.rank > 1]

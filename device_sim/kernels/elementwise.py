@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from compiler_core.ir import DType, Format, TensorDesc
 from compiler_core.metadef import Trait
-from compiler_core.target import SCALAR, Layout
+from compiler_core.target import SCALAR, OperandLayout
 
 from ..timing import Kernel
-from .factory import Call, KernelFactory, Step, UnsuitableError
+from .factory import FusedStep, KernelCall, KernelFactory, UnsuitableError
 from .streaming import instructions_note, stream, vector_cycles
 
 # Vector instructions for one element. Add, Mul, Cast and Sigmoid are measured; the others count the
@@ -33,13 +33,15 @@ PACKED = (Format.NC1HWC0, Format.FRACTAL_NZ, Format.NHWC)
 WIDE_INTEGERS = frozenset({DType.INT64, DType.UINT64, DType.UINT32, DType.UINT16})
 
 
-def activation_step(call: Call) -> list[Step]:
+def activation_step(call: KernelCall) -> list[FusedStep]:
     """The step for the `activation` attribute of a fused op."""
     op = call["activation"]
     if not op:
         return []
     count = INSTRUCTIONS.get(op, OTHER_INSTRUCTIONS)
-    return [Step(op, vector_cycles(count, call.output, call.device), count * call.output.origin.elements)]
+    return [
+        FusedStep(op, vector_cycles(count, call.output, call.device), count * call.output.origin.elements)
+    ]
 
 
 def broadcasts_in(format: Format, shape: tuple[int, ...], result: tuple[int, ...]) -> bool:
@@ -55,10 +57,10 @@ class ElementwiseKernel(KernelFactory):
 
     instructions: float | None = None  # for one element: an Add is 1, and a Sigmoid 7
 
-    def computed_on(self, call: Call) -> Sequence[TensorDesc]:
+    def computed_on(self, call: KernelCall) -> Sequence[TensorDesc]:
         return [desc for desc in call.operands if desc.elements > 1 or desc.dtype.is_float] or [call.output]
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         result = call.output_shape
         found = [call.layout()]
         for format in (each for each in PACKED if each.fits_rank(len(result))):
@@ -66,10 +68,10 @@ class ElementwiseKernel(KernelFactory):
             packs = [bool(desc and broadcasts_in(format, desc.origin.sizes, result)) for desc in call.inputs]
             plain = [desc for desc, pack in zip(call.inputs, packs, strict=True) if desc and not pack]
             if any(packs) and all(desc.origin.elements <= max(result) for desc in plain):
-                found.append(Layout(tuple(format if pack else Format.ND for pack in packs), format))
+                found.append(OperandLayout(tuple(format if pack else Format.ND for pack in packs), format))
         return found
 
-    def count(self, call: Call) -> float:
+    def count(self, call: KernelCall) -> float:
         if self.instructions is not None:
             return self.instructions
         op = call.node.op
@@ -78,13 +80,13 @@ class ElementwiseKernel(KernelFactory):
         operands = len(call.inputs) - 1 if op in ("Sum", "Mean", "Max", "Min") else 1
         return INSTRUCTIONS.get(op, OTHER_INSTRUCTIONS) * max(operands, 1)
 
-    def step(self, call: Call) -> Step:
+    def step(self, call: KernelCall) -> FusedStep:
         whole = [desc for desc in call.operands if desc.elements >= call.output.origin.elements]
         widest = max(whole, key=lambda desc: desc.dtype.bits).dtype
         cycles = vector_cycles(self.count(call), TensorDesc(widest, call.output.shape), call.device)
-        return Step(call.node.op, cycles, self.count(call) * call.output.origin.elements)
+        return FusedStep(call.node.op, cycles, self.count(call) * call.output.origin.elements)
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         step = self.step(call)
         note = instructions_note(self.count(call), call.output)
         return stream(call, step.cycles, flops=step.flops, note=note)
@@ -95,10 +97,10 @@ class Elementwise(ElementwiseKernel):
     ops = ("CastLike", "QuantizeLinear", "DequantizeLinear")
     trait = Trait.ELEMENTWISE
 
-    def is_typical(self, call: Call) -> bool:
+    def is_typical(self, call: KernelCall) -> bool:
         return call.node.op in MEASURED
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         if call.output.elements == 1:
             raise UnsuitableError("a single element is work for the scalar unit")
         return super().create(call)
@@ -110,7 +112,7 @@ class ChannelAffine(ElementwiseKernel):
     name = "channel_affine"
     ops = ("BatchNormalization",)
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         packed = [call.layout(Format.NC1HWC0)] if len(call.shape()) == 4 else []
         return [call.layout(), *packed]
 
@@ -121,13 +123,13 @@ class ScalarElementwise(Elementwise):
     name = "scalar"
     unit = SCALAR
 
-    def check(self, call: Call) -> None:
+    def check(self, call: KernelCall) -> None:
         self.require_dtypes(call, call.device.vector.dtypes | WIDE_INTEGERS)
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return [call.layout()]
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         operations = self.count(call) * call.output.elements
         note = f"{operations:,.0f} scalar operations."
         cycles = operations * call.device.vector.scalar_cycles

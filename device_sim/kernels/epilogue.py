@@ -1,16 +1,18 @@
 """The vector work that a convolution or a matrix product does on each tile of its sums."""
 
 from .elementwise import INSTRUCTIONS, activation_step
-from .factory import Call, Step
+from .factory import FusedStep, KernelCall
 from .streaming import vector_cycles
 
 
-def own_steps(call: Call, has_residual: bool) -> list[Step]:
+def own_steps(call: KernelCall, has_residual: bool) -> list[FusedStep]:
     """What the op itself asks for, as against the ops that `fuse_kernels` adds."""
 
-    def step(op: str, like: str = "") -> Step:
+    def step(op: str, like: str = "") -> FusedStep:
         count = INSTRUCTIONS[like or op]
-        return Step(op, vector_cycles(count, call.output, call.device), count * call.output.origin.elements)
+        return FusedStep(
+            op, vector_cycles(count, call.output, call.device), count * call.output.origin.elements
+        )
 
     steps = [step("Add")] if has_residual else []
     if call["x_scale"]:  # integer sums have no zero point, so one product makes them real numbers

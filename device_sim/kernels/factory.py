@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from compiler_core.ir import DType, Format, Node, TensorDesc
 from compiler_core.metadef import MetaDef, Tier, Trait
-from compiler_core.target import VECTOR, Layout
+from compiler_core.target import VECTOR, OperandLayout
 
 from ..device import Device
 from ..timing import Kernel
@@ -18,7 +18,7 @@ class UnsuitableError(Exception):
     """A factory's reason for making no kernel."""
 
 
-class Step(NamedTuple):
+class FusedStep(NamedTuple):
     """An elementwise op or a conversion that shares another op's kernel."""
 
     op: str
@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class KernelCall:
     """One use of an op, with known sizes. `call["group"]` is an attribute, or its default, or None."""
 
     node: Node
@@ -37,7 +37,7 @@ class Call:
     # In a fused kernel, what is in memory is not what the op itself takes and gives.
     reads: tuple[int, ...]  # the bytes of each of the kernel's inputs
     written: int
-    epilogue: tuple[Step, ...] = ()
+    epilogue: tuple[FusedStep, ...] = ()
 
     def __getitem__(self, name: str) -> Any:
         return self.node.attrs.get(name, self.metadef.defaults.get(name))
@@ -68,13 +68,13 @@ class Call:
     def operands(self) -> list[TensorDesc]:
         return [desc for desc in (*self.inputs, *(self.node.outputs or ())) if desc]
 
-    def layout(self, *formats: Format, output: Format | None = None) -> Layout:
+    def layout(self, *formats: Format, output: Format | None = None) -> OperandLayout:
         """The first inputs in these formats, and the rest in ND. The output follows input 0 unless told."""
         given = (*formats, *[Format.ND] * len(self.inputs))
         inputs = tuple(
             format if desc else Format.ND for format, desc in zip(given, self.inputs, strict=False)
         )
-        return Layout(inputs, output or given[0])
+        return OperandLayout(inputs, output or given[0])
 
 
 class KernelFactory:
@@ -93,36 +93,36 @@ class KernelFactory:
     def label(self) -> str:
         return self.name or type(self).__name__
 
-    def check(self, call: Call) -> None:
+    def check(self, call: KernelCall) -> None:
         """Raises `UnsuitableError` for the dtypes, shapes and attributes that it does not take."""
         self.require_dtypes(call, call.device.vector.dtypes if self.dtypes is None else self.dtypes)
 
-    def require_dtypes(self, call: Call, allowed: frozenset[DType]) -> None:
+    def require_dtypes(self, call: KernelCall, allowed: frozenset[DType]) -> None:
         for desc in self.computed_on(call):
             if desc.dtype not in allowed:
                 raise UnsuitableError(
                     f"the {self.unit} unit of {call.device.name} does not take {desc.dtype}"
                 )
 
-    def computed_on(self, call: Call) -> Sequence[TensorDesc]:
+    def computed_on(self, call: KernelCall) -> Sequence[TensorDesc]:
         """The operands whose dtypes matter, which leaves out axes, sizes and indices."""
         return [call.input(0)] if call.inputs else [call.output]
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return [call.layout()]
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         """The kernel for a call that has passed `check` and is in one of `layouts`."""
         raise NotImplementedError
 
-    def weights(self, call: Call) -> Sequence[int]:
+    def weights(self, call: KernelCall) -> Sequence[int]:
         """The inputs that are weights as a rule, and so come from DRAM."""
         return ()
 
-    def is_calibrated(self, call: Call) -> bool:
+    def is_calibrated(self, call: KernelCall) -> bool:
         return self.label.lower() in call.device.calibrated_kernels and self.is_typical(call)
 
-    def is_typical(self, call: Call) -> bool:
+    def is_typical(self, call: KernelCall) -> bool:
         """Whether the call is like those that were measured."""
         return True
 

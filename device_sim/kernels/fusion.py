@@ -8,13 +8,13 @@ from compiler_core.metadef import Trait
 from compiler_core.target import CUBE, VECTOR
 
 from .elementwise import ElementwiseKernel
-from .factory import Call, Step, UnsuitableError
+from .factory import FusedStep, KernelCall, UnsuitableError
 from .movement import TransData
 from .selection import Selected, Selector
 from .streaming import require_room, single_buffered, stream
 
 
-def select_fused(selector: Selector, outer: Call) -> Selected:
+def select_fused(selector: Selector, outer: KernelCall) -> Selected:
     body: Graph = outer["body"]
     calls = [selector.call(node, body.input_descs(node)) for node in body.operators]
     calls = [call for call in calls if Trait.VIEW not in call.metadef.op.traits]
@@ -27,14 +27,14 @@ def select_fused(selector: Selector, outer: Call) -> Selected:
     return _with_epilogue(selector, outer, anchors[0], [call for call in calls if call is not anchors[0]])
 
 
-def _step(selector: Selector, call: Call) -> Step:
+def _step(selector: Selector, call: KernelCall) -> FusedStep:
     for factory in selector.factories_for(call):
         if isinstance(factory, ElementwiseKernel | TransData) and factory.unit == VECTOR:
             return factory.step(call)
     raise UnsuitableError(f"{call.node.op} does not run element by element on the vector unit here")
 
 
-def _chain(selector: Selector, outer: Call, calls: Sequence[Call]) -> Selected:
+def _chain(selector: Selector, outer: KernelCall, calls: Sequence[KernelCall]) -> Selected:
     steps = [_step(selector, call) for call in calls]
     if not steps:
         raise UnsuitableError("it has nothing to compute")
@@ -48,7 +48,9 @@ def _chain(selector: Selector, outer: Call, calls: Sequence[Call]) -> Selected:
     return selector.timed(replace(kernel, name="elementwise_chain", calibrated=calibrated))
 
 
-def _with_epilogue(selector: Selector, outer: Call, anchor: Call, others: Sequence[Call]) -> Selected:
+def _with_epilogue(
+    selector: Selector, outer: KernelCall, anchor: KernelCall, others: Sequence[KernelCall]
+) -> Selected:
     body: Graph = outer["body"]
     before = _feeding(body, anchor.node)
     steps = []
@@ -68,7 +70,7 @@ def _with_epilogue(selector: Selector, outer: Call, anchor: Call, others: Sequen
     return replace(selected, kernel=replace(selected.kernel, notes=(*selected.kernel.notes, note)))
 
 
-def _require_free_on_load(call: Call) -> None:
+def _require_free_on_load(call: KernelCall) -> None:
     """Operands go from memory to the cube without passing the vector unit."""
     name = call.device.name
     if call.node.op != "TransData":
@@ -80,7 +82,7 @@ def _require_free_on_load(call: Call) -> None:
         raise UnsuitableError(f"{name} cannot turn {source} into {result} as it loads")
 
 
-def _require_free_on_store(call: Call) -> None:
+def _require_free_on_store(call: KernelCall) -> None:
     source, result = call.input().format, call.output.format
     if not call.device.cube.fixpipe:
         raise UnsuitableError(

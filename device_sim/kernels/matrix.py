@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from compiler_core.ir import Format
 from compiler_core.ir.formats import BLOCK, c0_of
-from compiler_core.target import Layout
+from compiler_core.target import OperandLayout
 
 from ..timing import Kernel
 from .cube import CubeKernel, Product, with_repacking
 from .epilogue import own_steps
-from .factory import Call, KernelFactory, Step, UnsuitableError, ceil_div
+from .factory import FusedStep, KernelCall, KernelFactory, UnsuitableError, ceil_div
 from .streaming import stream, vector_cycles
 
 OPS = ("MatMul", "Gemm", "FusedMatMul", "Int8MatMul", "MatMulInteger", "QLinearMatMul", "Einsum")
@@ -34,11 +34,11 @@ class _Sizes(NamedTuple):
         return prod(self)
 
 
-def _right_input(call: Call) -> int:
+def _right_input(call: KernelCall) -> int:
     return 3 if call.node.op == "QLinearMatMul" else 1
 
 
-def _sizes(call: Call) -> _Sizes:
+def _sizes(call: KernelCall) -> _Sizes:
     if call.node.op == "Einsum":
         return _einsum_sizes(call)
     left, right = call.shape(), call.shape(_right_input(call))
@@ -48,7 +48,7 @@ def _sizes(call: Call) -> _Sizes:
     return _Sizes(count, prod(call.output_shape) // max(count * rows * columns, 1), rows, depth, columns)
 
 
-def _einsum_sizes(call: Call) -> _Sizes:
+def _einsum_sizes(call: KernelCall) -> _Sizes:
     terms, arrow, result = call["equation"].replace(" ", "").partition("->")
     if len(call.inputs) != 2:
         raise UnsuitableError("only an Einsum of two operands is a matrix product")
@@ -79,12 +79,12 @@ def _labelled(term: str, shape: tuple[int, ...]) -> dict[str, int]:
     return sizes
 
 
-def _weights(call: Call) -> list[int]:
+def _weights(call: KernelCall) -> list[int]:
     """A stack of right matrices is an activation, as in attention."""
     return [_right_input(call)] if len(call.shape(_right_input(call))) <= 2 else []
 
 
-def _has_residual(call: Call) -> bool:
+def _has_residual(call: KernelCall) -> bool:
     return call.node.op in ("FusedMatMul", "Int8MatMul") and call.optional(RESIDUAL) is not None
 
 
@@ -94,24 +94,24 @@ class CubeMatMul(CubeKernel):
     name = "matmul"
     ops = OPS
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         cube, right = call.device.cube, _right_input(call)
         can_pack = call.node.op != "Einsum" and min(len(call.shape()), len(call.shape(right))) >= 2
         taken = [NZ] * can_pack + [ND] * cube.packs_on_load
         given = [NZ] * can_pack + [ND] * cube.fixpipe
         return [self._layout(call, a, b, result) for a in taken for b in taken for result in given]
 
-    def weights(self, call: Call) -> Sequence[int]:
+    def weights(self, call: KernelCall) -> Sequence[int]:
         return _weights(call)
 
-    def _layout(self, call: Call, left: Format, right: Format, result: Format) -> Layout:
+    def _layout(self, call: KernelCall, left: Format, right: Format, result: Format) -> OperandLayout:
         formats = [left, ND, ND, ND]
         formats[_right_input(call)] = right
         if _has_residual(call) and call.shape(RESIDUAL) == call.output_shape:
             formats[RESIDUAL] = result
         return call.layout(*formats, output=result)
 
-    def product(self, call: Call) -> Product:
+    def product(self, call: KernelCall) -> Product:
         sizes = _sizes(call)
         return Product(
             count=sizes.matrices,
@@ -123,11 +123,11 @@ class CubeMatMul(CubeKernel):
             flops=2 * sizes.multiplications,
         )
 
-    def check(self, call: Call) -> None:
+    def check(self, call: KernelCall) -> None:
         super().check(call)
         _sizes(call)
 
-    def steps(self, call: Call) -> list[Step]:
+    def steps(self, call: KernelCall) -> list[FusedStep]:
         return own_steps(call, _has_residual(call))
 
 
@@ -137,10 +137,10 @@ class RepackingMatMul(CubeMatMul):
     name = "matmul_repacking"
     is_fallback = True
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return [call.layout()]
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         return with_repacking(super().create(call), call)
 
 
@@ -150,10 +150,10 @@ class VectorMatMul(KernelFactory):
     name = "matmul_vector"
     ops = OPS
 
-    def weights(self, call: Call) -> Sequence[int]:
+    def weights(self, call: KernelCall) -> Sequence[int]:
         return _weights(call)
 
-    def check(self, call: Call) -> None:
+    def check(self, call: KernelCall) -> None:
         super().check(call)
         elements = sum(desc.origin.elements for desc in call.operands)
         density = _sizes(call).multiplications / max(elements, 1)
@@ -161,7 +161,7 @@ class VectorMatMul(KernelFactory):
         if density >= CUBE_DENSITY and (dtype.is_float or dtype in call.device.cube.dtypes):
             raise UnsuitableError(f"{density:.0f} multiplications for each element are work for the cube")
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         multiplications = _sizes(call).multiplications
         steps = [*own_steps(call, _has_residual(call)), *call.epilogue]
         cycles = vector_cycles(2, call.input().with_shape((multiplications,)), call.device)

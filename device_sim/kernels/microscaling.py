@@ -7,7 +7,7 @@ from compiler_core.ops.microscaling import BLOCK
 
 from ..device import Device
 from ..timing import Kernel
-from .factory import Call, KernelFactory
+from .factory import KernelCall, KernelFactory
 from .rows import fold_cycles
 from .streaming import VectorKernel, stream, vector_cycles
 
@@ -23,7 +23,7 @@ class QuantizeMx(KernelFactory):
     name = "quantize_mx"
     ops = ("QuantizeMX",)
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         x = call.input()
         note = f"Each block of {BLOCK} is folded into its largest magnitude, then scaled and rounded."
         return stream(
@@ -36,5 +36,5 @@ class DequantizeMx(VectorKernel):
     ops = ("DequantizeMX",)
     instructions = 2  # widen and scale
 
-    def computed_on(self, call: Call) -> Sequence[TensorDesc]:
+    def computed_on(self, call: KernelCall) -> Sequence[TensorDesc]:
         return [call.output]

@@ -6,24 +6,26 @@ from math import prod
 from compiler_core.ir import Format, TensorDesc
 from compiler_core.ir.formats import BLOCK, c0_of
 from compiler_core.metadef import Trait
-from compiler_core.target import SCALAR, Layout
+from compiler_core.target import SCALAR, OperandLayout
 
 from ..timing import Kernel
-from .factory import Call, KernelFactory, Step, UnsuitableError
+from .factory import FusedStep, KernelCall, KernelFactory, UnsuitableError
 from .streaming import shuffle_cycles, single_buffered, stream, vector_cycles
 
 DMA_BLOCK = 32  # bytes; a shorter run needs the vector unit to put it in place
 
 
 class _Movement(KernelFactory):
-    def check(self, call: Call) -> None:
+    def check(self, call: KernelCall) -> None:
         """A transfer takes any dtype of whole bytes, but a half float only where kernels can use it."""
         dtype = call.output.dtype
         if dtype.bits < 8 or (dtype.is_float and dtype not in call.device.vector.dtypes):
             raise UnsuitableError(f"{call.device.name} does not take {dtype}")
 
 
-def _strided(call: Call, run: int, reads: tuple[int, ...] | None = None, on_store: bool = False) -> Kernel:
+def _strided(
+    call: KernelCall, run: int, reads: tuple[int, ...] | None = None, on_store: bool = False
+) -> Kernel:
     """Copies the result in runs of so many bytes."""
     run = max(run, 1)
     cycles = shuffle_cycles(call.output, call.device) if run < DMA_BLOCK else 0
@@ -42,7 +44,7 @@ def common_run(a: TensorDesc, b: TensorDesc) -> int:
     return elements * a.dtype.bits // 8
 
 
-def _read_at_most(call: Call, nbytes: int) -> tuple[int, ...]:
+def _read_at_most(call: KernelCall, nbytes: int) -> tuple[int, ...]:
     return (min(call.reads[0], nbytes), *call.reads[1:])
 
 
@@ -53,7 +55,7 @@ class Copy(_Movement):
     ops = ("Slice", "Pad", "Expand", "Tile", "Trilu", "Scatter", "ScatterND", "ScatterElements")
     trait = Trait.MOVES_DATA | Trait.VIEW
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         shape, result = call.shape(), call.output_shape
         if call.node.op in ("Slice", "Pad") and len(shape) == 4:
             c0 = c0_of(call.output.dtype)
@@ -61,10 +63,10 @@ class Copy(_Movement):
                 return [call.layout(), call.layout(Format.NC1HWC0)]
         return [call.layout()]
 
-    def is_typical(self, call: Call) -> bool:
+    def is_typical(self, call: KernelCall) -> bool:
         return call.node.op == "Slice"
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         x = call.input()
         run = x.nbytes if x.elements == call.output.elements else common_run(x, call.output)
         return _strided(call, run, _read_at_most(call, call.written))
@@ -76,7 +78,7 @@ class Concat(_Movement):
     name = "concat"
     ops = ("Concat", "Split")
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         rank, c0 = len(call.output_shape), c0_of(call.output.dtype)
         axis = call["axis"] % rank
         sizes = [desc.origin.sizes[axis] for desc in self._pieces(call)[:-1]]
@@ -89,13 +91,13 @@ class Concat(_Movement):
                 found.append(call.layout(*[format] * (len(call.inputs) if call.node.op == "Concat" else 1)))
         return found
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         joins = call.node.op == "Concat"
         whole, pieces = call.output if joins else call.input(), self._pieces(call)
         runs = sum(piece.nbytes / max(common_run(piece, whole), 1) for piece in pieces)
         return _strided(call, int(whole.nbytes / max(runs, 1)), on_store=joins)
 
-    def _pieces(self, call: Call) -> list[TensorDesc]:
+    def _pieces(self, call: KernelCall) -> list[TensorDesc]:
         return [
             desc for desc in (call.inputs if call.node.op == "Concat" else call.node.outputs or ()) if desc
         ]
@@ -107,7 +109,7 @@ class Transpose(_Movement):
     name = "transpose"
     ops = ("Transpose", "DepthToSpace", "SpaceToDepth")
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         x = call.input()
         order = call["perm"] or range(x.rank)[::-1]
         order = [axis for axis in order if x.sizes[axis] != 1]
@@ -131,18 +133,18 @@ class TransData(_Movement):
     name = "trans_data"
     ops = ("TransData",)
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         source, result = (Format.ND if each.format.is_plain else each.format for each in call.operands)
-        return [Layout((source,), result)]
+        return [OperandLayout((source,), result)]
 
-    def step(self, call: Call) -> Step:
+    def step(self, call: KernelCall) -> FusedStep:
         larger = max(call.operands, key=lambda desc: desc.elements)
         packed = [desc for desc in call.operands if not desc.format.is_plain]
         only_runs = all(desc.format is Format.FRACTAL_NZ for desc in packed)
         cycles = vector_cycles(1, larger, call.device) if only_runs else shuffle_cycles(larger, call.device)
-        return Step("TransData", cycles * len(packed))
+        return FusedStep("TransData", cycles * len(packed))
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         note = f"Each tile is rearranged from {call.input().format} to {call.output.format} inside the UB."
         return single_buffered(stream(call, self.step(call).cycles, note=note))
 
@@ -153,7 +155,7 @@ class Gather(_Movement):
     name = "gather"
     ops = ("Gather", "GatherND", "GatherElements")
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         shape, indices = call.shape(), call.shape(1)
         if call.node.op == "Gather":
             slice_ = shape[call["axis"] % len(shape) + 1 :]
@@ -176,14 +178,14 @@ class Resize(KernelFactory):
     name = "resize"
     ops = ("Resize", "Upsample")
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         only_pixels = len(call.shape()) == 4 and call.shape()[:2] == call.output_shape[:2]
         return [call.layout(), *([call.layout(Format.NC1HWC0)] if only_pixels else [])]
 
-    def is_typical(self, call: Call) -> bool:
+    def is_typical(self, call: KernelCall) -> bool:
         return call["mode"] == "nearest" and not call.input().format.is_plain
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         count = {"nearest": 1, "linear": 12}.get(call["mode"], 48)  # 4 or 16 taps, in float32
         cycles = vector_cycles(count, call.output, call.device)
         if call.input().format.is_plain:
@@ -198,6 +200,6 @@ class Fill(_Movement):
     name = "fill"
     ops = ("ConstantOfShape", "Range", "EyeLike", "OneHot", "Shape", "Size")
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         cycles = vector_cycles(1, call.output, call.device)
         return stream(call, cycles, reads=_read_at_most(call, call.written))

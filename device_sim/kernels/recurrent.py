@@ -8,7 +8,7 @@ from compiler_core.ir.formats import BLOCK
 from ..timing import Kernel
 from .cube import CubeKernel, Product, tile_product
 from .elementwise import INSTRUCTIONS
-from .factory import Call, Step, UnsuitableError, ceil_div
+from .factory import FusedStep, KernelCall, UnsuitableError, ceil_div
 from .streaming import vector_cycles
 
 TRANSFERS_BETWEEN_STEPS = 4  # the state is stored, all cores meet through memory, and it is loaded again
@@ -18,10 +18,10 @@ class Recurrent(CubeKernel):
     name = "recurrent"
     ops = ("RNN", "GRU", "LSTM")
 
-    def weights(self, call: Call) -> Sequence[int]:
+    def weights(self, call: KernelCall) -> Sequence[int]:
         return [1, 2]
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         length, batch = call.shape()[1::-1] if call["layout"] else call.shape()[:2]
         directions, gates, hidden = call.shape(2)
         steps, depth, device = length * directions, call.shape()[2] + hidden, call.device
@@ -33,7 +33,7 @@ class Recurrent(CubeKernel):
         one = tile_product(
             replace(call, reads=(state, matrix), written=call.written // steps),
             Product(1, rows, depth_blocks, columns, state, matrix, 2 * batch * depth * gates),
-            [Step("gates", gating), *call.epilogue],
+            [FusedStep("gates", gating), *call.epilogue],
         )
         return replace(
             one,

@@ -5,11 +5,11 @@ from dataclasses import replace
 from math import prod
 
 from compiler_core.ir import DType, Format, TensorDesc
-from compiler_core.target import Layout
+from compiler_core.target import OperandLayout
 
 from ..device import KIB, Device
 from ..timing import Kernel
-from .factory import Call, KernelFactory
+from .factory import KernelCall, KernelFactory
 from .streaming import VectorKernel, stream, vector_cycles, vectors
 
 SOFTMAX_INSTRUCTIONS = 6  # subtract the maximum, exponentiate, scale by the sum, and widen and narrow for it
@@ -33,10 +33,10 @@ class _RowKernel(KernelFactory):
     folds = 1
     splits_rows = False  # whether cores can share one row, and merge their results
 
-    def axes(self, call: Call) -> Sequence[int]:
+    def axes(self, call: KernelCall) -> Sequence[int]:
         return [call["axis"]]
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         x, shape, device = call.input(), call.shape(), call.device
         axes = {axis % len(shape) for axis in self.axes(call)} if shape else set()
         length = max(1, prod(shape[axis] for axis in axes))
@@ -68,7 +68,7 @@ class _RowKernel(KernelFactory):
 class _LastAxisKernel(_RowKernel):
     """It also runs on FRACTAL_NZ, if it folds nothing but the last axis."""
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         shape = call.shape()
         if len(shape) < 2 or [axis % len(shape) for axis in self.axes(call)] != [len(shape) - 1]:
             return [call.layout()]
@@ -89,7 +89,7 @@ class LayerNorm(_LastAxisKernel):
     ops = ("LayerNormalization",)
     instructions, folds = 8, 2  # centre, square, scale twice and shift; the variance is in float32
 
-    def axes(self, call: Call) -> Sequence[int]:
+    def axes(self, call: KernelCall) -> Sequence[int]:
         rank = len(call.shape())
         return range((-1 if call["axis"] is None else call["axis"]) % max(rank, 1), rank)
 
@@ -111,10 +111,10 @@ class ChannelNorm(_RowKernel):
     ops = ("InstanceNormalization", "GroupNormalization", "MeanVarianceNormalization")
     instructions, folds = LayerNorm.instructions, 2
 
-    def axes(self, call: Call) -> Sequence[int]:
+    def axes(self, call: KernelCall) -> Sequence[int]:
         return range(2, len(call.shape()))
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return _also_in_channel_blocks(call)
 
 
@@ -123,12 +123,12 @@ class Reduction(_RowKernel):
     ops = tuple(f"Reduce{kind}" for kind in REDUCTIONS.split())
     splits_rows = True
 
-    def axes(self, call: Call) -> Sequence[int]:
+    def axes(self, call: KernelCall) -> Sequence[int]:
         given = call.optional(1)
         axes = given.constant.ravel().tolist() if given and given.constant is not None else call["axes"]
         return axes or range(len(call.shape()))
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         if len(call.shape()) != 4 or 1 in [axis % 4 for axis in self.axes(call)]:
             return [call.layout()]
         return _also_in_channel_blocks(call)
@@ -141,7 +141,7 @@ class RowScan(_RowKernel):
     ops = ("ArgMax", "ArgMin", "CumSum", "CumProd", "LpNormalization")
     instructions, folds = 2, 2
 
-    def axes(self, call: Call) -> Sequence[int]:
+    def axes(self, call: KernelCall) -> Sequence[int]:
         return [-1 if call["axis"] is None else call["axis"]]
 
 
@@ -151,10 +151,10 @@ class GlobalPool(_RowKernel):
     instructions = 2  # the sum is in float32
     splits_rows = True
 
-    def axes(self, call: Call) -> Sequence[int]:
+    def axes(self, call: KernelCall) -> Sequence[int]:
         return range(2, len(call.shape()))
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return _also_in_channel_blocks(call)
 
 
@@ -164,13 +164,13 @@ class Pool(KernelFactory):
     name = "pool"
     ops = ("MaxPool", "AveragePool", "LpPool")
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return _also_in_channel_blocks(call)
 
-    def is_typical(self, call: Call) -> bool:
+    def is_typical(self, call: KernelCall) -> bool:
         return call.node.op == "MaxPool" and call.input().format is Format.NC1HWC0
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         window, device = call["kernel_shape"], call.device
         # Overlapping windows share work, if they are folded along one axis and then along the next.
         separately = sum(size - 1 for size in window) * max(call["strides"] or (1,))
@@ -206,7 +206,7 @@ class TopK(VectorKernel):
     instructions = 40  # a merge sort of values with their positions
 
 
-def _also_in_channel_blocks(call: Call) -> list[Layout]:
+def _also_in_channel_blocks(call: KernelCall) -> list[OperandLayout]:
     results = [desc for desc in call.node.outputs or () if desc]
     fits = len(call.shape()) == len(call.output_shape) == 4 and len(results) == 1
     return [call.layout(), *([call.layout(Format.NC1HWC0)] if fits else [])]

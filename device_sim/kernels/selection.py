@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from compiler_core.ir import DType, Format, Node, TensorDesc
 from compiler_core.ir.handles import is_buffer, opened
 from compiler_core.metadef import MetaDef, Registry, Tier, Trait
-from compiler_core.target import Inputs, Layout
+from compiler_core.target import Inputs, OperandLayout
 
 from ..cache import expected_traffic
 from ..device import Device
 from ..timing import Kernel, duration_us, time_kernel
-from .factory import Call, KernelFactory, UnsuitableError
+from .factory import KernelCall, KernelFactory, UnsuitableError
 from .registry import KernelRegistry
 
 NEVER_ON_DEVICE = frozenset({DType.STRING, DType.FLOAT64, DType.COMPLEX64, DType.COMPLEX128})
@@ -30,7 +30,7 @@ class Selector:
         self.device, self._registry, self._kernels = device, registry, kernels
         self._factories: dict[tuple[str, int | None], list[KernelFactory]] = {}
 
-    def call(self, node: Node, inputs: Inputs) -> Call:
+    def call(self, node: Node, inputs: Inputs) -> KernelCall:
         """Raises `UnsuitableError` for what no kernel could take."""
         metadef = self._registry.find(node.op, node.opset)
         if metadef is None:
@@ -42,9 +42,9 @@ class Selector:
         for desc in filter(None, (*inputs, *outputs)):
             _require_storable(desc)
         reads = tuple(desc.nbytes if desc else 0 for desc in inputs)
-        return Call(node, metadef, inputs, self.device, reads, sum(desc.nbytes for desc in outputs))
+        return KernelCall(node, metadef, inputs, self.device, reads, sum(desc.nbytes for desc in outputs))
 
-    def suitable(self, call: Call) -> list[KernelFactory]:
+    def suitable(self, call: KernelCall) -> list[KernelFactory]:
         """The factories that take the call in some layout."""
         if Trait.RANDOM in self._registry.traits(call.node, call.inputs):
             raise UnsuitableError("it draws random numbers, which only the host does")
@@ -64,7 +64,7 @@ class Selector:
             raise UnsuitableError(reasons[0])
         return found
 
-    def layouts(self, call: Call) -> list[Layout]:
+    def layouts(self, call: KernelCall) -> list[OperandLayout]:
         """Those of the kernels that the op's schema allows."""
         factories = self.suitable(call)
         offered = [
@@ -73,9 +73,9 @@ class Selector:
         preferred = [layout for factory, layout in offered if not factory.is_fallback]
         return list(dict.fromkeys(preferred or [layout for _, layout in offered]))
 
-    def factories_for(self, call: Call) -> list[KernelFactory]:
+    def factories_for(self, call: KernelCall) -> list[KernelFactory]:
         """The factories that take the call as it is stored."""
-        layout = Layout(tuple(map(_format_of, call.inputs)), _format_of(call.output))
+        layout = OperandLayout(tuple(map(_format_of, call.inputs)), _format_of(call.output))
         found = [factory for factory in self.suitable(call) if layout in factory.layouts(call)]
         if not found:
             raise UnsuitableError(
@@ -84,7 +84,10 @@ class Selector:
         return found
 
     def fastest(
-        self, call: Call, factories: Sequence[KernelFactory], positions: Sequence[int | None] | None = None
+        self,
+        call: KernelCall,
+        factories: Sequence[KernelFactory],
+        positions: Sequence[int | None] | None = None,
     ) -> Selected:
         """`positions` says where among a fused kernel's inputs each of the call's own is."""
         found, reasons = [], []
@@ -102,7 +105,7 @@ class Selector:
             raise UnsuitableError(reasons[0])
         return min(found, key=lambda each: each.time_us)
 
-    def by_unit(self, call: Call) -> dict[str, Selected]:
+    def by_unit(self, call: KernelCall) -> dict[str, Selected]:
         """The fastest kernel of each unit."""
         found = []
         for factory in self.factories_for(call):
@@ -126,7 +129,7 @@ def _require_storable(desc: TensorDesc) -> None:
 
 def _why_none(metadef: MetaDef) -> str:
     name = metadef.primitive.name
-    if metadef.tier is Tier.LONG_TAIL:
+    if metadef.tier is Tier.FALLBACK:
         return f"{name} is in the long tail of ops, which have no kernel"
     return f"no kernel is registered for {name}"
 
@@ -135,7 +138,7 @@ def _format_of(desc: TensorDesc | None) -> Format:
     return Format.ND if desc is None or desc.format.is_plain else desc.format
 
 
-def _allows(call: Call, layout: Layout) -> bool:
+def _allows(call: KernelCall, layout: OperandLayout) -> bool:
     for index, format in enumerate(layout.inputs):
         port = call.metadef.primitive.input_port(index)
         if not format.is_plain and not (port and format in call.metadef.schema.formats.get(port.name, ())):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from compiler_core.ir import DType, Format, TensorDesc
-from compiler_core.target import SCALAR, VECTOR, Layout
+from compiler_core.target import SCALAR, VECTOR, OperandLayout
 
 from ..device import KIB, Device
 from ..timing import Kernel, Pipe
-from .factory import Call, KernelFactory, UnsuitableError, ceil_div
+from .factory import KernelCall, KernelFactory, UnsuitableError, ceil_div
 
 LEAST_SHARE = 2 * KIB  # less than this is not worth another core
 LEAST_TILE = 2 * KIB  # of each tensor; below it a transfer is all latency
@@ -45,7 +45,7 @@ def require_room(tensors: int, device: Device) -> None:
 
 
 def stream(
-    call: Call,
+    call: KernelCall,
     cycles: float,
     *,
     flops: float = 0,
@@ -97,12 +97,12 @@ class VectorKernel(KernelFactory):
     instructions: float = 1  # an Add is 1, and a Sigmoid 7
     formats: tuple[Format, ...] = ()  # what input 0 and the output may be in, besides ND
 
-    def layouts(self, call: Call) -> Sequence[Layout]:
+    def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         rank = len(call.output_shape)
         fitting = [each for each in self.formats if each.fits_rank(rank) and len(call.shape()) == rank]
         return [call.layout(), *map(call.layout, fitting)]
 
-    def create(self, call: Call) -> Kernel:
+    def create(self, call: KernelCall) -> Kernel:
         largest = max(call.operands, key=lambda desc: desc.elements)
         return stream(
             call,

@@ -69,28 +69,28 @@ def test_only_an_elementwise_kernel_may_write_over_its_input(compilation):
 
 def test_a_buffer_that_is_too_small_is_an_overrun(compilation):
     program = program_of(compilation)
-    spoiled = with_buffer(program, "d", offset=buffer_of(program, "t").offset - 512, size=512)
-    error = failure(spoiled, compilation.registry)
+    corrupted = with_buffer(program, "d", offset=buffer_of(program, "t").offset - 512, size=512)
+    error = failure(corrupted, compilation.registry)
     assert str(error) == "overrun: l4 writes 2048 bytes of d where 512 fit, and would trample t"
 
 
 def test_a_workspace_may_not_lie_on_a_live_tensor():
     model = model_of("g (float[64,64] x) => (float[64,64] y) { [product] y = MatMul(x, u) }", u=(64, 64))
     compilation = passlens.compile(model, precision="origin", layout="nd", memory_reuse=False)
-    spoiled = with_buffer(program_of(compilation), "product workspace", offset=0)
+    corrupted = with_buffer(program_of(compilation), "product workspace", offset=0)
     with pytest.raises(ArenaError, match="product writes its workspace at 0, and would trample x"):
-        run_in_arena(spoiled, compilation.registry, [np.ones((64, 64), np.float32)])
+        run_in_arena(corrupted, compilation.registry, [np.ones((64, 64), np.float32)])
 
 
 def test_a_missing_event_shows_in_some_order(compilation):
     program = program_of(compilation)
-    spoiled = replace(
+    corrupted = replace(
         program, tasks=tuple(replace(t, waits=()) if t.name == "join" else t for t in program.tasks)
     )
-    orders = [random_order(spoiled, seed) for seed in range(30)]
+    orders = [random_order(corrupted, seed) for seed in range(30)]
     ids = {task.name: task.id for task in program.tasks}
     early = next(order for order in orders if order.index(ids["join"]) < order.index(ids["s2"]))
-    error = failure(spoiled, compilation.registry, early)
+    error = failure(corrupted, compilation.registry, early)
     assert isinstance(error, MissingEventError)
     assert str(error) == "missing event: join reads t before it has arrived"
 

@@ -14,7 +14,7 @@ TENSOR, BUFFER = TensorType("float32", [ROWS, COLUMNS]), BufferType("float32", [
 PREFIXES = ("", "a.", "b.")
 
 
-def draw_program(seed):
+def random_program(seed):
     """A list of statements. A number picks a buffer, or one of the tensors so far."""
     dice, functions = random.Random(seed), []
 

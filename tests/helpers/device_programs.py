@@ -18,9 +18,9 @@ SIMPLE = ("allreduce", "swap", "shards", "broadcast", "add", "weight", "load", "
 NESTING = ("cond", "loop", "call", "aside")
 
 
-def draw_program(seed):
+def random_program(seed):
     dice, functions = random.Random(seed), []
-    locals_ = [local.draw_program(seed + number)[:3] for number in range(2)]
+    locals_ = [local.random_program(seed + number)[:3] for number in range(2)]
 
     def block(depth, length):
         return [statement(depth) for _ in range(length)]

@@ -11,7 +11,7 @@ from tests.helpers.support import assert_same_outputs, assert_sound_trace, chang
 DEVICES = [0, 1, 2]
 
 
-def drawn(shapes, dtype="float32"):
+def random_arrays(shapes, dtype="float32"):
     random = np.random.default_rng(len(shapes) + sum(map(sum, shapes)))
     return [(random.standard_normal(shape) * 4).astype(dtype) for shape in shapes]
 

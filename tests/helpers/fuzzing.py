@@ -32,7 +32,7 @@ ODD_NUMBERS = ["0", "1", "2", "7", "-1", "0.5", "1e-300", "1e300", "4097", "2147
 PIECES = re.compile(rb'"[^"\n]*"|[\w.+-]+|\s+|.', re.DOTALL)
 
 
-def damaged(data, dice):
+def corrupted(data, dice):
     """One to three changes, each to a word, a run of words, or a byte."""
     pieces = PIECES.findall(data)
     keeps_syntax = dice.random() < 0.5  # or few would get past the parser
@@ -131,7 +131,7 @@ def fuzz(name, folder, seeds):
     path.write_bytes(good)
     read(path)
     for seed in seeds:
-        path.write_bytes(damaged(good, random.Random(seed)))
+        path.write_bytes(corrupted(good, random.Random(seed)))
         try:
             read(path)
             yield seed, "read"

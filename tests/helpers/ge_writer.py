@@ -170,12 +170,14 @@ def _changed(ops: dict[str, GeOp], **changes: dict) -> dict[str, GeOp]:
     return {name: replace(op, **changes.get(name, {})) for name, op in ops.items()}
 
 
-def write_stages(folder: Path, stages: dict[str, list[GeOp]], twin: bool = False, graph: int = 0) -> Path:
+def write_stages(
+    folder: Path, stages: dict[str, list[GeOp]], onnx_form: bool = False, graph: int = 0
+) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for index, (stage, ops) in enumerate(stages.items()):
         name = f"{index:08}_graph_{graph}_{stage}"
-        path = folder / (f"ge_onnx_{name}.pbtxt" if twin else f"ge_proto_{name}.txt")
-        path.write_text(onnx_text(ops) if twin else proto_text(ops))
+        path = folder / (f"ge_onnx_{name}.pbtxt" if onnx_form else f"ge_proto_{name}.txt")
+        path.write_text(onnx_text(ops) if onnx_form else proto_text(ops))
     return folder
 
 

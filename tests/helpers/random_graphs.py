@@ -358,8 +358,8 @@ def noops(d, x):
     if form == 1:
         return d.op("Neg", d.op("Neg", x))
     if form == 2:
-        twins = [d.op("Sub", x, other) for other in [d.like(x)] * 2]
-        return d.op("Add", d.op("Mul", *twins), d.like(x))
+        duplicates = [d.op("Sub", x, other) for other in [d.like(x)] * 2]
+        return d.op("Add", d.op("Mul", *duplicates), d.like(x))
     op, value = d.pick(("Add", 0), ("Sub", 0), ("Mul", 1), ("Div", 1))
     return d.op(op, x, d.number(value) if form == 3 else d.constant(np.full(d.shape(x)[-1:], value)))
 

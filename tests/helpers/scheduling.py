@@ -5,7 +5,7 @@ from itertools import combinations, product
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from compiler_core.strategies.gradient_scheduler.problem import SchedulePlan, Way, Work
+from compiler_core.strategies.gradient_scheduler.problem import Activity, Mode, SchedulePlan
 from passlens import Graph, ops
 
 
@@ -35,15 +35,15 @@ def random_problem(seed, size):
     """Two streams, and two pools of which a task holds all or less than half."""
     random = np.random.default_rng(seed)
 
-    def way(pool, slowness=1):
-        return Way(float(random.integers(1, 20) * slowness), {pool: float(random.choice([0.4, 1.0]))})
+    def mode(pool, slowness=1):
+        return Mode(float(random.integers(1, 20) * slowness), {pool: float(random.choice([0.4, 1.0]))})
 
     problem = []
     for task in range(size):
         needs = tuple(other for other in range(task) if random.random() < 0.2)
         pools = random.permutation(["cube", "vector"]).tolist()
-        ways = (way(pools[0]), way(pools[1], 2)) if random.random() < 0.3 else (way(pools[0]),)
-        problem.append(Work(needs, (0, 1), tuple(sorted(ways, key=lambda each: each.time_us))))
+        modes = (mode(pools[0]), mode(pools[1], 2)) if random.random() < 0.3 else (mode(pools[0]),)
+        problem.append(Activity(needs, (0, 1), tuple(sorted(modes, key=lambda each: each.time_us))))
     return problem
 
 
@@ -55,7 +55,7 @@ def one_by_one(problem):
 def optimum(problem):
     """With two streams at most two tasks run at once, so constraints on pairs are exact."""
     columns, rows = {}, []
-    horizon = sum(max(way.time_us for way in work.ways) for work in problem)
+    horizon = sum(max(mode.time_us for mode in work.modes) for work in problem)
 
     def require(terms, least, most=np.inf):
         rows.append(
@@ -63,12 +63,12 @@ def optimum(problem):
         )
 
     def after(later, task):
-        lengths = [(("way", task, index), -way.time_us) for index, way in enumerate(problem[task].ways)]
+        lengths = [(("mode", task, index), -mode.time_us) for index, mode in enumerate(problem[task].modes)]
         return [(later, 1), (("start", task), -1), *lengths]
 
     for task, work in enumerate(problem):
         require(after(("end",), task), 0)
-        require([(("way", task, index), 1) for index in range(len(work.ways))], 1, 1)
+        require([(("mode", task, index), 1) for index in range(len(work.modes))], 1, 1)
         require([(("stream", task, stream), 1) for stream in work.streams], 1, 1)
         for need in work.needs:
             require(after(("start", task), need), 0)
@@ -78,9 +78,9 @@ def optimum(problem):
             require([*after(("start", second), first), (("before", first, second), -horizon)], -horizon)
         for stream in set(problem[a].streams) & set(problem[b].streams):
             require([*apart, (("stream", a, stream), -1), (("stream", b, stream), -1)], -1)
-        for (i, x), (j, y) in product(enumerate(problem[a].ways), enumerate(problem[b].ways)):
+        for (i, x), (j, y) in product(enumerate(problem[a].modes), enumerate(problem[b].modes)):
             if any(share + y.shares.get(pool, 0) > 1 for pool, share in x.shares.items()):
-                require([*apart, (("way", a, i), -1), (("way", b, j), -1)], -1)
+                require([*apart, (("mode", a, i), -1), (("mode", b, j), -1)], -1)
 
     matrix = np.zeros((len(rows), len(columns)))
     for row, (terms, _, _) in zip(matrix, rows, strict=True):

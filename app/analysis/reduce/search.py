@@ -15,7 +15,7 @@ from pathlib import Path
 from compiler_core.execute.interpreter import Interpreter
 from compiler_core.support.errors import CancelledError, Deadline, PasslensError
 from compiler_core.support.progress import Progress
-from compiler_core.triage.reduce.cuts import Case, Cutter, KeptValues
+from compiler_core.triage.reduce.cuts import Cutter, KeptValues, ReductionCase
 from compiler_core.triage.reduce.ge_cuts import cut_dumps
 from compiler_core.triage.reduce.pairs import PairCutter, differing
 from compiler_core.triage.reduce.search import regions, seeds_of, shrink
@@ -30,10 +30,10 @@ from ...loading.sources import load_source
 from ..triage import triage
 from .files import INPUTS, model_of, settings_for, with_own_files
 
-DRAWS = 3  # of random weights
+ATTEMPTS = 3  # with random weights
 
 
-class Limit(Deadline):
+class PhaseDeadline(Deadline):
     """The time for each phase of a reduction, which keeps what it has when that runs out."""
 
     @contextmanager
@@ -53,13 +53,13 @@ class Reducer:
         compilation: Compilation,
         culprit: Culprit,
         report: Report,
-        workshop: Path,
+        scratch: Path,
         progress: Progress,
-        limit: Limit,
+        limit: PhaseDeadline,
     ) -> None:
         self.compilation, self.culprit = compilation, culprit
         self.tolerance, self.inputs = report.tolerance, report.inputs
-        self.workshop, self.progress, self.limit = workshop, progress, limit
+        self.scratch, self.progress, self.limit = scratch, progress, limit
         self.trace = compilation.trace
         position = self.trace.index(culprit.step)
         # Of several files, the two around the culprit's step are cut. A tool or our passes run again.
@@ -68,10 +68,10 @@ class Reducer:
         self.graph = self.steps[0].graph
         self.best: list[Path] = []  # the files of the last candidate that failed
         self.notes: list[str] = []
-        self.option_folder = Path(tempfile.mkdtemp(dir=workshop))
+        self.option_folder = Path(tempfile.mkdtemp(dir=scratch))
         self._whole_settings = with_own_files(compilation, self.option_folder, self.notes)
         self.settings = self._whole_settings  # what the best candidate failed with
-        self.case: Case | None = None
+        self.case: ReductionCase | None = None
         self._share = 0.0
 
     def run(self, random_weights: bool) -> int:
@@ -137,12 +137,12 @@ class Reducer:
             Cutter(recordings[0], keeps) for keeps in ([False, True] if compilation.open_sizes else [False])
         ]
 
-    def _fails(self, case: Case) -> bool:
+    def _fails(self, case: ReductionCase) -> bool:
         self.limit.check()
         self._share += (0.9 - self._share) / 8  # how many trials it takes is not known
         best = f"; {self.case.size:,} are known to fail" if self.case else ""
         self.progress(self._share, f"Trying {case.size:,} of {len(self.graph.operators):,} operators{best}")
-        folder = Path(tempfile.mkdtemp(dir=self.workshop))
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
         names = [step.name for step in self.steps] if self.is_pair else ["reduced"]
         names[0] = "before" if self.is_pair and names[1] != "before" else names[0]
         files = [folder / f"{name}.onnx" for name in names]
@@ -185,9 +185,9 @@ class Reducer:
             return False
         return (found.kind, found.step, found.rule) == (wanted.kind, wanted.step, wanted.rule)
 
-    def _randomize(self, case: Case) -> str:
+    def _randomize(self, case: ReductionCase) -> str:
         """What became of it, in a sentence."""
-        for seed in range(DRAWS):
+        for seed in range(ATTEMPTS):
             randomizer = Randomizer(seed)
             candidate = randomizer.case(case)
             if not randomizer.count:
@@ -198,13 +198,11 @@ class Reducer:
                 )
             if self._fails(candidate):
                 return "The weights are random. Scalars, sizes, indices and the inputs are the real ones."
-        return (
-            f"The real weights are kept: it did not fail in the same way with random ones, in {DRAWS} draws."
-        )
+        return f"The real weights are kept: it did not fail in the same way with random ones, in {ATTEMPTS} tries."
 
     def _cut_dumps(self, paths: Sequence[Path]) -> int:
         self.progress(0, "Cutting the dumps")
-        folder = Path(tempfile.mkdtemp(dir=self.workshop))
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
         texts = cut_dumps(paths, self.culprit)
         for name, text in texts.items():
             (folder / name).write_text(text, "utf-8")

@@ -68,7 +68,7 @@ def attributes(page: Page, node: Node) -> Children:
     if node.op in (INPUT, CONSTANT) or not node.is_operator:
         return None
     metadef = page.compilation.registry.find(node.op, node.opset)
-    has_schema = metadef is not None and metadef.tier is not Tier.FOREIGN
+    has_schema = metadef is not None and metadef.tier is not Tier.EXTERNAL
     schema = metadef.schema.attributes if metadef else {}
     changes = page.position.diff.changed.get(node.id, ())
     before = {each.field: each.before for each in changes if each.part == "attribute"}

@@ -31,7 +31,7 @@ from ..widgets.elements import (
 )
 
 MOST_LISTED = 12
-JUMPS = ("Inputs", "Attributes", "Why not?", "Ends as", "History")
+JUMPS = ("Inputs", "Attributes", "Why not?", "Lowered to", "History")
 
 
 def draw(page: Page, sections: Sequence[Section]) -> Children:
@@ -67,7 +67,7 @@ def _head(page: Page, node: Node) -> html.Header:
     metadef = page.compilation.registry.find(node.op, node.opset)
     if metadef is None:
         about = "unknown op"
-    elif metadef.tier is Tier.FOREIGN:
+    elif metadef.tier is Tier.EXTERNAL:
         about = f"{family} · {metadef.tier}"
     else:
         about = f"{family} · {metadef.tier} · version {metadef.schema.version}"
@@ -155,7 +155,7 @@ def _around(item: Item) -> html.Button:
     return link(shorten(item.title), "Close this group", close=key_of(item), node="")
 
 
-def cutting(page: Page, node: Node) -> Children:
+def cut_here(page: Page, node: Node) -> Children:
     """A cut names a tensor of the source, so that is where the node's result must come from."""
     source = page.compilation.source.graph
     if not node.is_operator or node.id not in source.nodes:
@@ -178,7 +178,7 @@ def _overview(page: Page) -> Children:
         section("Errors", *errors) if errors else None,
         section("Inputs", *_boundary(page, graph.input_nodes)) if graph.inputs else None,
         section("Outputs", *_boundary(page, graph.output_nodes)),
-        section("Operators", *_census(page)) if graph.operators else None,
+        section("Operators", *_op_counts(page)) if graph.operators else None,
     ]
 
 
@@ -195,7 +195,7 @@ def _boundary(page: Page, nodes: list[Node]) -> list[Children]:
     return [*rows, and_more(len(nodes), len(rows))]
 
 
-def _census(page: Page) -> list[Children]:
+def _op_counts(page: Page) -> list[Children]:
     """How many there are of each op, and how the step changed that."""
     operators = page.position.after.graph.operators
     now = Counter(node.op for node in operators)

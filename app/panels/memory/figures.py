@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from dash import html
 
-from compiler_core.program import Buffer, TaskKind
+from compiler_core.program import ArenaBuffer, TaskKind
 
 from ...session.requests import Json
 from ..base import Children
-from ..kernel_lookup import Outcome
+from ..kernel_lookup import LoweredProgram
+from ..widgets.formatting import brief, byte_unit, size
 from ..widgets.plotting import (
     MOST_MARKS,
     band,
@@ -23,7 +24,6 @@ from ..widgets.plotting import (
     tooltip,
     unit_colour,
 )
-from ..widgets.wording import brief, byte_unit, size
 from .usage import earlier_owners, end_of, usual_height
 
 BUFFERS, LIVE = "memory-figure", "live-figure"
@@ -32,25 +32,25 @@ MOST_OUTLINED = 12
 HEADROOM = 1.1
 
 
-def buffers(outcome: Outcome, live: Sequence[int]) -> Children:
-    memory, colours = outcome.memory, outcome.page.colours
+def buffers(lowered: LoweredProgram, live: Sequence[int]) -> Children:
+    memory, colours = lowered.memory, lowered.page.colours
     height = usual_height(memory)
     scale = byte_unit(height)[1]
-    groups: dict[str, list[Buffer]] = defaultdict(list)
+    groups: dict[str, list[ArenaBuffer]] = defaultdict(list)
     for buffer in heapq.nlargest(MOST_MARKS, memory.buffers, key=lambda each: each.size):
-        groups[_kind(outcome, buffer)].append(buffer)
-    traces = [_rectangles(outcome, kind, own, scale) for kind, own in sorted(groups.items())]
+        groups[_kind(lowered, buffer)].append(buffer)
+    traces = [_rectangles(lowered, kind, own, scale) for kind, own in sorted(groups.items())]
     traces.append(_level(memory.lower_bound_bytes / scale, len(live), colours["muted"], "dash"))
 
-    def box(buffer: Buffer, dash: str) -> Json:
+    def box(buffer: ArenaBuffer, dash: str) -> Json:
         heights = buffer.offset / scale, (buffer.offset + buffer.size) / scale
         return outline(colours["text"], (buffer.first, end_of(buffer)), heights, dash)
 
-    earlier = earlier_owners(memory, outcome.buffers[0]) if outcome.buffers else []
-    layout = _layout(outcome, live, height)
+    earlier = earlier_owners(memory, lowered.buffers[0]) if lowered.buffers else []
+    layout = _layout(lowered, live, height)
     layout["meta"] = {"fitsHeight": HEADROOM * height / scale}  # for assets/device_figures.js
     layout["shapes"] += [box(each, "dot") for each, _ in earlier[:MOST_OUTLINED]]
-    layout["shapes"] += [box(each, "solid") for each in outcome.buffers[:MOST_OUTLINED]]
+    layout["shapes"] += [box(each, "solid") for each in lowered.buffers[:MOST_OUTLINED]]
     why = "A few buffers reach far above the rest. Zoom in on them, or look at Live bytes."
     cut = html.Span("top cut off", className="warning", title=why)
     key = [
@@ -61,11 +61,11 @@ def buffers(outcome: Outcome, live: Sequence[int]) -> Children:
         key_entry("lower bound", "dash", "muted") if height == memory.peak_bytes else cut,
         key_entry("had its bytes", "box", "text") if earlier else None,
     ]
-    return graph(outcome.page, BUFFERS, traces, layout, key)
+    return graph(lowered.page, BUFFERS, traces, layout, key)
 
 
-def curve(outcome: Outcome, live: Sequence[int]) -> Children:
-    memory, colours, tasks = outcome.memory, outcome.page.colours, outcome.program.tasks
+def curve(lowered: LoweredProgram, live: Sequence[int]) -> Children:
+    memory, colours, tasks = lowered.memory, lowered.page.colours, lowered.program.tasks
     scale = byte_unit(memory.peak_bytes)[1]
     heights = [each / scale for each in live]
     steps = line(
@@ -73,7 +73,7 @@ def curve(outcome: Outcome, live: Sequence[int]) -> Children:
     )
     middles = {  # unseen, and only there to be pointed at
         **line(colours["accent"], [task.id + 0.5 for task in tasks], heights, width=0),
-        "customdata": [outcome.index.by_id[task.node].name for task in tasks],
+        "customdata": [lowered.index.by_id[task.node].name for task in tasks],
         "hovertext": [
             tooltip(task.name, f"{size(live[task.id])} live during task {task.id:,}") for task in tasks
         ],
@@ -89,21 +89,21 @@ def curve(outcome: Outcome, live: Sequence[int]) -> Children:
         traces.append(_level(memory.peak_bytes / scale, len(live), colours["warning"], "dot"))
         key.append(key_entry("planned peak", "dot", "warning"))
     return graph(
-        outcome.page, LIVE, traces, _layout(outcome, live, memory.peak_bytes) | {"hovermode": "x"}, key
+        lowered.page, LIVE, traces, _layout(lowered, live, memory.peak_bytes) | {"hovermode": "x"}, key
     )
 
 
-def _kind(outcome: Outcome, buffer: Buffer) -> str:
+def _kind(lowered: LoweredProgram, buffer: ArenaBuffer) -> str:
     """What writes it first."""
     if not buffer.tensors:
         return WORKSPACE
-    is_copied = outcome.program.tasks[buffer.first].kind is TaskKind.TO_DEVICE
-    placement = outcome.writer(buffer).placement
+    is_copied = lowered.program.tasks[buffer.first].kind is TaskKind.TO_DEVICE
+    placement = lowered.writer(buffer).placement
     return "copy" if is_copied or placement is None else placement.unit
 
 
-def _rectangles(outcome: Outcome, kind: str, own: Sequence[Buffer], scale: int) -> Json:
-    colours = outcome.page.colours
+def _rectangles(lowered: LoweredProgram, kind: str, own: Sequence[ArenaBuffer], scale: int) -> Json:
+    colours = lowered.page.colours
     colour = colours[unit_colour(kind)]
     rim = {"color": colour, "width": 0.5}  # so that even the smallest shows
     marker = {"color": colour, "line": rim}
@@ -115,7 +115,7 @@ def _rectangles(outcome: Outcome, kind: str, own: Sequence[Buffer], scale: int) 
         "x": [end_of(each) - each.first for each in own],
         "y": [(each.offset + each.size / 2) / scale for each in own],
         "width": [each.size / scale for each in own],
-        "customdata": [outcome.writer(each).name for each in own],
+        "customdata": [lowered.writer(each).name for each in own],
         "hoverinfo": "text",
         "hovertext": [_tooltip(each, kind) for each in own],
         "meta": {"labels": [brief(each.name) for each in own], "leastLetters": 8, "gaps": True},
@@ -123,7 +123,7 @@ def _rectangles(outcome: Outcome, kind: str, own: Sequence[Buffer], scale: int) 
     }
 
 
-def _tooltip(buffer: Buffer, kind: str) -> str:
+def _tooltip(buffer: ArenaBuffer, kind: str) -> str:
     return tooltip(
         buffer.name,
         f"{size(buffer.size)} at offset {buffer.offset:,}",
@@ -135,8 +135,8 @@ def _level(height: float, tasks: int, colour: str, dash: str) -> Json:
     return line(colour, [0, tasks], [height, height], dash=dash)
 
 
-def _layout(outcome: Outcome, live: Sequence[int], height: int) -> Json:
-    colours = outcome.page.colours
+def _layout(lowered: LoweredProgram, live: Sequence[int], height: int) -> Json:
+    colours = lowered.page.colours
     unit, scale = byte_unit(height)
     peak = {
         "text": "▼",
@@ -158,6 +158,6 @@ def _layout(outcome: Outcome, live: Sequence[int], height: int) -> Json:
             "fixedrange": True,
             "ticklabelstandoff": 6,
         },
-        "shapes": [band(colours["accent"], each.first, end_of(each)) for each in outcome.buffers[:1]],
+        "shapes": [band(colours["accent"], each.first, end_of(each)) for each in lowered.buffers[:1]],
         "annotations": [peak],
     }

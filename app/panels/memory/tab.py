@@ -7,15 +7,15 @@ from dash import Dash, html
 
 from compiler_core.backend.views import is_view
 from compiler_core.ir import CONSTANT, Ref
-from compiler_core.program import Buffer, MemoryPlan
+from compiler_core.program import ArenaBuffer, MemoryPlan
 
 from ...drawing.labels import count
 from ...session.state import Page
 from ..base import Children, PageOf, Tab, goes_to, select_on_click
-from ..kernel_lookup import Outcome
+from ..kernel_lookup import LoweredProgram
 from ..widgets.elements import and_more, chosen, empty, frame, link, segments, stat, switcher
+from ..widgets.formatting import brief, size
 from ..widgets.plotting import MOST_MARKS
-from ..widgets.wording import brief, size
 from . import arena_run, figures
 from .usage import earlier_owners, end_of, live_at, live_bytes
 
@@ -25,33 +25,33 @@ HOW_TO_READ = "Buffers at one height use the same bytes in turn. Their colour te
 
 
 def draw(page: Page) -> Children:
-    outcome = Outcome.of(page)
-    if not outcome.memory.buffers:
+    lowered = LoweredProgram.of(page)
+    if not lowered.memory.buffers:
         return empty(
             "There are no buffers to show: no kernel runs on the device, and nothing is copied to it."
         )
     if chosen(page, "memory", VIEWS) == arena_run.RUN:
-        rest, main, side = arena_run.draw(outcome)
+        rest, main, side = arena_run.draw(lowered)
         return frame("memory", [switcher(page, "memory", VIEWS), *rest], main, side)
-    devices, shown = outcome.memory.devices, _device_shown(outcome)
-    outcome = replace(outcome, memory=outcome.memory.by_device[shown])
-    live = live_bytes(outcome.memory, len(outcome.program.tasks))
+    devices, shown = lowered.memory.devices, _device_shown(lowered)
+    lowered = replace(lowered, memory=lowered.memory.by_device[shown])
+    live = live_bytes(lowered.memory, len(lowered.program.tasks))
     figure = figures.buffers if chosen(page, "memory", VIEWS) == "Buffers" else figures.curve
-    stats = _headline(outcome.memory)
-    if outcome.program.partial:
-        reasons = "\n".join(outcome.program.partial[:MOST_LISTED])
+    stats = _headline(lowered.memory)
+    if lowered.program.partial:
+        reasons = "\n".join(lowered.program.partial[:MOST_LISTED])
         stats.append(html.Span("partial", className="tag warning", title=reasons))
     bar = [switcher(page, "memory", VIEWS), html.Div(stats, className="stats")]
     if devices:
         actions = {f"Device {each}": goes_to(choices={"arena": str(each)}, node="") for each in devices}
         bar.insert(1, segments(actions, [f"Device {shown}"]))
-    return frame("memory", bar, figure(outcome, live), _side(outcome, live))
+    return frame("memory", bar, figure(lowered, live), _side(lowered, live))
 
 
-def _device_shown(outcome: Outcome) -> int:
+def _device_shown(lowered: LoweredProgram) -> int:
     """The one that was chosen, unless the selected node's buffers are all on others."""
-    devices = [each.device for each in outcome.buffers] or list(outcome.memory.by_device)
-    return int(chosen(outcome.page, "arena", list(map(str, devices))))
+    devices = [each.device for each in lowered.buffers] or list(lowered.memory.by_device)
+    return int(chosen(lowered.page, "arena", list(map(str, devices))))
 
 
 def _headline(memory: MemoryPlan) -> list[Children]:
@@ -69,43 +69,43 @@ def _headline(memory: MemoryPlan) -> list[Children]:
     ]
 
 
-def _side(outcome: Outcome, live: Sequence[int]) -> list[Children]:
-    if outcome.buffers:
-        return [part for each in outcome.buffers[:MOST_LISTED] for part in _details(outcome, each)]
+def _side(lowered: LoweredProgram, live: Sequence[int]) -> list[Children]:
+    if lowered.buffers:
+        return [part for each in lowered.buffers[:MOST_LISTED] for part in _details(lowered, each)]
     peak = live.index(max(live))
-    task, buffers = outcome.program.tasks[peak], live_at(outcome.memory, peak)
-    during = _node_link(task.name, outcome.index.by_id[task.node].name)
-    total = len(outcome.memory.buffers)
+    task, buffers = lowered.program.tasks[peak], live_at(lowered.memory, peak)
+    during = _node_link(task.name, lowered.index.by_id[task.node].name)
+    total = len(lowered.memory.buffers)
     drawn = f"The {MOST_MARKS:,} largest of {total:,} buffers are drawn." if total > MOST_MARKS else ""
     return [
-        html.P(_why_no_buffer(outcome)) if outcome.page.view.node else None,
+        html.P(_why_no_buffer(lowered)) if lowered.page.view.node else None,
         html.H3(f"▼ Live at the peak: {count(len(buffers), 'buffer')}"),
-        *_listed([_buffer_row(outcome, each, each.size) for each in buffers[:MOST_LISTED]], len(buffers)),
+        *_listed([_buffer_row(lowered, each, each.size) for each in buffers[:MOST_LISTED]], len(buffers)),
         html.Small([f"During task {peak:,}, ", during], className="muted"),
         html.Small(f"{HOW_TO_READ} {drawn}", className="muted"),
     ]
 
 
-def _why_no_buffer(outcome: Outcome) -> list[Children]:
-    node = outcome.selected
+def _why_no_buffer(lowered: LoweredProgram) -> list[Children]:
+    node = lowered.selected
     if node is None:
-        why = outcome.why_no_kernel()
+        why = lowered.why_no_kernel()
     elif node.op == CONSTANT:
-        why = "It ends as a weight, and weights live outside the arena."
+        why = "It is lowered to a weight, and weights live outside the arena."
     else:
         why = "Its result is never in the device's arena."
-    return [html.Strong(brief(outcome.page.view.node)), html.Br(), why]
+    return [html.Strong(brief(lowered.page.view.node)), html.Br(), why]
 
 
-def _details(outcome: Outcome, buffer: Buffer) -> list[Children]:
+def _details(lowered: LoweredProgram, buffer: ArenaBuffer) -> list[Children]:
     head = [
         html.Strong(brief(buffer.name), className="clipped", title=buffer.name),
         html.Span(size(buffer.size), className="figure"),
     ]
     place = f"Offset {buffer.offset:,}, tasks {buffer.first:,} to {end_of(buffer) - 1:,}"
-    tensors = [_tensor_row(outcome, buffer, ref) for ref in buffer.tensors[:MOST_LISTED]]
-    earlier = earlier_owners(outcome.memory, buffer)
-    owners = [_buffer_row(outcome, each, shared) for each, shared in earlier[:MOST_LISTED]]
+    tensors = [_tensor_row(lowered, buffer, ref) for ref in buffer.tensors[:MOST_LISTED]]
+    earlier = earlier_owners(lowered.memory, buffer)
+    owners = [_buffer_row(lowered, each, shared) for each, shared in earlier[:MOST_LISTED]]
     return [
         html.Div(head, className="row"),
         html.Small(place, className="muted"),
@@ -118,8 +118,8 @@ def _details(outcome: Outcome, buffer: Buffer) -> list[Children]:
     ]
 
 
-def _tensor_row(outcome: Outcome, buffer: Buffer, ref: Ref) -> html.Div:
-    node = outcome.index.by_id[ref.node]
+def _tensor_row(lowered: LoweredProgram, buffer: ArenaBuffer, ref: Ref) -> html.Div:
+    node = lowered.index.by_id[ref.node]
     how = "" if ref == buffer.tensors[0] else "view" if is_view(node) else "in place"
     name = [
         _node_link(node.tensor_names[ref.output], node.name),
@@ -130,8 +130,8 @@ def _tensor_row(outcome: Outcome, buffer: Buffer, ref: Ref) -> html.Div:
     )
 
 
-def _buffer_row(outcome: Outcome, buffer: Buffer, nbytes: int) -> html.Div:
-    name = _node_link(buffer.name, outcome.writer(buffer).name)
+def _buffer_row(lowered: LoweredProgram, buffer: ArenaBuffer, nbytes: int) -> html.Div:
+    name = _node_link(buffer.name, lowered.writer(buffer).name)
     return html.Div([name, html.Span(size(nbytes), className="figure")], className="row")
 
 

@@ -2,10 +2,10 @@
 
 from itertools import accumulate
 
-from compiler_core.program import Buffer, MemoryPlan
+from compiler_core.program import ArenaBuffer, MemoryPlan
 
 
-def end_of(buffer: Buffer) -> int:
+def end_of(buffer: ArenaBuffer) -> int:
     """The first task during which it is no longer live."""
     return max(buffer.users) + 1
 
@@ -26,13 +26,13 @@ def usual_height(memory: MemoryPlan) -> int:
     return most if most * 4 < memory.peak_bytes else memory.peak_bytes
 
 
-def live_at(memory: MemoryPlan, task: int) -> list[Buffer]:
+def live_at(memory: MemoryPlan, task: int) -> list[ArenaBuffer]:
     """The largest first."""
     live = (each for each in memory.buffers if each.first <= task < end_of(each))
     return sorted(live, key=lambda each: -each.size)
 
 
-def earlier_owners(memory: MemoryPlan, buffer: Buffer) -> list[tuple[Buffer, int]]:
+def earlier_owners(memory: MemoryPlan, buffer: ArenaBuffer) -> list[tuple[ArenaBuffer, int]]:
     """The buffers that were the last to hold some of its bytes, and how many. The latest comes first."""
     unclaimed = [(buffer.offset, buffer.offset + buffer.size)]
     owners = []

@@ -7,7 +7,7 @@ from dash import html
 
 from compiler_core.execute.metrics import COSINE_ABOVE, DISTANCE_BELOW, KL_BELOW, Metrics, number_text
 from compiler_core.ir.dims import format_shape
-from compiler_core.triage.precision.single_node import Closeup, Histogram
+from compiler_core.triage.precision.single_node import Closeup, SeriesHistogram
 
 from ...session.requests import Json
 from ...session.state import Page
@@ -48,14 +48,14 @@ def _magnitudes(page: Page, closeup: Closeup) -> list[Children]:
     return graph(page, "precision-magnitudes", _outlines(page, closeup.magnitudes), layout, key)
 
 
-def _counts(histogram: Histogram) -> Json:
+def _counts(histogram: SeriesHistogram) -> Json:
     """Logarithmic, as the few values far out are the ones that overflow."""
     most = max(1, *(max(counts) for counts in histogram.counts.values()))
     top = math.log10(most) + 0.35
     return {"type": "log", "range": [-0.4, top], "dtick": 1 + (top > 4), "fixedrange": True, "minexponent": 2}
 
 
-def _outlines(page: Page, histogram: Histogram) -> list[Json]:
+def _outlines(page: Page, histogram: SeriesHistogram) -> list[Json]:
     edges, traces = histogram.edges, []
     for name, counts in histogram.counts.items():
         colour = page.colours[SERIES[name]]

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from compiler_core.execute.metrics import DISTANCE_BELOW, number_text
-from compiler_core.triage.precision.tensor_errors import Measurement, TensorError
+from compiler_core.triage.precision.tensor_errors import StepErrors, TensorError
 
 from ...session.requests import Json
 from ...session.state import Page
 from ..base import Children
+from ..widgets.formatting import brief
 from ..widgets.job_controls import inputs_of
 from ..widgets.plotting import MOST_MARKS, band, graph, key_entry, level, plain, tooltip
 from ..widgets.tables import MOST_ROWS, grid, names, number
-from ..widgets.wording import brief
 from .jobs import Measurements
 
 ALONG_FIGURE, ACROSS_FIGURE = "precision-along", "precision-across"
@@ -56,14 +56,14 @@ class Scale:
         return level(colour, self.place(DISTANCE_BELOW))
 
 
-def selected_error(page: Page, measurement: Measurement) -> TensorError | None:
+def selected_error(page: Page, measurement: StepErrors) -> TensorError | None:
     node = page.selected_itself
     if node and node.id in page.position.after.graph.outputs:
         return measurement.by_node.get(node.predecessors[0])
     return measurement.by_node.get(node.id) if node else None
 
 
-def along(page: Page, measurement: Measurement) -> list[Children]:
+def along(page: Page, measurement: StepErrors) -> list[Children]:
     colours, shown = page.colours, _thinned(measurement.tensors)
     errors = list(shown.values())
     scale = Scale.of([x for each in errors for x in (each.metrics.distance, each.own)])
@@ -167,7 +167,7 @@ def _named_ticks(names: Sequence[str]) -> Json:
     return {"tickvals": places, "ticktext": labels, "tickangle": 0, "tickfont": {"size": 10}}
 
 
-def table(page: Page, measurement: Measurement) -> Children:
+def table(page: Page, measurement: StepErrors) -> Children:
     def error(field: str, title: str, width: int, about: str) -> Json:
         column = number(field, title, width) | {"headerTooltip": about}
         return column | {"valueFormatter": {"function": f"params.data.{field}_text || ''"}}

@@ -7,15 +7,15 @@ import numpy as np
 from compiler_core.ir import Array
 from compiler_core.passes.int8.evidence import Evidence
 from compiler_core.passes.int8.layers import Layer
-from compiler_core.passes.int8.ranges import Histogram
+from compiler_core.passes.int8.ranges import CalibrationHistogram
 
 from ...session.requests import Json
 from ...session.state import Page
 from ..base import Children
 from ..widgets.elements import empty
+from ..widgets.formatting import brief
 from ..widgets.plotting import band, graph, key_entry, level, tooltip, upright
 from ..widgets.tables import grid, names, number
-from ..widgets.wording import brief
 
 RANKING_FIGURE = "int8-ranking"
 METHOD_COLOURS = {"mse": "added", "percentile": "removed", "minmax": "muted"}
@@ -135,7 +135,7 @@ def histogram(page: Page, evidence: Evidence, layer: Layer) -> Children:
     return graph(page, "int8-histogram", [bars], layout, key)
 
 
-def _coarser(seen: Histogram) -> tuple[Array, Array, float]:
+def _coarser(seen: CalibrationHistogram) -> tuple[Array, Array, float]:
     """The centres and counts of few enough bins to draw, and their width."""
     first, last = np.flatnonzero(seen.counts)[[0, -1]]
     joined = (last - first) // MOST_BARS + 1

@@ -1,4 +1,4 @@
-"""The Precision tab's work, on threads of its own, and the results that it keeps."""
+"""The Precision tab's jobs, and the results that it keeps."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from compiler_core.trace import Status, Step
 from compiler_core.triage.precision.single_node import Closeup, run_alone
 from compiler_core.triage.precision.tensor_errors import StepErrors, compute_alike, measure
 
-from ...analysis.keep_dtype import Kept, baseline_of, find_keep_dtype
+from ...analysis.keep_dtype import KeepDtypeResult, baseline_of, find_keep_dtype
 from ...driver.compilation import Compilation
-from ...session.job_store import Job, JobStore
+from ...session.job_store import BackgroundJob, JobStore
 
 MOST_CLOSEUPS = 32
 
@@ -27,9 +27,9 @@ class Measurements:
     def __init__(self, compilation: Compilation) -> None:
         self.steps: dict[str, StepErrors | str] = {}  # a string says why a step cannot be run
         self.wanted = ""  # the step in view, which is measured next
-        self.measuring: Job[None] | None = None
-        self.searching: Job[Kept] | None = None
-        self._closeups: LRUCache[tuple[str, int], Job[list[Closeup]]] = LRUCache(MOST_CLOSEUPS)
+        self.measuring: BackgroundJob[None] | None = None
+        self.searching: BackgroundJob[KeepDtypeResult] | None = None
+        self._closeups: LRUCache[tuple[str, int], BackgroundJob[list[Closeup]]] = LRUCache(MOST_CLOSEUPS)
         self._compilation = compilation
         self._lock = threading.Lock()
 
@@ -37,31 +37,31 @@ class Measurements:
         found = self.steps.get(step)
         return found if isinstance(found, StepErrors) else None
 
-    def closeup(self, step: Step, node: Node) -> Job[list[Closeup]] | None:
+    def closeup(self, step: Step, node: Node) -> BackgroundJob[list[Closeup]] | None:
         with self._lock:
             return self._closeups.get((step.name, node.id))
 
     def start_measuring(self) -> None:
         with self._lock:
             if not (self.measuring and self.measuring.is_running):
-                self.measuring = Job(self._measure)
+                self.measuring = BackgroundJob(self._measure)
 
     def start_search(self, tolerance: float) -> None:
         with self._lock:
             if self.searching:
                 self.searching.cancel()
             search = partial(find_keep_dtype, self._compilation, tolerance=tolerance)
-            self.searching = Job(lambda cancel, progress: search(progress=progress, cancel=cancel))
+            self.searching = BackgroundJob(lambda cancel, progress: search(progress=progress, cancel=cancel))
 
     def start_closeup(self, step: Step, node: Node, again: bool = False) -> None:
-        """It calls off the one before, which nobody is looking at any more."""
+        """It cancels the one before, which nobody is looking at any more."""
         compilation = self._compilation
         with self._lock:
             if (step.name, node.id) in self._closeups and not again:
                 return
             for key in [key for key, job in self._closeups.items() if job.is_running]:
                 self._closeups.pop(key).cancel()
-            self._closeups[step.name, node.id] = Job(
+            self._closeups[step.name, node.id] = BackgroundJob(
                 lambda cancel, progress: run_alone(
                     baseline_of(compilation), step.graph, node, cancel, progress
                 )
@@ -74,7 +74,7 @@ class Measurements:
 
     def _measure(self, cancel: CancelToken, progress: Progress) -> None:
         """Steps that compute alike share one run. The step in view comes first, and then the latest."""
-        bench = baseline_of(self._compilation)
+        baseline = baseline_of(self._compilation)
         groups: list[list[Step]] = []
         for step in self._compilation.steps:
             if step.status is Status.SKIPPED:
@@ -92,7 +92,7 @@ class Measurements:
             in_view = (i for i, group in enumerate(waiting) if any(s.name == self.wanted for s in group))
             group = waiting.pop(next(in_view, -1))
             try:
-                found: StepErrors | str = measure(bench, group[0].graph, cancel, report)
+                found: StepErrors | str = measure(baseline, group[0].graph, cancel, report)
             except PasslensError as error:
                 found = str(error)
             self.steps |= {step.name: found for step in group}

@@ -7,7 +7,7 @@ from dash import Dash, html
 from compiler_core.execute.metrics import COSINE_ABOVE, DISTANCE_BELOW, KL_BELOW, number_text
 from compiler_core.ir import Node
 from compiler_core.passes.precision.assign_precision import RESTORE, AssignPrecision
-from compiler_core.triage.precision.tensor_errors import Measurement
+from compiler_core.triage.precision.tensor_errors import StepErrors
 
 from ...drawing.labels import count
 from ...session.state import NotReadyError, Page
@@ -25,8 +25,8 @@ from ..widgets.elements import (
     sentence,
     switcher,
 )
+from ..widgets.formatting import brief
 from ..widgets.job_controls import inputs_of, working
-from ..widgets.wording import brief
 from . import closeup, figures, keep_dtype, score
 from .jobs import Measurements, measurements_of
 from .routes import ACROSS, ALONE, KEEP, SCORE, TABLE, VIEWS, routes
@@ -59,7 +59,7 @@ def draw(page: Page) -> Children:
     return frame("precision", _bar(page, measurements, measurement), main, side)
 
 
-def _bar(page: Page, measurements: Measurements, measurement: Measurement | None) -> list[Children]:
+def _bar(page: Page, measurements: Measurements, measurement: StepErrors | None) -> list[Children]:
     views, job = switcher(page, "precision", VIEWS), measurements.measuring
     if measurement is None:
         return [views]
@@ -74,7 +74,7 @@ def _bar(page: Page, measurements: Measurements, measurement: Measurement | None
     return [views, html.Div(_headline(measurement), className="stats"), action]
 
 
-def _headline(measurement: Measurement) -> list[Children]:
+def _headline(measurement: StepErrors) -> list[Children]:
     failing = sum(not each.metrics.passes for each in measurement.tensors)
     marks = f"To pass: cosine > {COSINE_ABOVE}, distance < {DISTANCE_BELOW}, KL divergence < {KL_BELOW}."
     if measurement.unpaired:
@@ -104,7 +104,7 @@ def _not_measured(page: Page, measurements: Measurements) -> Children:
     return invitation(about, measure, upload, stopped=job.stopped if job else "")
 
 
-def _side(page: Page, measurement: Measurement) -> list[Children]:
+def _side(page: Page, measurement: StepErrors) -> list[Children]:
     error, overflow = figures.selected_error(page, measurement), measurement.overflow
     parts: list[Children] = []
     if overflow and (error is None or error.node.id == overflow.node.id):

@@ -3,15 +3,15 @@
 from dash import html
 
 from compiler_core.passes.device.schedule import Schedule
-from compiler_core.strategies.gradient_scheduler.schedule import DETAILS, Findings, Trial
+from compiler_core.strategies.gradient_scheduler.schedule import DETAILS, DescentReport, ScheduleTrial
 
 from ...drawing.labels import count
 from ...session.requests import Json
 from ...session.state import NotReadyError, Page
 from ..base import Children, Tab, recompiles
 from ..widgets.elements import button, empty, facts, frame, invitation, primary, stat
+from ..widgets.formatting import microseconds
 from ..widgets.plotting import graph, key_entry, line
-from ..widgets.wording import microseconds
 
 ABOUT = (
     "The list scheduler takes the most urgent task first, and never looks back. The gradient scheduler "
@@ -28,7 +28,7 @@ def draw(page: Page) -> Children:
     position = page.positions.at(Schedule.name)
     if position is None:
         raise NotReadyError
-    findings: Findings | None = position.step.details.get(DETAILS)
+    findings: DescentReport | None = position.step.details.get(DETAILS)
     if findings is None:
         return empty(f"Nothing was scheduled: {position.step.reason}.")
     main = (
@@ -39,7 +39,7 @@ def draw(page: Page) -> Children:
     return frame("schedule", _bar(findings), main, _side(findings))
 
 
-def verdict(findings: Findings) -> str:
+def verdict(findings: DescentReport) -> str:
     listed = findings.listed.simulated_us
     if findings.kept:
         return (
@@ -52,7 +52,7 @@ def verdict(findings: Findings) -> str:
     return f"The list scheduler's plan is kept: the best of the others {how}."
 
 
-def _bar(findings: Findings) -> list[Children]:
+def _bar(findings: DescentReport) -> list[Children]:
     best = min((each.simulated_us for each in findings.trials), default=None)
     parts = [
         stat(microseconds(findings.listed.simulated_us), "list, simulated"),
@@ -65,7 +65,7 @@ def _bar(findings: Findings) -> list[Children]:
     ]
 
 
-def _descent(page: Page, findings: Findings) -> Children:
+def _descent(page: Page, findings: DescentReport) -> Children:
     colours, steps = page.colours, [point.step for point in findings.curve]
 
     def series(name: str, colour: str, values: list[float], symbol: str) -> Json:
@@ -97,8 +97,8 @@ def _descent(page: Page, findings: Findings) -> Children:
     return graph(page, "schedule-figure", traces, layout, key)
 
 
-def _side(findings: Findings) -> list[Children]:
-    def times(trial: Trial) -> str:
+def _side(findings: DescentReport) -> list[Children]:
+    def times(trial: ScheduleTrial) -> str:
         kept = " ✓" if trial is (findings.kept or findings.listed) else ""
         return f"{trial.planned_us:,.1f} → {trial.simulated_us:,.1f} µs{kept}"
 

@@ -31,7 +31,7 @@ _PROCESS_FOLDER = re.compile(r"(pid_)?\d+(_deviceid_\d+)?")
 @dataclass(frozen=True)
 class _Dump:
     path: Path
-    is_twin: bool
+    is_onnx_form: bool
     index: int
     graph_id: int | None
     stage: str
@@ -64,7 +64,7 @@ def read_ge_dumps(*paths: Path) -> list[ExternalStep]:
 def stage_files(*paths: Path) -> list[dict[str, Path]]:
     """For each graph id, its files by stage name."""
     files = [file for path in paths for file in (_files_of(path) if path.is_dir() else [path])]
-    dumps = _without_twins([_Dump.named(file, position) for position, file in enumerate(files)])
+    dumps = _one_form_each([_Dump.named(file, position) for position, file in enumerate(files)])
     if all(map(_is_named_as_dump, files)) and len({file.parent for file in files}) == 1:
         dumps.sort(key=lambda dump: dump.index)
     rank = {id: place for place, id in enumerate(dict.fromkeys(dump.graph_id for dump in dumps))}
@@ -129,11 +129,11 @@ def _files_of(folder: Path) -> list[Path]:
     return _dumps_in(runs[0])
 
 
-def _without_twins(dumps: Sequence[_Dump]) -> list[_Dump]:
+def _one_form_each(dumps: Sequence[_Dump]) -> list[_Dump]:
     """Where a stage was written in both forms, `ge_proto` says more. The two may count differently."""
-    protos = {(dump.path.parent, dump.graph_id, dump.stage) for dump in dumps if not dump.is_twin}
+    protos = {(dump.path.parent, dump.graph_id, dump.stage) for dump in dumps if not dump.is_onnx_form}
     return [
         dump
         for dump in dumps
-        if not dump.is_twin or (dump.path.parent, dump.graph_id, dump.stage) not in protos
+        if not dump.is_onnx_form or (dump.path.parent, dump.graph_id, dump.stage) not in protos
     ]

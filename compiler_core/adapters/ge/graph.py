@@ -15,7 +15,7 @@ from .edges import disagreement
 from .ops import DOMAIN
 from .records import GraphRecord, OpRecord
 from .scopes import fuse_scopes
-from .tensors import UNKNOWN_RANK, DumpedWeight, describe, spelled
+from .tensors import UNKNOWN_RANK, DumpedWeight, desc_text, describe
 
 ORIGINS = "_datadump_original_op_names"
 INPUTS = ("Data", "RefData", "AippData")
@@ -92,7 +92,7 @@ class _Builder:
             inputs.append(tensor and Ref(ids[tensor[0]], tensor[1]))
             given = ops[tensor[0]].output_descs.get(tensor[1]) if tensor else None
             if given and port in op.input_descs and disagreement(given, op.input_descs[port]):
-                attrs[f"input_desc:{port}"] = spelled(op.input_descs[port])
+                attrs[f"input_desc:{port}"] = desc_text(op.input_descs[port])
         for subgraph in op.subgraphs:
             if record := self.unclaimed.pop(self.by_name.get(subgraph, 0), None):
                 attrs[subgraph] = self._graph(record, depth + 1)

@@ -41,7 +41,7 @@ def _find(name: str, opset: int) -> MetaDef | None:
     if not name.startswith(DOMAIN):
         return None
     op = type(name, (Op,), {"name": name, "family": family_named(name.removeprefix(DOMAIN))})
-    return MetaDef(Primitive(name, (), (), ()), Schema(1, {}, {}, is_open=True), op(), Tier.FOREIGN)
+    return MetaDef(Primitive(name, (), (), ()), Schema(1, {}, {}, is_open=True), op(), Tier.EXTERNAL)
 
 
 @cache

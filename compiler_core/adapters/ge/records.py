@@ -10,7 +10,7 @@ from typing import Any
 from compiler_core.ir import TensorDesc
 
 from .tensors import DumpedWeight, describe
-from .text import Message
+from .text import TextMessage
 
 CONTROL = -1  # the output index of a control edge
 
@@ -27,7 +27,7 @@ _LONGEST_TEXT = 2000
 class OpRecord:
     name: str
     type: str
-    source: Message
+    source: TextMessage
     inputs: list[tuple[str, int] | None]  # producer and output index; None: not connected
     after: list[str]  # the other ends of its control edges
     attrs: dict[str, Any] = field(default_factory=dict)
@@ -42,12 +42,12 @@ class OpRecord:
 @dataclass
 class GraphRecord:
     name: str
-    source: Message
+    source: TextMessage
     ops: list[OpRecord]
     outputs: list[tuple[str, int]]
 
 
-def read_records(root: Message) -> list[GraphRecord]:
+def read_records(root: TextMessage) -> list[GraphRecord]:
     """The main graph and then its subgraphs. The content tells which twin it is."""
     graphs = root.messages("graph") or ([root] if "op" in root.fields else [])
     if not any("op" in graph.fields or "node" in graph.fields for graph in graphs):
@@ -72,7 +72,7 @@ def _tensor(text: str) -> tuple[str, int]:
     return (name, int(index)) if name and re.fullmatch(r"-1|[0-9]{1,5}", index) else (text, 0)
 
 
-def _op(source: Message, type: str, edges: list[str]) -> OpRecord:
+def _op(source: TextMessage, type: str, edges: list[str]) -> OpRecord:
     if not source.text("name") or not type:
         raise source.error("this op has no name or no type")
     tensors = [_tensor(text) if text else None for text in edges]
@@ -81,12 +81,12 @@ def _op(source: Message, type: str, edges: list[str]) -> OpRecord:
     return OpRecord(source.text("name"), type, source, inputs, after)
 
 
-def _proto_graph(graph: Message) -> GraphRecord:
+def _proto_graph(graph: TextMessage) -> GraphRecord:
     ops = [_proto_op(op) for op in graph.messages("op")]
     return GraphRecord(graph.text("name"), graph, ops, [_tensor(text) for text in graph.texts("output")])
 
 
-def _proto_op(source: Message) -> OpRecord:
+def _proto_op(source: TextMessage) -> OpRecord:
     older = zip(source.texts("src_name"), source.integers("src_index"), strict=False)
     edges = source.texts("input") or [name and f"{name}:{index}" for name, index in older]
     op = _op(source, source.text("type"), edges)
@@ -106,11 +106,11 @@ def _proto_op(source: Message) -> OpRecord:
     return op
 
 
-def _attributes(source: Message) -> dict[str, Message]:
+def _attributes(source: TextMessage) -> dict[str, TextMessage]:
     return {each.text("key"): each.message("value") for each in source.messages("attr")}
 
 
-def _proto_desc(source: Message) -> TensorDesc:
+def _proto_desc(source: TextMessage) -> TensorDesc:
     attrs = _attributes(source)
     dtype, dims, layout = (attrs.get(f"origin_{name}") for name in ("data_type", "shape", "format"))
     return describe(
@@ -123,13 +123,13 @@ def _proto_desc(source: Message) -> TensorDesc:
     )
 
 
-def _proto_value(value: Message) -> Any:
+def _proto_value(value: TextMessage) -> Any:
     if "list" in value.fields:
         return tuple(_proto_values(value.message("list")))
     return next(iter(_proto_values(value)), "")
 
 
-def _proto_values(value: Message) -> list[Any]:
+def _proto_values(value: TextMessage) -> list[Any]:
     """An attribute and a list of attributes have the same fields."""
     fields = value.fields
     if "i" in fields or "f" in fields:
@@ -158,10 +158,10 @@ def _readable(blob: bytes) -> str:
     return text if len(text) <= _LONGEST_TEXT and "\ufffd" not in text else f"<{len(blob):,} bytes>"
 
 
-def _onnx_op(source: Message) -> OpRecord:
+def _onnx_op(source: TextMessage) -> OpRecord:
     op = _op(source, source.text("op_type").removeprefix("ge:"), source.texts("input"))
     attributes = {each.text("name"): each for each in source.messages("attribute")}
-    ports: dict[tuple[str, int], dict[str, Message]] = defaultdict(dict)
+    ports: dict[tuple[str, int], dict[str, TextMessage]] = defaultdict(dict)
     for name, each in attributes.items():
         if part := _DESC_FIELD.fullmatch(name):
             if part[3] and part[2] in _DESC_FIELDS:
@@ -179,7 +179,7 @@ def _onnx_op(source: Message) -> OpRecord:
     return op
 
 
-def _onnx_desc(fields: dict[str, Message]) -> TensorDesc:
+def _onnx_desc(fields: dict[str, TextMessage]) -> TensorDesc:
     texts = {name: each.text("s") for name, each in fields.items()}
     sizes = {name: each.integers("ints") for name, each in fields.items()}
     return describe(
@@ -192,7 +192,7 @@ def _onnx_desc(fields: dict[str, Message]) -> TensorDesc:
     )
 
 
-def _onnx_value(attribute: Message) -> Any:
+def _onnx_value(attribute: TextMessage) -> Any:
     """A writer may leave out a value that is zero or empty, and then only the type tells what it was."""
     one = [*attribute.integers("i"), *attribute.floats("f"), *map(_readable, attribute.blobs("s"))]
     if one:

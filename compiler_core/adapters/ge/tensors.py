@@ -80,7 +80,7 @@ def describe(
     return TensorDesc(stored.dtype, stored.shape, stored.format, origin)
 
 
-def spelled(desc: TensorDesc) -> str:
+def desc_text(desc: TensorDesc) -> str:
     """With its layout even where that is a plain one, as NCHW against NHWC can be all that differs."""
     return f"{desc} {desc.format}" if desc.format.is_plain else str(desc)
 

@@ -43,7 +43,7 @@ class File:
         return PasslensError(f"{self.name}, line {self.line(offset)}: {problem}")
 
 
-class Message:
+class TextMessage:
     """The fields between two braces. A scalar stays as it was written until it is asked for."""
 
     __slots__ = ("fields", "file", "offset")
@@ -54,13 +54,13 @@ class Message:
     def error(self, problem: str) -> PasslensError:
         return self.file.error(self.offset, problem)
 
-    def messages(self, name: str) -> list[Message]:
-        return self._all(name, Message, "a block in braces")
+    def messages(self, name: str) -> list[TextMessage]:
+        return self._all(name, TextMessage, "a block in braces")
 
-    def message(self, name: str) -> Message:
+    def message(self, name: str) -> TextMessage:
         """As in protobuf, a field that is left out reads as an empty one."""
         found = self.messages(name)
-        return found[-1] if found else Message(self.file, self.offset, {})
+        return found[-1] if found else TextMessage(self.file, self.offset, {})
 
     def words(self, name: str) -> list[str]:
         return self._all(name, str, "a plain value")
@@ -89,14 +89,14 @@ class Message:
         except ValueError:
             raise self.error(f"`{name}` in this block is not a number") from None
 
-    def changed(self, **fields: list[Any]) -> Message:
-        return Message(self.file, self.offset, {**self.fields, **fields})
+    def changed(self, **fields: list[Any]) -> TextMessage:
+        return TextMessage(self.file, self.offset, {**self.fields, **fields})
 
     def lines(self, indent: str = "") -> Iterator[str]:
         """The message as text again."""
         for name, values in self.fields.items():
             for value in values:
-                if isinstance(value, Message):
+                if isinstance(value, TextMessage):
                     yield from (f"{indent}{name} {{", *value.lines(f"{indent}  "), f"{indent}}}")
                 else:
                     yield f"{indent}{name}: {value}"
@@ -121,10 +121,10 @@ def _unquoted(word: str) -> bytes:
     return b"".join(text_encoding.CUnescape(piece[1:-1]) for piece in _PIECE.findall(word))
 
 
-def parse(text: str, name: str) -> Message:
+def parse(text: str, name: str) -> TextMessage:
     """`name` is the file's, for messages."""
     file = File(name, text)
-    root = Message(file, 0, {})
+    root = TextMessage(file, 0, {})
     fields, listed = root.fields, None  # `listed` is the field whose [list] is being read
     outer: list[tuple[dict[str, list[Any]], str | None, int]] = []  # and where each open bracket stands
     for token in _TOKEN.finditer(text):
@@ -146,7 +146,7 @@ def parse(text: str, name: str) -> Message:
             if bracket == "[":
                 listed = field
             else:
-                inner = Message(file, token.end() - 1, {})
+                inner = TextMessage(file, token.end() - 1, {})
                 fields.setdefault(field or listed or "", []).append(inner)
                 fields, listed = inner.fields, None
     return root

@@ -19,7 +19,7 @@ def match_nodes(old: Graph, new: Graph, registry: Registry) -> dict[int, int]:
     matcher = _Matcher(old, new, registry)
     matcher.by_interface(old.input_nodes, new.input_nodes)
     matcher.by_interface(old.output_nodes, new.output_nodes)
-    matcher.by_name_or_twin()
+    matcher.by_name_or_signature()
     matcher.from_the_outputs()
     matcher.by_weights()
     matcher.by_result_name()
@@ -72,21 +72,21 @@ class _Matcher:
         for before, node in zip(free, left, strict=True) if len(free) == len(left) else ():
             self._pair(node, before)
 
-    def by_name_or_twin(self) -> None:
+    def by_name_or_signature(self) -> None:
         """A twin does the same to the same inputs. It beats a name that has moved to another node."""
-        twins: dict[Hashable, deque[Node]] = defaultdict(deque)
+        by_signature: dict[Hashable, deque[Node]] = defaultdict(deque)
         for node in self.old.operators:
-            twins[self._signature(node, self.old, None)].append(node)
+            by_signature[self._signature(node, self.old, None)].append(node)
         namesakes = {node.name: node for node in self.new.operators}
         for node in self.new.operators:
             signature = self._signature(node, self.new, self.pairs)
-            twin = self._first_free(twins[signature]) or self._moved_holder(node, namesakes)
+            equivalent = self._first_free(by_signature[signature]) or self._moved_holder(node, namesakes)
             namesake = None if _is_numbered(node) else self._by_name.get(node.name)
             maker = self._by_tensor.get(next(iter(node.tensor_names), ""))
             named = [each for each in (namesake, maker) if each and each.op == node.op]
             exact = [each for each in named if self._signature(each, self.old, None) == signature]
-            has_moved = twin and twin.name in namesakes
-            for before in (*exact, *((twin, *named) if has_moved else (*named, twin))):
+            has_moved = equivalent and equivalent.name in namesakes
+            for before in (*exact, *((equivalent, *named) if has_moved else (*named, equivalent))):
                 self._pair(node, before)
 
     def from_the_outputs(self, any_op: bool = False) -> None:

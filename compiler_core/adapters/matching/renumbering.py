@@ -19,7 +19,7 @@ from .node_matching import match_nodes, plain_attributes
 _NOTHING = Graph("", {}, (), ())
 
 
-class Follower:
+class Renumberer:
     """Follows one model through its steps. No id or node name is ever given out twice."""
 
     def __init__(self, first: Graph, registry: Registry, cancel: CancelToken, is_described: bool) -> None:
@@ -30,7 +30,7 @@ class Follower:
         for node in first.walk():
             self.names.take(node.name)
 
-    def follow(self, old: Graph, new: Graph) -> tuple[Graph, list[Diagnostic]]:
+    def renumber(self, old: Graph, new: Graph) -> tuple[Graph, list[Diagnostic]]:
         """`new` restated, and what is wrong with the nodes that have changed."""
         restater = _Restater(self, old, new, is_top=True)
         return restater.run(), restater.diagnostics
@@ -55,17 +55,17 @@ def has_own_origins(node: Node) -> bool:
 def _with_known_format(node: Node, before: Node, registry: Registry) -> Node:
     """ONNX Runtime's ops do not say that an image stays NCHW, so their readers would seem changed."""
     was, now = (each.outputs[0] if each.outputs else None for each in (before, node))
-    if not was or not now or registry.of(node).tier is not Tier.LONG_TAIL or ".nchwc." in node.op:
+    if not was or not now or registry.of(node).tier is not Tier.FALLBACK or ".nchwc." in node.op:
         return node
     desc = replace(now, format=was.format)
     return replace(node, outputs=(desc, *(node.outputs or ())[1:])) if desc == was else node
 
 
 class _Restater:
-    def __init__(self, follower: Follower, old: Graph, new: Graph, is_top: bool) -> None:
-        self.follower, self.old, self.new, self.is_top = follower, old, new, is_top
-        self.registry = follower.registry
-        self.infers = is_top and not follower.is_described  # a nested graph is inferred with its owner
+    def __init__(self, renumberer: Renumberer, old: Graph, new: Graph, is_top: bool) -> None:
+        self.renumberer, self.old, self.new, self.is_top = renumberer, old, new, is_top
+        self.registry = renumberer.registry
+        self.infers = is_top and not renumberer.is_described  # a nested graph is inferred with its owner
         self.pairs = match_nodes(old, new, self.registry)
         self.diagnostics: list[Diagnostic] = []
         self.nodes: dict[int, Node] = {}
@@ -77,7 +77,7 @@ class _Restater:
         if self.is_top:  # a tool may drop an input that nothing reads; the caller still gives it
             self.nodes = {node.id: node for node in self.old.input_nodes}
         for node in self.new:
-            self.follower.cancel.check()
+            self.renumberer.cancel.check()
             if not self._weight_of(node):
                 self.ids[node.id] = self._store(self._restated(node))
             elif not self.new.users[node.id]:
@@ -99,8 +99,12 @@ class _Restater:
 
     def _store(self, node: Node) -> int:
         before = self.old.nodes.get(node.id)
-        is_idle = before is not None and replace(node, declared=before.declared) == before
-        if before and is_idle and same_outputs(input_descs(node, self.nodes), self.old.input_descs(before)):
+        is_unchanged = before is not None and replace(node, declared=before.declared) == before
+        if (
+            before
+            and is_unchanged
+            and same_outputs(input_descs(node, self.nodes), self.old.input_descs(before))
+        ):
             node = before
         elif self.infers:
             node, found = validate_node(node, input_descs(node, self.nodes), self.registry)
@@ -116,8 +120,8 @@ class _Restater:
         if was and self.old[was.node].op == CONSTANT and self.old[was.node].weight is weight:
             return self._store(self.old[was.node])
         if weight not in self.constants:
-            name = self.follower.name_for(node)
-            fresh = replace(node, id=self.follower.new_id(), name=name, op=CONSTANT, tensor_names=(name,))
+            name = self.renumberer.name_for(node)
+            fresh = replace(node, id=self.renumberer.new_id(), name=name, op=CONSTANT, tensor_names=(name,))
             id = self._store(replace(fresh, attrs={"value": weight}, inputs=(), after=()))
             self.constants[weight] = self.nodes[id]
         self.nodes[self.constants[weight].id] = self.constants[weight]
@@ -137,20 +141,20 @@ class _Restater:
         )
         bodies = {
             name: _Restater(
-                self.follower, (before.bodies if before else {}).get(name, _NOTHING), body, False
+                self.renumberer, (before.bodies if before else {}).get(name, _NOTHING), body, False
             ).run()
             for name, body in node.bodies.items()
         }
         moved = replace(
             node,
-            id=before.id if before else self.follower.new_id(),
+            id=before.id if before else self.renumberer.new_id(),
             inputs=tuple(ref and self._input(ref, was) for ref, was in slots),
             after=tuple(self.ids[id] for id in node.after if id in self.ids),
             attrs={**node.attrs, **bodies},
         )
         if before and before.op == node.op:
             return self._continued(moved, before)
-        name = self.follower.name_for(node, before)
+        name = self.renumberer.name_for(node, before)
         origins = node.origins if has_own_origins(node) else (name,)
         return replace(moved, name=name, origins=origins, tensor_names=self._tensor_names(moved))
 
@@ -165,10 +169,10 @@ class _Restater:
         is_same = same_attributes and same_ports and node.inputs == before.inputs
         return replace(
             node,
-            name=self.follower.name_for(node, before),
+            name=self.renumberer.name_for(node, before),
             attrs=before.attrs if same_attributes else node.attrs,
             tensor_names=before.tensor_names if is_same else self._tensor_names(node),
-            outputs=node.outputs if self.follower.is_described else before.outputs,
+            outputs=node.outputs if self.renumberer.is_described else before.outputs,
             origins=node.origins if has_own_origins(node) else before.origins,
             scope=before.scope,
             note=before.note,
@@ -176,7 +180,7 @@ class _Restater:
 
     def _continued_input(self, node: Node, before: Node) -> Node:
         was, now = before.attrs.get("desc"), node.attrs.get("desc")
-        if self.follower.is_described:
+        if self.renumberer.is_described:
             return replace(before, attrs={**node.attrs, "name": before.attrs["name"]}, outputs=node.outputs)
         if not self.is_top or not was or not now:
             return before

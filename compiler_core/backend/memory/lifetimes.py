@@ -16,7 +16,7 @@ from compiler_core.backend.views import view_roots
 from compiler_core.ir import Graph, Node, Ref, TensorDesc
 from compiler_core.ir.devices import device_of
 from compiler_core.metadef import Registry, Trait
-from compiler_core.program import Buffer, Program, Task, TaskKind
+from compiler_core.program import ArenaBuffer, Program, Task, TaskKind
 
 from .packing import Block
 
@@ -43,9 +43,11 @@ class Lifetime:
     def block(self) -> Block:
         return Block(self.users[0], max(self.users) + 1, self.size)
 
-    def buffer(self, id: int, offset: int) -> Buffer:
+    def buffer(self, id: int, offset: int) -> ArenaBuffer:
         users = tuple(sorted(set(self.users)))
-        return Buffer(id, self.name, tuple(self.tensors), self.size, offset, users[0], users, self.device)
+        return ArenaBuffer(
+            id, self.name, tuple(self.tensors), self.size, offset, users[0], users, self.device
+        )
 
 
 def works_in_arena(task: Task, graph: Graph) -> bool:
@@ -143,7 +145,7 @@ def shortened(tight: Sequence[Block], safe: Sequence[Block], limit: int) -> list
 
 
 def with_reuse_events(
-    tasks: Sequence[Task], buffers: Sequence[Buffer], safe: Sequence[Block]
+    tasks: Sequence[Task], buffers: Sequence[ArenaBuffer], safe: Sequence[Block]
 ) -> tuple[Task, ...]:
     """Makes a task wait for the users of the bytes that it takes over, where nothing else does."""
     waits = {task.id: set(task.waits) for task in tasks}

@@ -150,9 +150,11 @@ class OffsetSearch:
                 self.offsets[ids[block]] = least[block]
                 top = least[block] + sizes[block]
                 # Blocks of one lifetime can swap places, so one that failed below is not tried on top.
-                twins = (first == first[block]) & (stop == stop[block]) & (support < least)
+                same_lifetime = (first == first[block]) & (stop == stop[block]) & (support < least)
                 raised = meets & (support < top)
-                rest = State(ids, np.where(raised & ~twins, top, support), np.maximum(least, top * raised))
+                rest = State(
+                    ids, np.where(raised & ~same_lifetime, top, support), np.maximum(least, top * raised)
+                )
                 blame = yield rest.subset(ids != ids[block])
                 if not blame:
                     return SOLVED

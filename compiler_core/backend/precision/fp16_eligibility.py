@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from compiler_core.backend.variants import Variant, any_kernel, can_be_view, why_never_on_device
+from compiler_core.backend.variants import NodeVariant, any_kernel, can_be_view, why_never_on_device
 from compiler_core.context import Context
 from compiler_core.ir import DType, Graph, Node, Ref
 from compiler_core.ir.handles import CALL_SUBGRAPH, SUBGRAPH
@@ -16,7 +16,7 @@ from .overrides import WHITE
 FULL = DType.FLOAT32
 
 
-def in_half(node: Node, half: DType, graph: Graph, context: Context) -> Variant | NoKernel | None:
+def in_half(node: Node, half: DType, graph: Graph, context: Context) -> NodeVariant | NoKernel | None:
     """The node in half precision; None if there is nothing about it to lower."""
     inputs, metadef = graph.input_descs(node), context.registry.of(node)
     ports = [i for i in data_ports(node, inputs, context.registry) if (d := inputs[i]) and d.dtype is FULL]
@@ -29,7 +29,7 @@ def in_half(node: Node, half: DType, graph: Graph, context: Context) -> Variant 
     if metadef.op.family is Family.CONVERSION and node.op not in ("Cast", "QuantizeLinear"):
         return NoKernel("its scales decide how other tensors are rounded")
     lowered = [desc and (desc.lower(half) if i in ports else desc) for i, desc in enumerate(inputs)]
-    variant = Variant.of(node, lowered, context)
+    variant = NodeVariant.of(node, lowered, context)
     shapes = [
         [desc and desc.shape for desc in each.outputs or ()]
         for each in (node, variant.node if variant else node)

@@ -23,8 +23,8 @@ from .value_ranges import (
     CLAMPS,
     ORDINARY,
     UNIT,
-    Extent,
-    Range,
+    Magnitude,
+    ValueRange,
     of_constant,
     of_divisor,
     of_embeddings,
@@ -50,7 +50,7 @@ class RangeAnalysis:
         self.reasons: dict[int, str] = {}
         self.unfit: set[int] = set()  # those of them that a constant spoils, whatever the inputs
         self._registry, self._list_of = registry, list_of
-        self._extents: dict[Ref, Extent] = {}
+        self._ranges: dict[Ref, ValueRange] = {}
         self._exposed: set[int] = set()  # nodes whose result matters in float32
         self._scores: set[int] = set()  # nodes whose result goes into a Softmax, and so may hold a mask
         self._angles: set[int] = set()  # nodes whose result goes into a Sin or a Cos
@@ -64,10 +64,10 @@ class RangeAnalysis:
             self._look_back_from_angle(node)
             self._look_back_from_log(node)
         for node in graph.operators:
-            result = self._enter(node, graph) if node.bodies else self._judge(node, graph)
+            result = self._enter(node, graph) if node.bodies else self._analyse(node, graph)
             for index, desc in enumerate(node.outputs or ()):
                 if desc and desc.dtype.is_float:
-                    self._extents[Ref(node.id, index)] = Extent(result.range, result.cause)
+                    self._ranges[Ref(node.id, index)] = ValueRange(result.magnitude, result.cause)
 
     def _look_back(self, node: Node, graph: Graph) -> None:
         """What reaches the cube at its full size is rounded there anyway, so it is no use to keep it."""
@@ -99,37 +99,37 @@ class RangeAnalysis:
         if node.op == "Log" or (reader and hands_on):
             self._logged.update(dict.fromkeys(node.predecessors, reader or node.name))
 
-    def _enter(self, node: Node, graph: Graph) -> Extent:
+    def _enter(self, node: Node, graph: Graph) -> ValueRange:
         """Follows nested graphs. What is carried round a loop may come out at any of its outputs."""
-        given = [self._extent(ref, node, 0, graph) if ref else ORDINARY for ref in node.inputs]
+        given = [self._range_of(ref, node, 0, graph) if ref else ORDINARY for ref in node.inputs]
         own = len(given) - node.captures
         results = [carried := widest([ORDINARY, *given[:own]])]
         for body in node.bodies.values():
-            extents = [carried] * (len(body.inputs) - node.captures) + given[own:]
-            self._extents.update(zip(map(Ref, body.inputs), extents, strict=True))
+            ranges = [carried] * (len(body.inputs) - node.captures) + given[own:]
+            self._ranges.update(zip(map(Ref, body.inputs), ranges, strict=True))
             self._follow(body)
-            results += [self._extent(ref, node, 0, body) for ref in body.results]
+            results += [self._range_of(ref, node, 0, body) for ref in body.results]
         return widest(results)
 
-    def _judge(self, node: Node, graph: Graph) -> Extent:
+    def _analyse(self, node: Node, graph: Graph) -> ValueRange:
         """Notes whether the node must stay in float32, and gives the extent of its result."""
         ports = data_ports(node, graph.input_descs(node), self._registry)
         operands = [
-            self._extent(ref, node, i, graph) for i, ref in enumerate(node.inputs) if ref and i in ports
+            self._range_of(ref, node, i, graph) for i, ref in enumerate(node.inputs) if ref and i in ports
         ]
         growth = self._growth(node, graph, operands)
         found = [*operands, growth]
         is_angle = node.id in self._angles and self._family(node) is Family.MATRIX
         if self._list_of(node) == WHITE and not is_angle:  # the cube takes its chance, but not with a mask
             addends = operands[2:] if node.id in self._scores else []
-            found = [each for each in found if each.range is Range.UNFIT or each.pins] + addends
+            found = [each for each in found if each.magnitude is Magnitude.UNFIT or each.pins] + addends
         worst = widest([*found, UNIT] if found else [])
-        matters = node.id in self._exposed and worst.range is Range.DOUBTFUL
-        if matters or worst.range is Range.UNFIT or any(each.pins for each in found):
+        matters = node.id in self._exposed and worst.magnitude is Magnitude.DOUBTFUL
+        if matters or worst.magnitude is Magnitude.UNFIT or any(each.pins for each in found):
             self.reasons[node.id] = f"its values may not fit float16, because of {worst.cause}"
-        if worst.range is Range.UNFIT:
+        if worst.magnitude is Magnitude.UNFIT:
             self.unfit.add(node.id)
-        if node.op in SUMS and worst.range is Range.UNFIT and node.id not in self._scores:
+        if node.op in SUMS and worst.magnitude is Magnitude.UNFIT and node.id not in self._scores:
             # What is added to a large residual stream is what makes it large.
             for id in node.predecessors:
                 if self._list_of(graph[id]) == WHITE:
@@ -139,7 +139,9 @@ class RangeAnalysis:
         if node.op == "Exp":  # it turns a mask into zeros
             return growth
         is_copy = node.op == "Cast" or self._registry.traits(node) & COPIES
-        return ORDINARY if self._settles(node) or (worst.range is Range.UNIT and not is_copy) else worst
+        return (
+            ORDINARY if self._settles(node) or (worst.magnitude is Magnitude.UNIT and not is_copy) else worst
+        )
 
     def _family(self, node: Node) -> Family:
         return self._registry.of(node).op.family
@@ -157,23 +159,23 @@ class RangeAnalysis:
         keeps_size = node.op in ("Add", "Cast") or self._family(node) is Family.ACTIVATION
         return not keeps_size and not self._registry.traits(node) & COPIES
 
-    def _growth(self, node: Node, graph: Graph, operands: list[Extent]) -> Extent:
+    def _growth(self, node: Node, graph: Graph, operands: list[ValueRange]) -> ValueRange:
         """What the node itself may do to the range."""
         variables = [ref for ref in node.inputs[:2] if ref and graph[ref.node].op != CONSTANT]
         if isinstance(fill := node.attrs.get("value"), Weight):  # ConstantOfShape
             return of_constant(fill, node, is_factor=False)
         if node.op == "Cast" and not operands and (source := graph.input_descs(node)[0]):
-            wide = Extent(Range.DOUBTFUL, f"the integers in {node.name}")
+            wide = ValueRange(Magnitude.DOUBTFUL, f"the integers in {node.name}")
             return UNIT if source.dtype is DType.BOOL else wide if source.dtype.bits > 8 else ORDINARY
         if self._list_of(node) == BLACK:
-            return Extent(Range.DOUBTFUL, f"the {node.op} {node.name}")
+            return ValueRange(Magnitude.DOUBTFUL, f"the {node.op} {node.name}")
         if node.op == "Div" and node.inputs[1] in variables:
-            return Extent(Range.DOUBTFUL, f"the quotient {node.name}")
+            return ValueRange(Magnitude.DOUBTFUL, f"the quotient {node.name}")
         if len(variables) == 2 and node.op in PRODUCTS and UNIT not in operands[:2]:
-            return Extent(Range.DOUBTFUL, f"the product {node.name}")
+            return ValueRange(Magnitude.DOUBTFUL, f"the product {node.name}")
         is_product = len(variables) == 2 and self._family(node) is Family.MATRIX
         if is_product and self._source(variables[0], graph) == self._source(variables[1], graph):
-            return Extent(Range.DOUBTFUL, f"the sums of squares in {node.name}", pins=True)
+            return ValueRange(Magnitude.DOUBTFUL, f"the sums of squares in {node.name}", pins=True)
         return UNIT if operands else ORDINARY
 
     def _source(self, ref: Ref, graph: Graph) -> Ref:
@@ -183,23 +185,23 @@ class RangeAnalysis:
             ref = node.inputs[0]
         return ref
 
-    def _extent(self, ref: Ref, reader: Node, index: int, graph: Graph) -> Extent:
+    def _range_of(self, ref: Ref, reader: Node, index: int, graph: Graph) -> ValueRange:
         """That of one of a node's operands."""
         producer = graph[ref.node]
-        found = [self._extents.get(ref, ORDINARY)]
+        found = [self._ranges.get(ref, ORDINARY)]
         is_added = self._list_of(reader) != WHITE or index > 1
         if producer.op == INPUT and producer.id in self._scores and is_added:
-            found.append(Extent(Range.DOUBTFUL, f"the input {producer.name}, which may be a mask"))
+            found.append(ValueRange(Magnitude.DOUBTFUL, f"the input {producer.name}, which may be a mask"))
         weight = None if producer.is_operator else producer.attrs.get("value", producer.attrs.get("default"))
         if weight and weight.desc.dtype.is_float and weight.desc.dtype is not DType.FLOAT16:
             found.append(self._inspect(weight, producer, reader, index))
         return widest(found)
 
-    def _inspect(self, weight: Weight, producer: Node, reader: Node, index: int) -> Extent:
+    def _inspect(self, weight: Weight, producer: Node, reader: Node, index: int) -> ValueRange:
         colour = self._list_of(reader)
         if weight.desc.elements > SMALL_WEIGHT and producer.id not in self._scores:
-            if reader.op == "Gather" and (extent := of_embeddings(weight, producer.name)) != ORDINARY:
-                return extent
+            if reader.op == "Gather" and (of_table := of_embeddings(weight, producer.name)) != ORDINARY:
+                return of_table
             is_trained = colour != GREY or self._family(reader) is Family.INDEXING
             if is_trained and not self._is_small:
                 return ORDINARY

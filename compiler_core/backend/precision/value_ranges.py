@@ -19,54 +19,54 @@ LARGE_EMBEDDING = 5
 CLAMPS = {"Clip", "Min", "Max"}
 
 
-class Range(IntEnum):
+class Magnitude(IntEnum):
     UNIT = 0  # within ±1, so a product with it does not grow
     ORDINARY = 1
     DOUBTFUL = 2  # it might not fit
     UNFIT = 3  # a constant says that it does not
 
 
-class Extent(NamedTuple):
-    range: Range
+class ValueRange(NamedTuple):
+    magnitude: Magnitude
     cause: str = ""
     pins: bool = False  # the node that meets it must stay in float32, whatever becomes of the result
 
 
-UNIT, ORDINARY = Extent(Range.UNIT), Extent(Range.ORDINARY)
+UNIT, ORDINARY = ValueRange(Magnitude.UNIT), ValueRange(Magnitude.ORDINARY)
 
 
-def widest(extents: Iterable[Extent]) -> Extent:
-    return max(extents, key=lambda extent: (extent.range, extent.pins), default=ORDINARY)
+def widest(ranges: Iterable[ValueRange]) -> ValueRange:
+    return max(ranges, key=lambda each: (each.magnitude, each.pins), default=ORDINARY)
 
 
-def of_constant(weight: Weight, reader: Node, is_factor: bool) -> Extent:
+def of_constant(weight: Weight, reader: Node, is_factor: bool) -> ValueRange:
     most = _magnitudes(weight)[1]
     cause = f"the constant {most:.3g} of {reader.name}"
     if most > LARGEST and reader.op not in CLAMPS:  # a huge limit is never reached
-        return Extent(Range.UNFIT, cause)
+        return ValueRange(Magnitude.UNFIT, cause)
     if is_factor and not TINY <= most <= HUGE:  # it takes the result with it, where an addend does not
-        return Extent(Range.UNFIT, cause)
+        return ValueRange(Magnitude.UNFIT, cause)
     is_epsilon = most < SMALLEST and weight.desc.elements == 1
-    return Extent(Range.DOUBTFUL, cause) if is_epsilon or most > LARGE_FACTOR else ORDINARY
+    return ValueRange(Magnitude.DOUBTFUL, cause) if is_epsilon or most > LARGE_FACTOR else ORDINARY
 
 
-def of_divisor(weight: Weight, reader: Node) -> Extent:
+def of_divisor(weight: Weight, reader: Node) -> ValueRange:
     least, most = _magnitudes(weight)
     cause = f"the divisor {most if most > LARGEST else least:.3g} of {reader.name}"
     if least < 1 / HUGE or most > 1 / TINY:
-        return Extent(Range.UNFIT, cause)
+        return ValueRange(Magnitude.UNFIT, cause)
     if most > LARGEST or least < 1 / LARGE_FACTOR:
-        return Extent(Range.DOUBTFUL, cause, pins=most > LARGEST)
+        return ValueRange(Magnitude.DOUBTFUL, cause, pins=most > LARGEST)
     return ORDINARY
 
 
-def of_embeddings(weight: Weight, name: str) -> Extent:
+def of_embeddings(weight: Weight, name: str) -> ValueRange:
     """From a sample of the table, where one is to be had without computing it all."""
     sample = weight.sample()
     values = np.zeros(0) if sample is None else sample.astype(np.float64)
     values = values[np.isfinite(values)]
     if values.size and (typical := np.sqrt(np.square(values).mean())) > LARGE_EMBEDDING:
-        return Extent(Range.UNFIT, f"the large values in {name}, typically {typical:.3g}")
+        return ValueRange(Magnitude.UNFIT, f"the large values in {name}, typically {typical:.3g}")
     return ORDINARY
 
 

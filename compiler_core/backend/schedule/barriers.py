@@ -33,11 +33,11 @@ def add_barriers(jobs: Sequence[Job]) -> None:
     barrier: dict[int, Job] = {}  # each device's last collective
     since: dict[int, dict[int, Job]] = defaultdict(dict)  # its last kernel after that, on each stream
     for job in jobs:
-        if job.kind not in (TaskKind.KERNEL, TaskKind.LINK) and not job.reach:
+        if job.kind not in (TaskKind.KERNEL, TaskKind.LINK) and not job.usage:
             continue
-        devices = sorted(job.reach.devices) if job.reach else devices_of(job.node)
+        devices = sorted(job.usage.devices) if job.usage else devices_of(job.node)
         earlier = [barrier[device] for device in devices if device in barrier]
-        if job.kind is TaskKind.LINK or (job.reach and job.reach.communicates):
+        if job.kind is TaskKind.LINK or (job.usage and job.usage.communicates):
             earlier += [kernel for device in devices for kernel in since.pop(device, {}).values()]
             barrier |= dict.fromkeys(devices, job)
         else:

@@ -17,7 +17,7 @@ from compiler_core.ir.handles import CALL_SUBGRAPH, SUBGRAPH
 
 
 @dataclass(frozen=True)
-class Reach:
+class NestedUsage:
     """What nested work may use, at any depth."""
 
     subgraphs: frozenset[str] = frozenset()
@@ -25,33 +25,33 @@ class Reach:
     communicates: bool = False
 
     @staticmethod
-    def of_all(parts: Iterable[Reach]) -> Reach:
+    def of_all(parts: Iterable[NestedUsage]) -> NestedUsage:
         distinct = set(parts)
-        return Reach(
+        return NestedUsage(
             frozenset(name for each in distinct for name in each.subgraphs),
             frozenset(device for each in distinct for device in each.devices),
             any(each.communicates for each in distinct),
         )
 
 
-Reaches = Mapping[str, Reach]  # by the name of a subgraph
+UsageBySubgraph = Mapping[str, NestedUsage]  # by the name of a subgraph
 
 
-def is_steered(node: Node) -> bool:
+def is_control_flow(node: Node) -> bool:
     return node.op == CALL_SUBGRAPH or (bool(node.bodies) and node.op != SUBGRAPH)
 
 
-def reaches_of_subgraphs(outermost: Graph) -> Reaches:
-    known: dict[str, Reach] = {}
+def usage_of_subgraphs(outermost: Graph) -> UsageBySubgraph:
+    known: dict[str, NestedUsage] = {}
     for node in (node for node in outermost if node.op == SUBGRAPH):  # each stands after those that it calls
-        known[node.name] = Reach.of_all([Reach(frozenset([node.name])), reach_of(node, known)])
+        known[node.name] = NestedUsage.of_all([NestedUsage(frozenset([node.name])), usage_of(node, known)])
     return known
 
 
-def reach_of(node: Node, subgraphs: Reaches) -> Reach:
+def usage_of(node: Node, subgraphs: UsageBySubgraph) -> NestedUsage:
     if node.op == CALL_SUBGRAPH:
         return subgraphs[node.attrs["subgraph"]]
     if node.bodies:
         inside = (each for body in node.bodies.values() for each in body.operators)
-        return Reach.of_all(reach_of(each, subgraphs) for each in inside)
-    return Reach(frozenset(), frozenset(devices_of(node)), is_collective(node))
+        return NestedUsage.of_all(usage_of(each, subgraphs) for each in inside)
+    return NestedUsage(frozenset(), frozenset(devices_of(node)), is_collective(node))

@@ -14,7 +14,7 @@ from compiler_core.ir.handles import BUFFER, SUBGRAPH, is_handle
 from compiler_core.program import TaskKind
 from compiler_core.target import LINK, KernelChoice, Target
 
-from .control_flow import Reach, Reaches, is_steered, reach_of
+from .control_flow import NestedUsage, UsageBySubgraph, is_control_flow, usage_of
 
 FULL = 1.001  # shares are quotients, so a full pool may add up to a little over 1
 
@@ -34,7 +34,7 @@ class Job:
     shares: Mapping[str, float] = field(default_factory=dict)  # of each pool that it holds while it runs
     stream: int = 0
     device: int = 0  # whose streams it may use
-    reach: Reach | None = None  # of a branch, a loop or a call
+    usage: NestedUsage | None = None  # of a branch, a loop or a call
 
 
 def pool_on(device: int, pool: str) -> str:
@@ -50,7 +50,7 @@ def _by_aipp(node: Node) -> bool:
     return node.placement is not None and node.placement.unit == AIPP
 
 
-def jobs_of(graph: Graph, target: Target, is_outermost: bool, subgraphs: Reaches) -> list[Job]:
+def jobs_of(graph: Graph, target: Target, is_outermost: bool, subgraphs: UsageBySubgraph) -> list[Job]:
     """Each after those that it needs. A tensor is copied once, however many read it on the other side."""
     roots = view_roots(graph)
     jobs: list[Job] = []
@@ -99,21 +99,21 @@ def _take_turns(jobs: list[Job]) -> None:
     """A subgraph has one workspace, so no two jobs that may call it run at once."""
     last: dict[str, Job] = {}
     for job in jobs:
-        for name in sorted(job.reach.subgraphs) if job.reach else ():
+        for name in sorted(job.usage.subgraphs) if job.usage else ():
             if name in last and last[name] not in job.needs:
                 job.needs.append(last[name])
             last[name] = job
 
 
-def _work(graph: Graph, node: Node, needs: list[Job], target: Target, subgraphs: Reaches) -> Job:
+def _work(graph: Graph, node: Node, needs: list[Job], target: Target, subgraphs: UsageBySubgraph) -> Job:
     time_us = node.placement.time_us if node.placement else 0.0
     if uses_links(node):
         devices = devices_of(node)
         shares = {pool_on(device, LINK): 1.0 for device in devices}
         return Job(TaskKind.LINK, node.name, node, time_us, needs, shares=shares, device=devices[0])
-    if not runs_kernel(node) and is_steered(node):
-        reach = reach_of(node, subgraphs)
-        return Job(TaskKind.HOST, node.name, node, time_us, needs, device=node.device, reach=reach)
+    if not runs_kernel(node) and is_control_flow(node):
+        usage = usage_of(node, subgraphs)
+        return Job(TaskKind.HOST, node.name, node, time_us, needs, device=node.device, usage=usage)
     if not runs_kernel(node):
         return Job(TaskKind.HOST, node.name, node, time_us, needs)
     kernel = target.kernel_for(node, graph.input_descs(node))

@@ -13,7 +13,7 @@ from .streams import Streams
 
 
 @dataclass
-class Forecast:
+class ListScheduler:
     """The jobs that have been given a stream so far, and when they should run."""
 
     streams: Streams
@@ -66,16 +66,16 @@ def spread_over_streams(jobs: Sequence[Job], streams: Streams) -> list[Job]:
     The longest way interleaves independent batches, so that all reach the links late and together. With
     links, the order in which the graph was written is therefore tried as well.
     """
-    orders = [[-way for way in _ways_to_the_end(jobs)]]
+    orders = [[-length for length in _critical_path_lengths(jobs)]]
     if any(job.kind is TaskKind.LINK for job in jobs):
         orders.append(list(range(len(jobs))))
-        orders.sort(key=lambda ranks: max(_forecast(jobs, streams, ranks).ends.values()))
-    return _forecast(jobs, streams, orders[0]).in_order(jobs)
+        orders.sort(key=lambda ranks: max(_list_schedule(jobs, streams, ranks).ends.values()))
+    return _list_schedule(jobs, streams, orders[0]).in_order(jobs)
 
 
-def _forecast(jobs: Sequence[Job], streams: Streams, ranks: Sequence[float]) -> Forecast:
+def _list_schedule(jobs: Sequence[Job], streams: Streams, ranks: Sequence[float]) -> ListScheduler:
     """The job of the lowest rank is the most urgent."""
-    forecast, users, ready = Forecast(streams), _users(jobs), _Ready()
+    scheduler, users, ready = ListScheduler(streams), _users(jobs), _Ready()
     fills_gaps = any(job.kind is TaskKind.LINK or job.node.side_stream for job in jobs)
     missing = [len(job.needs) for job in jobs]
     for index in (index for index, count in enumerate(missing) if not count):
@@ -83,19 +83,19 @@ def _forecast(jobs: Sequence[Job], streams: Streams, ranks: Sequence[float]) -> 
     while ready.heap:
         assumed, entry = heapq.heappop(ready.heap)
         job = jobs[entry.job]
-        stream = forecast.best_stream(job)
+        stream = scheduler.best_stream(job)
         if fills_gaps:
-            start, wants = forecast.start_on(stream, job), (streams.choices(job), *job.shares.items())
+            start, wants = scheduler.start_on(stream, job), (streams.choices(job), *job.shares.items())
             if start > assumed:
-                ready.push(start, entry, wants if start > forecast.inputs_ready(job) else None)
+                ready.push(start, entry, wants if start > scheduler.inputs_ready(job) else None)
                 continue
             ready.leave(start, entry, wants)
-        forecast.add(job, stream)
+        scheduler.add(job, stream)
         for user in users[job]:
             missing[user] -= 1
             if not missing[user]:
                 ready.push(0.0, _Entry(ranks[user], user))
-    return forecast
+    return scheduler
 
 
 class _Entry(NamedTuple):
@@ -139,7 +139,7 @@ def _users(jobs: Sequence[Job]) -> dict[Job, list[int]]:
     return users
 
 
-def _ways_to_the_end(jobs: Sequence[Job]) -> list[float]:
+def _critical_path_lengths(jobs: Sequence[Job]) -> list[float]:
     """The longest time from the start of each job to the end of the graph."""
     after: dict[Job, float] = defaultdict(float)
     for job in reversed(jobs):

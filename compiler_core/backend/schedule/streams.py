@@ -33,7 +33,7 @@ class Streams:
     def choices(self, job: Job) -> range:
         """The streams that the job may be put on."""
         first = job.device * STREAMS_EACH
-        if job.node.side_stream and (job.kind is TaskKind.KERNEL or job.reach):
+        if job.node.side_stream and (job.kind is TaskKind.KERNEL or job.usage):
             only = first + self.count + _AFTER_KERNELS[TaskKind.LINK] + job.node.side_stream
         elif job.kind is not TaskKind.KERNEL:
             only = first + self.count + _AFTER_KERNELS[job.kind]

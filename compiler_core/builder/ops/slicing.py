@@ -62,19 +62,19 @@ def _one_for_each_axis(x: Value, indices: Sequence[Any]) -> list[Any]:
     widths = [0 if item is None or item is ... else item.rank if _is_mask(item) else 1 for item in items]
     if sum(widths) > x.rank or sum(item is ... for item in items) > 1:
         raise BuildError(f"a tensor of rank {x.rank} takes at most {x.rank} indices and one ellipsis")
-    spelled: list[Any] = []
+    expanded: list[Any] = []
     for item in items:
         if item is ...:
-            spelled += [ALL] * (x.rank - sum(widths))
+            expanded += [ALL] * (x.rank - sum(widths))
         elif _is_mask(item):
-            first = sum(each is not None for each in spelled)
+            first = sum(each is not None for each in expanded)
             if shapes_conflict(item.shape, x.shape[first : first + item.rank]) or not item.rank:
                 raise BuildError(f"a mask of {item.desc} does not fit {x.desc} from axis {first} on")
             places = nonzero(item)
-            spelled += [stage("Gather", places, int64s(axis), axis=1) for axis in range(item.rank)]
+            expanded += [stage("Gather", places, int64s(axis), axis=1) for axis in range(item.rank)]
         else:
-            spelled.append(item)
-    return spelled
+            expanded.append(item)
+    return expanded
 
 
 def _as_pick(item: Any, x: Value) -> Any:

@@ -30,7 +30,7 @@ from compiler_core.backend.solver.choices import Option, Problem, cheapest, gree
 from compiler_core.backend.unused_options import no_effect
 from compiler_core.backend.variants import (
     AIPP,
-    Variant,
+    NodeVariant,
     in_layout,
     in_layouts,
     layouts_are_chosen,
@@ -43,7 +43,7 @@ from compiler_core.ir import CONSTANT, INPUT, Format, Graph, Node, Placement, Re
 from compiler_core.metadef import Family
 from compiler_core.passes.base import Pass
 from compiler_core.rewrite import Editor, Reason, Refusal, Rule
-from compiler_core.target import HOST, KernelChoice, Layout
+from compiler_core.target import HOST, KernelChoice, OperandLayout
 
 SMALL_CHANNEL = "_aipp"  # the attribute that tells a convolution that its image comes from the preprocessor
 IMAGE_CHANNELS = 4
@@ -61,7 +61,7 @@ def use_aipp(editor: Editor, convolution: Node, conversions: list[Node]) -> None
         editor.place(node.id, BY_AIPP, with_cost(node.note, BY_AIPP))
 
 
-def pack_region(converter: Converter, region: dict[int, Variant]) -> None:
+def pack_region(converter: Converter, region: dict[int, NodeVariant]) -> None:
     """Stores a connected region's tensors in the formats that its kernels are fastest in. Its weights are
     packed at compile time, and other tensors get a TransData where formats disagree."""
     converter.install(region)
@@ -138,7 +138,7 @@ def _assign(editor: Editor, images: set[Ref], context: Context) -> None:
     editor.log.refusals += filter(None, (_refusal(chosen[id], each) for id, each in variants.items()))
 
 
-def _variants(graph: Graph, context: Context) -> dict[int, list[Variant]]:
+def _variants(graph: Graph, context: Context) -> dict[int, list[NodeVariant]]:
     """For each node its layouts, with their placements. The first is the plain one."""
     variants = {node.id: _kernel_variants(node, graph, context) for node in graph if node.op != CONSTANT}
     descs = (d for each in variants.values() for v in each for d in (*v.inputs, *(v.node.outputs or ())) if d)
@@ -148,15 +148,15 @@ def _variants(graph: Graph, context: Context) -> dict[int, list[Variant]]:
     return variants
 
 
-def _kernel_variants(node: Node, graph: Graph, context: Context) -> list[Variant]:
+def _kernel_variants(node: Node, graph: Graph, context: Context) -> list[NodeVariant]:
     context.cancel.check()
-    plain = Variant(node, graph.input_descs(node))
+    plain = NodeVariant(node, graph.input_descs(node))
     if not runs_kernel(node):
         return [plain]
 
-    def on(variant: Variant, kernel: KernelChoice) -> Variant:
+    def on(variant: NodeVariant, kernel: KernelChoice) -> NodeVariant:
         placement = placed(kernel, node.placement)
-        return Variant(
+        return NodeVariant(
             replace(variant.node, placement=placement, note=with_cost(node.note, placement)), variant.inputs
         )
 
@@ -169,13 +169,13 @@ def _kernel_variants(node: Node, graph: Graph, context: Context) -> list[Variant
     return [plain, *itertools.starmap(on, in_layouts(node, plain.inputs, context))]
 
 
-def _packed_views(node: Node, graph: Graph, formats: list[Format], context: Context) -> list[Variant]:
+def _packed_views(node: Node, graph: Graph, formats: list[Format], context: Context) -> list[NodeVariant]:
     inputs, result = graph.input_descs(node), node.desc()
     source = inputs[0]
     if source is None or not result.elements:
         return []
     layouts = [
-        Layout((before,), after)
+        OperandLayout((before,), after)
         for before, after in itertools.product(formats, formats)
         if not (before.is_plain and after.is_plain)
         and before.fits_rank(source.rank)
@@ -185,7 +185,7 @@ def _packed_views(node: Node, graph: Graph, formats: list[Format], context: Cont
     return [variant for layout in layouts if (variant := in_layout(node, inputs, layout, context))]
 
 
-def _option(variant: Variant, index: int) -> Option[Storage]:
+def _option(variant: NodeVariant, index: int) -> Option[Storage]:
     node = variant.node
     reads = [
         (ref, Storage.of(desc)) for ref, desc in zip(node.inputs, variant.inputs, strict=True) if ref and desc
@@ -194,12 +194,12 @@ def _option(variant: Variant, index: int) -> Option[Storage]:
     return Option(_time_us(variant) + PLAINER_US * bool(index), reads, writes)
 
 
-def _time_us(variant: Variant) -> float:
+def _time_us(variant: NodeVariant) -> float:
     placement = variant.node.placement
     return 0.0 if placement is None else LAST_RESORT_US if placement.unit == HOST else placement.time_us
 
 
-def _refusal(chosen: Variant, variants: list[Variant]) -> Refusal | None:
+def _refusal(chosen: NodeVariant, variants: list[NodeVariant]) -> Refusal | None:
     """Explains a node that does not run in its fastest layout."""
     fastest, id = min(variants, key=_time_us), chosen.node.id
     if _time_us(chosen) - _time_us(fastest) < 0.05:

@@ -55,10 +55,10 @@ class FuseKernels(Pass):
     def run(self, editor: Editor, context: Context) -> None:
         for each in editors(editor):
             graph = each.freeze()
-            grower = Grower(each, context, graph, {id: place for place, id in enumerate(graph.nodes)})
+            builder = GroupBuilder(each, context, graph, {id: place for place, id in enumerate(graph.nodes)})
             for last in reversed(graph.operators):
                 if last.id in each.nodes and _is_fusable(each, last):
-                    group = grower.best_group(last)
+                    group = builder.best_group(last)
                     each.log.refusals += group.refusals
                     if group.kernel:
                         rule = _rules_for(group.members)[0]
@@ -67,7 +67,7 @@ class FuseKernels(Pass):
 
 
 @dataclass
-class Group:
+class FusionGroup:
     """Nodes that could share a kernel, producers first."""
 
     members: list[Node]
@@ -84,13 +84,13 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Grower:
+class GroupBuilder:
     editor: Editor
     context: Context
     graph: Graph  # as it was before any fusion
     order: dict[int, int]
 
-    def best_group(self, last: Node) -> Group:
+    def best_group(self, last: Node) -> FusionGroup:
         """A chain that reaches back past a TransData may take nodes that would do better as an epilogue."""
         group = self._grow(last)
         if any(map(_is_cube, group.members)):
@@ -103,8 +103,8 @@ class Grower:
                     return tail
         return group
 
-    def _grow(self, last: Node, without: int | None = None) -> Group:
-        group, waiting = Group([last]), self._producers(last)
+    def _grow(self, last: Node, without: int | None = None) -> FusionGroup:
+        group, waiting = FusionGroup([last]), self._producers(last)
         while waiting := waiting - {without}:
             # The latest first: by then each of its users has joined, or never will.
             producer = self.editor[max(waiting, key=self.order.__getitem__)]
@@ -113,7 +113,7 @@ class Grower:
             rules = _rules_for(trial)
             if not all(self.context.is_enabled(rule.name) for rule in rules):
                 continue
-            verdict = self._judge(trial, group.time_us + _time_us(producer))
+            verdict = self._kernel_or_refusal(trial, group.time_us + _time_us(producer))
             if isinstance(verdict, KernelChoice):
                 group.members, group.kernel = trial, verdict
                 waiting |= self._producers(producer)
@@ -128,7 +128,7 @@ class Grower:
         fusable = [each for each in producers if _is_fusable(self.editor, each)]
         return {each.id for each in fusable if each.op == "TransData" or not _is_cube(node)}
 
-    def _judge(self, trial: list[Node], apart_us: float) -> KernelChoice | tuple[Reason, str]:
+    def _kernel_or_refusal(self, trial: list[Node], apart_us: float) -> KernelChoice | tuple[Reason, str]:
         """The kernel for the nodes, the first of which is new, or why that one cannot join."""
         producer, ids = trial[0], {node.id for node in trial}
         for user in map(self.graph.__getitem__, self.graph.users[producer.id]):

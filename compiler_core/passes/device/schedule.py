@@ -17,7 +17,7 @@ from typing import ClassVar, Protocol
 
 from compiler_core.backend.device_residency import STRUCTURE
 from compiler_core.backend.schedule.barriers import add_barriers, hold_all_cores
-from compiler_core.backend.schedule.control_flow import Reaches, reaches_of_subgraphs
+from compiler_core.backend.schedule.control_flow import UsageBySubgraph, usage_of_subgraphs
 from compiler_core.backend.schedule.jobs import Job, jobs_of
 from compiler_core.backend.schedule.list_scheduler import spread_over_streams
 from compiler_core.backend.schedule.streams import Streams, with_fewest_events
@@ -48,7 +48,7 @@ def prefetch_weight(editor: Editor, id: int, placement: Placement, index: int) -
 ASSIGN, PREFETCH = Rule.of(assign_stream), Rule.of(prefetch_weight)
 
 
-class Choice(Protocol):
+class ScheduleChoice(Protocol):
     """Another schedule than the list scheduler's, for the outermost graph."""
 
     def assign_units(self, editor: Editor) -> None: ...
@@ -69,17 +69,19 @@ class Schedule(Pass):
             editor.report(warning)
         return program_of(editor, context, self.choose(editor, context))
 
-    def choose(self, editor: Editor, context: Context) -> Choice | None:
+    def choose(self, editor: Editor, context: Context) -> ScheduleChoice | None:
         """A strategy may overrule the list scheduler here."""
         return None
 
 
-def program_of(editor: Editor, context: Context, choice: Choice | None) -> Program:
-    subgraphs = reaches_of_subgraphs(editor.freeze())
+def program_of(editor: Editor, context: Context, choice: ScheduleChoice | None) -> Program:
+    subgraphs = usage_of_subgraphs(editor.freeze())
     return _schedule(editor, context, subgraphs, choice).on(editor.freeze())
 
 
-def _schedule(editor: Editor, context: Context, subgraphs: Reaches, choice: Choice | None = None) -> Program:
+def _schedule(
+    editor: Editor, context: Context, subgraphs: UsageBySubgraph, choice: ScheduleChoice | None = None
+) -> Program:
     bodies: dict[int, dict[str, Program]] = {}
     for id, name in editor.bodies():
         with editor.inside(id, name) as inner:
@@ -89,11 +91,15 @@ def _schedule(editor: Editor, context: Context, subgraphs: Reaches, choice: Choi
     graph, (jobs, streams) = editor.freeze(), jobs_and_streams(editor, context, subgraphs)
     jobs = choice.arranged(jobs) if choice else spread_over_streams(jobs, streams)
     tasks = _make_tasks(editor, jobs, streams, bodies, context)
-    inner_gaps = [gap for each in bodies.values() for body in each.values() for gap in body.partial]
-    return Program(graph, tasks, partial=(*_gaps(graph, context), *inner_gaps))
+    inner_omissions = [
+        reason for each in bodies.values() for body in each.values() for reason in body.partial
+    ]
+    return Program(graph, tasks, partial=(*_omissions(graph, context), *inner_omissions))
 
 
-def jobs_and_streams(editor: Editor, context: Context, subgraphs: Reaches) -> tuple[list[Job], Streams]:
+def jobs_and_streams(
+    editor: Editor, context: Context, subgraphs: UsageBySubgraph
+) -> tuple[list[Job], Streams]:
     jobs = jobs_of(editor.freeze(), context.target, not editor.path, subgraphs)
     if not context.options.overlap:
         hold_all_cores(jobs)
@@ -180,7 +186,7 @@ def _prefetch(editor: Editor, job: Job, during: Job, context: Context) -> Job | 
     return Job(TaskKind.PREFETCH, f"{name} prefetch", node, 0.0, tensor=ref, nbytes=nbytes, device=job.device)
 
 
-def _gaps(graph: Graph, context: Context) -> list[str]:
+def _omissions(graph: Graph, context: Context) -> list[str]:
     """What the program's times and sizes leave out: one line for each reason."""
     names: dict[str, list[str]] = {}
     for node in (node for node in graph.operators if node.op not in STRUCTURE):

@@ -34,10 +34,12 @@ def merge_duplicates(editor: Editor) -> None:
             _merge(editor, editor[first[key]], editor[id])
 
 
-def _merge(editor: Editor, kept: Node, twin: Node) -> None:
-    for output in range(len(twin.tensor_names)):
-        editor.bypass(Ref(twin.id, output), Ref(kept.id, output))
-    editor.update(kept.id, origins=kept.origins + twin.origins[: max(0, MAX_ORIGINS - len(kept.origins))])
+def _merge(editor: Editor, kept: Node, duplicate: Node) -> None:
+    for output in range(len(duplicate.tensor_names)):
+        editor.bypass(Ref(duplicate.id, output), Ref(kept.id, output))
+    editor.update(
+        kept.id, origins=kept.origins + duplicate.origins[: max(0, MAX_ORIGINS - len(kept.origins))]
+    )
     editor.commit(merge_duplicates.name, merge_duplicates.source, root=kept.id)
 
 

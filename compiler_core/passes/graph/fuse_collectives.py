@@ -41,22 +41,22 @@ RULES = (allgather_rms_norm, reduce_scatter_rms_norm, collective_quantize_mx)
 Fusion = Callable[[Editor, Node, Sequence[Tensor]], Node]
 
 
-def _sweep(editor: Editor, rule: Rule, ops: Sequence[str], follower: str, fuse: Fusion) -> None:
+def _sweep(editor: Editor, rule: Rule, ops: Sequence[str], consumer: str, fuse: Fusion) -> None:
     for id in [node.id for node in editor.nodes.values() if node.op in ops and node.outputs]:
         node = editor[id]
         results = [Ref(id, index) for index in range(len(node.attrs[TO]))]
-        found = [_follower(editor, ref, follower) for ref in results]
-        followers = [each for each in found if each]
-        if not followers:
+        found = [_consumer(editor, ref, consumer) for ref in results]
+        consumers = [each for each in found if each]
+        if not consumers:
             continue
         try:
             for device, each in zip(node.attrs[TO], found, strict=True):
-                require(each, Reason.NEAR_MISS, f"no {follower} follows it on device {device}", node)
+                require(each, Reason.NEAR_MISS, f"no {consumer} follows it on device {device}", node)
                 assert each is not None
                 _require_movable(editor, node, each.node, device)
-            fused = fuse(editor, node, followers)
+            fused = fuse(editor, node, consumers)
         except RefusedError as refused:
-            matched = (id, *(each.node.id for each in followers))
+            matched = (id, *(each.node.id for each in consumers))
             editor.log.refusals.append(
                 Refusal(rule.name, refused.reason, str(refused), id, refused.at, matched)
             )
@@ -64,15 +64,15 @@ def _sweep(editor: Editor, rule: Rule, ops: Sequence[str], follower: str, fuse: 
             editor.commit(rule.name, rule.source, fused.id)
 
 
-def _follower(editor: Editor, ref: Ref, op: str) -> Tensor | None:
+def _consumer(editor: Editor, ref: Ref, op: str) -> Tensor | None:
     readers = (each for each in editor.readers(ref) if each.op == op and each.inputs[0] == ref)
     return next((Tensor.at(editor, Ref(each.id)) for each in readers), None)
 
 
-def _require_movable(editor: Editor, collective: Node, follower: Node, device: int) -> None:
-    is_beside = follower.device == device and follower.side_stream == collective.side_stream
-    require(is_beside, Reason.ELSEWHERE, f"{follower.name} is on another device or stream", follower)
-    for node in (collective, follower):
+def _require_movable(editor: Editor, collective: Node, consumer: Node, device: int) -> None:
+    is_beside = consumer.device == device and consumer.side_stream == collective.side_stream
+    require(is_beside, Reason.ELSEWHERE, f"{consumer.name} is on another device or stream", consumer)
+    for node in (collective, consumer):
         ordered = node.after or any(node.id in user.after for user in editor.users(node.id))
         require(not ordered, Reason.EFFECT, f"{node.name} is ordered by an effect", node)
 

@@ -58,9 +58,9 @@ def _splice(editor: Editor, holder: Node, body: Graph, arguments: Sequence[Ref |
             editor.put(replace(node, inputs=inputs, tensor_names=names, side_stream=stream, after=after))
     for index, result in enumerate(body.results):
         editor.redirect(Ref(holder.id, index), outer.get(result) or result)
-    for follower in editor.users(holder.id):  # only effect edges are left, which the body's effects inherit
-        inherited = {*follower.after, *holder.after, *effects} - {holder.id}
-        editor.update(follower.id, after=tuple(sorted(inherited)))
+    for user in editor.users(holder.id):  # only effect edges are left, which the body's effects inherit
+        inherited = {*user.after, *holder.after, *effects} - {holder.id}
+        editor.update(user.id, after=tuple(sorted(inherited)))
     editor.remove(holder.id)
     inside = [replace(holder, origins=node.origins) for node in body.operators if holder.op != "Call"]
     editor.commit(rule.name, rule.source, stands_for=[holder, *inside])

@@ -164,13 +164,13 @@ def _has_stretched_mask(root: Tensor) -> bool:
     return _is_before(root, 24) and mask is not None and (mask.desc.shape or ())[-1:] == (1,)
 
 
-def _has_idle_head_counts(root: Tensor) -> bool:
+def _has_unused_head_counts(root: Tensor) -> bool:
     has_counts = root["q_num_heads"] or root["kv_num_heads"]
     return bool(_is_before(root, 25) and has_counts and len(root.desc.shape or ()) == 4)
 
 
 @rule(
-    any_of(["Attention"]).where(lambda x: _has_stretched_mask(x) or _has_idle_head_counts(x)), outdated=True
+    any_of(["Attention"]).where(lambda x: _has_stretched_mask(x) or _has_unused_head_counts(x)), outdated=True
 )
 def upgrade_attention(g: Builder, root: Tensor) -> list[Tensor]:
     """Attention no longer takes head counts beside inputs of rank 4, which show their heads."""

@@ -28,12 +28,12 @@ DEFAULT_BATCH, DEFAULT_CHANNELS, DEFAULT_SIDE, DEFAULT_LENGTH = 1, 3, 224, 128
 
 
 @dataclass(frozen=True)
-class Binding:
+class SizeBinding:
     shapes: Mapping[str, Sizes]  # of every input that has a rank, by name
     defaulted: Mapping[str, Shape]  # the inputs with a size that nobody gave, and their open shapes
 
 
-def bind_sizes(graph: Graph, given: Mapping[str, Sizes]) -> Binding:
+def bind_sizes(graph: Graph, given: Mapping[str, Sizes]) -> SizeBinding:
     """Raises `PasslensError` if the given shapes do not fit the graph's inputs."""
     inputs = {node.attrs["name"]: node for node in graph.input_nodes}
     known: dict[Dim, tuple[int, str]] = {}
@@ -57,7 +57,7 @@ def bind_sizes(graph: Graph, given: Mapping[str, Sizes]) -> Binding:
         name: tuple(size if isinstance(size, int) else values[size] for size in shape)
         for name, shape in shapes.items()
     }
-    return Binding({**bound, **given}, defaulted)
+    return SizeBinding({**bound, **given}, defaulted)
 
 
 def empty_sizes(graph: Graph, given: Mapping[str, Sizes]) -> set[Sym]:
@@ -138,7 +138,7 @@ def _formula(name: str, values: Mapping[Dim, int]) -> int | None:
         return None
 
 
-def bind_input_sizes(editor: Editor, binding: Binding) -> None:
+def bind_input_sizes(editor: Editor, binding: SizeBinding) -> None:
     """Gives the inputs their sizes, and infers every descriptor after them again."""
     for node in editor.freeze().input_nodes:
         sizes = binding.shapes.get(node.attrs["name"])
@@ -205,14 +205,14 @@ class Specialize(Pass):
             _blame_defaults(editor, binding)
 
 
-def _blame_defaults(editor: Editor, binding: Binding) -> None:
+def _blame_defaults(editor: Editor, binding: SizeBinding) -> None:
     """The graph passed validation, so what fails now fails because of the sizes."""
     hint = f"The default sizes of {', '.join(binding.defaulted)} do not suit this model. Give the real ones."
     for found in editor.log.diagnostics.values():
         found[:] = [replace(each, hint=hint) if each.is_error else each for each in found]
 
 
-def _default_warning(node: Node, binding: Binding) -> Diagnostic:
+def _default_warning(node: Node, binding: SizeBinding) -> Diagnostic:
     name = node.attrs["name"]
     shape, sizes = format_shape(binding.defaulted[name]), binding.shapes[name]
     return Diagnostic(

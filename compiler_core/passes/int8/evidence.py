@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from compiler_core.ir import Array, Ref
 from compiler_core.trace import Step
 
-from .ranges import Histogram
+from .ranges import CalibrationHistogram
 from .scheme import Scheme
-from .search import Outcome
+from .search import FallbackOutcome
 
 KEY = "int8"
 
@@ -16,9 +16,9 @@ KEY = "int8"
 @dataclass(frozen=True)
 class Evidence:
     scheme: Scheme  # with every layer that could be int8
-    histograms: Mapping[Ref, Histogram]
+    histograms: Mapping[Ref, CalibrationHistogram]
     means: Mapping[int, Array]  # of each layer's input channels
-    outcome: Outcome
+    outcome: FallbackOutcome
     method: str
     sets: int  # how many sets of inputs gave the ranges
     checked: int  # on how many of them the error was measured

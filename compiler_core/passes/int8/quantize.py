@@ -30,9 +30,9 @@ from compiler_core.rewrite import Editor, Reason, Refusal, RefusedError, Tensor
 from .bias import ChannelMeans, corrected_bias
 from .evidence import KEY, Evidence
 from .layers import LAYER_OPS, IntegerWeight, Layer, as_layer, is_quantized
-from .ranges import Histogram
+from .ranges import CalibrationHistogram
 from .scheme import BIASES, QUANTIZE, RESIDUALS, Scheme
-from .search import STARTS_AT, Example, FallbackSearch, Outcome
+from .search import STARTS_AT, Example, FallbackOutcome, FallbackSearch
 
 MOST_CHECKED = 8  # the search measures the error on at most this many sets of inputs
 
@@ -107,9 +107,9 @@ def _layers(editor: Editor, context: Context) -> dict[int, Layer]:
 
 def _calibrate(
     graph: Graph, layers: Mapping[int, Layer], examples: Examples, context: Context
-) -> tuple[dict[Ref, Histogram], dict[int, Array], list[Example]]:
+) -> tuple[dict[Ref, CalibrationHistogram], dict[int, Array], list[Example]]:
     """The histogram and the channels' means of each layer's input, and some sets with their outputs."""
-    histograms = {layer.data: Histogram() for layer in layers.values()}
+    histograms = {layer.data: CalibrationHistogram() for layer in layers.values()}
     counters = {layer.data: id for id, layer in layers.items()}  # one of its readers counts a tensor
     counted = {id: histograms[ref] for ref, id in counters.items()}
     means = {id: ChannelMeans(layer) for id, layer in layers.items()}
@@ -131,7 +131,7 @@ def _calibrate(
     return histograms, {id: each.values for id, each in means.items()}, checked
 
 
-def why_returned(id: int, outcome: Outcome) -> str:
+def why_returned(id: int, outcome: FallbackOutcome) -> str:
     if id not in outcome.estimates:
         return "it stays in float16, as time ran out before its harm was known"
     if id in outcome.alone:
@@ -142,7 +142,7 @@ def why_returned(id: int, outcome: Outcome) -> str:
     return f"it went back to float16 to meet the error budget of {outcome.budget:g}: {place}, and {harm}"
 
 
-def _warnings(outcome: Outcome, seconds: float) -> Iterator[Diagnostic]:
+def _warnings(outcome: FallbackOutcome, seconds: float) -> Iterator[Diagnostic]:
     def warning(code: Code, message: str, hint: str) -> Diagnostic:
         return Diagnostic(code, message, hint=hint, severity=Severity.WARNING)
 

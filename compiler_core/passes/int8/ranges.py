@@ -45,7 +45,7 @@ class Grid:
         return np.asarray(steps * self.scale, x.dtype)
 
 
-class Histogram:
+class CalibrationHistogram:
     """Counts values in one pass. Its bins lie evenly around zero, and merge in pairs when a value needs room.
 
     Zeros are counted apart: every grid holds them exactly, and after a Relu they would drown the rest.

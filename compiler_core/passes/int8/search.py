@@ -22,7 +22,7 @@ from compiler_core.support.errors import CancelledError, Deadline
 
 from .fuse_int8 import FuseInt8
 from .scheme import Scheme
-from .sensitivity import Estimate, estimate, output_error, run_with_one
+from .sensitivity import SensitivityEstimate, estimate, output_error, run_with_one
 
 BUDGET, SECONDS = 0.05, 120.0  # unless the options say otherwise
 # To measure a layer alone reads all weights once. That may cost so many elements, or so many layers.
@@ -37,10 +37,10 @@ class Example:
 
 
 @dataclass
-class Outcome:
+class FallbackOutcome:
     budget: float
     ranking: list[int]  # the layers, the most harmful first
-    estimates: dict[int, Estimate] = field(default_factory=dict)
+    estimates: dict[int, SensitivityEstimate] = field(default_factory=dict)
     alone: dict[int, float] = field(default_factory=dict)  # the outputs' error with only this layer in int8
     trials: dict[int, float] = field(default_factory=dict)  # the outputs' error, by how many layers went back
     returned: int = 0  # so many of the ranking go back
@@ -61,13 +61,13 @@ class FallbackSearch:
         self.scheme, self.examples, self._cancel = scheme, list(examples), context.cancel
         self.seconds = SECONDS if options.search_seconds is None else options.search_seconds
         budget = BUDGET if options.error_budget is None else options.error_budget
-        self.outcome = Outcome(budget, list(scheme.layers))
+        self.outcome = FallbackOutcome(budget, list(scheme.layers))
         self._deadline = Deadline(self.seconds, context.cancel)
         # Placement and layout hardly move the error. Without them, one search serves for all their choices.
         usual = replace(options, placement="all", layout="optimal")
         self.context = replace(context, options=usual, cancel=self._deadline)
 
-    def run(self) -> Outcome:
+    def run(self) -> FallbackOutcome:
         outcome = self.outcome
         try:
             error = self._try(0)

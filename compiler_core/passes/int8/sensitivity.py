@@ -29,7 +29,7 @@ HUGE = 1e6  # stands for an infinite distance, which could not be shared out
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SensitivityEstimate:
     own: float  # the relative error of the layer's own result
     harm: float  # what that becomes at the outputs
 
@@ -44,7 +44,7 @@ def _apart(actual: Value, expected: Value) -> float:
     return distance if distance < HUGE else HUGE
 
 
-def estimate(scheme: Scheme, inputs: Sequence[Value], context: Context) -> dict[int, Estimate]:
+def estimate(scheme: Scheme, inputs: Sequence[Value], context: Context) -> dict[int, SensitivityEstimate]:
     graph = scheme.graph
     pairs = {Ref(id): (value, value) for id, value in zip(graph.inputs, inputs, strict=True)}
     last_user = {ref: node.id for node in graph for ref in node.inputs} | dict.fromkeys(graph.results)
@@ -66,7 +66,7 @@ def estimate(scheme: Scheme, inputs: Sequence[Value], context: Context) -> dict[
         for cause, part in parts.items():
             squares[cause] += each * part * (cause != id)
         if id in scheme.layers:
-            found[id] = Estimate(math.sqrt(parts[id]), math.sqrt(each * parts[id]))
+            found[id] = SensitivityEstimate(math.sqrt(parts[id]), math.sqrt(each * parts[id]))
     return found
 
 

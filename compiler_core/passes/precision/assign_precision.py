@@ -26,8 +26,8 @@ from compiler_core.backend.precision.mixlist import chosen_list, is_kept, usual_
 from compiler_core.backend.precision.overrides import BLACK, GREY, WHITE
 from compiler_core.backend.precision.range_analysis import RangeAnalysis
 from compiler_core.backend.solver.choices import Option, Problem, cheapest
-from compiler_core.backend.unused_options import idle_overrides, no_effect
-from compiler_core.backend.variants import Variant
+from compiler_core.backend.unused_options import no_effect, unused_overrides
+from compiler_core.backend.variants import NodeVariant
 from compiler_core.context import Context
 from compiler_core.ir import CONSTANT, DType, Graph, Node, Ref
 from compiler_core.metadef import Diagnostic
@@ -41,7 +41,7 @@ from .check_precision import PrecisionCheck
 HALF_TYPES = {"fp16": DType.FLOAT16, "bf16": DType.BFLOAT16, "mixed": DType.FLOAT16}
 
 
-def lower_region(converter: Converter, region: dict[int, Variant]) -> None:
+def lower_region(converter: Converter, region: dict[int, NodeVariant]) -> None:
     """Computes a connected region in half precision. Its weights are rounded at compile time, and other
     tensors get a Cast where they cross its border."""
     converter.install(region)
@@ -57,7 +57,7 @@ LOWER, RESTORE = Rule.of(lower_region), Rule.of(restore_float32)
 
 @dataclass
 class PrecisionPlan:
-    lowered: dict[int, Variant] = field(default_factory=dict)
+    lowered: dict[int, NodeVariant] = field(default_factory=dict)
     kept: dict[int, tuple[Reason, str]] = field(default_factory=dict)  # why a node stays in float32
     restored: set[int] = field(default_factory=set)  # those of the lowered that go back to it
 
@@ -104,7 +104,7 @@ def _lower(editor: Editor, plan: PrecisionPlan, context: Context) -> None:
             each.commit(RESTORE.name, RESTORE.source, root, reason=reason)
 
 
-def trial_graph(graph: Graph, lowered: dict[int, Variant], context: Context) -> Graph:
+def trial_graph(graph: Graph, lowered: dict[int, NodeVariant], context: Context) -> Graph:
     """The graph with these nodes lowered, for a search to run."""
     editor = Editor(graph, context.registry, context.cancel)
     _lower(editor, PrecisionPlan(lowered), context)
@@ -116,9 +116,9 @@ def _check(graph: Graph, plan: PrecisionPlan, context: Context) -> None:
     if not (references := context.references(graph)):
         return
 
-    def still_lowered(restored: Collection[int]) -> dict[int, Variant]:
+    def still_lowered(restored: Collection[int]) -> dict[int, NodeVariant]:
         """Grey nodes choose again, or one might be left alone between two Casts."""
-        lowered: dict[int, Variant] = {}
+        lowered: dict[int, NodeVariant] = {}
         for each in levels(graph):
             nodes = [node for node in each if node.id in plan.lowered and node.id not in restored]
             candidates = {node.id: (plan.lowered[node.id], _list_of(node, context)) for node in nodes}
@@ -150,10 +150,10 @@ def plan_by_lists(graph: Graph, context: Context) -> PrecisionPlan:
     if options.precision == "origin" or not context.is_enabled(LOWER.name):
         return plan
     list_of, exact = partial(_list_of, context=context), must_be_exact(graph, context)
-    hazards = RangeAnalysis(graph, registry, list_of).reasons if options.precision == "mixed" else {}
+    out_of_range = RangeAnalysis(graph, registry, list_of).reasons if options.precision == "mixed" else {}
     resident = resident_nodes(graph)
     for each in levels(graph):
-        candidates: dict[int, tuple[Variant, str]] = {}
+        candidates: dict[int, tuple[NodeVariant, str]] = {}
         for node in each.operators:
             context.cancel.check()
             variant = in_half(node, HALF_TYPES[options.precision], each, context)
@@ -161,7 +161,7 @@ def plan_by_lists(graph: Graph, context: Context) -> PrecisionPlan:
                 plan.kept[node.id] = Reason.NO_KERNEL, variant.reason
             elif variant is None:
                 continue
-            elif why := why_kept(node, context, list_of, exact, hazards):
+            elif why := why_kept(node, context, list_of, exact, out_of_range):
                 plan.kept[node.id] = why
             elif options.precision == "mixed":
                 candidates[node.id] = variant, list_of(node)
@@ -185,7 +185,7 @@ def why_kept(
     context: Context,
     list_of: Callable[[Node], str],
     exact: dict[int, str],
-    hazards: dict[int, str],
+    out_of_range: dict[int, str],
 ) -> tuple[Reason, str] | None:
     options = context.options
     if is_kept(node, options.keep_dtype):
@@ -194,14 +194,14 @@ def why_kept(
         return Reason.WRONG_VALUE, f"{exact[node.id]} makes a size or an integer of its result"
     if options.precision == "mixed" and list_of(node) == BLACK:
         return Reason.WRONG_DTYPE, f"{node.op} is on the black list"
-    if node.id in hazards and not chosen_list(node, context.registry, options.modify_mixlist):
-        return Reason.WRONG_VALUE, hazards[node.id]
+    if node.id in out_of_range and not chosen_list(node, context.registry, options.modify_mixlist):
+        return Reason.WRONG_VALUE, out_of_range[node.id]
     return None
 
 
 def _with_fewest_casts(
-    graph: Graph, candidates: dict[int, tuple[Variant, str]], context: Context
-) -> dict[int, Variant]:
+    graph: Graph, candidates: dict[int, tuple[NodeVariant, str]], context: Context
+) -> dict[int, NodeVariant]:
     """The white candidates, and those grey ones that the best choice lowers."""
     if not candidates:
         return {}
@@ -211,7 +211,7 @@ def _with_fewest_casts(
     options: dict[int, list[Option[DType]]] = {}
     for node in graph:
         variant, colour = candidates.get(node.id, (None, BLACK))
-        as_it_is = [] if colour == WHITE else [dtype_option(0, Variant(node, graph.input_descs(node)))]
+        as_it_is = [] if colour == WHITE else [dtype_option(0, NodeVariant(node, graph.input_descs(node)))]
         if node.op != CONSTANT:
             options[node.id] = as_it_is + ([dtype_option(1, variant)] if variant else [])
     # One Cast outweighs all the small terms, which break ties: cast as late as possible.
@@ -229,10 +229,10 @@ def _warnings(graph: Graph, plan: PrecisionPlan, context: Context) -> Iterator[D
         if options.precision == "score":  # a second search would take too long
             plain = replace(plain, precision="fp16")
         usually = plan_by_lists(graph, replace(context, options=plain))
-        yield from idle_overrides(graph, options, plan.lowered, usually.lowered)
+        yield from unused_overrides(graph, options, plan.lowered, usually.lowered)
 
 
-def dtype_option(cost: float, variant: Variant) -> Option[DType]:
+def dtype_option(cost: float, variant: NodeVariant) -> Option[DType]:
     node = variant.node
     reads = [(ref, desc.dtype) for ref, desc in zip(node.inputs, variant.inputs, strict=True) if ref and desc]
     return Option(cost, reads, {Ref(node.id, i): d.dtype for i, d in enumerate(node.outputs or ()) if d})

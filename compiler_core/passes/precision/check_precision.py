@@ -14,7 +14,7 @@ Every choice that the search keeps has been run, so running out of time costs sp
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from compiler_core.backend.variants import Variant
+from compiler_core.backend.variants import NodeVariant
 from compiler_core.context import Context
 from compiler_core.execute.distances import epsilon, float_info
 from compiler_core.execute.metrics import number_text
@@ -25,7 +25,7 @@ from compiler_core.options import budget_of
 from compiler_core.support.errors import Deadline, PasslensError
 
 from .keep_search import search
-from .node_errors import Meter, Reading, harm_of
+from .node_errors import ErrorMeter, Reading, harm_of
 
 HALF = DType.FLOAT16
 SECONDS = 15.0
@@ -38,7 +38,7 @@ class PrecisionCheck:
     def __init__(
         self,
         graph: Graph,
-        lowered: Mapping[int, Variant],
+        lowered: Mapping[int, NodeVariant],
         without: Callable[[Collection[int]], Graph],
         context: Context,
     ) -> None:
@@ -106,7 +106,7 @@ class PrecisionCheck:
 
     def _readings(self, reference: Reference) -> dict[int, Reading]:
         halves = {id: {HALF: variant} for id, variant in self._lowered.items() if id not in self.restored}
-        meter = Meter(self._graph, halves, self._context, self._context.cancel)
+        meter = ErrorMeter(self._graph, halves, self._context, self._context.cancel)
         meter.run(
             reference.ordered(self._graph),
             lambda share: self._context.progress(share, "Measuring each node in float16"),

@@ -19,7 +19,7 @@ Key = TypeVar("Key", str, int)  # a node's name or id
 
 
 @dataclass(frozen=True)
-class Found(Generic[Key]):
+class KeepSet(Generic[Key]):
     kept: tuple[Key, ...]  # all the candidates, if even that is not enough
     is_minimal: bool  # no single one can be given back
 
@@ -29,7 +29,7 @@ def search(
     suffices: Callable[[tuple[Key, ...]], bool],
     seconds: float,
     progress: Progress = no_progress,
-) -> Found[Key]:
+) -> KeepSet[Key]:
     """Keeping none is known not to suffice."""
     start = time.monotonic()
     tried: dict[tuple[Key, ...], bool] = {(): False}
@@ -46,16 +46,16 @@ def search(
     kept = tuple(ranked[:1])
     while not works(kept):
         if len(kept) == len(ranked):
-            return Found(kept, False)
+            return KeepSet(kept, False)
         kept = tuple(ranked[: 2 * len(kept)] if spent() < 1 else ranked)
     size = max(len(kept) // 4, 1)
     while True:
         before = kept
         for end in range(len(kept), 0, -size):  # the least suspect first
             if spent() >= 1:
-                return Found(kept, False)
+                return KeepSet(kept, False)
             if works(fewer := kept[: max(end - size, 0)] + kept[end:]):
                 kept = fewer
         if size == 1 and kept == before:
-            return Found(kept, True)
+            return KeepSet(kept, True)
         size = max(size // 2, 1)

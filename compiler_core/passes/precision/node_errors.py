@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from compiler_core.backend.variants import Variant
+from compiler_core.backend.variants import NodeVariant
 from compiler_core.context import Context
 from compiler_core.execute.buffers import Buffers
 from compiler_core.execute.interpreter import Interpreter
@@ -16,7 +16,9 @@ from compiler_core.ir import CONSTANT, Array, DType, Graph, Node
 from compiler_core.metadef import Registry, Trait, Value
 from compiler_core.support.errors import CancelToken
 
-Halves = Mapping[int, Mapping[DType, Variant]]  # for each node, the half types that the device can run it in
+Halves = Mapping[
+    int, Mapping[DType, NodeVariant]
+]  # for each node, the half types that the device can run it in
 
 MOST_TRIPS = 4  # of a loop, on which errors are measured; ranges are measured on all
 
@@ -35,7 +37,7 @@ class Reading:
         )
 
 
-class Meter:
+class ErrorMeter:
     """`readings` grows with each run. A node that no run has reached has none."""
 
     def __init__(self, graph: Graph, halves: Halves, context: Context, cancel: CancelToken) -> None:
@@ -67,7 +69,7 @@ class Meter:
         return interpreter.run(self._graph, inputs)
 
     def _read(
-        self, variant: Variant, dtype: DType, arguments: list[Value], results: list[Value], runs: bool
+        self, variant: NodeVariant, dtype: DType, arguments: list[Value], results: list[Value], runs: bool
     ) -> Reading:
         node = variant.node
         ports = [i for i, desc in enumerate(variant.inputs) if desc and desc.dtype is dtype]

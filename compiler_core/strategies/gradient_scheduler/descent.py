@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .problem import SchedulePlan, Work, lower_bound, play, total_time
+from .problem import Activity, SchedulePlan, lower_bound, play, total_time
 from .relaxation import Parameters, Reals, Relaxation
 
 STEPS, ROUND_EVERY = 120, 6
@@ -18,11 +18,11 @@ ATTEMPTS = 4, 96  # the fewest and the most; small graphs get more
 TASKS_IN_ALL = 2400
 SOFTNESS = 0.2, 0.04  # at the start and at the end, in mean task lengths
 WEIGHTS = 0.2, 2.0  # of overlaps, likewise
-SPREAD = 4.0, 3.0  # of the first ways and delays, for the most daring attempt
-RATES = 0.1, 0.05, 0.3  # for streams, ways and delays
+SPREAD = 4.0, 3.0  # of the first modes and delays, for the most daring attempt
+RATES = 0.1, 0.05, 0.3  # for streams, modes and delays
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     step: int
     estimate_us: float  # of the attempt that is best by the estimate
     rounded_us: float  # the best of this step's legal plans
@@ -31,7 +31,7 @@ class Point(NamedTuple):
 @dataclass
 class Descent:
     plans: dict[SchedulePlan, float] = field(default_factory=dict)  # each with its time by the cost model
-    curve: list[Point] = field(default_factory=list)
+    curve: list[CurvePoint] = field(default_factory=list)
     ran_out_of_time: bool = False
 
     def best(self, count: int) -> list[SchedulePlan]:
@@ -41,7 +41,7 @@ class Descent:
 
 
 def descend(
-    problem: Sequence[Work],
+    problem: Sequence[Activity],
     start: SchedulePlan,
     seed: int = 0,
     seconds: float = float("inf"),
@@ -67,7 +67,7 @@ def descend(
             plans = [_rounded(problem, at, estimate.middles, attempt) for attempt in range(attempts)]
             found.plans |= {plan: total_time(problem, plan) for plan in set(plans) - found.plans.keys()}
             best = min(found.plans[plan] for plan in plans)
-            found.curve.append(Point(step, float(estimate.time.min()) * relaxation.unit_us, best))
+            found.curve.append(CurvePoint(step, float(estimate.time.min()) * relaxation.unit_us, best))
             if found.ran_out_of_time or best <= bound:
                 break
         for values, gradient, optimiser in zip(at, estimate.gradient, optimisers, strict=True):
@@ -77,7 +77,7 @@ def descend(
 
 
 def _first_parameters(
-    problem: Sequence[Work],
+    problem: Sequence[Activity],
     start: SchedulePlan,
     relaxation: Relaxation,
     attempts: int,
@@ -85,26 +85,26 @@ def _first_parameters(
 ) -> Parameters:
     at, ends = relaxation.neutral(attempts), play(problem, start)
     warm = slice(attempts // 2)
-    for task, work in enumerate(problem):
-        ready = max((ends[need] for need in work.needs), default=0.0)
-        waited = ends[task] - work.ways[start.ways[task]].time_us - ready
+    for task, activity in enumerate(problem):
+        ready = max((ends[need] for need in activity.needs), default=0.0)
+        waited = ends[task] - activity.modes[start.modes[task]].time_us - ready
         at.delays[warm, task] = waited / relaxation.unit_us
-        at.streams[warm, task, work.streams.index(start.streams[task])] += 1
-        at.ways[warm, task, start.ways[task]] += 1
+        at.streams[warm, task, activity.streams.index(start.streams[task])] += 1
+        at.modes[warm, task, start.modes[task]] += 1
     at.streams[:] += random.normal(0, 0.5, at.streams.shape)  # streams are alike, so a tie would never break
     daring = random.uniform(0, 1, (attempts, 1))
-    at.ways[:] += random.normal(0, SPREAD[0], at.ways.shape) * daring[..., None]
+    at.modes[:] += random.normal(0, SPREAD[0], at.modes.shape) * daring[..., None]
     at.delays[:] += random.exponential(SPREAD[1], at.delays.shape) * daring**2
     return at
 
 
-def _rounded(problem: Sequence[Work], at: Parameters, middles: Reals, attempt: int) -> SchedulePlan:
+def _rounded(problem: Sequence[Activity], at: Parameters, middles: Reals, attempt: int) -> SchedulePlan:
     """The likeliest stream and unit for each task, in the order of the estimate's timeline."""
     likeliest = at.streams[attempt].argmax(axis=-1).tolist()
     return SchedulePlan(
         tuple(np.argsort(middles[attempt], kind="stable").tolist()),
-        tuple(work.streams[choice] for work, choice in zip(problem, likeliest, strict=True)),
-        tuple(at.ways[attempt].argmax(axis=-1).tolist()),
+        tuple(activity.streams[choice] for activity, choice in zip(problem, likeliest, strict=True)),
+        tuple(at.modes[attempt].argmax(axis=-1).tolist()),
     )
 
 

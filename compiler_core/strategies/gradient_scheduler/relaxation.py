@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .problem import Work
+from .problem import Activity
 
 Reals = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -31,11 +31,11 @@ WINDOW = 48  # tasks further apart than this in the given order are taken never 
 
 class Parameters(NamedTuple):
     streams: Reals  # attempt × task × stream
-    ways: Reals  # attempt × task × way
+    modes: Reals  # attempt × task × mode
     delays: Reals  # attempt × task
 
 
-class Estimate(NamedTuple):
+class SmoothEstimate(NamedTuple):
     time: Reals  # by attempt
     gradient: Parameters
     middles: Reals  # of each task's run; sorted by them, tasks are in a legal order
@@ -51,38 +51,40 @@ class _Level(NamedTuple):
 class Relaxation:
     """Times are counted in mean task lengths, so that one step size suits every graph."""
 
-    def __init__(self, problem: Sequence[Work]) -> None:
-        self.unit_us = float(np.mean([work.ways[0].time_us for work in problem])) or 1.0
-        self.times = _padded([[way.time_us / self.unit_us for way in work.ways] for work in problem], 0.0)
-        self._has_way = _padded([[True] * len(work.ways) for work in problem], False)
-        self._has_stream = _padded([[True] * len(work.streams) for work in problem], False)
+    def __init__(self, problem: Sequence[Activity]) -> None:
+        self.unit_us = float(np.mean([activity.modes[0].time_us for activity in problem])) or 1.0
+        self.times = _padded(
+            [[mode.time_us / self.unit_us for mode in activity.modes] for activity in problem], 0.0
+        )
+        self._has_mode = _padded([[True] * len(activity.modes) for activity in problem], False)
+        self._has_stream = _padded([[True] * len(activity.streams) for activity in problem], False)
         self._levels = _levels(problem)
         pairs = [(a, b) for a, b in _unordered_pairs(problem) if _may_clash(problem[a], problem[b])]
         self._first, self._second = np.array(pairs, np.intp).reshape(-1, 2).T
-        streams = _padded([work.streams for work in problem], -1)
+        streams = _padded([activity.streams for activity in problem], -1)
         self._same_stream = (streams[self._first, :, None] == streams[self._second, None, :]).astype(float)
         self._crowded = np.zeros((len(pairs), self.times.shape[1], self.times.shape[1]))
         for table, (a, b) in zip(self._crowded, pairs, strict=True):
-            crowded = [[mine.crowds(theirs) for theirs in problem[b].ways] for mine in problem[a].ways]
+            crowded = [[mine.crowds(theirs) for theirs in problem[b].modes] for mine in problem[a].modes]
             table[: len(crowded), : len(crowded[0])] = crowded
 
     def neutral(self, attempts: int) -> Parameters:
         """No delays and no preferences. What a task cannot choose has a logit of minus infinity."""
-        streams, ways = (np.where(has, 0.0, -np.inf) for has in (self._has_stream, self._has_way))
-        each = streams, ways, np.zeros(len(ways))
+        streams, modes = (np.where(has, 0.0, -np.inf) for has in (self._has_stream, self._has_mode))
+        each = streams, modes, np.zeros(len(modes))
         return Parameters(*(np.repeat(array[None], attempts, axis=0) for array in each))
 
-    def estimate(self, at: Parameters, softness: float, weight: float) -> Estimate:
+    def estimate(self, at: Parameters, softness: float, weight: float) -> SmoothEstimate:
         """The forward pass, and then each of its steps backwards. `d_x` is the estimate's gradient by x."""
-        streams, ways = _soft_max(at.streams, 1.0)[1], _soft_max(at.ways, 1.0)[1]
-        lengths = (ways * self.times).sum(axis=-1)
+        streams, modes = _soft_max(at.streams, 1.0)[1], _soft_max(at.modes, 1.0)[1]
+        lengths = (modes * self.times).sum(axis=-1)
         ends, waited_for = self._ends(lengths + at.delays, softness)
         starts = ends - lengths
         last, d_ends = _soft_max(ends, softness)
 
         a, b = self._first, self._second
         same, by_stream_a, by_stream_b = _chance(self._same_stream, streams[:, a], streams[:, b])
-        crowded, by_way_a, by_way_b = _chance(self._crowded, ways[:, a], ways[:, b])
+        crowded, by_mode_a, by_mode_b = _chance(self._crowded, modes[:, a], modes[:, b])
         clash = weight * (same + crowded - same * crowded)
         overlap, if_a_first, if_b_first = _overlap(
             ends[:, a] - starts[:, b], ends[:, b] - starts[:, a], softness
@@ -93,12 +95,12 @@ class Relaxation:
         d_delays = self._back_through_needs(d_ends + d_starts, waited_for)
         d_same, d_crowded = (weight * (overlap * (1 - other))[..., None] for other in (crowded, same))
         d_streams = self._by_task(d_same * by_stream_a, d_same * by_stream_b)
-        d_ways = self._by_task(d_crowded * by_way_a, d_crowded * by_way_b)
-        d_ways += (d_delays - d_starts)[..., None] * self.times
+        d_modes = self._by_task(d_crowded * by_mode_a, d_crowded * by_mode_b)
+        d_modes += (d_delays - d_starts)[..., None] * self.times
         gradient = Parameters(
-            _back_through_softmax(streams, d_streams), _back_through_softmax(ways, d_ways), d_delays
+            _back_through_softmax(streams, d_streams), _back_through_softmax(modes, d_modes), d_delays
         )
-        return Estimate(last + (clash * overlap).sum(axis=-1), gradient, ends - lengths / 2)
+        return SmoothEstimate(last + (clash * overlap).sum(axis=-1), gradient, ends - lengths / 2)
 
     def _ends(self, spans: Reals, softness: float) -> tuple[Reals, list[Reals]]:
         """When each task ends and, for each level, how much its tasks waited for each of their needs."""
@@ -149,12 +151,12 @@ def _overlap(one_way: Reals, other_way: Reals, softness: float) -> tuple[Reals, 
     return overlap, slopes[..., 0] * shares[..., 0], slopes[..., 0] * shares[..., 1]
 
 
-def _levels(problem: Sequence[Work]) -> list[_Level]:
+def _levels(problem: Sequence[Activity]) -> list[_Level]:
     """Those of the tasks that have needs."""
     depths: list[int] = []
     by_depth = defaultdict(list)
-    for task, work in enumerate(problem):
-        depths.append(1 + max((depths[need] for need in work.needs), default=-1))
+    for task, activity in enumerate(problem):
+        depths.append(1 + max((depths[need] for need in activity.needs), default=-1))
         by_depth[depths[-1]].append(task)
     levels = (tasks for depth, tasks in sorted(by_depth.items()) if depth)
     return [
@@ -162,17 +164,19 @@ def _levels(problem: Sequence[Work]) -> list[_Level]:
     ]
 
 
-def _unordered_pairs(problem: Sequence[Work]) -> Iterator[tuple[int, int]]:
+def _unordered_pairs(problem: Sequence[Activity]) -> Iterator[tuple[int, int]]:
     """Nearby tasks of which neither waits for the other."""
     ancestors: list[set[int]] = []
-    for task, work in enumerate(problem):
+    for task, activity in enumerate(problem):
         near = range(max(0, task - WINDOW), task)
-        ancestors.append({each for need in work.needs for each in (need, *ancestors[need]) if each in near})
+        ancestors.append(
+            {each for need in activity.needs for each in (need, *ancestors[need]) if each in near}
+        )
         yield from ((other, task) for other in near if other not in ancestors[task])
 
 
-def _may_clash(a: Work, b: Work) -> bool:
-    return bool(set(a.streams) & set(b.streams)) or any(x.crowds(y) for x in a.ways for y in b.ways)
+def _may_clash(a: Activity, b: Activity) -> bool:
+    return bool(set(a.streams) & set(b.streams)) or any(x.crowds(y) for x in a.modes for y in b.modes)
 
 
 def _padded(rows: Sequence[Sequence[float]], filler: float) -> NDArray[Any]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from compiler_core.backend.schedule.control_flow import reaches_of_subgraphs
+from compiler_core.backend.schedule.control_flow import usage_of_subgraphs
 from compiler_core.backend.schedule.jobs import Job, pool_on
 from compiler_core.backend.schedule.list_scheduler import spread_over_streams
 from compiler_core.backend.schedule.streams import Streams
@@ -23,8 +23,8 @@ from compiler_core.program import TaskKind
 from compiler_core.rewrite import Editor, Rule
 from compiler_core.target import KernelChoice
 
-from .descent import STEPS, Point, descend
-from .problem import SchedulePlan, Way, Work, lower_bound, total_time
+from .descent import STEPS, CurvePoint, descend
+from .problem import Activity, Mode, SchedulePlan, lower_bound, total_time
 
 DETAILS = "descent"
 SECONDS = 10.0
@@ -36,7 +36,7 @@ def assign_unit(editor: Editor, id: int, kernel: KernelChoice) -> None:
     """Moves a kernel to a slower unit, where it runs beside other work instead of waiting for it."""
     placement = editor[id].placement
     assert placement is not None
-    reason = f"the {placement.unit} unit is faster, but the whole schedule ends sooner this way"
+    reason = f"the {placement.unit} unit is faster, but the whole schedule ends sooner this mode"
     moved = replace(placement, unit=kernel.unit, kernel=kernel.name, reason=reason, pinned=True)
     editor.update(
         id, placement=replace(moved, time_us=kernel.time_us, workspace_bytes=kernel.workspace_bytes)
@@ -47,7 +47,7 @@ ASSIGN_UNIT = Rule.of(assign_unit)
 
 
 @dataclass(frozen=True)
-class Choice:
+class DescentChoice:
     """A plan, in the terms of the graph's jobs."""
 
     order: tuple[tuple[int, int], ...]  # each job's index, and its stream
@@ -64,23 +64,23 @@ class Choice:
         return [jobs[index] for index, _ in self.order]
 
 
-class Trial(NamedTuple):
+class ScheduleTrial(NamedTuple):
     planned_us: float  # by the cost model
     simulated_us: float
 
 
 @dataclass(frozen=True)
-class Findings:
+class DescentReport:
     """What the page and the benchmark show of a search."""
 
     bound_us: float  # by the cost model
-    listed: Trial
-    trials: tuple[Trial, ...]
-    curve: tuple[Point, ...]
+    listed: ScheduleTrial
+    trials: tuple[ScheduleTrial, ...]
+    curve: tuple[CurvePoint, ...]
     ran_out_of_time: bool
 
     @property
-    def kept(self) -> Trial | None:
+    def kept(self) -> ScheduleTrial | None:
         best = min(self.trials, key=lambda each: each.simulated_us, default=self.listed)
         return best if best.simulated_us < self.listed.simulated_us * (1 - LEAST_GAIN) else None
 
@@ -90,14 +90,14 @@ class ScheduleByDescent(Schedule):
 
     rules = (ASSIGN_UNIT, *Schedule.rules)
 
-    def choose(self, editor: Editor, context: Context) -> Choice | None:
-        jobs, streams = jobs_and_streams(editor, context, reaches_of_subgraphs(editor.freeze()))
+    def choose(self, editor: Editor, context: Context) -> DescentChoice | None:
+        jobs, streams = jobs_and_streams(editor, context, usage_of_subgraphs(editor.freeze()))
         return _search(editor, context, jobs, spread_over_streams(jobs, streams), streams)
 
 
 def _search(
     editor: Editor, context: Context, jobs: list[Job], listed: list[Job], streams: Streams
-) -> Choice | None:
+) -> DescentChoice | None:
     """None if the list scheduler's order, which is `listed`, is at least as fast."""
     graph, work = editor.freeze(), [job for job in listed if not job.is_transfer]
     kernels = [_kernels(job, graph, context) for job in work]
@@ -112,15 +112,15 @@ def _search(
         lambda share: context.progress(0.8 * share, "Descending"),
     )
 
-    def tried(plan: SchedulePlan, choice: Choice | None) -> Trial:
-        return Trial(total_time(problem, plan), _simulated_us(graph, context, choice))
+    def tried(plan: SchedulePlan, choice: DescentChoice | None) -> ScheduleTrial:
+        return ScheduleTrial(total_time(problem, plan), _simulated_us(graph, context, choice))
 
     baseline, choices = tried(start, None), {}
     for number, plan in enumerate(found.best(1 if found.ran_out_of_time else CONFIRMED)):
         context.progress(0.8 + 0.2 * number / CONFIRMED, "Simulating the best plans")
         choice = _choice(plan, work, kernels, jobs)
         choices[tried(plan, choice)] = choice
-    findings = Findings(
+    findings = DescentReport(
         lower_bound(problem), baseline, tuple(choices), tuple(found.curve), found.ran_out_of_time
     )
     editor.log.details[DETAILS] = findings
@@ -141,21 +141,21 @@ def _kernels(job: Job, graph: Graph, context: Context) -> Sequence[KernelChoice]
     return [kernel for kernel in found if kernel.unit != job.node.placement.unit]
 
 
-def _problem(work: list[Job], kernels: list[Sequence[KernelChoice]], streams: Streams) -> list[Work]:
+def _problem(work: list[Job], kernels: list[Sequence[KernelChoice]], streams: Streams) -> list[Activity]:
     index = {job: position for position, job in enumerate(work)}
     problem = []
     for job, others in zip(work, kernels, strict=True):
-        ways = [Way(job.time_us, job.shares)]
+        modes = [Mode(job.time_us, job.shares)]
         for kernel in others:
-            ways.append(Way(kernel.time_us, {pool_on(job.device, x): y for x, y in kernel.shares.items()}))
+            modes.append(Mode(kernel.time_us, {pool_on(job.device, x): y for x, y in kernel.shares.items()}))
         needs = tuple(index[need] for need in job.needs if not need.is_transfer)
-        problem.append(Work(needs, tuple(streams.choices(job)), tuple(ways)))
+        problem.append(Activity(needs, tuple(streams.choices(job)), tuple(modes)))
     return problem
 
 
 def _choice(
     plan: SchedulePlan, work: list[Job], kernels: list[Sequence[KernelChoice]], jobs: list[Job]
-) -> Choice:
+) -> DescentChoice:
     """The copies of the graph's inputs go first, and those of its outputs last."""
     index = {job: position for position, job in enumerate(jobs)}
     inputs, outputs = (
@@ -163,11 +163,11 @@ def _choice(
         for kind in (TaskKind.TO_DEVICE, TaskKind.TO_HOST)
     )
     order = [(index[work[task]], plan.streams[task]) for task in plan.order]
-    moved = {work[task].node.id: kernels[task][way - 1] for task, way in enumerate(plan.ways) if way}
-    return Choice((*inputs, *order, *outputs), moved)
+    moved = {work[task].node.id: kernels[task][mode - 1] for task, mode in enumerate(plan.modes) if mode}
+    return DescentChoice((*inputs, *order, *outputs), moved)
 
 
-def _simulated_us(graph: Graph, context: Context, choice: Choice | None) -> float:
+def _simulated_us(graph: Graph, context: Context, choice: DescentChoice | None) -> float:
     """Runs the rest of the pipeline on editors of its own, which leave no trace."""
     program = program_of(Editor(graph, context.registry, context.cancel), context, choice)
     editor = Editor(program.graph, context.registry, context.cancel)

@@ -9,7 +9,7 @@ from compiler_core.backend.precision.fp16_eligibility import FULL, in_half, must
 from compiler_core.backend.precision.mixlist import usual_list
 from compiler_core.backend.precision.overrides import GREY
 from compiler_core.backend.precision.range_analysis import RangeAnalysis
-from compiler_core.backend.variants import Variant
+from compiler_core.backend.variants import NodeVariant
 from compiler_core.context import Context
 from compiler_core.ir import DType, Graph
 from compiler_core.options import MixList
@@ -48,11 +48,11 @@ class AssignPrecisionByScore(AssignPrecision):
 
 def _plan_by_score(graph: Graph, weights: ScoreWeights, context: Context) -> tuple[PrecisionPlan, Scores]:
     plan, resident, exact = PrecisionPlan(), resident_nodes(graph), must_be_exact(graph, context)
-    halves: dict[int, dict[DType, Variant]] = {}
+    halves: dict[int, dict[DType, NodeVariant]] = {}
     for each in levels(graph):
         halves |= _halves(each, context, plan, resident, exact)
 
-    def variants_of(chosen: Mapping[int, DType]) -> dict[int, Variant]:
+    def variants_of(chosen: Mapping[int, DType]) -> dict[int, NodeVariant]:
         return {id: halves[id][dtype] for id, dtype in chosen.items() if dtype is not FULL}
 
     def lowered(chosen: Mapping[int, DType]) -> Graph:
@@ -63,8 +63,8 @@ def _plan_by_score(graph: Graph, weights: ScoreWeights, context: Context) -> tup
     )
     usual = {id: DType.FLOAT16 for id in mixed.lowered if DType.FLOAT16 in halves.get(id, ())}
     doubts = {id: f"{why}, and generated inputs prove nothing" for id, (_, why) in mixed.kept.items()}
-    hazards = RangeAnalysis(graph, context.registry, lambda node: usual_list(node, context.registry))
-    unfit = {id: hazards.reasons[id] for id in hazards.unfit}
+    analysis = RangeAnalysis(graph, context.registry, lambda node: usual_list(node, context.registry))
+    unfit = {id: analysis.reasons[id] for id in analysis.unfit}
     scores = choose_by_score(ScoreProblem(graph, halves, usual, doubts, unfit, lowered, weights), context)
     plan.lowered = variants_of(scores.chosen)
     plan.kept |= {id: (Reason.NO_GAIN, scores.why(id)) for id in halves if id not in plan.lowered}
@@ -73,13 +73,13 @@ def _plan_by_score(graph: Graph, weights: ScoreWeights, context: Context) -> tup
 
 def _halves(
     graph: Graph, context: Context, plan: PrecisionPlan, resident: set[int], exact: dict[int, str]
-) -> dict[int, dict[DType, Variant]]:
+) -> dict[int, dict[DType, NodeVariant]]:
     """Each candidate in each half type that it has a kernel for. `plan` learns why the others are none."""
-    halves: dict[int, dict[DType, Variant]] = {}
+    halves: dict[int, dict[DType, NodeVariant]] = {}
     for node in graph.operators:
         context.cancel.check()
         tried = {dtype: in_half(node, dtype, graph, context) for dtype in (DType.FLOAT16, DType.BFLOAT16)}
-        variants = {dtype: each for dtype, each in tried.items() if isinstance(each, Variant)}
+        variants = {dtype: each for dtype, each in tried.items() if isinstance(each, NodeVariant)}
         if not variants:
             if isinstance(lacking := tried[DType.FLOAT16], NoKernel):
                 plan.kept[node.id] = Reason.NO_KERNEL, lacking.reason

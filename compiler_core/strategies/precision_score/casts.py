@@ -1,7 +1,7 @@
 """What a Cast costs. Most of a small one's time is its launch, which it saves if it can share a kernel."""
 
 from compiler_core.backend.conversions import place_conversion
-from compiler_core.backend.variants import Variant, any_kernel
+from compiler_core.backend.variants import NodeVariant, any_kernel
 from compiler_core.context import Context
 from compiler_core.ir import INPUT, DType, Graph, Node, Ref, TensorDesc
 from compiler_core.metadef import Trait
@@ -40,4 +40,4 @@ def _packing_gain_us(node: Node, graph: Graph, context: Context) -> float | None
     plain = any_kernel(node, inputs, context) if node.is_operator else None
     if not isinstance(plain, KernelChoice) or plain.unit != CUBE:
         return None
-    return plain.time_us - fastest(Variant(node, inputs), context).time_us
+    return plain.time_us - fastest(NodeVariant(node, inputs), context).time_us

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from compiler_core.backend.solver.choices import Option, Problem, cheapest
-from compiler_core.backend.variants import Variant
+from compiler_core.backend.variants import NodeVariant
 from compiler_core.context import Context
 from compiler_core.execute.distances import output_distance
 from compiler_core.execute.interpreter import Interpreter
@@ -22,7 +22,7 @@ from compiler_core.metadef import Code, Diagnostic, Severity, Value
 from compiler_core.options import budget_of
 from compiler_core.passes.precision.assign_precision import dtype_option
 from compiler_core.passes.precision.keep_search import search
-from compiler_core.passes.precision.node_errors import Halves, Meter, harm_of
+from compiler_core.passes.precision.node_errors import ErrorMeter, Halves, harm_of
 from compiler_core.support.errors import CancelledError, Deadline
 
 from .casts import cast_us
@@ -106,7 +106,7 @@ class _ScoreSearch:
         examples = context.examples(problem.graph)
         scores.warnings += examples.warnings()
         sets = examples.ordered(problem.graph)[: 1 if examples.why_generated else MOST_SETS]
-        meter = Meter(problem.graph, problem.halves, context, self._deadline)
+        meter = ErrorMeter(problem.graph, problem.halves, context, self._deadline)
 
         def report(share: float) -> None:
             context.progress(0.7 * (len(self._runs) + share) / len(sets), "Measuring each node in each dtype")
@@ -123,7 +123,7 @@ class _ScoreSearch:
         for graph in self._graphs:
             for node in graph.operators:
                 if readings := meter.readings.get(node.id):
-                    variants = {FULL: Variant(node, graph.input_descs(node)), **problem.halves[node.id]}
+                    variants = {FULL: NodeVariant(node, graph.input_descs(node)), **problem.halves[node.id]}
                     doubt = doubts.get(node.id, "")
                     scores.tables[node.id] = table_of(
                         variants, readings, doubt, scores.budget, problem.weights, context
@@ -141,7 +141,7 @@ class _ScoreSearch:
         losses = {node.id: self._losses(node, pinned) for node in graph if node.op != CONSTANT}
 
         def option(node: Node, dtype: DType) -> Option[DType]:
-            variant = Variant(node, graph.input_descs(node)) if dtype is FULL else halves[node.id][dtype]
+            variant = NodeVariant(node, graph.input_descs(node)) if dtype is FULL else halves[node.id][dtype]
             return dtype_option(losses[node.id][dtype], variant)
 
         @cache

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import ml_dtypes
 
-from compiler_core.backend.variants import Variant, can_be_view, fastest_kernel
+from compiler_core.backend.variants import NodeVariant, can_be_view, fastest_kernel
 from compiler_core.context import Context
 from compiler_core.execute.metrics import number_text
 from compiler_core.ir import DType
@@ -41,7 +41,7 @@ Table = Mapping[DType, Row]  # float32 first
 
 
 def table_of(
-    variants: Mapping[DType, Variant],
+    variants: Mapping[DType, NodeVariant],
     readings: Mapping[DType, Reading],
     doubt: str,
     budget: float,
@@ -69,7 +69,7 @@ def table_of(
     return rows
 
 
-def fastest(variant: Variant, context: Context) -> KernelChoice:
+def fastest(variant: NodeVariant, context: Context) -> KernelChoice:
     node, inputs = variant.node, variant.inputs
     if can_be_view(node, inputs, context):
         return KernelChoice(VIEW, VIEW, 0)

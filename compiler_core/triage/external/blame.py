@@ -19,8 +19,8 @@ from compiler_core.triage.report import RANDOM_INPUTS, Culprit, Kind, Report, Un
 
 from .culprits import changed_interface, culprit_of, failure_of, origins_of
 from .probes import Probe
-from .regions import Region, find_region
-from .runner import FLOAT32_STEP, Run, Runner, apart, coarsest_step, is_float, jitter
+from .regions import FaultRegion, find_region
+from .runner import FLOAT32_STEP, PartialRun, Runner, apart, coarsest_step, is_float, jitter
 from .tensor_alignment import layout
 
 TOLERANCE, LOWERED_TOLERANCE = 1e-4, 2e-2
@@ -81,7 +81,7 @@ class _Blame:
         )
 
     @cached_property
-    def source(self) -> Run:
+    def source(self) -> PartialRun:
         self.progress(0.0, "Running the source")
         return self.runner.run(self.first.graph)
 
@@ -106,7 +106,7 @@ class _Blame:
                 trusted, self.checked = step, self.checked + len(step.rewrites)
         return None
 
-    def _run(self, step: Step) -> Run:
+    def _run(self, step: Step) -> PartialRun:
         for node in step.graph.input_nodes:
             name, desc = node.attrs["name"], node.attrs.get("desc")
             if name not in self.runner.inputs:
@@ -120,10 +120,10 @@ class _Blame:
             return self._skip(step, "it has new random ops, which draw other numbers", fresh)
         return self.runner.run(step.graph)
 
-    def _skip(self, step: Step, reason: str, nodes: Iterable[Node] = ()) -> Run:
+    def _skip(self, step: Step, reason: str, nodes: Iterable[Node] = ()) -> PartialRun:
         found = Unchecked(step.name, reason, origins_of(nodes))
         self.unchecked.setdefault((reason, found.nodes), found)
-        return Run()
+        return PartialRun()
 
     def _random(self, graph: Graph) -> list[Node]:
         traits = self.runner.registry.traits
@@ -134,7 +134,7 @@ class _Blame:
     def _descs(graph: Graph, node: Node) -> list[TensorDesc | None]:
         return graph.input_descs(node) if node.id in graph.nodes else []
 
-    def _note_unchecked(self, step: Step, run: Run) -> None:
+    def _note_unchecked(self, step: Step, run: PartialRun) -> None:
         for node, error in run.stuck:
             is_known = self.runner.registry.find(node.op, node.opset)
             why = str(error) if is_known else f"{node.op} is not a known op"
@@ -142,7 +142,7 @@ class _Blame:
         if step is self.first and (random := self._random(step.graph)):
             self._skip(step, "random ops drew our numbers, and not those of the other compiler", random)
 
-    def _crash(self, step: Step, run: Run) -> Culprit | None:
+    def _crash(self, step: Step, run: PartialRun) -> Culprit | None:
         """A node that fails on values which the source takes."""
         for node, error in () if self.source.stuck else run.stuck:
             if node.outputs is not None and not isinstance(error, UnsupportedError):
@@ -173,7 +173,7 @@ class _Blame:
                     )
         return None
 
-    def _divergence(self, trusted: Step, step: Step, run: Run) -> Culprit | None:
+    def _divergence(self, trusted: Step, step: Step, run: PartialRun) -> Culprit | None:
         tolerance = self.tolerance = self._tolerance(step)
         distance, output = self._worst(run)
         self.distance = distance if output else self.distance
@@ -203,7 +203,7 @@ class _Blame:
         effect = f"the output {output} moves by {distance:.2g}" if math.isfinite(distance) else ""
         return self._narrowed(culprit_of(trusted, step, region, kind, effect), min(tolerance, distance / 2))
 
-    def _worst(self, run: Run) -> tuple[float, str]:
+    def _worst(self, run: PartialRun) -> tuple[float, str]:
         def measure(actual: Value, expected: Value) -> float:
             is_same_type = getattr(actual, "dtype", None) == getattr(expected, "dtype", None)
             return apart(actual, expected) if is_same_type else math.inf
@@ -224,7 +224,7 @@ class _Blame:
         """Whether these nodes quantise, though the source does not."""
         return _has_quantised(nodes) and not _has_quantised(self.first.graph)
 
-    def _kind(self, region: Region, is_retyped: bool) -> Kind:
+    def _kind(self, region: FaultRegion, is_retyped: bool) -> Kind:
         actual, expected = region.actual, region.expected
         are_arrays = isinstance(actual, np.ndarray) and isinstance(expected, np.ndarray)
         if are_arrays and (actual.shape != expected.shape or (is_retyped and actual.dtype != expected.dtype)):

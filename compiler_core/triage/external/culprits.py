@@ -9,7 +9,7 @@ from compiler_core.metadef import Code
 from compiler_core.trace import Step
 from compiler_core.triage.report import Culprit, Kind
 
-from .regions import Region
+from .regions import FaultRegion
 from .runner import apart
 
 FEW_NODES = 12  # above this, those that only compute sizes are left out of a culprit
@@ -51,7 +51,7 @@ def changed_interface(first: Step, step: Step) -> Culprit | None:
     return None
 
 
-def culprit_of(before: Step, step: Step, region: Region, kind: Kind, effect: str) -> Culprit:
+def culprit_of(before: Step, step: Step, region: FaultRegion, kind: Kind, effect: str) -> Culprit:
     tensor = before.graph[region.was.node].tensor_names[region.was.output]
     old = [node for node in region.old_nodes if node.op != "Identity"] or region.old_nodes
     if len(origins_of(old)) > FEW_NODES:

@@ -20,8 +20,10 @@ class Probe(NamedTuple):
 
 def negative(graph: Graph, inputs: Mapping[str, Value]) -> list[Probe]:
     """A wrong padding or maximum often shows only where all is negative, which is seldom drawn."""
-    drawn = {x.attrs["name"]: inputs[x.attrs["name"]] for x in graph.input_nodes if "default" not in x.attrs}
-    changed = {name: np.asarray(-np.abs(x)) for name, x in drawn.items() if is_float(x) and (x < 0).any()}
+    generated = {
+        x.attrs["name"]: inputs[x.attrs["name"]] for x in graph.input_nodes if "default" not in x.attrs
+    }
+    changed = {name: np.asarray(-np.abs(x)) for name, x in generated.items() if is_float(x) and (x < 0).any()}
     note = "It shows once the drawn floats are all made negative, and not with them as they are drawn."
     return [Probe({**inputs, **changed}, note)] if changed else []
 

@@ -11,7 +11,7 @@ from compiler_core.ir import Graph, Node, Ref
 from compiler_core.metadef import Value
 
 from .runner import Runner, apart, read
-from .tensor_alignment import Alignment, Earlier, gap, layout, walk_back
+from .tensor_alignment import Alignment, EarlierTensors, layout, typical_error, walk_back
 
 MOST_REPAIRS = 8
 
@@ -19,7 +19,7 @@ Pair = tuple[Ref, Ref]  # a tensor of the later graph, and one of the earlier
 
 
 @dataclass(frozen=True)
-class Region:
+class FaultRegion:
     """Two sets of nodes that start from equal tensors, and should end in equal ones."""
 
     was: Ref
@@ -31,9 +31,9 @@ class Region:
     is_rounding: bool  # no fault was found, and this is where the most was rounded away
 
 
-def find_region(before: Graph, after: Graph, runner: Runner, tolerance: float) -> Region | None:
+def find_region(before: Graph, after: Graph, runner: Runner, tolerance: float) -> FaultRegion | None:
     """The graphs' ids must be those of one trace. None if the two give the very same values."""
-    earlier = Earlier(before, runner)
+    earlier = EarlierTensors(before, runner)
     with closing(earlier.store):
         found = Alignment(earlier, after, {})
         outputs = [
@@ -64,7 +64,7 @@ def _first_fault(found: Alignment, outputs: list[Pair], wrong: list[Pair], toler
         now, was = pair
         return (found.layouts.get(now) or layout(found.value(now))) == layout(found.earlier.value(was))
 
-    sound = found.twins.keys() - {now for now, _ in found.suspects}
+    sound = found.aligned.keys() - {now for now, _ in found.suspects}
     behind = walk_back(found.after, [now for now, _ in wrong], sound)
     suspects = [pair for pair in found.suspects if pair[0].node in behind]
     if not fits(wrong[0]):  # no value of another shape can be put in its place
@@ -74,20 +74,20 @@ def _first_fault(found: Alignment, outputs: list[Pair], wrong: list[Pair], toler
         repaired = Alignment(found.earlier, found.after, dict([pair]))
         if not any(_differs(repaired, output, tolerance) for output in outputs):
             return pair
-        if any(now != pair[0] and repaired.twins.get(now) == was for now, was in suspects):
+        if any(now != pair[0] and repaired.aligned.get(now) == was for now, was in suspects):
             helpful.append(pair)  # it repairs what follows it, up to another fault
     return next(iter(helpful), wrong[0])
 
 
-def _region(found: Alignment, pair: Pair, is_rounding: bool) -> Region:
+def _region(found: Alignment, pair: Pair, is_rounding: bool) -> FaultRegion:
     (now, was), runner = pair, found.earlier.runner
     new = found.between(now, was)[1]
     values = runner.given(found.after)
-    values |= {ref: found.value(ref) for node in new for ref in node.inputs if ref and ref in found.twins}
+    values |= {ref: found.value(ref) for node in new for ref in node.inputs if ref and ref in found.aligned}
     for value in values.values():  # the earlier graph may have a value twice, as before and after an Identity
         found.agreed.update(found.earlier.equals(value))
     old = found.between(now, was)[0]
     runner.run_nodes(found.after, [node for node in new if node.is_operator], values)
     expected, actual = found.earlier.value(was), read(found.after, values, now)
-    is_rounding = is_rounding or found.is_rounding(now, was, apart(actual, expected, gap))
-    return Region(was, now, old, new, expected, actual, is_rounding)
+    is_rounding = is_rounding or found.is_rounding(now, was, apart(actual, expected, typical_error))
+    return FaultRegion(was, now, old, new, expected, actual, is_rounding)

@@ -16,7 +16,7 @@ from compiler_core.metadef import Registry, Value
 from compiler_core.support.errors import CancelToken, PasslensError
 
 FLOAT32_STEP = float(np.finfo(np.float32).eps)
-HELD_BYTES = 256 << 20  # of a `Store`; the rest goes to disk
+HELD_BYTES = 256 << 20  # of a `TensorStore`; the rest goes to disk
 FEW = 8  # elements: such a tensor is likely a scale or a size, which no optimiser rounds
 MASK_BITS, EMPTY_BITS = 10, 6  # a mask is above 2**10, and more than 2**6 times the elements beside it
 
@@ -24,7 +24,7 @@ After = Callable[[Node, list[Value]], list[Value]]  # sees a node's outputs, and
 
 
 @dataclass
-class Run:
+class PartialRun:
     outputs: dict[str, Value] = field(default_factory=dict)  # those that could be computed
     stuck: list[tuple[Node, PasslensError]] = field(default_factory=list)
 
@@ -43,9 +43,9 @@ class Runner:
         names = {Ref(node.id): node.attrs["name"] for node in graph.input_nodes}
         return {ref: self.inputs[name] for ref, name in names.items() if name in self.inputs}
 
-    def run(self, graph: Graph, after: After | None = None) -> Run:
+    def run(self, graph: Graph, after: After | None = None) -> PartialRun:
         values = self.given(graph)
-        run = Run(stuck=self.run_nodes(graph, graph.operators, values, after))
+        run = PartialRun(stuck=self.run_nodes(graph, graph.operators, values, after))
         for node, ref in zip(graph.output_nodes, graph.results, strict=True):
             if ref in values or graph[ref.node].op == CONSTANT:
                 run.outputs[node.attrs["name"]] = read(graph, values, ref)
@@ -76,7 +76,7 @@ def read(graph: Graph, values: Mapping[Ref, Value], ref: Ref) -> Value:
     return graph[ref.node].weight.load() if graph[ref.node].op == CONSTANT else values[ref]
 
 
-class Store:
+class TensorStore:
     """Every tensor of one run, in bounded memory."""
 
     def __init__(self) -> None:

@@ -17,7 +17,7 @@ from compiler_core.ir import CONSTANT, Array, Graph, Node, Ref
 from compiler_core.metadef import Value
 from compiler_core.support.errors import PasslensError
 
-from .runner import FLOAT32_STEP, Runner, Store, apart, coarsest_step, is_float, jitter, read
+from .runner import FLOAT32_STEP, Runner, TensorStore, apart, coarsest_step, is_float, jitter, read
 
 AGREES = 1e-5  # a gap below this is rounding, without further ado
 ALIKE = 1e-4  # tensors whose samples add up to within this share are worth comparing
@@ -27,7 +27,7 @@ LARGEST_JITTERED = 48  # nodes in a region
 SAMPLE = 512  # elements
 
 
-def gap(actual: Array, expected: Array) -> float:
+def typical_error(actual: Array, expected: Array) -> float:
     """A typical element's relative error. A plain distance would see only a mask's -3e38, if it has one."""
     if actual.shape != expected.shape:
         return math.inf
@@ -59,11 +59,11 @@ def _sample(array: Array) -> Array:
     return sizes[np.isfinite(sizes)]
 
 
-class Earlier:
+class EarlierTensors:
     """The earlier graph's tensors, which can also be looked up by value."""
 
     def __init__(self, graph: Graph, runner: Runner) -> None:
-        self.graph, self.runner, self.store = graph, runner, Store()
+        self.graph, self.runner, self.store = graph, runner, TensorStore()
         self._by_shape: dict[tuple[int, ...], list[tuple[float, Ref]]] = defaultdict(list)
         for ref, value in runner.given(graph).items():
             self.store.put(ref, value)
@@ -85,7 +85,9 @@ class Earlier:
         return [ref for other, ref in entries[start : start + 8] if other <= size * (1 + ALIKE)]
 
     def equals(self, value: Value) -> list[Ref]:
-        return [ref for ref in self.lookalikes(value) if apart(value, self.value(ref), gap) <= AGREES]
+        return [
+            ref for ref in self.lookalikes(value) if apart(value, self.value(ref), typical_error) <= AGREES
+        ]
 
     def noise(self, ref: Ref, nodes: list[Node], size: float) -> float:
         """How far a tensor moves when the nodes before it round differently."""
@@ -93,7 +95,7 @@ class Earlier:
         starts = [each for node in nodes for each in node.inputs if each and each.node not in inside]
         values = {each: self.value(each) for each in starts if self.has(each)}
         self.runner.run_nodes(self.graph, nodes, values, jitter(size))
-        found = apart(values[ref], self.value(ref), gap) if ref in values else 0.0
+        found = apart(values[ref], self.value(ref), typical_error) if ref in values else 0.0
         return found if math.isfinite(found) else 0.0
 
     def _keep(self, node: Node, outputs: list[Value]) -> list[Value]:
@@ -107,9 +109,9 @@ class Earlier:
 class Alignment:
     """One run of the later graph. Each tensor in `repairs` is given the value of an earlier one."""
 
-    def __init__(self, earlier: Earlier, after: Graph, repairs: Mapping[Ref, Ref]) -> None:
+    def __init__(self, earlier: EarlierTensors, after: Graph, repairs: Mapping[Ref, Ref]) -> None:
         self.earlier, self.before, self.after = earlier, earlier.graph, after
-        self.twins = {ref: ref for ref in earlier.runner.given(after) if ref.node in self.before.nodes}
+        self.aligned = {ref: ref for ref in earlier.runner.given(after) if ref.node in self.before.nodes}
         self.agreed: set[Ref] = set()  # the earlier graph's tensors that the later one has too
         self.suspects: list[tuple[Ref, Ref]] = []  # (now, was): they should agree, and do not
         self.layouts: dict[Ref, object] = {}  # of the tensors that were computed
@@ -120,19 +122,19 @@ class Alignment:
         self._run()
 
     def has(self, ref: Ref) -> bool:
-        return ref in self.twins or ref in self._values or self.after[ref.node].op == CONSTANT
+        return ref in self.aligned or ref in self._values or self.after[ref.node].op == CONSTANT
 
     def value(self, ref: Ref) -> Value:
         """Of a twin, or of an output."""
-        if ref not in self.twins:
+        if ref not in self.aligned:
             return read(self.after, self._values, ref)
-        value, desc = self.earlier.value(self.twins[ref]), (self.after[ref.node].outputs or ())[ref.output]
+        value, desc = self.earlier.value(self.aligned[ref]), (self.after[ref.node].outputs or ())[ref.output]
         return value.astype(desc.dtype.numpy, copy=False) if desc and is_float(value) else value
 
     def between(self, now: Ref, was: Ref, limit: float = math.inf) -> tuple[list[Node], list[Node]]:
         """The nodes of either graph that lie between the twins and these two tensors."""
         old = sorted(walk_back(self.before, [was], self.agreed, limit), key=self._ranks[0].__getitem__)
-        new = sorted(walk_back(self.after, [now], self.twins, limit), key=self._ranks[1].__getitem__)
+        new = sorted(walk_back(self.after, [now], self.aligned, limit), key=self._ranks[1].__getitem__)
         return [self.before[id] for id in old if self.before[id].is_operator], [self.after[id] for id in new]
 
     def _run(self) -> None:
@@ -143,7 +145,7 @@ class Alignment:
             if node.op == CONSTANT and self._is_folded(refs[0]):
                 self._settle(refs[0], node.weight.load())
             elif node.is_operator and self._is_repeat(node) and all(map(self.earlier.has, refs)):
-                self.twins |= dict(zip(refs, refs, strict=True))
+                self.aligned |= dict(zip(refs, refs, strict=True))
                 self.agreed.update(refs)
             elif node.is_operator and all(self.has(ref) for ref in node.inputs if ref):
                 arguments = [self.value(ref) if ref else None for ref in node.inputs]
@@ -157,9 +159,9 @@ class Alignment:
 
     def _settle(self, ref: Ref, value: Value) -> None:
         self.layouts[ref] = layout(value)
-        twin = self._repairs.get(ref) or self._find_twin(ref, value)
-        if twin:
-            self.twins[ref] = twin
+        counterpart = self._repairs.get(ref) or self._find_counterpart(ref, value)
+        if counterpart:
+            self.aligned[ref] = counterpart
         else:
             self._values[ref] = value
 
@@ -174,24 +176,25 @@ class Alignment:
         ):
             return False
         constants = {ref: ref for ref in node.inputs if ref and self.after[ref.node].op == CONSTANT}
-        return was.inputs == tuple(ref and self.twins.get(ref, constants.get(ref)) for ref in node.inputs)
+        return was.inputs == tuple(ref and self.aligned.get(ref, constants.get(ref)) for ref in node.inputs)
 
-    def _find_twin(self, now: Ref, value: Value) -> Ref | None:
+    def _find_counterpart(self, now: Ref, value: Value) -> Ref | None:
         hinted = [was for was in self._hints.get(now, ()) if self.earlier.has(was)]
-        gaps = {was: apart(value, self.earlier.value(was), gap) for was in hinted}
-        if min(gaps.values(), default=math.inf) > AGREES:
-            gaps |= {
-                was: apart(value, self.earlier.value(was), gap) for was in self.earlier.lookalikes(value)
+        errors = {was: apart(value, self.earlier.value(was), typical_error) for was in hinted}
+        if min(errors.values(), default=math.inf) > AGREES:
+            errors |= {
+                was: apart(value, self.earlier.value(was), typical_error)
+                for was in self.earlier.lookalikes(value)
             }
-        equals = [was for was, size in gaps.items() if size <= AGREES]
-        near = [was for was, size in gaps.items() if size < NEVER_ROUNDING]
-        equals = equals or [was for was in near if self.is_rounding(now, was, gaps[was], LARGEST_JITTERED)]
+        equals = [was for was, size in errors.items() if size <= AGREES]
+        near = [was for was, size in errors.items() if size < NEVER_ROUNDING]
+        equals = equals or [was for was in near if self.is_rounding(now, was, errors[was], LARGEST_JITTERED)]
         if not set(equals) & set(hinted):  # to equal some other tensor may be mere chance
             self.suspects += [(now, was) for was in hinted]
         if not equals:
             return None
-        if gaps[equals[0]] > (self.most_rounded or [0.0])[0]:
-            self.most_rounded = gaps[equals[0]], now, equals[0]
+        if errors[equals[0]] > (self.most_rounded or [0.0])[0]:
+            self.most_rounded = errors[equals[0]], now, equals[0]
         self.agreed.update(equals)
         return equals[0]
 

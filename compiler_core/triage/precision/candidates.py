@@ -4,10 +4,10 @@ from compiler_core.backend.precision.overrides import OP_TYPE
 from compiler_core.ir import Graph, Node
 from compiler_core.ir.diff import is_inserted
 
-from .tensor_errors import Measurement
+from .tensor_errors import StepErrors
 
 
-def candidates(graph: Graph, measurement: Measurement) -> list[str]:
+def candidates(graph: Graph, measurement: StepErrors) -> list[str]:
     """The names of the lowered nodes, the one with the largest error of its own first."""
     own = {id: each.own for id, each in measurement.by_node.items()}
     ranked: dict[str, float] = {}

@@ -40,7 +40,7 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ObservedTensor:
     """One tensor, unpacked."""
 
     output: int
@@ -53,7 +53,7 @@ class Sighting:
 class NodeRun:
     node: Node
     arguments: list[Value]  # as they are stored
-    tensors: list[Sighting]
+    tensors: list[ObservedTensor]
 
 
 def with_kernels_opened(graph: Graph) -> tuple[Graph, dict[int, int]]:
@@ -111,7 +111,7 @@ def needed_for(graph: Graph, ids: Iterable[int]) -> list[Node]:
     return [node for node in graph if node.id in needed]
 
 
-class Run:
+class LazyRun:
     """The values of one graph, computed when they are asked for, and kept until their last use."""
 
     def __init__(self, baseline: Baseline, graph: Graph, wanted: Sequence[Ref], cancel: CancelToken) -> None:
@@ -146,7 +146,7 @@ class Run:
 
 
 def outputs_of(baseline: Baseline, graph: Graph, cancel: CancelToken) -> dict[str, Value]:
-    run = Run(baseline, graph, graph.results, cancel)
+    run = LazyRun(baseline, graph, graph.results, cancel)
     return {n.attrs["name"]: run.take(ref) for n, ref in zip(graph.output_nodes, graph.results, strict=True)}
 
 
@@ -158,7 +158,7 @@ def run_beside_source(
     pairs = {
         ours: theirs for ours, theirs in pair_tensors(graph, baseline.source).items() if ours.node in ids
     }
-    source = Run(baseline, baseline.source, list(pairs.values()), cancel)
+    source = LazyRun(baseline, baseline.source, list(pairs.values()), cancel)
     together, apart = (
         baseline.interpreter(cancel),
         baseline.interpreter(cancel),
@@ -187,7 +187,9 @@ def run_beside_source(
             if desc and not desc.container:
                 plain = desc.unpack(ours)
                 expected = _unpacked(theirs, baseline.source, pairs.get(ref), plain.shape)
-                tensors.append(Sighting(index, plain, plain if own is ours else desc.unpack(own), expected))
+                tensors.append(
+                    ObservedTensor(index, plain, plain if own is ours else desc.unpack(own), expected)
+                )
                 own = own if expected is None else _stored(expected, desc, ours)
             kept.append((ours, own))
         if uses[node.id]:

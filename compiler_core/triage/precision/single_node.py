@@ -12,14 +12,14 @@ from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.progress import Progress, no_progress
 
 from .nested_graphs import lift
-from .paired_runs import Baseline, Sighting, needed_for, run_beside_source, with_kernels_opened
+from .paired_runs import Baseline, ObservedTensor, needed_for, run_beside_source, with_kernels_opened
 
 MOST_BINS = 48
 MAP_ROWS, MAP_COLUMNS = 48, 96
 
 
 @dataclass(frozen=True)
-class Histogram:
+class SeriesHistogram:
     """Counts of finite values, by series."""
 
     edges: list[float]
@@ -43,8 +43,8 @@ class Closeup:
     total: Metrics  # on its real inputs, against the source
     own: Metrics  # on the source's inputs, against the source
     inherited: float  # the distance between those two results
-    values: Histogram
-    magnitudes: Histogram  # of log10 of the values and errors that are not 0
+    values: SeriesHistogram
+    magnitudes: SeriesHistogram  # of log10 of the values and errors that are not 0
     smallest: float  # of the dtype's values above 0
     differences: DifferenceMap
 
@@ -80,12 +80,12 @@ def run_alone(
     return found
 
 
-def _closeup(name: str, seen: Sighting, expected: Array) -> Closeup:
+def _closeup(name: str, seen: ObservedTensor, expected: Array) -> Closeup:
     ours, theirs = seen.actual.astype(np.float64), expected.astype(np.float64)
     with np.errstate(all="ignore"):
-        gap = np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0, np.abs(ours - theirs))
+        errors = np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0, np.abs(ours - theirs))
         values = {"source": theirs, "step": ours}
-        sizes = {series: np.log10(np.abs(each)) for series, each in (values | {"error": gap}).items()}
+        sizes = {series: np.log10(np.abs(each)) for series, each in (values | {"error": errors}).items()}
     return Closeup(
         name,
         expected.shape,
@@ -95,26 +95,26 @@ def _closeup(name: str, seen: Sighting, expected: Array) -> Closeup:
         _histogram(values),
         _histogram(sizes),
         limits(seen.actual.dtype)[1],
-        _difference_map(np.where(np.isnan(gap), np.inf, gap)),
+        _difference_map(np.where(np.isnan(errors), np.inf, errors)),
     )
 
 
-def _histogram(series: dict[str, Array]) -> Histogram:
+def _histogram(series: dict[str, Array]) -> SeriesHistogram:
     finite = {name: values[np.isfinite(values)] for name, values in series.items()}
     ends = [float(end) for values in finite.values() if values.size for end in (values.min(), values.max())]
     low, high = min(ends, default=0.0), max(ends, default=0.0)
     margin = 0 if high - low > 1e-9 * abs(high) else max(abs(high) / 2, 0.5)
     bins = min(max(12, *(values.size // 8 for values in finite.values())), MOST_BINS)
     edges = np.linspace(low / 2 - margin / 2, high / 2 + margin / 2, bins + 1) * 2  # halves cannot overflow
-    return Histogram(
+    return SeriesHistogram(
         edges.tolist(), {name: np.histogram(each, edges)[0].tolist() for name, each in finite.items()}
     )
 
 
-def _difference_map(gap: Array) -> DifferenceMap:
+def _difference_map(errors: Array) -> DifferenceMap:
     """The rows of an image are its channels; of anything else, all axes but the last."""
-    split = 2 if gap.ndim > 3 else max(gap.ndim - 1, 0)
-    matrix = gap.reshape(math.prod(gap.shape[:split]), -1)
+    split = 2 if errors.ndim > 3 else max(errors.ndim - 1, 0)
+    matrix = errors.reshape(math.prod(errors.shape[:split]), -1)
     rows, columns = (
         list(range(0, size, -(-size // most)))
         for size, most in zip(matrix.shape, (MAP_ROWS, MAP_COLUMNS), strict=True)

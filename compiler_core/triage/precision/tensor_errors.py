@@ -23,7 +23,7 @@ from compiler_core.support.progress import Progress, no_progress
 from .paired_runs import (
     Baseline,
     NodeRun,
-    Sighting,
+    ObservedTensor,
     needed_for,
     outputs_of,
     run_beside_source,
@@ -55,7 +55,7 @@ class Overflow:
 
 
 @dataclass(frozen=True)
-class Measurement:
+class StepErrors:
     tensors: tuple[TensorError, ...]  # in the order in which they are computed
     overflow: Overflow | None  # the first
     distance: float  # of the output that is furthest off
@@ -71,7 +71,7 @@ class Measurement:
 
 def measure(
     baseline: Baseline, graph: Graph, cancel: CancelToken, progress: Progress = no_progress
-) -> Measurement:
+) -> StepErrors:
     graph, kernels = with_kernels_opened(graph)
     nodes, results = needed_for(graph, graph.outputs), set(graph.results)
     count = sum(node.is_operator for node in nodes)
@@ -90,10 +90,10 @@ def measure(
         furthest = output_distance(
             outputs_of(baseline, graph, cancel), outputs_of(baseline, baseline.source, cancel)
         )
-    return Measurement(tuple(tensors), overflow, furthest, unpaired, kernels)
+    return StepErrors(tuple(tensors), overflow, furthest, unpaired, kernels)
 
 
-def _error_of(node: Node, seen: Sighting) -> TensorError | None:
+def _error_of(node: Node, seen: ObservedTensor) -> TensorError | None:
     if seen.expected is None:
         return None
     metrics = compare(seen.actual, seen.expected)
@@ -113,7 +113,7 @@ def compute_alike(one: Graph, other: Graph) -> bool:
 
 
 def _overflow(
-    source: Graph, graph: Graph, run: NodeRun, seen: Sighting, error: TensorError | None
+    source: Graph, graph: Graph, run: NodeRun, seen: ObservedTensor, error: TensorError | None
 ) -> Overflow | None:
     """It looks at each tensor, as a later op may well make something finite of an infinity."""
     node, dtype = run.node, run.node.desc(seen.output).dtype

@@ -17,7 +17,7 @@ from compiler_core.support.errors import PasslensError
 
 
 @dataclass(frozen=True)
-class Case:
+class ReductionCase:
     """What may fail: one graph, or one before and one after, and their inputs by name."""
 
     graphs: tuple[Graph, ...]
@@ -90,7 +90,7 @@ class Cutter:
         """Captures, in one run, all that a cut within this region can need."""
         self.recording.capture(self.recording.read_by(region))
 
-    def cut(self, kept: Sequence[int]) -> Case | None:
+    def cut(self, kept: Sequence[int]) -> ReductionCase | None:
         """None if a tensor at the cut has no value that a file can hold."""
         graph, recording, inside = self.graph, self.recording, set(kept)
         read = recording.read_by(kept)
@@ -109,7 +109,7 @@ class Cutter:
             made = {name: Ref(id, index) for index, name in enumerate(graph[id].tensor_names) if name}
             results |= {name: ref for name, ref in made.items() if ref not in named}
         inputs = {name: recording.values[ref] for ref, name in fed.items()}
-        return Case((extract(recording, inside, fed, results, self.keeps_symbols),), inputs)
+        return ReductionCase((extract(recording, inside, fed, results, self.keeps_symbols),), inputs)
 
 
 def extract(

@@ -6,7 +6,7 @@ from pathlib import Path
 from compiler_core.adapters.ge.dumps import read_file, stage_files
 from compiler_core.adapters.ge.graph import build_graph
 from compiler_core.adapters.ge.records import OpRecord
-from compiler_core.adapters.ge.text import Message, quoted
+from compiler_core.adapters.ge.text import TextMessage, quoted
 from compiler_core.pipeline import IMPORT
 from compiler_core.triage.report import Culprit
 
@@ -37,11 +37,11 @@ def _cut(path: Path, names: Collection[str]) -> tuple[str, str]:
     record, ops = found[0] if found else next((each, each.ops[:1]) for each in records if each.ops)
     field = "node" if "node" in record.source.fields else "op"
     kept = [_alone(op, {each.name for each in ops}) for op in ops]
-    graph = Message(record.source.file, 0, {"name": [quoted(record.name)], field: kept})
-    return field, "\n".join(Message(graph.file, 0, {"graph": [graph]}).lines()) + "\n"
+    graph = TextMessage(record.source.file, 0, {"name": [quoted(record.name)], field: kept})
+    return field, "\n".join(TextMessage(graph.file, 0, {"graph": [graph]}).lines()) + "\n"
 
 
-def _alone(op: OpRecord, kept: Collection[str]) -> Message:
+def _alone(op: OpRecord, kept: Collection[str]) -> TextMessage:
     """The op as it was written, without its weights and its edges to ops that are gone."""
     inputs = [quoted(f"{each[0]}:{each[1]}" if each and each[0] in kept else "") for each in op.inputs]
     attr = [each for each in op.source.messages("attr") if each.text("key") not in _WEIGHTS]

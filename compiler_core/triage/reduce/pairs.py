@@ -17,7 +17,7 @@ from compiler_core.ir import INPUT, Graph, Ref
 from compiler_core.ir.printer import tensor_name
 from compiler_core.triage.report import Culprit
 
-from .cuts import Case, KeptValues, extract
+from .cuts import KeptValues, ReductionCase, extract
 
 AGREEMENT = 1e-4  # relative Euclidean distance
 BATCH = 64  # how many tensors the first run captures; each further one takes half as many again
@@ -54,7 +54,7 @@ class PairCutter:
     def prepare(self, region: Sequence[int]) -> None:
         """Nothing: how far back a cut reaches shows only as it is made."""
 
-    def cut(self, kept: Sequence[int]) -> Case | None:
+    def cut(self, kept: Sequence[int]) -> ReductionCase | None:
         """Both graphs back from the results, through the kept nodes, to the nearest tensors that agree."""
         wanted = set(kept)
         ends = [[pair[side] for pair in self.results.values()] for side in (0, 1)]
@@ -80,7 +80,7 @@ class PairCutter:
                 dict(zip(self.results, ends[1], strict=True)),
             ),
         )
-        return Case(graphs, {name: self.before.values[ref] for ref, name in fed.items()})
+        return ReductionCase(graphs, {name: self.before.values[ref] for ref, name in fed.items()})
 
     def _walk(
         self, recording: KeptValues, ends: Sequence[Ref], wanted: set[int], stops: Callable[[Ref], bool]

@@ -7,7 +7,7 @@ import numpy as np
 
 from compiler_core.ir import Array, Graph, Node, Weight
 
-from .cuts import Case
+from .cuts import ReductionCase
 
 FEW = 8  # up to this many integers are sizes, axes or zero points
 SCALED = ("Resize", "Upsample")  # their float inputs decide a shape
@@ -30,7 +30,7 @@ class Randomizer:
         """Whether all graphs have the same weights. If not, random ones would make them differ anyway."""
         return all(each == self._found[0] for each in self._found)
 
-    def case(self, case: Case) -> Case:
+    def case(self, case: ReductionCase) -> ReductionCase:
         graphs = []
         for graph in case.graphs:
             self._found.append(set())
@@ -69,8 +69,8 @@ class Randomizer:
         if not finite.any():
             return array
         known = wide[finite]
-        drawn = self._random.normal(known.mean(), known.std(), array.shape)
+        samples = self._random.normal(known.mean(), known.std(), array.shape)
         low, span = known.min(), known.max() - known.min()
         if span:  # reflected at the ends, as clipping would repeat the two real extremes
-            drawn = low + span - np.abs((drawn - low) % (2 * span) - span)
-        return np.where(finite, drawn if is_float else drawn.round(), wide).astype(array.dtype)
+            samples = low + span - np.abs((samples - low) % (2 * span) - span)
+        return np.where(finite, samples if is_float else samples.round(), wide).astype(array.dtype)

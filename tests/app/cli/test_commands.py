@@ -108,7 +108,7 @@ def test_list_ops_gives_schema_tier_kernels_and_file(cli):
     ops = {each["name"]: each for each in json.loads(cli("list ops --json")[1])["ops"]}
     assert ops["Conv"]["schema"].startswith("(X, W, B?; auto_pad=NOTSET") and ops["Conv"]["kernels"]
     assert (ops["Conv"]["tier"], ops["Conv"]["file"]) == ("native", "compiler_core/ops/convolution.py")
-    assert ops["StringNormalizer"]["tier"] == "long tail"
+    assert ops["StringNormalizer"]["tier"] == "fallback"
     assert sum(each["tier"] == "native" for each in ops.values()) >= 110
 
 

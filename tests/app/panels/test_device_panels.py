@@ -20,16 +20,16 @@ from device_sim.profiles.op_summary import op_summary_text
 from passlens.driver.compilation import Compilation
 from passlens.loading.settings import Settings
 from passlens.loading.sources import load_source
-from passlens.panels.kernel_lookup import Outcome
+from passlens.panels.kernel_lookup import LoweredProgram
 from passlens.panels.memory import tab as memory
 from passlens.panels.memory.usage import earlier_owners, live_at, live_bytes, usual_height
 from passlens.panels.timeline import kernel_details
 from passlens.panels.timeline import lanes as timeline_lanes
 from passlens.panels.timeline import tab as timeline
-from passlens.panels.timeline.files import keep_measurement
+from passlens.panels.timeline.files import keep_measured_profile
 from passlens.panels.tuning import compare, compare_job
 from passlens.panels.tuning.compare_kernels import KernelNote, differences
-from passlens.panels.widgets.wording import brief
+from passlens.panels.widgets.formatting import brief
 from passlens.session.state import NotReadyError, Page
 from tests.helpers.jobs import workers_busy
 from tests.helpers.page import BRANCHES, layered, page_of, text_of
@@ -149,7 +149,7 @@ def test_a_node_of_any_step_marks_its_kernel_and_its_buffer(tour, step, node):
     assert selection_of(figure_of(memory, tour, step=step, node=node)) == [(run.task, max(buffer.users) + 1)]
     page = page_of(tour, step=step, node=node)
     assert all(line in text_of(timeline.draw(page)) for line in explain(run, profile.device))
-    section = text_of(kernel_details.ends_as(page, page.selected))
+    section = text_of(kernel_details.lowered_to(page, page.selected))
     assert run.kernel in section and f"at offset {buffer.offset:,}" in section
 
 
@@ -163,21 +163,21 @@ def test_every_view_is_a_valid_figure_and_every_node_can_be_selected(source):
             graph_objects.Figure(graph.figure)  # it refuses what Plotly does not know
     for name in names:
         page = viewed(first, node=name)
-        outcome = Outcome.of(page)
-        assert ("Bound by" if outcome.runs else outcome.why_no_kernel()) in text_of(timeline.draw(page))
-        assert ("Had its bytes" if outcome.buffers else "Live at the peak") in text_of(memory.draw(page))
+        lowered = LoweredProgram.of(page)
+        assert ("Bound by" if lowered.runs else lowered.why_no_kernel()) in text_of(timeline.draw(page))
+        assert ("Had its bytes" if lowered.buffers else "Live at the peak") in text_of(memory.draw(page))
 
 
 def test_a_click_on_any_bar_marks_that_bar():
     compilation = passlens.compile(parse(WITH_HOST))
     first = page_of(compilation)
     for node, start, *_ in bars_of(figure_of(timeline, compilation)):
-        assert start in [round(run.start_us, 3) for run in Outcome.of(viewed(first, node=node)).runs]
+        assert start in [round(run.start_us, 3) for run in LoweredProgram.of(viewed(first, node=node)).runs]
 
 
 def test_a_node_without_a_kernel_says_why_and_doubts_are_named():
     compilation = passlens.compile(parse(WITH_HOST))
-    assert "It ends as a view" in text_of(timeline.draw(page_of(compilation, node="reshape")))
+    assert "It is lowered to a view" in text_of(timeline.draw(page_of(compilation, node="reshape")))
     assert "It was removed" in text_of(timeline.draw(page_of(compilation, node="unused")))
     text = text_of(timeline.draw(page_of(compilation)))
     assert all(word in text for word in ("simulated", "uncalibrated", "Partial:", "Kernel registry"))
@@ -242,7 +242,7 @@ def test_tiles_lie_where_they_run():
 def test_a_measured_profile_gets_lanes_and_a_column(tour):
     first = page_of(tour)
     text = op_summary_text(tour.simulate()).replace("conv2,", "bn2,").replace("pool,", "stranger,")
-    key = keep_measurement(first, "real.csv", text.encode("utf-16"))
+    key = keep_measured_profile(first, "real.csv", text.encode("utf-16"))
     page = viewed(first, choices={"measured": key})
     figure, total = found(timeline.draw(page), "Graph").figure, len(tour.simulate().kernels)
     assert "measured 0 · cube" in figure["layout"]["yaxis"]["ticktext"]
@@ -256,7 +256,7 @@ def test_a_measured_profile_gets_lanes_and_a_column(tour):
 
 def test_a_measured_profile_stays_with_its_model(tour):
     first = page_of(tour)
-    choices = {"measured": keep_measurement(first, "real.csv", b"Op Name,Task Duration(us)\nconv1,7")}
+    choices = {"measured": keep_measured_profile(first, "real.csv", b"Op Name,Task Duration(us)\nconv1,7")}
     for compilation, is_shown in (
         (tour.recompiled(device="toy"), True),
         (passlens.compile("conv_bn_relu"), False),
@@ -272,7 +272,7 @@ def test_a_measured_profile_stays_with_its_model(tour):
 )
 def test_a_bad_profile_is_refused_by_name(tour, data, message):
     with pytest.raises(PasslensError, match=rf"bad\.csv.*{message}"):
-        keep_measurement(page_of(tour), "bad.csv", data)
+        keep_measured_profile(page_of(tour), "bad.csv", data)
 
 
 def plan(*places):

@@ -56,9 +56,11 @@ def test_descriptors_provenance_scopes_and_streams(tmp_path):
     assert (kernel.placement.stream, graph.find("pool").placement.stream) == (0, 1)
 
 
-def test_the_twins_read_alike(tmp_path):
-    proto, twin = (read_ge_dumps(write_stages(tmp_path / str(x), small_network(), x)) for x in (False, True))
-    for a, b in zip(proto, twin, strict=True):
+def test_both_forms_read_alike(tmp_path):
+    proto, onnx_form = (
+        read_ge_dumps(write_stages(tmp_path / str(x), small_network(), x)) for x in (False, True)
+    )
+    for a, b in zip(proto, onnx_form, strict=True):
         assert (a.name, print_graph(a.graph), a.diagnostics) == (b.name, print_graph(b.graph), b.diagnostics)
         assert [node.outputs for node in a.graph.walk()] == [node.outputs for node in b.graph.walk()]
 

@@ -6,13 +6,13 @@ import pytest
 import passlens
 from compiler_core.rewrite import replay
 from device_sim.arena import random_order, run_in_arena
-from tests.helpers.buffer_programs import COLUMNS, ROWS, Plain, Staged, draw_program
+from tests.helpers.buffer_programs import COLUMNS, ROWS, Plain, Staged, random_program
 
 OPTIONS = [{}, {"precision": "fp16"}, {"precision": "origin", "device": "ascend910b"}, {"placement": "cost"}]
 
 
 def check_program(seed):
-    program, random = draw_program(seed), np.random.default_rng(seed)
+    program, random = random_program(seed), np.random.default_rng(seed)
     staged, model = Staged(program), Plain(program)
     compilation = passlens.compile(staged.graph, weights=staged.weights, **OPTIONS[seed % len(OPTIONS)])
     assert not [each for each in compilation.diagnostics if each.is_error]

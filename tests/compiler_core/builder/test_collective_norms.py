@@ -7,7 +7,7 @@ import pytest
 
 import passlens
 from passlens import Graph, ops
-from tests.helpers.device_spread import DEVICES, assert_gives, drawn, inputs_for
+from tests.helpers.device_spread import DEVICES, assert_gives, inputs_for, random_arrays
 
 # Bits of exponent and of mantissa, and the largest number.
 FORMATS = {
@@ -80,7 +80,7 @@ def expected_of(rule, arrays, gammas, format):
 @pytest.mark.parametrize("format", [None, "mxfp8", "mxfp6"])
 @pytest.mark.parametrize("rule", COLLECTIVES)
 def test_the_builder_and_the_rules_give_the_same_fused_op(rule, format):
-    arrays, gammas = drawn([[7, 64]] * 3), drawn([[64]] * 3)
+    arrays, gammas = random_arrays([[7, 64]] * 3), random_arrays([[64]] * 3)
     with Graph() as g:
         lowered = [ops.constant(gammas[d] - 1, device=d) for d in DEVICES]
         *normed, received = getattr(ops, rule)(inputs_for(g, "x", arrays), lowered, 1e-3, 1, quantize=format)
@@ -97,7 +97,7 @@ def test_the_builder_and_the_rules_give_the_same_fused_op(rule, format):
 
 @pytest.mark.parametrize("rule", COLLECTIVES)
 def test_fusing_changes_no_bit_of_half_floats(rule):
-    arrays, gammas = drawn([[6, 64]] * 3, "float16"), drawn([[64]] * 3, "float16")
+    arrays, gammas = random_arrays([[6, 64]] * 3, "float16"), random_arrays([[64]] * 3, "float16")
     compilation = passlens.compile(spelled_out(rule, arrays, gammas, "mxfp8"))
     feeds = {f"x{d}": arrays[d] for d in DEVICES}
     assert len(compilation.trace["fuse_ops"].rewrites) >= 2
@@ -129,6 +129,8 @@ def in_two_formats(x, gamma):
     ],
 )
 def test_a_rule_says_why_it_refuses(norm, message):
-    graph = spelled_out("allgather_rms_norm", drawn([[2, 32]] * 3), drawn([[32]] * 3), norm=norm)
+    graph = spelled_out(
+        "allgather_rms_norm", random_arrays([[2, 32]] * 3), random_arrays([[32]] * 3), norm=norm
+    )
     [refusal] = passlens.compile(graph).trace["fuse_ops"].refusals
     assert message in refusal.message

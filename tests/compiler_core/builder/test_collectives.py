@@ -6,12 +6,12 @@ import pytest
 import passlens
 from compiler_core.support.errors import PasslensError
 from passlens import Graph, ops
-from tests.helpers.device_spread import DEVICES, assert_gives, drawn, inputs_for
+from tests.helpers.device_spread import DEVICES, assert_gives, inputs_for, random_arrays
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_the_collectives_among_devices(dtype):
-    arrays, shards = drawn([[5, 8]] * 3, dtype), drawn([[1, 4], [3, 4], [2, 4]], dtype)
+    arrays, shards = random_arrays([[5, 8]] * 3, dtype), random_arrays([[1, 4], [3, 4], [2, 4]], dtype)
     with Graph() as g:
         xs, ys = inputs_for(g, "x", arrays), inputs_for(g, "y", shards)
         results = [
@@ -28,7 +28,7 @@ def test_the_collectives_among_devices(dtype):
 
 
 def test_the_collectives_from_one_device():
-    a, b = drawn([[4, 6]] * 2)
+    a, b = random_arrays([[4, 6]] * 2)
     with Graph() as g:
         x, y = (g.input(name, "float32", [4, 6], device=1) for name in "xy")
         assert ops.transfer_to(x, 1) is x
@@ -45,7 +45,7 @@ def test_the_collectives_from_one_device():
 
 
 def test_weights_are_sharded_at_compile_time():
-    w, x = drawn([[64, 64], [1, 32, 64]])
+    w, x = random_arrays([[64, 64], [1, 32, 64]])
     with Graph() as g:
         shards = ops.shard_and_stack([ops.constant(w)], [0, 1])
         g.output(g.input("x", "float32", x.shape, device=1) + shards[1])
@@ -54,7 +54,7 @@ def test_weights_are_sharded_at_compile_time():
 
 
 def test_a_bundle_is_one_exchange():
-    small, large = drawn([[3]] * 3), drawn([[2, 8]] * 3)
+    small, large = random_arrays([[3]] * 3), random_arrays([[2, 8]] * 3)
     with Graph() as g:
         sums = ops.bundled_allreduce(
             list(zip(inputs_for(g, "a", small), inputs_for(g, "b", large), strict=True))
@@ -72,7 +72,7 @@ def test_half_floats_are_summed_in_float32():
 
 @pytest.mark.parametrize("rows", [2, 7])
 def test_sizes_may_be_symbolic(rows):
-    arrays = drawn([[rows, 4]] * 3)
+    arrays = random_arrays([[rows, 4]] * 3)
     with Graph() as g:
         xs = [g.input(f"x{d}", "float32", ["rows", 4], device=d) for d in DEVICES]
         g.output(ops.allgather(ops.reducescatter(xs, axis=0))[1])
@@ -82,7 +82,7 @@ def test_sizes_may_be_symbolic(rows):
 
 @pytest.mark.parametrize("capacity", [None, 2])
 def test_each_token_gets_the_weighted_sum_of_its_experts(capacity):
-    tokens, weights = drawn([[4, 8], [2, 8], [3, 8]]), drawn([[4, 2], [2, 2], [3, 2]])
+    tokens, weights = random_arrays([[4, 8], [2, 8], [3, 8]]), random_arrays([[4, 2], [2, 2], [3, 2]])
     ids = np.split(
         np.array([[0, 5], [0, 1], [2, 0], [3, -1], [5, 0], [4, 5], [1, 2], [5, 3], [2, 4]]), [4, 6]
     )
@@ -141,11 +141,11 @@ def test_an_expert_that_does_not_exist_is_an_error():
 )
 def test_a_mistake_raises_at_its_line(build, message):
     with Graph() as g, pytest.raises(PasslensError, match=f"(?s)test_collectives.py:.*{message}"):
-        build(*inputs_for(g, "x", drawn([[4, 6]] * 2)))
+        build(*inputs_for(g, "x", random_arrays([[4, 6]] * 2)))
 
 
 def test_export_names_the_op_that_onnx_lacks():
     with Graph() as g:
-        g.output(*ops.allreduce(inputs_for(g, "x", drawn([[2]] * 2))))
+        g.output(*ops.allreduce(inputs_for(g, "x", random_arrays([[2]] * 2))))
     with pytest.raises(PasslensError, match="AllReduce"):
         passlens.compile(g).export()

@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 
 from compiler_core.strategies.gradient_scheduler.descent import descend
-from compiler_core.strategies.gradient_scheduler.problem import SchedulePlan, Way, Work, lower_bound, play
+from compiler_core.strategies.gradient_scheduler.problem import (
+    Activity,
+    Mode,
+    SchedulePlan,
+    lower_bound,
+    play,
+)
 from compiler_core.strategies.gradient_scheduler.relaxation import Parameters, Relaxation
 from tests.helpers.scheduling import one_by_one, optimum, random_problem
 
@@ -59,8 +65,8 @@ def test_without_time_it_gives_what_it_has():
 
 
 def test_tasks_take_turns_on_a_stream_and_on_a_full_pool():
-    half, whole = (Way(10, {"cube": 0.5}),), (Way(4, {"cube": 1.0}),)
-    problem = [Work((), (0, 1), half), Work((), (0, 1), half), Work((), (0, 1), whole)]
+    half, whole = (Mode(10, {"cube": 0.5}),), (Mode(4, {"cube": 1.0}),)
+    problem = [Activity((), (0, 1), half), Activity((), (0, 1), half), Activity((), (0, 1), whole)]
     assert play(problem, SchedulePlan((0, 1, 2), (0, 1, 1), (0, 0, 0))) == [10, 10, 14]
     assert play(problem, SchedulePlan((0, 1, 2), (0, 0, 1), (0, 0, 0))) == [10, 20, 24]
     assert play(problem, SchedulePlan((2, 0, 1), (0, 0, 1), (0, 0, 0))) == [14, 24, 4]

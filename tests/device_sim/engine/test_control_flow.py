@@ -7,7 +7,7 @@ import pytest
 import passlens
 from device_sim import simulate
 from passlens import BufferType, Graph, TensorType, ops
-from tests.helpers.device_spread import drawn, inputs_for
+from tests.helpers.device_spread import inputs_for, random_arrays
 
 SHAPE = [512, 1024]
 MATRIX = TensorType("float32", SHAPE)
@@ -59,7 +59,7 @@ def test_those_that_may_call_one_subgraph_take_turns():
 
 
 def test_a_subgraph_that_spans_devices_copies_nothing_to_the_host():
-    arrays = drawn([[4, 8]] * 2)
+    arrays = random_arrays([[4, 8]] * 2)
     with Graph() as g:
         xs = inputs_for(g, "x", arrays)
         layer = g.add_subgraph("layer", lambda *xs: ops.allreduce(xs), [x.type for x in xs])
@@ -98,7 +98,7 @@ def test_a_kernel_that_waits_for_cores_is_held_up_by_its_own_device():
 
 
 def test_no_kernel_writes_over_a_result_that_the_caller_will_read():
-    [array] = drawn([[4, 8]])
+    [array] = random_arrays([[4, 8]])
     with Graph() as g:
         x = g.input("x", "float32", [4, 8])
         both = g.add_subgraph("both", lambda x: [y := ops.softmax(x), ops.sin(y)], [x.type])

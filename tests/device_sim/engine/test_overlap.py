@@ -12,7 +12,7 @@ from device_sim import explain, load_device
 from device_sim.profiles.exposure import Span, link_use
 from device_sim.profiles.perfetto import trace_events
 from passlens import Graph, ops
-from tests.helpers.device_spread import assert_gives, drawn, inputs_for
+from tests.helpers.device_spread import assert_gives, inputs_for, random_arrays
 from tests.helpers.paths import ROOT
 from tests.helpers.support import distance, parse
 
@@ -134,7 +134,7 @@ def test_a_side_stream_shortens_the_timeline(options):
 
 
 def test_no_kernel_is_fused_across_the_border_of_a_side_stream():
-    [x] = drawn([[64]])
+    [x] = random_arrays([[64]])
     with Graph() as g:
         g.output(ops.sin(ops.side_stream([ops.cos(g.input("x", "float32", [64]))], ops.tanh, stream_id=2)))
     profile = assert_gives(g, [x], [np.sin(np.tanh(np.cos(x)))]).simulate()
@@ -156,7 +156,7 @@ def test_triage_finds_no_fault(name):
 
 def test_the_expert_sample_is_a_mixture_of_experts():
     known = sample("expert_parallel")
-    tokens = drawn([[known["TOKENS"], known["WIDTH"]]] * 2)
+    tokens = random_arrays([[known["TOKENS"], known["WIDTH"]]] * 2)
 
     def expert(x, up, down):
         return x @ up / (1 + np.exp(-x @ up)) @ down
@@ -177,13 +177,13 @@ def test_a_tensor_is_transferred_where_the_graph_forgot_to():
       s, t = passlens.AllReduce<from_devices = [0, 1], to_devices = [0, 1]>(a, b)
       y = Neg(t)
     }""")
-    a, b = drawn([[4]] * 2)
+    a, b = random_arrays([[4]] * 2)
     compilation = assert_gives(model, [a, b], [-a - b])
     assert [run.op for run in compilation.simulate().collectives] == ["Transfer", "AllReduce", "Transfer"]
 
 
 def test_a_loop_may_span_devices():
-    arrays = drawn([[4, 8]] * 2)
+    arrays = random_arrays([[4, 8]] * 2)
     with Graph() as g:
         start = [ops.constant(0), *inputs_for(g, "x", arrays)]
         ends = ops.while_loop(start, lambda i, a, b: i < 3, lambda i, a, b: [i + 1, *ops.allreduce([a, -b])])
@@ -196,7 +196,7 @@ def test_a_loop_may_span_devices():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_random_graphs_keep_their_numbers_and_their_links_apart(seed):
-    dice, arrays = np.random.default_rng(seed), drawn([[16, 32]] * 3)
+    dice, arrays = np.random.default_rng(seed), random_arrays([[16, 32]] * 3)
     weight = np.eye(32, dtype="float32")[::-1]
     with Graph() as g:
         values = [[each] for each in inputs_for(g, "x", arrays)]

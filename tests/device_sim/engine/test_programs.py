@@ -10,7 +10,7 @@ from compiler_core.program import TaskKind
 from compiler_core.rewrite import replay
 from device_sim.arena import random_order, run_in_arena
 from tests.helpers.buffer_programs import COLUMNS, ROWS
-from tests.helpers.device_programs import DEVICES, Plain, Staged, draw_program
+from tests.helpers.device_programs import DEVICES, Plain, Staged, random_program
 
 OPTIONS = [
     {},
@@ -22,7 +22,7 @@ OPTIONS = [
 
 
 def check_program(seed, options):
-    program, random = draw_program(seed), np.random.default_rng(seed)
+    program, random = random_program(seed), np.random.default_rng(seed)
     staged, model = Staged(program), Plain(program)
     compilation = passlens.compile(staged.graph, weights=staged.weights, **options)
     assert not [each for each in compilation.diagnostics if each.is_error]

@@ -6,7 +6,7 @@ import passlens
 from compiler_core.ir import DType, Format, Graph, Node, Ref, Sym, TensorDesc
 from compiler_core.metadef.validation import validate_graph, validate_node
 from compiler_core.ops import builtin_registry
-from compiler_core.target import Layout, NoKernel
+from compiler_core.target import NoKernel, OperandLayout
 from device_sim import DeviceTarget, ElementwiseKernel, builtin_kernels, device_names, load_device
 from tests.helpers.support import parse
 
@@ -155,9 +155,9 @@ def test_only_some_chips_convert_on_the_way():
     def layouts(device):
         return set(target(device).layouts(*matmul(64, 64, 64, ND)))
 
-    assert layouts("ascend310p3") == {Layout((NZ, NZ), NZ)}
-    assert layouts("ascend310b1") == {Layout((NZ, NZ), NZ), Layout((NZ, NZ), ND)}
-    assert Layout((ND, ND), ND) in layouts("ascend910b")
+    assert layouts("ascend310p3") == {OperandLayout((NZ, NZ), NZ)}
+    assert layouts("ascend310b1") == {OperandLayout((NZ, NZ), NZ), OperandLayout((NZ, NZ), ND)}
+    assert OperandLayout((ND, ND), ND) in layouts("ascend910b")
 
 
 def test_an_operand_is_packed_only_if_it_still_broadcasts():

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from compiler_core.backend.schedule import list_scheduler as forecast
+from compiler_core.backend.schedule import list_scheduler
 from compiler_core.backend.schedule.jobs import Job
-from compiler_core.backend.schedule.list_scheduler import Forecast, spread_over_streams
+from compiler_core.backend.schedule.list_scheduler import ListScheduler, spread_over_streams
 from compiler_core.backend.schedule.streams import Streams
 from compiler_core.ir import Node
 from compiler_core.program import TaskKind
@@ -38,14 +38,16 @@ def test_standing_in_line_changes_no_schedule(seed, monkeypatch):
         ordered = spread_over_streams(random_jobs(seed, 60, 0.02), Streams(2))
         return [(each.name, each.stream) for each in ordered]
 
-    with_lines, push = schedule(), forecast._Ready.push
-    monkeypatch.setattr(forecast._Ready, "push", lambda self, start, entry, *_: push(self, start, entry))
+    with_lines, push = schedule(), list_scheduler._Ready.push
+    monkeypatch.setattr(
+        list_scheduler._Ready, "push", lambda self, start, entry, *_: push(self, start, entry)
+    )
     assert with_lines == schedule()
 
 
 def test_the_work_for_a_wide_graph_with_a_link_grows_with_its_size(monkeypatch):
-    asked, start_on = [], Forecast.start_on
-    monkeypatch.setattr(Forecast, "start_on", lambda *each: asked.append(1) or start_on(*each))
+    asked, start_on = [], ListScheduler.start_on
+    monkeypatch.setattr(ListScheduler, "start_on", lambda *each: asked.append(1) or start_on(*each))
 
     def work(count):
         asked.clear()

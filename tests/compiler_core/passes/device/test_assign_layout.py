@@ -5,7 +5,7 @@ import pytest
 
 import passlens
 from compiler_core.backend.conversions import Storage, place_conversion
-from compiler_core.backend.variants import Variant, in_layouts
+from compiler_core.backend.variants import NodeVariant, in_layouts
 from compiler_core.ir import Format
 from compiler_core.metadef import Code
 from compiler_core.rewrite import Reason
@@ -66,7 +66,7 @@ def brute_force_us(compilation):
         inputs = graph.input_descs(node)
         choices.append(
             [
-                (Variant(node, inputs), context.target.kernel_for(node, inputs)),
+                (NodeVariant(node, inputs), context.target.kernel_for(node, inputs)),
                 *in_layouts(node, inputs, context),
             ]
         )

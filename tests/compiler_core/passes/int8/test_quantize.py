@@ -11,7 +11,7 @@ import passlens
 from compiler_core.options import KeepDtype
 from compiler_core.passes.int8 import bias, layers
 from compiler_core.passes.int8.evidence import evidence_in
-from compiler_core.passes.int8.ranges import Grid, Histogram
+from compiler_core.passes.int8.ranges import CalibrationHistogram, Grid
 from compiler_core.support import errors
 from tests.helpers.lowering import lowered, model_of, nodes, refusals
 from tests.helpers.support import distance, run_onnxruntime
@@ -158,7 +158,7 @@ def test_triage_does_not_blame_a_range_that_clips_a_pile_by_a_little():
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "rule"),
     [
-        (Histogram, "grid", lambda grid: Grid(grid.scale * 4, grid.zero), "quantize_layer"),
+        (CalibrationHistogram, "grid", lambda grid: Grid(grid.scale * 4, grid.zero), "quantize_layer"),
         (layers, "_steps", np.negative, "quantize_layer"),
         (bias, "_add", np.negative, "correct_bias"),
     ],

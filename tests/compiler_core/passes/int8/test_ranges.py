@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from compiler_core.passes.int8.ranges import Grid, Histogram
+from compiler_core.passes.int8.ranges import CalibrationHistogram, Grid
 from tests.helpers.support import distance
 
 DICE = np.random.default_rng(0)
@@ -17,7 +17,7 @@ KINDS = {
 
 def counted(values):
     """The smallest come first, so that the bins must merge again and again."""
-    histogram = Histogram()
+    histogram = CalibrationHistogram()
     for part in np.array_split(values[np.argsort(np.abs(values))], 7):
         histogram.add(part)
     return histogram

@@ -61,7 +61,7 @@ def widened(value: Value) -> Value:
     return value.astype(np.float64, copy=False) if is_float else value
 
 
-class Machine(Interpreter):
+class StepInterpreter(Interpreter):
     """Computes in the true dtypes and formats. It keeps few weights, so that a large model fits in memory."""
 
     _buffers_before: Mapping[int, Buffers] = {}
@@ -81,7 +81,7 @@ class Machine(Interpreter):
             self._buffers_before = recalled
 
     def take(self, value: Value, have: TensorDesc | None, want: TensorDesc | None) -> Value:
-        """A stored value, as this machine's nodes read it."""
+        """A stored value, as this interpreter's nodes read it."""
         return restored(value, have, want)
 
     def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
@@ -114,7 +114,7 @@ class Machine(Interpreter):
         return outputs
 
 
-class ExactMachine(Machine):
+class Float64Interpreter(StepInterpreter):
     """Computes in float64, on plain tensors. A Cast still rounds, unless its type is among `unrounded`."""
 
     def __init__(
