@@ -105,7 +105,7 @@ export function freshView() {
 export function setStatus(newStatus, changes = {}, entry = "same") {
   if (newStatus.model !== view.model) return; // the tab has moved on
   Object.assign(status, newStatus);
-  Object.assign(view, newStatus.recipe);
+  Object.assign(view, newStatus.permalink);
   document.title = `${status.name} · passlens`;
   const index = "step" in changes ? null : awaited;
   const step = index === null ? (changes.step ?? view.step) : stepAt(index);

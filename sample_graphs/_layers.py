@@ -1,6 +1,6 @@
 """Layers on seeded weights, for the networks beside this file. Images are NCHW, as PyTorch has them.
 
-Each weight is scaled so that values keep their size from layer to layer, and is drawn only once it is needed.
+Each weight is scaled so that values keep their size from layer to layer, and is generated lazily.
 """
 
 from math import prod

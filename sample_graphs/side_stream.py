@@ -18,8 +18,8 @@ def towers(with_side_stream: bool) -> Graph:
         scores = []
         for name in ("user", "item", "context"):
             x = g.input(name, "float32", [ROWS, WIDTH])
-            is_aside = with_side_stream and name == "context"
-            with g.scope(f"{name}_tower"), ops.side_stream() if is_aside else nullcontext():
+            is_on_side_stream = with_side_stream and name == "context"
+            with g.scope(f"{name}_tower"), ops.side_stream() if is_on_side_stream else nullcontext():
                 for _ in range(DEPTH):
                     weight = random.normal(0, (2 / WIDTH) ** 0.5, (WIDTH, WIDTH)).astype("float32")
                     x = ops.relu(x @ ops.constant(weight))

@@ -23,7 +23,7 @@ def feed_forward(x):
 
 
 def encoder(batch=1, length=512, layers=12, width=768, heads=12, vocabulary=30522):
-    """BERT-base, unless told. It gives two scores for each token, as question answering takes them."""
+    """BERT-base by default. It gives two scores for each token, as question answering takes them."""
     with Graph("transformer_encoder") as g:
         ids, types, keep = (
             g.input(name, "int64", [batch, length])

@@ -1,7 +1,7 @@
-"""Runs the program in the arena without its assertions, as a real device would, and measures the damage.
+"""Runs the program in the arena without its assertions, as a real device would, and finds what it corrupts.
 
-The outputs are held against those of the same kernels with every tensor in memory of its own. So rounding
-plays no part, and an element that differs at all was spoiled by an overrun, a reuse or a missing event.
+The outputs are compared with those of the same kernels with every tensor in memory of its own. So rounding
+plays no part, and an element that differs at all was corrupted by an overrun, a reuse or a missing event.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from compiler_core.metadef import Value
 from compiler_core.support.errors import ArenaError, CancelToken, PasslensError
 from device_sim.arena import run_in_arena
 
-from ..driver.running import Run, plan_run
+from ..driver.running import StepRun, plan_run
 from ..loading.inputs import flatten
 
 if TYPE_CHECKING:
@@ -30,14 +30,14 @@ INTACT, WRONG, NOT_A_NUMBER = range(3)
 
 @dataclass(frozen=True)
 class Corruption:
-    plan: Run  # which steps ran, and on what
+    plan: StepRun  # which steps ran, and on what
     faults: list[ArenaError]  # in the order in which they happened
     outputs: dict[str, Value] = field(default_factory=dict)
     marks: dict[str, Array] = field(default_factory=dict)  # INTACT, WRONG or NOT_A_NUMBER for each element
     stopped: str = ""  # why there are no outputs
 
     @property
-    def spoiled(self) -> int:
+    def corrupted(self) -> int:
         return sum(int(np.count_nonzero(each)) for each in self.marks.values())
 
     @property
@@ -48,9 +48,9 @@ class Corruption:
     def summary(self) -> str:
         if self.stopped:
             return f"the run stopped: {self.stopped}"
-        if not self.spoiled:
+        if not self.corrupted:
             return f"all {self.elements:,} elements of the outputs are intact"
-        return f"{self.spoiled:,} of the outputs' {self.elements:,} elements are spoiled"
+        return f"{self.corrupted:,} of the outputs' {self.elements:,} elements are corrupted"
 
 
 def measure(
@@ -74,16 +74,16 @@ def measure(
     except PasslensError as error:
         if not faults:
             raise
-        return Corruption(run, faults, stopped=str(error))  # spoiled bytes made an index, say
+        return Corruption(run, faults, stopped=str(error))  # corrupted bytes made an index, say
     names = [node.attrs["name"] for node in step.graph.output_nodes]
     outputs = dict(zip(names, got, strict=True))
-    intact = _Apart(registry, seed, cancel).run(step.graph, inputs) if faults else got
+    intact = _SeparateBuffers(registry, seed, cancel).run(step.graph, inputs) if faults else got
     ours, right = flatten(outputs), flatten(dict(zip(names, intact, strict=True)))
     marks = {name: _marks(array, right.get(name)) for name, array in ours.items()}
     return Corruption(run, faults, outputs, marks)
 
 
-class _Apart(Interpreter):
+class _SeparateBuffers(Interpreter):
     """Of a result that is not as it was inferred, readers get as many elements as were, as in the arena."""
 
     def run_node(self, node: Node, descs: Sequence[TensorDesc | None], inputs: list[Value]) -> list[Value]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 NEEDS = {"fp16": DType.FLOAT16, "mixed": DType.FLOAT16, "bf16": DType.BFLOAT16, "int8": DType.INT8}
 
 
-class Mode(NamedTuple):
+class PrecisionMode(NamedTuple):
     precision: str
     score_weights: str | None = None
 
@@ -27,12 +27,12 @@ class Mode(NamedTuple):
         return {name: value for name, value in self._asdict().items() if value}
 
 
-class Point(NamedTuple):
+class ModeResult(NamedTuple):
     latency_us: float
     error: float
 
 
-def modes_of(compilation: Compilation) -> list[Mode]:
+def modes_of(compilation: Compilation) -> list[PrecisionMode]:
     """The score with its present weights, and the fixed modes that the device has the dtypes for."""
     rate = compilation.target.rate
     fixed = [
@@ -40,12 +40,16 @@ def modes_of(compilation: Compilation) -> list[Mode]:
     ]
     if compilation.context.options.precision == "auto" and "mixed" in fixed:
         fixed.append("auto")
-    return [Mode("score", str(compilation.settings.score)), Mode("origin"), *map(Mode, fixed)]
+    return [
+        PrecisionMode("score", str(compilation.settings.score)),
+        PrecisionMode("origin"),
+        *map(PrecisionMode, fixed),
+    ]
 
 
 def measure_modes(
-    compilation: Compilation, known: Mapping[Mode, object], cancel: CancelToken, progress: Progress
-) -> Iterator[tuple[Mode, Point | str]]:
+    compilation: Compilation, known: Mapping[PrecisionMode, object], cancel: CancelToken, progress: Progress
+) -> Iterator[tuple[PrecisionMode, ModeResult | str]]:
     """Those that are not known yet. A string says why one cannot be measured."""
     runner, options = TrialRunner(compilation, cancel), compilation.context.options
     waiting = [mode for mode in modes_of(compilation) if mode not in known]
@@ -53,9 +57,9 @@ def measure_modes(
         progress(done / len(waiting), f"Compiling {mode.precision}")
         try:
             is_this = mode.precision == options.precision
-            other = compilation if is_this else runner.compiled(mode.settings, lambda doing: None)
+            other = compilation if is_this else runner.compiled(mode.settings, lambda activity: None)
             latency_us = other.simulate().latency_us
             progress((done + 0.5) / len(waiting), f"Running {mode.precision}")
-            yield mode, Point(latency_us, runner.error(other))
+            yield mode, ModeResult(latency_us, runner.error(other))
         except PasslensError as error:
             yield mode, str(error)

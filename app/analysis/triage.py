@@ -50,13 +50,13 @@ def triage(
     progress: Progress = no_progress,
     cancel: CancelToken | None = None,
 ) -> Report:
-    """Raises `CancelledError` if it is called off."""
+    """Raises `CancelledError` if it is cancelled."""
     check_tolerance(tolerance)
     cancel = cancel or CancelToken()
     progress(0, "Compiling")
     expected = compilation.settings.expected if expected is None and inputs is None else expected
     if inputs is not None and not compilation.is_external:
-        compilation = fitted(compilation, inputs)
+        compilation = compiled_for_sizes(compilation, inputs)
     trace = compilation.finished()
     outputs = {} if expected is None else compilation.inputs.expected(expected, trace[IMPORT].graph)
     are_random = inputs is None and compilation.settings.inputs is None
@@ -64,8 +64,8 @@ def triage(
         given = {} if compilation.source.is_ge else compilation.input_values(inputs)
         runner = Runner(compilation.registry, given, compilation.settings.seed, cancel)
         more = _probes(compilation, given) if given and are_random and not outputs else []
-        asked = blame.BlameRequest(runner, outputs, tolerance, progress, more, are_random)
-        return compilation.compiler.blame(trace, asked)
+        blame_request = blame.BlameRequest(runner, outputs, tolerance, progress, more, are_random)
+        return compilation.compiler.blame(trace, blame_request)
     is_auto = compilation.context.options.precision == "auto"
     values = cache(partial(compilation.input_values, inputs))
     request = own_passes.TriageRequest(
@@ -117,7 +117,7 @@ def check_tolerance(tolerance: float | None) -> None:
         raise PasslensError(f"the tolerance must be a number of at least 0, not {tolerance!r}")
 
 
-def fitted(compilation: Compilation, inputs: InputsLike) -> Compilation:
+def compiled_for_sizes(compilation: Compilation, inputs: InputsLike) -> Compilation:
     """The compilation itself if it was made for the sizes of these inputs, and else one that is."""
     values = compilation.input_values(inputs)
     sizes = compilation.open_sizes
@@ -126,10 +126,10 @@ def fitted(compilation: Compilation, inputs: InputsLike) -> Compilation:
     return compilation.recompiled(input_shape=None, inputs=values)
 
 
-def _probes(compilation: Compilation, drawn: dict[str, Value]) -> list[probes.Probe]:
-    """Further inputs, for a fault of another compiler's that the drawn ones would miss."""
+def _probes(compilation: Compilation, inputs: dict[str, Value]) -> list[probes.Probe]:
+    """Further inputs, for a fault of another compiler's that the random ones would miss."""
     graph, named = compilation.trace[IMPORT].graph, compilation.context.options.input_shape
-    found, shapes = probes.negative(graph, drawn), bind_sizes(compilation.compiler.graph, named).shapes
+    found, shapes = probes.negative(graph, inputs), bind_sizes(compilation.compiler.graph, named).shapes
     if (batched := probes.batched_shapes(graph, shapes, named)) != shapes:
         note = f"It shows once the open sizes that default to 1 are {probes.BATCH}."
         found.append(probes.Probe(compilation.inputs.random(graph, batched), note))

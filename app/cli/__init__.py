@@ -77,7 +77,7 @@ def _run(words: list[str]) -> int:
 
 
 def _with_a_command(words: list[str]) -> list[str]:
-    """Without a command the words are for `open`, unless they look like a slip."""
+    """Without a command the words are for `open`, unless they look like a typo."""
     if words[:1] == ["help"] and not os.path.exists("help"):
         return [*words[1:], "--help"]
     if words and words[0] in (*COMMANDS, "--help", "-h", "--version"):

@@ -27,8 +27,8 @@ app = typer.Typer(
 )
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
         print(f"passlens {metadata.version('passlens')}")
         raise typer.Exit
 
@@ -49,7 +49,7 @@ def open_page(
     sources: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SOURCE]...", help="A model, or another compiler's files; a sample unless told."
+            metavar="[SOURCE]...", help="A model, or another compiler's files; by default a sample."
         ),
     ] = None,
     expected: Annotated[
@@ -122,7 +122,7 @@ def export(
         ),
     ],
     after: Annotated[
-        str | None, typer.Option(metavar="STEP", help="The step to export; fuse_ops unless told.")
+        str | None, typer.Option(metavar="STEP", help="The step to export; by default fuse_ops.")
     ] = None,
 ) -> None:
     """Write the graph after a step as standard ONNX."""

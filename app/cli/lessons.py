@@ -18,20 +18,20 @@ Watch = Annotated[
 def check_lessons(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FOLDER|FILE.md]...", help="The built-in lessons and bugs unless told."),
+        typer.Argument(metavar="[FOLDER|FILE.md]...", help="By default the built-in lessons and bugs."),
     ] = None,
     show: Annotated[bool, typer.Option("--print", help="Print each text with its figures.")] = False,
 ) -> None:
     """Check that lessons' moves and figures resolve, and that their exercises can be solved."""
+    from ..teaching.checker import check_lesson
     from ..teaching.library import built_in_folders, lesson_files
-    from ..teaching.proofing import proofread
 
     has_failed = False
     for path in lesson_files(paths or built_in_folders()):
-        proof = proofread(path)
+        check = check_lesson(path)
         if show:
-            print(proof.text)
-        print("\n".join(proof.mistakes) or f"{path}: ok")
-        has_failed |= bool(proof.mistakes)
+            print(check.text)
+        print("\n".join(check.mistakes) or f"{path}: ok")
+        has_failed |= bool(check.mistakes)
     if has_failed:
         raise typer.Exit(FINDING)

@@ -45,7 +45,7 @@ def devices(extensions: Extensions) -> list[Row]:
 
 
 def ops(extensions: Extensions) -> list[Row]:
-    """The native ops and the standard long tail. ONNX Runtime's own ops also run, but are not listed."""
+    """The native ops and the standard fallback ops. ONNX Runtime's own ops also run, but are not listed."""
     kernels = device_sim.builtin_kernels().extended(extensions.kernels)
     return [
         {

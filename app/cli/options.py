@@ -35,7 +35,7 @@ Sources = Annotated[
 def _shared(
     *,
     device: Annotated[
-        str | None, _option("--device", "NAME|FILE.toml", "ascend310p3 unless told; see `list devices`.")
+        str | None, _option("--device", "NAME|FILE.toml", "Default: ascend310p3; see `list devices`.")
     ] = None,
     precision: Annotated[
         str | None,
@@ -48,7 +48,7 @@ def _shared(
         list[str] | None,
         _option("--inputs", "[NAME=]PATH", "Input values, which bind sizes too. Repeatable."),
     ] = None,
-    seed: Annotated[int | None, _option("--seed", "N", "Draws the inputs if none are given.")] = None,
+    seed: Annotated[int | None, _option("--seed", "N", "For random inputs, if none are given.")] = None,
     outputs: Annotated[
         list[str] | None, _option("--outputs", "A,B", "Cuts the graph at these tensors.")
     ] = None,
@@ -71,7 +71,7 @@ def _shared(
         str | None, _option("--placement", "all|cost", "Delegate all that is supported, or only what pays.")
     ] = None,
     layout: Annotated[
-        str | None, _option("--layout", "optimal|greedy|nd", "How formats are chosen; optimal unless told.")
+        str | None, _option("--layout", "optimal|greedy|nd", "How formats are chosen. Default: optimal.")
     ] = None,
     memory_reuse: Annotated[
         bool | None, _option("--memory-reuse/--no-memory-reuse", None, "Let tensors share memory (default).")
@@ -84,14 +84,14 @@ def _shared(
         bool | None, _option("--overlap/--no-overlap", None, "Communicate while computing (default).")
     ] = None,
     scheduler: Annotated[
-        str | None, _option("--scheduler", "list|gradient", "How tasks are ordered; list unless told.")
+        str | None, _option("--scheduler", "list|gradient", "How tasks are ordered. Default: list.")
     ] = None,
     calibration: Annotated[
         list[str] | None,
         _option("--calibration", "[NAME=]PATH", "Inputs on which to choose a precision. Repeatable."),
     ] = None,
     ranges: Annotated[
-        str | None, _option("--ranges", "mse|percentile|minmax", "Where int8 clips; mse unless told.")
+        str | None, _option("--ranges", "mse|percentile|minmax", "Where int8 clips. Default: mse.")
     ] = None,
     score_weights: Annotated[
         str | None,

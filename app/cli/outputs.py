@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def file_to_write(text: str) -> Path:
-    """For anything but a model. One that is there under this name was named by a slip."""
+    """For anything but a model. One that is there under this name was named by mistake."""
     path = model_to_write(text)
     if path.suffix.lower() in (".onnx", ".onnxtxt", ".py") and os.path.isfile(path):
         raise PasslensError(f"writing {path} would destroy a model or a script; name another")

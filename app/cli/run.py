@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from compiler_core.ir import Array
 
     from ..driver.compilation import Compilation
-    from ..driver.running import Run
+    from ..driver.running import StepRun
 
 MOST_FAULTS = 20
 
@@ -33,12 +33,14 @@ def run(
         Path | None, written("--output", "-o", metavar="FILE.npz", help="Write the outputs.")
     ] = None,
     after: Annotated[
-        str | None, typer.Option(metavar="STEP", help="The step to run; the last unless told.")
+        str | None, typer.Option(metavar="STEP", help="The step to run; by default the last.")
     ] = None,
     arena: Annotated[bool, typer.Option("--arena", help="Run in one block of memory, as planned.")] = False,
     no_assertions: Annotated[
         bool,
-        typer.Option("--no-assertions", help="Run in the arena, go on past faults, and show the damage."),
+        typer.Option(
+            "--no-assertions", help="Run in the arena, go on past faults, and show what they corrupt."
+        ),
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -72,22 +74,22 @@ def run(
         raise typer.Exit(FINDING)
 
 
-def _past_faults(compilation: Compilation, after: str | None) -> tuple[Run, list[str]]:
+def _past_faults(compilation: Compilation, after: str | None) -> tuple[StepRun, list[str]]:
     from compiler_core.execute.reference import Results
 
     from ..analysis.corruption import measure
 
-    damage = measure(compilation, after=after)
-    done = replace(damage.plan, results=Results(damage.outputs, {}))
-    if not damage.faults:
+    corruption = measure(compilation, after=after)
+    done = replace(corruption.plan, results=Results(corruption.outputs, {}))
+    if not corruption.faults:
         return done, done.findings(compilation)
-    ignored = [f"ignored  {fault}" for fault in damage.faults[:MOST_FAULTS]]
-    if (more := len(damage.faults) - MOST_FAULTS) > 0:
+    ignored = [f"ignored  {fault}" for fault in corruption.faults[:MOST_FAULTS]]
+    if (more := len(corruption.faults) - MOST_FAULTS) > 0:
         ignored.append(f"ignored  {more:,} more")
-    return done, [*ignored, f"damage   {damage.summary}"]
+    return done, [*ignored, f"result   {corruption.summary}"]
 
 
-def _result(compilation: Compilation, done: Run) -> dict[str, Any]:
+def _result(compilation: Compilation, done: StepRun) -> dict[str, Any]:
     descs = (desc for node in done.step.graph.walk() if node.is_operator for desc in (node.outputs or ())[:1])
     return {
         "step": done.step.name,

@@ -111,13 +111,13 @@ def _lines(report: Report) -> Iterator[str]:
             "nodes": some(culprit.nodes),
             "tensor": culprit.tensor,
             "what": culprit.message,
-            "what now": culprit.advice,
+            "suggestion": culprit.advice,
         }
-        yield from (f"  {title:<9} {text}" for title, text in rows.items() if text)
+        yield from (f"  {title:<10} {text}" for title, text in rows.items() if text)
     for each in report.unchecked[:SHOWN]:
         nodes = f" ({some(each.nodes)})" if each.nodes else ""
-        yield f"  unchecked {each.step}: {each.reason}{nodes}"
-    yield from (f"  note      {note}" for note in report.notes[:SHOWN])
+        yield f"  unchecked  {each.step}: {each.reason}{nodes}"
+    yield from (f"  note       {note}" for note in report.notes[:SHOWN])
     if max(len(report.unchecked), len(report.notes)) > SHOWN:
         yield "  There is more; --json gives it all."
 

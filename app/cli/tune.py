@@ -58,8 +58,8 @@ def _search(compilation: "Compilation", seconds: float) -> "Tuning":
     found: list[Tuning] = []
     with Console(stderr=True).status("Starting") as status:
 
-        def show(share: float, doing: str) -> None:
-            status.update(Text(f"{share:.0%} of the time · {doing}"))
+        def show(share: float, activity: str) -> None:
+            status.update(Text(f"{share:.0%} of the time · {activity}"))
 
         try:
             return tune(compilation, seconds, progress=show, publish=found.append)

@@ -26,7 +26,7 @@ from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY, resume
 from compiler_core.support.errors import CancelledError, PasslensError
 from compiler_core.trace import Step, Trace
 
-from ..loading.calibration import misfit
+from ..loading.calibration import shape_mismatch
 from ..loading.extensions import load_plugins
 from ..loading.inputs import InputsLike, declared_shapes
 from ..loading.overwriting import is_same_file, require_unread
@@ -119,8 +119,8 @@ class Compilation:
     @property
     def progress(self) -> tuple[float, str]:
         """Of the step that is running, if it says: its share, and what it is doing."""
-        share, doing = self._progress
-        return share, self.context.cancel.status or doing
+        share, activity = self._progress
+        return share, self.context.cancel.status or activity
 
     @property
     def done(self) -> bool:
@@ -178,10 +178,10 @@ class Compilation:
         arena: bool = False,
         assertions: bool = True,
     ) -> dict[str, Value]:
-        """The outputs by name, from the graph after one step (the last unless told).
+        """The outputs by name, from the graph after one step (by default the last).
 
         With `arena`, the final program runs in one block of memory at the planned offsets. Without
-        `assertions` it goes on past a fault there, and the outputs show the damage.
+        `assertions` it goes on past a fault there, and the outputs show the corruption.
         """
         if not assertions and not arena:
             raise PasslensError("only the arena has assertions to switch off; give arena=True too")
@@ -206,7 +206,7 @@ class Compilation:
         self._buffers = {}
 
     def input_values(self, inputs: InputsLike | None = None) -> dict[str, Value]:
-        """These inputs, or else those that it was compiled with, or else some drawn from the seed."""
+        """These inputs, or else those that it was compiled with, or else random ones from the seed."""
         self.compiler.require_runnable()
         if inputs is not None:
             return self.inputs.checked(inputs)
@@ -222,7 +222,7 @@ class Compilation:
     def export(self, path: PathLike | None = None, after: str | None = None) -> onnx.ModelProto | None:
         """The graph after a step as standard ONNX: written to `path`, or else returned.
 
-        Unless told, the step is `fuse_ops`, or another compiler's last.
+        By default the step is `fuse_ops`, or another compiler's last.
         """
         self.compiler.require_runnable()
         step = self.compiler.exportable(self.finished(), after or self.compiler.exported)
@@ -252,11 +252,11 @@ class Compilation:
     def _references(self, graph: Graph) -> list[Reference]:
         """The user's own sets of inputs that this step's graph can take."""
         sets = filter(None, [self.inputs.given, *self.inputs.calibration])
-        return [self.reference(values) for values in sets if not misfit(graph, values)]
+        return [self.reference(values) for values in sets if not shape_mismatch(graph, values)]
 
-    def _note_progress(self, share: float, doing: str) -> None:
+    def _note_progress(self, share: float, activity: str) -> None:
         self.context.cancel.check()
-        self._progress, self.context.cancel.status = (share, doing), ""
+        self._progress, self.context.cancel.status = (share, activity), ""
 
 
 def _owned(value: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Where a compilation's steps come from: our own passes, or else other_compilers.py."""
+"""Where a compilation's steps come from: our own passes, or else external_compilers.py."""
 
 from __future__ import annotations
 
@@ -68,19 +68,19 @@ class Compiler(ABC):
 
     def require_runnable(self) -> None:
         """Says why, if its graphs cannot be run or exported."""
-        self.require_meaning()
+        self.require_semantics()
         self.binding.require_values()
 
-    def require_meaning(self) -> None:  # noqa: B027 (most have one)
-        """Says why, if its graphs can only be looked at."""
+    def require_semantics(self) -> None:  # noqa: B027 (most have them)
+        """Says why, if its ops are opaque, so that its graphs can only be looked at."""
 
     def taken_by(self, step: Step, inputs: dict[str, Value]) -> dict[str, Value]:
         """The source's inputs, as this step takes them."""
         return inputs
 
     def usable(self, trace: Trace, name: str | None) -> Step:
-        """A step that is valid; the last unless told."""
-        self.require_meaning()
+        """A step that is valid; by default the last."""
+        self.require_semantics()
         step = trace.steps[-1] if name is None else trace[name]
         if step.status is Status.SKIPPED:
             raise InvalidGraphError(step.reason)
@@ -92,7 +92,7 @@ class Compiler(ABC):
         """The import can be written even if it is not valid, as a cut of a broken model is worth having."""
         return trace.steps[0] if name and trace.index(name) == 0 else self.usable(trace, name)
 
-    def refitted(self, trace: Trace, context: Context, shapes: Shapes, after: str | None) -> Trace:
+    def respecialized(self, trace: Trace, context: Context, shapes: Shapes, after: str | None) -> Trace:
         """The steps for inputs of these sizes."""
         return trace
 
@@ -146,7 +146,7 @@ class OwnPasses(Compiler):
             super().usable(trace, Validate.name)
         return step
 
-    def refitted(self, trace: Trace, context: Context, shapes: Shapes, after: str | None) -> Trace:
+    def respecialized(self, trace: Trace, context: Context, shapes: Shapes, after: str | None) -> Trace:
         """Compiled again from `specialize`, if the sizes are new, and from the start if one is newly 0."""
         is_emptier = empty_sizes(self.graph, shapes) - empty_sizes(self.graph, context.options.input_shape)
         start = 0 if is_emptier else trace.index(Specialize.name)

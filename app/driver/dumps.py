@@ -35,7 +35,7 @@ def write_dumps(compilation: Compilation, folder: Path) -> list[str]:
             path.unlink()
         for each, path in new.items():
             each.replace(path)
-    return notes[:1] + _strangers(folder, set(new.values()))
+    return notes[:1] + _unrelated_models(folder, set(new.values()))
 
 
 def _write_steps(compilation: Compilation, folder: Path) -> list[str]:
@@ -61,7 +61,7 @@ def _earlier_dump(folder: Path) -> list[Path]:
     return [path for each in steps for suffix in SUFFIXES if (path := each.with_suffix(suffix)).is_file()]
 
 
-def _strangers(folder: Path, written: set[Path]) -> list[str]:
+def _unrelated_models(folder: Path, written: set[Path]) -> list[str]:
     """They are the user's to delete, but would pass for steps of this compilation."""
     names = sorted(each.name for each in folder.glob("[0-9][0-9]_*.onnx") if each not in written)
     more = f" and {len(names) - 1} more" if len(names) > 1 else ""

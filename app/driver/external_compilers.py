@@ -63,13 +63,13 @@ class ExternalCompiler(Compiler):
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
         is_origin = precision_mode(self.settings.precision) == "origin"
         usual = Settings(precision=self.settings.precision) if is_origin else Settings()
-        idle = [
+        unused = [
             flag
             for name, flag in FOR_OUR_PASSES.items()
             if getattr(self.settings, name) != getattr(usual, name)
         ]
-        if idle:
-            warnings.append(no_effect(", ".join(idle), "Another compiler's graphs run as they are."))
+        if unused:
+            warnings.append(no_effect(", ".join(unused), "Another compiler's graphs run as they are."))
         return replace(self.settings.options(shapes, frozenset()), precision="origin")
 
     def program(self, step: Step) -> Program:
@@ -85,7 +85,7 @@ class ExternalCompiler(Compiler):
         return blame(trace.steps, request)
 
 
-class Files(ExternalCompiler):
+class GraphFiles(ExternalCompiler):
     """The graphs that another compiler has written."""
 
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
@@ -104,7 +104,7 @@ class Files(ExternalCompiler):
         return iter(self._stages)
 
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
-        """A size that the source leaves open is the one that a later step has fixed, unless told."""
+        """A size that the source leaves open defaults to the one that a later step has fixed."""
         warnings += [switches.unmatched(name, "--disable", ()) for name in sorted(self.settings.disabled)]
         own = declared_shapes(self.graph)
         fixed = {
@@ -125,19 +125,19 @@ class Files(ExternalCompiler):
             raise PasslensError(f"{stage.name}: {error}") from None
 
 
-class GeDumps(Files):
+class GeDumps(GraphFiles):
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
         super().__init__(source, settings, extensions)
         self.registry = ge_registry()
 
-    def require_meaning(self) -> None:
+    def require_semantics(self) -> None:
         raise PasslensError("GE's dumps can be shown and checked, but not run, exported or simulated")
 
     def blame(self, trace: Trace, request: BlameRequest) -> Report:
         return ge_report(trace.steps)
 
 
-class WithTool(ExternalCompiler):
+class ToolCompiler(ExternalCompiler):
     """An optimiser that we run on the source."""
 
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
@@ -169,13 +169,13 @@ class WithTool(ExternalCompiler):
     def blame(self, trace: Trace, request: BlameRequest) -> Report:
         cancel = request.runner.cancel
 
-        def narrow(step: str, is_cured: Callable[[Graph], bool]) -> str | None:
-            def follows_and_cures(graph: Graph) -> bool:
+        def narrow(step: str, is_fixed: Callable[[Graph], bool]) -> str | None:
+            def matches_and_fixes(graph: Graph) -> bool:
                 pair = [(IMPORT, self.graph), (step, graph)]
-                return is_cured(list(steps_of(pair, self.registry, cancel))[1].graph)
+                return is_fixed(list(steps_of(pair, self.registry, cancel))[1].graph)
 
             with self._model_file() as path:
-                return self.tool.narrow(path, step, follows_and_cures, cancel)
+                return self.tool.narrow(path, step, matches_and_fixes, cancel)
 
         return blame(trace.steps, request, narrow)
 
@@ -200,5 +200,5 @@ class WithTool(ExternalCompiler):
 def external_compiler(source: Source, settings: Settings) -> type[ExternalCompiler] | None:
     """None if the steps are to be our own."""
     if settings.with_:
-        return WithTool
-    return GeDumps if source.is_ge else Files if source.stages else None
+        return ToolCompiler
+    return GeDumps if source.is_ge else GraphFiles if source.stages else None

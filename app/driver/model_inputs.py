@@ -1,4 +1,4 @@
-"""What one compilation runs on: the values and sizes that its settings give, and else drawn ones."""
+"""What one compilation runs on: the values and sizes that its settings give, and else random ones."""
 
 from collections.abc import Mapping
 from dataclasses import replace

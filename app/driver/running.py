@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Run:
+class StepRun:
     trace: Trace  # the compilation's own, or that of another which suits the inputs
     step: Step
     reference: Reference
@@ -45,14 +45,14 @@ class Run:
         return [self.miss] if self.miss else []
 
 
-def run_step(compilation: Compilation, values: dict[str, Value], after: str | None) -> Run:
+def run_step(compilation: Compilation, values: dict[str, Value], after: str | None) -> StepRun:
     """Under `auto`, it compiles again if the outputs are too far from the source's."""
     compiler, context = compilation.compiler, compilation.context
     trace = _for_sizes(compilation, values, after)
     step = compiler.usable(trace, after)
     reference = compilation.reference(compiler.taken_by(step, values))
     if not _is_checked(compilation, trace, step, reference):
-        return Run(trace, step, reference, reference.run(step.graph, context.cancel))
+        return StepRun(trace, step, reference, reference.run(step.graph, context.cancel))
 
     for choice in compiler.precision_choices(trace, context, reference):
         step, failure = compiler.usable(choice, after), None
@@ -62,7 +62,7 @@ def run_step(compilation: Compilation, values: dict[str, Value], after: str | No
             failure = error
             continue
         deviation = reference.deviation(results, context.cancel)
-        run = Run(choice, step, reference, results, deviation, note=_left_out(trace, choice))
+        run = StepRun(choice, step, reference, results, deviation, note=_left_out(trace, choice))
         if deviation.distance <= budget_of(context.options):
             return run
     if failure:
@@ -78,10 +78,10 @@ def _left_out(usual: Trace, choice: Trace) -> str:
     return names and f"compiled without {names}, as this model amplifies the change in rounding"
 
 
-def plan_run(compilation: Compilation, values: dict[str, Value], after: str | None) -> Run:
+def plan_run(compilation: Compilation, values: dict[str, Value], after: str | None) -> StepRun:
     """The run that `run_step` would make, less its results. Only `auto` has to run to find that out."""
     trace, reference = _for_sizes(compilation, values, after), compilation.reference(values)
-    run = Run(trace, compilation.compiler.usable(trace, after), reference, Results({}, {}))
+    run = StepRun(trace, compilation.compiler.usable(trace, after), reference, Results({}, {}))
     compilation.compiler.program(run.step)  # it says so if there is none
     if _is_checked(compilation, trace, run.step, reference):
         with suppress(PasslensError):  # the arena has a better account of a fault
@@ -91,7 +91,7 @@ def plan_run(compilation: Compilation, values: dict[str, Value], after: str | No
 
 def run_program(
     compilation: Compilation, values: dict[str, Value], after: str | None, assertions: bool = True
-) -> Run:
+) -> StepRun:
     """In one block of memory, at the planned offsets."""
     run = plan_run(compilation, values, after)
     step, reference = run.step, run.reference
@@ -106,7 +106,7 @@ def run_program(
 
 def _for_sizes(compilation: Compilation, values: dict[str, Value], after: str | None) -> Trace:
     compiler = compilation.compiler
-    return compiler.refitted(
+    return compiler.respecialized(
         compilation.finished(), compilation.context, shapes_of(compiler.graph, values), after
     )
 

@@ -23,7 +23,7 @@ from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import decode_text, read_text
 
 from ..loading.sources import Source, list_samples
-from .kept_weights import MOST_SHOWN, KeptWeights, set_aside
+from .kept_weights import MOST_SHOWN, KeptWeights, extract_weights
 from .onnx_text import Lines, one_entry_a_line, readable_back, without_numbers
 from .per_source import PerSource
 
@@ -98,7 +98,7 @@ def _first_draft(source: Source, registry: Registry) -> Draft:
         raise PasslensError(f"the text has no way to name an external weight, such as {external.name}")
     else:
         model = export_model(validate_graph(source.graph, registry)[0], registry)
-    kept = set_aside(model, source.graph, path)
+    kept = extract_weights(model, source.graph, path)
     if written is not None and len(written) <= LONGEST_AS_WRITTEN:
         return Draft(without_numbers(written, _large(kept)), kept)
     for field in ("doc_string", "metadata_props", "producer_name", "producer_version"):

@@ -24,7 +24,7 @@ MOST_SHOWN = 32  # elements
 _PRINTABLE = (DType.FLOAT32, DType.FLOAT64, DType.INT32, DType.INT64, DType.INT8, DType.UINT8, DType.BOOL)
 
 
-def set_aside(model: ModelProto, graph: Graph, path: Path | None) -> dict[str, Weight]:
+def extract_weights(model: ModelProto, graph: Graph, path: Path | None) -> dict[str, Weight]:
     """Takes them out of `model`. `graph` is its import, whose weights are shared and not copied."""
     reader, names, kept = WeightReader.beside(path), Names(), {}
     imported = {node.tensor_names[0]: node.weight for node in graph if node.op == CONSTANT}

@@ -1,4 +1,4 @@
-"""Finds its way in ONNX text, whose parser keeps no positions: which line holds which name."""
+"""Tokenises ONNX text to find the line of each name, as ONNX's parser keeps no positions."""
 
 import re
 from collections.abc import Container, Iterator

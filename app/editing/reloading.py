@@ -18,14 +18,14 @@ from ..driver.compilation import Compilation
 from ..loading.settings import Settings
 from ..loading.sources import Source, load_source
 from ..session.sessions import ExpiredError, Session, Sessions
-from .carrying import unfit_settings
 from .drafts import as_opened
 from .per_source import PerSource
 from .stamps import Stamp, is_being_written, stamp_of
+from .suspended_settings import suspended_settings
 
 
 @dataclass
-class _Seen:
+class _Attempt:
     """A compilation's files as they were last tried, and what came of that."""
 
     stamp: Stamp
@@ -37,7 +37,7 @@ class Watcher:
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
         self._read_at: PerSource[Stamp] = PerSource()
-        self._seen: WeakKeyDictionary[Compilation, _Seen] = WeakKeyDictionary()
+        self._seen: WeakKeyDictionary[Compilation, _Attempt] = WeakKeyDictionary()
         self._lock = threading.Lock()
         self._first_seen(sessions.first.compilation)
 
@@ -57,13 +57,13 @@ class Watcher:
                 seen.stamp, seen.successor = (), ""  # so that it is made again
                 return session
 
-    def _first_seen(self, compilation: Compilation) -> _Seen:
+    def _first_seen(self, compilation: Compilation) -> _Attempt:
         source = as_opened(compilation.source)
         read_at = self._read_at.get(source, lambda: stamp_of(source.files))
-        self._seen[compilation] = _Seen(read_at + stamp_of(compilation.settings.files))
+        self._seen[compilation] = _Attempt(read_at + stamp_of(compilation.settings.files))
         return self._seen[compilation]
 
-    def _tried(self, session: Session) -> _Seen:
+    def _tried(self, session: Session) -> _Attempt:
         old = session.compilation
         source, settings, opened = old.source, old.settings, as_opened(old.source)
         before = {path: stamp_of([path]) for path in _files(old, is_broken=True)}
@@ -75,17 +75,19 @@ class Watcher:
         now = stamp(opened.files)
         try:
             if now != self._read_at.get(opened, lambda: now):  # then the file wins over text that was typed
-                source, settings = _read_again(opened, replace(settings, **unfit_settings(old)))
+                source, settings = _read_again(opened, replace(settings, **suspended_settings(old)))
                 self._read_at.get(source, lambda: stamp(source.files))
             new = Compilation(source, settings)
         except PasslensError as error:
-            return _Seen(stamp(_files(old, is_broken=True)), error=str(error))
-        self._seen[new] = _Seen(stamp(_files(new)))
-        return _Seen(stamp(_files(old)), self._sessions.add(new, session.file_bytes, session.is_sample).key)
+            return _Attempt(stamp(_files(old, is_broken=True)), error=str(error))
+        self._seen[new] = _Attempt(stamp(_files(new)))
+        return _Attempt(
+            stamp(_files(old)), self._sessions.add(new, session.file_bytes, session.is_sample).key
+        )
 
 
 def _files(compilation: Compilation, is_broken: bool = False) -> list[Path]:
-    """A script that fails does not say what it imports, so then any module beside it may be the cure."""
+    """A script that fails does not say what it imports, so then any module beside it may hold the fix."""
     source = as_opened(compilation.source)
     beside = sorted(source.script.resolve().parent.glob("*.py")) if is_broken and source.script else []
     return [*source.files, *compilation.settings.files, *beside]

@@ -1,4 +1,4 @@
-"""Calibration inputs: read from a file or a folder, checked against the model, or else drawn."""
+"""Calibration inputs: read from a file or a folder, checked against the model, or else random."""
 
 from collections.abc import Mapping, Sequence
 
@@ -44,12 +44,12 @@ def examples_for(
     shapes: Mapping[str, tuple[int, ...]],
     seed: int,
 ) -> Examples:
-    """The given sets that fit this step's graph. If none does, some are drawn in these shapes."""
-    if fitting := tuple(values for values in given if not misfit(graph, values)):
+    """The given sets that fit this step's graph. If none does, random ones of these shapes."""
+    if fitting := tuple(values for values in given if not shape_mismatch(graph, values)):
         return Examples(fitting)
-    drawn = (random_inputs(graph, registry, shapes, seed + number) for number in range(GENERATED_SETS))
-    why = misfit(graph, given[0]) if given else "none were given"
-    return Examples(tuple(check_inputs(graph, values, set()) for values in drawn), why)
+    generated = (random_inputs(graph, registry, shapes, seed + number) for number in range(GENERATED_SETS))
+    why = shape_mismatch(graph, given[0]) if given else "none were given"
+    return Examples(tuple(check_inputs(graph, values, set()) for values in generated), why)
 
 
 def _unstacked(graph: Graph, values: Values) -> list[Values]:
@@ -87,7 +87,7 @@ def _require_numbers(values: Values) -> None:
             raise PasslensError(f"input {name} holds a NaN, from which no range can be learnt")
 
 
-def misfit(graph: Graph, values: Values) -> str:
+def shape_mismatch(graph: Graph, values: Values) -> str:
     """Why a graph whose sizes are bound cannot take these values; empty if it can."""
     given = shapes_of(graph, values)
     for node in graph.input_nodes:

@@ -1,4 +1,4 @@
-"""Makes up input values from a seed, for a model that was given none."""
+"""Random input values from a seed, for a model that was given none."""
 
 from collections.abc import Iterator, Mapping
 from math import prod
@@ -31,16 +31,16 @@ def random_inputs(
             continue
         if desc is None or name not in shapes or desc.dtype is DType.STRING:
             raise PasslensError(
-                f"cannot make up a value for the input {name} ({desc}); give one with --inputs"
+                f"cannot generate a random value for the input {name} ({desc}); give one with --inputs"
             )
         if len(shapes[name]) > MOST_AXES:
             raise PasslensError(f"the input {name} has over {MOST_AXES} axes, which is the limit")
-        require_room(8 * prod(shapes[name]), f"drawing the input {name}")
+        require_room(8 * prod(shapes[name]), f"generating the input {name}")
         uses = list(_uses(graph, registry, node))
         if desc.dtype.is_float:
-            array = _draw_floats(random, shapes[name], {(user.op, port) for user, port in uses})
+            array = _random_floats(random, shapes[name], {(user.op, port) for user, port in uses})
         else:
-            array = _draw_integers(random, shapes[name], graph, node, uses)
+            array = _random_integers(random, shapes[name], graph, node, uses)
         values[name] = np.asarray(array).astype(desc.dtype.numpy)
     return values
 
@@ -59,7 +59,7 @@ def _uses(graph: Graph, registry: Registry, start: Node) -> Iterator[tuple[Node,
                     waiting.append(user.id)
 
 
-def _draw_floats(random: np.random.Generator, shape: tuple[int, ...], ports: set[tuple[str, int]]) -> Array:
+def _random_floats(random: np.random.Generator, shape: tuple[int, ...], ports: set[tuple[str, int]]) -> Array:
     """Standard normal, but for an op that is not defined everywhere."""
     array = np.asarray(random.standard_normal(shape))
     if ("Acosh", 0) in ports:
@@ -69,7 +69,7 @@ def _draw_floats(random: np.random.Generator, shape: tuple[int, ...], ports: set
     return np.asarray(0.99 * np.tanh(array)) if ports & BELOW_ONE else array
 
 
-def _draw_integers(
+def _random_integers(
     random: np.random.Generator,
     shape: tuple[int, ...],
     graph: Graph,

@@ -110,7 +110,7 @@ def list_samples() -> list[Sample]:
     """The default one first, then those of other compilers, and the broken ones last."""
     samples = []
     for path in Path(str(resources.files("passlens.sample_graphs"))).iterdir():
-        files = sorted(path.glob("*txt"), key=_natural) if path.is_dir() else [path]
+        files = sorted(path.glob("*txt"), key=_natural_key) if path.is_dir() else [path]
         if path.suffix == ".py" and not path.name.startswith("_"):
             text = path.read_text(encoding="utf-8")
             samples.append(Sample(path.stem, text.partition("\n")[0].strip('"'), text, script=path))
@@ -179,10 +179,10 @@ def _built(made: Built | Source, name: str) -> Source:
 
 def in_natural_order(paths: Sequence[Path]) -> list[Path]:
     """step_2 comes before step_10."""
-    return sorted(paths, key=_natural)
+    return sorted(paths, key=_natural_key)
 
 
-def _natural(path: Path) -> tuple[list[str | int], str]:
+def _natural_key(path: Path) -> tuple[list[str | int], str]:
     parts = re.split(r"([0-9]+)", path.stem.lower())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
 

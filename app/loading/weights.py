@@ -31,13 +31,13 @@ SAFETENSORS_NAMES = {
 }
 
 
-class Stored(NamedTuple):
+class StoredWeight(NamedTuple):
     dtype: str  # as NumPy names it
     shape: tuple[int, ...]
     read: Callable[[], Array]
 
 
-class Binding(NamedTuple):
+class WeightBinding(NamedTuple):
     graph: Graph
     unbound: tuple[str, ...] = ()  # these have stand-ins, with which the graph compiles but must not run
     warnings: tuple[Diagnostic, ...] = ()
@@ -47,24 +47,24 @@ class Binding(NamedTuple):
             raise MissingWeightsError(f"the graph has no values for {_some(self.unbound)}. {HOW}")
 
 
-def bind_weights(graph: Graph, given: WeightsLike | None) -> Binding:
+def bind_weights(graph: Graph, given: WeightsLike | None) -> WeightBinding:
     wanted = _by_name(externals(graph))
     if not wanted:
-        idle = no_effect("--weights", "Only a built graph's constant_external is bound by it.")
-        return Binding(graph, warnings=() if given is None else (idle,))
+        unused = no_effect("--weights", "Only a built graph's constant_external is bound by it.")
+        return WeightBinding(graph, warnings=() if given is None else (unused,))
     if given is None:
         message = (
             f"there are no values for {_some(wanted)}, so the graph compiles and simulates but cannot run"
         )
         warning = Diagnostic(Code.UNBOUND_WEIGHTS, message, hint=HOW, severity=Severity.WARNING)
-        return Binding(
+        return WeightBinding(
             bind(graph, {name: x.stand_in() for name, x in wanted.items()}), tuple(wanted), (warning,)
         )
     stored, where = _open(given)
     if missing := [name for name in wanted if name not in stored]:
         spare = [name for name in stored if name not in wanted]
         raise MissingWeightsError(f"{where} lacks {_some(missing)}{did_you_mean(missing[0], spare)}")
-    return Binding(bind(graph, {name: _bound(x, stored[name](), where) for name, x in wanted.items()}))
+    return WeightBinding(bind(graph, {name: _bound(x, stored[name](), where) for name, x in wanted.items()}))
 
 
 def _by_name(weights: Iterable[ExternalWeight]) -> dict[str, ExternalWeight]:
@@ -83,7 +83,7 @@ def _some(names: Iterable[str]) -> str:
     return f"the weight{'s' if len(names) > 1 else ''} {', '.join(names[:3])}{more}"
 
 
-def _bound(wanted: ExternalWeight, stored: Stored, where: str) -> Weight:
+def _bound(wanted: ExternalWeight, stored: StoredWeight, where: str) -> Weight:
     dtype = wanted.desc.dtype.numpy
     # An .npz file keeps only the width of a dtype that is not NumPy's own, such as bfloat16.
     is_raw = dtype.isbuiltin != 1 and stored.dtype == f"void{8 * dtype.itemsize}"
@@ -108,9 +108,9 @@ def _guarded(what: str, read: Callable[[], Any]) -> Any:
         raise PasslensError(f"cannot read {what}: {error}") from error
 
 
-def _open(given: WeightsLike) -> tuple[dict[str, Callable[[], Stored]], str]:
+def _open(given: WeightsLike) -> tuple[dict[str, Callable[[], StoredWeight]], str]:
     """For each name, a function that describes what is stored under it; and what to call the whole."""
-    describe: Callable[[str], Stored]
+    describe: Callable[[str], StoredWeight]
     if isinstance(given, Mapping):
         names, describe, where = list(given), lambda name: _in_memory(given[name]), "the dict of weights"
     elif not isinstance(given, str | os.PathLike):
@@ -128,12 +128,12 @@ def _open(given: WeightsLike) -> tuple[dict[str, Callable[[], Stored]], str]:
     }, where
 
 
-def _in_memory(value: Any) -> Stored:
+def _in_memory(value: Any) -> StoredWeight:
     array = np.asarray(value)
-    return Stored(array.dtype.name, array.shape, lambda: array)
+    return StoredWeight(array.dtype.name, array.shape, lambda: array)
 
 
-def _npz(path: Path) -> tuple[list[str], Callable[[str], Stored]]:
+def _npz(path: Path) -> tuple[list[str], Callable[[str], StoredWeight]]:
     def read(name: str) -> Array:
         with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
             return np.lib.format.read_array(file, allow_pickle=False)
@@ -148,20 +148,20 @@ def _npz(path: Path) -> tuple[list[str], Callable[[str], Stored]]:
                 )
                 shape, _, dtype = header(file)
             name = member.removesuffix(".npy")
-            headers[name] = Stored(dtype.name, shape, partial(read, name))
+            headers[name] = StoredWeight(dtype.name, shape, partial(read, name))
     return list(headers), headers.__getitem__
 
 
-def _safetensors(path: Path) -> tuple[list[str], Callable[[str], Stored]]:
+def _safetensors(path: Path) -> tuple[list[str], Callable[[str], StoredWeight]]:
     from safetensors import safe_open
 
     file: Any = safe_open(path, framework="numpy")
 
-    def describe(name: str) -> Stored:
+    def describe(name: str) -> StoredWeight:
         part = file.get_slice(name)
         code = part.get_dtype()
         kind = code.rstrip("0123456789")
         dtype = SAFETENSORS_NAMES.get(code) or SAFETENSORS_KINDS.get(kind, kind) + code.removeprefix(kind)
-        return Stored(dtype, tuple(part.get_shape()), partial(file.get_tensor, name))
+        return StoredWeight(dtype, tuple(part.get_shape()), partial(file.get_tensor, name))
 
     return list(file.keys()), describe

@@ -40,11 +40,11 @@ SECTIONS: tuple[Section, ...] = (
     int8.in_inspector,
     node_history.why_not,
     inspector.placement,
-    kernel_details.ends_as,
+    kernel_details.lowered_to,
     node_history.history,
     inspector.nesting,
     precision.run_alone,
-    inspector.cutting,
+    inspector.cut_here,
 )
 
 

@@ -17,7 +17,7 @@ from ..drawing.theme import css_variables
 from ..panels.base import Children, Panel
 from ..panels.catalog import PANELS, TAB_BODY, TABS
 from ..panels.widgets.elements import empty, sentence
-from ..session.request_priority import claim_for_pictures
+from ..session.request_priority import prioritise_drawing
 from ..session.sessions import Sessions
 from ..session.state import NotReadyError, Page
 from .editor_routes import editor_routes
@@ -92,7 +92,7 @@ def create_app(sessions: Sessions, loopback_only: bool, options: ServerOptions |
     app = Application(sessions)
     app.layout = shell()
     guard(app.server, loopback_only)
-    claim_for_pictures(app.server)
+    prioritise_drawing(app.server)
     app.server.register_blueprint(routes(sessions))
     app.server.register_blueprint(editor_routes(sessions))
     app.server.register_blueprint(teaching_routes(sessions, options or ServerOptions()))

@@ -8,10 +8,10 @@ from typing import Any
 from flask import Blueprint, Response
 
 from ..driver.compilation import Compilation
-from ..editing.carrying import carried_over
 from ..editing.drafts import Draft, TextError, as_opened, draft_of, edited
-from ..editing.saving import standing_alone
-from ..session.requests import Json, asked, asking_view, blueprint
+from ..editing.saving import self_contained
+from ..editing.suspended_settings import compile_edited
+from ..session.requests import Json, blueprint, request_body, requested_view
 from ..session.sessions import Sessions
 from ..session.state import Page
 from ..session.uploads import without_folders
@@ -22,7 +22,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
     api = blueprint("editor", "/api/editor")
 
     def page() -> Page:
-        return Page.of(sessions, asking_view())
+        return Page.of(sessions, requested_view())
 
     @api.post("/text")
     def text() -> Json:
@@ -33,7 +33,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
         lines = draft.lines.of_nodes(compilation.source.graph)
         return {
             "version": version,
-            "text": None if version == asked().get("version") else draft.text,
+            "text": None if version == request_body().get("version") else draft.text,
             "isEdited": draft.original is not None,
             "lines": lines,
             "marks": _marks(page(), lines),
@@ -41,7 +41,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/compile")
     def compile_text() -> Json:
-        old, typed = page(), asked().get("text")
+        old, typed = page(), request_body().get("text")
         source = old.compilation.source
         try:
             if isinstance(typed, str):
@@ -50,7 +50,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
                 source = as_opened(source)
         except TextError as error:
             return {"mistake": {"line": error.line, "severity": "error", "message": _brief(error)}}
-        compilation, note = carried_over(old.compilation, source)
+        compilation, note = compile_edited(old.compilation, source)
         session = sessions.add(compilation, old.session.file_bytes)
         sessions.abandon(old.session, old.view.reader)
         return {
@@ -64,7 +64,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
         """Binary ONNX, if text cannot hold the weights."""
         compilation = page().compilation
         kept, metadata = _draft(compilation).kept, compilation.source.graph.metadata
-        whole = standing_alone(str(asked().get("text")), kept, metadata)
+        whole = self_contained(str(request_body().get("text")), kept, metadata)
         return Response(
             whole, mimetype="text/plain" if isinstance(whole, str) else "application/octet-stream"
         )

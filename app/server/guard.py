@@ -21,7 +21,7 @@ def guard(server: Flask, loopback_only: bool) -> None:
     """A site can make its own name point at 127.0.0.1, so on loopback the Host header must be ours too."""
 
     @server.before_request
-    def refuse_strangers() -> Response | None:
+    def refuse_other_sites() -> Response | None:
         host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
         if loopback_only and not is_loopback(_host_name(host)):
             return Response("This server answers only to localhost.", 403, mimetype="text/plain")
@@ -32,7 +32,7 @@ def guard(server: Flask, loopback_only: bool) -> None:
         return None
 
     @server.after_request
-    def confine(response: Response) -> Response:
+    def add_security_headers(response: Response) -> Response:
         response.headers["Content-Security-Policy"] = POLICY
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Referrer-Policy"] = "same-origin"

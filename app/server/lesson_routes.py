@@ -18,15 +18,15 @@ from ..driver.compilation import Compilation
 from ..editing.reloading import Watcher
 from ..editing.stamps import is_being_written
 from ..loading.sources import list_samples
-from ..session.requests import Json, asked, asking_view, blueprint
+from ..session.requests import Json, blueprint, request_body, requested_view
 from ..session.sessions import ExpiredError, Session, Sessions
 from ..session.state import Page
 from ..session.view import View
 from ..teaching.calls import LessonError
 from ..teaching.compilation_cache import CompilationCache
-from ..teaching.exercises import Attempt, judge, solution
-from ..teaching.figures import At
-from ..teaching.layout_words import explored
+from ..teaching.exercises import Attempt, grade, solution
+from ..teaching.figures import FigureContext
+from ..teaching.layout_functions import explore
 from ..teaching.lesson import Paragraph
 from ..teaching.library import Library
 from ..teaching.rendering import as_html, links_of
@@ -34,8 +34,8 @@ from .options import ServerOptions
 from .routes import status
 
 
-class Tutor:
-    """Each method with a route answers one request."""
+class LessonHandlers:
+    """Each public method answers one route."""
 
     def __init__(self, sessions: Sessions, options: ServerOptions) -> None:
         self._sessions = sessions
@@ -60,20 +60,20 @@ class Tutor:
     def go(self) -> Json:
         compilations, paragraph = self._paragraph()
         place = paragraph.place
-        if "link" in asked():
+        if "link" in request_body():
             place = _numbered(links_of(paragraph), "link", first=0)
         view = compilations.view_of(place)
         compilation = compilations.compilation(place.on, self._sessions.first.compilation.settings.plugins)
         return self._move(compilation) | {"view": view}
 
     def check(self) -> Json:
-        (compilations, paragraph), page = self._exercise(), Page.of(self._sessions, asking_view())
-        attempt = Attempt(page.compilation, page.view.node, str(asked().get("answer", ""))[:200])
-        judgement = judge(compilations, paragraph, attempt)
+        (compilations, paragraph), page = self._exercise(), Page.of(self._sessions, requested_view())
+        attempt = Attempt(page.compilation, page.view.node, str(request_body().get("answer", ""))[:200])
+        result = grade(compilations, paragraph, attempt)
         try:
-            return {"passed": judgement.passed, "html": as_html(judgement.text, judgement.at)}
+            return {"passed": result.passed, "html": as_html(result.text, result.at)}
         except LessonError:  # it quotes a figure that this reader's compilation lacks
-            return {"passed": judgement.passed, "html": "That is right." if judgement.passed else "Not yet."}
+            return {"passed": result.passed, "html": "That is right." if result.passed else "Not yet."}
 
     def solve(self) -> Json:
         compilations, paragraph = self._exercise()
@@ -89,10 +89,10 @@ class Tutor:
         return self._move(solved.compilation) | {"view": view, "answer": solved.answer}
 
     def layout(self) -> Json:
-        return explored(*(str(asked().get(key, "")) for key in ("shape", "element", "dtype")))
+        return explore(*(str(request_body().get(key, "")) for key in ("shape", "element", "dtype")))
 
     def node_shape(self) -> Json:
-        node = Page.of(self._sessions, asking_view()).selected
+        node = Page.of(self._sessions, requested_view()).selected
         desc = node and node.outputs and node.outputs[0]
         fits = desc and desc.origin.is_static and desc.origin.rank == 4
         return {"shape": format_shape(desc.origin.shape) if desc and fits else None}
@@ -116,7 +116,7 @@ class Tutor:
         return {"name": name, "kind": lesson.kind, "title": lesson.title, "summary": lesson.summary}
 
     def _lesson_name(self) -> str:
-        return str(asked().get("lesson", ""))
+        return str(request_body().get("lesson", ""))
 
     def _paragraph(self) -> tuple[CompilationCache, Paragraph]:
         compilations = self._library.compilations(self._lesson_name())
@@ -130,7 +130,7 @@ class Tutor:
 
     def _current(self) -> Session | None:
         with contextlib.suppress(ExpiredError):
-            return self._sessions[View.of(asking_view()).model]
+            return self._sessions[View.of(requested_view()).model]
         return None
 
     def _move(self, compilation: Compilation) -> Json:
@@ -149,7 +149,7 @@ class Tutor:
 
 
 def _numbered(items: list[Any], key: str, first: int) -> Any:
-    number = asked().get(key)
+    number = request_body().get(key)
     if type(number) is not int or not first <= number < len(items) + first:
         raise PasslensError(f"this lesson has no {key} {number}")
     return items[number - first]
@@ -159,15 +159,15 @@ def _paragraph(compilations: CompilationCache, paragraph: Paragraph) -> Json:
     exercise = paragraph.exercise
     return {
         "kind": paragraph.kind,
-        "html": as_html(paragraph.text, At(compilations, paragraph.place)),
+        "html": as_html(paragraph.text, FigureContext(compilations, paragraph.place)),
         "exercise": exercise and {"hasAnswer": exercise.answer is not None, "choices": exercise.choices},
     }
 
 
 def teaching_routes(sessions: Sessions, options: ServerOptions) -> Blueprint:
-    api, tutor = blueprint("teaching", "/api", can_wait=True), Tutor(sessions, options)
-    for answer in (tutor.text, tutor.go, tutor.check, tutor.solve):
-        api.post(f"/lesson/{answer.__name__}")(answer)
-    for answer in (tutor.start, tutor.layout, tutor.node_shape, tutor.watch):
-        api.post(f"/{answer.__name__.replace('_', '-')}")(answer)
+    api, handlers = blueprint("teaching", "/api", can_wait=True), LessonHandlers(sessions, options)
+    for handler in (handlers.text, handlers.go, handlers.check, handlers.solve):
+        api.post(f"/lesson/{handler.__name__}")(handler)
+    for handler in (handlers.start, handlers.layout, handlers.node_shape, handlers.watch):
+        api.post(f"/{handler.__name__.replace('_', '-')}")(handler)
     return api

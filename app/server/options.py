@@ -1,4 +1,4 @@
-"""What the command line says about a page, beyond its first compilation."""
+"""What the command line says about the server, beyond its first compilation."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -12,20 +12,20 @@ from compiler_core.ir.printer import print_graph
 from compiler_core.support.errors import PasslensError
 
 from ..driver.compilation import Compilation
-from ..editing.carrying import forget_unfit
+from ..editing.suspended_settings import forget_suspended
 from ..loading.config_file import read_config
 from ..loading.settings import VALUES
 from ..loading.sources import Source
 from ..panels.canvas.beside import scene_beside
 from ..panels.canvas.scene import scene
 from ..panels.shell import caption
-from ..session.permalinks import follow_recipe, for_another_model, recipe_of, sample, session_for
-from ..session.requests import Json, asked, asking_view, blueprint, refusal
+from ..session.permalinks import for_another_model, open_permalink, permalink_of, sample, session_for
+from ..session.requests import Json, blueprint, error_response, request_body, requested_view
 from ..session.sessions import ExpiredError, Session, Sessions
 from ..session.setting_changes import OPTION_FILES, checked_changes
 from ..session.state import NotReadyError, Page
 from ..session.uploads import OptionFile, read_upload
-from ..session.values import Part, changed, ports_of, with_values
+from ..session.values import UploadedFile, changed, ports_of, with_values
 from ..session.view import View
 
 
@@ -48,13 +48,13 @@ def routes(sessions: Sessions) -> Blueprint:
     api = blueprint("api", "/api", can_wait=True)
 
     def page() -> Page:
-        return Page.of(sessions, asking_view())
+        return Page.of(sessions, requested_view())
 
     @api.post("/status")
     def get_status() -> Json:
         view = page().view
         session = sessions.visit(view.model, view.reader)
-        return status(session) | {"recipe": recipe_of(session, sessions.first.compilation)}
+        return status(session) | {"permalink": permalink_of(session, sessions.first.compilation)}
 
     @api.post("/leave")
     def leave() -> Json:
@@ -63,8 +63,8 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/restore")
     def restore() -> Json:
-        view = View.of(asking_view())
-        return status(follow_recipe(sessions, view.get("source", ""), view.get("options", "")))
+        view = View.of(requested_view())
+        return status(open_permalink(sessions, view.get("source", ""), view.get("options", "")))
 
     @api.post("/beside")
     def get_scene_beside() -> Json:
@@ -73,7 +73,7 @@ def routes(sessions: Sessions) -> Blueprint:
     @api.post("/scene")
     def get_scene() -> Json:
         shown = page()
-        drawn = scene(shown, _previous(sessions, asked().get("previous")))
+        drawn = scene(shown, _previous(sessions, request_body().get("previous")))
         return drawn | {"caption": json.loads(to_json_plotly(caption.draw(shown)))}
 
     @api.post("/cancel")
@@ -82,12 +82,12 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/recompile")
     def recompile() -> Json:
-        old, changes = page().session, asked().get("changes")
+        old, changes = page().session, request_body().get("changes")
         settings = old.compilation.settings, sessions.first.compilation.settings
         changes = checked_changes(changes if isinstance(changes, dict) else {}, *settings)
         new = changed(old.compilation, changes)
-        forget_unfit(new, changes)
-        return status(_turn(sessions, old, new))
+        forget_suspended(new, changes)
+        return status(_switch_session(sessions, old, new))
 
     @api.post("/option-file")
     def open_option_file() -> Json:
@@ -97,23 +97,23 @@ def routes(sessions: Sessions) -> Blueprint:
         file = OptionFile(request.args.get("name", ""), request.stream)
         has_inputs = old.compilation.settings.inputs is not None
         changes = read_config(file, has_inputs) if setting == "config" else {setting: file}
-        return status(_turn(sessions, old, changed(old.compilation, changes)))
+        return status(_switch_session(sessions, old, changed(old.compilation, changes)))
 
     @api.post("/values")
     def open_values() -> Json:
         old, setting = page().session, request.args.get("setting", "")
         if setting not in VALUES:
             raise PasslensError(f"the page cannot set {setting} from files of tensors")
-        said = (chain(request.form.getlist(name), repeat("")) for name in ("ports", "sets"))
-        parts = list(map(Part, request.files.getlist("files"), *said))
+        labels = (chain(request.form.getlist(name), repeat("")) for name in ("ports", "sets"))
+        parts = list(map(UploadedFile, request.files.getlist("files"), *labels))
         try:
-            return status(_turn(sessions, old, with_values(old.compilation, setting, parts)))
+            return status(_switch_session(sessions, old, with_values(old.compilation, setting, parts)))
         except PasslensError as error:  # with the names, the user can say which file is for which
-            return refusal(error) | {"ports": ports_of(old.compilation, setting)}
+            return error_response(error) | {"ports": ports_of(old.compilation, setting)}
 
     @api.post("/sample")
     def open_sample() -> Json:
-        return status(_open(sessions, sample(str(asked().get("name"))), 0, is_sample=True))
+        return status(_open(sessions, sample(str(request_body().get("name"))), 0, is_sample=True))
 
     @api.post("/upload")
     def upload() -> Json:
@@ -122,7 +122,7 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/export")
     def export() -> Response:
-        return Response(_exported(page(), asked().get("format")), mimetype="application/octet-stream")
+        return Response(_exported(page(), request_body().get("format")), mimetype="application/octet-stream")
 
     return api
 
@@ -135,11 +135,11 @@ def _previous(sessions: Sessions, data: object) -> Page | None:
     return page if data and page.positions.at(page.view.step) else None
 
 
-def _turn(sessions: Sessions, old: Session, compilation: Compilation) -> Session:
+def _switch_session(sessions: Sessions, old: Session, compilation: Compilation) -> Session:
     """Other tabs may show `old`, and must not see a change or an upload. So that has a session of its own."""
     new = session_for(sessions, compilation, old.file_bytes, old.is_sample)
     if new is not old:
-        sessions.abandon(old, View.of(asking_view()).reader)
+        sessions.abandon(old, View.of(requested_view()).reader)
     return new
 
 

@@ -13,7 +13,7 @@ import webbrowser
 from waitress import create_server
 
 from ..driver.compilation import Compilation
-from ..session.request_priority import expect_a_page
+from ..session.request_priority import expect_page_load
 from ..session.sessions import Sessions
 from ..session.values import read_expected
 from .application import create_app
@@ -40,7 +40,7 @@ class Server:
         self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/"
         name = socket.gethostname() if address in ("0.0.0.0", "::") else ""
         self.url_for_others = "" if is_loopback(address) else f"http://{name}:{port}/" if name else self.url
-        expect_a_page()
+        expect_page_load()
         self._sessions = Sessions(compilation)
         app = create_app(self._sessions, is_loopback(address), options)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is no news

@@ -55,7 +55,7 @@ _executor = DaemonExecutor(workers=3)
 _serials = count()
 
 
-class Job(Generic[T]):
+class BackgroundJob(Generic[T]):
     def __init__(self, work: Callable[[CancelToken, Progress], T]) -> None:
         self.result: T | None = None
         self.share, self._activity = 0.0, "Waiting for other work"
@@ -106,9 +106,9 @@ class LatestJob(Generic[T]):
     """The latest job, and what it and the earlier ones have found."""
 
     found: T
-    job: Job[Any] | None = None
+    job: BackgroundJob[Any] | None = None
 
-    def start(self, job: Job[Any]) -> None:
+    def start(self, job: BackgroundJob[Any]) -> None:
         self.cancel()
         self.job = job
 

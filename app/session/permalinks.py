@@ -1,7 +1,7 @@
-"""How to make a compilation again from its address, once the server has forgotten it or been restarted.
+"""Permalinks, from which a compilation is made again once the server has evicted it or been restarted.
 
-A recipe is the model's name and the options that the page has changed. An upload has none.
-Tabs that come to the same recipe share one compilation.
+A permalink holds the model's name and the options that the page has changed. An upload has none.
+Tabs with the same permalink share one compilation.
 """
 
 import json
@@ -20,29 +20,29 @@ from .sessions import Session, Sessions
 from .setting_changes import checked_changes
 from .values import changed
 
-OF_THE_MODEL = ("outputs", "inputs", "expected", "input_shape", "keep_dtype", "calibration", "weights")
+MODEL_SETTINGS = ("outputs", "inputs", "expected", "input_shape", "keep_dtype", "calibration", "weights")
 
 sample = cache(load_sample)
 
 
 def for_another_model(settings: Settings) -> Settings:
-    """The device and options carry over; what was said of the old model does not."""
+    """The device and options carry over; the settings that describe the old model do not."""
     settings = replace(settings, with_=None, disable=None) if settings.with_ else settings
-    dropped: dict[str, Any] = dict.fromkeys(OF_THE_MODEL)
+    dropped: dict[str, Any] = dict.fromkeys(MODEL_SETTINGS)
     return replace(settings, **dropped)
 
 
 def session_for(
     sessions: Sessions, compilation: Compilation, file_bytes: int = 0, is_sample: bool = False
 ) -> Session:
-    """One that is there already, if it has the same recipe."""
+    """An existing session, if one has the same permalink."""
     options = _options(compilation, is_sample, sessions.first.compilation)
     if options is None:
         return sessions.add(compilation, file_bytes, is_sample)
     return sessions.share(compilation, (id(compilation.source), options), is_sample)
 
 
-def recipe_of(session: Session, first: Compilation) -> dict[str, str]:
+def permalink_of(session: Session, first: Compilation) -> dict[str, str]:
     """The fields `source` and `options` of the address, or empty ones if they could not tell it all."""
     options = _options(session.compilation, session.is_sample, first) if session.key else None
     return {"source": "" if options is None else session.compilation.name, "options": options or ""}
@@ -61,15 +61,15 @@ def _options(compilation: Compilation, is_sample: bool, first: Compilation) -> s
     return options
 
 
-def follow_recipe(sessions: Sessions, source: str, options: str) -> Session:
+def open_permalink(sessions: Sessions, source: str, options: str) -> Session:
     first = sessions.first.compilation
     try:
-        asked = json.loads(options or "{}")
+        requested = json.loads(options or "{}")
     except (ValueError, RecursionError):
-        asked = None
-    if not isinstance(asked, dict):
-        raise PasslensError("the options in this address are damaged")
-    changes = checked_changes(asked, first.settings, first.settings)
+        requested = None
+    if not isinstance(requested, dict):
+        raise PasslensError("the options in this address are malformed")
+    changes = checked_changes(requested, first.settings, first.settings)
     if source in ("", first.name):
         return session_for(sessions, changed(first, changes))
     settings = replace(for_another_model(first.settings), **changes)
@@ -83,13 +83,13 @@ def _differences(settings: Settings, base: Settings) -> dict[str, Any]:
         value, before = getattr(settings, name), getattr(base, name)
         is_plain = isinstance(value, str | int | float)
         if value is not before and not (is_plain and value == before):
-            found[name] = _asked(settings, name, value)
+            found[name] = _as_requested(settings, name, value)
     if found.get("disable") == sorted(base.disabled):  # it was switched off and on again
         del found["disable"]
     return found
 
 
-def _asked(settings: Settings, name: str, value: Any) -> Any:
+def _as_requested(settings: Settings, name: str, value: Any) -> Any:
     if name == "input_shape":
         return {input: ",".join(map(str, sizes)) for input, sizes in settings.shapes.items()}
     if name in ("disable", "outputs"):

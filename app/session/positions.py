@@ -1,4 +1,4 @@
-"""The points in a compilation that the page can stand at: after a step, or after one rewrite in it."""
+"""The positions in a trace that the page can show: after a step, or after one rewrite in it."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class TracePosition:
     number: int  # of the rewrite, from 1; 0 for the whole step
     before: Snapshot
     after: Snapshot
-    heirs: dict[int, int]
+    successors: dict[int, int]
     earlier_program: Program | None
 
     @property
@@ -57,11 +57,11 @@ class TracePosition:
 
     @cached_property
     def diff(self) -> Diff:
-        return diff_graphs(self.before.graph, self.after.graph, self.heirs)
+        return diff_graphs(self.before.graph, self.after.graph, self.successors)
 
     @cached_property
     def touched(self) -> list[Node]:
-        """The nodes at which something happened, in the order of flow. A removal counts for its heir."""
+        """The nodes at which something happened, in the order of flow. A removal counts for its successor."""
         ids = {*self.diff.added, *self.diff.changed}
         for removal in self.diff.removed.values():
             users = self.before.index.graph_of(removal.node).users[removal.node.id]
@@ -117,11 +117,11 @@ class TracePosition:
 
 
 class TracePositions:
-    """Those of one compilation, as far as it has got."""
+    """The positions of one compilation, as far as it has got."""
 
     def __init__(self, compilation: Compilation) -> None:
         self.compilation = compilation
-        self.heirs: dict[int, int] = {}  # for each node that any rewrite removed, the one that took over
+        self.successors: dict[int, int] = {}  # for each node that any rewrite removed, the one that took over
         self._whole: list[TracePosition] = []
         self._partial: LRUCache[tuple[int, int], TracePosition] = LRUCache(8)
         self._lock = threading.RLock()
@@ -152,7 +152,7 @@ class TracePositions:
         if name in index.by_name:
             return index.by_name[name]
         known = self.last_seen(name, position)
-        return index.counterpart(known, self.heirs) if known else None
+        return index.counterpart(known, self.successors) if known else None
 
     def last_seen(self, name: str, position: TracePosition) -> Node | None:
         """The node of this name in the nearest step that has one."""
@@ -167,7 +167,7 @@ class TracePositions:
             for each in self.steps
             if each.step_index <= position.step_index or each.step.name == Validate.name
         ]
-        passed = {step.name for step in steps}  # another compiler may mend a problem in a later step
+        passed = {step.name for step in steps}  # another compiler may fix a problem in a later step
         found = (each for step in steps for each in step.diagnostics if each.until not in passed)
         return sorted(found, key=lambda each: not each.is_error)
 
@@ -180,9 +180,11 @@ class TracePositions:
         after = before if step.graph is before.graph else Snapshot(step.graph, self._grouper)
         for rewrite in step.rewrites:
             if rewrite.root is not None:
-                self.heirs |= {node.id: rewrite.root for node in rewrite.removed if node.id != rewrite.root}
+                self.successors |= {
+                    node.id: rewrite.root for node in rewrite.removed if node.id != rewrite.root
+                }
         program = self._whole[-1].step.program if self._whole else None
-        self._whole.append(TracePosition(step, len(self._whole), 0, before, after, self.heirs, program))
+        self._whole.append(TracePosition(step, len(self._whole), 0, before, after, self.successors, program))
 
     def _replayed(self, whole: TracePosition, number: int) -> TracePosition:
         rewrites = whole.step.rewrites

@@ -1,7 +1,7 @@
-"""Lets the picture go first: compilations pause while a page loads or a scene is drawn.
+"""Gives requests priority over compiling: compilations pause while a page loads or a scene is drawn.
 
-Python runs one thread at a time, so a compiler at work would make both take about twice as long.
-For the same reason, the right of way is one for the whole process.
+Python runs one thread at a time, so a running compiler would delay the first picture of a large model.
+For the same reason, the priority holds across the whole process.
 """
 
 import threading
@@ -15,49 +15,49 @@ PAGE_PARTS = ("/assets/", "/_dash-component-suites/", "/_dash-layout")
 SCENES = ("/api/scene", "/api/beside")
 BETWEEN_PARTS = 0.4  # seconds that a loading page is given to ask for more
 LONGEST_SCENE = 3.0  # seconds; a scene may itself be waiting for a compilation
-TURN = 2.0  # seconds; after so long a pause a compiler runs for as long, or a busy class would starve it
-NAP = 0.01
+TIME_SLICE = 2.0  # seconds; after so long a pause a compiler runs for as long, so that it cannot starve
+POLL_SECONDS = 0.01
 
-_claims: dict[int | None, float] = {}  # until when: by thread for a scene, and under None for a page
-
-
-def expect_a_page() -> None:
-    _claims[None] = time.monotonic() + BETWEEN_PARTS
+_deadlines: dict[int | None, float] = {}  # of the pauses: by thread for a scene, and under None for a page
 
 
-def claim_for_pictures(server: Flask) -> None:
+def expect_page_load() -> None:
+    _deadlines[None] = time.monotonic() + BETWEEN_PARTS
+
+
+def prioritise_drawing(server: Flask) -> None:
     @server.before_request
-    def claim() -> None:
+    def begin() -> None:
         if request.path in SCENES:
-            _claims[threading.get_ident()] = time.monotonic() + LONGEST_SCENE
+            _deadlines[threading.get_ident()] = time.monotonic() + LONGEST_SCENE
         elif request.path == "/" or request.path.startswith(PAGE_PARTS):
-            expect_a_page()
+            expect_page_load()
 
     @server.teardown_request
-    def release(error: BaseException | None) -> None:
-        _claims.pop(threading.get_ident(), None)
+    def end(error: BaseException | None) -> None:
+        _deadlines.pop(threading.get_ident(), None)
 
 
-def advance_behind_pictures(compilation: Compilation) -> None:
+def advance_at_low_priority(compilation: Compilation) -> None:
     """The first step never waits, as the first picture needs it."""
-    compiler, own_turn_ends = threading.get_ident(), 0.0
+    compiler, slice_ends = threading.get_ident(), 0.0
 
-    def give_way() -> None:
-        nonlocal own_turn_ends
-        if not _is_claimed() or threading.get_ident() != compiler or not compilation.steps:
+    def yield_to_requests() -> None:
+        nonlocal slice_ends
+        if not _is_request_waiting() or threading.get_ident() != compiler or not compilation.steps:
             return
         start = time.monotonic()
-        while _is_claimed() and time.monotonic() > own_turn_ends:
-            time.sleep(NAP)
-            if time.monotonic() > start + TURN:
-                own_turn_ends = time.monotonic() + TURN
+        while _is_request_waiting() and time.monotonic() > slice_ends:
+            time.sleep(POLL_SECONDS)
+            if time.monotonic() > start + TIME_SLICE:
+                slice_ends = time.monotonic() + TIME_SLICE
 
-    compilation.context.cancel.on_check = give_way
+    compilation.context.cancel.on_check = yield_to_requests
     try:
         compilation.advance()
     finally:
         compilation.context.cancel.on_check = None
 
 
-def _is_claimed() -> bool:
-    return time.monotonic() < max(_claims.copy().values(), default=0)
+def _is_request_waiting() -> bool:
+    return time.monotonic() < max(_deadlines.copy().values(), default=0)

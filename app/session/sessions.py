@@ -1,8 +1,8 @@
 """The compilations that browser tabs are looking at.
 
-A compilation never changes, so tabs can share one. A tab that opens a model or changes an option turns to
+A compilation never changes, so tabs can share one. A tab that opens a model or changes an option moves to
 another, under a key that nobody can guess. One that another tab is looking at is never stopped.
-The least recently used are forgotten, and first those that no tab is looking at.
+The least recently used are evicted, and first those that no tab is looking at.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from compiler_core.support.errors import PasslensError
 
 from ..driver.compilation import Compilation
 from .positions import TracePosition, TracePositions
-from .request_priority import advance_behind_pictures
+from .request_priority import advance_at_low_priority
 
 COMPILING_AT_ONCE = 3
 MOST_UNSEEN = 48  # compilations that no tab is looking at, but may go back to
@@ -53,7 +53,7 @@ class Session:
         self.file_bytes = file_bytes  # of an uploaded model, which only its sessions keep alive
         self.array_bytes = _array_bytes(compilation)
         self.is_sample = False
-        self.recipe: Hashable = None  # equal for compilations that are alike and hold no upload
+        self.sharing_key: Hashable = None  # equal for compilations that are alike and hold no upload
         self.stopped_for: str | None = None  # the reader who cancelled it; empty if it was only left behind
         self._work = work
         self._spans: LRUCache[tuple[TracePosition, TracePosition], TracePosition] = LRUCache(4)
@@ -108,14 +108,14 @@ class Sessions:
             session.is_sample = is_sample
             return self._keep(session)
 
-    def share(self, compilation: Compilation, recipe: Hashable, is_sample: bool) -> Session:
+    def share(self, compilation: Compilation, sharing_key: Hashable, is_sample: bool) -> Session:
         """When a class makes the same change, it is compiled once."""
         with self._lock:
             for each in self._others.values():
-                if each.recipe == recipe and each.stopped_for is None and not each.stopped:
+                if each.sharing_key == sharing_key and each.stopped_for is None and not each.stopped:
                     return self[each.key]
             session = self.add(compilation, 0, is_sample)
-            session.recipe = recipe
+            session.sharing_key = sharing_key
             return session
 
     def visit(self, key: str, reader: str) -> Session:
@@ -128,7 +128,7 @@ class Sessions:
             if session.stopped_for in (None, reader) or session.compilation.done:
                 return session
             again = self._start(key, session.compilation.recompiled(), session.file_bytes)
-            again.is_sample, again.recipe = session.is_sample, session.recipe
+            again.is_sample, again.sharing_key = session.is_sample, session.sharing_key
             if key:
                 return self._keep(again)
             self.first = again
@@ -152,14 +152,14 @@ class Sessions:
             return self._keep(copy)
 
     def abandon(self, session: Session, reader: str) -> None:
-        """Stops the work on what a tab has turned away from, unless another tab is looking at it."""
+        """Stops the work on what a tab has left, unless another tab is looking at it."""
         with self._lock:
             if session is not self.first and not self._is_shared(session, reader):
                 session.stopped_for = "" if session.is_compiling else session.stopped_for
                 session.cancel()
 
     def revive_first(self) -> None:
-        """One tab's cancelling must not spoil the start of the next."""
+        """One tab's cancelling must not leave the next tab without a compilation."""
         with self._lock:
             if self.first.stopped:
                 self.first = self._start("", self.first.compilation.recompiled(), 0)
@@ -213,7 +213,7 @@ def _array_bytes(compilation: Compilation) -> int:
 
 def _advance(compilation: Compilation) -> None:
     try:
-        advance_behind_pictures(compilation)
+        advance_at_low_priority(compilation)
     except Exception:
         logging.getLogger(__name__).exception("compiling %s failed", compilation.name)
         raise

@@ -36,11 +36,13 @@ def devices(current: Settings, started_with: Settings) -> dict[str, Any]:
     return {name: name for name in device_sim.device_names()} | own
 
 
-def checked_changes(asked: Mapping[str, Any], current: Settings, started_with: Settings) -> dict[str, Any]:
+def checked_changes(
+    requested: Mapping[str, Any], current: Settings, started_with: Settings
+) -> dict[str, Any]:
     """Settings, whose values a compilation checks. "switch" flips a pass or rule."""
-    if "switch" in asked:
-        return {"disable": sorted(current.disabled ^ {str(asked["switch"])})}
-    return {name: _checked(name, value, devices(current, started_with)) for name, value in asked.items()}
+    if "switch" in requested:
+        return {"disable": sorted(current.disabled ^ {str(requested["switch"])})}
+    return {name: _checked(name, value, devices(current, started_with)) for name, value in requested.items()}
 
 
 def _checked(name: str, value: Any, known_devices: Mapping[str, Any]) -> Any:

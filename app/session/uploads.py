@@ -84,7 +84,7 @@ def without_folders(message: str) -> str:
 
 
 @contextmanager
-def blaming(*names: str) -> Iterator[None]:
+def naming_files(*names: str) -> Iterator[None]:
     """Names the uploaded files in a message that does not, which would seem to be about the open model."""
     try:
         yield
@@ -99,7 +99,7 @@ def read_upload(files: Sequence[FileStorage]) -> UploadedModel:
     with upload_folder() as folder:
         saved = [save(file, folder) for file in files]
         models = _the_models(saved)
-        with blaming(*(path.name for path in models)):
+        with naming_files(*(path.name for path in models)):
             source = load_source(models)
         graphs = filter(None, [source.graph, *(stage.graph for stage in source.stages)])
         weights = {path.resolve() for graph in graphs for path in external_files(graph)}

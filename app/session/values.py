@@ -18,13 +18,13 @@ from compiler_core.support.errors import PasslensError
 from ..driver.compilation import Compilation
 from ..loading.settings import Settings
 from ..loading.tensor_io.paths import Argument, arguments_in
-from .uploads import blaming, delete_with, save, upload_folder
+from .uploads import delete_with, naming_files, save, upload_folder
 
 FORMATS = ".npz, .npy, ONNX's .pb, raw .bin, Polygraphy's JSON, or a folder of them"
 MOST_BYTES = 2 << 30  # of an upload, unpacked
 
 
-class Part(NamedTuple):
+class UploadedFile(NamedTuple):
     """One uploaded file, with what the user has said of it or of the folder that it came in."""
 
     file: FileStorage
@@ -35,7 +35,7 @@ class Part(NamedTuple):
 class ValueFiles(list[str]):
     """Uploaded files as the command line would name them. They last as long as some settings do."""
 
-    def __init__(self, parts: Sequence[Part], ports: Sequence[str]) -> None:
+    def __init__(self, parts: Sequence[UploadedFile], ports: Sequence[str]) -> None:
         if not parts:
             raise PasslensError("No file was chosen.")
         with upload_folder() as folder:
@@ -53,7 +53,7 @@ class ExpectedOutputs(dict[str, Value]):
     label = ""
 
 
-def _argument(path: Path, part: Part, ports: Sequence[str]) -> str:
+def _argument(path: Path, part: UploadedFile, ports: Sequence[str]) -> str:
     if part.port and part.port not in ports:
         raise PasslensError(f"{path.name} cannot be for {part.port!r}; the model has {', '.join(ports)}")
     if part.choice and not (part.choice.isascii() and part.choice.isdecimal() and len(part.choice) < 10):
@@ -84,9 +84,9 @@ def ports_of(compilation: Compilation, setting: str) -> list[str]:
     ]
 
 
-def with_values(compilation: Compilation, setting: str, parts: Sequence[Part]) -> Compilation:
+def with_values(compilation: Compilation, setting: str, parts: Sequence[UploadedFile]) -> Compilation:
     files = ValueFiles(parts, ports_of(compilation, setting))
-    with blaming(*(each.path.name for each in arguments_in(files))):
+    with naming_files(*(each.path.name for each in arguments_in(files))):
         if setting == "expected":
             expected = ExpectedOutputs(read_expected(compilation, files))
             expected.label = label(files)

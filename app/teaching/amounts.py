@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from compiler_core.support.errors import PasslensError
 
-from ..panels.widgets.wording import microseconds, size
+from ..panels.widgets.formatting import microseconds, size
 
 
 def _plain(value: float) -> str:

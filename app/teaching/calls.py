@@ -57,18 +57,18 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     name: str
-    arguments: tuple[str | Call, ...]
-    options: Mapping[str, str | Call]
+    arguments: tuple[str | FunctionCall, ...]
+    options: Mapping[str, str | FunctionCall]
     line: Line
 
 
-Text = tuple[str | Call, ...]  # Markdown, and the calls in it
+Text = tuple[str | FunctionCall, ...]  # Markdown, and the calls in it
 
 
 def parse_text(text: str, line: Line) -> Text:
-    parts: list[str | Call] = []
+    parts: list[str | FunctionCall] = []
     for index, piece in enumerate(_BRACES.split(text)):
         if index % 2:
             parts.append(parse_call(piece, line))
@@ -80,7 +80,7 @@ def parse_text(text: str, line: Line) -> Text:
     return tuple(parts)
 
 
-def parse_call(text: str, line: Line) -> Call:
+def parse_call(text: str, line: Line) -> FunctionCall:
     text = text.translate(_CURLY_QUOTES).strip()
     if "{{" in text:
         raise line.error("this {{ is not closed before the next; put an inner figure in round brackets")
@@ -94,14 +94,14 @@ def parse_call(text: str, line: Line) -> Call:
     return _call(iter(tokens), line, depth=0)
 
 
-def _call(tokens: Iterator[re.Match[str]], line: Line, depth: int) -> Call:
+def _call(tokens: Iterator[re.Match[str]], line: Line, depth: int) -> FunctionCall:
     first = next(tokens, None)
     if first is None or first["key"] or first["word"] in (None, "(", ")"):
         raise line.error("a name must come first in braces or brackets, as in {{ nodes step=import }}")
     if depth > DEEPEST:
         raise line.error(f"brackets are nested more than {DEEPEST} deep")
-    arguments: list[str | Call] = []
-    options: dict[str, str | Call] = {}
+    arguments: list[str | FunctionCall] = []
+    options: dict[str, str | FunctionCall] = {}
     for token in tokens:
         key, word = _keyword(token["key"]), token["word"]
         if word == ")":
@@ -118,7 +118,7 @@ def _call(tokens: Iterator[re.Match[str]], line: Line, depth: int) -> Call:
     else:
         if depth:
             raise line.error("a ( is never closed")
-    return Call(first["word"].lower(), tuple(arguments), options, line)
+    return FunctionCall(first["word"].lower(), tuple(arguments), options, line)
 
 
 def _keyword(key: str | None) -> str | None:

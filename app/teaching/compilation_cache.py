@@ -19,7 +19,7 @@ from ..driver.compilation import Compilation
 from ..loading.settings import Settings
 from ..loading.sources import Source, load_sample, load_source
 from .calls import one_of
-from .lesson import Lesson, Place, Variant
+from .lesson import Lesson, LessonVariant, LessonView
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class CompilationCache:
         flat = [x for value in values for x in (value if isinstance(value, list) else [value])]
         return list(dict.fromkeys(each for each in flat if isinstance(each, Path)))
 
-    def variant(self, name: str) -> Variant:
+    def variant(self, name: str) -> LessonVariant:
         variants = self.lesson.variants
         return variants[one_of(name, variants, "variant")]
 
@@ -53,7 +53,7 @@ class CompilationCache:
                 self._compilations[key] = compiled(self.source(variant), Settings(), settings)
             return self._compilations[key]
 
-    def source(self, variant: Variant) -> Source:
+    def source(self, variant: LessonVariant) -> Source:
         with self._lock:
             if variant.graph not in self._sources:
                 graph = variant.graph
@@ -71,7 +71,7 @@ class CompilationCache:
         result: T = results[name]
         return result
 
-    def view_of(self, place: Place) -> dict[str, Any]:
+    def view_of(self, place: LessonView) -> dict[str, Any]:
         """The fields of the page's view that show a place. Each name in it is checked."""
         from ..panels.catalog import TABS
         from ..panels.passes import source
@@ -84,7 +84,7 @@ class CompilationCache:
             if place.node:
                 check_node_name(compilation, place.node)
             view = {"step": step.name, "node": place.node, "tab": place.tab, "colour": place.colour}
-            choices = {source.CHOICE: "", **place.choices}  # the Source tab is the editor, unless told
+            choices = {source.CHOICE: "", **place.choices}  # by default the Source tab is the editor
             return view | {"rewrite": _rewrite_number(step, place.rewrite), "choices": choices}
 
 

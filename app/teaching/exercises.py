@@ -1,4 +1,4 @@
-"""Judges what a reader has tried, and carries out an exercise's stated solution."""
+"""Grades what a reader has tried, and carries out an exercise's stated solution."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..editing.drafts import draft_of, edited
 from .amounts import Amount, as_number, shown
 from .calls import Text
 from .compilation_cache import CompilationCache, check_node_name, compiled
-from .figures import At, evaluate
+from .figures import FigureContext, evaluate
 from .lesson import Condition, Exercise, Paragraph
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -28,29 +28,29 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Grade:
     passed: bool
     text: Text
-    at: At  # where the text's figures are read
+    at: FigureContext  # where the text's figures are read
 
 
-def judge(compilations: CompilationCache, paragraph: Paragraph, attempt: Attempt) -> Judgement:
-    exercise, lesson_at = paragraph.exercise, At(compilations, paragraph.place)
+def grade(compilations: CompilationCache, paragraph: Paragraph, attempt: Attempt) -> Grade:
+    exercise, lesson_at = paragraph.exercise, FigureContext(compilations, paragraph.place)
     assert exercise is not None
     stated = lesson_at.compilation
     if (exercise.conditions or exercise.select) and attempt.compilation.name != stated.name:
-        return Judgement(False, (f"This is about `{stated.name}`. Reset brings it back.",), lesson_at)
-    at = replace(lesson_at, yours=attempt.compilation if exercise.conditions else stated)
+        return Grade(False, (f"This is about `{stated.name}`. Reset brings it back.",), lesson_at)
+    at = replace(lesson_at, attempted=attempt.compilation if exercise.conditions else stated)
     at.compilation.advance()
     fault = (
         _wrong_answer(exercise, attempt.answer, lesson_at)
         or _wrong_node(exercise, attempt)
         or next(filter(None, (_unmet(each, exercise, at) for each in exercise.conditions)), None)
     )
-    return Judgement(not fault, fault or exercise.solved or ("That is right.",), at)
+    return Grade(not fault, fault or exercise.solved or ("That is right.",), at)
 
 
-def _wrong_answer(exercise: Exercise, typed: str, at: At) -> Text | None:
+def _wrong_answer(exercise: Exercise, typed: str, at: FigureContext) -> Text | None:
     if exercise.answer is None:
         return None
     right = evaluate(exercise.answer, at)
@@ -72,7 +72,7 @@ def _wrong_node(exercise: Exercise, attempt: Attempt) -> Text | None:
     return exercise.otherwise or ("It is another node than the one that is selected.",)
 
 
-def _unmet(condition: Condition, exercise: Exercise, at: At) -> Text | None:
+def _unmet(condition: Condition, exercise: Exercise, at: FigureContext) -> Text | None:
     try:
         left, right = evaluate(condition.left, at), evaluate(condition.right, at)
     except PasslensError as error:  # the reader's graph is invalid, or lacks what is asked about
@@ -111,7 +111,7 @@ def _spelling(value: object) -> str:
 
 
 def solution(compilations: CompilationCache, paragraph: Paragraph) -> Attempt:
-    exercise, at = paragraph.exercise, At(compilations, paragraph.place)
+    exercise, at = paragraph.exercise, FigureContext(compilations, paragraph.place)
     assert exercise is not None
     source, settings = at.compilation.source, at.compilation.settings
     with exercise.line.blamed():
@@ -124,7 +124,7 @@ def solution(compilations: CompilationCache, paragraph: Paragraph) -> Attempt:
         return Attempt(compilation, next(iter(exercise.select), ""), _right_answer(exercise, at))
 
 
-def _right_answer(exercise: Exercise, at: At) -> str:
+def _right_answer(exercise: Exercise, at: FigureContext) -> str:
     if exercise.answer is None:
         return ""
     right = shown(evaluate(exercise.answer, at))

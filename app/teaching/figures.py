@@ -1,10 +1,12 @@
-"""How a call in a lesson becomes a value. The words themselves are in the `*_words.py` files.
+"""How a call in a lesson becomes a figure: a number, a name or a table, read from a compilation.
 
-    @word
-    def nodes(at: At) -> int: ...          {{ nodes on=greedy step=fuse_ops }}
+The functions that a lesson can call are in the `*_functions.py` files:
 
-A word's parameters are its arguments and options, all of them text or the values of inner calls.
-`on=`, `step=` and `as=` belong to every word.
+    @lesson_function
+    def nodes(at: FigureContext) -> int: ...          {{ nodes on=greedy step=fuse_ops }}
+
+A function's parameters are its arguments and options, all of them text or the values of inner calls.
+`on=`, `step=` and `as=` belong to every function.
 """
 
 from __future__ import annotations
@@ -23,12 +25,12 @@ from compiler_core.trace import Step
 from ..driver.compilation import Compilation
 from ..session.positions import TracePositions
 from .amounts import restyled
-from .calls import Call
+from .calls import FunctionCall
 from .compilation_cache import CompilationCache, check_node_name, step_of
-from .lesson import Place
+from .lesson import LessonView
 
 F = TypeVar("F", bound=Callable[..., Any])
-WORDS: dict[str, Callable[..., Any]] = {}
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -38,22 +40,22 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Listing:
+class CodeBlock:
     text: str
 
 
 @dataclass(frozen=True)
-class At:
+class FigureContext:
     """Where a figure is read: in the paragraph's variant and step, unless the call names others."""
 
     compilations: CompilationCache
-    place: Place
-    yours: Compilation | None = None  # in an exercise: the reader's own, which stands in for the variant
+    place: LessonView
+    attempted: Compilation | None = None  # in an exercise: the reader's own, which stands in for the variant
     names_step: bool = False
 
     @cached_property
     def compilation(self) -> Compilation:
-        return self.yours or self.compilations.compilation(self.place.on)
+        return self.attempted or self.compilations.compilation(self.place.on)
 
     @property
     def step(self) -> Step:
@@ -64,8 +66,8 @@ class At:
         """For what may be in any step: all of them, unless the call names one."""
         return [self.step] if self.names_step else self.compilation.steps
 
-    def on(self, variant: str) -> At:
-        return replace(self, place=replace(self.place, on=variant), yours=None)
+    def on(self, variant: str) -> FigureContext:
+        return replace(self, place=replace(self.place, on=variant), attempted=None)
 
     def node(self, name: str, step: Step | None = None) -> Node:
         """The node of this name, or the one that it has become, as when it is selected in the page."""
@@ -79,16 +81,16 @@ class At:
         return node
 
 
-def word(function: F) -> F:
-    WORDS[function.__name__.strip("_").replace("_", "-")] = function
+def lesson_function(function: F) -> F:
+    FUNCTIONS[function.__name__.strip("_").replace("_", "-")] = function
     return function
 
 
-def evaluate(call: str | Call, at: At) -> Any:
+def evaluate(call: str | FunctionCall, at: FigureContext) -> Any:
     if isinstance(call, str):
         return call
     with call.line.blamed():
-        if call.name not in WORDS:
+        if call.name not in FUNCTIONS:
             raise PasslensError(_unknown(call.name))
         options = dict(call.options)
         if "on" in options:
@@ -102,13 +104,13 @@ def evaluate(call: str | Call, at: At) -> Any:
         return value if style is None else restyled(value, str(style))
 
 
-def _called(name: str, at: At, arguments: list[Any], options: dict[str, Any]) -> Any:
-    signature = inspect.signature(WORDS[name])
+def _called(name: str, at: FigureContext, arguments: list[Any], options: dict[str, Any]) -> Any:
+    signature = inspect.signature(FUNCTIONS[name])
     try:
         signature.bind(at, *arguments, **options)
     except TypeError as error:
         raise PasslensError(f"{error}; write {{{{ {usage(name)} }}}}") from None
-    return WORDS[name](at, *arguments, **options)
+    return FUNCTIONS[name](at, *arguments, **options)
 
 
 def usage(name: str) -> str:
@@ -118,10 +120,10 @@ def usage(name: str) -> str:
         shown = each.name.upper() + ("…" if each.kind is each.VAR_POSITIONAL else "")
         return shown if each.default is each.empty else f"[{shown}]"
 
-    return " ".join([name, *map(spelled, list(inspect.signature(WORDS[name]).parameters.values())[1:])])
+    return " ".join([name, *map(spelled, list(inspect.signature(FUNCTIONS[name]).parameters.values())[1:])])
 
 
 def _unknown(name: str) -> str:
     if name in ("go", "hint", "cause"):
         return f"{{{{ {name} }}}} must start its line"
-    return f"there is no figure {name!r}{did_you_mean(name, WORDS) or ' (docs/lessons.md lists them)'}"
+    return f"there is no figure {name!r}{did_you_mean(name, FUNCTIONS) or ' (docs/lessons.md lists them)'}"

@@ -13,7 +13,7 @@ from compiler_core.support.text_files import did_you_mean, in_lower_case
 from ..loading.settings import VALUES, Settings, is_path
 from ..loading.tensor_io.paths import Argument
 from .calls import Line
-from .lesson import BUG, LESSON, MAIN, Variant
+from .lesson import BUG, LESSON, MAIN, LessonVariant
 
 FORMAT = 1
 FENCE = "+++"
@@ -25,7 +25,7 @@ class FrontMatter:
     kind: str
     title: str
     summary: str
-    variants: dict[str, Variant]
+    variants: dict[str, LessonVariant]
     length: int  # in lines
 
 
@@ -36,7 +36,9 @@ def read_front_matter(lines: list[str], path: Path) -> FrontMatter:
         raise Line(path, 1).error(f"a lesson starts with {FENCE}, its format, title, summary and graph")
     if len(fences) < 2:
         raise Line(path, fences[0] + 1).error(f"this {FENCE} is never closed by another")
-    top = _Top(path, ["" if index <= fences[0] else line for index, line in enumerate(lines[: fences[1]])])
+    top = _FrontMatterTable(
+        path, ["" if index <= fences[0] else line for index, line in enumerate(lines[: fences[1]])]
+    )
     top.check_keys()
     kind = str(top.table.get("kind", LESSON)).lower()
     if kind not in (LESSON, BUG):
@@ -44,7 +46,7 @@ def read_front_matter(lines: list[str], path: Path) -> FrontMatter:
     return FrontMatter(kind, top.text("title"), top.text("summary"), top.variants(), fences[1] + 1)
 
 
-class _Top:
+class _FrontMatterTable:
     def __init__(self, path: Path, lines: list[str]) -> None:
         self.path, self.lines = path, lines
         try:
@@ -77,16 +79,16 @@ class _Top:
             raise self.line_of(key).error(f'a lesson needs `{key} = "…"`, above any [table]')
         return value.strip()
 
-    def variants(self) -> dict[str, Variant]:
+    def variants(self) -> dict[str, LessonVariant]:
         line = self.line_of("graph")
-        main = Variant(self._graph(self.text("graph"), line), {}, line)
+        main = LessonVariant(self._graph(self.text("graph"), line), {}, line)
         main = self._variant(main, self.table.get("settings", {}), self.line_of("settings"))
         others, line = self.table.get("variants", {}), self.line_of("variants")
         if not isinstance(others, dict) or MAIN in others:
             raise line.error(f"write a variant as [variants.NAME], with another name than {MAIN}")
         return {MAIN: main} | {x: self._variant(main, others[x], self.line_of(x, line)) for x in others}
 
-    def _variant(self, base: Variant, table: object, line: Line) -> Variant:
+    def _variant(self, base: LessonVariant, table: object, line: Line) -> LessonVariant:
         if not isinstance(table, dict):
             raise line.error("this must be a table of settings")
         graph, settings = base.graph, dict(base.settings)
@@ -96,7 +98,7 @@ class _Top:
                 continue
             with self.line_of(key, line).blamed():
                 settings |= read_settings({key: value}, self.path.parent)
-        return Variant(graph, settings, line if table else base.line)
+        return LessonVariant(graph, settings, line if table else base.line)
 
     def _graph(self, name: str, line: Line) -> Path | str:
         with line.blamed():

@@ -11,7 +11,7 @@ from typing import Any
 from compiler_core.pipeline import IMPORT
 from compiler_core.support.text_files import did_you_mean
 
-from .calls import Call, Line, Text
+from .calls import FunctionCall, Line, Text
 
 MAIN = "main"  # the variant that the top of the file describes
 LESSON, BUG = "lesson", "bug"
@@ -20,7 +20,7 @@ _MOVES = ("on", "step", "rewrite", "node", "tab", "colour")
 
 
 @dataclass(frozen=True)
-class Variant:
+class LessonVariant:
     """A graph, and the settings to compile it with."""
 
     graph: Path | str  # a file beside the lesson, or a sample's name
@@ -29,7 +29,7 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Place:
+class LessonView:
     """What the page shows."""
 
     line: Line
@@ -41,11 +41,11 @@ class Place:
     node: str = ""
     choices: Mapping[str, str] = field(default_factory=dict)
 
-    def moved(self, call: Call) -> Place:
+    def moved(self, call: FunctionCall) -> LessonView:
         """The variant, step, tab and colours stay until they are changed; the node and rewrite do not."""
         changes: dict[str, Any] = {"rewrite": "", "node": "", "choices": dict(self.choices)}
         for key, value in call.options.items():
-            if isinstance(value, Call):
+            if isinstance(value, FunctionCall):
                 raise call.line.error(f"{key}= takes a name, and not a figure")
             if key.startswith("choices."):
                 changes["choices"][key.removeprefix("choices.")] = value
@@ -59,9 +59,9 @@ class Place:
 
 @dataclass(frozen=True)
 class Condition:
-    left: str | Call
+    left: str | FunctionCall
     relation: str
-    right: str | Call
+    right: str | FunctionCall
     line: Line
     otherwise: Text = ()
 
@@ -77,7 +77,7 @@ class Edit:
 class Exercise:
     line: Line
     # What is asked for: any of an answer, a selection, and conditions on the reader's compilation.
-    answer: str | Call | None = None
+    answer: str | FunctionCall | None = None
     within: float = 0.0
     choices: tuple[str, ...] = ()
     select: tuple[str, ...] = ()
@@ -94,7 +94,7 @@ class Exercise:
 class Paragraph:
     """The text from one heading or move to the next."""
 
-    place: Place
+    place: LessonView
     kind: str = PLAIN
     text: Text = ()
     exercise: Exercise | None = None
@@ -106,7 +106,7 @@ class Lesson:
     kind: str
     title: str
     summary: str
-    variants: Mapping[str, Variant]
+    variants: Mapping[str, LessonVariant]
     paragraphs: tuple[Paragraph, ...]
 
     @property

@@ -14,7 +14,7 @@ from ..editing.stamps import Stamp, stamp_of
 from ..loading.sources import in_natural_order
 from .compilation_cache import CompilationCache
 from .lesson import Lesson, name_of
-from .reading import read_lesson
+from .parser import read_lesson
 
 
 def built_in_folders() -> list[Path]:
@@ -56,7 +56,7 @@ class Library:
 
     def __init__(self, folders: Iterable[Path] = (), watch: bool = False) -> None:
         self._folders, self._watch = list(folders), watch
-        self._desks: dict[Path, tuple[Stamp, CompilationCache]] = {}
+        self._caches: dict[Path, tuple[Stamp, CompilationCache]] = {}
         self._lock = threading.Lock()
         self._paths = self._find()
         for path in lesson_files(self._folders):  # a teacher learns of a mistake before the class does
@@ -80,15 +80,15 @@ class Library:
         return self._stamp_at(self._paths[name]) if name in self._paths else ()
 
     def _stamp_at(self, path: Path) -> Stamp:
-        return stamp_of([path, *(self._desks[path][1].files if path in self._desks else ())])
+        return stamp_of([path, *(self._caches[path][1].files if path in self._caches else ())])
 
     def _compilations_at(self, path: Path) -> CompilationCache:
         with self._lock:
-            if path not in self._desks or (self._watch and self._desks[path][0] != self._stamp_at(path)):
+            if path not in self._caches or (self._watch and self._caches[path][0] != self._stamp_at(path)):
                 own = stamp_of([path])
                 compilations = CompilationCache(read_lesson(path))
-                self._desks[path] = own + stamp_of(compilations.files), compilations
-            return self._desks[path][1]
+                self._caches[path] = own + stamp_of(compilations.files), compilations
+            return self._caches[path][1]
 
     def _find(self) -> dict[str, Path]:
         own: dict[str, Path] = {}

@@ -8,11 +8,11 @@ from html import escape
 
 from markdown_it import MarkdownIt
 
-from . import graph_words, layout_words, number_words, run_words, table_words  # noqa: F401  (they add the words)
+from . import graph_functions, layout_functions, number_functions, run_functions, table_functions  # noqa: F401  (they register functions)
 from .amounts import Amount, as_number, shown
-from .calls import Call, Text
-from .figures import At, Listing, Table, evaluate
-from .lesson import Paragraph, Place
+from .calls import FunctionCall, Text
+from .figures import CodeBlock, FigureContext, Table, evaluate
+from .lesson import LessonView, Paragraph
 
 LINK = "link"
 # A lesson's own HTML is shown as text. Images are left out, as the page loads nothing from elsewhere.
@@ -21,38 +21,40 @@ _SLOT = re.compile("<p>\ue000(\\d+)\ue001</p>|\ue000(\\d+)\ue001")
 
 
 @dataclass(frozen=True)
-class Link:
+class ViewLink:
     text: str
     number: int  # among those of its paragraph
 
 
-def links_of(paragraph: Paragraph) -> list[Place]:
+def links_of(paragraph: Paragraph) -> list[LessonView]:
     return [
-        paragraph.place.moved(part) for part in paragraph.text if _is_link(part) and isinstance(part, Call)
+        paragraph.place.moved(part)
+        for part in paragraph.text
+        if _is_link(part) and isinstance(part, FunctionCall)
     ]
 
 
-def _is_link(part: str | Call) -> bool:
-    return isinstance(part, Call) and part.name == LINK
+def _is_link(part: str | FunctionCall) -> bool:
+    return isinstance(part, FunctionCall) and part.name == LINK
 
 
-def _values(text: Text, at: At) -> list[object]:
+def _values(text: Text, at: FigureContext) -> list[object]:
     values: list[object] = []
     for part in text:
         if isinstance(part, str):
             continue
         if not _is_link(part):
             values.append(evaluate(part, at))
-        elif len(part.arguments) != 1 or at.yours:
+        elif len(part.arguments) != 1 or at.attempted:
             raise part.line.error('a link stands in a paragraph, as {{ link "its text" node=conv }}')
         else:
             at.compilations.view_of(at.place.moved(part))
-            number = sum(isinstance(each, Link) for each in values)
-            values.append(Link(shown(evaluate(part.arguments[0], at)), number))
+            number = sum(isinstance(each, ViewLink) for each in values)
+            values.append(ViewLink(shown(evaluate(part.arguments[0], at)), number))
     return values
 
 
-def as_html(text: Text, at: At) -> str:
+def as_html(text: Text, at: FigureContext) -> str:
     """Figures go in after the Markdown has been read, so that a `*` or `_` in a name stays what it is."""
     values = _values(text, at)
     numbers = iter(range(len(values)))
@@ -64,14 +66,14 @@ def as_html(text: Text, at: At) -> str:
     def filled(slot: re.Match[str]) -> str:
         value = values[int(slot[1] or slot[2])]
         return (
-            f"<p>{_html(value)}</p>" if slot[1] and not isinstance(value, Table | Listing) else _html(value)
+            f"<p>{_html(value)}</p>" if slot[1] and not isinstance(value, Table | CodeBlock) else _html(value)
         )
 
     html = _with_nodes_marked(_MARKDOWN.render(marked), at)
     return _SLOT.sub(filled, html.replace('<a href="http', '<a target="_blank" rel="noreferrer" href="http'))
 
 
-def _with_nodes_marked(html: str, at: At) -> str:
+def _with_nodes_marked(html: str, at: FigureContext) -> str:
     """The picture shows ops and not names, so a name in backticks selects its node when it is clicked."""
     steps = at.compilation.steps
     names = {escape(node.name) for node in steps[0].graph.walk() if node.is_operator}
@@ -86,9 +88,9 @@ def _with_nodes_marked(html: str, at: At) -> str:
 def _html(value: object) -> str:
     if value == "":
         return ""
-    if isinstance(value, Link):
+    if isinstance(value, ViewLink):
         return f'<a href="#" data-link="{value.number}">{escape(value.text)}</a>'
-    if isinstance(value, Listing):
+    if isinstance(value, CodeBlock):
         return f"<pre><code>{escape(value.text.rstrip())}</code></pre>"
     if not isinstance(value, Table):
         text = shown(value).replace(" ", "\xa0") if isinstance(value, Amount) else shown(value)
@@ -106,7 +108,7 @@ def _html(value: object) -> str:
     return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
 
 
-def as_markdown(text: Text, at: At) -> str:
+def as_markdown(text: Text, at: FigureContext) -> str:
     values = iter(_values(text, at))
     return "".join(part if isinstance(part, str) else _markdown(next(values)) for part in text).strip()
 
@@ -115,6 +117,6 @@ def _markdown(value: object) -> str:
     if isinstance(value, Table):
         rows = [value.head, ["---"] * len(value.head), *value.rows]
         return "\n".join(f"| {' | '.join(map(shown, row))} |" for row in rows)
-    if isinstance(value, Listing):
+    if isinstance(value, CodeBlock):
         return f"```\n{value.text.rstrip()}\n```"
-    return f"[{value.text}]" if isinstance(value, Link) else shown(value)
+    return f"[{value.text}]" if isinstance(value, ViewLink) else shown(value)

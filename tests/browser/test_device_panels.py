@@ -53,7 +53,7 @@ def test_one_selection_across_the_canvas_the_figures_and_the_table(open_tab):
     tab = open_tab("tour", "?tab=timeline&node=bn2")
     tab.at("import")
     tab.shows("#timeline-side", "conv_1x1 runs on")
-    tab.shows("#inspector", "Ends as")
+    tab.shows("#inspector", "Lowered to")
     tab.until(MARKED)
 
     click_mark(tab, "pool")

@@ -26,7 +26,7 @@ MUCH_PADDING = 0.2  # of a tensor's bytes
 NOT_BLOCKED = (Reason.NEAR_MISS, Reason.NO_GAIN)
 
 
-class Kind(StrEnum):
+class ObservationKind(StrEnum):
     FUSION = "blocked fusion"
     CONVERSION = "conversion"
     HOST = "host fallback"
@@ -35,7 +35,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Observation:
-    kind: Kind
+    kind: ObservationKind
     text: str
     cost_us: float  # the simulated time of the tasks concerned
     nodes: tuple[str, ...]  # in the last step, the costliest first
@@ -63,7 +63,7 @@ def runs_by_name(compilation: Compilation) -> dict[str, TaskRun]:
     return found
 
 
-def _observation(kind: Kind, text: str, runs: Sequence[TaskRun]) -> Observation:
+def _observation(kind: ObservationKind, text: str, runs: Sequence[TaskRun]) -> Observation:
     names = dict.fromkeys(run.name for run in sorted(runs, key=time_of, reverse=True))
     return Observation(kind, text, time_of(*runs), tuple(names))
 
@@ -85,7 +85,7 @@ def _fusions(compilation: Compilation) -> Iterator[Observation]:
     for group in groups.values():
         _, why = max(group, key=lambda each: time_of(each[0]))
         text = f"{count(len(group), 'kernel')} left apart by {why}" + (", and the like" if group[1:] else "")
-        yield _observation(Kind.FUSION, text, [run for run, _ in group])
+        yield _observation(ObservationKind.FUSION, text, [run for run, _ in group])
 
 
 def _conversions(runs: Sequence[TaskRun]) -> Iterator[Observation]:
@@ -96,7 +96,9 @@ def _conversions(runs: Sequence[TaskRun]) -> Iterator[Observation]:
             forms = (have.dtype, want.dtype) if run.op == "Cast" else (have.format, want.format)
             groups[f"{run.op} from {forms[0]} to {forms[1]}"].append(run)
     for what, group in groups.items():
-        yield _observation(Kind.CONVERSION, f"{what}, in {count(len(group), 'kernel')} of its own", group)
+        yield _observation(
+            ObservationKind.CONVERSION, f"{what}, in {count(len(group), 'kernel')} of its own", group
+        )
 
 
 def _fallbacks(compilation: Compilation) -> Iterator[Observation]:
@@ -107,10 +109,12 @@ def _fallbacks(compilation: Compilation) -> Iterator[Observation]:
         groups[run.op].append(run)
     for op, group in groups.items():
         why = placements[max(group, key=time_of).node].reason
-        yield _observation(Kind.HOST, f"{count(len(group), f'{op} node')} on the host, as {why}", group)
+        yield _observation(
+            ObservationKind.HOST, f"{count(len(group), f'{op} node')} on the host, as {why}", group
+        )
     if copies := [run for run in runs if run.unit == "copy" and not run.is_transfer and groups]:
         text = f"{count(len(copies), 'tensor')} copied between the host and the device on the way"
-        yield _observation(Kind.HOST, text, copies)
+        yield _observation(ObservationKind.HOST, text, copies)
 
 
 def _padding(runs: Sequence[TaskRun]) -> Iterator[Observation]:
@@ -120,7 +124,7 @@ def _padding(runs: Sequence[TaskRun]) -> Iterator[Observation]:
         if descs and _padded_share(worst := max(descs, key=_padded_share)) >= MUCH_PADDING:
             groups[f"{_padded_sizes(worst)}: {_padded_share(worst):.0%} of the tensor is zeros"].append(run)
     for what, group in groups.items():
-        yield _observation(Kind.PADDING, f"{count(len(group), 'cube kernel')} with {what}", group)
+        yield _observation(ObservationKind.PADDING, f"{count(len(group), 'cube kernel')} with {what}", group)
 
 
 _PADDED = (Format.NC1HWC0, Format.FRACTAL_NZ)

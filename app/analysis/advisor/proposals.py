@@ -16,7 +16,7 @@ from compiler_core.rewrite import Reason
 from compiler_core.target import CUBE, LINK
 
 from ...loading.switches import switchable
-from .observations import FUSING_STEPS, Kind, Observation, runs_by_name, time_of
+from .observations import FUSING_STEPS, Observation, ObservationKind, runs_by_name, time_of
 from .trials import has_data
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class _Proposer:
         self._options, self._profile = compilation.context.options, compilation.simulate()
         self._disabled = compilation.settings.disabled
 
-    def _cost(self, kind: Kind) -> float:
+    def _cost(self, kind: ObservationKind) -> float:
         return sum(each.cost_us for each in self._observations if each.kind is kind)
 
     @cached_property
@@ -102,12 +102,12 @@ class _Proposer:
             )
 
     def placements(self) -> Iterator[Proposal]:
-        host = self._cost(Kind.HOST)
+        host = self._cost(ObservationKind.HOST)
         because = f"the host and its copies take {host:,.1f} µs" if host else "small kernels may not pay"
         yield Proposal({"placement": "cost" if self._options.placement == "all" else "all"}, because)
 
     def layouts(self) -> Iterator[Proposal]:
-        cost = self._cost(Kind.CONVERSION)
+        cost = self._cost(ObservationKind.CONVERSION)
         because = f"conversions take {cost:,.1f} µs" if cost else "small kernels may not pay for packing"
         if self._cube_us:
             yield from (Proposal({"layout": name}, because) for name in LAYOUTS)
@@ -132,7 +132,7 @@ class _Proposer:
 
     def fusions(self) -> Iterator[Proposal]:
         """One rewrite can stand in the way of a better one. The rules behind the most time come first."""
-        steps, blocked = self._compilation.steps, self._cost(Kind.FUSION)
+        steps, blocked = self._compilation.steps, self._cost(ObservationKind.FUSION)
         is_shared = any(each.reason is Reason.SHARED for step in steps for each in step.refusals)
         if blocked and is_shared and any(step.name == "deduplicate" and step.rewrites for step in steps):
             because = f"blocked fusions cost {blocked:,.1f} µs, and merging equal nodes makes tensors shared"

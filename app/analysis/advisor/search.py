@@ -22,7 +22,7 @@ from compiler_core.support.progress import Progress, no_progress
 from ...driver.configuration import config_of, left_out
 from .observations import observe
 from .proposals import Proposal, propose, tuned_settings
-from .trials import Figures, TrialRunner, has_data, require_own_passes
+from .trials import TrialMetrics, TrialRunner, has_data, require_own_passes
 from .tuning import Trial, Tuning, as_flags
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class _OptionSearch:
         self._deadline, self._progress, self._publish = deadline, progress, publish
         self._runner, self._settings = TrialRunner(start, deadline), tuned_settings(start)
         self._budget = budget
-        self._start = self._best = Trial({}, figures=Figures.of(start))
+        self._start = self._best = Trial({}, figures=TrialMetrics.of(start))
         self._compilation, self._observations = start, observe(start)  # of the best
         self._trials: dict[str, Trial] = {}  # by their options
         self._gains: dict[str, float] = {}  # of each change, when it was last tried
@@ -119,23 +119,23 @@ class _OptionSearch:
         self._report(f"Trying {trial.title}")
         try:
             compilation = self._runner.compiled(
-                options, lambda doing: self._report(f"{trial.title}: {doing}")
+                options, lambda activity: self._report(f"{trial.title}: {activity}")
             )
-            trial = self._judged(replace(trial, figures=Figures.of(compilation)), compilation, parent)
+            trial = self._evaluated(replace(trial, figures=TrialMetrics.of(compilation)), compilation, parent)
         except PasslensError as error:
             trial = replace(trial, fault=f"it fails: {error}")
         gain = parent.latency_us - trial.latency_us
         self._gains[self._change(proposal, parent)] = min(gain, 0) - 1 if trial.fault else gain
         self._trials[_key(options)] = trial
-        if not trial.fault and (trial.latency_us < self._best.latency_us or self._is_off(self._best)):
+        if not trial.fault and (trial.latency_us < self._best.latency_us or self._is_over_budget(self._best)):
             self._best, self._compilation, self._observations = trial, compilation, observe(compilation)
         self._publish(self.result(is_complete=False))
 
-    def _judged(self, trial: Trial, compilation: Compilation, parent: Trial) -> Trial:
+    def _evaluated(self, trial: Trial, compilation: Compilation, parent: Trial) -> Trial:
         new, old = trial.figures, parent.figures
         assert new and old
         # To get within the budget, it need only be as fast.
-        least = 0 if self._is_off(parent) else max(LEAST_GAIN * old.latency_us, 1e-9)
+        least = 0 if self._is_over_budget(parent) else max(LEAST_GAIN * old.latency_us, 1e-9)
         if old.latency_us - new.latency_us < least:
             is_slower = new.latency_us > (1 + LEAST_GAIN) * old.latency_us
             rival = f" than {old.latency_us:,.1f} µs" if parent.options else ""
@@ -146,16 +146,16 @@ class _OptionSearch:
             return replace(trial, fault="its time leaves out more of the work")
         self._report(f"Checking the outputs of {trial.title}")
         trial = replace(trial, error=self._runner.error(compilation))
-        if self._is_off(trial):
+        if self._is_over_budget(trial):
             return replace(trial, fault=f"outside the error budget of {number_text(self._budget)}")
         return trial
 
-    def _is_off(self, trial: Trial) -> bool:
+    def _is_over_budget(self, trial: Trial) -> bool:
         return trial.error is not None and trial.error > self._budget
 
-    def _report(self, doing: str) -> None:
+    def _report(self, activity: str) -> None:
         self._deadline.check()
-        self._progress(self._deadline.spent, doing)
+        self._progress(self._deadline.spent, activity)
 
     def result(self, is_complete: bool) -> Tuning:
         best = self._compilation

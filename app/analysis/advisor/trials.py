@@ -31,8 +31,8 @@ LATE_OPTIONS = ("placement", "layout", "aipp", "scheduler", "streams", "overlap"
 LATE_PASSES = ("fuse_kernels", "schedule", "plan_memory")
 
 
-class Figures(NamedTuple):
-    """Simulated."""
+class TrialMetrics(NamedTuple):
+    """All of them are simulated."""
 
     latency_us: float
     transfer_us: float
@@ -40,14 +40,14 @@ class Figures(NamedTuple):
     gaps: int  # how many things the times leave out
 
     @staticmethod
-    def of(compilation: Compilation) -> Figures:
+    def of(compilation: Compilation) -> TrialMetrics:
         profile = compilation.simulate()
         peak = profile.memory.peak_bytes if profile.memory else 0
-        return Figures(profile.latency_us, profile.transfer_us, peak, len(profile.partial))
+        return TrialMetrics(profile.latency_us, profile.transfer_us, peak, len(profile.partial))
 
 
 class TrialRunner:
-    """Holds other configurations against the source of one, always on the same inputs."""
+    """Compares other configurations' outputs with the source's, always on the same inputs."""
 
     def __init__(self, base: Compilation, cancel: CancelToken) -> None:
         self._base, self._cancel = base, cancel
@@ -59,9 +59,9 @@ class TrialRunner:
     def compiled(self, changes: Mapping[str, Any], report: Callable[[str], None]) -> Compilation:
         """As the same options would be compiled anywhere else, but int8 is not calibrated twice alike."""
 
-        def progress(share: float, doing: str) -> None:
+        def progress(share: float, activity: str) -> None:
             self._cancel.check()
-            report(doing)
+            report(activity)
 
         self._cancel.check()
         other = self._base.recompiled(**changes)
@@ -123,5 +123,5 @@ def has_data(compilation: Compilation) -> bool:
 def require_own_passes(compilation: Compilation) -> None:
     if compilation.is_external:
         raise PasslensError(
-            "these steps are another compiler's, and the options steer only those of passlens"
+            "these steps are another compiler's, and the options apply only to those of passlens"
         )

@@ -15,7 +15,7 @@ from compiler_core.support.text_files import atomic_path
 from ...loading.config_file import config_text, flag_of
 from ...loading.overwriting import require_unread
 from .observations import Observation
-from .trials import Figures
+from .trials import TrialMetrics
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Trial:
     options: Mapping[str, Any]  # the keywords in which it differs from the start
     title: str = "the start"
     because: str = ""
-    figures: Figures | None = None  # None if it does not compile
+    figures: TrialMetrics | None = None  # None if it does not compile
     error: float | None = None  # of the outputs; measured only where the times are good
     fault: str = ""  # why it is of no use
 

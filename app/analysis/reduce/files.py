@@ -38,7 +38,7 @@ _OPTION_FILES = {
 
 
 def model_of(graph: Graph, registry: Registry) -> onnx.ModelProto:
-    """The export would mend what the source declares wrongly of a tensor, and that may be the failure."""
+    """The export would fix what the source declares wrongly of a tensor, and that may be the failure."""
     if sum(node.weight.desc.nbytes for node in graph.walk() if node.op == CONSTANT) > INLINE_BYTES:
         raise UnsupportedError("a reduced graph with more than 2 GB of weights")
     graph, _ = validate_graph(graph, registry)

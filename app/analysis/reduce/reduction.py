@@ -18,7 +18,7 @@ from compiler_core.triage.report import Kind, Report
 from ...driver.compilation import Compilation
 from ...loading.settings import PathLike
 from .files import SCRIPT, command_for, script_for
-from .search import Limit, Reducer
+from .search import PhaseDeadline, Reducer
 
 SECONDS = 120.0
 
@@ -74,14 +74,14 @@ def reduce(
     if culprit.kind is Kind.UNEXPECTED_OUTPUT:
         raise PasslensError("this cannot be reduced, as nothing says what is expected of the inner tensors")
     check_folder(folder)
-    with _workshop(folder) as workshop:
-        reducer = Reducer(compilation, culprit, report, workshop, progress, Limit(seconds, cancel))
+    with _scratch_folder(folder) as scratch:
+        reducer = Reducer(compilation, culprit, report, scratch, progress, PhaseDeadline(seconds, cancel))
         size = reducer.run(random_weights)
         settings, notes = reducer.settings, tuple(reducer.notes)
         about = f"{culprit.kind} at {culprit.step}" + (f", by {culprit.rule}" if culprit.rule else "")
         home = reducer.option_folder
         command = partial(command_for, reducer.best, settings, report.tolerance, home)
-        script = workshop / SCRIPT
+        script = scratch / SCRIPT
         script.write_text(script_for(command(Path()), [about, *notes]), "utf-8")
         script.chmod(0o755)
         needed = {home / each.relative_to(home).parts[0] for each in settings.files if home in each.parents}
@@ -106,14 +106,14 @@ def _writing(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _workshop(folder: Path) -> Iterator[Path]:
+def _scratch_folder(folder: Path) -> Iterator[Path]:
     """Inside the folder, so that finished files can be renamed into place."""
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     try:
         with _writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as workshop:
-                yield Path(workshop)
+            with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+                yield Path(scratch)
     finally:
         with suppress(OSError):  # it holds the result
             for each in made:

@@ -29,7 +29,7 @@ _PICKLED = "holds Python objects, which are never unpickled; save arrays of numb
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class StoredTensor:
     """One value, before it is known which input or output it is for."""
 
     read: Callable[[TensorDesc | None], Value]  # raw bytes and protobuf mean nothing without a descriptor
@@ -39,8 +39,8 @@ class Stored:
     is_assigned: bool = False  # the user gave its name, as NAME=FILE
 
     @staticmethod
-    def of(value: Value, name: str = "") -> "Stored":
-        return Stored(lambda _: value, name)
+    def of(value: Value, name: str = "") -> "StoredTensor":
+        return StoredTensor(lambda _: value, name)
 
     @property
     def label(self) -> str:
@@ -65,7 +65,7 @@ class Stored:
         return str(self.file) if self.file else repr(self.name) if self.name else "an array"
 
 
-Sets = list[tuple[str, list[Stored]]]  # each has values for one run, and what to call it in a message
+Sets = list[tuple[str, list[StoredTensor]]]  # each has values for one run, and what to call it in a message
 
 
 def read_file(path: Path) -> Sets:
@@ -108,7 +108,7 @@ def _reading(what: object) -> Iterator[None]:
 
 
 def _whole(path: Path, read: Callable[[TensorDesc | None], Value], name: str = "") -> Sets:
-    return [(str(path), [Stored(_reading(path)(read), name, path)])]
+    return [(str(path), [StoredTensor(_reading(path)(read), name, path)])]
 
 
 def _npy(source: Path | bytes) -> Array:
@@ -116,7 +116,7 @@ def _npy(source: Path | bytes) -> Array:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def _archive(path: Path) -> list[Stored]:
+def _archive(path: Path) -> list[StoredTensor]:
     with _reading(path), zipfile.ZipFile(path) as archive:
         members = [x for x in archive.infolist() if x.filename.endswith(".npy")]
         require_room(sum(each.file_size for each in members), "its arrays")
@@ -125,7 +125,7 @@ def _archive(path: Path) -> list[Stored]:
         return [_member(path, archive, x) for x in members if not x.filename.startswith("__MACOSX/")]
 
 
-def _member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
+def _member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> StoredTensor:
     """A pickled one, such as a dict of notes, is an error only if it is needed."""
     name = member.filename.removesuffix(".npy")
 
@@ -134,11 +134,11 @@ def _member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> St
 
     try:
         with archive.open(member) as file:
-            return Stored.of(np.lib.format.read_array(file, allow_pickle=False), name)
+            return StoredTensor.of(np.lib.format.read_array(file, allow_pickle=False), name)
     except ValueError as error:
         if "allow_pickle" not in str(error):
             raise
-        return Stored(refuse, name)
+        return StoredTensor(refuse, name)
 
 
 def _json(path: Path) -> Sets:
@@ -152,7 +152,7 @@ def _json(path: Path) -> Sets:
     return [
         (
             f"{path}, {label}" if len(iterations) > 1 else str(path),
-            [Stored(partial(read, name, each), name) for name, each in values.items()],
+            [StoredTensor(partial(read, name, each), name) for name, each in values.items()],
         )
         for label, values in iterations
     ]

@@ -18,7 +18,7 @@ from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import closest, did_you_mean
 
 from .casts import widened
-from .files import Stored
+from .files import StoredTensor
 
 INPUT, OUTPUT = "input", "output"
 
@@ -47,10 +47,10 @@ class Ports:
             weights={name: node.weight for node in constants for name in node.tensor_names},
         )
 
-    def values(self, given: Sequence[Stored]) -> dict[str, Value]:
+    def values(self, given: Sequence[StoredTensor]) -> dict[str, Value]:
         """By port, in the dtypes in which they are stored. A sequence may still be NAME/0, NAME/1, …"""
         given = [each for each in given if not self.is_opposite(each)] or given
-        found: dict[str, Stored] = {}
+        found: dict[str, StoredTensor] = {}
         left = []
         for each, name in zip(given, self.claims(given), strict=True):
             if name is None:
@@ -65,14 +65,14 @@ class Ports:
         wanted = {name: each for name, each in found.items() if self._owner(name) in self.descs}
         return {name: each.read(self._desc(name)) for name, each in wanted.items()}
 
-    def claims(self, given: Sequence[Stored]) -> list[str | None]:
+    def claims(self, given: Sequence[StoredTensor]) -> list[str | None]:
         """For each, the port that its name or its number says that it is for."""
         numbers = [each.number(self.side) for each in given]
         counts_all = set(range(len(self.listed))) <= set(numbers)
         order: dict[int | None, str] = dict(enumerate(self.listed if counts_all else self.counted))
         return [self.named(each) or order.get(number) for each, number in zip(given, numbers, strict=True)]
 
-    def named(self, stored: Stored) -> str | None:
+    def named(self, stored: StoredTensor) -> str | None:
         """The port that has its name, or its file's."""
         if stored.is_proto and stored.number(_other(self.side)) is not None:
             return None
@@ -87,7 +87,7 @@ class Ports:
             return port
         return self._called(re.sub("[_-][0-9]+$", "", stem))  # one of a series, such as image_007.npy
 
-    def is_opposite(self, stored: Stored) -> bool:
+    def is_opposite(self, stored: StoredTensor) -> bool:
         """Whether it belongs to the other side. Inputs and outputs often lie in one file or folder."""
         if stored.is_assigned or self.named(stored) or stored.number(self.side) is not None:
             return False
@@ -117,13 +117,13 @@ class Ports:
         taken = {self._owner(name) for name in found}
         return [name for name in names if name not in taken]
 
-    def _is_for_the_only_port(self, stored: Stored) -> bool:
+    def _is_for_the_only_port(self, stored: StoredTensor) -> bool:
         """A file may have any name then, unless it is ONNX's test data for another port."""
         is_test_data = stored.is_proto and any(stored.number(side) is not None for side in (INPUT, OUTPUT))
         is_free = stored.file is not None and not stored.is_assigned and not is_test_data
         return is_free and len(self.needed or self.descs) == 1
 
-    def _by_position(self, arrays: list[Stored], found: Collection[str]) -> dict[str, Stored]:
+    def _by_position(self, arrays: list[StoredTensor], found: Collection[str]) -> dict[str, StoredTensor]:
         missing = self._without(self.needed, found)
         if not arrays or (found and not missing):
             return {}
@@ -139,7 +139,7 @@ class Ports:
                 raise _nameless(f"{first} and {second} have no names, and each fits both {a} and {b}")
         return ordered
 
-    def _require_spare(self, stored: Stored, found: Collection[str]) -> None:
+    def _require_spare(self, stored: StoredTensor, found: Collection[str]) -> None:
         """Ignoring a value that was meant for a port would run, or pass, on other values than the user's."""
         name, empty = stored.label, self._without(self.descs, found)
         if self.side == INPUT and name in self.weights:
@@ -158,7 +158,7 @@ class Ports:
                 "give it that name, or leave it out"
             )
 
-    def _may_be_for(self, stored: Stored, port: str) -> bool:
+    def _may_be_for(self, stored: StoredTensor, port: str) -> bool:
         """An output's shape proves nothing, as it may be the very fault. But a label is no float output."""
         if self.side == INPUT:
             return self._fits(stored, port)
@@ -167,14 +167,14 @@ class Ports:
             return stored.file is not None  # such as raw bytes of another length
         return array.dtype.kind in "fcV" or desc is None or not desc.dtype.is_float
 
-    def _fits(self, stored: Stored, port: str) -> bool:
+    def _fits(self, stored: StoredTensor, port: str) -> bool:
         desc = self.descs.get(port)
         if desc is None or desc.container or (array := _array(stored, desc)) is None:
             return False
         is_same_kind = (array.dtype.kind == "f") == desc.dtype.is_float
         return is_same_kind and not shapes_conflict(desc.shape, array.shape)
 
-    def _unknown(self, stored: Stored) -> PasslensError:
+    def _unknown(self, stored: StoredTensor) -> PasslensError:
         if stored.file and not stored.is_assigned:
             return PasslensError(
                 f"cannot tell which {self.side} {stored} is for, as the model has {self._these(self.descs)}; "
@@ -192,7 +192,7 @@ def _other(side: str) -> str:
     return OUTPUT if side == INPUT else INPUT
 
 
-def _array(stored: Stored, desc: TensorDesc | None) -> Array | None:
+def _array(stored: StoredTensor, desc: TensorDesc | None) -> Array | None:
     """None if it cannot be read as one."""
     try:
         return widened(np.asarray(stored.read(desc)))

@@ -12,7 +12,7 @@ import numpy as np
 from compiler_core.metadef import Value
 from compiler_core.support.errors import PasslensError
 
-from .files import HOW_TO_SAVE, Sets, Stored, read_file
+from .files import HOW_TO_SAVE, Sets, StoredTensor, read_file
 from .paths import Argument, files_by_folder
 from .ports import INPUT, Ports
 
@@ -24,13 +24,13 @@ def one_set(given: Any, ports: Ports) -> dict[str, Value]:
     return ports.values(_only(given, ports))
 
 
-def all_sets(given: Any, ports: Ports) -> Iterator[tuple[str, list[Stored]]]:
+def all_sets(given: Any, ports: Ports) -> Iterator[tuple[str, list[StoredTensor]]]:
     """Each file, folder, dict or array gives sets of its own. Files of one tensor each are put together."""
     if not _is_list(given) or _is_one_run(given, ports):
         parts = {"the calibration data": given}
     else:
         parts = {f"calibration set {number}": each for number, each in enumerate(given, 1)}
-    loose: list[Stored] = []
+    loose: list[StoredTensor] = []
     for label, part in parts.items():
         for where, stored in _sets(part, ports):
             if len(stored) == 1 and _is_loose(stored[0], ports):
@@ -40,7 +40,7 @@ def all_sets(given: Any, ports: Ports) -> Iterator[tuple[str, list[Stored]]]:
     yield from _grouped([each for each in loose if not ports.is_opposite(each)] or loose, ports)
 
 
-def _is_loose(stored: Stored, ports: Ports) -> bool:
+def _is_loose(stored: StoredTensor, ports: Ports) -> bool:
     """Whether other arguments may have the rest of its set."""
     is_part = len(ports.needed) > 1 or ports.named(stored) not in (None, *ports.needed) or stored.is_proto
     return stored.is_assigned or (stored.file is not None and not stored.is_in_folder and is_part)
@@ -72,7 +72,7 @@ def _takes_sequence(ports: Ports) -> bool:
     return len(descs) == 1 and descs[0] is not None and "sequence" in descs[0].container
 
 
-def _only(given: Any, ports: Ports) -> list[Stored]:
+def _only(given: Any, ports: Ports) -> list[StoredTensor]:
     sets = _sets(given, ports)
     if len(sets) > 1:
         some = [f"#{number} is {where}" for number, (where, _) in enumerate(sets[:MOST_LISTED])]
@@ -83,7 +83,7 @@ def _only(given: Any, ports: Ports) -> list[Stored]:
     return sets[0][1]
 
 
-def _part(given: Any, ports: Ports) -> list[Stored]:
+def _part(given: Any, ports: Ports) -> list[StoredTensor]:
     """One of several files. Expected outputs that were taken for inputs would never be compared."""
     stored = _only(given, ports)
     if stored and ports.side == INPUT and all(x.file is None and ports.is_opposite(x) for x in stored):
@@ -98,14 +98,14 @@ def _sets(given: Any, ports: Ports) -> Sets:
     if isinstance(given, Mapping):
         for name in (each for each in given if not isinstance(each, str)):
             raise PasslensError(f"{ports.side}s are given by name, and {name!r} is none")
-        return [("", [Stored.of(value, name) for name, value in given.items()])]
+        return [("", [StoredTensor.of(value, name) for name, value in given.items()])]
     if _is_list(given) and given and all(map(_is_source, given)):
         return [("", [stored for each in given for stored in _part(each, ports)])]
     if not (_is_list(given) or hasattr(given, "__array__") or isinstance(given, int | float)):
         raise PasslensError(
             f"{ports.side}s are a dict or a list of arrays, or a file, not {type(given).__name__}"
         )
-    return [("", [Stored.of(each) for each in _arrays(given, ports)])]
+    return [("", [StoredTensor.of(each) for each in _arrays(given, ports)])]
 
 
 def _arrays(given: Any, ports: Ports) -> Sequence[Any]:
@@ -132,7 +132,7 @@ def _from_file(path: Path, name: str) -> Sets:
     return [(where, _assigned(stored, name, where) if name else stored) for where, stored in read_file(path)]
 
 
-def _assigned(stored: list[Stored], name: str, where: str) -> list[Stored]:
+def _assigned(stored: list[StoredTensor], name: str, where: str) -> list[StoredTensor]:
     """NAME=FILE takes what the file has under that name, or else its only tensor."""
     if own := [each for each in stored if name in (each.name, each.name.rpartition("/")[0])]:
         return [replace(each, is_assigned=True) for each in own]
@@ -168,7 +168,7 @@ def _sets_among(read: Sets, folder: Path, ports: Ports) -> Sets:
     return archives + ([(str(folder), grouped[0][1])] if len(grouped) == 1 else grouped)
 
 
-def _grouped(files: list[Stored], ports: Ports) -> Sets:
+def _grouped(files: list[StoredTensor], ports: Ports) -> Sets:
     """Files of one tensor each, as sets: every port's first file, then every port's second, and so on."""
     claims = ports.claims(files)
     if len(ports.needed) == 1 and not all(claims) and not any(map(ports.named, files)):

@@ -13,7 +13,7 @@ from compiler_core.support.errors import PasslensError
 from ...drawing.colourings import COLOURINGS, Colouring, Swatch, by_family
 from ...drawing.theme import HEAT
 from ...session.state import NotReadyError, Page
-from ..kernel_lookup import Outcome
+from ..kernel_lookup import LoweredProgram
 from ..precision.colours import by_error
 
 
@@ -42,18 +42,18 @@ def by_change(page: Page) -> Colouring:
 def by_time(page: Page) -> Colouring:
     """The simulated time of the kernel that a node ends in, so an early step shows where time will go."""
     try:
-        outcome = Outcome.of(page)
+        lowered = LoweredProgram.of(page)
     except (NotReadyError, PasslensError):
         words = "still compiling" if page.session.is_compiling else "not simulated"
         return lambda node, registry: (words, "grey")
     times: dict[int, float] = defaultdict(float)
-    for run in outcome.profile.kernels:
+    for run in lowered.profile.kernels:
         times[run.node] += run.duration_us * run.repeats
     band = scale(max(times.values(), default=0), _round_time, _time)
 
     def colouring(node: Node, registry: Registry) -> Swatch:
-        final = outcome.index.counterpart(node, page.positions.heirs)
-        time = times.get(outcome.as_scheduled(final).id) if final else None
+        final = lowered.index.counterpart(node, page.positions.successors)
+        time = times.get(lowered.as_scheduled(final).id) if final else None
         return band(time) if time else ("no kernel", "grey")
 
     return colouring

@@ -50,7 +50,7 @@ class Viewport:
         index, found = other.page.position.after.index, {}
         for key in self.cards - other.cards:
             nodes = members(self.outline.items[key])[:20]
-            cards = (other.card_of(index.counterpart(node, self.page.positions.heirs)) for node in nodes)
+            cards = (other.card_of(index.counterpart(node, self.page.positions.successors)) for node in nodes)
             if card := other.outline.shown_as(key, other.opened) or next(filter(None, cards), None):
                 found[key] = card
         return found

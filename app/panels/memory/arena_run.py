@@ -1,4 +1,4 @@
-"""The Memory tab's Run view: the program in the arena, with its assertions or without, and the damage."""
+"""The Memory tab's Run view: the program in the arena, with or without assertions, and what it corrupts."""
 
 from __future__ import annotations
 
@@ -16,26 +16,26 @@ from compiler_core.support.progress import Progress
 
 from ...analysis.corruption import INTACT, NOT_A_NUMBER, WRONG, Corruption, measure
 from ...drawing.labels import count
-from ...session.job_store import Job, JobCache, JobStore
-from ...session.requests import Json, asking_view
+from ...session.job_store import BackgroundJob, JobCache, JobStore
+from ...session.requests import Json, requested_view
 from ...session.state import Page
 from ..base import Children, PageOf, does
-from ..kernel_lookup import Outcome
+from ..kernel_lookup import LoweredProgram
 from ..widgets.elements import and_more, button, chosen, empty, link, sentence, stat, switcher
+from ..widgets.formatting import brief
 from ..widgets.job_controls import follow, inputs_of, tab_routes, working
 from ..widgets.plotting import graph, key_entry
-from ..widgets.wording import brief
 
 RUN = "Run"
 ON, OFF = SWITCH = ("Assertions on", "Off")
 MOST_FAULTS, MOST_ROWS, MOST_COLUMNS = 20, 64, 256
 KINDS = {INTACT: ("intact", "border"), WRONG: ("wrong", "error"), NOT_A_NUMBER: ("NaN", "accent")}
 
-JOBS = JobStore(lambda page: JobCache[Job[Corruption]](len(SWITCH)))
+JOBS = JobStore(lambda page: JobCache[BackgroundJob[Corruption]](len(SWITCH)))
 _starting = threading.Lock()
 
 
-def job_of(page: Page, again: bool = False) -> Job[Corruption]:
+def job_of(page: Page, again: bool = False) -> BackgroundJob[Corruption]:
     """Looking at the view starts the run."""
     switch, compilation = chosen(page, "assertions", SWITCH), page.compilation
 
@@ -46,36 +46,38 @@ def job_of(page: Page, again: bool = False) -> Job[Corruption]:
     jobs = JOBS.of(page)
     with _starting:
         if switch not in jobs or (again and not jobs[switch].is_running):
-            jobs[switch] = Job(work)
+            jobs[switch] = BackgroundJob(work)
         return jobs[switch]
 
 
-def draw(outcome: Outcome) -> tuple[list[Children], Children, Children]:
+def draw(lowered: LoweredProgram) -> tuple[list[Children], Children, Children]:
     """The rest of the bar, the main part and the side."""
-    page = outcome.page
+    page = lowered.page
     job, bar = job_of(page), [switcher(page, "assertions", SWITCH)]
     if job.is_running:
         return bar, empty(working(job, "run", "memory")), None
-    if (damage := job.result) is None:
+    if (corruption := job.result) is None:
         why = html.P(sentence(f"The program did not run: {job.stopped}"))
         return bar, empty(html.Div([why, button("Try again", does("memory", "again"))])), None
-    figures = [stat(f"{len(damage.faults):,}", "fault" if len(damage.faults) == 1 else "faults")]
-    if damage.marks:
-        figures.append(stat(f"{damage.spoiled:,}", f"of {count(damage.elements, 'element')} spoiled"))
-    return [*bar, html.Div(figures, className="stats")], _main(page, damage), _faults(outcome, damage)
+    figures = [stat(f"{len(corruption.faults):,}", "fault" if len(corruption.faults) == 1 else "faults")]
+    if corruption.marks:
+        figures.append(
+            stat(f"{corruption.corrupted:,}", f"of {count(corruption.elements, 'element')} corrupted")
+        )
+    return [*bar, html.Div(figures, className="stats")], _main(page, corruption), _faults(lowered, corruption)
 
 
-def _main(page: Page, damage: Corruption) -> Children:
-    if not damage.faults:
+def _main(page: Page, corruption: Corruption) -> Children:
+    if not corruption.faults:
         return empty(f"The program ran in its planned memory on {inputs_of(page)}, and no assertion failed.")
     if chosen(page, "assertions", SWITCH) == ON:
         switch_off = link("Switch the assertions off", choices={"assertions": OFF})
-        return empty(html.Span(["An assertion stopped the run. ", switch_off, " to see the damage."]))
-    if not damage.spoiled:
-        luck = "" if damage.stopped else " The fault did no harm this time."
-        return empty(sentence(damage.summary) + luck)
-    name = max(damage.marks, key=lambda each: np.count_nonzero(damage.marks[each]))
-    return _map(page, name, damage.marks[name])
+        return empty(html.Span(["An assertion stopped the run. ", switch_off, " to see the corruption."]))
+    if not corruption.corrupted:
+        luck = "" if corruption.stopped else " The fault did no harm this time."
+        return empty(sentence(corruption.summary) + luck)
+    name = max(corruption.marks, key=lambda each: np.count_nonzero(corruption.marks[each]))
+    return _map(page, name, corruption.marks[name])
 
 
 def _map(page: Page, name: str, marks: Array) -> list[Children]:
@@ -102,7 +104,7 @@ def _map(page: Page, name: str, marks: Array) -> list[Children]:
     rows = bare | {"autorange": "reversed", "dtick": max(1, len(matrix) // 4)}
     title = html.Span(f"The output {brief(name)}, {format_shape(marks.shape)}")
     key = [title, *(key_entry(text, "square", colour) for text, colour in KINDS.values())]
-    return graph(page, "memory-damage", [trace], {"xaxis": bare, "yaxis": rows}, key)
+    return graph(page, "memory-corruption", [trace], {"xaxis": bare, "yaxis": rows}, key)
 
 
 def _shrunk(matrix: Array) -> tuple[Array, tuple[int, int]]:
@@ -113,23 +115,23 @@ def _shrunk(matrix: Array) -> tuple[Array, tuple[int, int]]:
     return matrix, (height, width)
 
 
-def _faults(outcome: Outcome, damage: Corruption) -> list[Children]:
-    if not damage.faults:
+def _faults(lowered: LoweredProgram, corruption: Corruption) -> list[Children]:
+    if not corruption.faults:
         about = (
             "Before each read and write, the arena asserts that the tensor has arrived, that it fits its "
             "buffer, and that it hits nothing that is still needed. A real device checks none of this."
         )
         return [html.Small(about, className="muted")]
-    shown = [_fault(outcome, each) for each in damage.faults[:MOST_FAULTS]]
-    return [*shown, and_more(len(damage.faults), len(shown))]
+    shown = [_fault(lowered, each) for each in corruption.faults[:MOST_FAULTS]]
+    return [*shown, and_more(len(corruption.faults), len(shown))]
 
 
-def _fault(outcome: Outcome, fault: ArenaError) -> html.Div:
+def _fault(lowered: LoweredProgram, fault: ArenaError) -> html.Div:
     kind, _, rest = str(fault).partition(": ")
-    nodes = list(outcome.program.graph.walk())
+    nodes = list(lowered.program.graph.walk())
     names = [node.name for node in nodes if node.name == fault.kernel]
     makers = (node for node in nodes if fault.tensor in node.tensor_names)
-    names += [outcome.as_scheduled(node).name for node in makers if node.op != INPUT][:1]
+    names += [lowered.as_scheduled(node).name for node in makers if node.op != INPUT][:1]
     links = [link(brief(name), name, node=name) for name in dict.fromkeys(names)]
     head = html.Div([html.Strong(kind, className="error marked"), *links], className="row")
     return html.Div([head, html.P(rest)], className="arena-fault")
@@ -140,7 +142,7 @@ def routes(page_of: PageOf) -> Blueprint:
 
     @api.post("/<action>")
     def act(action: str) -> Json:
-        page = page_of(asking_view())
+        page = page_of(requested_view())
         job = job_of(page, again=action == "again") if page.compilation.done else None
         return follow(action, {"run": job})
 

@@ -12,8 +12,8 @@ from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import POSITION, Children, Tab
 from ..widgets.elements import chosen, empty, sentence, switcher
+from ..widgets.formatting import with_brief_paths
 from ..widgets.tables import MOST_ROWS, grid, with_bar
-from ..widgets.wording import with_brief_paths
 from . import text_diff
 from .node_history import summarise
 from .since import since_menu

@@ -13,7 +13,7 @@ from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import Children, goes_to
 from ..widgets.elements import link, node_link, section
-from ..widgets.wording import with_brief_paths
+from ..widgets.formatting import with_brief_paths
 from .rule import reads_rule
 
 MOST_REFUSALS = 20
@@ -25,7 +25,9 @@ def lineage(page: Page, node: Node) -> Iterator[tuple[TracePosition, Node | None
         index = position.after.index
         yield (
             position,
-            index.by_name.get(node.name) if is_inserted(node) else index.counterpart(node, position.heirs),
+            index.by_name.get(node.name)
+            if is_inserted(node)
+            else index.counterpart(node, position.successors),
         )
 
 
@@ -65,11 +67,11 @@ def summarise(changes: tuple[FieldChange, ...]) -> str:
     telling = [each for each in telling if each.field != "shape" or (each.part, each.index) not in packed]
     words: dict[tuple[str, ...], str] = {}  # a change that several tensors share is told once
     for each in sorted(telling, key=lambda each: order.index(each.part)):
-        words.setdefault((each.field, each.before, each.after), _words(each))
+        words.setdefault((each.field, each.before, each.after), _describe_change(each))
     return ", ".join(list(words.values())[:3]) + (", …" if len(words) > 3 else "")
 
 
-def _words(change: FieldChange) -> str:
+def _describe_change(change: FieldChange) -> str:
     what = f"input {change.index} {change.field}" if change.part == "input" else change.field
     if not change.after:
         return f"no {what}"

@@ -17,7 +17,7 @@ from ...session.state import Page
 from ..base import POSITION, Children, Tab
 from ..widgets.code_view import code
 from ..widgets.elements import empty, facts, link
-from .rule_source import Listing, listing_of
+from .rule_source import SourceListing, listing_of
 
 MOST_NODES = 8
 
@@ -116,7 +116,7 @@ def prose(docstring: str) -> list[Children]:
     return blocks
 
 
-def _code(definition: Any, listing: Listing | None) -> Children:
+def _code(definition: Any, listing: SourceListing | None) -> Children:
     if listing is None:
         return empty("Its source file cannot be read any more.")
     parts = [

@@ -19,13 +19,13 @@ class Excerpt:
 
 
 @dataclass(frozen=True)
-class Listing:
+class SourceListing:
     own: Excerpt
     helpers: list[Excerpt]  # the patterns and functions that it names, the nearest first
     about_file: str  # the file's docstring, which has the sketch
 
 
-def listing_of(definition: Any) -> Listing | None:
+def listing_of(definition: Any) -> SourceListing | None:
     """None if the file is gone, or no longer holds it."""
     try:
         lines = linecache.getlines(inspect.getfile(definition))
@@ -40,7 +40,7 @@ def listing_of(definition: Any) -> Listing | None:
         Excerpt(_start(each), "".join(lines[_start(each) - 1 : each.end_lineno]))
         for each in _needed(tree, own)
     )
-    return Listing(own_text, helpers, ast.get_docstring(tree) or "")
+    return SourceListing(own_text, helpers, ast.get_docstring(tree) or "")
 
 
 @lru_cache(32)

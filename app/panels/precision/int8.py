@@ -29,7 +29,7 @@ from ..widgets.elements import (
     swatch,
     switcher,
 )
-from ..widgets.wording import brief
+from ..widgets.formatting import brief
 from . import int8_figures
 from .int8_figures import METHOD_COLOURS, percent
 

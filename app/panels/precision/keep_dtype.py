@@ -4,13 +4,13 @@ from dash import html
 
 from compiler_core.execute.metrics import number_text
 
-from ...analysis.keep_dtype import SECONDS, TOLERANCE, Kept, why_nothing_to_keep
+from ...analysis.keep_dtype import SECONDS, TOLERANCE, KeepDtypeResult, why_nothing_to_keep
 from ...drawing.labels import count
 from ...session.state import Page
 from ..base import Children, does, recompiles
 from ..widgets.elements import and_more, button, empty, link, primary, relative_change, sentence, submit
+from ..widgets.formatting import brief, microseconds
 from ..widgets.job_controls import number_field, working
-from ..widgets.wording import brief, microseconds
 from .jobs import Measurements
 
 MOST_LISTED = 200
@@ -55,7 +55,7 @@ def _in_force(page: Page) -> Children:
     )
 
 
-def _result(kept: Kept) -> list[Children]:
+def _result(kept: KeepDtypeResult) -> list[Children]:
     if not kept.meets:
         advice = (
             " Lowering is not the cause: triage can name the rewrite that is, or allow a larger tolerance."
@@ -93,7 +93,7 @@ def _result(kept: Kept) -> list[Children]:
     ]
 
 
-def _nodes(kept: Kept) -> Children:
+def _nodes(kept: KeepDtypeResult) -> Children:
     if not kept.meets or not kept.nodes:
         return None
     rows = [

@@ -5,8 +5,8 @@ from typing import Any
 from flask import Blueprint
 
 from ...analysis.keep_dtype import TOLERANCE
-from ...session.job_store import Job
-from ...session.requests import Json, asking_view
+from ...session.job_store import BackgroundJob
+from ...session.requests import Json, requested_view
 from ...session.state import Page
 from ..base import PageOf
 from ..widgets.elements import chosen
@@ -29,7 +29,7 @@ def routes(page_of: PageOf) -> Blueprint:
 
     @api.post("/<action>")
     def act(action: str) -> Json:
-        page = page_of(asking_view())
+        page = page_of(requested_view())
         measurements = measurements_of(page)
         measurements.wanted = page.view.step
         if action == "measure":
@@ -46,9 +46,12 @@ def routes(page_of: PageOf) -> Blueprint:
     return api
 
 
-def _jobs(page: Page, measurements: Measurements, again: bool) -> dict[str, Job[Any] | None]:
+def _jobs(page: Page, measurements: Measurements, again: bool) -> dict[str, BackgroundJob[Any] | None]:
     """Those that the view shows. Running the selected node alone needs no click, so it starts here."""
-    jobs: dict[str, Job[Any] | None] = {"measure": measurements.measuring, "search": measurements.searching}
+    jobs: dict[str, BackgroundJob[Any] | None] = {
+        "measure": measurements.measuring,
+        "search": measurements.searching,
+    }
     jobs["plot"] = score.JOBS.of(page).job
     is_shown = page.view.tab == "precision" and chosen(page, "precision", VIEWS) == ALONE
     if is_shown and page.compilation.done and (node := page.selected_itself):

@@ -14,15 +14,15 @@ from compiler_core.support.errors import CancelToken
 from compiler_core.support.progress import Progress
 
 from ...analysis.advisor.trials import require_own_passes
-from ...analysis.precision_modes import Mode, Point, measure_modes, modes_of
-from ...session.job_store import Job, JobStore, LatestJob
+from ...analysis.precision_modes import ModeResult, PrecisionMode, measure_modes, modes_of
+from ...session.job_store import BackgroundJob, JobStore, LatestJob
 from ...session.requests import Json
 from ...session.state import NotReadyError, Page
 from ..base import Children, does, goes_to, recompiles
 from ..widgets.elements import button, empty, invitation, primary, section, sentence, submit
+from ..widgets.formatting import microseconds
 from ..widgets.job_controls import inputs_of, number_field, working
 from ..widgets.plotting import graph, key_entry, tooltip
-from ..widgets.wording import microseconds
 from .figures import Scale
 
 SCORE, FIGURE = "By score", "precision-modes"
@@ -34,7 +34,9 @@ HINTS = {
     "hardware": "The rate of the node's unit in the dtype",
 }
 
-JOBS = JobStore(lambda page: LatestJob[dict[Mode, Point | str]]({}), shared_across=Mode._fields)
+JOBS = JobStore(
+    lambda page: LatestJob[dict[PrecisionMode, ModeResult | str]]({}), shared_across=PrecisionMode._fields
+)
 
 
 def start_plot(page: Page) -> None:
@@ -47,7 +49,7 @@ def start_plot(page: Page) -> None:
         for mode, point in measure_modes(compilation, work.found, cancel, progress):
             work.found = work.found | {mode: point}
 
-    work.start(Job(measure))
+    work.start(BackgroundJob(measure))
 
 
 def draw(page: Page) -> tuple[Children, Children, Children]:
@@ -63,14 +65,14 @@ def draw(page: Page) -> tuple[Children, Children, Children]:
         action = working(job, "plot", "precision")
     elif any(mode not in found for mode in modes_of(page.compilation)):
         action = primary("Add to the plot" if found else "Plot", does("precision", "plot"))
-    if points := {mode: point for mode, point in found.items() if isinstance(point, Point)}:
+    if points := {mode: point for mode, point in found.items() if isinstance(point, ModeResult)}:
         return action, _plot(page, points), [_weights(page), *_failures(found)]
     about = f"Compiles the model under each precision, and runs it against the source on {inputs_of(page)}."
     main = invitation(about, action, stopped=job.stopped if job else "")
     return None, main, [_weights(page), *_failures(found)]
 
 
-def _failures(found: dict[Mode, Point | str]) -> list[Children]:
+def _failures(found: dict[PrecisionMode, ModeResult | str]) -> list[Children]:
     failed = {mode.precision: why for mode, why in found.items() if isinstance(why, str)}
     return [html.Small(sentence(f"{name}: {why}"), className="warning") for name, why in failed.items()]
 
@@ -92,15 +94,15 @@ def _weights(page: Page) -> html.Form:
     )
 
 
-def _label(mode: Mode) -> str:
+def _label(mode: PrecisionMode) -> str:
     if mode.score_weights is None:
         return mode.precision
     return "score " + "/".join(f"{100 * each:.0f}" for each in read_score_weights(mode.score_weights).shares)
 
 
-def _plot(page: Page, points: dict[Mode, Point]) -> list[Children]:
+def _plot(page: Page, points: dict[PrecisionMode, ModeResult]) -> list[Children]:
     colours, options = page.colours, page.compilation.context.options
-    in_use = Mode(
+    in_use = PrecisionMode(
         options.precision, str(page.compilation.settings.score) if options.precision == "score" else None
     )
     scale = Scale.of([point.error for point in points.values()])
@@ -136,9 +138,11 @@ def _plot(page: Page, points: dict[Mode, Point]) -> list[Children]:
     return graph(page, FIGURE, [trace], layout, key)
 
 
-def _labels(places: dict[Mode, tuple[float, float]], longest: float, up: float, colour: str) -> list[Json]:
+def _labels(
+    places: dict[PrecisionMode, tuple[float, float]], longest: float, up: float, colour: str
+) -> list[Json]:
     """Modes often land on one spot, and then share a label. It stands on the side that has room."""
-    spots: dict[tuple[float, float], list[Mode]] = {}
+    spots: dict[tuple[float, float], list[PrecisionMode]] = {}
     for mode, (x, y) in sorted(places.items(), key=lambda each: -each[1][0]):
         near = (spot for spot in spots if spot[0] - x < longest / 25 and abs(spot[1] - y) < up)
         spots.setdefault(next(near, (x, y)), []).append(mode)

@@ -7,7 +7,7 @@ from compiler_core.program import Program
 from compiler_core.trace import Status
 
 from ...drawing.labels import count, shorten
-from ...editing.carrying import unfit_settings
+from ...editing.suspended_settings import suspended_settings
 from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import Children, Panel, does, goes_to, recompiles
@@ -17,7 +17,7 @@ Caption = tuple[list[Children], str, str]  # its head, its sentence, and that on
 
 
 def draw(page: Page) -> Children:
-    """Each scene brings it along (page/routes.py), so it is never behind the picture."""
+    """Each scene brings it along (server/routes.py), so it is never behind the picture."""
     position = page.position
     since = page.view.since if position is page.span and page.view.since == page.other.step.name else ""
     head, text, kind = _rewrite(position) if position.number else _step(position)
@@ -107,10 +107,10 @@ def draw_notices(page: Page) -> Children:
         notices.append(
             _notice(text, button("Set input shapes", does("showDialog", "shapes-dialog")), "warning")
         )
-    if aside := unfit_settings(compilation):
+    if suspended := suspended_settings(compilation):
         nothing: dict[str, object] = {"outputs": [], "input_shape": {}}
-        cleared = {name: nothing.get(name) for name in aside}
-        text = f"Set aside until the edited model fits them again: {', '.join(aside)}"
+        cleared = {name: nothing.get(name) for name in suspended}
+        text = f"Suspended until the edited model fits them again: {', '.join(suspended)}"
         notices.append(_notice(text, button("Drop them", recompiles(**cleared)), "warning"))
     if outputs := compilation.settings.output_names:
         text = f"The graph is cut at {shorten(', '.join(outputs), 40, keep_end=True)}"

@@ -13,7 +13,7 @@ HINTS = {
     "format": "Of its first result",
     "unit": "The part of the chip that runs it",
     "device": "Which of several devices it is on",
-    "time": "Of the kernel that it ends in; simulated",
+    "time": "Of the kernel that it is lowered to; simulated",
     "memory": "The bytes of its results",
     "error": "Its distance from the source model; runs the model",
 }

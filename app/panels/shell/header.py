@@ -71,7 +71,7 @@ def _input_shapes(page: Page) -> list[Children]:
     """Another compiler's graphs have no device, and run at their own precision."""
     action = does("showDialog", "shapes-dialog")
     return (
-        [button("Input shapes…", action, "The sizes of drawn inputs")] if page.compilation.open_sizes else []
+        [button("Input shapes…", action, "The sizes of random inputs")] if page.compilation.open_sizes else []
     )
 
 

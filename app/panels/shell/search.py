@@ -127,9 +127,9 @@ def _when(page: Page, position: TracePosition) -> str:
 def _remark(page: Page, position: TracePosition, node: Node) -> str:
     """What has become of a node that is gone, and otherwise its first result."""
     if position.step_index < page.position.step_index and node.is_operator:
-        heir = page.positions.find(node.name, page.position)
-        if heir is None or heir.op != node.op:
-            return f"now {shorten(heir.op, 24)}" if heir else "removed"
+        successor = page.positions.find(node.name, page.position)
+        if successor is None or successor.op != node.op:
+            return f"now {shorten(successor.op, 24)}" if successor else "removed"
     desc = next(iter(node.outputs or ()), None)
     return shorten(str(desc), 30) if desc else ""
 

@@ -19,20 +19,20 @@ from device_sim.profiles.op_summary import op_summary_text
 from device_sim.profiles.perfetto import trace_events
 
 from ...loading.sources import Source
-from ...session.requests import Json, asking_view
+from ...session.requests import Json, requested_view
 from ...session.sessions import Sessions
 from ...session.state import Page
 from ..base import PageOf
-from ..kernel_lookup import Outcome
+from ..kernel_lookup import LoweredProgram
+from ..widgets.formatting import size
 from ..widgets.job_controls import tab_routes
-from ..widgets.wording import size
 
 LARGEST_FILE = 32 << 20
 MOST_KEPT = 8
 
 
 @dataclass(frozen=True)
-class Measurement:
+class MeasuredProfile:
     name: str
     kernels: tuple[MeasuredKernel, ...]
     source: ref[Source]  # it is shown with this model, under any device or precision
@@ -41,33 +41,33 @@ class Measurement:
     def span_us(self) -> float:
         return max(kernel.start_us + kernel.duration_us for kernel in self.kernels)
 
-    def nodes(self, outcome: Outcome) -> list[Node | None]:
-        """For each kernel, what the node of its name ends as here."""
-        source = outcome.page.positions.steps[0].after.index
+    def nodes(self, lowered: LoweredProgram) -> list[Node | None]:
+        """For each kernel, what the node of its name is lowered to here."""
+        source = lowered.page.positions.steps[0].after.index
         names = {kernel.name for kernel in self.kernels}
-        known = {name for name in names if name in outcome.index.by_name or name in source.by_name}
-        found = {name: outcome.final(name) for name in known}
+        known = {name for name in names if name in lowered.index.by_name or name in source.by_name}
+        found = {name: lowered.final(name) for name in known}
         return [found.get(kernel.name) for kernel in self.kernels]
 
 
 # For each server, by the key that the view holds.
-_uploads: WeakKeyDictionary[Sessions, LRUCache[str, Measurement]] = WeakKeyDictionary()
+_uploads: WeakKeyDictionary[Sessions, LRUCache[str, MeasuredProfile]] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
-def measurement_of(page: Page) -> Measurement | None:
+def measured_profile_of(page: Page) -> MeasuredProfile | None:
     with _lock:
         kept = _uploads.get(page.sessions)
         found = kept.get(page.view.choices.get("measured", "")) if kept else None
     return found if found and found.source() is page.compilation.source else None
 
 
-def keep_measurement(page: Page, name: str, data: bytes) -> str:
+def keep_measured_profile(page: Page, name: str, data: bytes) -> str:
     """Reads an op_summary.csv, and gives the key under which the view can ask for it."""
     if len(data) > LARGEST_FILE:
         raise PasslensError(f"{name} is larger than {size(LARGEST_FILE)}; keep the rows of one inference")
     kernels = parse_op_summary(decode_text(data, name), name)
-    measurement = Measurement(name, tuple(kernels), ref(page.compilation.source))
+    measurement = MeasuredProfile(name, tuple(kernels), ref(page.compilation.source))
     key = secrets.token_urlsafe(9)
     with _lock:
         _uploads.setdefault(page.sessions, LRUCache(MOST_KEPT))[key] = measurement
@@ -79,17 +79,17 @@ def routes(page_of: PageOf) -> Blueprint:
 
     @api.post("/trace")
     def trace() -> Response:
-        return _download(json.dumps(trace_events(Outcome.of(page_of(asking_view())).profile)))
+        return _download(json.dumps(trace_events(LoweredProgram.of(page_of(requested_view())).profile)))
 
     @api.post("/summary")
     def summary() -> Response:
-        return _download(op_summary_text(Outcome.of(page_of(asking_view())).profile))
+        return _download(op_summary_text(LoweredProgram.of(page_of(requested_view())).profile))
 
     @api.post("/measured")
     def measured() -> Json:
-        page = page_of(asking_view())
+        page = page_of(requested_view())
         name = request.args.get("name") or "the file"
-        return {"key": keep_measurement(page, name, request.stream.read(LARGEST_FILE + 1))}
+        return {"key": keep_measured_profile(page, name, request.stream.read(LARGEST_FILE + 1))}
 
     return api
 

@@ -11,10 +11,10 @@ from device_sim import Device, TaskRun, explain, tiles_of
 from ...drawing.labels import count, shorten
 from ...session.state import NotReadyError, Page
 from ..base import Children
-from ..kernel_lookup import Outcome, is_computation, where_it_runs
+from ..kernel_lookup import LoweredProgram, is_computation, where_it_runs
 from ..widgets.elements import facts, link, section, swatch
+from ..widgets.formatting import microseconds, size
 from ..widgets.plotting import unit_colour
-from ..widgets.wording import microseconds, size
 
 MOST_TILES = 32  # more cannot be told apart in the space that there is
 MOST_BUFFERS = 4
@@ -95,27 +95,27 @@ def stripes(spans: Sequence[Span], whole: float, colour: str) -> str:
     return f"linear-gradient(to right, {', '.join(stops)}, transparent 0)"
 
 
-def ends_as(page: Page, node: Node) -> Children:
+def lowered_to(page: Page, node: Node) -> Children:
     """The inspector's section. The tabs say why there is no program, so it stays silent about that."""
     try:
-        outcome = Outcome.of(page)
+        lowered = LoweredProgram.of(page)
     except (NotReadyError, PasslensError):
         return None
     rows: dict[str, Children] = {}
-    final = outcome.selected
+    final = lowered.selected
     if final and final.is_operator and (final.name, final.op) != (node.name, node.op):
         last = page.compilation.steps[-1].name
         rows["node"] = link(shorten(final.op), f"{final.name}, after {last}", step=last)
-    if outcome.runs:
-        run = outcome.runs[0]
+    if lowered.runs:
+        run = lowered.runs[0]
         what = link(run.kernel or run.kind, "Show it on the timeline", tab="timeline")
         rows["kernel" if run.kernel else "task"] = [
             what,
-            f" · {run.unit} · {where_it_runs(run, outcome.profile)}",
+            f" · {run.unit} · {where_it_runs(run, lowered.profile)}",
         ]
         doubt = "" if run.calibrated else " (uncalibrated)"
         rows["time"] = f"{microseconds(run.duration_us)}, bound by {run.bound}{doubt}"
-    if outcome.buffers:
+    if lowered.buffers:
         rows["buffer"] = [
             html.Div(
                 [
@@ -123,7 +123,7 @@ def ends_as(page: Page, node: Node) -> Children:
                     f" at offset {each.offset:,}" + ("" if each.tensors else " (workspace)"),
                 ]
             )
-            for each in outcome.buffers[:MOST_BUFFERS]
+            for each in lowered.buffers[:MOST_BUFFERS]
         ]
-    why = None if outcome.runs else html.P(outcome.why_no_kernel(), className="muted")
-    return section(["Ends as", html.Small("simulated")], why, facts(rows) if rows else None)
+    why = None if lowered.runs else html.P(lowered.why_no_kernel(), className="muted")
+    return section(["Lowered to", html.Small("simulated")], why, facts(rows) if rows else None)

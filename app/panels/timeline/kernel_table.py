@@ -6,15 +6,15 @@ from device_sim import TaskRun
 
 from ...session.requests import Json
 from ..base import Children
-from ..kernel_lookup import Outcome
+from ..kernel_lookup import LoweredProgram
+from ..widgets.formatting import brief
 from ..widgets.tables import grid, names, number
-from ..widgets.wording import brief
-from .files import Measurement
+from .files import MeasuredProfile
 
 GRID = "kernel-grid"
 
 
-def draw(outcome: Outcome, measurement: Measurement | None) -> Children:
+def draw(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> Children:
     columns = [
         names("Name"),
         {"field": "kernel", "flex": 3, "minWidth": 80, "tooltipField": "kernel"},
@@ -23,32 +23,32 @@ def draw(outcome: Outcome, measurement: Measurement | None) -> Children:
         number("share", "Share", 58, ".1%"),
         {"field": "bound", "width": 68, "filter": False},
         {"field": "unit", "width": 58, "filter": False},
-        *([{"field": "device", "width": 72}] if outcome.profile.has_several_devices else []),
+        *([{"field": "device", "width": 72}] if lowered.profile.has_several_devices else []),
         number("start", "Start", 62, ",.0f"),
     ]
-    return grid(GRID, rows(outcome, measurement), columns)
+    return grid(GRID, rows(lowered, measurement), columns)
 
 
-def rows(outcome: Outcome, measurement: Measurement | None) -> list[Json]:
+def rows(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> list[Json]:
     measured: dict[int, float] = defaultdict(float)
     if measurement:
-        for kernel, node in zip(measurement.kernels, measurement.nodes(outcome), strict=True):
+        for kernel, node in zip(measurement.kernels, measurement.nodes(lowered), strict=True):
             if node:
                 measured[node.id] += kernel.duration_us
-    kernels = [*outcome.profile.kernels, *outcome.profile.collectives]
+    kernels = [*lowered.profile.kernels, *lowered.profile.collectives]
     total = sum(run.duration_us * run.repeats for run in kernels) or 1
     return [
-        _row(outcome, run)
+        _row(lowered, run)
         | {"share": run.duration_us * run.repeats / total, "measured": measured.get(run.node)}
         for run in kernels
     ]
 
 
-def _row(outcome: Outcome, run: TaskRun) -> Json:
+def _row(lowered: LoweredProgram, run: TaskRun) -> Json:
     # A table shows the row that bears the selection's name, which may be that of an earlier step.
-    is_selected = outcome.selected is not None and outcome.selected.id == run.node
+    is_selected = lowered.selected is not None and lowered.selected.id == run.node
     return {
-        "node": outcome.page.view.node if is_selected else outcome.node_name(run),
+        "node": lowered.page.view.node if is_selected else lowered.node_name(run),
         "name": run.name,
         "brief": brief(run.name),
         "kernel": run.kernel or run.op,

@@ -15,7 +15,8 @@ from device_sim.profiles.profile import Event
 from ...drawing.labels import fused_ops, is_kernel, title_of
 from ...session.requests import Json
 from ..base import Children
-from ..kernel_lookup import Outcome, is_computation
+from ..kernel_lookup import LoweredProgram, is_computation
+from ..widgets.formatting import microseconds
 from ..widgets.plotting import (
     MOST_MARKS,
     band,
@@ -28,8 +29,7 @@ from ..widgets.plotting import (
     tooltip,
     unit_colour,
 )
-from ..widgets.wording import microseconds
-from .files import Measurement
+from .files import MeasuredProfile
 from .rows import Lane, lane_of, lanes_of, link_lane
 
 GRAPH = "timeline-figure"
@@ -48,18 +48,18 @@ class Bar(NamedTuple):
     label: str
     tooltip: str
     node: str  # the name that a click selects
-    is_doubtful: bool
+    is_uncalibrated: bool
     is_selected: bool
 
 
 Rows = Mapping[Lane, int]
 
 
-def draw(outcome: Outcome, measurement: Measurement | None) -> Children:
-    profile, colours = outcome.profile, outcome.page.colours
-    bars = [*_simulated(outcome), *(_measured(outcome, measurement) if measurement else ())]
+def draw(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> Children:
+    profile, colours = lowered.profile, lowered.page.colours
+    bars = [*_simulated(lowered), *(_measured(lowered, measurement) if measurement else ())]
     rows = {lane: row for row, lane in enumerate(sorted({bar.lane for bar in bars}))}
-    own = {run.index for run in outcome.runs}
+    own = {run.index for run in lowered.runs}
     events = _arrows(profile, profile.events[:MOST_MARKS], rows, colours["faint"], 1)
     own_events = [event for event in profile.events if own.intersection(event)]
     traces = [
@@ -73,16 +73,16 @@ def draw(outcome: Outcome, measurement: Measurement | None) -> Children:
     layout = {
         "xaxis": {"ticksuffix": " µs", "tickformat": ",~f", **whole},
         "yaxis": _lane_axis(rows),
-        "shapes": [*_grounds(rows, colours), *_selection(bars, rows, colours)],
+        "shapes": [*_backgrounds(rows, colours), *_selection(bars, rows, colours)],
     }
     key = [
-        key_entry("uncalibrated", "hatched", "grey") if any(bar.is_doubtful for bar in bars) else None,
+        key_entry("uncalibrated", "hatched", "grey") if any(bar.is_uncalibrated for bar in bars) else None,
         key_entry("exposed", "thick", "error") if profile.collectives else None,
         key_entry("critical path", "thick", "text"),
         key_entry("event", "arrow", "faint") if profile.events else None,
     ]
     least, most = (AXIS_PIXELS + each * max(len(rows), FEWEST_LANES) for each in LANE_PIXELS)
-    return graph(outcome.page, GRAPH, traces, layout, key, (least, most))
+    return graph(lowered.page, GRAPH, traces, layout, key, (least, most))
 
 
 def _lane_axis(rows: Rows) -> Json:
@@ -96,10 +96,10 @@ def _lane_axis(rows: Rows) -> Json:
     }
 
 
-def _simulated(outcome: Outcome) -> Iterable[Bar]:
-    own, critical = {run.index for run in outcome.runs}, set(outcome.profile.critical_path)
-    for run in _longest(outcome.profile.runs, own):
-        label = _label(outcome, run)
+def _simulated(lowered: LoweredProgram) -> Iterable[Bar]:
+    own, critical = {run.index for run in lowered.runs}, set(lowered.profile.critical_path)
+    for run in _longest(lowered.profile.runs, own):
+        label = _label(lowered, run)
         notes = {
             "on the critical path": run.index in critical,
             "uncalibrated": is_computation(run) and not run.calibrated,
@@ -112,9 +112,9 @@ def _simulated(outcome: Outcome) -> Iterable[Bar]:
             f"{microseconds(run.duration_us)} from {microseconds(run.start_us)}, bound by {run.bound}",
             ", ".join(note for note, holds in notes.items() if holds),
         )
-        for lane in lanes_of(run, outcome.profile):
+        for lane in lanes_of(run, lowered.profile):
             where = lane, run.start_us, run.duration_us, run.unit
-            yield Bar(*where, label, text, outcome.node_name(run), notes["uncalibrated"], run.index in own)
+            yield Bar(*where, label, text, lowered.node_name(run), notes["uncalibrated"], run.index in own)
 
 
 def _longest(runs: Sequence[TaskRun], own: set[int]) -> list[TaskRun]:
@@ -122,25 +122,25 @@ def _longest(runs: Sequence[TaskRun], own: set[int]) -> list[TaskRun]:
     return sorted(kept, key=lambda run: run.start_us)
 
 
-def _label(outcome: Outcome, run: TaskRun) -> str:
+def _label(lowered: LoweredProgram, run: TaskRun) -> str:
     if run.kind in COPIES:
         return COPIES[run.kind]
     if run.kind is TaskKind.LINK:  # the start of a name is often all that fits
         return run.op.removeprefix("Distributed").removeprefix("Expert")
-    node = outcome.index.by_id[run.node]
-    inner = fused_ops(node) if is_kernel(node, outcome.page.compilation.registry) else [node]
+    node = lowered.index.by_id[run.node]
+    inner = fused_ops(node) if is_kernel(node, lowered.page.compilation.registry) else [node]
     return " › ".join(title_of(each).removeprefix("Fused") for each in inner[:4]) + " …" * (len(inner) > 4)
 
 
-def _measured(outcome: Outcome, measurement: Measurement) -> Iterable[Bar]:
-    for kernel, node in zip(measurement.kernels[:MOST_MARKS], measurement.nodes(outcome), strict=False):
+def _measured(lowered: LoweredProgram, measurement: MeasuredProfile) -> Iterable[Bar]:
+    for kernel, node in zip(measurement.kernels[:MOST_MARKS], measurement.nodes(lowered), strict=False):
         text = tooltip(
             kernel.name,
             f"{kernel.op} {kernel.input_shapes}".strip(),
             f"{microseconds(kernel.duration_us)} from {microseconds(kernel.start_us)}, measured",
         )
         where = lane_of(kernel), kernel.start_us, kernel.duration_us, kernel.unit
-        is_selected = node is not None and node is outcome.selected
+        is_selected = node is not None and node is lowered.selected
         yield Bar(*where, kernel.op or kernel.name, text, node.name if node else "", False, is_selected)
 
 
@@ -149,14 +149,14 @@ def _bar_traces(bars: Sequence[Bar], rows: Rows, colours: Mapping[str, str]) -> 
     groups: dict[tuple[str, bool], list[tuple[Bar, float]]] = defaultdict(list)
     shades = {lane: cycle((1, 0.8)) for lane in rows}
     for bar in bars:
-        groups[bar.unit, bar.is_doubtful].append((bar, next(shades[bar.lane])))
+        groups[bar.unit, bar.is_uncalibrated].append((bar, next(shades[bar.lane])))
     return [_bar_trace(shaded, rows, colours) for shaded in groups.values()]
 
 
 def _bar_trace(shaded: Sequence[tuple[Bar, float]], rows: Rows, colours: Mapping[str, str]) -> Json:
     bars, shades = zip(*shaded, strict=True)
     unit = bars[0].unit
-    pattern = hatching(colours) if bars[0].is_doubtful else {}
+    pattern = hatching(colours) if bars[0].is_uncalibrated else {}
     return {
         "type": "bar",
         "orientation": "h",
@@ -225,7 +225,7 @@ def _nearest_lane(run: TaskRun, other: TaskRun, profile: Profile) -> Lane:
     return min(lanes_of(run, profile), key=lambda lane: lane.device not in other.devices)
 
 
-def _grounds(rows: Rows, colours: Mapping[str, str]) -> list[Json]:
+def _backgrounds(rows: Rows, colours: Mapping[str, str]) -> list[Json]:
     """Shades the measured lanes, and those of every other device."""
     shaded: dict[tuple[bool, int], list[int]] = defaultdict(list)
     for lane, row in rows.items():

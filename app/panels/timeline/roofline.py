@@ -11,10 +11,10 @@ from device_sim import Device, TaskRun
 from ...drawing.labels import count
 from ...session.requests import Json
 from ..base import Children
-from ..kernel_lookup import Outcome
+from ..kernel_lookup import LoweredProgram
 from ..widgets.elements import empty
+from ..widgets.formatting import microseconds
 from ..widgets.plotting import MOST_MARKS, graph, key_entry, line, tooltip, unit_colour
-from ..widgets.wording import microseconds
 
 GRAPH = "roofline-figure"
 SYMBOLS = {"cube": "square", "vector": "circle", "scalar": "diamond"}  # so that colour is not all
@@ -30,8 +30,8 @@ def speed(run: TaskRun) -> float:
     return run.flops / run.duration_us * 1e6
 
 
-def draw(outcome: Outcome) -> Children:
-    kernels, colours, device = outcome.profile.kernels, outcome.page.colours, outcome.profile.device
+def draw(lowered: LoweredProgram) -> Children:
+    kernels, colours, device = lowered.profile.kernels, lowered.page.colours, lowered.profile.device
     working = [run for run in kernels if run.flops and run.nbytes and run.duration_us]
     if not working:
         return empty("No kernel on the device does arithmetic, so the roofline has no points.")
@@ -39,8 +39,8 @@ def draw(outcome: Outcome) -> Children:
     units = [unit for unit in SYMBOLS if any(run.unit == unit for run in shown)]
     traces = [
         *_roofs(device, working, colours["faint"]),
-        *(_points(outcome, unit, shown) for unit in units),
-        _ring([run for run in working if outcome.runs and run is outcome.runs[0]], colours["text"]),
+        *(_points(lowered, unit, shown) for unit in units),
+        _ring([run for run in working if lowered.runs and run is lowered.runs[0]], colours["text"]),
     ]
     layout = {
         "xaxis": {"type": "log", "dtick": 1, "tickformat": "~g", "ticksuffix": " FLOP/B"},
@@ -54,7 +54,7 @@ def draw(outcome: Outcome) -> Children:
         *(key_entry(unit, SYMBOLS[unit], unit_colour(unit)) for unit in units),
         *(key_entry(f"{name} {slopes[name] / 1e9:,.0f} GB/s", DASHES[name], "faint") for name in slopes),
     ]
-    return graph(outcome.page, GRAPH, traces, layout, key)
+    return graph(lowered.page, GRAPH, traces, layout, key)
 
 
 def _ring(runs: Sequence[TaskRun], colour: str) -> Json:
@@ -69,17 +69,17 @@ def _ring(runs: Sequence[TaskRun], colour: str) -> Json:
     }
 
 
-def _points(outcome: Outcome, unit: str, longest_first: Sequence[TaskRun]) -> Json:
+def _points(lowered: LoweredProgram, unit: str, longest_first: Sequence[TaskRun]) -> Json:
     """A point grows with its time, so the eye goes to the kernels that matter."""
     runs = [run for run in longest_first if run.unit == unit]
-    colours = outcome.page.colours
+    colours = lowered.page.colours
     sizes = [4 + 7 * math.sqrt(run.duration_us / longest_first[0].duration_us) for run in runs]
     return {
         "name": unit,
         "mode": "markers",
         "x": list(map(intensity, runs)),
         "y": list(map(speed, runs)),
-        "customdata": list(map(outcome.node_name, runs)),
+        "customdata": list(map(lowered.node_name, runs)),
         "hoverinfo": "text",
         "hovertext": list(map(_tooltip, runs)),
         "marker": {

@@ -18,7 +18,7 @@ class Lane(NamedTuple):
 
     is_measured: bool
     device: int  # the host's lanes come after those of every device
-    is_aside: bool  # the host, the copies and the link come after the kernels
+    is_auxiliary: bool  # the host, the copies and the link come after the kernels
     stream: int
     unit: int
     label: str
@@ -45,5 +45,5 @@ def link_lane(device: int) -> Lane:
 def lane_of(task: TaskRun | MeasuredKernel) -> Lane:
     unit = UNITS.index(task.unit)
     stream = task.stream_name if isinstance(task, TaskRun) else f"measured {task.stream}"
-    is_measured, is_aside = isinstance(task, MeasuredKernel), unit >= UNITS.index("host")
-    return Lane(is_measured, 0, is_aside, task.stream, unit, f"{stream} · {task.unit}")
+    is_measured, is_auxiliary = isinstance(task, MeasuredKernel), unit >= UNITS.index("host")
+    return Lane(is_measured, 0, is_auxiliary, task.stream, unit, f"{stream} · {task.unit}")

@@ -9,13 +9,13 @@ from device_sim import Profile
 from ...drawing.labels import count
 from ...session.state import Page
 from ..base import Children, PageOf, Tab, does, goes_to, select_on_click
-from ..kernel_lookup import Outcome
+from ..kernel_lookup import LoweredProgram
 from ..widgets.elements import chosen, empty, frame, icon_button, sentence, stat, switcher
+from ..widgets.formatting import brief, microseconds
 from ..widgets.menus import item, menu
 from ..widgets.plotting import MOST_MARKS
-from ..widgets.wording import brief, microseconds
 from . import files, kernel_table, lanes, roofline
-from .files import Measurement, measurement_of
+from .files import MeasuredProfile, measured_profile_of
 from .kernel_details import details
 
 VIEWS = ("Lanes", "Roofline", "Table")
@@ -23,24 +23,24 @@ MOST_REASONS = 5
 
 
 def draw(page: Page) -> Children:
-    outcome, measurement = Outcome.of(page), measurement_of(page)
-    if not outcome.profile.kernels and not outcome.profile.collectives:
+    lowered, measurement = LoweredProgram.of(page), measured_profile_of(page)
+    if not lowered.profile.kernels and not lowered.profile.collectives:
         return empty(
             "There are no kernels to time: each output is a constant, or an input under another name."
         )
     view = chosen(page, "timeline", VIEWS)
     if view == "Lanes":
-        main = lanes.draw(outcome, measurement)
+        main = lanes.draw(lowered, measurement)
     elif view == "Table":
-        main = kernel_table.draw(outcome, measurement)
+        main = kernel_table.draw(lowered, measurement)
     else:
-        main = roofline.draw(outcome)
+        main = roofline.draw(lowered)
     bar = [
         switcher(page, "timeline", VIEWS),
-        html.Div([*_headline(outcome.profile), *_measured(measurement)], className="stats"),
+        html.Div([*_headline(lowered.profile), *_measured(measurement)], className="stats"),
         _files(),
     ]
-    return frame("timeline", bar, main, _side(outcome, measurement))
+    return frame("timeline", bar, main, _side(lowered, measurement))
 
 
 def _headline(profile: Profile) -> list[Children]:
@@ -69,7 +69,7 @@ def uncalibrated(profile: Profile) -> str:
     return "uncalibrated" if share == 1 else f"{max(share, 0.01):.0%} uncalibrated"
 
 
-def _measured(measurement: Measurement | None) -> list[Children]:
+def _measured(measurement: MeasuredProfile | None) -> list[Children]:
     if measurement is None:
         return []
     about = f"{measurement.name}: {count(len(measurement.kernels), 'kernel')}, from first start to last end"
@@ -88,13 +88,13 @@ def _files() -> Children:
     return menu("timeline-files", "Files", "Save this timeline, or open a measured one", items)
 
 
-def _side(outcome: Outcome, measurement: Measurement | None) -> list[Children]:
-    if outcome.runs:
-        return details(outcome.runs[0], outcome.profile.device)
-    name = outcome.page.view.node
-    why: list[Children] = [html.Strong(brief(name)), html.Br(), outcome.why_no_kernel()]
-    summaries = [*_communication(outcome.profile), *_summary(outcome.profile)]
-    return [html.P(why) if name else None, *summaries, *_notes(outcome, measurement)]
+def _side(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> list[Children]:
+    if lowered.runs:
+        return details(lowered.runs[0], lowered.profile.device)
+    name = lowered.page.view.node
+    why: list[Children] = [html.Strong(brief(name)), html.Br(), lowered.why_no_kernel()]
+    summaries = [*_communication(lowered.profile), *_summary(lowered.profile)]
+    return [html.P(why) if name else None, *summaries, *_notes(lowered, measurement)]
 
 
 def _summary(profile: Profile) -> list[Children]:
@@ -124,8 +124,8 @@ def _share(name: str, share: float, title: str, colour: str) -> list[Children]:
     return [html.Span(name), bar, html.Span(f"{share:.0%}")]
 
 
-def _notes(outcome: Outcome, measurement: Measurement | None) -> list[Children]:
-    profile, counters = outcome.profile, outcome.profile.counters
+def _notes(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> list[Children]:
+    profile, counters = lowered.profile, lowered.profile.counters
     gaps = [f"Partial: {reason}" for reason in profile.partial[:MOST_REASONS]]
     if len(profile.runs) > MOST_MARKS:
         gaps.append(f"the {MOST_MARKS:,} longest of {len(profile.runs):,} tasks are drawn; the table has all")
@@ -133,7 +133,7 @@ def _notes(outcome: Outcome, measurement: Measurement | None) -> list[Children]:
     if profile.collectives:
         notes.append("The links' speed is assumed: no measurement stands behind a collective's time.")
     if measurement:
-        total, named = len(measurement.kernels), sum(map(bool, measurement.nodes(outcome)))
+        total, named = len(measurement.kernels), sum(map(bool, measurement.nodes(lowered)))
         notes.append(f"{measurement.name}: {named:,} of {total:,} matched to nodes by name.")
         if total > MOST_MARKS:
             gaps.append(f"the first {MOST_MARKS:,} measured kernels are drawn")

@@ -1,4 +1,4 @@
-"""The Triage tab's work, on threads of its own, and the requests that start it (assets/triage.js)."""
+"""The Triage tab's jobs, and the requests that start them (assets/triage.js)."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from compiler_core.triage.report import Report, Unchecked
 from ...analysis.reduce.reduction import reduce
 from ...analysis.triage import triage
 from ...driver.compilation import Compilation
-from ...editing.carrying import unfit_settings
+from ...editing.suspended_settings import suspended_settings
 from ...loading.settings import Settings
-from ...session.job_store import Job, JobStore
-from ...session.requests import Json, asking_view
+from ...session.job_store import BackgroundJob, JobStore
+from ...session.requests import Json, requested_view
 from ...session.state import Page
 from ...session.values import expected_outputs, label
 from ..base import PageOf
@@ -40,15 +40,15 @@ class Archive(NamedTuple):
 
 
 @dataclass
-class Case:
+class TriageState:
     """One tab's triage of one compilation."""
 
     tolerance: float | None = None
-    checking: Job[Report] | None = None
-    reducing: Job[Archive] | None = None
+    checking: BackgroundJob[Report] | None = None
+    reducing: BackgroundJob[Archive] | None = None
 
     @property
-    def jobs(self) -> dict[str, Job[Any] | None]:
+    def jobs(self) -> dict[str, BackgroundJob[Any] | None]:
         return {"check": self.checking, "reduce": self.reducing}
 
     def cancel(self) -> None:
@@ -60,22 +60,22 @@ class Case:
         self.checking = self.reducing = None
 
 
-def _new_case(page: Page) -> Case:
+def _new_state(page: Page) -> TriageState:
     """The tolerance that was typed holds for the next compilation too, so its field must show it."""
     try:
-        return Case(typed_number(page, TOLERANCE, "tolerance"))
+        return TriageState(typed_number(page, TOLERANCE, "tolerance"))
     except PasslensError:
-        return Case()
+        return TriageState()
 
 
-case_of = JobStore(_new_case).of
+triage_of = JobStore(_new_state).of
 
 
 def start(page: Page) -> None:
-    case, tolerance = case_of(page), typed_number(page, TOLERANCE, "tolerance")
-    case.clear()
-    case.tolerance = tolerance
-    case.checking = Job(
+    state, tolerance = triage_of(page), typed_number(page, TOLERANCE, "tolerance")
+    state.clear()
+    state.tolerance = tolerance
+    state.checking = BackgroundJob(
         partial(_checked, page.compilation, page.sessions.first.compilation.settings, tolerance)
     )
 
@@ -88,11 +88,11 @@ def _checked(
     progress: Progress,
 ) -> Report:
     """If values that the user gave could not be used, the verdict is never `ok`."""
-    aside, expected = unfit_settings(compilation), None
+    suspended, expected = suspended_settings(compilation), None
     unused = [
-        f"the {title} ({label(aside[name])}) were not used, as they do not go with the edited model"
+        f"the {title} ({label(suspended[name])}) were not used, as they do not go with the edited model"
         for name, title in (("inputs", "inputs"), ("expected", "expected outputs"))
-        if name in aside
+        if name in suspended
     ]
     if (given := compilation.settings.expected) is not None:
         try:
@@ -106,12 +106,12 @@ def _checked(
 
 
 def start_reducing(page: Page, random_weights: bool) -> None:
-    case = case_of(page)
-    report = case.checking and case.checking.result
+    state = triage_of(page)
+    report = state.checking and state.checking.result
     if not report or not report.culprit:
         raise PasslensError("There is no culprit to reduce the model to.")
-    case.cancel()
-    case.reducing = Job(partial(_reduced, page.compilation, report, random_weights))
+    state.cancel()
+    state.reducing = BackgroundJob(partial(_reduced, page.compilation, report, random_weights))
 
 
 def _reduced(
@@ -130,18 +130,18 @@ def routes(page_of: PageOf) -> Blueprint:
 
     @api.post("/<action>")
     def act(action: str) -> Json:
-        page = page_of(asking_view())
-        case = case_of(page)
+        page = page_of(requested_view())
+        state = triage_of(page)
         if action == "start":
             start(page)
-        elif action in ("reduce", "disguise"):
-            start_reducing(page, random_weights=action == "disguise")
-        answer = follow(action, case.jobs)
-        return answer | {"hasArchive": bool(case.reducing and case.reducing.result)}
+        elif action in ("reduce", "reduce-random"):
+            start_reducing(page, random_weights=action == "reduce-random")
+        answer = follow(action, state.jobs)
+        return answer | {"hasArchive": bool(state.reducing and state.reducing.result)}
 
     @api.post("/archive")
     def archive() -> Response:
-        job = case_of(page_of(asking_view())).reducing
+        job = triage_of(page_of(requested_view())).reducing
         if job is None or job.result is None:
             raise PasslensError("Nothing has been reduced yet.")
         return Response(job.result.data, mimetype="application/zip")

@@ -1,4 +1,4 @@
-"""The Triage tab: which step, rule, nodes and tensor broke the numbers, and what to do now."""
+"""The Triage tab: which step, rule, nodes and tensor broke the numbers, and a suggestion."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from ...session.values import FORMATS, label
 from ..base import Children, PageOf, Tab, does, goes_to, recompiles
 from ..widgets.elements import button, empty, facts, link, sentence, submit, with_flags
 from ..widgets.job_controls import number_field, working
-from .jobs import TOLERANCE, Case, case_of, routes
+from .jobs import TOLERANCE, TriageState, routes, triage_of
 
 MOST_NAMES, MOST_LINES = 12, 50
 SIGNS = {Verdict.OK: "✓", Verdict.DIVERGED: "✕", Verdict.INVALID: "✕", Verdict.UNCHECKED: "?"}
@@ -25,22 +25,22 @@ INVITATION = (
 
 
 def draw(page: Page) -> Children:
-    case = case_of(page)
-    job = case.checking
+    state = triage_of(page)
+    job = state.checking
     if job and job.result:
-        body = _report(page, case, job.result)
+        body = _report(page, state, job.result)
     else:
         body = empty(sentence(f"There is no verdict: {job.stopped}") if job and job.stopped else INVITATION)
-    return html.Div([html.Div(_bar(page, case), className="frame-bar"), body], id="triage")
+    return html.Div([html.Div(_bar(page, state), className="frame-bar"), body], id="triage")
 
 
-def _bar(page: Page, case: Case) -> list[Children]:
-    for name, job in case.jobs.items():
+def _bar(page: Page, state: TriageState) -> list[Children]:
+    for name, job in state.jobs.items():
         if job and job.is_running:
             return [working(job, name, "triage")]
     about = "How far rounding may move an output, as a relative Euclidean distance"
-    tolerance = html.Label(["Tolerance", number_field("triage", TOLERANCE, case.tolerance)], title=about)
-    run = submit("Run again" if case.checking else "Run triage")
+    tolerance = html.Label(["Tolerance", number_field("triage", TOLERANCE, state.tolerance)], title=about)
+    run = submit("Run again" if state.checking else "Run triage")
     return [
         html.Form([run, tolerance], id="triage-form", className="number-form"),
         *_values(page, "inputs", "Inputs", "generated"),
@@ -58,20 +58,20 @@ def _values(page: Page, setting: str, title: str, without: str) -> list[html.But
     return [choose] if given is None else [choose, drop]
 
 
-def _report(page: Page, case: Case, report: Report) -> html.Div:
+def _report(page: Page, state: TriageState, report: Report) -> html.Div:
     verdict = html.Span(f"{SIGNS[report.verdict]} {report.verdict}", className=f"tag {report.verdict}")
     head = html.Div([verdict, html.Strong(sentence(report.headline))], className="verdict")
     main: list[Children] = [head]
     side: list[Children] = []
     if culprit := report.culprit:
         main += [html.P(culprit.message.removesuffix(".") + "."), _where(culprit)]
-        side += [html.H3("What now?"), html.P(with_flags(culprit.advice)), _actions(page, case, culprit)]
+        side += [html.H3("Suggestion"), html.P(with_flags(culprit.advice)), _actions(page, state, culprit)]
     rest = side if culprit else main
     if report.unchecked:
         lines = [[f"{each.step}: {each.reason}. ", *_nodes(each.nodes)] for each in report.unchecked]
         rest += _listed("Unchecked", lines)
     if report.notes:
-        rest += _listed("Worth knowing", report.notes)
+        rest += _listed("Notes", report.notes)
     return html.Div([html.Div(main), html.Div(side) if side else None], className="triage-report")
 
 
@@ -99,7 +99,7 @@ def _nodes(names: Sequence[str]) -> list[Children]:
     return [*parts, f"and {len(names) - MOST_NAMES:,} more"] if len(names) > MOST_NAMES else parts[:-1]
 
 
-def _actions(page: Page, case: Case, culprit: Culprit) -> html.Div:
+def _actions(page: Page, state: TriageState, culprit: Culprit) -> html.Div:
     actions: list[Children] = []
     if culprit.kind in OF_PRECISION and not page.compilation.is_external:
         view = goes_to(tab="precision", step=culprit.step, choices={"precision": "Keep in fp32"})
@@ -113,13 +113,15 @@ def _actions(page: Page, case: Case, culprit: Culprit) -> html.Div:
     if culprit.kind is not Kind.UNEXPECTED_OUTPUT:
         actions += [
             button("Reduce", does("reduce", "reduce"), "Download a minimal graph that fails in the same way"),
-            button("Reduce, random weights", does("reduce", "disguise"), "The same, without your weights"),
+            button(
+                "Reduce, random weights", does("reduce", "reduce-random"), "The same, without your weights"
+            ),
         ]
-    return html.Div([*actions, _reduction(case)], className="actions")
+    return html.Div([*actions, _reduction(state)], className="actions")
 
 
-def _reduction(case: Case) -> Children:
-    job = case.reducing
+def _reduction(state: TriageState) -> Children:
+    job = state.reducing
     if job is None or job.is_running:
         return None
     if job.result is None:

@@ -17,13 +17,13 @@ from ...analysis.advisor.trials import require_own_passes
 from ...analysis.advisor.tuning import Trial, Tuning
 from ...driver.configuration import config_of
 from ...loading.config_file import config_text
-from ...session.job_store import Job, JobStore, LatestJob
-from ...session.requests import Json, asking_view
+from ...session.job_store import BackgroundJob, JobStore, LatestJob
+from ...session.requests import Json, requested_view
 from ...session.state import NotReadyError, Page
 from ..base import Children, PageOf, Tab, does, recompiles
 from ..widgets.elements import button, frame, invitation, link, relative_change, sentence, submit
+from ..widgets.formatting import brief, microseconds, size
 from ..widgets.job_controls import follow, inputs_of, number_field, tab_routes, typed_number, working
-from ..widgets.wording import brief, microseconds, size
 
 MOST_OBSERVATIONS, MOST_NODES = 20, 2
 ABOUT_BUDGET = "How far the outputs may move, as a relative Euclidean distance"
@@ -37,7 +37,7 @@ class Advice(NamedTuple):
 JOBS = JobStore(lambda page: LatestJob[Advice | None](None), shared_across=TUNED)
 
 
-def start(page: Page) -> Job[None]:
+def start(page: Page) -> BackgroundJob[None]:
     compilation, work = page.compilation, JOBS.of(page)
     require_own_passes(compilation)
     if not compilation.done:
@@ -58,7 +58,7 @@ def start(page: Page) -> Job[None]:
 
     work.cancel()
     work.found = None
-    work.start(job := Job(search))
+    work.start(job := BackgroundJob(search))
     return job
 
 
@@ -96,7 +96,7 @@ def _bar(page: Page, work: LatestJob[Advice | None], advice: Advice | None) -> l
     ]
 
 
-def _introduction(page: Page, job: Job[Any] | None) -> Children:
+def _introduction(page: Page, job: BackgroundJob[Any] | None) -> Children:
     about = (
         "Tune tries other precisions, layouts, placements, schedules and fusions. Each is compiled and "
         f"simulated, and what is faster is run against the source on {inputs_of(page)}."
@@ -104,7 +104,7 @@ def _introduction(page: Page, job: Job[Any] | None) -> Children:
     return invitation(about, stopped=job.stopped if job else "")
 
 
-def _trials(page: Page, advice: Advice, job: Job[Any] | None) -> Children:
+def _trials(page: Page, advice: Advice, job: BackgroundJob[Any] | None) -> Children:
     tuning, is_running = advice.tuning, job is not None and job.is_running
     ordered = sorted(
         tuning.trials, key=lambda each: (each is not tuning.best, bool(each.fault), each.latency_us)
@@ -175,7 +175,7 @@ def register(app: Dash, page_of: PageOf) -> None:
 
     @api.post("/<action>")
     def act(action: str) -> Json:
-        page = page_of(asking_view())
+        page = page_of(requested_view())
         work = JOBS.of(page)
         if action == "tune":
             start(page)

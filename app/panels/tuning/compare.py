@@ -9,16 +9,16 @@ from dash import Dash, html
 
 from ...drawing.labels import count
 from ...session.job_store import JobCache, JobStore
-from ...session.requests import Json, asking_view
+from ...session.requests import Json, requested_view
 from ...session.state import Page
 from ..base import Children, PageOf, Tab, does, goes_to
-from ..kernel_lookup import Outcome
+from ..kernel_lookup import LoweredProgram
 from ..widgets.elements import button, empty, primary, relative_change, sentence
+from ..widgets.formatting import brief, microseconds, size
 from ..widgets.job_controls import follow, inputs_of, tab_routes, working
 from ..widgets.tables import MOST_ROWS, grid, names, number
-from ..widgets.wording import brief, microseconds, size
 from . import compare_choices
-from .compare_job import Comparison, Figures, Simulated
+from .compare_job import Comparison, ConfigurationMetrics, Simulated
 from .compare_kernels import Difference, KernelNote, total_us
 
 MOST_KEPT = 4  # only the latest of them may be running
@@ -30,7 +30,7 @@ def comparison_of(page: Page) -> Comparison | None:
 
 
 def start(page: Page) -> Comparison:
-    Outcome.of(page)  # it raises if this side has no program
+    LoweredProgram.of(page)  # it raises if this side has no program
     other = page.compilation.recompiled(**compare_choices.keywords(page))
     kept = JOBS.of(page)
     kept.cancel()
@@ -43,7 +43,7 @@ def _key(page: Page) -> str:
 
 
 def draw(page: Page) -> Children:
-    outcome, comparison = Outcome.of(page), comparison_of(page)
+    lowered, comparison = LoweredProgram.of(page), comparison_of(page)
     is_picking = page.view.choices.get("picking") == "yes"
     if comparison is None or comparison.simulated is None or is_picking:
         body = [html.Div(compare_choices.form(page), id="compare-form", className="frame-main")]
@@ -53,7 +53,7 @@ def draw(page: Page) -> Children:
             html.Div(
                 _summary(page, comparison, comparison.simulated), id="compare-side", className="frame-side"
             ),
-            html.Div(_table(outcome, comparison.simulated.differences), className="frame-main"),
+            html.Div(_table(lowered, comparison.simulated.differences), className="frame-main"),
         ]
         bar = _bar(page, comparison, shows_results=True)
     return html.Div([html.Div(bar, className="frame-bar"), *body], id="compare", className="frame")
@@ -83,7 +83,9 @@ def _bar(page: Page, comparison: Comparison | None, shows_results: bool) -> list
 def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[Children]:
     sides, errors = (simulated.this, simulated.other), comparison.errors
 
-    def row(title: str, read: Callable[[Figures], float], write: Callable[[float], str]) -> list[Children]:
+    def row(
+        title: str, read: Callable[[ConfigurationMetrics], float], write: Callable[[float], str]
+    ) -> list[Children]:
         this, other = map(read, sides)
         return [title, write(this), write(other), relative_change(this, other)]
 
@@ -117,7 +119,7 @@ def _error(distance: float) -> str:
     return "∞" if math.isinf(distance) else f"{distance:.1e}".replace("e-0", "e-") if distance else "0"
 
 
-def _table(outcome: Outcome, differences: Sequence[Difference]) -> Children:
+def _table(lowered: LoweredProgram, differences: Sequence[Difference]) -> Children:
     if not differences:
         return empty("Both run the same kernels, in the same times.")
     columns = [names(count(len(differences), "difference"))]
@@ -125,14 +127,14 @@ def _table(outcome: Outcome, differences: Sequence[Difference]) -> Children:
         kernels = {"field": side, "flex": 5, "minWidth": 70, "tooltipField": side}
         columns += [kernels, number(f"{side}_us", "µs", 56)]
     columns.insert(1, number("change", "Δ µs", 62, "+,.1f"))
-    return grid("compare-grid", [_row(outcome, each) for each in differences[:MOST_ROWS]], columns)
+    return grid("compare-grid", [_row(lowered, each) for each in differences[:MOST_ROWS]], columns)
 
 
-def _row(outcome: Outcome, difference: Difference) -> Json:
+def _row(lowered: LoweredProgram, difference: Difference) -> Json:
     # As in the kernel table, the row of the selected kernel bears the selection's name.
-    is_selected = outcome.selected and any(each.name == outcome.selected.name for each in difference.this)
+    is_selected = lowered.selected and any(each.name == lowered.selected.name for each in difference.this)
     return {
-        "node": outcome.page.view.node if is_selected else difference.node,
+        "node": lowered.page.view.node if is_selected else difference.node,
         "name": difference.node,
         "brief": brief(difference.node),
         "this": _kernels(difference.this),
@@ -155,7 +157,7 @@ def register(app: Dash, page_of: PageOf) -> None:
 
     @api.post("/<action>")
     def act(action: str) -> Json:
-        page = page_of(asking_view())
+        page = page_of(requested_view())
         comparison = start(page) if action == "start" else comparison_of(page)
         answer = follow(action, {"run": comparison.job if comparison else None})
         answer["stamp"] += f" {bool(comparison and comparison.simulated)}"

@@ -25,7 +25,7 @@ TITLES = {
 FUSION = ("fuse_ops", "fuse_kernels")
 
 
-def present(page: Page) -> Json:
+def current_settings(page: Page) -> Json:
     settings = page.compilation.settings
     return {name: getattr(settings, name) for name in TITLES} | {
         "device": next(name for name, device in _devices(page).items() if device == settings.device),
@@ -37,14 +37,14 @@ def present(page: Page) -> Json:
 def changes(page: Page) -> Json:
     """Without what this configuration has come to share since it was picked."""
     try:
-        asked = json.loads(page.view.choices.get("against", ""))
+        requested = json.loads(page.view.choices.get("against", ""))
     except ValueError:
         return {}
-    now = present(page)
+    now = current_settings(page)
     return {
-        name: asked[name]
+        name: requested[name]
         for name in now
-        if isinstance(asked, dict) and asked.get(name, now[name]) != now[name]
+        if isinstance(requested, dict) and requested.get(name, now[name]) != now[name]
     }
 
 
@@ -55,14 +55,14 @@ def keywords(page: Page) -> Json:
 
 def describe(page: Page) -> tuple[str, str]:
     """This configuration and the other, by what tells them apart."""
-    now, other = present(page), changes(page)
+    now, other = current_settings(page), changes(page)
     return (
-        ", ".join(_words(name, now[name], other[name]) for name in other),
-        ", ".join(_words(name, other[name], now[name]) for name in other),
+        ", ".join(_describe_setting(name, now[name], other[name]) for name in other),
+        ", ".join(_describe_setting(name, other[name], now[name]) for name in other),
     )
 
 
-def _words(name: str, value: Any, instead_of: Any) -> str:
+def _describe_setting(name: str, value: Any, instead_of: Any) -> str:
     if name == "disable":
         off, on = _passes(set(value) - set(instead_of)), _passes(set(instead_of) - set(value))
         return f"no {off}" if off else on
@@ -76,7 +76,7 @@ def _passes(names: set[str]) -> str:
 
 
 def form(page: Page) -> Children:
-    now, picked = present(page), changes(page)
+    now, picked = current_settings(page), changes(page)
     other = now | picked
 
     def picks(name: str, value: Any) -> Mapping[str, Any]:

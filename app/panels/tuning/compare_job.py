@@ -21,7 +21,7 @@ from compiler_core.support.progress import Progress
 
 from ...driver.compilation import Compilation
 from ...loading.inputs import flatten
-from ...session.job_store import Job
+from ...session.job_store import BackgroundJob
 from .compare_kernels import Difference, differences, notes_of
 
 STAGES = (
@@ -35,7 +35,7 @@ Outputs = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
-class Figures:
+class ConfigurationMetrics:
     kernels: int
     latency_us: float
     transfer_us: float
@@ -44,17 +44,17 @@ class Figures:
     partial: tuple[str, ...]
 
     @staticmethod
-    def of(compilation: Compilation) -> Figures:
+    def of(compilation: Compilation) -> ConfigurationMetrics:
         profile = compilation.simulate()
         assert profile.memory is not None
         times = profile.latency_us, profile.transfer_us
         doubts = profile.calibrated_share, profile.partial
-        return Figures(len(profile.kernels), *times, profile.memory.peak_bytes, *doubts)
+        return ConfigurationMetrics(len(profile.kernels), *times, profile.memory.peak_bytes, *doubts)
 
 
 class Simulated(NamedTuple):
-    this: Figures
-    other: Figures
+    this: ConfigurationMetrics
+    other: ConfigurationMetrics
     differences: list[Difference]
 
 
@@ -72,7 +72,7 @@ class Comparison:
     def __init__(self, this: Compilation, other: Compilation) -> None:
         self.simulated: Simulated | None = None
         self.errors: Errors | None = None
-        self.job = Job(partial(self._work, this, other))
+        self.job = BackgroundJob(partial(self._work, this, other))
 
     def cancel(self) -> None:
         self.job.cancel()
@@ -86,7 +86,7 @@ class Comparison:
         other.advance()
         cancel.check()
         try:
-            figures = Figures.of(this), Figures.of(other)
+            figures = ConfigurationMetrics.of(this), ConfigurationMetrics.of(other)
         except InvalidGraphError as error:
             raise PasslensError(f"the other configuration does not compile, as {error}") from None
         self.simulated = Simulated(*figures, differences(notes_of(this), notes_of(other)))

@@ -18,7 +18,7 @@ _KINDS = {
     Token.Name.Class: "defined",
 }
 
-Run = tuple[str, str]  # a kind, and text of that kind
+TokenRun = tuple[str, str]  # a kind, and text of that kind
 
 
 def code(text: str, first_line: int = 1) -> html.Div:
@@ -31,9 +31,9 @@ def code(text: str, first_line: int = 1) -> html.Div:
 
 
 @lru_cache(256)
-def _runs(text: str) -> list[list[Run]]:
+def _runs(text: str) -> list[list[TokenRun]]:
     """For each line, its runs of like tokens, as a component for each token would be slow to draw."""
-    lines: list[list[Run]] = [[]]
+    lines: list[list[TokenRun]] = [[]]
     for token, value in PythonLexer(stripnl=False).get_tokens(text):
         kind = next((kind for known, kind in _KINDS.items() if is_token_subtype(token, known)), "")
         for index, words in enumerate(value.split("\n")):

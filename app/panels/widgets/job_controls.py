@@ -8,7 +8,7 @@ from flask import Blueprint
 
 from compiler_core.support.errors import PasslensError
 
-from ...session.job_store import Job
+from ...session.job_store import BackgroundJob
 from ...session.requests import Json, blueprint
 from ...session.state import Page
 from ..base import does
@@ -36,7 +36,7 @@ def typed_number(page: Page, name: str, title: str) -> float | None:
         raise PasslensError(f"The {title} must be a number, not {text!r}.") from None
 
 
-def working(job: Job[Any], name: str, command: str) -> html.Span:
+def working(job: BackgroundJob[Any], name: str, command: str) -> html.Span:
     """assets/jobs.js moves the bar, and changes the words beside it."""
     mark: dict[str, Any] = {"data-job": name}
     cancel = html.Button("Cancel", type="button", className="button", **does(command, f"cancel-{name}"))
@@ -50,7 +50,7 @@ def tab_routes(name: str) -> Blueprint:
     return blueprint(name, f"/api/{name}")
 
 
-def follow(action: str, jobs: Mapping[str, Job[Any] | None]) -> Json:
+def follow(action: str, jobs: Mapping[str, BackgroundJob[Any] | None]) -> Json:
     """Obeys the Cancel of `working`, and tells assets/jobs.js how far each job is.
 
     The tab is drawn again when the "stamp" changes. Read results after this call, or one may be missed.

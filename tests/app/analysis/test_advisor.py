@@ -8,7 +8,7 @@ import pytest
 import passlens
 from compiler_core.support import errors
 from compiler_core.support.errors import CancelledError, CancelToken, PasslensError
-from passlens.analysis.advisor.observations import Kind, observe
+from passlens.analysis.advisor.observations import ObservationKind, observe
 from passlens.analysis.advisor.search import tune
 from passlens.analysis.advisor.trials import TrialRunner
 from passlens.cli import main
@@ -117,8 +117,8 @@ def test_observations_name_their_kernels_and_cost_what_those_take():
     compilation = passlens.compile(model_of(text, w=(64, 3, 3, 3)), disable="absorb_conversion")
     found = observe(compilation)
     times = {run.name: run.duration_us for run in compilation.simulate().runs}
-    assert {each.kind for each in found} == set(Kind)
-    [padding] = [each for each in found if each.kind is Kind.PADDING]
+    assert {each.kind for each in found} == set(ObservationKind)
+    [padding] = [each for each in found if each.kind is ObservationKind.PADDING]
     assert padding.nodes == ("stem",) and "3 channels padded to 16: 81%" in padding.text
     [host] = [each for each in found if "Det" in each.text]
     assert (host.cost_us, padding.cost_us) == (times["host"], times["stem"])

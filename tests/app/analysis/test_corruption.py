@@ -16,11 +16,11 @@ BUG = ROOT / "sample_graphs/bugs/02_short_inferer"
 @pytest.mark.parametrize(
     "sample", ["residual_net", "branch_and_loop", "tensor_parallel_mlp", "value_dependent_sizes"]
 )
-def test_a_sound_program_has_no_damage(sample):
+def test_a_sound_program_has_no_corruption(sample):
     compilation = passlens.compile(sample)
-    damage = measure(compilation)
-    assert (damage.faults, damage.spoiled) == ([], 0) and damage.elements
-    np.testing.assert_equal(damage.outputs, compilation.run())
+    corruption = measure(compilation)
+    assert (corruption.faults, corruption.corrupted) == ([], 0) and corruption.elements
+    np.testing.assert_equal(corruption.outputs, compilation.run())
 
 
 @pytest.mark.parametrize(
@@ -33,23 +33,23 @@ def test_a_sound_program_has_no_damage(sample):
 )
 def test_the_run_goes_on_past_each_kind_of_fault(fault, kind):
     compilation = passlens.compile("residual_net", plugin=ROOT / f"benchmarks/faults/{fault}.py")
-    damage, stopped = measure(compilation), measure(compilation, assertions=True)
-    assert str(damage.faults[0]).startswith(kind) and not damage.stopped
-    assert list(map(str, stopped.faults)) == [str(damage.faults[0])] and not stopped.outputs
-    differing = sum((damage.outputs[name] != x).sum() for name, x in compilation.run().items())
-    assert damage.spoiled == differing
+    corruption, stopped = measure(compilation), measure(compilation, assertions=True)
+    assert str(corruption.faults[0]).startswith(kind) and not corruption.stopped
+    assert list(map(str, stopped.faults)) == [str(corruption.faults[0])] and not stopped.outputs
+    differing = sum((corruption.outputs[name] != x).sum() for name, x in compilation.run().items())
+    assert corruption.corrupted == differing
     assert (differing > 0) == (kind != "overrun")  # those buffers are only said to be smaller
 
 
-def test_the_command_writes_the_damage_and_reports_it(tmp_path):
+def test_the_command_writes_the_corruption_and_reports_it(tmp_path):
     def run(graph, plugin):
         files = [str(BUG / graph), "--plugin", str(BUG / plugin), "-o", str(tmp_path / plugin) + ".npz"]
         return CliRunner().invoke(app, ["run", *files, "--arena", "--no-assertions"])
 
-    wrong, right = run("wide.onnxtxt", "running_total.py"), run("wide.onnxtxt", "mended.py")
+    wrong, right = run("wide.onnxtxt", "running_total.py"), run("wide.onnxtxt", "fixed.py")
     assert (wrong.exit_code, right.exit_code, right.stderr) == (1, 0, "")
-    assert "trample mean" in wrong.stderr and "1,536 of the outputs' 2,048 elements" in wrong.stderr
-    [a, b] = (np.load(tmp_path / f"{name}.py.npz")["y"] for name in ("running_total", "mended"))
+    assert "corrupt mean" in wrong.stderr and "1,536 of the outputs' 2,048 elements" in wrong.stderr
+    [a, b] = (np.load(tmp_path / f"{name}.py.npz")["y"] for name in ("running_total", "fixed"))
     assert (a != b).sum() == 1536
 
 
@@ -58,7 +58,7 @@ def test_only_the_arena_has_assertions():
         passlens.compile("conv_bn_relu").run(assertions=False)
 
 
-def test_one_spoiled_element_shows_in_a_large_map():
+def test_one_corrupted_element_shows_in_a_large_map():
     marks = np.zeros((1000, 3001), np.uint8)
     marks[999, 3000] = 1
     cells, _ = _shrunk(marks)

@@ -196,9 +196,9 @@ def test_tensors_are_let_go():
     compilation = passlens.compile(
         parse(f"g (float[65536] t0) => (float[65536] t60) {{ {chain} }}"), precision="fp16"
     )
-    bench = baseline_of(compilation)
+    baseline = baseline_of(compilation)
     tracemalloc.start()
-    measure(bench, compilation.steps[-1].graph, CancelToken())
+    measure(baseline, compilation.steps[-1].graph, CancelToken())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * 65536 * 4
@@ -210,13 +210,13 @@ def test_the_file_mends_the_model_and_each_of_its_lines_is_needed(name, tmp_path
     expected = run_onnxruntime(compilation.export(after="import"), compilation.input_values())["y"]
     kept = find_keep_dtype(compilation, seconds=1e6)
     kept.write(file)
-    mended = fault(name, keep_dtype=file)
+    fixed = fault(name, keep_dtype=file)
     assert kept.meets
     assert kept.is_minimal
-    assert mended.diagnostics == []
-    assert kept.after.distance == pytest.approx(distance(mended.run()["y"], expected), abs=1e-6)
+    assert fixed.diagnostics == []
+    assert kept.after.distance == pytest.approx(distance(fixed.run()["y"], expected), abs=1e-6)
     assert (kept.before.latency_us, kept.after.latency_us) == tuple(
-        each.simulate().latency_us for each in (compilation, mended)
+        each.simulate().latency_us for each in (compilation, fixed)
     )
     for node in kept.nodes:
         file.write_text("\n".join(set(kept.nodes) - {node}))

@@ -170,10 +170,10 @@ def test_the_compiler_waits_while_a_scene_is_drawn_but_not_before_the_first_step
     compilation, server = Compilation(load_source("conv_bn_relu"), Settings()), Flask("test")
     napping = threading.Event()
     monkeypatch.setattr(right_of_way, "LONGEST_SCENE", 600)
-    monkeypatch.setattr(right_of_way, "TURN", 600)
+    monkeypatch.setattr(right_of_way, "TIME_SLICE", 600)
     clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda seconds: napping.set())
     monkeypatch.setattr(right_of_way, "time", clock)
-    compiler = threading.Thread(target=right_of_way.advance_behind_pictures, args=(compilation,))
+    compiler = threading.Thread(target=right_of_way.advance_at_low_priority, args=(compilation,))
 
     @server.post("/api/scene")
     def slow_scene():
@@ -181,7 +181,7 @@ def test_the_compiler_waits_while_a_scene_is_drawn_but_not_before_the_first_step
         assert napping.wait(60)
         return {"steps": len(compilation.steps), "done": compilation.done}
 
-    right_of_way.claim_for_pictures(server)
+    right_of_way.prioritise_drawing(server)
     answer = server.test_client().post("/api/scene").json
     compiler.join()
     assert answer["steps"] >= 1 and not answer["done"]
@@ -189,8 +189,8 @@ def test_the_compiler_waits_while_a_scene_is_drawn_but_not_before_the_first_step
 
 
 def test_endless_scenes_do_not_starve_the_compiler(monkeypatch):
-    monkeypatch.setattr(right_of_way, "_claims", {None: float("inf")})
-    monkeypatch.setattr(right_of_way, "TURN", 0.02)
+    monkeypatch.setattr(right_of_way, "_deadlines", {None: float("inf")})
+    monkeypatch.setattr(right_of_way, "TIME_SLICE", 0.02)
     compilation = Compilation(load_source("conv_bn_relu"), Settings())
-    right_of_way.advance_behind_pictures(compilation)
+    right_of_way.advance_at_low_priority(compilation)
     assert compilation.done

@@ -44,8 +44,8 @@ def test_every_step_of_a_sample_agrees_with_onnxruntime(name, precision, toleran
 
 def test_the_first_sample_gives_every_pass_something_to_do():
     compilation = passlens.compile(next(iter(SAMPLES)))
-    idle = [step.name for step in compilation.steps[:-1] if not step.rewrites]
-    assert idle == ["import", "validate", "quantize", "fuse_int8"]  # the last two wait for int8
+    no_ops = [step.name for step in compilation.steps[:-1] if not step.rewrites]
+    assert no_ops == ["import", "validate", "quantize", "fuse_int8"]  # the last two wait for int8
     memory = compilation.steps[-1].program.memory
     assert memory.peak_bytes < memory.no_reuse_bytes
 
@@ -130,7 +130,7 @@ def test_narrow_dtypes_sequences_and_optionals_go_in_and_out():
     assert [each.tolist() for each in outputs["t"]] == [[1], [1]] and not outputs["has"]
 
 
-def test_drawn_inputs_follow_the_seed_and_are_valid_indices():
+def test_random_inputs_follow_the_seed_and_are_valid_indices():
     model = parse(
         "g (int64[200] ids) => (float[200] y) <float[5] table = {0, 1, 2, 3, 4}> { y = Gather (table, ids) }"
     )

@@ -113,7 +113,7 @@ def test_live_bugs(case, tool, step, rule):
     compilation = passlens.compile(path, with_=tool, inputs=path.with_suffix(".npz"))
     culprit = compilation.triage().culprit
     if culprit is None and not compilation.trace[step].rewrites:
-        pytest.skip(f"{tool} has been mended; the spoiled samples keep its fault")
+        pytest.skip(f"{tool} has been fixed; the spoiled samples keep its fault")
     assert (culprit.step, culprit.rule) == (step, rule)
     without = passlens.compile(path, with_=tool, disable=rule)
     assert not any(each.rewrites for each in without.steps if each.name == step)

@@ -121,7 +121,7 @@ def test_a_constant_node_comes_back_from_text_bit_for_bit(value, name, tmp_path)
 
 
 def saved_alone(source, folder):
-    whole = saving.standing_alone(draft_of(source).text, draft_of(source).kept, {})
+    whole = saving.self_contained(draft_of(source).text, draft_of(source).kept, {})
     path = folder / ("saved.onnxtxt" if isinstance(whole, str) else "saved.onnx")
     path.write_bytes(whole.encode() if isinstance(whole, str) else whole)
     return path
@@ -281,5 +281,5 @@ def test_saved_text_has_the_metadata_that_the_editor_leaves_out():
     model.metadata_props.add(key="names", value='cat, "dog"\n>\n')
     source = load_source(model)
     assert "names" not in draft_of(source).text
-    saved = saving.standing_alone(draft_of(source).text, {}, source.graph.metadata)
+    saved = saving.self_contained(draft_of(source).text, {}, source.graph.metadata)
     assert onnx.parser.parse_model(saved).metadata_props == model.metadata_props

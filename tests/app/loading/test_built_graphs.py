@@ -132,7 +132,7 @@ def test_weights_are_bound_by_name(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["npz", "safetensors"])
-def test_a_damaged_file_of_weights_is_named(tmp_path, kind):
+def test_a_corrupted_file_of_weights_is_named(tmp_path, kind):
     path = stored(kind, tmp_path, w=W)
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(PasslensError, match=f"cannot read .*weights.{kind}"):

@@ -58,35 +58,35 @@ def test_a_pass_becomes_a_step():
     assert compilation.run(X, after="guard_logs")["y"][0] == pytest.approx(np.log(3))
 
 
-def spoiled(tmp_path, example, old, new):
+def broken(tmp_path, example, old, new):
     """A copy of an example with one line changed, and that line's place."""
     text = (EXAMPLES / example).read_text(encoding="utf-8")
-    path = tmp_path / "spoiled.py"
+    path = tmp_path / "broken.py"
     path.write_text(text.replace(old, new), encoding="utf-8")
-    return path, f"spoiled.py:{text[: text.index(old)].count(chr(10)) + 1}"
+    return path, f"broken.py:{text[: text.index(old)].count(chr(10)) + 1}"
 
 
 @pytest.mark.parametrize("line", ["import no_such_module", "def broken(:", "raise SystemExit(3)"])
 def test_a_file_that_does_not_load_is_reported_with_its_line(tmp_path, line):
-    path, place = spoiled(tmp_path, "square_plus.py", "import numpy as np", line)
+    path, place = broken(tmp_path, "square_plus.py", "import numpy as np", line)
     with pytest.raises(passlens.PasslensError, match=place):
         passlens.compile(CUSTOM, plugin=path)
 
 
 def test_an_inferer_that_raises_is_a_diagnostic_with_its_line(tmp_path):
-    path, place = spoiled(tmp_path, "square_plus.py", "return x\n", "return x.nothing\n")
+    path, place = broken(tmp_path, "square_plus.py", "return x\n", "return x.nothing\n")
     [diagnostic] = passlens.compile(CUSTOM, plugin=path).diagnostics
     assert diagnostic.code == "inference-failed" and place in diagnostic.message
 
 
 def test_an_evaluation_that_raises_is_reported_with_its_line(tmp_path):
-    path, place = spoiled(tmp_path, "square_plus.py", 'site["b"]', "np.ones(7)")
+    path, place = broken(tmp_path, "square_plus.py", 'site["b"]', "np.ones(7)")
     with pytest.raises(passlens.PasslensError, match=place):
         passlens.compile(CUSTOM, plugin=path).run(X)
 
 
 def test_a_pass_that_raises_fails_its_step_and_keeps_the_earlier_ones(tmp_path):
-    path, place = spoiled(tmp_path, "guard_logs.py", "near=log", "near=None")
+    path, place = broken(tmp_path, "guard_logs.py", "near=log", "near=None")
     compilation = passlens.compile(parse("g (float[3] x) => (float[3] y) { y = Log (x) }"), plugin=path)
     assert place in compilation.trace["guard_logs"].reason
     assert compilation.run(X, after="simplify")["y"][2] == pytest.approx(np.log(1.5))
@@ -94,13 +94,13 @@ def test_a_pass_that_raises_fails_its_step_and_keeps_the_earlier_ones(tmp_path):
 
 @pytest.mark.parametrize("step", ["schedule", "plan_memory"])
 def test_a_pass_cannot_leave_a_stale_program_behind(tmp_path, step):
-    path, _ = spoiled(tmp_path, "guard_logs.py", '"simplify"', f'"{step}"')
+    path, _ = broken(tmp_path, "guard_logs.py", '"simplify"', f'"{step}"')
     compilation = passlens.compile(parse("g (float[3] x) => (float[3] y) { y = Log (x) }"), plugin=path)
     assert "guard_logs changed the graph after schedule" in compilation.trace["guard_logs"].reason
 
 
 def test_a_pass_that_breaks_the_graph_is_caught_by_validation(tmp_path):
-    path, _ = spoiled(tmp_path, "guard_logs.py", '"Abs"', '"Not"')
+    path, _ = broken(tmp_path, "guard_logs.py", '"Abs"', '"Not"')
     compilation = passlens.compile(parse("g (float[3] x) => (float[3] y) { y = Log (x) }"), plugin=path)
     assert [(each.step, each.code) for each in compilation.diagnostics] == [("guard_logs", "input-dtype")]
 
@@ -116,7 +116,7 @@ def test_a_pass_that_breaks_the_graph_is_caught_by_validation(tmp_path):
 )
 def test_a_rule_that_has_no_place_is_an_error(tmp_path, old, new, message):
     with pytest.raises(passlens.PasslensError, match=message):
-        passlens.compile("tour", plugin=spoiled(tmp_path, "square.py", old, new)[0])
+        passlens.compile("tour", plugin=broken(tmp_path, "square.py", old, new)[0])
 
 
 def test_a_plugin_imports_a_module_beside_it(tmp_path):

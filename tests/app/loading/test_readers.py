@@ -123,28 +123,28 @@ def test_a_page_of_an_earlier_server_is_told_so(site):
     assert site.ask("scene", view={"server": "earlier"})["restarted"]
 
 
-def test_a_recipe_gives_the_same_settings(site):
+def test_a_permalink_gives_the_same_settings(site):
     key = site.ask("sample", name="tour")["model"]
     for changes in ({"device": "toy", "streams": 1}, {"switch": "silu"}, {"keep_dtype": {"ops": ["Conv"]}}):
         key = site.ask("recompile", "a", key, changes=changes)["model"]
-    again = site.ask("restore", view=site.ask("status", "a", key)["recipe"])["model"]
+    again = site.ask("restore", view=site.ask("status", "a", key)["permalink"])["model"]
     old, new = (site.sessions[each].compilation for each in (key, again))
     assert (new.name, new.target.name, new.context.options) == ("tour", "toy", old.context.options)
 
 
-def test_an_uploaded_file_has_no_recipe(site):
+def test_an_uploaded_file_has_no_permalink(site):
     query = {"setting": "device", "name": "mine.toml"}
     key = site.client.post("/api/option-file", query_string=query, data=b'base = "toy"').json["model"]
-    assert site.ask("status", "a", key)["recipe"] == {"source": "", "options": ""}
+    assert site.ask("status", "a", key)["permalink"] == {"source": "", "options": ""}
 
 
 @pytest.mark.parametrize(
     ("view", "cause"),
     [
-        ({"options": "{"}, "damaged"),
+        ({"options": "{"}, "malformed"),
         ({"options": '{"plugin": "x.py"}'}, "cannot set"),
         ({"source": "x.onnx"}, "x.onnx"),
     ],
 )
-def test_a_bad_recipe_is_refused(site, view, cause):
+def test_a_bad_permalink_is_refused(site, view, cause):
     assert cause in site.ask("restore", view=view)["error"]

@@ -160,7 +160,7 @@ def test_the_command_takes_repeated_arguments():
         ({"v.json": polygraphy_inputs({}, {})}, "v.json#2", "no set #2"),
     ],
 )
-def test_ambiguous_or_damaged_inputs_are_refused(files, argument, message):
+def test_ambiguous_or_corrupted_inputs_are_refused(files, argument, message):
     save(files)
     with pytest.raises(PasslensError, match=message):
         compiled(PAIR, inputs=argument)

@@ -99,7 +99,7 @@ def test_a_rule_without_a_file_has_no_code():
     assert listing_of(eval("lambda: 1")) is None
 
 
-def test_a_parse_that_another_thread_spoils_is_made_again(monkeypatch):
+def test_a_parse_that_another_thread_corrupts_is_made_again(monkeypatch):
     parse, failures = ast.parse, [SystemError("AST constructor recursion depth mismatch")] * 2
 
     def racing(text):

@@ -29,8 +29,8 @@ def ask(plugin):
 def test_a_student_mends_a_rule_until_the_last_lesson_accepts_it(ask, plugin):
     place = {"lesson": "plugins", "paragraph": len(ask("lesson/text", lesson="plugins")["paragraphs"])}
     view = {"model": ask("lesson/go", **place)["status"]["model"]}
-    judged = ask("lesson/check", view=view, **place)
-    assert not judged["passed"] and "after careless_abs" in judged["html"]
+    graded = ask("lesson/check", view=view, **place)
+    assert not graded["passed"] and "after careless_abs" in graded["html"]
     save(plugin, CARELESS.replace('"y"', '"x"'))
     view = {"model": ask("watch", view=view)["status"]["model"]}
     assert ask("lesson/check", view=view, **place)["passed"]

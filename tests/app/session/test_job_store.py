@@ -12,16 +12,16 @@ import pytest
 import passlens
 from compiler_core.support.errors import PasslensError
 from passlens.session import job_store
-from passlens.session.job_store import Job, JobStore, LatestJob
+from passlens.session.job_store import BackgroundJob, JobStore, LatestJob
 from passlens.session.sessions import Sessions
 from passlens.session.state import Page
 from tests.helpers.jobs import workers_busy
 
 STUCK_JOB = """
 import threading
-from passlens.session.job_store import Job
+from passlens.session.job_store import BackgroundJob
 started = threading.Event()
-Job(lambda cancel, progress: (started.set(), threading.Event().wait()))
+BackgroundJob(lambda cancel, progress: (started.set(), threading.Event().wait()))
 started.wait()
 """
 
@@ -47,7 +47,7 @@ def test_a_failed_job_keeps_its_message_and_not_its_tensors():
         tensors.append(weakref.ref(tensor := np.zeros(4)))
         raise PasslensError(f"{tensor.size} are too few")
 
-    job = Job(work)
+    job = BackgroundJob(work)
     job.future.result()
     gc.collect()
     assert (job.stopped, job.result, tensors[0]()) == ("4 are too few", None, None)
@@ -55,14 +55,14 @@ def test_a_failed_job_keeps_its_message_and_not_its_tensors():
 
 def test_an_evicted_entry_is_cancelled(sessions, monkeypatch):
     monkeypatch.setattr(job_store, "MOST_KEPT", 2)
-    store = JobStore(lambda page: Job(lambda cancel, progress: None))
+    store = JobStore(lambda page: BackgroundJob(lambda cancel, progress: None))
     with workers_busy(monkeypatch):
         jobs = [store.of(Page.of(sessions, {"reader": reader})) for reader in "abac"]
         assert [job.stopped for job in jobs] == ["", "it was cancelled", "", ""]
 
 
 def test_an_entry_is_cancelled_and_freed_with_its_compilation(sessions, monkeypatch):
-    store = JobStore(lambda page: LatestJob(None, Job(lambda cancel, progress: None)))
+    store = JobStore(lambda page: LatestJob(None, BackgroundJob(lambda cancel, progress: None)))
     with workers_busy(monkeypatch):
         entry = weakref.ref(store.of(page_for(sessions, passlens.compile("two_layer_mlp"))))
         job = entry().job

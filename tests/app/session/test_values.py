@@ -22,7 +22,7 @@ from passlens.loading.sources import load_source
 from passlens.panels.precision import tab as precision
 from passlens.panels.shell import caption, dialogs
 from passlens.panels.triage import tab as triage
-from passlens.panels.triage.jobs import case_of
+from passlens.panels.triage.jobs import triage_of
 from passlens.server import serving as server
 from passlens.server.application import create_app
 from passlens.session import values
@@ -93,7 +93,7 @@ class Reader:
 
     def report(self):
         self.ask("triage/start")
-        job = case_of(self.page).checking
+        job = triage_of(self.page).checking
         job.future.result()
         assert not job.stopped
         return job.result
@@ -218,7 +218,7 @@ def test_a_removed_file_stays_removed(reading, tmp_path):
     for changes in ({"precision": "fp16"}, {"expected": None}, {"inputs": None}, {"precision": "auto"}):
         reader.change(**changes)
     assert "Inputs generated Expected none" in text_of(triage.draw(reader.page))
-    reader.ask("restore", view=reader.ask("status")["recipe"])
+    reader.ask("restore", view=reader.ask("status")["permalink"])
     assert "Inputs generated Expected none" in text_of(triage.draw(reader.page))
 
 
@@ -238,7 +238,7 @@ def test_expected_outputs_that_a_cut_leaves_out_are_not_passed_over(reading, tmp
 def test_values_outlast_an_edit_that_they_do_not_fit(reader):
     renamed = TEXT.replace(" b)", " c)")
     reader.give("expected", {"wrong.npz": npz(y=-Y)})
-    assert "set aside" in reader.ask("editor/compile", text=renamed)["note"]
+    assert "suspended" in reader.ask("editor/compile", text=renamed)["note"]
     reader.change(precision="fp16")
     assert reader.report().verdict == "unchecked"
     assert "again: inputs, expected" in text_of(caption.draw_notices(reader.page))
@@ -303,7 +303,7 @@ def test_a_downloaded_case_fails_without_the_server(reader, tmp_path, monkeypatc
     reader.give("calibration", {"a.npy": npy(A), "b.npy": npy(B)})
     assert reader.report().culprit.kind == "overflow"
     reader.ask("triage/reduce")
-    case_of(reader.page).reducing.future.result()
+    triage_of(reader.page).reducing.future.result()
     archive = reader.client.post("/api/triage/archive", json={"view": reader.view}).data
     zipfile.ZipFile(io.BytesIO(archive)).extractall(tmp_path)
     monkeypatch.chdir(tmp_path / "reduced")

@@ -11,8 +11,8 @@ from compiler_core.triage.precision.tensor_errors import measure
 from passlens import PasslensError
 from passlens.analysis.keep_dtype import baseline_of
 from passlens.analysis.triage import triage
+from passlens.teaching.checker import check_lesson
 from passlens.teaching.library import Library, built_in_folders, lesson_files
-from passlens.teaching.proofing import proofread
 from tests.helpers.paths import ROOT
 from tests.helpers.support import json_of, run_onnxruntime, run_reference
 
@@ -31,7 +31,7 @@ def found(compilation):
 
 @pytest.mark.parametrize("path", lesson_files([GALLERY]), ids=lambda path: path.stem)
 def test_an_entry_gives_the_symptom_a_hunt_and_a_hint_before_the_cause(path):
-    assert proofread(path).mistakes == []
+    assert check_lesson(path).mistakes == []
     paragraphs = LIBRARY.compilations(path.stem).lesson.paragraphs
     kinds = [each.kind for each in paragraphs]
     assert kinds == sorted(kinds, key=["plain", "hint", "cause"].index) and len(set(kinds)) == 3
@@ -67,7 +67,7 @@ def test_triage_names_the_fault(name, variant, step, rule, kind, node):
 @pytest.mark.parametrize(
     ("name", "variant"),
     [
-        ("short_inferer", "mended"),
+        ("short_inferer", "fixed"),
         ("negative_values", "pixels"),
         ("negative_values", "without"),
         ("missing_event", "sound"),
@@ -96,8 +96,8 @@ def test_validate_names_both_readers_of_the_double():
     ]
 
 
-def test_the_short_inferer_is_harmless_when_narrow_and_tramples_when_wide():
-    for variant, spoiled_columns in [
+def test_the_short_inferer_is_harmless_when_narrow_and_overwrites_when_wide():
+    for variant, corrupted_columns in [
         ("narrow", 0),
         ("main", 384),
     ]:  # 2,048 bytes too many, less 512 of padding
@@ -106,11 +106,11 @@ def test_the_short_inferer_is_harmless_when_narrow_and_tramples_when_wide():
         strayed = x - x.mean(0)
         right = np.cumsum(strayed, 0) - strayed + x.mean(0)
         is_wrong = ~np.isclose(compilation.run(arena=True, assertions=False)["y"], right, atol=1e-5)
-        assert is_wrong[:, :spoiled_columns].mean() > 0.99 if spoiled_columns else not is_wrong.any()
-        assert not is_wrong[:, spoiled_columns:].any()
+        assert is_wrong[:, :corrupted_columns].mean() > 0.99 if corrupted_columns else not is_wrong.any()
+        assert not is_wrong[:, corrupted_columns:].any()
         with pytest.raises(ArenaError, match="descriptor mismatch") as fault:
             compilation.run(arena=True)
-        assert ("trample mean" in str(fault.value)) == bool(spoiled_columns)
+        assert ("corrupt mean" in str(fault.value)) == bool(corrupted_columns)
 
 
 def test_the_old_model_is_warned_of_and_both_opsets_mean_what_onnxruntime_says():
@@ -128,7 +128,7 @@ def as_list(outputs):
 
 
 def test_the_fixed_shape_is_refused_and_triage_says_so():
-    steps = {x: compiled("fixed_shape", x).trace["fuse_ops"] for x in ("digits", "main", "mended")}
+    steps = {x: compiled("fixed_shape", x).trace["fuse_ops"] for x in ("digits", "main", "fixed")}
     assert [step.nodes for step in steps.values()] == [1, 2, 1]
     assert [(each.rule, each.reason) for each in steps["main"].refusals] == [
         ("merge_dense", "changes-descriptor")
@@ -140,13 +140,13 @@ def test_the_fixed_shape_is_refused_and_triage_says_so():
 def test_the_op_without_a_kernel_is_warned_of():
     assert found(compiled("no_kernel")) == [("no-effect", "import", None), ("no-kernel", "place", "center")]
     assert "did you mean course.Center?" in compiled("no_kernel").diagnostics[0].message
-    assert found(compiled("no_kernel", "mended")) == []
+    assert found(compiled("no_kernel", "fixed")) == []
 
 
 def test_an_op_that_nothing_computes_says_so(tmp_path):
     plugin = tmp_path / "declared.py"
     plugin.write_text(
-        (GALLERY / "06_no_kernel/mended.py").read_text("utf-8").replace("def evaluate", "def run")
+        (GALLERY / "06_no_kernel/fixed.py").read_text("utf-8").replace("def evaluate", "def run")
     )
     with pytest.raises(PasslensError, match=r"course\.Bend is registered, but its class has no `evaluate`"):
         compiled("no_kernel").recompiled(plugin=plugin).run()

@@ -4,7 +4,7 @@ import pytest
 from compiler_core.ir import DType, Format
 from compiler_core.support.errors import PasslensError
 from passlens.teaching.addresses import addresses
-from passlens.teaching.layout_words import explored
+from passlens.teaching.layout_functions import explore
 
 
 def by_formula(shape, format, block):
@@ -29,7 +29,7 @@ def test_every_element_lies_where_its_formula_says(shape, format, dtype, block):
 
 
 def test_the_explorer_gives_address_padding_and_span():
-    rows = {each["name"]: each for each in explored("[1, 20, 2, 2]", "0 17 0 1", "float16")["formats"]}
+    rows = {each["name"]: each for each in explore("[1, 20, 2, 2]", "0 17 0 1", "float16")["formats"]}
     shown = [rows["NC1HWC0"][key] for key in ("address", "byte", "stored", "padding", "span")]
     assert shown == [81, 162, 128, 48, 68]
 
@@ -45,4 +45,4 @@ def test_the_explorer_gives_address_padding_and_span():
 )
 def test_the_explorer_says_what_is_wrong(shape, element, message):
     with pytest.raises(PasslensError, match=message):
-        explored(shape, element, "float16")
+        explore(shape, element, "float16")

@@ -7,13 +7,13 @@ from compiler_core.support.errors import PasslensError
 from passlens.cli.commands import app
 from passlens.editing.drafts import draft_of, edited
 from passlens.teaching.calls import parse_text
+from passlens.teaching.checker import check_lesson
 from passlens.teaching.compilation_cache import CompilationCache, compiled
-from passlens.teaching.exercises import Attempt, judge
-from passlens.teaching.figures import WORDS, At
+from passlens.teaching.exercises import Attempt, grade
+from passlens.teaching.figures import WORDS, FigureContext
 from passlens.teaching.front_matter import read_settings
 from passlens.teaching.library import Library, built_in_folders, lesson_files
-from passlens.teaching.proofing import proofread
-from passlens.teaching.reading import read_lesson
+from passlens.teaching.parser import read_lesson
 from passlens.teaching.rendering import as_html, as_markdown
 from tests.helpers.paths import ROOT
 from tests.helpers.support import json_of
@@ -35,9 +35,9 @@ def compilations(tmp_path_factory):
 
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 def test_a_lesson_resolves_and_its_exercises_fail_until_they_are_solved(path):
-    proof = proofread(path)
-    assert proof.mistakes == []
-    assert "> before:" in proof.text and "> solved:" in proof.text and "{{" not in proof.text
+    check = check_lesson(path)
+    assert check.mistakes == []
+    assert "> before:" in check.text and "> solved:" in check.text and "{{" not in check.text
 
 
 def test_lessons_and_samples_are_listed_with_what_they_are_for():
@@ -52,12 +52,12 @@ def test_the_manual_names_every_figure():
 
 
 def test_figures_follow_the_graph(tmp_path):
-    assert "has 3 nodes, and its Conv gives 1×8×32×32" in proofread(saved(tmp_path)).text
+    assert "has 3 nodes, and its Conv gives 1×8×32×32" in check_lesson(saved(tmp_path)).text
     (tmp_path / "g.onnxtxt").write_text(
         '<ir_version: 8, opset_import: ["" : 17]> g (float[1,2,5,5] x) => (float[1,4,3,3] y)'
         '<float[4,2,3,3] w = ["random": "1"]> { [conv] c = Conv (x, w) y = Relu (c) }'
     )
-    text = proofread(saved(tmp_path, EXAMPLE.replace('"conv_bn_relu"', '"g.onnxtxt"'))).text
+    text = check_lesson(saved(tmp_path, EXAMPLE.replace('"conv_bn_relu"', '"g.onnxtxt"'))).text
     assert "has 2 nodes, and its Conv gives 1×4×3×3" in text
 
 
@@ -99,7 +99,7 @@ def test_figures_follow_the_graph(tmp_path):
 )
 def test_a_figure(compilations, figure, expected):
     place = compilations.lesson.paragraphs[0].place
-    shown = as_markdown(parse_text(f"{{{{ {figure} }}}}", place.line), At(compilations, place))
+    shown = as_markdown(parse_text(f"{{{{ {figure} }}}}", place.line), FigureContext(compilations, place))
     assert expected in shown if "\n" in shown else shown == expected
 
 
@@ -132,7 +132,7 @@ def test_a_figure(compilations, figure, expected):
 )
 def test_a_mistake_is_told_with_its_line(tmp_path, old, new, line, message):
     assert EXAMPLE.count(old) == 1
-    [mistake] = proofread(saved(tmp_path, EXAMPLE.replace(old, new))).mistakes
+    [mistake] = check_lesson(saved(tmp_path, EXAMPLE.replace(old, new))).mistakes
     assert f"folding.md, line {line}: " in mistake and message in mistake
 
 
@@ -145,7 +145,7 @@ def test_a_mistake_is_told_with_its_line(tmp_path, old, new, line, message):
     ],
 )
 def test_a_lesson_reads_the_same_however_it_was_saved(tmp_path, encoded):
-    plain, other = (proofread(saved(tmp_path, each)) for each in (EXAMPLE, encoded(EXAMPLE)))
+    plain, other = (check_lesson(saved(tmp_path, each)) for each in (EXAMPLE, encoded(EXAMPLE)))
     assert other.mistakes == [] and other.text.split() == plain.text.split()
 
 
@@ -159,7 +159,7 @@ def test_a_setting_names_a_file_beside_the_lesson_by_what_it_is_and_not_by_its_e
 
 
 def test_a_lessons_html_is_shown_as_text_and_a_nodes_name_selects_it(compilations):
-    at = At(compilations, compilations.lesson.paragraphs[0].place)
+    at = FigureContext(compilations, compilations.lesson.paragraphs[0].place)
     html = as_html(("<script>1</script> ![a](b.png) [c](javascript:1) `conv` `place`",), at)
     assert "<script" not in html and "<img" not in html and 'href="javascript' not in html
     assert re.findall(r'data-node="(\w+)"', html) == ["conv"]
@@ -180,9 +180,9 @@ def test_an_attempt_is_judged_on_the_readers_own_graph(compilations, op, answer,
     stated = compilations.compilation("main")
     source = edited(stated.source, draft_of(stated.source).text.replace("Relu (", f"{op} ("))
     attempt = Attempt(compiled(source, stated.settings, {}), answer=answer)
-    judgement = judge(compilations, compilations.lesson.paragraphs[-1], attempt)
-    assert told in as_markdown(judgement.text, judgement.at)
-    assert judgement.passed == (told == "but not a Sin")
+    result = grade(compilations, compilations.lesson.paragraphs[-1], attempt)
+    assert told in as_markdown(result.text, result.at)
+    assert result.passed == (told == "but not a Sin")
 
 
 def test_a_teachers_lessons_come_first_in_order_and_replace_built_in_ones(tmp_path):
@@ -207,4 +207,4 @@ def test_check_lessons_fails_on_a_mistake(tmp_path):
 def test_keys_are_read_in_any_letter_case(tmp_path):
     loud = re.sub(r"\b(format|title|summary|graph|step)(?= ?=)", lambda key: key[0].upper(), EXAMPLE)
     assert "TITLE" in loud and "STEP=" in loud
-    assert proofread(saved(tmp_path, loud)).text == proofread(saved(tmp_path)).text
+    assert check_lesson(saved(tmp_path, loud)).text == check_lesson(saved(tmp_path)).text

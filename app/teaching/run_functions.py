@@ -19,7 +19,7 @@ from ..loading.inputs import flatten
 from .amounts import Amount
 from .calls import AbsentError, one_of
 from .compilation_cache import check_node_name
-from .figures import At, word
+from .figures import FigureContext, lesson_function
 
 UNITS = ("cube", "vector", "scalar", "host")
 STATISTICS = {
@@ -49,28 +49,28 @@ def _field(value: Any, path: str) -> Any:
     return Amount(value, _style_of(name)) if is_number else value
 
 
-@word
-def profile(at: At, path: str) -> Any:
+@lesson_function
+def profile(at: FigureContext, path: str) -> Any:
     return _field(at.compilation.simulate().to_json(), path)
 
 
-@word
-def device(at: At, path: str) -> Any:
+@lesson_function
+def device(at: FigureContext, path: str) -> Any:
     return _field(at.compilation.simulate().device, path)
 
 
-@word
-def latency(at: At) -> Any:
+@lesson_function
+def latency(at: FigureContext) -> Any:
     return profile(at, "latency_us")
 
 
-@word
-def memory(at: At, which: str = "peak") -> Any:
+@lesson_function
+def memory(at: FigureContext, which: str = "peak") -> Any:
     which = one_of(which, ("peak", "lower-bound", "no-reuse"), "figure of memory")
     return profile(at, f"memory.{which.replace('-', '_')}_bytes")
 
 
-def runs_of(at: At, node: str = "", op: str = "", unit: str = "") -> list[TaskRun]:
+def runs_of(at: FigureContext, node: str = "", op: str = "", unit: str = "") -> list[TaskRun]:
     if node:
         check_node_name(at.compilation, node)
     if unit:
@@ -79,41 +79,41 @@ def runs_of(at: At, node: str = "", op: str = "", unit: str = "") -> list[TaskRu
     return [x for x in runs if node in ("", x.name)] or [x for x in runs if node in x.origins]
 
 
-@word
-def kernels(at: At, *, op: str = "", unit: str = "") -> int:
+@lesson_function
+def kernels(at: FigureContext, *, op: str = "", unit: str = "") -> int:
     return len(runs_of(at, "", op, unit))
 
 
-@word
-def time(at: At, node: str = "", *, op: str = "", unit: str = "") -> Amount:
+@lesson_function
+def time(at: FigureContext, node: str = "", *, op: str = "", unit: str = "") -> Amount:
     return Amount(sum(run.duration_us * run.repeats for run in runs_of(at, node, op, unit)), "us")
 
 
-@word
-def kernel(at: At, node: str, field: str = "kernel") -> Any:
+@lesson_function
+def kernel(at: FigureContext, node: str, field: str = "kernel") -> Any:
     runs = runs_of(at, node)
     if not runs:
         raise PasslensError(f"no kernel runs {node}")
     return _field(runs[0], field)
 
 
-def _copies(at: At) -> list[TaskRun]:
+def _copies(at: FigureContext) -> list[TaskRun]:
     """Between the host and the device, within the graph: not those of its inputs and outputs."""
     return [run for run in at.compilation.simulate().runs if run.unit == COPY and not run.is_transfer]
 
 
-@word
-def copies(at: At) -> int:
+@lesson_function
+def copies(at: FigureContext) -> int:
     return len(_copies(at))
 
 
-@word
-def copy_time(at: At) -> Amount:
+@lesson_function
+def copy_time(at: FigureContext) -> Amount:
     return Amount(sum(run.duration_us * run.repeats for run in _copies(at)), "us")
 
 
-@word
-def buffer(at: At, node: str, field: str = "offset") -> Any:
+@lesson_function
+def buffer(at: FigureContext, node: str, field: str = "offset") -> Any:
     plan, id = at.compilation.simulate().memory, at.node(node, at.compilation.steps[-1]).id
     for each in plan.buffers if plan else ():
         if any(tensor.node == id for tensor in each.tensors):
@@ -121,42 +121,42 @@ def buffer(at: At, node: str, field: str = "offset") -> Any:
     raise PasslensError(f"the result of {node} is not in the arena")
 
 
-@word
-def streams(at: At) -> int:
+@lesson_function
+def streams(at: FigureContext) -> int:
     return len({run.stream for run in runs_of(at)})
 
 
-@word
-def events(at: At) -> int:
+@lesson_function
+def events(at: FigureContext) -> int:
     return len(at.compilation.simulate().events)
 
 
-def _report(at: At) -> Report:
+def _report(at: FigureContext) -> Report:
     return at.compilations.once(at.compilation, "triage", lambda: triage(at.compilation))
 
 
-@word
-def verdict(at: At) -> str:
+@lesson_function
+def verdict(at: FigureContext) -> str:
     return str(_report(at).verdict)
 
 
-@word
-def culprit(at: At, field: str = "message") -> Any:
+@lesson_function
+def culprit(at: FigureContext, field: str = "message") -> Any:
     found = _report(at).culprit
     if found is None:
         raise AbsentError(f"triage names no culprit: its verdict is {_report(at).verdict}")
     return _field(found.to_json(), field)
 
 
-def _outputs(at: At, step: str | None = None) -> Mapping[str, Array]:
+def _outputs(at: FigureContext, step: str | None = None) -> Mapping[str, Array]:
     step = step or (at.step.name if at.names_step else None)
     return at.compilations.once(
         at.compilation, f"run {step}", lambda: flatten(at.compilation.run(after=step))
     )
 
 
-@word
-def output(at: At, statistic: str = "max", *, name: str = "") -> float:
+@lesson_function
+def output(at: FigureContext, statistic: str = "max", *, name: str = "") -> float:
     outputs = _outputs(at)
     array = outputs[one_of(name or next(iter(outputs)), outputs, "output")].astype(np.float64)
     if not array.size:
@@ -165,8 +165,8 @@ def output(at: At, statistic: str = "max", *, name: str = "") -> float:
         return float(STATISTICS[one_of(statistic, STATISTICS, "statistic")](array))  # type: ignore[operator]
 
 
-@word
-def distance(at: At, other: str = "") -> float:
+@lesson_function
+def distance(at: FigureContext, other: str = "") -> float:
     source = _outputs(at.on(other) if other else at, IMPORT)
     ours = _outputs(at)
     if {name: x.shape for name, x in source.items()} != {name: x.shape for name, x in ours.items()}:
@@ -174,8 +174,8 @@ def distance(at: At, other: str = "") -> float:
     return max(metrics.distance(ours[name], source[name]) for name in source)
 
 
-@word
-def arena(at: At) -> str:
+@lesson_function
+def arena(at: FigureContext) -> str:
     try:
         at.compilation.run(arena=True)
     except ArenaError as error:
@@ -183,9 +183,14 @@ def arena(at: At) -> str:
     return "ok"
 
 
-@word
-def damage(at: At, field: str = "summary") -> Any:
-    """Of a run in the arena without its assertions."""
-    found = at.compilations.once(at.compilation, "damage", lambda: measure(at.compilation))
-    one_of(field, ("summary", "spoiled", "elements", "faults"), "field")
-    return len(found.faults) if field == "faults" else getattr(found, field)
+@lesson_function
+def damage(at: FigureContext, field: str = "summary") -> Any:
+    """What a run in the arena corrupts when its assertions are off."""
+    found = at.compilations.once(at.compilation, "corruption", lambda: measure(at.compilation))
+    values = {
+        "summary": found.summary,
+        "spoiled": found.corrupted,
+        "elements": found.elements,
+        "faults": len(found.faults),
+    }
+    return values[one_of(field, values, "field")]

@@ -12,72 +12,72 @@ from compiler_core.support.source_lines import parse_python
 from compiler_core.support.text_files import read_text
 
 from ..drawing.labels import title_of
-from . import graph_words, run_words
+from . import graph_functions, run_functions
 from .amounts import Amount
 from .calls import one_of
 from .compilation_cache import step_of
-from .figures import At, Listing, Table, word
+from .figures import CodeBlock, FigureContext, Table, lesson_function
 from .front_matter import file_beside
 
 COMPARED: dict[str, tuple[str, Any]] = {
-    "nodes": ("Nodes", graph_words.nodes),
-    "kernels": ("Kernels", run_words.kernels),
-    "copies": ("Copies", run_words.copies),
-    "latency": ("Latency", run_words.latency),
-    "memory": ("Peak memory", run_words.memory),
-    "distance": ("Error", run_words.distance),
-    "verdict": ("Triage", run_words.verdict),
+    "nodes": ("Nodes", graph_functions.nodes),
+    "kernels": ("Kernels", run_functions.kernels),
+    "copies": ("Copies", run_functions.copies),
+    "latency": ("Latency", run_functions.latency),
+    "memory": ("Peak memory", run_functions.memory),
+    "distance": ("Error", run_functions.distance),
+    "verdict": ("Triage", run_functions.verdict),
 }
 
 
-@word
-def compare_table(at: At, first: str, *others: str, rows: str = "kernels,latency,memory") -> Table:
+@lesson_function
+def compare_table(at: FigureContext, first: str, *others: str, rows: str = "kernels,latency,memory") -> Table:
     variants = [first, *others]
     chosen = [COMPARED[one_of(name.strip(), COMPARED, "row")] for name in rows.split(",")]
     cells = [[title, *(figure(at.on(name)) for name in variants)] for title, figure in chosen]
     return Table(["Simulated" if "latency" in rows else "", *variants], cells)
 
 
-@word
-def steps_table(at: At, *, until: str = "last") -> Table:
+@lesson_function
+def steps_table(at: FigureContext, *, until: str = "last") -> Table:
     last = at.compilation.trace.index(step_of(at.compilation, until).name)
     steps = [x for index, x in enumerate(at.compilation.steps[: last + 1]) if x.rewrites or not index]
     return Table(("Step", "Nodes", "Rewrites"), [(x.name, x.nodes, len(x.rewrites)) for x in steps])
 
 
-@word
-def rules_table(at: At) -> Table:
+@lesson_function
+def rules_table(at: FigureContext) -> Table:
     counts = [(x.rule.name, x.applied, x.matched - x.applied) for x in at.step.rule_counts if x.matched]
     return Table(("Rule", "Applied", "Refused"), counts)
 
 
-@word
-def tensors_table(at: At, *nodes: str) -> Table:
+@lesson_function
+def tensors_table(at: FigureContext, *nodes: str) -> Table:
     chosen = [at.node(name) for name in nodes] or at.step.graph.operators
     rows = [(x.name, title_of(x), x.outputs[0] if x.outputs else "not inferred") for x in chosen]
     return Table(("Node", "Op", "Result"), rows)
 
 
-@word
-def problems_table(at: At) -> Table:
+@lesson_function
+def problems_table(at: FigureContext) -> Table:
     found = [each for step in at.steps for each in step.diagnostics]
     return Table(("Node", "Problem"), [(x.node or "", f"{x.message} ({x.code})") for x in found])
 
 
-@word
-def kernels_table(at: At) -> Table:
-    rows = [(run.name, run.unit, Amount(run.duration_us, "us")) for run in run_words.runs_of(at)]
+@lesson_function
+def kernels_table(at: FigureContext) -> Table:
+    rows = [(run.name, run.unit, Amount(run.duration_us, "us")) for run in run_functions.runs_of(at)]
     return Table(("Kernel", "Unit", "Simulated"), rows)
 
 
-@word
-def buffers_table(at: At) -> Table:
+@lesson_function
+def buffers_table(at: FigureContext) -> Table:
     plan = at.compilation.simulate().memory
     rows = [(x.name, x.offset, x.size, f"{x.first}–{max(x.users)}") for x in (plan.buffers if plan else ())]
     return Table(("Buffer", "Offset", "Bytes", "Tasks"), rows)
 
 
-def _metadef(at: At, op: str) -> MetaDef:
+def _metadef(at: FigureContext, op: str) -> MetaDef:
     registry = at.compilation.registry
     metadef = registry.find(op, None if op in registry.native else CURRENT_OPSET)
     if metadef is None:
@@ -85,14 +85,14 @@ def _metadef(at: At, op: str) -> MetaDef:
     return metadef
 
 
-@word
-def default(at: At, op: str, attribute: str) -> str:
+@lesson_function
+def default(at: FigureContext, op: str, attribute: str) -> str:
     known = _metadef(at, op).schema.attributes
     return format_attribute(known[one_of(attribute, known, f"attribute of {op} called")].default)
 
 
-@word
-def schema_table(at: At, op: str) -> Table:
+@lesson_function
+def schema_table(at: FigureContext, op: str) -> Table:
     metadef = _metadef(at, op)
     sides = {"input": metadef.primitive.inputs, "output": metadef.primitive.outputs}
     rows = [
@@ -106,16 +106,16 @@ def schema_table(at: At, op: str) -> Table:
     return Table((op, "Kind", "Default"), rows)
 
 
-@word
-def graph(at: At) -> Listing:
-    return Listing(print_graph(at.step.graph, details=False))
+@lesson_function
+def graph(at: FigureContext) -> CodeBlock:
+    return CodeBlock(print_graph(at.step.graph, details=False))
 
 
-@word
-def code(at: At, file: str, name: str = "") -> Listing:
+@lesson_function
+def code(at: FigureContext, file: str, name: str = "") -> CodeBlock:
     text = read_text(file_beside(file, at.compilations.lesson.path.parent))
     if not name:
-        return Listing(text)
+        return CodeBlock(text)
     try:
         found = {
             x.name: x for x in ast.walk(parse_python(text)) if isinstance(x, ast.FunctionDef | ast.ClassDef)
@@ -124,4 +124,4 @@ def code(at: At, file: str, name: str = "") -> Listing:
         raise PasslensError(f"{file} has a syntax error in line {error.lineno}") from None
     definition = found[one_of(name, found, f"function or class in {file} called")]
     start = min(each.lineno for each in (definition, *definition.decorator_list))
-    return Listing(textwrap.dedent("\n".join(text.split("\n")[start - 1 : definition.end_lineno])))
+    return CodeBlock(textwrap.dedent("\n".join(text.split("\n")[start - 1 : definition.end_lineno])))

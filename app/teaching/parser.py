@@ -8,9 +8,9 @@ from pathlib import Path
 
 from compiler_core.support.text_files import did_you_mean, read_text
 
-from .calls import Call, Line, parse_text
+from .calls import FunctionCall, Line, parse_text
 from .front_matter import read_front_matter, read_settings, toml_mistake
-from .lesson import BUG, CAUSE, HINT, PLAIN, Condition, Edit, Exercise, Lesson, Paragraph, Place
+from .lesson import BUG, CAUSE, HINT, PLAIN, Condition, Edit, Exercise, Lesson, LessonView, Paragraph
 
 GO = "go"
 _TRY_KEYS = ("answer", "within", "choices", "select", "check", "otherwise", "set", "edit", "solved")
@@ -35,7 +35,7 @@ def read_lesson(path: Path) -> Lesson:
 
 
 def _paragraphs(body: str, start: Line) -> list[Paragraph]:
-    paragraphs = [Paragraph(Place(start))]
+    paragraphs = [Paragraph(LessonView(start))]
     for kind, text, line in _blocks(body, start):
         last = paragraphs[-1]
         if (kind in ("heading", "move") and _has_prose(last)) or (last.exercise and text.strip()):
@@ -73,8 +73,8 @@ def _has_prose(paragraph: Paragraph) -> bool:
     return bool(paragraph.exercise or re.sub(r"(?m)^#{1,6}[ \t].*", "", text).strip())
 
 
-def _move(paragraph: Paragraph, call: str | Call) -> None:
-    assert isinstance(call, Call)
+def _move(paragraph: Paragraph, call: str | FunctionCall) -> None:
+    assert isinstance(call, FunctionCall)
     if call.name not in (GO, HINT, CAUSE) or call.arguments:
         raise call.line.error("a move takes only options, as in {{ go step=fuse_ops node=conv }}")
     if call.name != GO and paragraph.kind != CAUSE:
@@ -155,7 +155,7 @@ def _condition(text: str, line: Line) -> Condition:
     return Condition(_operand(found[1], line), found[2], _operand(found[3], line), line)
 
 
-def _operand(text: str, line: Line) -> str | Call:
+def _operand(text: str, line: Line) -> str | FunctionCall:
     first, *more = parse_text(text.strip(), line)
     if more:
         raise line.error(f"expected one figure or one plain value, not {text!r}")
@@ -171,4 +171,4 @@ def _check_outline(lesson: Lesson, end: Line) -> None:
     if lesson.kind == BUG and CAUSE not in kinds:
         raise end.error("a bug ends with its cause: add {{ cause }} and a paragraph")
     if lesson.kind == BUG and not any(each.exercise for each in lesson.paragraphs):
-        raise end.error("a bug needs a hunt: add a ```try block before the cause")
+        raise end.error("a bug needs an exercise: add a ```try block before the cause")

@@ -10,7 +10,7 @@ from compiler_core.support.errors import PasslensError
 
 from .addresses import AXES, DTYPES, Addresses, addresses, read_element, read_shape
 from .calls import one_of
-from .figures import At, Table, word
+from .figures import FigureContext, Table, lesson_function
 
 MOST_CELLS = 4096  # of a tensor or a format that is drawn element by element
 MOST_MARKS = 512
@@ -21,30 +21,30 @@ def _addresses(shape: str, format: str, dtype: str) -> Addresses:
     return addresses(read_shape(str(shape)), *chosen)
 
 
-@word
-def address(at: At, shape: str, format: str, element: str, *, dtype: str = "float16") -> int:
+@lesson_function
+def address(at: FigureContext, shape: str, format: str, element: str, *, dtype: str = "float16") -> int:
     found = _addresses(shape, format, dtype).of
     return int(found[read_element(str(element), found.shape)])
 
 
-@word
-def stored(at: At, shape: str, format: str, *, dtype: str = "float16") -> int:
+@lesson_function
+def stored(at: FigureContext, shape: str, format: str, *, dtype: str = "float16") -> int:
     return _addresses(shape, format, dtype).stored
 
 
-@word
-def span(at: At, shape: str, format: str, *, dtype: str = "float16") -> int:
+@lesson_function
+def span(at: FigureContext, shape: str, format: str, *, dtype: str = "float16") -> int:
     return int(_addresses(shape, format, dtype).spans.sum())
 
 
-@word
-def formats_table(at: At, shape: str, *formats: str, dtype: str = "float16") -> Table:
+@lesson_function
+def formats_table(at: FigureContext, shape: str, *formats: str, dtype: str = "float16") -> Table:
     found = {name: _addresses(shape, name, dtype) for name in formats or AXES}
     rows = [(name, each.stored, each.padding, int(each.spans.sum())) for name, each in found.items()]
     return Table(("Format", "Stored", "Padding", "Span"), rows)
 
 
-def explored(shape_text: str, element_text: str, dtype_name: str) -> dict[str, Any]:
+def explore(shape_text: str, element_text: str, dtype_name: str) -> dict[str, Any]:
     shape, dtype = read_shape(shape_text), DTYPES[one_of(dtype_name, DTYPES, "dtype")]
     element = read_element(element_text, shape) if element_text.strip() else (0, 0, 0, 0)
     plain = addresses(shape, Format.NCHW, dtype)
