@@ -1,4 +1,4 @@
-"""Holds every step of real models against ONNX Runtime, and counts their operators beside other optimisers.
+"""Compares each step of real models with ONNX Runtime, and counts their operators beside other optimisers.
 
     python -m benchmarks.corpus [--peers] [--precision MODE] MODEL.onnx ...
 

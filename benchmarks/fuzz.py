@@ -1,4 +1,4 @@
-"""Gives each of our readers damaged input, and lists every exception that is not a message for the user.
+"""Gives each of our readers corrupted input, and lists every exception that is not a message for the user.
 
 python -m benchmarks.fuzz [--count N] [--first SEED] [READER ...]
 """

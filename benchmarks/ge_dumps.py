@@ -2,7 +2,7 @@
 
     python -m benchmarks.ge_dumps
 
-Only the twin `ge_onnx` has a schema that protobuf knows, so both read that. Ours also builds the graph and
+Only `ge_onnx` has a schema that protobuf knows, so both read that. Ours also builds the graph and
 checks its edges. Each time is the least of five runs.
 """
 

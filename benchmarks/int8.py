@@ -1,9 +1,9 @@
-"""Holds int8 against fp16 and against ONNX Runtime's static quantiser, and the estimate against measurement.
+"""Compares int8 with fp16 and with ONNX Runtime's static quantiser, and the estimate with measurement.
 
     python -m benchmarks.int8 [--images FOLDER] [--ranges METHOD] [--disable RULE] [--estimate] MODEL.onnx ...
 
 Each model needs its inputs beside it, as MODEL.npz. Both quantisers calibrate on those, and the held-out
-inputs are drawn like them. With --images, which needs Pillow, every other picture calibrates and the rest
+inputs are generated like them. With --images, which needs Pillow, every other picture calibrates and the rest
 are held out. ONNX Runtime gets its best of six settings, each with a scale for each channel.
 """
 

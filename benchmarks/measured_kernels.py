@@ -1,6 +1,7 @@
 """Turns the rows of the two tables of measured kernels into nodes that the cost model can time."""
 
 import csv
+import io
 from dataclasses import dataclass, replace
 from math import isqrt, prod
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from compiler_core.ir import DType, Format, Node, TensorDesc
 from compiler_core.ops import builtin_registry
+from compiler_core.support.text_files import read_text
 from device_sim import Device, DeviceTarget, builtin_kernels
 from device_sim.cache import expected_traffic
 from device_sim.timing import Traffic, duration_us, time_kernel
@@ -52,8 +54,7 @@ def time_calls(calls: list[MeasuredCall], device: Device) -> np.ndarray:
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
+    return list(csv.DictReader(io.StringIO(read_text(path))))
 
 
 def _shapes(cell: str) -> list[Shape]:

@@ -1,4 +1,4 @@
-"""Compiles many random graphs, and holds every step against ONNX Runtime.
+"""Compiles many random graphs, and compares every step with ONNX Runtime.
 
 python -m benchmarks.random_graphs [COUNT [FIRST_SEED]]
 """

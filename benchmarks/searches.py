@@ -1,10 +1,10 @@
-"""Holds precision by score against the fixed modes, and the advisor against the defaults.
+"""Compares precision by score with the fixed modes, and the advisor with the defaults.
 
     python -m benchmarks.searches score [--device NAME] MODEL.onnx ...
     python -m benchmarks.searches tune [--device NAME] [--seconds S] MODEL.onnx ...
 
 Each model needs its inputs beside it, as MODEL.npz, and the searches see only those. Errors are distances
-from ONNX Runtime's first output: on those inputs, and on others that are drawn like them.
+from ONNX Runtime's first output: on those inputs, and on others that are generated like them.
 """
 
 import argparse

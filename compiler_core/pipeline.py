@@ -77,7 +77,7 @@ def _news(step: Step, earlier: Sequence[Step], is_gate: bool, validated: bool) -
     new: dict[Diagnostic, None] = {}
     for each in step.diagnostics:
         early = each.is_error and not validated and each.code is not Code.PASS_FAILED
-        # What the file declares holds for the file's own sizes and dtypes, so only the gate compares it.
+        # What the file declares holds for the file's own sizes and dtypes, so only `validate` compares it.
         stale = each.code is Code.EDGE_MISMATCH and not is_gate
         if not early and not stale and (each.is_error or (each.code, each.node, each.where) not in known):
             new[replace(each, step=step.name)] = None

@@ -3,7 +3,7 @@
 Kernels read their inputs from the array and write their results into it, and a view is only another way
 to read the same bytes. So the outputs are right only if the inferers, the events and the memory plan are.
 Before each write the arena checks what it would hit, and stops with the kernel and the tensor at fault.
-A real device checks nothing, and with `on_fault` the arena too goes on and does the damage.
+A real device checks nothing, and with `on_fault` the arena too goes on and corrupts the tensor.
 """
 
 from __future__ import annotations
@@ -74,14 +74,14 @@ def run_in_arena(
 
 def random_order(program: Program, seed: int) -> list[int]:
     """One of the orders that the streams and events allow. Streams get unequal shares, so that some lag."""
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     queues: dict[int, list[Task]] = defaultdict(list)
     for task in reversed(program.tasks):
         queues[task.stream].append(task)
-    shares = {stream: 100 ** dice.random() for stream in queues}
+    shares = {stream: 100 ** rng.random() for stream in queues}
     done: dict[int, None] = {}
     while ready := [s for s, queue in queues.items() if queue and all(id in done for id in queue[-1].waits)]:
-        [stream] = dice.choices(ready, [shares[each] for each in ready])
+        [stream] = rng.choices(ready, [shares[each] for each in ready])
         done[queues[stream].pop().id] = None
     return list(done)
 
@@ -217,7 +217,7 @@ class _ProgramRun:
         if (real.dtype, real.shape) != (desc.dtype, desc.shape):
             message = f"descriptor mismatch: {task.name} gives {name} as {real}, but {desc} was inferred"
             victim = self._victim(buffer.offset + buffer.size, buffer.offset + real.nbytes)
-            overrun = f"; it would overrun its buffer and trample {victim}" if victim else ""
+            overrun = f"; it would overrun its buffer and corrupt {victim}" if victim else ""
             self.interpreter.fault(DescriptorMismatchError(message + overrun, task.name, victim or name))
             self._put(buffer.offset, to_bytes(np.asarray(value), real))
         else:
@@ -232,10 +232,10 @@ class _ProgramRun:
             message = (
                 f"overrun: {task.name} writes {len(data)} bytes of {name} where {max(limit - start, 0)} fit"
             )
-            message += f", and would trample {victim}" if victim else ""
+            message += f", and would corrupt {victim}" if victim else ""
             self.interpreter.fault(ArenaError(message, task.name, victim or name))
         elif victim := self._victim(start, end):
-            message = f"premature reuse: {task.name} writes {name} at {start}, and would trample {victim}"
+            message = f"premature reuse: {task.name} writes {name} at {start}, and would corrupt {victim}"
             self.interpreter.fault(ArenaError(f"{message}, which has yet to be read", task.name, victim))
         self._put(start, data)
 

@@ -79,7 +79,7 @@ def can_be_view(node: Node, inputs: Inputs, context: Context) -> bool:
 def why_never_on_device(node: Node, inputs: Inputs, context: Context) -> str:
     """What keeps a node off any device, whatever its kernels. Empty if nothing does."""
     if node.bodies and Trait.SEALED not in context.registry.of(node).op.traits:
-        return "the host steers control flow, and launches the kernels inside"
+        return "the host runs control flow, and launches the kernels inside"
     if node.op in STRUCTURE:
         return "it is no kernel"
     for desc in filter(None, (*map(opened, inputs), *(node.outputs or ()))):
@@ -90,7 +90,7 @@ def why_never_on_device(node: Node, inputs: Inputs, context: Context) -> str:
         if desc.dtype is DType.STRING:
             return "it handles strings"
     if context.registry.of(node).tier is Tier.FALLBACK:
-        return f"{node.op} is a long-tail op, which only the host computes"
+        return f"{node.op} is a fallback op, which only the host computes"
     return ""
 
 

@@ -1,1 +1,1 @@
-"""Running graphs, and measuring how far their results are apart."""
+"""Runs graphs, and measures how far apart their results are. Start with interpreter.py."""

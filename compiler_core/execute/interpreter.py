@@ -54,7 +54,7 @@ class Interpreter:
         return [read(ref) for ref in graph.results]
 
     def run_node(self, node: Node, descs: Sequence[TensorDesc | None], inputs: list[Value]) -> list[Value]:
-        """A node's outputs, held against what was inferred, and shown to the observer."""
+        """A node's outputs, checked against what was inferred, and shown to the observer."""
         outputs = self.compute_node(node, descs, inputs)
         for value, desc in zip(outputs, node.outputs or (), strict=True):
             if desc and not desc.container and shapes_conflict(value.shape, desc.shape):

@@ -1,4 +1,4 @@
-"""Two interpreters for triage: one as the device computes, and one in float64 to tell what is right."""
+"""Two interpreters for checks: one computes as the step's graph says, and one in float64 as a reference."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

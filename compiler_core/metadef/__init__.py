@@ -1,4 +1,4 @@
-"""MetaDef: how ops are defined, and how nodes are checked against their definitions."""
+"""MetaDef: how ops are defined (op.py), and how nodes are checked against them (validation.py)."""
 
 from .diagnostics import Code, Diagnostic, Severity
 from .op import Family, InferenceError, Op, Site, Trait, Value

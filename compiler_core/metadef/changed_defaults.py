@@ -42,7 +42,7 @@ def _at(attribute: Attribute, opset: int) -> Attribute:
 
 
 def outdated_defaults(node: Node, schema: Schema) -> dict[str, Any]:
-    """What a plug-in's node must spell out, so as to mean the same in the newest version of its op."""
+    """What a plug-in's node must set explicitly, so as to mean the same in the newest version of its op."""
     changed = (
         name for name, each in schema.attributes.items() if max(each.before, default=0) > schema.version
     )

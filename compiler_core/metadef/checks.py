@@ -1,4 +1,4 @@
-"""The checks that hold a node against its primitive and schema. Each yields all that it finds."""
+"""Checks a node against its primitive and schema. Each check yields all that it finds."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -154,7 +154,7 @@ def check_deprecations(node: Node, metadef: MetaDef) -> Iterator[Diagnostic]:
 
 
 def check_edges(node: Node, inputs: Inputs) -> Iterator[Diagnostic]:
-    """Holds what the file declares of a tensor against what its producer gives."""
+    """Compares what the file declares of a tensor with what its producer gives."""
     is_output = node.op == OUTPUT
     if is_output and inputs[0] and inputs[0].lowered_from:
         message = f"the output {node.attrs['name']} must keep the source's dtype and format"

@@ -1,4 +1,7 @@
-"""ONNX in and out."""
+"""ONNX import and export.
+
+Import goes from reader.py to importer.py, and export from export.py through standardize.py.
+"""
 
 from .cutting import cut_graph
 from .export import export_model, save_model

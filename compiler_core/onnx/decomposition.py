@@ -1,4 +1,4 @@
-"""Spells one node out as a graph of others, for an opset that does not have it as it is."""
+"""Decomposes one node into a graph of others, for an opset that does not have it as it is."""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -234,7 +234,7 @@ class _Scope:
                 if (name := self.tensors[Ref(node.id, index)]) not in declared:
                     declared.add(name)
                     desc = node.outputs[index] if node.outputs else None
-                    # The sizes stay open, as ONNX's checker would hold them against its own inference.
+                    # The sizes stay open, as ONNX's checker would compare them with its own inference.
                     desc = desc and replace(desc, shape=desc.shape and (UNKNOWN,) * desc.rank)
                     self._declare(proto.value_info.add(name=name), desc, tensor)
 

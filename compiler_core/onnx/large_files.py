@@ -1,7 +1,7 @@
-"""Reads a large ONNX file without handing its weights to protobuf, which would copy them twice.
+"""Reads a large ONNX file without handing its weights to protobuf, which would double the peak memory.
 
 A protobuf message is a row of fields, and one that holds bytes or another message starts with its length.
-So the way model → graph → initializer → raw_data can be followed with no schema. Those bytes are read
+So the path model → graph → initializer → raw_data can be followed with no schema. Those bytes are read
 straight into arrays, and protobuf parses the little that is left.
 """
 
@@ -53,7 +53,7 @@ class _Splitter:
         self.taken: dict[int, Array] = {}
 
     def message(self, end: int, fields: Sequence[int]) -> bytes:
-        """The fields up to `end`, less the large ones at the end of the way."""
+        """The fields up to `end`, less the large ones at the end of the path `fields`."""
         kept = []
         while self._file.tell() < end:
             key = self._number()

@@ -64,9 +64,9 @@ def fill_random_weights(model: ModelProto) -> ModelProto:
 
 
 def _random_tensor(name: str, dtype: DType, shape: tuple[int, ...], seed: int) -> TensorProto:
-    dice = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     if len(shape) < 2:  # positive, so that it serves as a scale or a variance too
-        values = dice.uniform(0.5, 1.5, shape)
+        values = rng.uniform(0.5, 1.5, shape)
     else:
-        values = dice.standard_normal(shape, np.float32) / np.sqrt(prod(shape[1:]) or 1)
+        values = rng.standard_normal(shape, np.float32) / np.sqrt(prod(shape[1:]) or 1)
     return numpy_helper.from_array(np.asarray(values).astype(dtype.numpy), name)

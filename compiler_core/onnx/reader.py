@@ -127,5 +127,5 @@ def _what_is_wrong(data: bytes) -> str:
     if other := _other_format(data):
         return other
     if ONNX.fits(data):
-        return f"is cut off or damaged: it starts as ONNX, but its {len(data):,} bytes hold no whole graph"
+        return f"is cut off or corrupted: it starts as ONNX, but its {len(data):,} bytes hold no whole graph"
     return f"is not an ONNX model: it starts with {data[:16]!r}"

@@ -1,4 +1,4 @@
-"""Spells out `auto_pad=SAME_…` where ONNX Runtime reads it otherwise than ONNX's text does.
+"""Makes `auto_pad=SAME_…` explicit pads, where ONNX Runtime departs from ONNX's specification.
 
     MaxPool(x) {kernel: 3, dilations: 2, auto_pad: SAME_UPPER}   ──►   MaxPool(x) {…, pads: [2, 2]}
 

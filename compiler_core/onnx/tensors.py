@@ -68,7 +68,7 @@ class WeightReader:
                 return self._sparse(tensor, desc, name)
             return self._dense(tensor, desc, name)
         except ValueError as error:
-            raise PasslensError(f"the weight {name} is damaged: {error}") from None
+            raise PasslensError(f"the weight {name} is corrupted: {error}") from None
 
     def _dense(self, tensor: TensorProto, desc: TensorDesc, name: str) -> Weight:
         files: tuple[Path, ...] = ()

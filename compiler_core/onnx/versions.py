@@ -61,7 +61,7 @@ def needs_converting(node: Node, opset: int) -> bool:
 
 
 def at_opset(node: Node, inputs: Inputs, opset: int, registry: Registry) -> Node | None:
-    """The same standard node as `opset` spells it, or None if that opset cannot say it."""
+    """The same standard node as `opset` writes it, or None if that opset cannot express it."""
     own, other = version_of(node), version_of(node, opset)
     if own == other:
         return node

@@ -34,7 +34,7 @@ def require_text(graph: GraphProto) -> None:
         names += [attribute.name for attribute in node.attribute]
     for name in names:
         if isinstance(name, bytes):
-            raise PasslensError(f"the model is damaged: the name {name[:60]!r} is not UTF-8 text")
+            raise PasslensError(f"the model is corrupted: the name {name[:60]!r} is not UTF-8 text")
 
 
 def captured_names(node: NodeProto) -> list[str]:

@@ -1,4 +1,8 @@
-"""The native ops, one file per family. Every public `Op` subclass in this folder is registered."""
+"""The ops, one file a family. Every public `Op` subclass in this folder is registered.
+
+A new op is a class in its family's file. An op with no class is a fallback op, which host.py hands to ONNX
+Runtime or onnx.
+"""
 
 import importlib
 import pkgutil

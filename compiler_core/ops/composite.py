@@ -1,4 +1,4 @@
-"""Ops that are defined by spelling them out in standard ops.
+"""Ops that are defined by their decomposition into standard ops.
 
 One `expand` method gives such an op its inferer, its evaluation and its export, depending on the `call`
 that it is handed. So the three cannot disagree.

@@ -1,4 +1,4 @@
-"""The long tail: standard and ONNX Runtime ops that have no native version.
+"""Fallback ops: standard and ONNX Runtime ops that have no native version.
 
 Such a node keeps its opset. It is wrapped in a model of its own, which ONNX Runtime or onnx infers and runs.
 """

@@ -1,4 +1,4 @@
-"""The two engines that compute the long tail: ONNX Runtime, and onnx's reference implementation."""
+"""The two engines that compute fallback ops: ONNX Runtime, and onnx's reference implementation."""
 
 import warnings
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Asks onnx or ONNX Runtime for the descriptors of a long-tail node's outputs."""
+"""Asks onnx or ONNX Runtime for the descriptors of a fallback op's outputs."""
 
 from collections.abc import Sequence
 from functools import lru_cache

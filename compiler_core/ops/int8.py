@@ -4,7 +4,7 @@
     real = sums × x_scale × WScale + B                 and then the residual Z and the activation
     Y    = round(real / y_scale) + y_zero              or `real` itself, if there is no y_scale
 
-Z is a float or, with z_scale and z_zero, an 8-bit integer. `expand` spells a layer out between
+Z is a float or, with z_scale and z_zero, an 8-bit integer. `expand` decomposes a layer between
 DequantizeLinear and QuantizeLinear, for its inferer and its export. `evaluate` does as the cube does.
 """
 

@@ -16,7 +16,7 @@ class StepLog:
         nodes = list(graph.walk())
         self.rewrites: list[Rewrite] = []
         self.refusals: list[Refusal] = []
-        self.diagnostics: dict[int | None, list[Diagnostic]] = {}  # by node, so that a mended one drops out
+        self.diagnostics: dict[int | None, list[Diagnostic]] = {}  # by node, so that a fixed one drops out
         self.details: dict[str, Any] = {}  # what the pass leaves for the page
         self.next_id = max([first_id, *(node.id + 1 for node in nodes)])
         self._names = {name for node in nodes for name in (node.name, *node.tensor_names)}

@@ -80,7 +80,7 @@ def constant(name: str) -> Pattern:
 
 
 def either(*alternatives: PatternLike) -> Pattern:
-    """The first of several spellings that fits. Names that it does not bind are None."""
+    """The first of several patterns that fits. Names that it does not bind are None."""
     return Pattern(alternatives=tuple(map(var, alternatives)))
 
 

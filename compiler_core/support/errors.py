@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 class PasslensError(Exception):
-    """Something the user can mend. The message names the cause and is shown without a traceback."""
+    """Something the user can fix. The message names the cause and is shown without a traceback."""
 
 
 class UnsupportedError(PasslensError):

@@ -64,9 +64,9 @@ def run_region(
     terms: Sequence[Term],
     ends: Sequence[TermOutput],
     read: Read,
-    shaken: frozenset[TermOutput] = frozenset(),
+    perturbed: frozenset[TermOutput] = frozenset(),
 ) -> list[Value]:
-    """The plain values of `ends`. The `shaken` tensors are read with an error of one last bit."""
+    """The plain values of `ends`. The `perturbed` tensors are read with an error of one last bit."""
     values: dict[Term, list[Value]] = {}
     last_reader = {tensor.term: term for term in terms for tensor in term.inputs if tensor}
     kept = {tensor.term for tensor in ends}
@@ -75,7 +75,7 @@ def run_region(
         if tensor.term in values:
             return values[tensor.term][tensor.output]
         value = interpreter.take(read(tensor), tensor.desc, want)
-        return _shaken(value, tensor) if tensor in shaken else value
+        return _perturbed(value, tensor) if tensor in perturbed else value
 
     for term in terms:
         if term.node.op != CONSTANT:
@@ -92,7 +92,7 @@ def run_region(
     return [unpacked(value, tensor.desc) for value, tensor in zip(results, ends, strict=True)]
 
 
-def _shaken(value: Value, tensor: TermOutput) -> Value:
+def _perturbed(value: Value, tensor: TermOutput) -> Value:
     desc = tensor.desc
     if desc is None or desc.container or desc.dtype not in FLOATS:
         return value
@@ -176,27 +176,29 @@ class Comparator:
         return self._exactly(old=False)
 
     @cached_property
-    def _shaken(self) -> tuple[Mapping[Claim, Value], Mapping[Claim, Value]]:
+    def _perturbed(self) -> tuple[Mapping[Claim, Value], Mapping[Claim, Value]]:
         """Both regions again, with what only one of them reads moved by a last bit."""
         old, new = (_leaves(self.check, old=side) for side in (True, False))
         return self._exactly(True, old - new), self._exactly(False, new - old)
 
     def _sensitivity(self, claim: Claim) -> float:
-        old, new = self._shaken
+        old, new = self._perturbed
         errors = (
             max_relative_error(old[claim], self._exact_old[claim]),
             max_relative_error(new[claim], self._exact_new[claim]),
         )
         return max(each if each < math.inf else 0 for each in errors)
 
-    def _exactly(self, old: bool, shaken: frozenset[TermOutput] = frozenset()) -> dict[Claim, Value]:
+    def _exactly(self, old: bool, perturbed: frozenset[TermOutput] = frozenset()) -> dict[Claim, Value]:
         check = self.check
         terms, ends = _side(check, old)
         # To round to a type that the old region did not have is rounding, and not meaning.
         interpreter = self.context.exact(
             frozenset() if old else (_dtypes(check.new) - _dtypes(check.old)) & FLOATS
         )
-        return dict(zip(check.claims, run_region(interpreter, terms, ends, self.read, shaken), strict=True))
+        return dict(
+            zip(check.claims, run_region(interpreter, terms, ends, self.read, perturbed), strict=True)
+        )
 
 
 def _side(check: Check, old: bool) -> tuple[list[Term], list[TermOutput]]:

@@ -14,26 +14,26 @@ UNKNOWN_OP = "is not a known op; define it in a --plugin, or cut the graph befor
 TELLING = (Reason.CHANGES_DESCRIPTOR, Reason.INVALID)
 
 
-def explain_failure(step: Step, position: int, is_gate: bool, findings: TriageFindings) -> None:
-    """`is_gate`: it only found what was wrong with the source."""
+def explain_failure(step: Step, position: int, is_validation: bool, findings: TriageFindings) -> None:
+    """With `is_validation`, the step only found what was already wrong with the source."""
     origin = Origin(position, step=step.name)
     nodes = {node.id: node for node in step.graph.walk()}
     errors = [each for each in step.diagnostics if each.is_error]
     for error in errors:
         at = [nodes[error.node_id]] if error.node_id in nodes else []
-        if is_gate and error.code is Code.UNKNOWN_OP and at:
+        if is_validation and error.code is Code.UNKNOWN_OP and at:
             findings.skip(origin, f"{at[0].op} {UNKNOWN_OP}", at)
         elif error.code is Code.PASS_FAILED:
             rule = next((each for each in step.rules if each.name == error.rule), None)
             crashed = replace(origin, rule=rule.name, source=rule.source) if rule else origin
             findings.blame(crashed, Kind.CRASH, error.message, at)
         elif findings.culprit is None:
-            maker = origin if is_gate or not at else _maker(step, position, at[0]) or origin
+            maker = origin if is_validation or not at else _maker(step, position, at[0]) or origin
             tensor = next((name for node in at for name in node.tensor_names), None)
             message = f"{error.node}: {error.message}" if error.node else error.message
             advice = (
-                (error.hint or "Mend the model.")
-                if is_gate or (error.hint and step.name == Specialize.name)
+                (error.hint or "Fix the model.")
+                if is_validation or (error.hint and step.name == Specialize.name)
                 else ""
             )
             findings.blame(maker, Kind.INVALID_GRAPH, message, at, tensor, advice=advice)

@@ -15,7 +15,7 @@ ADVICE = {
     "--write-keep-dtype and the Precision tab find out which.",
     Kind.MEMORY_CORRUPTED: "The graph is right, but not its program. Try --no-memory-reuse and --streams 1.",
 }
-WRONG_INFERER = "The op's inferer and its evaluation disagree. Mend the one that is wrong."
+WRONG_INFERER = "The op's inferer and its evaluation disagree. Fix the one that is wrong."
 
 
 @dataclass(frozen=True, order=True)
@@ -93,9 +93,9 @@ class TriageFindings:
         advice: str = "",
         lead: str = "",
     ) -> None:
-        """`shown` is the node for the page to select; the last of `nodes` unless told.
+        """`shown` is the node for the page to select; by default, the last of `nodes`.
 
-        Without `advice` it gives that of the kind, or else `lead` and the way round the rule.
+        Without `advice` it gives that of the kind, or else `lead` and how to switch the rule off.
         """
         if not self.could_be_first(origin):
             return
@@ -123,7 +123,7 @@ class TriageFindings:
         where = f" ({origin.source})" if origin.source else ""
         switch = self._switch(origin)
         workaround = f" Until then, --disable {switch} compiles without it." if switch else ""
-        return f"{lead} Mend {origin.rule or origin.step}{where}.{workaround}".strip()
+        return f"{lead} Fix {origin.rule or origin.step}{where}.{workaround}".strip()
 
     def _switch(self, origin: Origin) -> str:
         return next((name for name in (origin.rule, origin.step) if name in self._switchable), None) or ""

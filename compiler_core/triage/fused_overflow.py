@@ -1,6 +1,6 @@
 """Watches the source for an overflow that only a fusion prevents.
 
-A spelled-out LayerNorm squares its input, which float16 may not hold; the fused op never stores the square.
+A decomposed LayerNorm squares its input, which float16 may not hold; the fused op never stores the square.
 That is no fault here, but it is one in a compiler that does not fuse.
 """
 

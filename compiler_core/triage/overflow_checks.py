@@ -155,7 +155,7 @@ class OverflowCheck:
         return max(self.context.tolerance, FEW_BITS * epsilon(self._half))
 
     def _explained(self, case: "_Case", pair: Pair) -> Pair:
-        """Why a result is off by more than a few bits. If a tensor has spilled, the pair says which."""
+        """Why a result is off by more than a few bits. If a tensor left its range, the pair says which."""
         if not isinstance(pair.low, np.ndarray) or pair.low.shape != pair.full.shape:
             return replace(
                 pair, violation=next((each.violation for each in case.given if each.violation), None)

@@ -141,7 +141,7 @@ class _Triage:
     def _origin(self, position: int) -> Origin:
         return Origin(position, step=self.steps[position].name)
 
-    def _tell(self, span: tuple[float, float], what: str, share: float) -> None:
+    def _report_progress(self, span: tuple[float, float], what: str, share: float) -> None:
         self.progress(span[0] + share * (span[1] - span[0]), what)
 
     def _changes(self, start: int, end: int) -> list[StepChange]:
@@ -159,7 +159,9 @@ class _Triage:
         what = f"Checking {len(changes):,} rewrites, up to {self.steps[end - 1].name}"
         sweep = Sweep(self.context, self.findings, self.builtin)
         sweep.observer, graph = fused_overflow, self.steps[start].graph
-        return sweep.run(graph, self._origin(start), changes, self.inputs, partial(self._tell, span, what))
+        return sweep.run(
+            graph, self._origin(start), changes, self.inputs, partial(self._report_progress, span, what)
+        )
 
     def _probe(self, what: str, inputs: dict[str, Value], end: int, span: tuple[float, float]) -> None:
         """The model may not be made for such inputs, so nothing counts but a wrong rewrite."""
@@ -174,7 +176,7 @@ class _Triage:
     def _check_overflow(self, position: int) -> None:
         step, origin = self.steps[position], self._origin(position)
         check = OverflowCheck(self.context, self.findings, origin, changes_of(step, position))
-        progress = partial(self._tell, (0.3, 0.5), "Looking for overflow and underflow")
+        progress = partial(self._report_progress, (0.3, 0.5), "Looking for overflow and underflow")
         try:
             check.run(self.steps[position - 1].graph, step.graph, self.inputs, progress)
         except PasslensError as error:

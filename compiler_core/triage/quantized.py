@@ -1,6 +1,6 @@
 """What triage must know of int8.
 
-`quantize` changes values on purpose, so its rewrites cannot be held against the old ones. Each is held
+`quantize` changes values on purpose, so its rewrites cannot be compared with the old nodes. Each is checked
 against what it promises: a tensor comes back within half a step, and the steps suit what was calibrated.
 What that rounding does to the outputs is then a matter of the error budget.
 """

@@ -6,9 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 # The advice when the expected outputs are missed on inputs that the user did not give.
-RANDOM_INPUTS = (
-    "The inputs were drawn at random. Give those that the expected outputs are for, with --inputs."
-)
+RANDOM_INPUTS = "The inputs are random. Give those that the expected outputs are for, with --inputs."
 
 
 class Verdict(StrEnum):
@@ -42,7 +40,7 @@ class Culprit:
     # For the page: the rewrite's index among those of its step, and a node's name in that step's graph.
     rewrite: int | None = None
     node: str | None = None
-    switch: str = ""  # the name that --disable takes to do without the rewrite, if that is the way round
+    switch: str = ""  # the name that --disable takes to do without the rewrite, if that is a workaround
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -28,7 +28,7 @@ class Sweep:
     def __init__(
         self, context: TriageContext, findings: TriageFindings, builtin: Registry | None = None
     ) -> None:
-        """With `builtin`, an op that a plug-in has replaced is held against the one that it replaced."""
+        """With `builtin`, an op that a plug-in has replaced is compared with the one that it replaced."""
         self.context, self.findings, self.builtin = context, findings, builtin
         self.observer: Observer | None = None  # it sees the nodes of the first graph
         self._values: dict[Term, list[Value]] = {}
@@ -133,7 +133,7 @@ class Sweep:
         if fault := comparator.disagreement():
             node, name = term.node, term.node.tensor_names[fault.claim.old.output]
             message = f"the plug-in's {node.op} is not the built-in one: {name} {fault.message}"
-            advice = f"Mend `evaluate` of the plug-in's {node.op}."
+            advice = f"Fix `evaluate` of the plug-in's {node.op}."
             self.findings.blame(term.origin, fault.kind, message, [node], name, advice=advice)
 
     def _check(self, check: Check) -> None:

@@ -1,4 +1,7 @@
-"""The built-in kernels, and the classes from which a plug-in derives its own."""
+"""The built-in kernels, one file a family, and the classes from which a plug-in derives its own.
+
+A new kernel subclasses `KernelFactory` (factory.py) and joins the list in `builtin_kernels`.
+"""
 
 from functools import cache
 

@@ -69,7 +69,7 @@ class KernelCall:
         return [desc for desc in (*self.inputs, *(self.node.outputs or ())) if desc]
 
     def layout(self, *formats: Format, output: Format | None = None) -> OperandLayout:
-        """The first inputs in these formats, and the rest in ND. The output follows input 0 unless told."""
+        """The first inputs in these formats, and the rest in ND. By default the output follows input 0."""
         given = (*formats, *[Format.ND] * len(self.inputs))
         inputs = tuple(
             format if desc else Format.ND for format, desc in zip(given, self.inputs, strict=False)
@@ -129,7 +129,7 @@ class KernelFactory:
     def implements(self, metadef: MetaDef) -> bool:
         if metadef.schema.version not in self.op_versions:
             return False
-        # Ours read a node as its native op defines it. A plug-in's may also take an op of the long tail.
+        # Ours read a node as its native op defines it. A plug-in's may also take a fallback op.
         return metadef.tier is Tier.NATIVE or not type(self).__module__.startswith("device_sim.")
 
 

@@ -130,7 +130,7 @@ def _require_storable(desc: TensorDesc) -> None:
 def _why_none(metadef: MetaDef) -> str:
     name = metadef.primitive.name
     if metadef.tier is Tier.FALLBACK:
-        return f"{name} is in the long tail of ops, which have no kernel"
+        return f"{name} is a fallback op, which has no kernel"
     return f"no kernel is registered for {name}"
 
 

@@ -71,14 +71,14 @@ def test_a_buffer_that_is_too_small_is_an_overrun(compilation):
     program = program_of(compilation)
     corrupted = with_buffer(program, "d", offset=buffer_of(program, "t").offset - 512, size=512)
     error = failure(corrupted, compilation.registry)
-    assert str(error) == "overrun: l4 writes 2048 bytes of d where 512 fit, and would trample t"
+    assert str(error) == "overrun: l4 writes 2048 bytes of d where 512 fit, and would corrupt t"
 
 
 def test_a_workspace_may_not_lie_on_a_live_tensor():
     model = model_of("g (float[64,64] x) => (float[64,64] y) { [product] y = MatMul(x, u) }", u=(64, 64))
     compilation = passlens.compile(model, precision="origin", layout="nd", memory_reuse=False)
     corrupted = with_buffer(program_of(compilation), "product workspace", offset=0)
-    with pytest.raises(ArenaError, match="product writes its workspace at 0, and would trample x"):
+    with pytest.raises(ArenaError, match="product writes its workspace at 0, and would corrupt x"):
         run_in_arena(corrupted, compilation.registry, [np.ones((64, 64), np.float32)])
 
 
@@ -106,7 +106,7 @@ def test_a_wrong_inferer_is_caught_before_the_write():
     error = failure(program, compilation.registry.extended([Softmax]))
     assert error.kernel == "s1"
     assert isinstance(error, DescriptorMismatchError)
-    assert "gives s as f32 3×512, but f32 1×512 was inferred; it would overrun its buffer and trample" in str(
+    assert "gives s as f32 3×512, but f32 1×512 was inferred; it would overrun its buffer and corrupt" in str(
         error
     )
 

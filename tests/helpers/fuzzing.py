@@ -1,4 +1,4 @@
-"""Damages a good input for each reader that we wrote. A reader may refuse it, but only with a message."""
+"""Corrupts a good input for each reader that we wrote. A reader may refuse it, but only with a message."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""Holds each producer's `output_desc` against its consumer's `input_desc`.
+"""Compares each producer's `output_desc` with its consumer's `input_desc`.
 
 A healthy compilation has edges that disagree too: GE chooses formats in one stage and inserts TransData in
 a later one, and it drops a Reshape between plain tensors. Where the other stages show that this is what
@@ -18,7 +18,7 @@ from .ops import family_named
 from .records import GraphRecord
 from .tensors import desc_text, is_blocked
 
-LASTING = "No later stage mends it: a Cast or a TransData is missing, or one of the two descriptors is wrong."
+LASTING = "No later stage fixes it: a Cast or a TransData is missing, or one of the two descriptors is wrong."
 
 Port = tuple[str, int]  # a consumer, and which of its inputs
 

@@ -43,7 +43,7 @@ class _Builder:
         self.has_streams = any(op.stream > 0 or "output_i" in op.attrs for op in ops)
 
     def main(self) -> Graph:
-        """The twin does not say which op owns a subgraph, so such a one stands by itself."""
+        """`ge_onnx` does not say which op owns a subgraph, so there each subgraph stands by itself."""
         graph = self._graph(self.records[0], 0)
         nodes = dict(graph.nodes)
         while self.unclaimed:

@@ -1,4 +1,4 @@
-"""What a dump says of its ops, the same for `ge_proto` and for its twin `ge_onnx`."""
+"""What a dump says of its ops, the same for `ge_proto` and for `ge_onnx`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .text import TextMessage
 
 CONTROL = -1  # the output index of a control edge
 
-# The twin lists these among the attributes. They repeat the edges, or change whenever GE sorts the graph.
+# `ge_onnx` lists these among the attributes. They repeat the edges, or change whenever GE sorts the graph.
 _BOOKKEEPING = re.compile(
     r"id|(src|dst)_(name|index)|input_(name|i)|is_input_const|workspace(_bytes)?|_input_name_(key|value)"
 )
@@ -48,14 +48,14 @@ class GraphRecord:
 
 
 def read_records(root: TextMessage) -> list[GraphRecord]:
-    """The main graph and then its subgraphs. The content tells which twin it is."""
+    """The main graph and then its subgraphs. The content tells which of the two forms it is."""
     graphs = root.messages("graph") or ([root] if "op" in root.fields else [])
     if not any("op" in graph.fields or "node" in graph.fields for graph in graphs):
         raise root.error("this is not a GE dump: it has no `graph { op { … } }` or `graph { node { … } }`")
     if "node" not in graphs[0].fields:
         return [_proto_graph(graph) for graph in graphs]
     records = []
-    for graph in graphs:  # the list grows: the twin writes each subgraph as a node
+    for graph in graphs:  # the list grows: `ge_onnx` writes each subgraph as a node
         nodes = graph.messages("node")
         holders = [node for node in nodes if node.text("op_type").removeprefix("ge:") == "subgraph"]
         graphs += [

@@ -29,7 +29,7 @@ def match_nodes(old: Graph, new: Graph, registry: Registry) -> dict[int, int]:
 
 
 def plain_attributes(node: Node, registry: Registry) -> Hashable:
-    """The attributes but for nested graphs and for defaults, which some tools spell out."""
+    """The attributes but for nested graphs and for defaults, which some tools write out."""
     metadef = registry.find(node.op, node.opset)
     defaults = metadef.defaults if metadef else {}
     return frozenset(
@@ -73,7 +73,7 @@ class _Matcher:
             self._pair(node, before)
 
     def by_name_or_signature(self) -> None:
-        """A twin does the same to the same inputs. It beats a name that has moved to another node."""
+        """The same op on the same inputs is a better match than a name that has moved to another node."""
         by_signature: dict[Hashable, deque[Node]] = defaultdict(deque)
         for node in self.old.operators:
             by_signature[self._signature(node, self.old, None)].append(node)

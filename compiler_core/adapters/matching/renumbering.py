@@ -1,4 +1,4 @@
-"""Restates a graph in the terms of the one before it.
+"""Gives a graph's nodes the ids and names of their matches in the graph before it.
 
 A node that goes on keeps its id and its name, so a rename is no change. One that has not changed at all is
 the very same object, as it is between two of our own passes.
@@ -20,7 +20,7 @@ _NOTHING = Graph("", {}, (), ())
 
 
 class Renumberer:
-    """Follows one model through its steps. No id or node name is ever given out twice."""
+    """Renumbers each step of one model. No id or node name is ever given out twice."""
 
     def __init__(self, first: Graph, registry: Registry, cancel: CancelToken, is_described: bool) -> None:
         self.registry, self.cancel = registry, cancel

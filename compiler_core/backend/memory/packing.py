@@ -131,7 +131,7 @@ def _by_first_fit(blocks: Sequence[Block], best: list[int], rounds: int, may_spe
     neighbours, bound = neighbours_of(blocks), most_live(blocks)
     work = PAIR_WORK * (len(blocks) + sum(map(len, neighbours)))
     priority = [math.log(block.size) for block in blocks]
-    dice = random.Random(0)
+    rng = random.Random(0)
     for _ in range(rounds):
         offsets = first_fit(
             blocks, neighbours, sorted(range(len(blocks)), key=lambda index: -priority[index])
@@ -142,7 +142,7 @@ def _by_first_fit(blocks: Sequence[Block], best: list[int], rounds: int, may_spe
             break
         for index, block in enumerate(blocks):
             if offsets[index] + block.size > bound:
-                priority[index] += dice.random()
+                priority[index] += rng.random()
     return best
 
 
@@ -151,9 +151,9 @@ def _by_search(blocks: Sequence[Block], best: list[int], may_spend: Budget) -> l
     where pruning is sharpest, and at some way below the best so far."""
     starts, ends, sizes = np.array(blocks, np.int64).T
     search = OffsetSearch(starts, ends, sizes, lambda cells: may_spend(cells + STEP_WORK))
-    bound, dice, misses = most_live(blocks), random.Random(0), 0
+    bound, rng, misses = most_live(blocks), random.Random(0), 0
     while (gap := peak(blocks, best) - bound) > 0 and may_spend(0):
-        share = 0.5 if misses < 3 else 0 if misses % 2 else dice.uniform(0.3, 0.9)
+        share = 0.5 if misses < 3 else 0 if misses % 2 else rng.uniform(0.3, 0.9)
         turn = 1 + misses // 2
         patience = (turn & -turn).bit_length()  # 1, 2, 1, 3, 1, 2, 1, 4, ...
         capacity = bound + int(gap * share)

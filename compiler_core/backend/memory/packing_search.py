@@ -8,7 +8,7 @@ not placed yet. Five things keep the search small. The first two follow MiniMall
 - Blocks that no longer share a section are searched apart, and each answer is remembered.
 - A failure names the sections to blame, and choices that did not touch them are not tried again.
 - It branches where there are the fewest choices, and where it has failed most often.
-- It gives up early and starts again in another order, since a bad first choice is rarely mended.
+- It gives up early and starts again in another order, since a bad first choice is rarely recovered from.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ class OffsetSearch:
         self._rows = self._sections.searchsorted(np.arange(len(moments) + 1))
         self.offsets = np.zeros_like(sizes)
         self._may_spend = may_spend
-        self._dice = np.random.default_rng(0)
+        self._rng = np.random.default_rng(0)
         self._failures = np.ones(len(moments))
         self._priority = np.ones(len(sizes))
         self._solved: dict[bytes, Array] = {}
@@ -91,14 +91,14 @@ class OffsetSearch:
 
     def _start_afresh(self) -> None:
         """Draws an order in which to try blocks. No one order suits all problems."""
-        dice, widths = self._dice, self.stop - self.first
+        rng, widths = self._rng, self.stop - self.first
         load = self.covers @ self.sizes.astype(float)
         crowding = (self.covers * (load / load.max())[:, None]).max(0)
-        priority = (widths if dice.random() < 0.5 else self.lengths) * self.sizes ** dice.choice([0.0, 1.0])
-        priority = priority * dice.lognormal(0, dice.choice([0.1, 0.3, 0.6]), len(widths))
-        if dice.random() < 0.4:
+        priority = (widths if rng.random() < 0.5 else self.lengths) * self.sizes ** rng.choice([0.0, 1.0])
+        priority = priority * rng.lognormal(0, rng.choice([0.1, 0.3, 0.6]), len(widths))
+        if rng.random() < 0.4:
             priority = priority * (self._failures @ self.covers) / widths
-        self._priority = priority / priority.max() + crowding * dice.choice([0, 100])
+        self._priority = priority / priority.max() + crowding * rng.choice([0, 100])
         self._failures = 1 + np.sqrt(self._failures - 1)
         if len(self._solved) + len(self._hopeless) > MOST_REMEMBERED:
             self._solved, self._hopeless = {}, {}

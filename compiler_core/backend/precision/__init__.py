@@ -1,1 +1,1 @@
-"""Which nodes can compute in half precision, and which should not."""
+"""Which nodes can compute in half precision, and which should not: op lists and range analysis."""

@@ -1,4 +1,4 @@
-"""Finds the nodes that float16 would spoil, from the graph alone.
+"""Finds the nodes whose values may not fit float16, from the graph alone.
 
 Float16 holds magnitudes from 6e-5 to 65504. We take it that ordinary activations fit, and follow the
 tensors that may not: a mask of -3.4e38, a square, a sum. Such a tensor stays in float32 until an op brings
@@ -7,7 +7,7 @@ it back into range, as Softmax does:
     keep ─ Mul(-3.4e38) ─ Add ─ Softmax ─ MatMul
            └───── float32 ──────────┘
 
-A backward sweep finds where precision matters, and a forward sweep gives each tensor its extent.
+A backward sweep finds where precision matters, and a forward sweep gives each tensor its range.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ SMALL_WEIGHT, SMALL_MODEL = 1 << 14, 1 << 20
 
 SUMS = {"Add", "Sum", "AddLayerNormalization"}
 PRODUCTS = {"Mul", "MulAdd"}
-SOFTMAXES = {"Softmax", "LogSoftmax", "Exp"}  # the last for one that is spelled out
+SOFTMAXES = {"Softmax", "LogSoftmax", "Exp"}  # the last for one that is decomposed
 BOUNDED = {"Sigmoid", "HardSigmoid", "Tanh", "Erf", "Softsign", "Sign", "Sin", "Cos", "Softmax", "Hardmax"}
 PERIODIC = {"Sin", "Cos"}
 COPIES = Trait.VIEW | Trait.MOVES_DATA
@@ -48,7 +48,7 @@ class RangeAnalysis:
 
     def __init__(self, graph: Graph, registry: Registry, list_of: Callable[[Node], str]) -> None:
         self.reasons: dict[int, str] = {}
-        self.unfit: set[int] = set()  # those of them that a constant spoils, whatever the inputs
+        self.unfit: set[int] = set()  # those that a constant puts out of range, whatever the inputs
         self._registry, self._list_of = registry, list_of
         self._ranges: dict[Ref, ValueRange] = {}
         self._exposed: set[int] = set()  # nodes whose result matters in float32
@@ -112,7 +112,7 @@ class RangeAnalysis:
         return widest(results)
 
     def _analyse(self, node: Node, graph: Graph) -> ValueRange:
-        """Notes whether the node must stay in float32, and gives the extent of its result."""
+        """Notes whether the node must stay in float32, and gives the range of its result."""
         ports = data_ports(node, graph.input_descs(node), self._registry)
         operands = [
             self._range_of(ref, node, i, graph) for i, ref in enumerate(node.inputs) if ref and i in ports
@@ -186,7 +186,7 @@ class RangeAnalysis:
         return ref
 
     def _range_of(self, ref: Ref, reader: Node, index: int, graph: Graph) -> ValueRange:
-        """That of one of a node's operands."""
+        """The range of one of a node's operands."""
         producer = graph[ref.node]
         found = [self._ranges.get(ref, ORDINARY)]
         is_added = self._list_of(reader) != WHITE or index > 1

@@ -1,9 +1,9 @@
-"""Branches, loops and calls. The host steers each, and its stream waits until the nested work is done.
+"""Branches, loops and calls. The host runs each, and its stream waits until the nested work is done.
 
     device 0    call(a) ── call(a)       a and b each have one workspace for all their calls,
     device 1    call(b)                  so the calls of a take turns, and that of b runs beside them
 
-Each device has a stream for steering, so that one device's call does not hold up another's.
+Each device has a stream for control flow, so that one device's call does not hold up another's.
 """
 
 from __future__ import annotations

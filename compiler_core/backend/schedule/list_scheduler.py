@@ -1,4 +1,4 @@
-"""Chooses each job's stream, and the order of the jobs, by a forecast of when each could start."""
+"""The list scheduler: chooses the order of the jobs, and each one's stream, by when it could start."""
 
 import heapq
 from collections import defaultdict
@@ -59,11 +59,11 @@ class ListScheduler:
 def spread_over_streams(jobs: Sequence[Job], streams: Streams) -> list[Job]:
     """Gives each job a stream, and sorts them by when they should start.
 
-    Of the jobs that are ready, the next is that with the longest way to the end of the graph. But where
-    links or side streams are to run beside the rest, it is that which can start soonest, and the way only
+    Of the jobs that are ready, the next is the one with the longest critical path. But where
+    links or side streams are to run beside the rest, it is that which can start soonest, and the path only
     breaks ties: a stream that took the more urgent job would stand idle until that job's input arrived.
 
-    The longest way interleaves independent batches, so that all reach the links late and together. With
+    The critical path interleaves independent batches, so that all reach the links late and together. With
     links, the order in which the graph was written is therefore tried as well.
     """
     orders = [[-length for length in _critical_path_lengths(jobs)]]

@@ -41,7 +41,7 @@ def constant(
 def constant_external(name: str, type: TensorType, align: int | None = None) -> Value:
     """A weight that is looked up by name when the graph is compiled, in `weights=` or `--weights`.
 
-    `align` is the number of bytes that its address is a multiple of; the size of an element unless told.
+    `align` is the number of bytes that its address is a multiple of; by default, the size of an element.
     """
     if not isinstance(name, str) or not name:
         raise BuildError(f"a weight's name comes first, and is a string, not {name!r}")
@@ -61,7 +61,7 @@ def constant_random(
     *,
     name: str | None = None,
 ) -> Value:
-    """A weight of uniform random numbers, which are drawn only once they are needed.
+    """A weight of uniform random numbers, which are generated only once they are needed.
 
     Without a `seed`, each such weight of a graph gets the next one, so every build gives the same numbers.
     """

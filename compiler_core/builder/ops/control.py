@@ -159,5 +159,5 @@ def _require_types(results: Sequence[Value], wanted: Sequence[TensorType], name:
 
 
 def _may_agree(a: int | Sym, b: int | Sym) -> bool:
-    """A size that depends on values cannot be held against another."""
+    """A size that depends on values cannot be compared with another."""
     return a == b or any(isinstance(size, Sym) and size.is_anonymous for size in (a, b))

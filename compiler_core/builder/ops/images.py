@@ -1,6 +1,6 @@
 """Convolutions, pools and resizing.
 
-Images have their channels last unless told, and ONNX's ops have them second, so Transposes go around those.
+Images have their channels last by default, and ONNX's ops have them second, so Transposes go around those.
 With `input_layout="NCHW"` and `filter_layout="FCRS"` there are none.
 """
 

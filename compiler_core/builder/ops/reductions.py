@@ -1,4 +1,4 @@
-"""Ops along an axis, which is the last unless told. A reduction keeps it, with size 1."""
+"""Ops along an axis, by default the last. A reduction keeps it, with size 1."""
 
 from collections.abc import Sequence
 

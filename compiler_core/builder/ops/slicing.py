@@ -57,7 +57,7 @@ def _stand_together(indices: Sequence[Any]) -> bool:
 
 
 def _one_for_each_axis(x: Value, indices: Sequence[Any]) -> list[Any]:
-    """With the ellipsis spelled out, and each mask as the indices at which it holds."""
+    """With the ellipsis expanded, and each mask as the indices at which it holds."""
     items = [_as_pick(item, x) if _is_pick(item) else item for item in indices]
     widths = [0 if item is None or item is ... else item.rank if _is_mask(item) else 1 for item in items]
     if sum(widths) > x.rank or sum(item is ... for item in items) > 1:

@@ -9,7 +9,7 @@ depends on its neighbours, so the whole graph is decided at once:
 1. The device lists the layouts in which it takes each node, and their times. In some, the kernel reads one
    format and writes another, and so converts for nothing. A view may keep any format in which its bytes
    stay where they are.
-2. `backend/choices.py` finds the least sum of kernel times and conversion times.
+2. `backend/solver/choices.py` finds the least sum of kernel times and conversion times.
 3. Each connected region is packed in one rewrite, with TransData at its border. Weights need none.
 """
 

@@ -10,7 +10,7 @@
 3. A buffer stays reserved for as long as any legal order of the streams could still be using it. Where
    that would raise the peak, the task that takes over its bytes gets an event to wait for instead.
    Not so in a program with collectives or side streams: such an event would undo their overlap.
-4. `backend/packing.py` gives each buffer an offset, so that those reserved at the same time lie apart.
+4. `backend/memory/packing.py` gives each buffer an offset, so that those reserved together lie apart.
 """
 
 import itertools

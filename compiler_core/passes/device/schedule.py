@@ -5,7 +5,7 @@
          └─ C (vector) ─┘               stream 1:    C ───────
 
 1. Each kernel, collective and host node becomes a task, as does each copy between host and device.
-2. Of the tasks that are ready, that with the longest way to the end goes first, to the stream on which it
+2. Of the tasks that are ready, the one with the longest critical path goes first, to the stream on which it
    can start soonest. Each device has its own streams, with one for its link, so a collective runs beside
    the kernels that do not need it. A kernel in a side stream's region goes to that stream.
 3. A large weight is prefetched into L2 during the kernel before its user, where that gains time.

@@ -3,7 +3,7 @@
     x ─► Exp ─► a    ──►    x ─► Exp ─► a, b
     └──► Exp ─► b
 
-Nodes are visited in order, so the users of two merged nodes are found to be twins in the same sweep.
+Nodes are visited in order, so the users of two merged nodes are merged too in the same sweep.
 """
 
 from collections.abc import Hashable

@@ -1,4 +1,4 @@
-"""Small questions that the rules of several passes ask, and the answers that they build."""
+"""Checks on matched tensors, and small replacements, that the rules of several passes share."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""`recognize`: recovers the ops that an exporter spelled out.
+"""`recognize`: recovers the ops that an exporter decomposed.
 
     x ─► Sigmoid ─► Mul    ──►    x ─► Swish
     └───────────────┘
@@ -121,7 +121,7 @@ def log_softmax(g: Builder, x: Tensor, peak: Tensor | None, total: Tensor) -> Te
 
 
 class Recognize(Pass):
-    """Recovers the ops that an exporter spelled out, such as LayerNorm, GELU and attention."""
+    """Recovers the ops that an exporter decomposed, such as LayerNorm, GELU and attention."""
 
     name = "recognize"
     rules = (

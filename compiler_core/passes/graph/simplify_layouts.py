@@ -14,7 +14,7 @@ from compiler_core.rewrite import Builder, Reason, Tensor, any_of, require, rule
 
 from .helpers import permutation, transposed
 
-# These hold all the parts of a spelled-out activation, so that it moves as a whole and is still recognised.
+# These hold all the parts of a decomposed activation, so that it moves as a whole and is still recognised.
 # Exp is left out: it may start a Softmax, whose other parts cannot follow.
 PASSABLE = (
     *("Add", "Sub", "Mul", "Div", "Pow", "Erf", "Softplus"),

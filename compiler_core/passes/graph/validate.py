@@ -1,4 +1,4 @@
-"""`validate`: the gate. No later pass has to cope with a broken graph.
+"""`validate`: rejects a broken graph, so that no later pass has to cope with one.
 
     x: f32 2×3 ─► MatMul(w: f32 4×5)    ──►    error: the inner size is 4 in B but must be 3
 

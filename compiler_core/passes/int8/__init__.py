@@ -1,1 +1,4 @@
-"""What the `quantize` pass measures and decides: ranges, sensitivities, and which layers stay int8."""
+"""The two int8 passes: `quantize` chooses ranges and layers, and `fuse_int8` makes those layers integer.
+
+Start with quantize.py. The other files are its calibration and its search, and further rules of `fuse_int8`.
+"""

@@ -1,4 +1,4 @@
-"""Spells quantised operators out in QDQ form, so that `fuse_int8` has only one form to know.
+"""Decomposes quantised operators into QDQ form, so that `fuse_int8` has only one form to know.
 
     QLinearAdd(a, …, b, …)   ──►   Quantize(Add(Dequantize(a), Dequantize(b)))
 

@@ -4,9 +4,9 @@
     w ───┘                         w₈ ─ Dequantize ───┘
 
 1. The graph runs on the calibration inputs, and each layer's input is counted in a histogram.
-2. Each histogram gives a range (int8/ranges.py). Weights get a scale for each output channel, and
-   biases make up for the weights' rounding (int8/bias.py).
-3. The most harmful layers go back to float16 until the error budget is met (int8/search.py).
+2. Each histogram gives a range (ranges.py). Weights get a scale for each output channel, and
+   biases make up for the weights' rounding (bias.py).
+3. The most harmful layers go back to float16 until the error budget is met (search.py).
 4. The others get their conversions. The graph still computes in floats: `fuse_int8` makes them integers.
 
 Sizes are still open here, so one calibration serves for all sizes.

@@ -88,11 +88,11 @@ class FallbackSearch:
             return min(met)
         return min(max(self._guess(), max(outcome.trials) + 1), total) if outcome.estimates else total
 
-    def _tell(self, share: float, doing: str) -> None:
+    def _report_progress(self, share: float, doing: str) -> None:
         self.context.progress(STARTS_AT + (1 - STARTS_AT) * share, doing)
 
     def _rank(self) -> None:
-        self._tell(0.1, "Estimating each layer's sensitivity")
+        self._report_progress(0.1, "Estimating each layer's sensitivity")
         found = self.outcome.estimates = estimate(self.scheme, self.examples[0].inputs, self.context)
         self.outcome.ranking.sort(key=lambda id: -found[id].harm)
 
@@ -108,7 +108,9 @@ class FallbackSearch:
         for done, id in enumerate(worst):
             if self._deadline.spent > 0.5:
                 break
-            self._tell(0.2 + 0.3 * done / len(worst), f"Measuring layer {done + 1} of {len(worst)} alone")
+            self._report_progress(
+                0.2 + 0.3 * done / len(worst), f"Measuring layer {done + 1} of {len(worst)} alone"
+            )
             outputs = run_with_one(self.scheme, id, example.inputs, self.context)
             outcome.alone[id] = output_error(outputs, example.expected)
             outcome.ranking.sort(key=lambda each: -self._harm(each))
@@ -137,7 +139,7 @@ class FallbackSearch:
         outcome, context = self.outcome, self.context
         total = len(outcome.ranking)
         share = 1 - 0.5 * 0.7 ** (len(outcome.trials) - 1) if count else 0
-        self._tell(share, f"Trying {total - count} of {total} layers in int8")
+        self._report_progress(share, f"Trying {total - count} of {total} layers in int8")
         editor = Editor(self.scheme.graph, context.registry, context.cancel)
         self.scheme.without(outcome.ranking[:count]).install(editor)
         integer = _after([FuseInt8()], editor.freeze(), context)

@@ -4,7 +4,7 @@ To measure each layer alone takes a run for each. The estimate takes about five 
 
 1. Forwards, every node runs on clean tensors and on those that carry the error of all int8 layers. Where
    errors meet, it runs once more for each, to see how much each one moves its result.
-2. Backwards, the squared error of the outputs is handed from each node to its causes, in those proportions.
+2. A backward sweep attributes the outputs' squared error to each node's causes, in those proportions.
 
 It takes independent errors to add up as squares, and all that a tensor carries to travel on alike.
 """

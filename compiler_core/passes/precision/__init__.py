@@ -1,1 +1,1 @@
-"""The pass that lowers float32 to half precision, and its check on data."""
+"""`assign_precision`, which lowers float32 to half precision, and the check on data that `auto` adds."""

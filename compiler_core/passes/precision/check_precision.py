@@ -6,7 +6,7 @@
 1. Run the lowered graph. If each output is within the budget of the source's, there is nothing to do.
 2. Rank the lowered nodes: first those that rounding harms on their own, then the others in order.
 3. Return ever more of them to float32 until the outputs are right, and lower again each one that
-   turns out not to matter (`triage/keep_search.py`).
+   turns out not to matter (`keep_search.py`).
 
 Every choice that the search keeps has been run, so running out of time costs speed and never accuracy.
 """

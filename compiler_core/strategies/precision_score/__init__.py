@@ -1,1 +1,1 @@
-"""`--precision score`: each node takes the dtype with the best weighted score. Start at `choosing.py`."""
+"""`--precision score`: each node takes the dtype with the best weighted score. Start with assign.py."""

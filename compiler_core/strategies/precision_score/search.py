@@ -1,6 +1,6 @@
 """Chooses each node's dtype by its score.
 
-1. Measure each node in each half type (measuring.py), which gives its table (table.py).
+1. Measure each node in each half type (passes/precision/node_errors.py), which gives its table (table.py).
 2. Pick the dtypes that lose the least score over the whole graph. A node counts by its time, so its speed
    term is in microseconds, and a Cast between two nodes can be charged in the same coin.
 3. Run the result. Errors add up, and a node may magnify those of others. So while the outputs are outside

@@ -1,4 +1,4 @@
-"""Further inputs to try when the user has given none, as one draw leaves whole kinds of fault unseen."""
+"""Further inputs to try when the user has given none, as one set leaves whole kinds of fault unseen."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -19,12 +19,12 @@ class Probe(NamedTuple):
 
 
 def negative(graph: Graph, inputs: Mapping[str, Value]) -> list[Probe]:
-    """A wrong padding or maximum often shows only where all is negative, which is seldom drawn."""
+    """A wrong padding or maximum often shows only where all is negative, as random inputs seldom are."""
     generated = {
         x.attrs["name"]: inputs[x.attrs["name"]] for x in graph.input_nodes if "default" not in x.attrs
     }
     changed = {name: np.asarray(-np.abs(x)) for name, x in generated.items() if is_float(x) and (x < 0).any()}
-    note = "It shows once the drawn floats are all made negative, and not with them as they are drawn."
+    note = "It shows only once the random floats are all made negative."
     return [Probe({**inputs, **changed}, note)] if changed else []
 
 

@@ -1,7 +1,7 @@
 """Runs a graph beside the one before it, and finds the tensors that they have in common.
 
 Names prove nothing, as optimisers reuse them for other values. A tensor that agrees with one of the earlier
-graph's is its twin, and takes its value. Rounding then cannot build up, and only a fault reaches the outputs.
+graph's is aligned with it, and takes its value. So rounding cannot build up, and only faults reach an output.
 """
 
 import bisect
@@ -19,10 +19,10 @@ from compiler_core.support.errors import PasslensError
 
 from .runner import FLOAT32_STEP, Runner, TensorStore, apart, coarsest_step, is_float, jitter, read
 
-AGREES = 1e-5  # a gap below this is rounding, without further ado
+AGREES = 1e-5  # an error below this is rounding
 ALIKE = 1e-4  # tensors whose samples add up to within this share are worth comparing
 NEVER_ROUNDING = 0.1
-NOISE_MARGIN = 4  # a gap within so many times that of a jittered run is rounding too
+NOISE_MARGIN = 4  # an error within so many times that of a jittered run is rounding too
 LARGEST_JITTERED = 48  # nodes in a region
 SAMPLE = 512  # elements
 
@@ -117,7 +117,7 @@ class Alignment:
         self.layouts: dict[Ref, object] = {}  # of the tensors that were computed
         self.most_rounded: tuple[float, Ref, Ref] | None = None
         self._repairs, self._hints = repairs, _hints(self.before, after)
-        self._values: dict[Ref, Value] = {}  # of the tensors without a twin
+        self._values: dict[Ref, Value] = {}  # of the tensors that are not aligned
         self._ranks = [{id: rank for rank, id in enumerate(each.nodes)} for each in (self.before, after)]
         self._run()
 
@@ -125,14 +125,14 @@ class Alignment:
         return ref in self.aligned or ref in self._values or self.after[ref.node].op == CONSTANT
 
     def value(self, ref: Ref) -> Value:
-        """Of a twin, or of an output."""
+        """Of an aligned tensor, or of an output."""
         if ref not in self.aligned:
             return read(self.after, self._values, ref)
         value, desc = self.earlier.value(self.aligned[ref]), (self.after[ref.node].outputs or ())[ref.output]
         return value.astype(desc.dtype.numpy, copy=False) if desc and is_float(value) else value
 
     def between(self, now: Ref, was: Ref, limit: float = math.inf) -> tuple[list[Node], list[Node]]:
-        """The nodes of either graph that lie between the twins and these two tensors."""
+        """The nodes of either graph that lie between the aligned tensors and these two."""
         old = sorted(walk_back(self.before, [was], self.agreed, limit), key=self._ranks[0].__getitem__)
         new = sorted(walk_back(self.after, [now], self.aligned, limit), key=self._ranks[1].__getitem__)
         return [self.before[id] for id in old if self.before[id].is_operator], [self.after[id] for id in new]
@@ -199,7 +199,7 @@ class Alignment:
         return equals[0]
 
     def is_rounding(self, now: Ref, was: Ref, size: float, limit: float = math.inf) -> bool:
-        """Whether rounding explains a gap of this size. It is not tried with more than `limit` nodes."""
+        """Whether rounding explains an error of this size. It is not tried with more than `limit` nodes."""
         old, new = self.between(now, was, limit)
         if max(len(old), len(new)) >= limit:
             return False

@@ -31,7 +31,7 @@ def lift(
     body = next(each for each in _bodies(graph) if node.id in _with_kernel_members(each))
     source = next((each for each in _bodies(baseline.source) if each.outputs == body.outputs), None)
     if source is None:
-        raise PasslensError(f"the source has no graph like the one around {node.name} to hold it against")
+        raise PasslensError(f"the source has no graph like the one around {node.name} to compare it with")
     ours = _run_until(body, graph, node, baseline, cancel)
     # The source must call its own subgraphs, and may read outer values that a pass has made needless.
     own = [

@@ -25,7 +25,7 @@ from compiler_core.support.errors import CancelToken
 
 @dataclass(frozen=True)
 class Baseline:
-    """The source, and the inputs on which steps are held against it."""
+    """The source, and the inputs on which steps are compared with it."""
 
     source: Graph
     registry: Registry

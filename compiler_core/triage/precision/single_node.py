@@ -75,7 +75,7 @@ def run_alone(
     ]
     if not found:
         raise PasslensError(
-            f"the source has no tensor of real numbers to hold the result of {node.name} against"
+            f"the source has no tensor of real numbers to compare the result of {node.name} with"
         )
     return found
 

@@ -198,6 +198,6 @@ def test_an_invalid_graph_still_gives_one_object(cli):
 def test_expected_outputs_that_cannot_fit_say_why(cli, sources):
     np.savez("flat.npz", **{MODEL.graph.output[0].name: np.ones(7, np.float32)})
     given = json.loads(cli(f"triage {sources} --inputs in.npz --expected flat.npz --json")[1])["culprit"]
-    assert "has the shape 1×10 in place of 7" in given["message"] and "drawn" not in given["advice"]
+    assert "has the shape 1×10 in place of 7" in given["message"] and "random" not in given["advice"]
     drawn = json.loads(cli(f"triage {sources} --expected flat.npz --json")[1])["culprit"]
-    assert "The inputs were drawn" in drawn["advice"]
+    assert "The inputs are random" in drawn["advice"]

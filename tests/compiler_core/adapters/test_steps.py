@@ -152,7 +152,7 @@ def test_an_invalid_step_fails_but_those_after_it_are_shown():
     assert (report.verdict, report.culprit.step, report.culprit.nodes) == ("invalid", "step_1", ("m",))
 
 
-def test_what_an_earlier_file_declared_is_not_held_against_a_later_one():
+def test_what_an_earlier_file_declared_is_not_compared_with_a_later_one():
     ends = "(float[2,3] x) => (float[3,2] y)"
     before = model("[a] a = Neg(x) [r] r = Relu(a) [t] y = Transpose(r)", "float[2,3] r", ends)
     after = model("[t] t = Transpose(x) [a] a = Neg(t) [r] y = Relu(a)", "float[3,2] a", ends)

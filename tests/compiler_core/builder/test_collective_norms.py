@@ -61,7 +61,7 @@ def test_a_block_that_is_not_finite_becomes_nan_alone():
     assert (results["y"][2] == 1).all()
 
 
-def spelled_out(rule, arrays, gammas, format=None, norm=lambda x, gamma: ops.rms_norm(x, gamma, 1e-3)):
+def decomposed(rule, arrays, gammas, format=None, norm=lambda x, gamma: ops.rms_norm(x, gamma, 1e-3)):
     with Graph() as g:
         received = COLLECTIVES[rule][0](inputs_for(g, "x", arrays), axis=0)
         normed = [norm(received[d], ops.constant(gammas[d], device=d)) for d in DEVICES]
@@ -86,7 +86,7 @@ def test_the_builder_and_the_rules_give_the_same_fused_op(rule, format):
         *normed, received = getattr(ops, rule)(inputs_for(g, "x", arrays), lowered, 1e-3, 1, quantize=format)
         g.output(*(map(ops.dequantize_mx, *normed) if format else normed[0]), *received)
     expected = expected_of(rule, arrays, gammas, format)
-    graph = spelled_out(rule, arrays, gammas, format)
+    graph = decomposed(rule, arrays, gammas, format)
     built, found = assert_gives(g, arrays, expected), assert_gives(graph, arrays, expected)
     fired = [each.rule for each in found.trace["fuse_ops"].rewrites]
     assert fired == [rule, "collective_quantize_mx"][: 1 + bool(format)]
@@ -98,7 +98,7 @@ def test_the_builder_and_the_rules_give_the_same_fused_op(rule, format):
 @pytest.mark.parametrize("rule", COLLECTIVES)
 def test_fusing_changes_no_bit_of_half_floats(rule):
     arrays, gammas = random_arrays([[6, 64]] * 3, "float16"), random_arrays([[64]] * 3, "float16")
-    compilation = passlens.compile(spelled_out(rule, arrays, gammas, "mxfp8"))
+    compilation = passlens.compile(decomposed(rule, arrays, gammas, "mxfp8"))
     feeds = {f"x{d}": arrays[d] for d in DEVICES}
     assert len(compilation.trace["fuse_ops"].rewrites) >= 2
     np.testing.assert_equal(compilation.run(feeds, after="fuse_ops"), compilation.run(feeds, after="import"))
@@ -129,7 +129,7 @@ def in_two_formats(x, gamma):
     ],
 )
 def test_a_rule_says_why_it_refuses(norm, message):
-    graph = spelled_out(
+    graph = decomposed(
         "allgather_rms_norm", random_arrays([[2, 32]] * 3), random_arrays([[32]] * 3), norm=norm
     )
     [refusal] = passlens.compile(graph).trace["fuse_ops"].refusals

@@ -1,4 +1,4 @@
-"""Packing is held against the formulas for an element's address, written out index by index."""
+"""Packing is compared with the formulas for an element's address, written out index by index."""
 
 import numpy as np
 import pytest

@@ -52,7 +52,7 @@ def test_a_packed_tensor_goes_only_where_the_schema_lists_its_format():
 
 
 @pytest.mark.parametrize("declared", ["float[N,4] y", "int32[N,3] y", "float[N] y"])
-def test_an_output_is_held_against_its_declaration(declared):
+def test_an_output_is_compared_with_its_declaration(declared):
     _, [found] = validated("y = Relu(x)", declared)
     assert (found.code, found.is_error, found.actual) == (Code.EDGE_MISMATCH, True, "f32 N×3")
 

@@ -15,9 +15,9 @@ MODELS = {
         [conv] c = Conv(x, w)  r = Relu(c)  s = Sigmoid(r)  y = Mul(r, s) }"""),
     "attributes that became inputs": (9, """{
         c = Clip <min = -0.5, max = 0.5> (x)  y = Softmax <axis = 1> (c) }"""),
-    "an old long-tail op whose default has changed": (11, """<float[1,4] r = {0, 0, 3, 3}, int64[1] b = {0}> {
+    "an old fallback op whose default has changed": (11, """<float[1,4] r = {0, 0, 3, 3}, int64[1] b = {0}> {
         a = Relu(x)  y = RoiAlign <output_height = 2, output_width = 2> (a, r, b) }"""),
-    "an old long-tail op whose modes were renamed": (16, """{
+    "an old fallback op whose modes were renamed": (16, """{
         t = Transpose <perm = [0, 2, 3, 1]> (x)  y = GridSample <mode = "bicubic"> (x, t) }"""),
     "a window that would start in the padding": (22, """{
         y = MaxPool <kernel_shape = [1, 1], strides = [2, 2], ceil_mode = 1> (x) }"""),

@@ -56,12 +56,12 @@ def test_the_weights_outlive_their_file(tmp_path):
     np.testing.assert_equal(weights_of(graph)["large"], WEIGHTS["large"])
 
 
-def test_damage_is_named_as_in_a_small_file(tmp_path):
+def test_corruption_is_named_as_in_a_small_file(tmp_path):
     path, wrong = tmp_path / "model.onnx", model()
     path.write_bytes(wrong.SerializeToString()[:70_000])
     with pytest.raises(PasslensError, match="cut off"):
         read_graph(path)
     wrong.graph.initializer[1].dims[0] = 60
     onnx.save(wrong, path)
-    with pytest.raises(PasslensError, match=r"large is damaged: .* takes 17,040 bytes, but it has 19,880"):
+    with pytest.raises(PasslensError, match=r"large is corrupted: .* takes 17,040 bytes, but it has 19,880"):
         read_graph(path)

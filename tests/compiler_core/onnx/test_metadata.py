@@ -158,10 +158,10 @@ def test_a_quantisation_annotation_stays_as_long_as_its_tensors():
 
 
 def test_text_that_is_not_utf_8_is_kept_as_far_as_it_can_be(model):
-    damaged = onnx.ModelProto.FromString(
+    corrupted = onnx.ModelProto.FromString(
         model.SerializeToString().replace(b"doc of model", b"doc of m\xffdel")
     )
-    assert passlens.compile(damaged).export().doc_string == "secret doc of m\ufffddel"
+    assert passlens.compile(corrupted).export().doc_string == "secret doc of m\ufffddel"
 
 
 def test_dumps_keep_the_header(model, tmp_path):

@@ -23,4 +23,4 @@ def test_a_sample_compiles_and_exports(cases):
     verdicts |= {f"export of {case.name}": node_tests.export_case(case) for case in cases[::3]}
     assert {name: each for name, each in verdicts.items() if each[0] not in node_tests.PASSED} == {}
     one = np.ones(1, np.float32)
-    assert node_tests.difference(one, one * 1.01, cases[0]), "the judge must be able to fail a case"
+    assert node_tests.difference(one, one * 1.01, cases[0]), "the comparison must be able to fail a case"

@@ -1,4 +1,4 @@
-"""Weights: every dtype, sparse, damaged, and in files of their own."""
+"""Weights: every dtype, sparse, corrupted, and in files of their own."""
 
 import numpy as np
 import onnx
@@ -62,7 +62,7 @@ def test_a_sparse_weight(indices):
     ],
 )
 def test_a_weight_whose_data_does_not_fit(model, cause):
-    with pytest.raises(PasslensError, match=f"the weight w is damaged: .*{cause}"):
+    with pytest.raises(PasslensError, match=f"the weight w is corrupted: .*{cause}"):
         import_model(model)
 
 

@@ -1,4 +1,4 @@
-"""The long tail, which ONNX Runtime or onnx infers and runs."""
+"""Fallback ops, which ONNX Runtime or onnx infers and runs."""
 
 import subprocess
 import sys

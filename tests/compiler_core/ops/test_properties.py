@@ -26,7 +26,7 @@ def for_random_uses(op, check):
 
 def test_every_native_op_has_a_generator():
     in_every_case = {INPUT, CONSTANT, OUTPUT}
-    # These mean nothing alone, so tests/buffer_programs.py draws whole programs of them.
+    # These mean nothing alone, so tests/helpers/buffer_programs.py makes whole programs of them.
     in_programs = {"Buffer", "BufferLoad", "BufferStore", "BufferStoreSlice", "Subgraph", "CallSubgraph"}
     assert set(GENERATORS) == set(REGISTRY.native) - in_every_case - in_programs
 

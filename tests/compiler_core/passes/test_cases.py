@@ -68,5 +68,5 @@ def test_every_rule_fires_in_some_case():
     fired = {rewrite.rule for path in CASES for rewrite in compile_case(path)[3].rewrites}
     passes = (*GRAPH_PASSES, Quantize(), FuseInt8())
     rules = {rule.name for each in passes if not each.required for rule in each.rules}
-    # ONNX Runtime has no collectives, so tests/devices/test_collective_norms.py holds these against NumPy.
+    # ONNX Runtime has no collectives, so builder/test_collective_norms.py compares these with NumPy.
     assert rules - fired == {rule.name for rule in fuse_collectives.RULES}

@@ -58,9 +58,9 @@ def test_a_replacement_keeps_its_roots_id_and_gets_its_provenance():
 
 
 def test_steps_share_what_they_did_not_change():
-    before, step, idle = apply(abs_of_neg)
+    before, step, no_op = apply(abs_of_neg)
     assert step.graph.find("exp") is before.find("exp")
-    assert before.find("block/first/neg") and idle.graph is step.graph
+    assert before.find("block/first/neg") and no_op.graph is step.graph
 
 
 def test_it_refuses_a_cycle():

@@ -13,7 +13,7 @@ from tests.helpers.scheduling import mixed_work
 
 
 def searched(source, inputs=None, **options):
-    """The compilation and its findings, once they have been held against the list scheduler's."""
+    """The compilation and its findings, once they have been compared with the list scheduler's."""
     listed = passlens.compile(source, **options).simulate().latency_us
     compilation = passlens.compile(source, scheduler="gradient", search_seconds=600, **options)
     found = compilation.trace["schedule"].details[DETAILS]

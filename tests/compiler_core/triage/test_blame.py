@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import passlens
-from compiler_core.triage.external import runner as running
+from compiler_core.triage.external import runner
 from tests.helpers.paths import KNOWN_FAULTS
 from tests.helpers.support import parse
 
@@ -22,9 +22,9 @@ def blamed(report):
     return report.verdict, report.culprit.kind, report.culprit.nodes
 
 
-@pytest.mark.parametrize("held_bytes", [running.HELD_BYTES, 0])
+@pytest.mark.parametrize("held_bytes", [runner.HELD_BYTES, 0])
 def test_only_the_changed_node_is_blamed(held_bytes, monkeypatch):
-    monkeypatch.setattr(running, "HELD_BYTES", held_bytes)
+    monkeypatch.setattr(runner, "HELD_BYTES", held_bytes)
     body = "[a] a = Tanh(x) [b] b = Mul(a, {}) [c] c = Add(b, x) [d] y = Sin(c)"
     report = triage(body.format("two"), body.format("three"))
     assert blamed(report) == ("diverged", "wrong-rewrite", ("b",))
@@ -113,7 +113,7 @@ def test_two_random_draws_are_not_one():
     assert "s" in triage(before, "[r] r = RandomNormalLike(x) [d] y = Sub(r, r)").culprit.nodes
 
 
-def test_expected_outputs_are_held_against_the_source():
+def test_expected_outputs_are_compared_with_the_source():
     x = np.ones((8, 8), np.float32)
     pair = "y = Add(x, x)", "y = Mul(x, two)"
     assert triage(*pair, inputs={"x": x}, expected={"y": 2 * x}).verdict == "ok"
@@ -124,7 +124,7 @@ def test_expected_outputs_are_held_against_the_source():
     ("sample", "case", "node"),
     [("spoiled_layernorm", "false_layernorm", "n_mu"), ("spoiled_maxpool", "zero_pad_maxpool", "n_a")],
 )
-def test_spoiled_samples_are_caught_with_any_inputs(sample, case, node):
+def test_corrupted_samples_are_caught_with_any_inputs(sample, case, node):
     for options in ({"inputs": KNOWN_FAULTS / f"{case}.npz"}, *({"seed": seed} for seed in range(8))):
         culprit = passlens.compile(sample, **options).triage().culprit
         assert culprit.kind == "wrong-rewrite" and node in culprit.nodes, options

@@ -304,7 +304,7 @@ def test_nan_in_the_source_is_told(check):
     assert check(text, inputs={"x": floats(-1, -1)}).verdict == "unchecked"
 
 
-def test_expected_outputs_are_held_against_the_source(check):
+def test_expected_outputs_are_compared_with_the_source(check):
     text, inputs = "g (float[2] x) => (float[2] y) { [last] y = Neg(x) }", {"x": floats(1, 2)}
     assert check(text, inputs=inputs, expected={"y": floats(-1, -2)}).verdict == "ok"
     for wrong in (floats(-1, 2), floats(-1, -2, 0)):

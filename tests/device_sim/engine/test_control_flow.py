@@ -50,8 +50,8 @@ def test_those_that_may_call_one_subgraph_take_turns():
     layer = Graph("layer", ops.exp, [MATRIX])
 
     def build(a, b):
-        steered_by_0 = ops.cond(a[0, 0] > 0, None, lambda: ops.call(layer, b), lambda: ops.call(layer, -b))
-        return [*steered_by_0, *ops.call(layer, b)]
+        chosen_by_0 = ops.cond(a[0, 0] > 0, None, lambda: ops.call(layer, b), lambda: ops.call(layer, -b))
+        return [*chosen_by_0, *ops.call(layer, b)]
 
     runs = profile_of(build, 2).kernels
     calls, kernels = ([run for run in runs if run.op == op] for op in ("CallSubgraph", "Exp"))

@@ -140,7 +140,7 @@ def test_no_kernel_beats_the_roofline_or_leaves_work_undone(device, asked):
         (call("Relu", tensor(8, dtype=DType.FLOAT64)), "does not take float64"),
         (call("Relu", tensor(Sym.named("n"))), "tiled at compile time"),
         (matmul(64, 64, 64, dtype=DType.BFLOAT16), "the cube unit of ascend310p3 does not take bfloat16"),
-        (call("Det", tensor(4, 4)), "long tail"),
+        (call("Det", tensor(4, 4)), "fallback op"),
         (call("RandomNormalLike", tensor(4)), "random"),
         (call("Einsum", tensor(4, 4), tensor(4), equation="ii,i->i"), "diagonal"),
         (call("Concat", *[tensor(1, 8, 4, 4, format=IMAGE)] * 2, axis=1), "no Concat kernel takes NC1HWC0"),

@@ -43,7 +43,7 @@ def test_units_subgraphs_and_reasons():
     }
     assert all(each.reason for each in placements(compilation).values())
     assert refusals(compilation, "place") == [
-        ("delegate_subgraph", Reason.NO_KERNEL, "Det is a long-tail op, which only the host computes")
+        ("delegate_subgraph", Reason.NO_KERNEL, "Det is a fallback op, which only the host computes")
     ]
     assert "det runs on the host" in program_of(compilation).partial[0]
 

@@ -1,4 +1,4 @@
-"""The rules of `normalize`, one by one. The ops' property test holds every version against ONNX Runtime."""
+"""The rules of `normalize`, one by one. The ops' property test compares each version with ONNX Runtime."""
 
 import numpy as np
 import pytest

@@ -259,7 +259,7 @@ def test_a_node_on_the_host_keeps_its_dtype():
     model = model_of("g (float[4,4] x) => (float y) { a = MatMul(x, x) [det] y = Det(a) }")
     compilation = lowered(model, precision="fp16")
     assert "det" not in in_half(compilation)
-    assert "long-tail" in refusals(compilation, STEP)[0][2]
+    assert "fallback op" in refusals(compilation, STEP)[0][2]
 
 
 @pytest.mark.parametrize(
