@@ -1,1 +1,1 @@
-"""Questions about a finished compilation: triage, precision, reducing and tuning."""
+"""Analyses of a finished compilation: triage, reduction, precision, memory corruption and tuning."""

@@ -1,1 +1,1 @@
-"""The compilation itself: it runs a compiler on a source, and runs the steps that come of it."""
+"""The compilation itself (compilation.py): it runs a compiler on a source, and executes its steps."""

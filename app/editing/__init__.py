@@ -1,1 +1,1 @@
-"""The live editor, which compiles ONNX text, and `--watch`, which follows files."""
+"""Changing a model while it is open: the editor's text (drafts.py), and `--watch` (reloading.py)."""

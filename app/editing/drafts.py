@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 import onnx
+import onnx.parser
 import onnx.printer
 
 from compiler_core.builder.external import externals
@@ -24,7 +25,7 @@ from compiler_core.support.text_files import decode_text, read_text
 
 from ..loading.sources import Source, list_samples
 from .kept_weights import MOST_SHOWN, KeptWeights, extract_weights
-from .onnx_text import Lines, one_entry_a_line, readable_back, without_numbers
+from .onnx_text import Lines, TextError, one_entry_a_line, readable_back, syntax_error, without_numbers
 from .per_source import PerSource
 
 LONGEST = 4 << 20  # characters
@@ -41,12 +42,6 @@ class Draft:
     @cached_property
     def lines(self) -> Lines:
         return Lines(self.text)
-
-
-class TextError(PasslensError):
-    def __init__(self, message: str, line: int | None) -> None:
-        super().__init__(message)
-        self.line = line
 
 
 _drafts: PerSource[Draft] = PerSource()
@@ -69,19 +64,29 @@ def edited(source: Source, text: str, registry: Registry | None = None) -> Sourc
     old = draft_of(source, registry)
     if len(text) > LONGEST:
         raise TextError(f"the text is longer than {LONGEST:,} characters", None)
-    draft, lines = replace(old, original=old.original or source), None
-    try:
-        draft = replace(draft, text=decode_text(text.encode(errors="replace"), "the text"))
-        lines = draft.lines
-        graph = import_model(parse_text(draft.text), weights=KeptWeights(draft.kept))
-    except PasslensError as error:
-        raise TextError(str(error), (lines or Lines("")).of_message(str(error))) from None
-    assert draft.original is not None
-    new = Source(
-        source.name, _with_marks(graph, draft.original.graph), ops=source.ops, lineage=source.lineage
-    )
+    original = old.original or source
+    draft = replace(old, text=_decoded(text), original=original)
+    graph = _with_marks(_imported(draft), original.graph)
+    new = Source(source.name, graph, ops=source.ops, lineage=source.lineage)
     _drafts.get(new, lambda: draft)
     return new
+
+
+def _decoded(text: str) -> str:
+    try:
+        return decode_text(text.encode(errors="replace"), "the text")
+    except PasslensError as error:
+        raise TextError(str(error), None) from None
+
+
+def _imported(draft: Draft) -> Graph:
+    lines = draft.lines  # first, as it refuses text that would overflow the parser's stack
+    try:
+        return import_model(parse_text(draft.text), weights=KeptWeights(draft.kept))
+    except PasslensError as error:
+        if isinstance(error.__context__, onnx.parser.ParseError):
+            raise syntax_error(str(error)) from None
+        raise TextError(str(error), lines.of_message(str(error))) from None
 
 
 def _first_draft(source: Source, registry: Registry) -> Draft:

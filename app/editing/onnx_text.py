@@ -14,6 +14,20 @@ _TOKEN = re.compile(r'#[^\n]*|"(?:[^"\\]|\\.)*"|[\w.]+|=>|\S', re.DOTALL)
 _OPENING, _CLOSING = set("([{<"), set(")]}>")
 
 
+class TextError(PasslensError):
+    """A mistake in the editor's text. `problem` is the message without the place, which the editor marks."""
+
+    def __init__(self, message: str, line: int | None, problem: str = "") -> None:
+        super().__init__(message)
+        self.line, self.problem = line, problem or message
+
+
+def syntax_error(message: str) -> TextError:
+    """ONNX's parser gives the place of a syntax error only inside its message."""
+    found = re.search(r"line (\d+), column \d+: (.*?)(, in `|$)", message)
+    return TextError(message, int(found[1]), found[2]) if found else TextError(message, None)
+
+
 class Token(NamedTuple):
     text: str
     start: int
@@ -34,7 +48,8 @@ def tokens(text: str) -> Iterator[Token]:
             yield Token(word, at, line, around)
         around += word if word in _OPENING else ""
         if len(around) > DEEPEST:
-            raise PasslensError(f"the text, line {line}: brackets are nested over {DEEPEST} deep")
+            problem = f"brackets are nested over {DEEPEST} deep"
+            raise TextError(f"the text, line {line}: {problem}", line, problem)
 
 
 class Lines:
@@ -66,9 +81,7 @@ class Lines:
         return lines
 
     def of_message(self, message: str) -> int | None:
-        """The line that an error of the parser or the importer is about."""
-        if said := re.match(r"the text, line (\d+)", message):
-            return int(said[1])
+        """The line of the tensor or node that an error of the importer names."""
         if (twice := re.match(r"the tensor (\S+) is defined twice", message)) and twice[1] in self.results:
             return self.results[twice[1]][-1]
         about = r"(?:reads|the weight|the tensor|the output|the type of|that gives|cycle:|attribute \S+ of) "

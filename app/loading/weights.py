@@ -20,6 +20,8 @@ from compiler_core.metadef import Code, Diagnostic, Severity
 from compiler_core.support.errors import MissingWeightsError, PasslensError
 from compiler_core.support.text_files import did_you_mean
 
+from .tensor_io.npy import read_array, read_header
+
 WeightsLike = Mapping[str, Any] | str | os.PathLike[str]
 HOW = "Give them with --weights FILE, or weights= in Python."
 SAFETENSORS_KINDS = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint"}
@@ -136,17 +138,13 @@ def _in_memory(value: Any) -> StoredWeight:
 def _npz(path: Path) -> tuple[list[str], Callable[[str], StoredWeight]]:
     def read(name: str) -> Array:
         with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
+            return read_array(file)
 
     headers = {}
     with zipfile.ZipFile(path) as archive:
         for member in (each for each in archive.namelist() if each.endswith(".npy")):
             with archive.open(member) as file:
-                is_first = np.lib.format.read_magic(file) == (1, 0)
-                header = (
-                    np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-                )
-                shape, _, dtype = header(file)
+                shape, dtype = read_header(file)
             name = member.removesuffix(".npy")
             headers[name] = StoredWeight(dtype.name, shape, partial(read, name))
     return list(headers), headers.__getitem__

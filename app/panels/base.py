@@ -1,24 +1,31 @@
 """How to write a panel.
 
-A panel is a pure function from a `Page` (page/state.py) to components. The shell calls it again whenever
-one of the view's fields that it `follows` changes (page/view.py), and a tab only while it is showing.
+A panel is a pure function from a `Page` (session/state.py) to components. The page calls it again whenever
+one of the view's fields that it `follows` changes (session/view.py), and a tab only while it is showing.
 
     def draw(page: Page) -> Children:
+        if page.selected is None:
+            return empty("Select a node.")
         return html.Button(page.selected.name, **goes_to(step="fuse_ops"))
 
-    TAB = Tab("example", "Example", draw, follows=("step", "node"))    # and list it in catalog.py
+    TAB = Tab("example", "Example", draw, follows=(*POSITION, "node"))
 
+Placing     Put the module in the folder of its subject (see __init__.py), and list it in catalog.py: a `Tab`
+            in TABS, a `Section` of the inspector in SECTIONS, or a `Panel` in PANELS. A `Panel` also needs
+            an element of its name in server/layout.py. widgets/elements.py has `empty` and other parts.
 Reading     `page.compilation`, `page.view`, `page.position` (the step or rewrite in view, with its graphs and
-            their diff), `page.selected` and `page.selected_at(position)`. `page.colours` and
-            `theme.figure_layout` give a figure its colours; follow "theme" if you use them.
+            their diff), `page.selected` and `page.selected_at(position)`. `LoweredProgram.of(page)`
+            (lowered_program.py) has the simulated program. `page.colours` and `graph` (widgets/plotting.py)
+            give a figure its colours; follow "theme" if you use them.
 Acting      Most panels need no callback. `goes_to(...)` makes any element change the view, and
             `recompiles(...)` makes it change the settings. `goes_to(choices={"name": "value"})` keeps a
             panel's own state, which comes back in `page.view.choices`; follow "choices.name".
-Selecting   There is one selection, `view.node`. In `tables.grid`, a row with a "node" selects it and shows
-            when it is selected. `select_on_click` does the same for the points of a figure.
-Callbacks   `register(app, page_of)` is called once. `State(VIEW, "data")` gives the view to a callback, and
-            `page_of` turns it into a `Page`. In a script, `passlens.update({...})` changes the view.
-Long work   runs as a `Job` (page/jobs.py) that is kept on a shelf (page/shelf.py); see job_widgets.py.
+Selecting   There is one selection, `view.node`. In `grid` (widgets/tables.py), a row with a "node" selects it
+            and shows when it is selected. `select_on_click` does the same for the points of a figure.
+Callbacks   A tab's `register(app, page_of)` is called once. `State(VIEW, "data")` gives the view to a
+            callback, and `page_of` turns it into a `Page`. In a script, `passlens.update({...})` changes it.
+Long work   runs as a `BackgroundJob`, which a `JobStore` keeps for each browser tab (session/job_store.py).
+            widgets/job_controls.py has its progress bar and its routes; triage/jobs.py is an example.
 Failing     A `PasslensError` is shown in the panel's place, as is a step that is still being compiled.
 """
 
@@ -71,7 +78,7 @@ def goes_to(**changes: Any) -> dict[str, Any]:
 
 
 def recompiles(**changes: Any) -> dict[str, Any]:
-    """The attribute with which a click compiles again with these settings (page/choices.py), in place."""
+    """The attribute with which a click compiles again with these settings (session/setting_changes.py)."""
     return does("recompile", changes)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 from flask import Blueprint, Response
 
 from ..driver.compilation import Compilation
-from ..editing.drafts import Draft, TextError, as_opened, draft_of, edited
+from ..editing.drafts import Draft, as_opened, draft_of, edited
+from ..editing.onnx_text import TextError
 from ..editing.saving import self_contained
 from ..editing.suspended_settings import compile_edited
 from ..session.requests import Json, blueprint, request_body, requested_view
@@ -49,7 +50,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
             else:
                 source = as_opened(source)
         except TextError as error:
-            return {"mistake": {"line": error.line, "severity": "error", "message": _brief(error)}}
+            return {"mistake": {"line": error.line, "severity": "error", "message": error.problem}}
         compilation, note = compile_edited(old.compilation, source)
         session = sessions.add(compilation, old.session.file_bytes)
         sessions.abandon(old.session, old.view.reader)
@@ -78,14 +79,6 @@ def _draft(compilation: Compilation) -> Draft:
 
 def _version(draft: Draft) -> str:
     return hashlib.sha256(draft.text.encode()).hexdigest()[:16]
-
-
-def _brief(error: TextError) -> str:
-    """The editor shows the line itself."""
-    message = str(error)
-    if message.startswith("the text, line"):
-        message = message.partition(": ")[2].partition(", in `")[0]
-    return message
 
 
 def _marks(page: Page, lines: dict[str, int]) -> list[dict[str, Any]]:

@@ -27,6 +27,10 @@ _BRACES = re.compile(r"(?<!\\)\{\{(.*?)\}\}", re.DOTALL)
 class LessonError(PasslensError):
     """A mistake in a lesson's file. Its message starts with the file and the line."""
 
+    def __init__(self, line: Line, cause: str) -> None:
+        super().__init__(f"{line.path}, line {line.number}: {cause}")
+        self.cause = cause
+
 
 class AbsentError(PasslensError):
     """A figure is well written, but this compilation has no such diagnostic, refusal or culprit."""
@@ -40,7 +44,7 @@ class Line:
     number: int
 
     def error(self, cause: str) -> LessonError:
-        return LessonError(f"{self.path}, line {self.number}: {cause}")
+        return LessonError(self, cause)
 
     def down(self, lines: int) -> Line:
         return Line(self.path, self.number + lines)

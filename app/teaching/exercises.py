@@ -12,7 +12,7 @@ from compiler_core.support.errors import PasslensError
 from ..driver.compilation import Compilation
 from ..editing.drafts import draft_of, edited
 from .amounts import Amount, as_number, shown
-from .calls import Text
+from .calls import LessonError, Text
 from .compilation_cache import CompilationCache, check_node_name, compiled
 from .figures import FigureContext, evaluate
 from .lesson import Condition, Exercise, Paragraph
@@ -75,9 +75,8 @@ def _wrong_node(exercise: Exercise, attempt: Attempt) -> Text | None:
 def _unmet(condition: Condition, exercise: Exercise, at: FigureContext) -> Text | None:
     try:
         left, right = evaluate(condition.left, at), evaluate(condition.right, at)
-    except PasslensError as error:  # the reader's graph is invalid, or lacks what is asked about
-        cause = re.sub(r"^.*?, line \d+: ", "", str(error))
-        return (f"Not yet: {cause.rstrip('.')}.",)
+    except LessonError as error:  # the reader's graph is invalid, or lacks what is asked about
+        return (f"Not yet: {error.cause.rstrip('.')}.",)
     if _holds(left, condition, right):
         return None
     wanted = f"{condition.relation} {shown(right)}".removeprefix("== ")

@@ -19,13 +19,13 @@ from compiler_core.support.file_kinds import HEAD_BYTES, STAND_INS, kind_of
 from compiler_core.support.limits import require_room
 from compiler_core.support.text_files import read_json
 
+from .npy import PICKLED, PickledError, read_array
 from .paths import RAW_SUFFIXES
 from .polygraphy import iterations_in, npy_bytes
 from .protos import proto_name, read_proto
 from .raw import read_raw
 
 HOW_TO_SAVE = "write one with numpy.savez(path, name=array)"
-_PICKLED = "holds Python objects, which are never unpickled; save arrays of numbers or strings"
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +102,6 @@ def _reading(what: object) -> Iterator[None]:
         yield
     except Exception as error:  # zipfile, zlib, NumPy and protobuf each have their own
         cause = error.strerror.lower() if isinstance(error, OSError) and error.strerror else str(error)
-        if "allow_pickle" in cause:
-            cause = f"it {_PICKLED}"
         raise PasslensError(f"cannot read {what}: {cause}") from error
 
 
@@ -113,7 +111,7 @@ def _whole(path: Path, read: Callable[[TensorDesc | None], Value], name: str = "
 
 def _npy(source: Path | bytes) -> Array:
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-        return np.lib.format.read_array(file, allow_pickle=False)
+        return read_array(file)
 
 
 def _archive(path: Path) -> list[StoredTensor]:
@@ -130,14 +128,12 @@ def _member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> St
     name = member.filename.removesuffix(".npy")
 
     def refuse(_: TensorDesc | None) -> Value:
-        raise PasslensError(f"cannot read {path}: {name} {_PICKLED}")
+        raise PasslensError(f"cannot read {path}: {name} {PICKLED}")
 
     try:
         with archive.open(member) as file:
-            return StoredTensor.of(np.lib.format.read_array(file, allow_pickle=False), name)
-    except ValueError as error:
-        if "allow_pickle" not in str(error):
-            raise
+            return StoredTensor.of(read_array(file), name)
+    except PickledError:
         return StoredTensor(refuse, name)
 
 

@@ -62,6 +62,6 @@ def _array(tensor: TensorProto) -> Array:
     try:
         weight = WeightReader(None).read(tensor, "")
     except PasslensError as error:
-        raise PasslensError(f"it is not a whole ONNX tensor: {str(error).partition(': ')[2]}") from None
+        raise PasslensError(f"it is not a whole ONNX tensor: {error.__context__ or error}") from None
     require_room(weight.desc.nbytes, "it")
     return weight.load(keep=False).copy()

@@ -13,7 +13,7 @@ from compiler_core.support.errors import PasslensError
 from ...drawing.colourings import COLOURINGS, Colouring, Swatch, by_family
 from ...drawing.theme import HEAT
 from ...session.state import NotReadyError, Page
-from ..kernel_lookup import LoweredProgram
+from ..lowered_program import LoweredProgram
 from ..precision.colours import by_error
 
 

@@ -1,1 +1,1 @@
-"""The selected node, section by section."""
+"""The inspector's own sections. A tab's section lives with that tab, and catalog.py lists them all."""

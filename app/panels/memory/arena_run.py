@@ -20,7 +20,7 @@ from ...session.job_store import BackgroundJob, JobCache, JobStore
 from ...session.requests import Json, requested_view
 from ...session.state import Page
 from ..base import Children, PageOf, does
-from ..kernel_lookup import LoweredProgram
+from ..lowered_program import LoweredProgram
 from ..widgets.elements import and_more, button, chosen, empty, link, sentence, stat, switcher
 from ..widgets.formatting import brief
 from ..widgets.job_controls import follow, inputs_of, tab_routes, working

@@ -10,7 +10,7 @@ from compiler_core.program import ArenaBuffer, TaskKind
 
 from ...session.requests import Json
 from ..base import Children
-from ..kernel_lookup import LoweredProgram
+from ..lowered_program import LoweredProgram
 from ..widgets.formatting import brief, byte_unit, size
 from ..widgets.plotting import (
     MOST_MARKS,

@@ -12,7 +12,7 @@ from compiler_core.program import ArenaBuffer, MemoryPlan
 from ...drawing.labels import count
 from ...session.state import Page
 from ..base import Children, PageOf, Tab, goes_to, select_on_click
-from ..kernel_lookup import LoweredProgram
+from ..lowered_program import LoweredProgram
 from ..widgets.elements import and_more, chosen, empty, frame, link, segments, stat, switcher
 from ..widgets.formatting import brief, size
 from ..widgets.plotting import MOST_MARKS

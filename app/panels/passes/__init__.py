@@ -1,1 +1,1 @@
-"""The tabs that show what a pass did."""
+"""The Changes, Rule, Problems, Layout and Source tabs, and the inspector's history of a node."""

@@ -23,7 +23,7 @@ from ...session.requests import Json, requested_view
 from ...session.sessions import Sessions
 from ...session.state import Page
 from ..base import PageOf
-from ..kernel_lookup import LoweredProgram
+from ..lowered_program import LoweredProgram
 from ..widgets.formatting import size
 from ..widgets.job_controls import tab_routes
 

@@ -11,7 +11,7 @@ from device_sim import Device, TaskRun, explain, tiles_of
 from ...drawing.labels import count, shorten
 from ...session.state import NotReadyError, Page
 from ..base import Children
-from ..kernel_lookup import LoweredProgram, is_computation, where_it_runs
+from ..lowered_program import LoweredProgram, is_computation, where_it_runs
 from ..widgets.elements import facts, link, section, swatch
 from ..widgets.formatting import microseconds, size
 from ..widgets.plotting import unit_colour

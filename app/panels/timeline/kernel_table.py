@@ -6,7 +6,7 @@ from device_sim import TaskRun
 
 from ...session.requests import Json
 from ..base import Children
-from ..kernel_lookup import LoweredProgram
+from ..lowered_program import LoweredProgram
 from ..widgets.formatting import brief
 from ..widgets.tables import grid, names, number
 from .files import MeasuredProfile

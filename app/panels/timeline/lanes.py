@@ -15,7 +15,7 @@ from device_sim.profiles.profile import Event
 from ...drawing.labels import fused_ops, is_kernel, title_of
 from ...session.requests import Json
 from ..base import Children
-from ..kernel_lookup import LoweredProgram, is_computation
+from ..lowered_program import LoweredProgram, is_computation
 from ..widgets.formatting import microseconds
 from ..widgets.plotting import (
     MOST_MARKS,

@@ -11,7 +11,7 @@ from device_sim import Device, TaskRun
 from ...drawing.labels import count
 from ...session.requests import Json
 from ..base import Children
-from ..kernel_lookup import LoweredProgram
+from ..lowered_program import LoweredProgram
 from ..widgets.elements import empty
 from ..widgets.formatting import microseconds
 from ..widgets.plotting import MOST_MARKS, graph, key_entry, line, tooltip, unit_colour

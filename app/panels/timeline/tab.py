@@ -9,7 +9,7 @@ from device_sim import Profile
 from ...drawing.labels import count
 from ...session.state import Page
 from ..base import Children, PageOf, Tab, does, goes_to, select_on_click
-from ..kernel_lookup import LoweredProgram
+from ..lowered_program import LoweredProgram
 from ..widgets.elements import chosen, empty, frame, icon_button, sentence, stat, switcher
 from ..widgets.formatting import brief, microseconds
 from ..widgets.menus import item, menu

@@ -11,7 +11,8 @@ from compiler_core.onnx import parse_text
 from compiler_core.support.errors import PasslensError
 from passlens.driver.compilation import Compilation
 from passlens.editing import saving
-from passlens.editing.drafts import TextError, draft_of, edited
+from passlens.editing.drafts import draft_of, edited
+from passlens.editing.onnx_text import TextError
 from passlens.editing.reloading import Watcher
 from passlens.loading.settings import Settings
 from passlens.loading.sources import list_samples, load_source
@@ -157,6 +158,7 @@ def test_a_mistake_points_to_its_line(tmp_path, old, new, line, message):
     with pytest.raises(TextError, match=message) as caught:
         edited(source, TEXT.replace(old, new))
     assert caught.value.line == line
+    assert caught.value.problem in str(caught.value) and "the text, line" not in caught.value.problem
 
 
 @pytest.mark.parametrize(

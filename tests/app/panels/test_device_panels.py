@@ -20,7 +20,7 @@ from device_sim.profiles.op_summary import op_summary_text
 from passlens.driver.compilation import Compilation
 from passlens.loading.settings import Settings
 from passlens.loading.sources import load_source
-from passlens.panels.kernel_lookup import LoweredProgram
+from passlens.panels.lowered_program import LoweredProgram
 from passlens.panels.memory import tab as memory
 from passlens.panels.memory.usage import earlier_owners, live_at, live_bytes, usual_height
 from passlens.panels.timeline import kernel_details
