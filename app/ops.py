@@ -1,4 +1,4 @@
-"""The ops that graphs are built from. See docs/builder.md."""
+"""The ops that graphs are built from. See docs/reference/python.md."""
 
 # isort: skip_file
 from compiler_core.builder.ops.buffers import (

@@ -1,4 +1,4 @@
-"""All that a plug-in file needs, and the part of the compiler that stays compatible. See docs/plugins.md."""
+"""All that a plug-in file needs. It stays compatible. See docs/how-to/plugins.md."""
 
 from compiler_core.context import Context
 from compiler_core.ir import UNKNOWN, DType, Node, Ref, TensorDesc

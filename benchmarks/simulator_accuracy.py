@@ -2,7 +2,7 @@
 
     python benchmarks/simulator_accuracy.py [--models CSV] [--kernels-310b4 CSV] [--kernels-910b CSV]
 
-The held-out networks always run. docs/simulator.md says where the three fitted tables come from.
+The held-out networks always run. docs/benchmarks.md says where the three fitted tables come from.
 """
 
 import argparse

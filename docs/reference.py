@@ -11,8 +11,8 @@ INTRO = """# Reference
 with a plug-in's additions.
 """
 NOTES = {
-    "passes": "In their order. [Passes and rules](passes.md) says how each decides.",
-    "ops": "The [native ops](ops.md). `?` is optional, and `…` any number. Attributes follow the `;`.",
+    "passes": "In their order. [Passes and rules](internals/passes.md) says how each decides.",
+    "ops": "The [native ops](reference/models.md#running). `?` is optional, and `…` any number. Attributes follow the `;`.",
 }
 COLUMNS = {
     "passes": ("name", "summary"),

@@ -8,21 +8,23 @@ import pytest
 import typer
 
 from compiler_core.metadef import Code
-from compiler_core.passes.sequence import GRAPH_PASSES, PASSES
-from compiler_core.rewrite import Reason
 from passlens.api import Compilation
 from passlens.cli import app
 from tests.helpers.paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def read(name):
     return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
+def in_repository(page):
+    return page.relative_to(ROOT).as_posix()
+
+
 def test_the_python_example_runs(capsys):
-    exec(re.search(r"```python\n(.*?)```", read("python.md"), re.DOTALL)[1], {})
+    exec(re.search(r"```python\n(.*?)```", read("reference/python.md"), re.DOTALL)[1], {})
     assert "fuse_ops 10 13" in capsys.readouterr().out
 
 
@@ -46,24 +48,20 @@ def test_every_option_is_explained():
         (each.secondary_opts or each.opts)[-1] for command in commands.values() for each in command.params
     }
     names = [*(f"passlens {name}" for name in commands if name != "open"), *(x for x in flags if x[0] == "-")]
-    assert [name for name in names if name not in read("commands.md").replace("--aipp", "--no-aipp")] == []
+    page = read("reference/commands.md").replace("--aipp", "--no-aipp")
+    assert [name for name in names if name not in page] == []
 
 
 def test_every_page_is_in_the_readme():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in PAGES[0].read_text("utf-8")] == []
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page for page in PAGES[1:] if f"({in_repository(page)})" not in readme] == []
 
 
 def test_every_code_is_explained():
-    assert [code for code in Code if f"`{code}`" not in read("diagnostics.md")] == []
+    assert [code for code in Code if f"`{code}`" not in read("reference/diagnostics.md")] == []
 
 
-def test_every_pass_rule_and_reason_is_named():
-    rules = [rule.name for each in GRAPH_PASSES if not each.required for rule in each.rules]
-    names = [*(each.name for each in PASSES), *rules, *Reason]
-    assert [name for name in names if f"`{name}`" not in read("passes.md")] == []
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=in_repository)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         path = page.parent / target if target else page

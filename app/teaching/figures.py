@@ -126,4 +126,4 @@ def usage(name: str) -> str:
 def _unknown(name: str) -> str:
     if name in ("go", "hint", "cause"):
         return f"{{{{ {name} }}}} must start its line"
-    return f"there is no figure {name!r}{did_you_mean(name, FUNCTIONS) or ' (docs/lessons.md lists them)'}"
+    return f"there is no figure {name!r}{did_you_mean(name, FUNCTIONS) or ' (see docs/reference/lessons.md)'}"

@@ -1,4 +1,4 @@
-"""Reads a lesson's Markdown file. docs/lessons.md describes the format."""
+"""Reads a lesson's Markdown file. docs/reference/lessons.md describes the format."""
 
 import re
 import tomllib

@@ -1,4 +1,4 @@
-"""What is refused at once, where it would hang or run out of memory. docs/limits.md gives the reasons."""
+"""What is refused at once, where it would hang or run out of memory. See docs/reference/diagnostics.md."""
 
 import os
 from functools import cache

@@ -222,10 +222,10 @@ def test_the_networks_match_onnx_runtime(name, parameters):
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("passlens.api.Compilation.show", lambda self: self.simulate())
-    page = (DOCS / "builder.md").read_text(encoding="utf-8")
+    page = (DOCS / "how-to/build-graphs.md").read_text(encoding="utf-8")
     names = {}
     for example in re.findall(r"(?s)```python\n(.*?)```", page):
         exec(compile(example, "model.py", "exec"), names)
     assert names["message"] in page
-    manual = "".join(each.read_text(encoding="utf-8") for each in DOCS.glob("*.md"))
+    manual = (DOCS / "reference/python.md").read_text(encoding="utf-8")
     assert [name for name in ops.__all__ if not re.search(rf"\b{name}\b", manual)] == []

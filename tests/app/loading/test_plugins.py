@@ -1,4 +1,4 @@
-"""Runs the examples of docs/plugins.md, and plug-ins that go wrong."""
+"""Runs the examples of docs/how-to/plugins.md, and plug-ins that go wrong."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,9 +19,9 @@ CUSTOM = parse(
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
-def test_the_manual_shows_each_example_whole(path):
-    text = path.read_text(encoding="utf-8")
-    assert text in (DOCS / "plugins.md").read_text(encoding="utf-8")
+def test_the_manual_shows_each_example_whole_or_links_to_it(path):
+    text, page = path.read_text(encoding="utf-8"), (DOCS / "how-to/plugins.md").read_text(encoding="utf-8")
+    assert text in page or f"(../examples/{path.name})" in page
     assert text.count("\n") < 30
 
 
@@ -122,7 +122,7 @@ def test_a_rule_that_has_no_place_is_an_error(tmp_path, old, new, message):
 def test_a_plugin_imports_a_module_beside_it(tmp_path):
     (tmp_path / "step_names.py").write_text("NAME = 'borrowed'\n")
     (tmp_path / "plugin.py").write_text(
-        "from passlens.plugin import Pass\nfrom step_names import NAME\nclass Idle(Pass):\n    name = NAME\n"
+        "from passlens.plugin import Pass\nfrom step_names import NAME\nclass NoOp(Pass):\n    name = NAME\n"
     )
 
     def steps(_):

@@ -40,7 +40,7 @@ def test_an_entry_gives_the_symptom_a_hunt_and_a_hint_before_the_cause(path):
 
 def test_the_entries_are_listed_and_in_the_manual():
     listed = json_of("list", "bugs")["bugs"]
-    manual = (ROOT / "docs" / "bugs.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "how-to/teach.md").read_text(encoding="utf-8")
     assert len(listed) == 10 and [each["name"] for each in listed if f"`{each['name']}`" not in manual] == []
 
 

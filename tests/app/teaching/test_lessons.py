@@ -10,7 +10,7 @@ from passlens.teaching.calls import parse_text
 from passlens.teaching.checker import check_lesson
 from passlens.teaching.compilation_cache import CompilationCache, compiled
 from passlens.teaching.exercises import Attempt, grade
-from passlens.teaching.figures import WORDS, FigureContext
+from passlens.teaching.figures import FUNCTIONS, FigureContext
 from passlens.teaching.front_matter import read_settings
 from passlens.teaching.library import Library, built_in_folders, lesson_files
 from passlens.teaching.parser import read_lesson
@@ -18,8 +18,9 @@ from passlens.teaching.rendering import as_html, as_markdown
 from tests.helpers.paths import ROOT
 from tests.helpers.support import json_of
 
-MANUAL = (ROOT / "docs" / "lessons.md").read_text(encoding="utf-8")
-EXAMPLE = re.search(r"````markdown\n(.*?)````", MANUAL, re.DOTALL)[1]
+MANUAL = (ROOT / "docs/reference/lessons.md").read_text(encoding="utf-8")
+HOW_TO = (ROOT / "docs/how-to/teach.md").read_text(encoding="utf-8")
+EXAMPLE = re.search(r"````markdown\n(.*?)````", HOW_TO, re.DOTALL)[1]
 LESSONS = lesson_files(built_in_folders()[:1])
 
 
@@ -48,7 +49,7 @@ def test_lessons_and_samples_are_listed_with_what_they_are_for():
 
 
 def test_the_manual_names_every_figure():
-    assert [name for name in WORDS if not re.search(rf"`(\{{\{{ )?{name}[ `]", MANUAL)] == []
+    assert [name for name in FUNCTIONS if not re.search(rf"`(\{{\{{ )?{name}[ `]", MANUAL)] == []
 
 
 def test_figures_follow_the_graph(tmp_path):

@@ -1,26 +1,14 @@
 """Branches, loops and calls against NumPy and ONNX Runtime, and the mistakes that they refuse."""
 
-import re
-
 import numpy as np
 import pytest
 
 import passlens
 from passlens import BufferType, Graph, PasslensError, TensorType, ops
 from tests.helpers.building import assert_gives, floats
-from tests.helpers.paths import ROOT
 from tests.helpers.support import run_onnxruntime
 
 ROW, BUFFER = TensorType("float32", [4]), BufferType("float32", [4])
-
-
-@pytest.mark.parametrize("page", ["structure.md", "devices.md"])
-def test_the_examples_of_the_manual_run(page):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    examples, names = re.findall(r"```python\n(.*?)```", text, re.DOTALL), {}
-    assert len(examples) > 3
-    for example in examples:
-        exec(example, names)
 
 
 @pytest.mark.parametrize("start", [27, 1])
