@@ -31,7 +31,7 @@ _MICROSECONDS: dict[str, int | Decimal] = {
     "ms": 1000,
     "s": 1_000_000,
 }
-_SUMS = ("total", "sum", "合计", "总计")
+_SUMS = ("", "total", "sum", "合计", "总计")  # the name is empty where the label is in another column
 _BLANK = ("", "n/a")
 _DELIMITERS = ",;\t"
 _NUMBER = re.compile(r"[0-9]+(?:(?P<mark>[.,])[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?")

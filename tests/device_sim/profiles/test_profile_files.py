@@ -94,6 +94,7 @@ def test_a_real_op_summary_keeps_its_nanoseconds():
         'Op Name,Task Duration(us)\na,"1234,5"\nb,2\n',
         "Op Name;Task Start Time(us);Task Duration(us)\na;1,73E+15;1234,5\nb;1,73E+15;2\n",
         "Op Name,Task Duration(us)\na,1234.5\nb,2\nTotal,1236.5\n",
+        "Step Id,Name,Duration(us)\n1,a,1234.5\n1,b,2\nTotal,,1236.5\n",
         "Name\tDuration(ms)\na\t1.2345\nb\t0.002\n",
         "Op Name,Task Duration(ns)\na,1234500\nOp Name,Task Duration(ns)\nb,2000\n",
         "Op Name,Task Start Time(us),Task Duration(us)\na,1.73E+15,1234.5\nb,1.73E+15,2\n",
