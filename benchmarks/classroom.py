@@ -84,11 +84,11 @@ class Student:
         while (scene := self._ask("scene", previous=previous)).get("waiting"):
             time.sleep(POLL_S)
         self._log.waits.append(time.monotonic() - started)
-        drawn = [(card["label"], card["x"], card["y"]) for card in scene["cards"]]
+        drawn = [(node["label"], node["x"], node["y"]) for node in scene["nodes"]]
         digest = hashlib.sha256(json.dumps(drawn).encode()).hexdigest()
         if self._log.pictures.setdefault(json.dumps([self._options, name]), digest) != digest:
             self._log.errors.append(f"two students were sent different pictures of {name}")
-        self._view["node"] = self._random.choice(scene["cards"])["name"]
+        self._view["node"] = self._random.choice(scene["nodes"])["name"]
         for panel in ("steps", "inspector", "tab-body"):
             self._draw(panel)
 

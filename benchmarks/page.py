@@ -71,7 +71,7 @@ def wait_for_port(port, server):
 
 
 def status_of(page):
-    return page.evaluate("import('/assets/view.js').then(({status}) => status)")
+    return page.evaluate("import('/assets/state/status.js').then(({status}) => status)")
 
 
 def walk(page, count, reading_ms):
@@ -145,19 +145,19 @@ def stepping(browser, arguments, folder):
 
 def huge(browser, arguments, folder):
     print(
-        f"{'graph':16}{'opens, s':>9}{'cards':>7}{'steps':>7}{'slowest, s':>12}"
+        f"{'graph':16}{'opens, s':>9}{'nodes':>7}{'steps':>7}{'slowest, s':>12}"
         f"{'longest task, ms':>18}{'fps':>5}"
     )
     for shape in arguments.models or SHAPES:
         for named in (True, False):
             onnx.save(huge_graph(shape, arguments.nodes, named), path := folder / f"{shape}.onnx")
             with opened(browser, "passlens", path) as (page, seconds):
-                cards = page.evaluate("cy.nodes().length")
+                nodes = page.evaluate("cy.nodes().length")
                 count = min(arguments.steps, len(status_of(page)["steps"]) - 1)
                 slowest = max(walk(page, count, READING_MS).values()) / 1000  # its compiling included
                 figures = f"{slowest:12.1f}{page.evaluate('probe.longest'):18.0f}{frame_rate(page):5.0f}"
             name = f"{shape}, {'named' if named else 'unnamed'}"
-            print(f"{name:16}{seconds:9.1f}{cards:7}{count:7}{figures}", flush=True)
+            print(f"{name:16}{seconds:9.1f}{nodes:7}{count:7}{figures}", flush=True)
 
 
 def main():

@@ -1,1 +1,1 @@
-"""From a graph to a picture: group its nodes, wire each level, lay it out, and say how each card looks."""
+"""From a graph to a picture: group its nodes, wire each level, lay it out, and say how each node looks."""

@@ -1,4 +1,4 @@
-"""Finds the nodes that only prepare constants and sizes. An exported transformer is mostly these."""
+"""Finds the constant and shape subgraphs, which make up most of an exported transformer."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from collections import defaultdict
 
 from compiler_core.ir import CONSTANT, Graph, Node
 
-MEASURING = ("Shape", "Size")
+SHAPE_OPS = ("Shape", "Size")
 
 
-def asides_of(graph: Graph) -> set[int]:
+def constant_and_shape_nodes(graph: Graph) -> set[int]:
     """The operators whose results do not depend on the values of the inputs."""
     found: set[int] = set()
     for node in graph.operators:
         before = node.predecessors
-        if node.op in MEASURING or (before and all(id in found or graph[id].op == CONSTANT for id in before)):
+        if node.op in SHAPE_OPS or (before and all(id in found or graph[id].op == CONSTANT for id in before)):
             found.add(node.id)
     return found
 

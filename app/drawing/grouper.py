@@ -19,7 +19,7 @@ class Grouper:
     def __init__(self, imported: Graph) -> None:
         self._positions: dict[str, int] = {}
         self._imported = {TOP: imported}
-        self._plans: dict[str, list[_Plan]] = {}
+        self._groupings: dict[str, list[_Grouping]] = {}
         for position, node in enumerate(imported.walk()):
             self._positions[node.name] = position
             self._imported |= {f"{node.name}/{name}": body for name, body in node.bodies.items()}
@@ -33,19 +33,21 @@ class Grouper:
         nodes = _drawn(graph)
         if len(nodes) <= FEW:
             return tuple(nodes)
-        if key not in self._plans:
+        if key not in self._groupings:
             source = self._imported.get(key)
-            self._plans[key] = [_Plan(source, key)] if source and len(_drawn(source)) > DRAWN_IN_FULL else []
-        plans = self._plans[key]
-        plan = next((plan for plan in plans if plan.fits(nodes)), None)
-        if len(nodes) <= DRAWN_IN_FULL and not (plan and plan.graph is self._imported.get(key)):
+            self._groupings[key] = (
+                [_Grouping(source, key)] if source and len(_drawn(source)) > DRAWN_IN_FULL else []
+            )
+        groupings = self._groupings[key]
+        grouping = next((grouping for grouping in groupings if grouping.fits(nodes)), None)
+        if len(nodes) <= DRAWN_IN_FULL and not (grouping and grouping.graph is self._imported.get(key)):
             return tuple(nodes)
-        if plan is None:  # as after calls were inlined
-            plans.append(plan := _Plan(graph, key))
-        return plan.applied(nodes)
+        if grouping is None:  # as after calls were inlined
+            groupings.append(grouping := _Grouping(graph, key))
+        return grouping.applied(nodes)
 
 
-class _Plan:
+class _Grouping:
     """The groups of one graph, and which of them each of its nodes is in."""
 
     def __init__(self, graph: Graph, key: str) -> None:
@@ -73,7 +75,7 @@ class _Plan:
         homes: dict[int, str] = {}
         inside: dict[str, list[Node | str]] = defaultdict(list)
         for node in nodes:
-            if (key := self._home(node)) is None:  # a stranger joins what it reads
+            if (key := self._home(node)) is None:  # a new node joins what it reads
                 key = next((homes[id] for id in node.predecessors if id in homes), self._key)
             homes[node.id] = key
             inside[key].append(node)

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from compiler_core.ir import Graph, Node
 
-from .constant_subgraphs import MEASURING, asides_of, clusters
+from .constant_subgraphs import SHAPE_OPS, clusters, constant_and_shape_nodes
 from .repeats import divide
 
 DRAWN_IN_FULL = 300  # a graph of up to this many nodes has no groups
@@ -20,7 +20,7 @@ MOST_GROUPS = 64  # on one level, before they are gathered in tens
 SMALLEST = 4  # fewer nodes are not worth a group
 LONG_RUN = 16
 DEEPEST = 12  # scopes below this level are ignored
-FIRST_VIEW = 70  # how many cards the groups that are open at first may add
+FIRST_VIEW = 70  # how many nodes the groups that are open at first may add
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Group:
     key: str
     title: str
     items: tuple[Item, ...]
-    is_aside: bool = False  # it only prepares constants or sizes
+    is_constant: bool = False  # a constant or shape subgraph
     starts_open: bool = False
 
     @cached_property
@@ -52,7 +52,7 @@ def groups_in(items: Sequence[Item]) -> Iterator[Group]:
 
 
 def fold(graph: Graph, key: str) -> list[Item]:
-    operators, divider = graph.operators, _Divider(asides_of(graph))
+    operators, divider = graph.operators, _Divider(constant_and_shape_nodes(graph))
     return [
         *_boundary(graph.input_nodes, f"{key}/#inputs", "inputs"),
         *divider.uncrowded(_without_long_runs(divider.by_scope(operators, 0, key, len(operators))), key),
@@ -62,7 +62,7 @@ def fold(graph: Graph, key: str) -> list[Item]:
 
 def first_view(items: Sequence[Item]) -> set[str]:
     """The groups to open for a newcomer: one of those that most of the model repeats, down to its ops."""
-    groups = [item for item in items if isinstance(item, Group) and not item.is_aside]
+    groups = [item for item in items if isinstance(item, Group) and not item.is_constant]
     weights: Counter[str] = Counter()
     for group in groups:
         weights[_kind(group)] += len(group.members)
@@ -75,7 +75,7 @@ def first_view(items: Sequence[Item]) -> set[str]:
         if len(group.items) <= room or group is typical:
             opened.add(group.key)
             room -= len(group.items)
-            inner = [item for item in group.items if isinstance(item, Group) and not item.is_aside]
+            inner = [item for item in group.items if isinstance(item, Group) and not item.is_constant]
             waiting += [
                 each for index, each in enumerate(inner) if _kind(each) not in map(_kind, inner[:index])
             ]
@@ -120,7 +120,7 @@ def _boundary(nodes: list[Node], key: str, title: str) -> Sequence[Item]:
 
 @dataclass(frozen=True)
 class _Divider:
-    asides: set[int]
+    constant_ids: set[int]  # the nodes of constant and shape subgraphs
 
     def by_scope(self, nodes: list[Node], level: int, key: str, total: int) -> list[Item]:
         inside: dict[str, list[Node]] = defaultdict(list)
@@ -137,7 +137,7 @@ class _Divider:
         return items
 
     def uncrowded(self, items: list[Item], key: str) -> list[Item]:
-        if len(tidied := self._without_asides(items, key)) <= CROWDED:
+        if len(tidied := self._with_constants_grouped(items, key)) <= CROWDED:
             items = tidied
         else:
             numbers: Counter[str] = Counter()
@@ -165,16 +165,16 @@ class _Divider:
             own_key = f"{key}/#{word}{numbers[word]}"
             yield Group(own_key, f"{word} {numbers[word]}", tuple(self.uncrowded(list(nodes), own_key)))
 
-    def _without_asides(self, items: list[Item], key: str) -> list[Item]:
-        """Boxes each cluster of them, which leaves the path of the data in plain sight."""
-        asides = [item for item in items if isinstance(item, Node) and item.id in self.asides]
-        if len(asides) == len(items):
+    def _with_constants_grouped(self, items: list[Item], key: str) -> list[Item]:
+        """Groups each constant or shape subgraph, which leaves the path of the data in plain sight."""
+        constants = [item for item in items if isinstance(item, Node) and item.id in self.constant_ids]
+        if len(constants) == len(items):
             return items
         boxes: dict[int, Group] = {}
-        for number, nodes in enumerate(clusters(asides)):
+        for number, nodes in enumerate(clusters(constants)):
             if SMALLEST <= len(nodes) <= DRAWN_IN_FULL:
-                title = "sizes" if any(node.op in MEASURING for node in nodes) else "constants"
-                box = Group(f"{key}/#{title}{number}", title, tuple(nodes), is_aside=True)
+                title = "sizes" if any(node.op in SHAPE_OPS for node in nodes) else "constants"
+                box = Group(f"{key}/#{title}{number}", title, tuple(nodes), is_constant=True)
                 boxes |= {node.id: box for node in nodes}
         boxed = (boxes.get(item.id, item) if isinstance(item, Node) else item for item in items)
         return list({id(item): item for item in boxed}.values())

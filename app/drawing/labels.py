@@ -1,4 +1,4 @@
-"""The words on a node's card and on an edge."""
+"""The words on a node and on an edge."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -113,7 +113,7 @@ def shorten_path(path: str, longest: int) -> str:
 def text_width(text: str, font_size: float) -> int:
     """An estimate that is wide enough for the usual interface fonts."""
     widest = max(sum(map(_character_width, line)) for line in text.split("\n"))
-    return 2 * round(widest * font_size / 2)  # even, so that a centred card lies on whole pixels
+    return 2 * round(widest * font_size / 2)  # even, so that a centred node lies on whole pixels
 
 
 def _character_width(character: str) -> float:

@@ -12,13 +12,17 @@ from .grouper import Grouper
 from .groups import Group, Item
 from .wiring import Level, wire_level
 
-MOST_CARDS = 450  # beyond this, opening a group closes those that were opened first
+MOST_NODES = 450  # beyond this, opening a group closes those that were opened first
 MOST_NEIGHBOURS = 80
 
 
 def key_of(item: Item) -> str:
-    """Names a card on the canvas, and a group in the view's list of open ones."""
-    return f"group:{item.key}" if isinstance(item, Group) else f"node:{item.name}"
+    """Names a node on the canvas, and a group in the view's list of open ones."""
+    return f"group:{item.key}" if isinstance(item, Group) else node_key(item.name)
+
+
+def node_key(name: str) -> str:
+    return f"node:{name}"
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ class Outline:
         return found[::-1]
 
     def shown_as(self, key: str, opened: frozenset[str]) -> str | None:
-        """The card itself, or the closed group that hides it."""
+        """The item itself, or the closed group that hides it."""
         if key not in self.items:
             return None
         return next((outer for outer in self.around(key) if outer not in opened), key)
@@ -97,13 +101,13 @@ class Outline:
         opened = set(needed)
         wishes = [key for key in wishes if key in self.contents]
         allowed = opened.union(wishes)
-        cards = sum(len(top.items) for top in self.tops) + sum(map(self._size, opened))
+        count = sum(len(top.items) for top in self.tops) + sum(map(self._size, opened))
         for key in wishes:
             more = {*self.around(key), key} - opened
             extra = sum(map(self._size, more))
-            if more <= allowed and (cards + extra <= MOST_CARDS or key == wishes[0]):
+            if more <= allowed and (count + extra <= MOST_NODES or key == wishes[0]):
                 opened |= more
-                cards += extra
+                count += extra
         return frozenset(opened)
 
     def _size(self, key: str) -> int:

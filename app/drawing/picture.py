@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from compiler_core.ir import Graph
 
-from .cards import DETAIL_FONT, EDGE_FONT, Card, CardMaker
 from .labels import edge_label, shorten, text_width
 from .layout import Link, Point, Route, lay_out
 from .outline import Contents, Outline
+from .scene_nodes import DETAIL_FONT, EDGE_FONT, SceneNode, SceneNodeMaker
 from .wiring import EFFECT, Wire
 
 PADDING = 18  # between a frame and what is in it
@@ -34,17 +34,17 @@ class Edge:
 class Picture:
     width: float = 0
     height: float = 0
-    cards: list[Card] = field(default_factory=list)
+    nodes: list[SceneNode] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
 
     def paste(self, other: Picture, left: float, top: float, frame: str = "") -> None:
         def moved(point: Point) -> Point:
             return round(point[0] + left, 1), round(point[1] + top, 1)
 
-        for card in other.cards:
-            x, y = moved((card.x, card.y))
-            self.cards.append(
-                replace(card, x=x, y=y, frame=card.frame or frame, depth=card.depth + bool(frame))
+        for node in other.nodes:
+            x, y = moved((node.x, node.y))
+            self.nodes.append(
+                replace(node, x=x, y=y, frame=node.frame or frame, depth=node.depth + bool(frame))
             )
         for edge in other.edges:
             label_at = edge.label_at and moved(edge.label_at)
@@ -55,18 +55,18 @@ class Picture:
 class Painter:
     outline: Outline
     opened: frozenset[str]
-    maker: CardMaker
+    maker: SceneNodeMaker
 
     def paint(self) -> Picture:
         return self._side_by_side(self.outline.tops, "")
 
     def _level(self, contents: Contents, key: str) -> Picture:
         graph = contents.graph
-        cards = [self.maker.card(item, graph) for item in contents.items]
-        insides = {card.id: self._open(card) for card in cards if card.id in self.opened}
-        frames = {index for index, card in enumerate(cards) if card.id in insides}
-        level = contents.level.around_frames(frames, len(cards))
-        cards += [self.maker.port(port, key, graph) for port in level.ports]
+        nodes = [self.maker.item(item, graph) for item in contents.items]
+        insides = {node.id: self._open(node) for node in nodes if node.id in self.opened}
+        frames = {index for index, node in enumerate(nodes) if node.id in insides}
+        level = contents.level.around_frames(frames, len(nodes))
+        nodes += [self.maker.port(port, key, graph) for port in level.ports]
 
         labelled = _one_for_each_tensor(level.wires, len(contents.items))
         labels = [edge_label(wire.tensors, graph) if wire in labelled else "" for wire in level.wires]
@@ -79,23 +79,23 @@ class Painter:
             )
             for wire, label in zip(level.wires, labels, strict=True)
         ]
-        layout = lay_out(tuple((card.width, card.height) for card in cards), tuple(links))
+        layout = lay_out(tuple((node.width, node.height) for node in nodes), tuple(links))
 
-        picture = Picture(layout.width, layout.height, list(cards))
-        for card, centre in zip(cards, layout.centres, strict=True):
-            card.x, card.y = map(round, centre)
-            if inside := insides.get(card.id):
-                picture.paste(inside, card.x - inside.width // 2, card.y - card.height / 2 + HEADER, card.id)
+        picture = Picture(layout.width, layout.height, list(nodes))
+        for node, centre in zip(nodes, layout.centres, strict=True):
+            node.x, node.y = map(round, centre)
+            if inside := insides.get(node.id):
+                picture.paste(inside, node.x - inside.width // 2, node.y - node.height / 2 + HEADER, node.id)
         for wire, link, label, route in zip(level.wires, links, labels, layout.routes, strict=True):
-            picture.edges.append(_edge(wire, cards, graph, label, route, link.label_width))
+            picture.edges.append(_edge(wire, nodes, graph, label, route, link.label_width))
         return picture
 
-    def _open(self, card: Card) -> Picture:
-        """Turns the card into a frame, and gives what goes in it."""
-        inside = self._side_by_side(self.outline.contents[card.id], card.id)
-        card.kind, card.detail, card.summary, card.mix = "frame", "", "", []
-        card.width = 2 * round(max(card.width, inside.width + 2 * PADDING) / 2)
-        card.height = 2 * round((inside.height + HEADER + PADDING) / 2)
+    def _open(self, node: SceneNode) -> Picture:
+        """Turns the node into a frame, and gives what goes in it."""
+        inside = self._side_by_side(self.outline.contents[node.id], node.id)
+        node.kind, node.detail, node.summary, node.mix = "frame", "", "", []
+        node.width = 2 * round(max(node.width, inside.width + 2 * PADDING) / 2)
+        node.height = 2 * round((inside.height + HEADER + PADDING) / 2)
         return inside
 
     def _side_by_side(self, levels: list[Contents], key: str) -> Picture:
@@ -109,12 +109,14 @@ class Painter:
             whole.width, whole.height = left + part.width, max(whole.height, CAPTION + part.height)
             label = shorten(contents.caption)
             width, x = text_width(label, DETAIL_FONT), left + part.width / 2
-            whole.cards.append(Card(f"caption:{key}:{index}", "caption", label, width, 16, x=x, y=8))
+            whole.nodes.append(SceneNode(f"caption:{key}:{index}", "caption", label, width, 16, x=x, y=8))
         return whole
 
 
-def _edge(wire: Wire, cards: list[Card], graph: Graph, label: str, route: Route, label_width: int) -> Edge:
-    source, target, ref = cards[wire.source].id, cards[wire.target].id, wire.tensors[0]
+def _edge(
+    wire: Wire, nodes: list[SceneNode], graph: Graph, label: str, route: Route, label_width: int
+) -> Edge:
+    source, target, ref = nodes[wire.source].id, nodes[wire.target].id, wire.tensors[0]
     is_effect = ref.output == EFFECT
     desc = None if is_effect or not graph[ref.node].outputs else graph.desc(ref)
     start = route.label and (route.label[0] - label_width / 2 + LABEL_GAP, route.label[1])

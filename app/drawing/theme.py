@@ -25,7 +25,7 @@ _INTERFACE = {
 }
 
 # Fills that carry white text, in either theme. They differ in lightness as well as in hue, so readers who
-# lack one kind of cone can tell any two apart (tests/app/test_colours.py).
+# lack one kind of cone can tell any two apart (tests/app/drawing/test_colours.py).
 _HUES = {
     "blue": "#3470d0",
     "violet": "#4c40c7",

@@ -22,7 +22,7 @@ NEAR = 3  # ranks; the first user of a tensor gets a line if it is no further aw
 MOST_PORTS = 10  # on one side of a level, before they become one
 MOST_RANKS = 900  # that a level's lines may cross in all, since `dot` pays for each
 MOST_EXTRA_LINES = 60  # on a level, besides one into and one out of each item
-UNWIRED = (CONSTANT, "Subgraph")  # their users' cards and inspectors name them
+UNWIRED = (CONSTANT, "Subgraph")  # their users' labels and inspectors name them
 EFFECT = -1  # in place of an output's index: the line only orders two nodes
 
 

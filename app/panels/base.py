@@ -83,7 +83,7 @@ def recompiles(**changes: Any) -> dict[str, Any]:
 
 
 def does(command: str, argument: Any = None) -> dict[str, Any]:
-    """The attributes with which a click runs a script's command (assets/hooks.js)."""
+    """The attributes with which a click runs a script's command (assets/state/hooks.js)."""
     return {"data-command": command, "data-argument": json.dumps(argument)}
 
 

@@ -15,9 +15,9 @@ from ..panels.widgets.elements import empty, sentence
 from ..session.sessions import Session, Sessions
 from ..session.state import NotReadyError, Page
 from ..session.view import View
-from .freezing import Json, Pool, first_table, frozen, offline
 from .nodes import NodeWriter
 from .pictures import pictures_of
+from .serialization import Json, Pool, first_table, offline, serialize
 
 TABS = (problems.TAB, timeline.TAB, memory.TAB)
 THEMES = ("light", "dark")
@@ -55,15 +55,15 @@ def _about(page: Page) -> list[str]:
 
 def _step(page: Page, pool: Pool, writer: NodeWriter) -> Json:
     removals = page.position.diff.removed.values()
-    table = frozen(changes.draw(page))
+    table = serialize(changes.draw(page))
     return {
         "name": page.view.step,
-        "caption": frozen(caption.draw(page)),
-        "list": pool.add(frozen(steps.draw(page))),
-        "changes": pool.add(first_table(table) or frozen(empty(changes.why_empty(page.position)))),
+        "caption": serialize(caption.draw(page)),
+        "list": pool.add(serialize(steps.draw(page))),
+        "changes": pool.add(first_table(table) or serialize(empty(changes.why_empty(page.position)))),
         "pictures": {key: pool.add(picture) for key, picture in pictures_of(page)},
         "nodes": pool.add(writer.nodes_of(page)),
-        "heirs": {each.node.name: each.successor.name for each in removals if each.successor},
+        "successors": {each.node.name: each.successor.name for each in removals if each.successor},
     }
 
 
@@ -84,7 +84,9 @@ def _tab(tab: Tab, page: Page, pool: Pool) -> Json:
             return {"variant": found.index(wanted)} if wanted in found else None
 
         pages = {theme: _with(page, theme=theme, choices=choices) for theme in THEMES}
-        variants.append({theme: pool.add(frozen(_drawn(tab, each), goal)) for theme, each in pages.items()})
+        variants.append(
+            {theme: pool.add(serialize(_drawn(tab, each), goal)) for theme, each in pages.items()}
+        )
     return {
         "name": tab.name,
         "title": tab.title,

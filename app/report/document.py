@@ -1,45 +1,61 @@
 """Packs a report's contents, styles and scripts into one HTML file."""
 
 import gzip
+import posixpath
 import re
 from base64 import b64encode
 from html import escape
 from importlib import resources
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from string import Template
 
 from plotly.offline import get_plotlyjs
 
 from ..drawing.theme import css_variables
-from .freezing import Json, to_json
+from .serialization import Json, to_json
 
 HERE = Path(__file__).parent
 ASSETS = Path(str(resources.files("passlens.assets").joinpath("main.js"))).parent
-IMPORT = re.compile(r'(?<=from )"\./([\w.]+)"')
+IMPORT = re.compile(r'(?<=from )"(\.[\w./]+)"')
 
 
 def document(title: str, contents: Json) -> str:
-    styles = "".join(_read(path) for path in (*sorted(ASSETS.glob("*.css")), HERE / "report.css"))
+    styles = "".join(_read(path) for path in (*_stylesheets(), HERE / "report.css"))
     has_figures = any('"figure":' in text for text in contents["pool"])
     return Template(_read(HERE / "report.html")).substitute(
         title=escape(title),
         styles=css_variables()
-        + styles.replace("logo.svg", _address("image/svg+xml", _read(ASSETS / "logo.svg"))),
-        modules=to_json({"imports": _modules("report.js")}),
+        + styles.replace("../logo.svg", _address("image/svg+xml", _read(ASSETS / "logo.svg"))),
+        modules=to_json({"imports": _modules("app/report/report.js")}),
         contents=_packed(to_json(contents)),
         plotly=_packed(get_plotlyjs() if has_figures else ""),
     )
 
 
+def _stylesheets() -> list[Path]:
+    """In the order in which Dash loads them: css/, and then css/features/, which may override it."""
+    return sorted(ASSETS.rglob("*.css"), key=lambda path: (path.parent, path.name))
+
+
 def _modules(first: str) -> dict[str, str]:
-    """The script and all that it imports, from here or else from the page's own, for an import map."""
+    """The script and all that it imports, for an import map. Each is named by its path in the repository.
+
+    A module in a data: URL cannot resolve a relative import, so its imports are rewritten to those names.
+    """
     modules, waiting = {}, [first]
     while waiting:
         if (name := waiting.pop()) not in modules:
-            text = _read(HERE / name if (HERE / name).exists() else ASSETS / name)
-            modules[name] = _address("text/javascript", IMPORT.sub(r'"\1"', text))
-            waiting += IMPORT.findall(text)
+            text, imported = _with_absolute_imports(name)
+            modules[name] = _address("text/javascript", text)
+            waiting += imported
     return modules
+
+
+def _with_absolute_imports(name: str) -> tuple[str, list[str]]:
+    path = PurePosixPath(name)
+    text = _read(ASSETS / path.relative_to("assets") if path.is_relative_to("assets") else HERE / path.name)
+    names = {each: posixpath.normpath(path.parent / each) for each in IMPORT.findall(text)}
+    return IMPORT.sub(lambda found: f'"{names[found[1]]}"', text), list(names.values())
 
 
 def _address(kind: str, text: str) -> str:

@@ -8,7 +8,7 @@ from compiler_core.ir.printer import format_attribute
 from ..drawing.labels import count, shorten
 from ..panels.inspector.node_tensors import MOST_TENSORS, descriptors, input_before
 from ..session.state import Page
-from .freezing import Json, Pool, frozen
+from .serialization import Json, Pool, serialize
 
 MOST_FLOATS = 4  # classical models keep their coefficients in attributes
 
@@ -47,7 +47,7 @@ class NodeWriter:
 
     def _fields(self, before: TensorDesc | None, after: TensorDesc | None) -> int:
         if (before, after) not in self._descriptors:
-            self._descriptors[before, after] = self._pool.add(frozen(descriptors(before, after, {})))
+            self._descriptors[before, after] = self._pool.add(serialize(descriptors(before, after, {})))
         return self._descriptors[before, after]
 
 

@@ -1,14 +1,25 @@
 // A report's view, and what each part shows of it. The address holds the view after its #.
 
-import { contents, nameAt, pooled } from "./unpacking.js";
+import { blur, closest, query, queryAll } from "../../assets/lib/dom.js";
 import { inspector, results } from "./report_nodes.js";
 import { element, fill, markRows } from "./report_panels.js";
 import { fitPicture, listenToPicture, showPicture, zoomPicture } from "./report_picture.js";
+import { contents, nameAt, pooled } from "./unpacking.js";
 
-const part = (id) => document.getElementById(id);
 const { steps } = contents;
+/** @type {ReportTab[]} */
 const tabs = [{ name: "changes", title: "Changes" }, ...contents.tabs];
-const view = { theme: matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light", variant: 0 };
+const search = /** @type {HTMLInputElement} */ (query("#search"));
+/** @type {ReportView} */
+const view = {
+  step: "",
+  node: "",
+  inside: "",
+  tab: "",
+  variant: 0,
+  theme: matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light",
+};
+/** @type {Pooled<Part> | undefined} */
 let shownTab;
 
 function readAddress() {
@@ -17,6 +28,7 @@ function readAddress() {
   update({ step, node, inside, tab });
 }
 
+/** @param {Partial<ReportView>} changes */
 function update(changes) {
   if (changes.tab && changes.tab !== view.tab) view.variant = 0;
   Object.assign(view, changes);
@@ -24,20 +36,22 @@ function update(changes) {
   const selected = nameAt(step, view.node);
   view.step = step.name;
   document.documentElement.dataset.theme = view.theme;
-  fill(part("steps"), pooled(step.list), update);
-  fill(part("caption"), step.caption, update);
-  fill(part("inspector"), inspector(step, selected), update);
+  fill(query("#steps"), pooled(step.list), update);
+  fill(query("#caption"), step.caption, update);
+  fill(query("#inspector"), inspector(step, selected), update);
   view.inside = showPicture(step, view.inside, selected);
   showTab(step);
   markRows([view.node, selected]);
-  const fields = ["step", "node", "inside", "tab"].filter((name) => view[name]);
-  history.replaceState(null, "", `#${new URLSearchParams(fields.map((name) => [name, view[name]]))}`);
+  const fields = Object.entries({ step: view.step, node: view.node, inside: view.inside, tab: view.tab });
+  history.replaceState(null, "", `#${new URLSearchParams(fields.filter(([, value]) => value))}`);
   document.body.dataset.step = step.name;
 }
 
+/** @param {ReportStep} step */
 function showTab(step) {
   const tab = tabs.find((each) => each.name === view.tab) ?? tabs[0];
   const number = tab.variants ? tab.variants[view.variant][view.theme] : step.changes;
+  /** @param {ReportTab} tab */
   const button = ({ name, title, count }) =>
     element(
       "button",
@@ -45,25 +59,28 @@ function showTab(step) {
       [title, count ? element("span", "count", count) : ""],
       { tab: name },
     );
-  fill(part("tabs"), tabs.map(button), update);
-  if (number !== shownTab) fill(part("tab-body"), pooled(number), update);
+  fill(query("#tabs"), tabs.map(button), update);
+  if (number !== shownTab) fill(query("#tab-body"), pooled(number), update);
   shownTab = number;
 }
 
+/** @param {number} by */
 function moveStep(by) {
   const index = steps.findIndex((each) => each.name === view.step) + by;
   update({ step: steps[Math.min(Math.max(index, 0), steps.length - 1)].name });
 }
 
+/** @type {Record<string, () => void>} */
 const KEYS = {
   ArrowLeft: () => moveStep(-1),
   ArrowRight: () => moveStep(1),
   Home: () => moveStep(-Infinity),
   End: () => moveStep(Infinity),
   Escape: () => update({ node: "" }),
-  "/": () => part("search").focus(),
+  "/": () => search.focus(),
 };
 
+/** @type {Record<string, () => void>} */
 const BUTTONS = {
   back: KEYS.ArrowLeft,
   on: KEYS.ArrowRight,
@@ -74,23 +91,22 @@ const BUTTONS = {
 };
 
 addEventListener("keydown", (event) => {
-  if (!KEYS[event.key] || event.target.matches("input") || event.altKey || event.ctrlKey || event.metaKey)
-    return;
+  if (!KEYS[event.key] || closest(event, "input") || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   KEYS[event.key]();
 });
 addEventListener("click", (event) => {
-  const changes = event.target.closest("[data-view]")?.dataset.view;
-  if (event.target.closest(".result")) document.activeElement.blur();
+  const changes = closest(event, "[data-view]")?.dataset.view;
+  if (closest(event, ".result")) blur();
   if (changes) update(JSON.parse(changes));
-  else BUTTONS[event.target.id]?.();
+  else BUTTONS[closest(event, "button")?.id ?? ""]?.();
 });
-part("search").oninput = ({ target }) => fill(part("results"), results(target.value), update);
-part("search").onkeydown = ({ key }) => key === "Enter" && part("results").querySelector(".result")?.click();
+search.oninput = () => fill(query("#results"), results(search.value), update);
+search.onkeydown = ({ key }) => key === "Enter" && queryAll("#results .result")[0]?.click();
 addEventListener("hashchange", readAddress);
 listenToPicture(update);
 fill(
-  part("about"),
+  query("#about"),
   ["report", ...contents.about].map((text) => element("span", "tag", text)),
   update,
 );

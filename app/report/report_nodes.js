@@ -10,6 +10,7 @@ const HOW_TO_READ = [
   "This file holds no weights, and asks nothing of any server.",
 ];
 
+/** @param {ReportStep} step @param {string} name */
 export function inspector(step, name) {
   const node = nodeAt(step, name);
   if (!node)
@@ -37,9 +38,13 @@ export function inspector(step, name) {
   ];
 }
 
-// Nodes of every step, so that one which was fused away is found too.
+/**
+ * Nodes of every step, so that one which was fused away is found too.
+ * @param {string} query
+ */
 export function results(query) {
   const words = query.trim().toLowerCase();
+  /** @type {Map<string, string>} Each node's op. */
   const found = new Map();
   for (const step of words ? contents.steps : [])
     for (const [name, number] of Object.entries(pooled(step.nodes))) {
@@ -47,6 +52,7 @@ export function results(query) {
       const { op } = pooled(number);
       if (`${op} ${name}`.toLowerCase().includes(words)) found.set(name, found.get(name) ?? op);
     }
+  /** @param {[string, string]} entry */
   const result = ([name, op]) =>
     element("button", "result", [element("strong", "", op), element("span", "clipped muted", name)], {
       node: name,
@@ -54,21 +60,25 @@ export function results(query) {
   return words && !found.size ? element("small", "results-hint", "No node matches.") : [...found].map(result);
 }
 
+/** @param {ReportNode["inputs"][number]} each */
 function input(each) {
   if (!each.isWeight) return tensor(element("button", "link clipped", each.name, { node: each.name }), each);
   return tensor([element("span", "muted clipped", each.name), element("span", "tag", "weight")], each);
 }
 
+/** @param {Part} head @param {{fields: Pooled<Part>}} tensor */
 function tensor(head, { fields }) {
   return element("div", "tensor", [element("div", "tensor-head", head), pooled(fields)]);
 }
 
+/** @param {Record<string, string>} values */
 function facts(values) {
   const rows = Object.entries(values).filter(([, value]) => value);
   const pairs = rows.map(([name, value]) => [element("dt", "", name), element("dd", "", value)]);
   return pairs.length ? [element("dl", "facts", pairs)] : [];
 }
 
+/** @param {string} title @param {Part[]} parts */
 function section(title, parts) {
   return parts.length ? element("section", "section", [element("h3", "", title), parts]) : [];
 }

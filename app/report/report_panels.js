@@ -1,63 +1,76 @@
-// Shows frozen panels (freezing.py): elements, figures and tables. All text goes in as text.
+// Shows serialized panels (serialization.py): elements, figures and tables. All text goes in as text.
 
+import { closest, make, queryAll } from "../../assets/lib/dom.js";
+import { plotsIn } from "../../assets/lib/plotly_internals.js";
 import { loadPlotly } from "./unpacking.js";
 
 const MOST_ROWS = 1000; // drawn at once; the filter finds the rest
 
+/** @type {string[]} */
 let selection = [];
 
+/**
+ * @param {string} tag
+ * @param {string} className
+ * @param {Part} children
+ * @param {Partial<ReportView> | null} [goal]
+ * @returns {ElementPart}
+ */
 export function element(tag, className, children, goal = null) {
   return { tag, children, attributes: { className, ...(goal && { "data-view": JSON.stringify(goal) }) } };
 }
 
-export function fill(parent, panel, update) {
-  for (const old of parent.querySelectorAll(".js-plotly-plot")) window.Plotly.purge(old);
+/** @param {Element} parent @param {Part} panel @param {UpdateReport} [update] */
+export function fill(parent, panel, update = undefined) {
+  for (const old of plotsIn(parent)) window.Plotly.purge(old);
   parent.replaceChildren(...built(panel, update));
 }
 
+/** @param {string[]} [names] */
 export function markRows(names = selection) {
   selection = names.filter(Boolean);
-  for (const row of document.querySelectorAll("tr[data-name]"))
-    row.classList.toggle("selected-row", selection.includes(row.dataset.name));
+  for (const row of queryAll("tr[data-name]"))
+    row.classList.toggle("selected-row", selection.includes(row.dataset.name ?? ""));
 }
 
-function built(part, update) {
+/** @param {Part} part @param {UpdateReport} [update] @returns {(string | HTMLElement)[]} */
+function built(part, update = undefined) {
   if (Array.isArray(part)) return part.flatMap((each) => built(each, update));
   if (typeof part !== "object") return [String(part)];
-  if (part.rows) return [table(part)];
-  const made = document.createElement(part.tag ?? "div");
+  if ("rows" in part) return [table(part)];
+  const made = document.createElement("tag" in part ? part.tag : "div");
   const { className = "", style = {}, ...others } = part.attributes;
   made.className = className;
-  for (const [name, value] of Object.entries(others)) made.setAttribute(name, value);
+  for (const [name, value] of Object.entries(others)) made.setAttribute(name, String(value));
   for (const [name, value] of Object.entries(style))
     made.style.setProperty(
       name.replace(/[A-Z]/g, "-$&").toLowerCase(),
-      /(height|width)$/i.test(name) && Number.isFinite(value) ? `${value}px` : value,
+      /(height|width)$/i.test(name) && Number.isFinite(value) ? `${value}px` : String(value),
     );
-  if (part.figure) plot(made, part, update);
+  if ("figure" in part) plot(made, part, update);
   else made.append(...built(part.children, update));
   return [made];
 }
 
+/** @param {HTMLElement} box @param {FigurePart} part @param {UpdateReport | undefined} update */
 async function plot(box, { figure, config }, update) {
   const { data, layout } = structuredClone(figure);
-  await (await loadPlotly()).newPlot(box, data, layout, { ...config, responsive: true });
-  box.on("plotly_click", ({ points }) => {
+  const drawn = await (await loadPlotly()).newPlot(box, data, layout, { ...config, responsive: true });
+  drawn.on("plotly_click", ({ points }) => {
     const target = [points[0].customdata].flat()[0];
-    if (target) update({ node: target.node ?? target });
+    if (target) update?.({ node: typeof target === "object" ? (target.node ?? "") : target });
   });
 }
 
+/** @param {TablePart} part */
 function table({ rows, columns }) {
-  const order = { field: null, sign: 1 };
-  const [box] = built(
-    element("div", "table-box", [element("table", "table", []), element("input", "table-filter", [])]),
-  );
-  const [body, filter] = box.children;
-  Object.assign(filter, { placeholder: "Filter", oninput: draw });
-  body.onclick = ({ target: { dataset } }) => {
-    if (!dataset.field) return;
-    Object.assign(order, { field: dataset.field, sign: order.field === dataset.field ? -order.sign : 1 });
+  const order = { field: "", sign: 1 };
+  const body = make("table.table");
+  const filter = make("input.table-filter", { placeholder: "Filter", oninput: draw });
+  body.onclick = (event) => {
+    const field = closest(event, "th")?.dataset.field;
+    if (!field) return;
+    Object.assign(order, { field, sign: order.field === field ? -order.sign : 1 });
     draw();
   };
 
@@ -71,7 +84,7 @@ function table({ rows, columns }) {
       ),
     );
     const { field, sign } = order;
-    if (field) found.sort((a, b) => sign * ((a[field] > b[field]) - (a[field] < b[field])));
+    if (field) found.sort((a, b) => sign * compare(a[field], b[field]));
     const lines = found.slice(0, MOST_ROWS).map((row) => rowOf(row, columns));
     const rest =
       found.length > MOST_ROWS
@@ -86,9 +99,16 @@ function table({ rows, columns }) {
     markRows();
   }
   draw();
-  return box;
+  return make("div.table-box", {}, body, filter);
 }
 
+/** @param {string | number | undefined} a @param {string | number | undefined} b */
+function compare(a, b) {
+  if (a === undefined || b === undefined) return 0;
+  return Number(a > b) - Number(a < b);
+}
+
+/** @param {Column} column @param {{field: string, sign: number}} order @returns {ElementPart} */
 function headOf({ field, headerName, width }, order) {
   const sorted = order.field === field && { "aria-sort": order.sign > 0 ? "ascending" : "descending" };
   return {
@@ -98,11 +118,13 @@ function headOf({ field, headerName, width }, order) {
   };
 }
 
+/** @param {TableRow} row @param {Column[]} columns */
 function rowOf(row, columns) {
+  /** @param {Column} column @returns {ElementPart} */
   const cell = ({ field, cellClass }) => {
     const value = row[field] ?? "";
     const text = typeof value === "number" ? value.toLocaleString("en", { maximumFractionDigits: 2 }) : value;
-    const className = cellClass?.function ? `${row.severity ?? value} marked` : (cellClass ?? "");
+    const className = typeof cellClass === "object" ? `${row.severity ?? value} marked` : (cellClass ?? "");
     return { tag: "td", children: text, attributes: { className, title: text } };
   };
   const goal = { ...(row.node && { node: row.node }), ...(row.view?.step && { step: row.view.step }) };

@@ -14,7 +14,7 @@ from dash import Dash, Input, Output, _dash_renderer
 from compiler_core.support.errors import PasslensError
 
 from ..drawing.theme import css_variables
-from ..panels.base import Children, Panel
+from ..panels.base import VIEW, Children, Panel
 from ..panels.catalog import PANELS, TAB_BODY, TABS
 from ..panels.widgets.elements import empty, sentence
 from ..session.request_priority import prioritise_drawing
@@ -25,6 +25,7 @@ from .guard import guard
 from .layout import shell, store_of
 from .lesson_routes import teaching_routes
 from .options import ServerOptions
+from .playback_routes import playback_routes
 from .routes import routes, status
 
 REACT = "19.2.4"  # under an older one, Mantine leaves the page blank
@@ -66,12 +67,10 @@ class Application(Dash):
         start = {
             "status": status(self._sessions.first),
             "server": self._sessions.run,
-            "panels": [
-                {"store": store_of(each.name), "follows": each.follows, "urgent": each.is_urgent}
-                for each in PANELS
-            ],
-            "tabs": {tab.name: tab.follows for tab in TABS},
-            "tabStore": store_of(TAB_BODY.name),
+            "panels": [_panel_entry(panel) for panel in PANELS],
+            "tabs": {tab.name: _follows(tab.follows) for tab in TABS},
+            "tabPanel": TAB_BODY.name,
+            "viewStore": VIEW,
         }
         return INDEX.format(
             **parts,
@@ -81,19 +80,33 @@ class Application(Dash):
         )
 
 
+def _panel_entry(panel: Panel) -> dict[str, Any]:
+    name, follows = panel.name, _follows(panel.follows)
+    return {"name": name, "store": store_of(name), "follows": follows, "urgent": panel.is_urgent}
+
+
+def _follows(names: tuple[str, ...]) -> dict[str, list[str]]:
+    """Separates the view's fields from the panels' choices, which a panel follows as "choices.name"."""
+    choices = [name.removeprefix("choices.") for name in names if name.startswith("choices.")]
+    return {"fields": [name for name in names if not name.startswith("choices.")], "choices": choices}
+
+
 def _preloads(folder: str) -> str:
     """Without these, the browser learns of each script only from the one that imports it."""
-    scripts = sorted(Path(folder).glob("*.js"))
-    return "".join(f'<link rel="modulepreload" href="/assets/{script.name}">' for script in scripts)
+    scripts = sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*.js"))
+    return "".join(f'<link rel="modulepreload" href="/assets/{script}">' for script in scripts)
 
 
 def create_app(sessions: Sessions, loopback_only: bool, options: ServerOptions | None = None) -> Dash:
+    # REACT_VERSION cannot do this. Dash reads it only when first imported, which a notebook may have done
+    # already, and then prints a warning to the standard output of every command.
     _dash_renderer._set_react_version(REACT)  # type: ignore[no-untyped-call]
     app = Application(sessions)
     app.layout = shell()
     guard(app.server, loopback_only)
     prioritise_drawing(app.server)
     app.server.register_blueprint(routes(sessions))
+    app.server.register_blueprint(playback_routes(sessions))
     app.server.register_blueprint(editor_routes(sessions))
     app.server.register_blueprint(teaching_routes(sessions, options or ServerOptions()))
     for panel in PANELS:

@@ -1,4 +1,4 @@
-"""The requests of the editor (assets/editor.js)."""
+"""The requests of the editor (assets/features/editor/editor.js)."""
 
 from __future__ import annotations
 

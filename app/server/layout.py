@@ -113,7 +113,7 @@ def _toolbar() -> html.Div:
 
 
 def _beside() -> html.Div:
-    """assets/beside.js makes the second canvas when it is first wanted."""
+    """assets/features/split_view.js makes the second canvas when it is first wanted."""
     close = icon_button("close", "Close (S)", does("toggleSplit"))
     bar = [html.Strong(id="beside-title", className="clipped"), html.Div(id="beside-choice"), close]
     return html.Div([html.Div(id="beside-canvas"), html.Div(bar, className="beside-bar")], id="beside")

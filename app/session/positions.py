@@ -18,10 +18,10 @@ from compiler_core.rewrite import Refusal, Rewrite
 from compiler_core.rewrite.records import replay
 from compiler_core.trace import Step
 
-from ..drawing.cards import Tally
 from ..drawing.grouper import Grouper
 from ..drawing.groups import Group
 from ..drawing.outline import Outline, key_of
+from ..drawing.scene_nodes import Tally
 from ..driver.compilation import Compilation
 
 

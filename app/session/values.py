@@ -1,4 +1,4 @@
-"""Inputs, expected outputs and calibration data in the page (assets/values.js).
+"""Inputs, expected outputs and calibration data in the page (assets/shell/values.js).
 
 They are settings, and so pass from each compilation of a model to the next, until the user removes them.
 """

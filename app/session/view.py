@@ -1,4 +1,7 @@
-"""What one browser tab is looking at. It lives there (assets/view.js), and comes with each request."""
+"""What one browser tab is looking at. It lives there (assets/state/view.js), and comes with each request.
+
+assets/types/view.d.ts declares the same fields for the scripts.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ class View:
     rewrite: int = 0  # counted from 1; 0 for the whole step
     node: str = ""  # as it was selected; in another step, that node's counterpart is shown
     opened: tuple[str, ...] = ()  # groups, the latest first
-    closed: tuple[str, ...] = ()  # groups that are open at first, and that the reader has closed
+    closed: tuple[str, ...] = ()  # groups that are open at first, and that the user has closed
     inside: str = ""  # the group or body that was entered
     focus: int = 0  # how many hops around the selected node are drawn; 0 for the whole graph
     tab: str = "changes"
@@ -30,9 +33,8 @@ class View:
     split: bool = False  # that step is on a second canvas
     reader: str = ""  # tells this browser tab from others
     server: str = ""  # tells the run of the server that sent the page from a later one
-    added: Mapping[str, Any] = field(
-        default_factory=dict, compare=False
-    )  # the fields that scripts add (assets/hooks.js)
+    # The fields that scripts add (assets/state/hooks.js).
+    added: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     def get(self, name: str, default: T) -> T:
         """A field that a script has added. A list comes as a tuple of strings."""

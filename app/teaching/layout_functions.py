@@ -1,4 +1,4 @@
-"""Figures about formats, and what the layout explorer draws (assets/explorer.js)."""
+"""Figures about formats, and what the layout explorer draws (assets/features/layout_explorer/explorer.js)."""
 
 from typing import Any
 

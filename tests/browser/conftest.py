@@ -15,7 +15,7 @@ PATIENCE_MS = 90_000  # only a failing test waits this long
 
 
 class Tab:
-    """A browser tab, with what a reader does in it."""
+    """A browser tab, with what a user does in it."""
 
     def __init__(self, page, url):
         self.page, self.url, self.is_cut_off = page, url, False
@@ -57,14 +57,14 @@ class Tab:
         labels = "cy.nodes('[kind = \"op\"]').map(node => node.data('label')).sort()"
         self.until(f"ops => window.cy && String({labels}) === String(ops.sort())", ops)
 
-    def place_of(self, card):
-        return self.page.evaluate("id => cy.getElementById(id).renderedPosition()", card)
+    def place_of(self, node_id):
+        return self.page.evaluate("id => cy.getElementById(id).renderedPosition()", node_id)
 
-    def click(self, card, from_top=None):
-        self.until("id => !document.body.dataset.moving && cy.getElementById(id).nonempty()", card)
-        place = self.place_of(card)
+    def click(self, node_id, from_top=None):
+        self.until("id => !document.body.dataset.moving && cy.getElementById(id).nonempty()", node_id)
+        place = self.place_of(node_id)
         if from_top is not None:
-            height = self.page.evaluate("id => cy.getElementById(id).renderedHeight()", card)
+            height = self.page.evaluate("id => cy.getElementById(id).renderedHeight()", node_id)
             place["y"] += from_top - height / 2
         self.page.click("#stage", position=place)
 

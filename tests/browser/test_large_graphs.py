@@ -18,9 +18,9 @@ def has_frames(tab, labels):
     tab.until(f"labels => String({frames}) === String(labels) && !document.body.dataset.moving", labels)
 
 
-def top_of(tab, card):
-    height = tab.page.evaluate("id => cy.getElementById(id).renderedHeight()", card)
-    return tab.place_of(card)["y"] - height / 2
+def top_of(tab, node_id):
+    height = tab.page.evaluate("id => cy.getElementById(id).renderedHeight()", node_id)
+    return tab.place_of(node_id)["y"] - height / 2
 
 
 def test_a_group_opens_in_place_and_stays_open_and_the_minimap_scrolls(open_tab):
@@ -78,5 +78,5 @@ def test_the_picture_is_saved_as_svg_and_png(open_tab):
 def test_a_wide_graph_opens_with_ops_in_view(open_tab):
     tab = open_tab(huge_graph("wide", 400, named=True))
     tab.at("import")
-    in_view = "import('/assets/camera.js').then(({camera}) => camera.inView().map(node => node.data('kind')))"
+    in_view = "import('/assets/canvas/camera.js').then(it => it.camera.inView().map(n => n.data('kind')))"
     assert "op" in tab.page.evaluate(in_view)

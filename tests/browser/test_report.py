@@ -46,7 +46,7 @@ def test_a_report_steps_with_diffs_timeline_and_memory(open_report):
     names = [step.name for step in passlens.compile("conv_bn_relu").steps]
     tab.at("import")
     tab.shows("#picture", "BatchNorm")
-    tab.page.locator("#picture .card", has_text="BatchNorm").first.click()
+    tab.page.locator("#picture .node", has_text="BatchNorm").first.click()
     tab.press("ArrowRight", names.index("fuse_ops"))
     tab.at("fuse_ops")
     assert "BatchNorm" not in tab.page.text_content("#picture")
@@ -73,13 +73,13 @@ def test_a_node_inside_a_closed_group_is_found_and_shown(open_report):
     tab.page.fill("#search", "layer.57/Max")
     tab.press("Enter")
     tab.shows("#inspector", "layer.57/Max_9")
-    tab.page.wait_for_selector('#picture .card[data-name="/net/layer.57/Max_9"]')
+    tab.page.wait_for_selector('#picture .node[data-name="/net/layer.57/Max_9"]')
 
 
 def test_names_stay_text(open_report):
     name = '</script><img src=x onerror="window.broken = true">'
     tab = open_report(model_of([helper.make_node("Relu", ["x"], [name], name)], name), "#step=plan_memory")
-    tab.page.locator("#picture .card", has_text="Relu").click()
+    tab.page.locator("#picture .node", has_text="Relu").click()
     tab.shows("#inspector", name)
     tab.page.click("#tabs >> text=Timeline")
     tab.page.wait_for_selector("#tab-body .js-plotly-plot .main-svg")

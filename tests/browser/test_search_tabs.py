@@ -1,4 +1,4 @@
-"""The int8 tab, precision by score and the Advisor, as a reader uses them."""
+"""The int8 tab, precision by score and the Advisor, as a user uses them."""
 
 import json
 from contextlib import ExitStack, closing

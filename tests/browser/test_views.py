@@ -126,7 +126,7 @@ def test_a_restarted_server_says_so_and_compiles_the_view_again(browser):
             tab.shows("#legend", "float32")
 
 
-def test_a_tick_keeps_the_selected_node_in_its_place_and_play_skips_idle_steps(open_tab):
+def test_a_tick_keeps_the_selected_node_in_its_place_and_play_skips_no_op_passes(open_tab):
     tab = open_tab("conv_bn_relu", "?step=fuse_ops&node=bn", reduced_motion="reduce")
     tab.at("fuse_ops")
     before = tab.place_of("node:conv")
@@ -134,7 +134,7 @@ def test_a_tick_keeps_the_selected_node_in_its_place_and_play_skips_idle_steps(o
     tab.has_ops(["BatchNormalization", "Conv", "Relu"])
     tab.at("fuse_ops")
     assert tab.place_of("node:bn") == pytest.approx(before, abs=2)
-    tab.page.wait_for_selector(".step.idle[data-name=specialize]")
+    tab.page.wait_for_selector(".step.no-op[data-name=specialize]")
     tab.press("p")
     assert "step=assign_precision" in tab.page.url
 

@@ -17,9 +17,9 @@ def scene_beside(page: Page) -> dict[str, Any]:
     drawn = scene(Page(page.sessions, page.session, view, shown), page)
     if not is_later:
         removed = {key_of(each.node) for each in span.diff.removed.values()}
-        drawn["cards"] = [
-            card | {"marks": card["marks"] | {"removed": 1}} if card["id"] in removed else card
-            for card in drawn["cards"]
+        drawn["nodes"] = [
+            node | {"marks": node["marks"] | {"removed": 1}} if node["id"] in removed else node
+            for node in drawn["nodes"]
         ]
     title = other.step.name + (f", rewrite {other.number:,}" if other.number else "")
     return drawn | {"title": title, "isLater": is_later}

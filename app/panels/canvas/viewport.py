@@ -36,23 +36,25 @@ class Viewport:
         needed = outline.around(key_of(selected)) if selected else []
         return Viewport(page, outline, outline.affordable(wishes, needed), inside, hops)
 
-    def card_of(self, node: Node | None) -> str | None:
+    def shown_as(self, node: Node | None) -> str | None:
         drawn = drawn_for(self.page, node)
         return self.outline.shown_as(key_of(drawn), self.opened) if drawn else None
 
     @cached_property
-    def cards(self) -> set[str]:
+    def ids(self) -> set[str]:
         inner = (each for key in self.opened for each in self.outline.contents[key])
         return {key_of(item) for level in (*self.outline.tops, *inner) for item in level.items}
 
     def counterparts(self, other: Viewport) -> dict[str, str]:
-        """For each card that the other stage lacks, the card there that stands for it."""
+        """For each scene node that the other viewport lacks, the one there that stands for it."""
         index, found = other.page.position.after.index, {}
-        for key in self.cards - other.cards:
+        for key in self.ids - other.ids:
             nodes = members(self.outline.items[key])[:20]
-            cards = (other.card_of(index.counterpart(node, self.page.positions.successors)) for node in nodes)
-            if card := other.outline.shown_as(key, other.opened) or next(filter(None, cards), None):
-                found[key] = card
+            candidates = (
+                other.shown_as(index.counterpart(node, self.page.positions.successors)) for node in nodes
+            )
+            if shown := other.outline.shown_as(key, other.opened) or next(filter(None, candidates), None):
+                found[key] = shown
         return found
 
 

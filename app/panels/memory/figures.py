@@ -48,7 +48,7 @@ def buffers(lowered: LoweredProgram, live: Sequence[int]) -> Children:
 
     earlier = earlier_owners(memory, lowered.buffers[0]) if lowered.buffers else []
     layout = _layout(lowered, live, height)
-    layout["meta"] = {"fitsHeight": HEADROOM * height / scale}  # for assets/device_figures.js
+    layout["meta"] = {"fitsHeight": HEADROOM * height / scale}  # for assets/features/figures.js
     layout["shapes"] += [box(each, "dot") for each, _ in earlier[:MOST_OUTLINED]]
     layout["shapes"] += [box(each, "solid") for each in lowered.buffers[:MOST_OUTLINED]]
     why = "A few buffers reach far above the rest. Zoom in on them, or look at Live bytes."

@@ -1,4 +1,4 @@
-"""The Layout tab: where each element of a tensor lies in each format. assets/explorer.js draws it."""
+"""The Layout tab: where a tensor's elements lie in each format. assets/features/layout_explorer draws it."""
 
 from dash import html
 

@@ -1,4 +1,4 @@
-"""The Source tab: the model as text to edit (assets/editor.js), or the step's graph as text to read."""
+"""The Source tab: the model as text to edit (assets/features/editor), or the step's graph as text to read."""
 
 from dash import html
 

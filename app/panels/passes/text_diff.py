@@ -96,7 +96,7 @@ def _row(sign: str, line: Line) -> Row:
 
 
 def _changed_words(old: str, new: str) -> tuple[list[int], list[int]]:
-    """For each line, the numbers of the words that the other lacks. assets/tables.js splits them alike."""
+    """For each line, the indices of words that the other lacks. assets/shell/tables.js splits them alike."""
     a, b = (re.split(r"([\s(),:=<>]+)", text) for text in (old, new))
     if len(a) + len(b) > MOST_WORDS:
         return [], []

@@ -1,4 +1,4 @@
-"""What assets/precision.js asks for. Every answer says how far the work has got."""
+"""What assets/features/precision.js asks for. Every answer says how far the work has got."""
 
 from typing import Any
 

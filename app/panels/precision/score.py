@@ -78,7 +78,7 @@ def _failures(found: dict[PrecisionMode, ModeResult | str]) -> list[Children]:
 
 
 def _weights(page: Page) -> html.Form:
-    """assets/precision.js compiles again when the form is sent."""
+    """assets/features/precision.js compiles again when the form is sent."""
     rows = []
     for name, weight in zip(TERMS, page.compilation.settings.score, strict=True):
         field = number_field(f"score-{page.compilation.settings.score}".replace(".", "_"), name, weight)

@@ -61,7 +61,7 @@ def help_sheet() -> Children:
     focus = "Tab moves between the parts. In a menu, the tabs or a table, the arrows move and Enter chooses."
     return html.Div(
         [
-            html.Div(id="help-keys"),  # assets/keys.js lists them
+            html.Div(id="help-keys"),  # assets/shell/keys.js lists them
             html.Div(
                 [
                     html.H3("Marks"),

@@ -20,7 +20,7 @@ def draw(page: Page) -> Children:
     rows: list[Children] = []
     for index, (name, summary) in enumerate(page.compilation.planned):
         position = finished[index] if index < len(finished) else None
-        state = _state(position) if position else _pending(page, is_next=index == len(finished))
+        state = step_state(position) if position else _pending(page, is_next=index == len(finished))
         title = sentence(position.step.reason) if position and position.step.reason else summary
         figure = html.Span(_figure(position), className="figure") if position else None
         text = [html.Span(name, className="clipped"), figure]
@@ -37,14 +37,14 @@ def _pending(page: Page, is_next: bool) -> str:
     return "running" if is_next and page.session.is_compiling else "waiting"
 
 
-def _state(position: TracePosition) -> str:
+def step_state(position: TracePosition) -> str:
     step = position.step
     if step.status is not Status.DONE:
         return str(step.status)
     if step.diagnostics:
         return "warned"
     has_new_program = step.program is not None and step.program is not position.earlier_program
-    return "done" if position.step_index == 0 or position.diff or has_new_program else "idle"
+    return "done" if position.step_index == 0 or position.diff or has_new_program else "no-op"
 
 
 def _figure(position: TracePosition) -> str:

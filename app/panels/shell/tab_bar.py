@@ -10,7 +10,7 @@ from ..base import Children, Tab, goes_to
 
 
 def draw(page: Page, tabs: Sequence[Tab], active: Tab) -> Children:
-    """Only the current one is a stop for the Tab key. The arrows reach the others (assets/drawer.js)."""
+    """The Tab key stops only at the current one. The arrows reach the others (assets/shell/drawer.js)."""
     buttons = []
     for tab in tabs:
         number = tab.count(page) if tab.count else 0

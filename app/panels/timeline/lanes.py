@@ -168,7 +168,7 @@ def _bar_trace(shaded: Sequence[tuple[Bar, float]], rows: Rows, colours: Mapping
         "customdata": [bar.node for bar in bars],
         "hoverinfo": "text",
         "hovertext": [bar.tooltip for bar in bars],
-        "meta": {"labels": [bar.label for bar in bars]},  # assets/device_figures.js writes those that fit
+        "meta": {"labels": [bar.label for bar in bars]},  # assets/features/figures.js writes those that fit
         "marker": {
             "color": colours[unit_colour(unit)],
             "opacity": shades,
@@ -216,7 +216,7 @@ def _arrows(profile: Profile, events: Iterable[Event], rows: Rows, colour: str, 
             edge = HALF if above < below else -HALF
             x += [round(source.end_us, 3), round(target.start_us, 3), None]
             y += [above + edge, below - edge, None]
-    # As markers, the heads would cost more than all the bars. assets/device_figures.js draws the arrows.
+    # As markers, the heads would cost more than all the bars. assets/features/figures.js draws the arrows.
     return line(colour, x, y, width=width) | {"mode": "none", "meta": {"arrows": True}}
 
 

@@ -1,4 +1,4 @@
-"""The Triage tab's jobs, and the requests that start them (assets/triage.js)."""
+"""The Triage tab's jobs, and the requests that start them (assets/features/triage.js)."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ MARKS = {"added": "+", "removed": "−", "changed": "~"}
 
 
 def icon(name: str) -> html.Span:
-    """One of those in assets/icons.css."""
+    """One of those in assets/css/icons.css."""
     return html.Span(className=f"icon icon-{name}")
 
 

@@ -37,7 +37,7 @@ def typed_number(page: Page, name: str, title: str) -> float | None:
 
 
 def working(job: BackgroundJob[Any], name: str, command: str) -> html.Span:
-    """assets/jobs.js moves the bar, and changes the words beside it."""
+    """assets/shell/jobs.js moves the bar, and changes the words beside it."""
     mark: dict[str, Any] = {"data-job": name}
     cancel = html.Button("Cancel", type="button", className="button", **does(command, f"cancel-{name}"))
     bar = html.Progress(value=f"{job.share:.3f}", max="1", **mark)
@@ -51,7 +51,7 @@ def tab_routes(name: str) -> Blueprint:
 
 
 def follow(action: str, jobs: Mapping[str, BackgroundJob[Any] | None]) -> Json:
-    """Obeys the Cancel of `working`, and tells assets/jobs.js how far each job is.
+    """Obeys the Cancel of `working`, and tells assets/shell/jobs.js how far each job is.
 
     The tab is drawn again when the "stamp" changes. Read results after this call, or one may be missed.
     """

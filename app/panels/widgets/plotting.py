@@ -57,7 +57,7 @@ def graph(
 
 
 def key_entry(text: str, mark: str, colour: str) -> html.Span:
-    """`mark` is one of those under `.key` in assets/frames.css."""
+    """`mark` is one of those under `.key` in assets/css/frames.css."""
     return html.Span(text, className=f"mark-{mark}", style={"--mark": f"var(--{colour})"})
 
 

@@ -28,11 +28,11 @@ LAYER = "group:/net/layer.{}".format
 
 
 def labels(drawn, kind):
-    return [card["label"] for card in drawn["cards"] if card["kind"] == kind]
+    return [node["label"] for node in drawn["nodes"] if node["kind"] == kind]
 
 
-def card_of(drawn, id):
-    return next(card for card in drawn["cards"] if card["id"] == id)
+def node_of(drawn, id):
+    return next(node for node in drawn["nodes"] if node["id"] == id)
 
 
 def overlap(a, b):
@@ -40,9 +40,9 @@ def overlap(a, b):
     return across and abs(a["y"] - b["y"]) * 2 < a["height"] + b["height"] - 2
 
 
-def holds(frame, card):
-    across = abs(frame["x"] - card["x"]) * 2 + card["width"] <= frame["width"]
-    return across and abs(frame["y"] - card["y"]) * 2 + card["height"] <= frame["height"]
+def holds(frame, node):
+    across = abs(frame["x"] - node["x"]) * 2 + node["width"] <= frame["width"]
+    return across and abs(frame["y"] - node["y"]) * 2 + node["height"] <= frame["height"]
 
 
 @pytest.fixture(scope="module")
@@ -52,20 +52,20 @@ def large():
 
 @pytest.mark.parametrize("named", [True, False])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_each_node_is_in_exactly_one_card_and_the_counts_add_up(shape, named):
+def test_each_node_is_in_exactly_one_scene_node_and_the_counts_add_up(shape, named):
     compilation = passlens.compile(huge_graph(shape, 500, named), disable=["fuse_kernels"])
     for step in ("import", "simplify", "assign_precision"):
         page = page_of(compilation, step=step)
         drawn, items = scene(page, None), page.position.after.outline.items
-        solid = [card for card in drawn["cards"] if card["kind"] in ("op", "boundary", "group")]
-        shown = Counter(node.name for card in solid for node in members(items[card["id"]]))
+        solid = [node for node in drawn["nodes"] if node["kind"] in ("op", "boundary", "group")]
+        shown = Counter(node.name for each in solid for node in members(items[each["id"]]))
         assert shown == Counter(node.name for node in page.position.after.graph if node.op != CONSTANT)
-        assert sum(card["marks"].get("added", 0) for card in solid) == len(page.position.diff.added)
-        assert sum(card["marks"].get("changed", 0) for card in solid) == len(page.position.diff.changed)
+        assert sum(node["marks"].get("added", 0) for node in solid) == len(page.position.diff.added)
+        assert sum(node["marks"].get("changed", 0) for node in solid) == len(page.position.diff.changed)
         assert 10 < len(solid) < 300
-        for a, b in combinations(drawn["cards"], 2):
+        for a, b in combinations(drawn["nodes"], 2):
             assert a["frame"] != b["frame"] or not overlap(a, b)
-        assert all(holds(card_of(drawn, card["frame"]), card) for card in drawn["cards"] if card["frame"])
+        assert all(holds(node_of(drawn, node["frame"]), node) for node in drawn["nodes"] if node["frame"])
 
 
 def test_the_first_view_opens_one_of_the_repeated_layers(large):
@@ -84,14 +84,14 @@ def test_a_closed_group_counts_the_problems_in_it():
     model = layered(40)
     next(node for node in model.graph.node if node.name == "/net/layer.38/Max_9").op_type = "Concat"
     drawn = scene(page_of(passlens.compile(model)), None)
-    assert [card["id"] for card in drawn["cards"] if card["marks"].get("invalid")] == [LAYER(38)]
+    assert [node["id"] for node in drawn["nodes"] if node["marks"].get("invalid")] == [LAYER(38)]
     assert drawn["problem"] == {"id": "node:/net/layer.38/Max_9", "around": [LAYER(38)]}
 
 
 def test_a_group_follows_the_colouring(large):
     page = page_of(large)
     pages = [Page.of(page.sessions, {"colour": colour}) for colour in ("family", "dtype", "family")]
-    first, by_dtype, again = (card_of(scene(each, None), LAYER(5))["mix"] for each in pages)
+    first, by_dtype, again = (node_of(scene(each, None), LAYER(5))["mix"] for each in pages)
     assert by_dtype == [("blue", 1.0)]
     assert first == again != by_dtype
 
@@ -112,7 +112,7 @@ def test_many_layers_are_gathered_in_tens():
 def test_an_entered_group_is_alone_with_ports_for_its_neighbours(large):
     drawn = scene(page_of(large, inside=LAYER(7)), None)
     assert len(labels(drawn, "op")) == 10
-    ports = {card["name"] for card in drawn["cards"] if card["kind"] == "port"}
+    ports = {node["name"] for node in drawn["nodes"] if node["kind"] == "port"}
     assert ports == {"/net/layer.6/Max_9", "x", "/net/layer.8/Identity_0"}
     assert drawn["path"] == [{"id": LAYER(7), "label": "layer.7"}]
 
@@ -135,7 +135,7 @@ def test_the_bodies_of_an_if_can_be_entered():
 
 def test_a_call_leads_to_the_body_that_it_shares():
     compilation = passlens.compile("decoder")
-    calls = {card["calls"] for card in scene(page_of(compilation), None)["cards"]} - {""}
+    calls = {node["calls"] for node in scene(page_of(compilation), None)["nodes"]} - {""}
     assert calls
     for name in calls:
         drawn = scene(page_of(compilation, inside=f"node:{name}"), None)
@@ -149,7 +149,7 @@ def drawn_body(compilation, name):
 
 def test_focus_shows_so_many_edges_each_way_across_groups(large):
     drawn = scene(page_of(large, node="/net/layer.7/Sin_1", focus=2), None)
-    names = [card["name"].removeprefix("/net/layer.") for card in drawn["cards"] if card["kind"] == "op"]
+    names = [node["name"].removeprefix("/net/layer.") for node in drawn["nodes"] if node["kind"] == "op"]
     assert names == ["6/Max_9", "7/Identity_0", "7/Sin_1", "7/Cos_2", "7/Sin_3"]
 
 

@@ -35,7 +35,7 @@ def tour():
 
 
 def marked(scene, mark):
-    return sorted(card["label"] for card in scene["cards"] if card["marks"].get(mark))
+    return sorted(node["label"] for node in scene["nodes"] if node["marks"].get(mark))
 
 
 def test_a_text_diff_turns_one_text_into_the_other(tour):

@@ -1,0 +1,88 @@
+// What clicks do. An element says so itself, in attributes that app/panels/base.py writes.
+
+import { fit, zoom } from "../canvas/camera.js";
+import { currentScene } from "../canvas/canvas.js";
+import { selectChange } from "../canvas/picking.js";
+import { setProps } from "../lib/dash.js";
+import { closest, onSubmit } from "../lib/dom.js";
+import { hideToast, showToast } from "../lib/toast.js";
+import { addCommands, commands } from "../state/hooks.js";
+import {
+  cancel,
+  chooseOptionFile,
+  openFirst,
+  openSample,
+  recompile,
+  save,
+  saveText,
+} from "../state/models.js";
+import { update, view } from "../state/view.js";
+import { toggleDrawer } from "./drawer.js";
+import { savePicture } from "./pictures.js";
+import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
+
+addCommands({
+  cancel,
+  chooseOptionFile,
+  fit,
+  moveRewrite: byHand(moveRewrite),
+  moveStep: byHand(moveStep),
+  openFirst,
+  openSample,
+  recompile,
+  save,
+  savePicture,
+  saveText,
+  toggleDrawer,
+  togglePlay,
+  zoom,
+  showSection: (title) => document.querySelector(`#inspector [data-section="${title}"]`)?.scrollIntoView(),
+  showDialog: (id) => setProps(id, { opened: true }),
+  toggleTheme: () => update({ theme: view.theme === "dark" ? "light" : "dark" }),
+  selectChange(by) {
+    if (currentScene()?.changes.length) selectChange(by);
+    else showToast("Nothing in view has changed in this step.");
+  },
+  deselect() {
+    hideToast();
+    update({ node: "" });
+  },
+  async copyLink() {
+    try {
+      await navigator.clipboard.writeText(location.href);
+      showToast("The link is copied.");
+    } catch {
+      showToast("The browser keeps the clipboard to itself. Copy the link from the address bar.", "error");
+    }
+  },
+});
+
+export function listenToClicks() {
+  addEventListener("click", onClick, { capture: true });
+  onSubmit("shapes-form", async (shapes) => {
+    if (await recompile({ input_shape: shapes })) setProps("shapes-dialog", { opened: false });
+  });
+}
+
+/** @param {MouseEvent} event */
+function onClick(event) {
+  const { view: json, command, argument } = closest(event, "[data-view], [data-command]")?.dataset ?? {};
+  if (json) {
+    /** @type {ViewChanges} */
+    const changes = JSON.parse(json);
+    if ("step" in changes) pause();
+    update(changes);
+  }
+  if (command) commands[command](JSON.parse(argument ?? "null"));
+}
+
+/**
+ * Moving by hand ends the playback.
+ * @param {(by: number) => void} move
+ */
+function byHand(move) {
+  return (/** @type {number} */ by) => {
+    pause();
+    move(by);
+  };
+}
