@@ -91,8 +91,8 @@ def _unmasked_distance(actual: Array, expected: Array) -> float:
     if not masked.any():
         return whole
     # A mask stands far apart from the rest, which large data does not. Less far will do if it is level.
-    least, most = size[masked].min(), size[masked].max()
-    if least < (4 if most < 1.25 * least else 100) * np.nanmax(size[~masked], initial=0):
+    least, most = float(size[masked].min()), float(size[masked].max())  # float32 would overflow below
+    if least < (4 if most < 1.25 * least else 100) * float(np.nanmax(size[~masked], initial=0)):
         return whole
     return max(whole, metrics.distance(actual[~masked], expected[~masked]))
 
