@@ -135,7 +135,7 @@ class SceneNodeMaker:
             key, "group", title, CONSTANTS_WIDTH, CONSTANTS_HEIGHT, size, marks=dict(+marks), opens=True
         )
         drawn.mix = [(colour, round(number / operators, 3)) for colour, number in sorted(colours.items())]
-        if not group.is_aside:
+        if not group.is_constant:
             drawn.width, drawn.height = max(GROUP_WIDTH, text_width(title, TITLE_FONT) + 64), GROUP_HEIGHT
             drawn.summary = summary_of(tally.ops, tally.examples, self.registry, GROUP_WIDTH - 16)
         return drawn
