@@ -1,11 +1,12 @@
-# Needs only Python 3.11 or later. Each target makes the environment that it needs.
+# Needs only Python 3.11 or later, and for `make lint` Node 20 or later.
+# Each target makes the environment that it needs.
 PYTHON ?= python3
 RUN := .venv
 DEV := .venv-dev
 EXPORT := .venv-export
 CORPUS ?= corpus
 
-.PHONY: run test lint docs corpus check-corpus benchmark fuzz check-install chromium clean
+.PHONY: run test lint lint-js docs corpus check-corpus benchmark fuzz check-install chromium clean
 
 # make run ARGS="model.onnx --port 9000"
 run: $(RUN)/.ready
@@ -15,11 +16,16 @@ run: $(RUN)/.ready
 test: $(DEV)/.ready chromium
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEV)/bin/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-lint: $(DEV)/.ready
+lint: $(DEV)/.ready lint-js
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy --strict
 	$(DEV)/bin/lint-imports
+
+# Biome (format, rules, layers and import cycles), tsc, and the scripts' unit tests.
+lint-js: node_modules/.ready
+	npm run --silent lint
+	npm test --silent
 
 docs: $(DEV)/.ready
 	$(DEV)/bin/python docs/reference.py
@@ -48,7 +54,12 @@ chromium: $(DEV)/.ready
 	@sh .ci/ensure-chromium $(DEV)/bin/playwright
 
 clean:
-	rm -rf $(RUN) $(DEV) $(EXPORT) build dist *.egg-info
+	rm -rf $(RUN) $(DEV) $(EXPORT) node_modules build dist *.egg-info
+
+node_modules/.ready: package.json package-lock.json
+	@command -v npm >/dev/null || { echo "make lint needs Node 20 or later, with npm." >&2; exit 1; }
+	npm ci --no-audit --no-fund
+	@touch $@
 
 $(DEV)/.ready: EXTRAS := [dev]
 $(RUN)/.ready $(DEV)/.ready: pyproject.toml

@@ -4,14 +4,14 @@
 const nextFrame = () => new Promise(requestAnimationFrame);
 
 const probe = {
-  /** @type {[string | undefined, number][]} Each step, and the milliseconds from the key to its first frame. */
+  /** @type {[string | undefined, number][]} Each step, and its milliseconds from key to first frame. */
   steps: [],
   /** @type {number[]} The length of each frame of an animation. */
   frames: [],
   longest: 0,
   pressed: 0,
 
-  /** Cytoscape draws in the next animation frame, and a task queued from that frame runs once it is painted. */
+  /** Cytoscape draws in the next frame, and a task queued from that frame runs once it is painted. */
   painted: () => new Promise((done) => requestAnimationFrame(() => setTimeout(done))),
 
   /** @param {string} selector */

@@ -96,16 +96,16 @@ class Outline:
             return None
         return next((outer for outer in self.around(key) if outer not in opened), key)
 
-    def affordable(self, wishes: Iterable[str], needed: Iterable[str]) -> frozenset[str]:
-        """All that are `needed`, and of the `wishes`, in turn, as many as the canvas can take."""
+    def groups_to_open(self, wanted: Iterable[str], needed: Iterable[str]) -> frozenset[str]:
+        """All that are `needed`, and of the `wanted`, in turn, as many as the canvas can take."""
         opened = set(needed)
-        wishes = [key for key in wishes if key in self.contents]
-        allowed = opened.union(wishes)
+        wanted = [key for key in wanted if key in self.contents]
+        allowed = opened.union(wanted)
         count = sum(len(top.items) for top in self.tops) + sum(map(self._size, opened))
-        for key in wishes:
+        for key in wanted:
             more = {*self.around(key), key} - opened
             extra = sum(map(self._size, more))
-            if more <= allowed and (count + extra <= MOST_NODES or key == wishes[0]):
+            if more <= allowed and (count + extra <= MOST_NODES or key == wanted[0]):
                 opened |= more
                 count += extra
         return frozenset(opened)

@@ -18,7 +18,7 @@ def pictures_of(page: Page) -> Iterator[tuple[str, Json]]:
     keys, seen = [""], set()
     for key in keys:
         outline = whole.entered(key) if key else whole
-        opened = frozenset() if key else outline.affordable(outline.open_at_first, ())
+        opened = frozenset() if key else outline.groups_to_open(outline.open_at_first, ())
         picture = Painter(outline, opened, maker).paint()
         closed = [
             drawn.id for drawn in picture.nodes if drawn.id in whole.contents and drawn.id not in opened

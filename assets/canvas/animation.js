@@ -1,8 +1,8 @@
 // Turns the picture on the canvas into the next one, keeping the user's place.
 //
 // The canvas holds the new graph from the first frame on. Survivors start from where they were, new nodes
-// grow, and those that are gone live on for a moment as plain elements above it, to merge into their successors.
-// Only what is in view moves.
+// grow, and those that are gone live on for a moment as plain elements above it, to merge into their
+// successors. Only what is in view moves.
 
 import { defined } from "../lib/assert.js";
 import { make, query } from "../lib/dom.js";
@@ -77,7 +77,8 @@ export function show(cy, scene, intent, whenDone) {
       for (const part of parts) part(t);
     });
   draw(0);
-  cy.elements().boundingBox(); // styles and routes the new elements now, or the animation would begin with a jump
+  // Styles and routes the new elements now, or the animation would begin with a jump.
+  cy.elements().boundingBox();
   run(draw, whenDone);
 }
 
@@ -184,7 +185,8 @@ function ghost(node, successor) {
     if (t === 1) return element.remove();
     const pose = camera.pose();
     const { x, y } = onScreen(pose, between(node, successor ?? node, t));
-    element.style.transform = `translate(${x}px, ${y}px) translate(-50%, -50%) scale(${pose.zoom * (1 - 0.35 * t)})`;
+    const scale = pose.zoom * (1 - 0.35 * t);
+    element.style.transform = `translate(${x}px, ${y}px) translate(-50%, -50%) scale(${scale})`;
     element.style.opacity = String(successor ? 1 - t ** 3 : 1 - t);
   };
 }

@@ -83,7 +83,8 @@ export function onScreen({ zoom, pan }, { x, y }) {
 }
 
 /**
- * Whether the node's box, grown by `slack` pixels, meets the canvas. A negative slack asks for more than a sliver.
+ * Whether the node's box, grown by `slack` pixels, meets the canvas. A negative slack asks for more than a
+ * sliver.
  * @param {Pose} pose
  * @param {Box} node
  * @param {number} [slack]

@@ -1,4 +1,4 @@
-// What is written on nodes and edges, as plain shapes. The canvas (overlay.js) and the SVG (svg.js) draw them.
+// What is written on nodes and edges, as plain shapes. overlay.js and svg.js draw them.
 //
 // A node's origin is its top left corner.
 

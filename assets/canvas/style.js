@@ -1,4 +1,4 @@
-// The colours of nodes and edges, and how Cytoscape draws their boxes and lines. labels.js has what is on them.
+// The colours of nodes and edges, and how Cytoscape draws their boxes and lines. labels.js has their text.
 
 import { themeValue } from "../lib/theme.js";
 

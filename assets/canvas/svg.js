@@ -11,7 +11,8 @@ const ARROW = 7;
 /** @typedef {Record<string, string | number | null>} Attributes A null one is left out. */
 
 /**
- * Each node is a <g class="node" data-id data-name>, and each edge a <g class="edge" data-source data-target>.
+ * Each node is a <g class="node" data-id data-name>, and each edge a <g class="edge" data-source
+ * data-target>.
  * @param {Picture & Partial<Pick<Scene, "legend" | "selected">>} scene
  * @param {string} [title]
  */

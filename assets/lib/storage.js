@@ -26,8 +26,8 @@ export function writeStorage(kind, key, value) {
 }
 
 /**
- * A name that tells this browser tab from others, and that outlasts a reload, so that its runs do too.
- * It is stored only while the page is away: a duplicated tab gets a copy of the storage, and must not share it.
+ * A name that tells this browser tab from others, and that outlasts a reload, so that its runs do too. It is
+ * stored only while the page is away: a duplicated tab gets a copy of the storage, and must not share it.
  */
 export function nameThisTab() {
   const key = "passlens-reader";

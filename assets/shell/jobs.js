@@ -72,13 +72,15 @@ function moveBars(tab, jobs) {
   for (const [job, { share, doing }] of Object.entries(jobs)) {
     for (const bar of queryAll(`#${tab} progress[data-job="${job}"]`)) {
       bar.setAttribute("value", String(share));
-      defined(bar.nextElementSibling?.firstChild).nodeValue = `${doing}…`; // React keeps hold of this text node
+      // React keeps hold of this text node, so it must not be replaced.
+      defined(bar.nextElementSibling?.firstChild).nodeValue = `${doing}…`;
     }
   }
 }
 
 /**
- * Sending the form keeps its fields among the view's choices, where the server reads them, and asks for `action`.
+ * Sending the form keeps its fields among the view's choices, where the server reads them, and asks for
+ * `action`.
  * @param {string} form
  * @param {(action: string) => void} ask
  * @param {string} action

@@ -1,5 +1,5 @@
-// How a feature's script adds commands, keys, fields of the view and kinds of file. It imports nothing, so any
-// script may import it, and call these at its top level.
+// How a feature's script adds commands, keys, fields of the view and kinds of file. It imports nothing, so
+// any script may import it, and call these at its top level.
 
 /** @type {Record<string, Command>} */
 export const commands = {};

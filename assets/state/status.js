@@ -11,7 +11,7 @@ export let status = start.status;
 let poll = 0;
 /** @type {string | null} The compilation that the server knows this tab to be looking at. */
 let announced = null;
-/** @type {number | null} The index of a step that a tool has yet to reach, and whose name may not be known. */
+/** @type {number | null} The index of a step that a tool has yet to reach, and to name. */
 let awaited = null;
 
 watch((changes) => {

@@ -32,9 +32,9 @@ class Viewport:
             outline = snapshot.outline.near(selected, snapshot.index.graph_of(selected), hops)
         else:
             outline = snapshot.outline.entered(inside) if inside else snapshot.outline
-        wishes = [*view.opened, *(key for key in outline.open_at_first if key not in view.closed)]
+        wanted = [*view.opened, *(key for key in outline.open_at_first if key not in view.closed)]
         needed = outline.around(key_of(selected)) if selected else []
-        return Viewport(page, outline, outline.affordable(wishes, needed), inside, hops)
+        return Viewport(page, outline, outline.groups_to_open(wanted, needed), inside, hops)
 
     def shown_as(self, node: Node | None) -> str | None:
         drawn = drawn_for(self.page, node)

@@ -67,8 +67,8 @@ export function drawTensor(canvas, { shape, element, isSmall }, pick) {
 export function drawStrip(canvas, { shape, element }, format, pick) {
   const room = defined(canvas.parentElement).clientWidth;
   if (!format.addresses) return drawRuler(canvas, room, format);
-  /** @param {number} size */
-  const acrossAt = (size) => Math.floor(room / size / 16) * 16 || Math.floor(room / size) || 1; // whole blocks
+  /** @param {number} size of a cell; a row holds whole blocks of 16 */
+  const acrossAt = (size) => Math.floor(room / size / 16) * 16 || Math.floor(room / size) || 1;
   /** @param {number} size */
   const heightAt = (size) => Math.ceil(format.stored / acrossAt(size)) * size;
   let size = LARGEST;

@@ -1,4 +1,5 @@
-// The lesson pane (app/server/lesson_routes.py). The paragraph in hand decides what the rest of the page shows.
+// The lesson pane (app/server/lesson_routes.py). The paragraph in hand decides what the rest of the page
+// shows.
 
 import { camera } from "../../canvas/camera.js";
 import { request, showError } from "../../lib/api.js";

@@ -30,7 +30,8 @@ function welcome() {
     make(
       "p",
       {},
-      "This is a sample, and → steps through its compilation. There are lessons, bugs to hunt and more samples.",
+      "This is a sample, and → steps through its compilation. " +
+        "There are lessons, bugs to hunt and more samples.",
     ),
     button("button.primary", "Open the start screen", showStart),
   );
