@@ -50,7 +50,7 @@ def triage(
     progress: Progress = no_progress,
     cancel: CancelToken | None = None,
 ) -> Report:
-    """Raises `CancelledError` if it is cancelled."""
+    """Raises `CancelledError` once `cancel` is set."""
     check_tolerance(tolerance)
     cancel = cancel or CancelToken()
     progress(0, "Compiling")

@@ -229,12 +229,12 @@ def test_a_pair_keeps_weights_that_are_its_difference(reduced, tmp_path):
     assert "real weights are kept" in reduction.notes[0]
 
 
-@pytest.mark.parametrize("twin", [False, True])
-def test_ge_dumps_keep_the_two_ops_of_the_edge(reduced, tmp_path, twin):
+@pytest.mark.parametrize("onnx_form", [False, True])
+def test_ge_dumps_keep_the_two_ops_of_the_edge(reduced, tmp_path, onnx_form):
     stages = small_network()
     pool = next(op for op in stages["Build"] if op.name == "pool")
     pool.takes = {0: replace(pool.outputs[0], dtype="DT_FLOAT")}
-    reduction, culprit = reduced(write_stages(tmp_path / "dumps", stages, twin))
+    reduction, culprit = reduced(write_stages(tmp_path / "dumps", stages, onnx_form))
     assert (culprit.kind, culprit.step) == ("descriptor-mismatch", "Build")
     graph = passlens.compile(reduction.files[1]).steps[0].graph
     assert [node.op for node in graph] == ["ge.TransData", "ge.MaxPoolV3"]
