@@ -39,12 +39,16 @@ class DaemonExecutor(Executor):
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         def run() -> None:
-            with self._slots:
+            while not self._slots.acquire(timeout=0.1):
+                if future.cancelled():  # so that its thread and its arguments are freed at once
+                    return
+            try:
                 if future.set_running_or_notify_cancel():
-                    try:
-                        future.set_result(function(*args, **kwargs))
-                    except BaseException as error:
-                        future.set_exception(error)
+                    future.set_result(function(*args, **kwargs))
+            except BaseException as error:
+                future.set_exception(error)
+            finally:
+                self._slots.release()
 
         future: Future[T] = Future()
         threading.Thread(target=run, name="passlens-job", daemon=True).start()

@@ -3,6 +3,7 @@
 import gc
 import subprocess
 import sys
+import threading
 import weakref
 from contextlib import closing
 
@@ -51,6 +52,15 @@ def test_a_failed_job_keeps_its_message_and_not_its_tensors():
     job.future.result()
     gc.collect()
     assert (job.stopped, job.result, tensors[0]()) == ("4 are too few", None, None)
+
+
+def test_a_job_that_is_cancelled_in_the_queue_is_freed_while_the_workers_are_busy(monkeypatch):
+    with workers_busy(monkeypatch):
+        job, freed = BackgroundJob(lambda cancel, progress: None), threading.Event()
+        weakref.finalize(job, freed.set)
+        job.cancel()
+        del job
+        assert freed.wait(30)
 
 
 def test_an_evicted_entry_is_cancelled(sessions, monkeypatch):
