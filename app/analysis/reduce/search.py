@@ -198,7 +198,9 @@ class Reducer:
                 )
             if self._fails(candidate):
                 return "The weights are random. Scalars, sizes, indices and the inputs are the real ones."
-        return f"The real weights are kept: {ATTEMPTS} sets of random ones did not fail in the same way."
+        return (
+            f"The real weights are kept: it did not fail in the same way with random ones ({ATTEMPTS} sets)."
+        )
 
     def _cut_dumps(self, paths: Sequence[Path]) -> int:
         self.progress(0, "Cutting the dumps")
