@@ -135,8 +135,10 @@ def test_a_tick_keeps_the_selected_node_in_its_place_and_play_skips_no_op_passes
     tab.at("fuse_ops")
     assert tab.place_of("node:bn") == pytest.approx(before, abs=2)
     tab.page.wait_for_selector(".step.no-op[data-name=specialize]")
+    tab.page.evaluate("passlens.watch((changes) => (window.firstStep ??= changes.step))")
     tab.press("p")
-    assert "step=assign_precision" in tab.page.url
+    tab.until("window.firstStep")
+    assert tab.page.evaluate("firstStep") == "assign_precision"
 
 
 def test_a_slow_panel_is_drawn_while_steps_keep_arriving(open_tab, monkeypatch):
