@@ -55,6 +55,8 @@ class Memory:
     dram_gb_per_s: float
     l2_efficiency: float = _share(1)
     l2_usable: float = _share(1, may_be_zero=True)  # the part of L2 that keeps tensors between kernels
+    # The published ResNet-50 at batch 64 is faster than its DRAM traffic allows, for a cause that is not
+    # modelled. This covers part of that gap.
     l2_spill: float = _share(1)  # of the activations that overflow L2, the part that is paid for in DRAM
     dram_efficiency: float = _share(1)
     latency_cycles: float = _at_least_zero(0)  # until a transfer starts

@@ -35,6 +35,7 @@ from ..loading.sources import Source
 from ..loading.weights import bind_weights
 
 # From the last. They change the final bits of a float32, which a quantised model amplifies.
+# On a dynamically quantised MiniLM, ONNX Runtime's own optimisations move the output by 0.13.
 ROUNDING_PASSES = (FuseInt8.name, FuseOps.name, Recognize.name, Simplify.name)
 
 

@@ -7,12 +7,12 @@ from .errors import PasslensError
 
 LARGEST_MODEL = 2**31 - 1  # bytes of one file, which is protobuf's own limit
 LARGEST_TEXT = 1 << 30  # bytes
-MOST_NODES = 1_000_000  # with a local function's counted at each call
-MOST_NESTING = 48
+MOST_NODES = 1_000_000  # with a local function's counted at each call; SmolLM2 has 4,921
+MOST_NESTING = 48  # for graphs inside graphs, protobuf and ONNX's text parser stop earlier
 MOST_TRIPS = 1_000_000
 MOST_AXES = 64  # NumPy's own limit
 MOST_ELEMENTS = 1 << 56  # of a tensor that is only described; its bytes must fit a 64-bit offset
-LARGEST_TENSOR = 16 << 30  # bytes of one that is computed
+LARGEST_TENSOR = 16 << 30  # bytes of one that is computed; a 70B model's float32 embedding takes 4 GiB
 
 
 def require_room(nbytes: int, what: str) -> None:

@@ -1,6 +1,7 @@
 """Descends on the smooth estimate of relaxation.py, and rounds to legal plans on the way.
 
 The estimate starts soft and lenient, so that tasks can slide past each other, and ends sharp and strict.
+It finds local minima. Its constants were chosen on other seeds than the benchmark's.
 """
 
 import time

@@ -1,4 +1,7 @@
-"""What a Cast costs. Most of a small one's time is its launch, which it saves if it can share a kernel."""
+"""What a Cast costs. Most of a small one's time is its launch, which it saves if it can share a kernel.
+
+Which Casts will share one is only estimated, so on very small graphs the score can lose to `mixed`.
+"""
 
 from compiler_core.backend.conversions import place_conversion
 from compiler_core.backend.variants import NodeVariant, any_kernel
