@@ -86,7 +86,7 @@ def _imported(draft: Draft) -> Graph:
     except PasslensError as error:
         if isinstance(error.__context__, onnx.parser.ParseError):
             raise syntax_error(str(error)) from None
-        raise TextError(str(error), lines.of_message(str(error))) from None
+        raise TextError(str(error), lines.of_error(error)) from None
 
 
 def _first_draft(source: Source, registry: Registry) -> Draft:

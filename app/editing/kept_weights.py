@@ -16,7 +16,7 @@ from compiler_core.ir import CONSTANT, DType, Format, Graph, Weight
 from compiler_core.ir.names import Names
 from compiler_core.onnx.random_weights import RANDOM, tensors_in
 from compiler_core.onnx.tensors import WeightReader
-from compiler_core.support.errors import PasslensError
+from compiler_core.support.errors import MalformedModelError
 from compiler_core.support.text_files import did_you_mean
 
 KEPT = "kept"
@@ -92,12 +92,16 @@ class KeptWeights(WeightReader):
             return super().read(tensor, name, format)
         key, instead = key_of(tensor), f'give its numbers, or write ["{RANDOM}": "1"]'
         if key is None:
-            raise PasslensError(f"the weight {name} cannot come from a file in the editor; {instead}")
+            raise MalformedModelError(
+                f"the weight {name} cannot come from a file in the editor; {instead}", name
+            )
         if key not in self._kept:
             hint = did_you_mean(key, self._kept) or f"; {instead}"
-            raise PasslensError(f"the weight {name} asks for {key!r}, which was not kept{hint}")
+            raise MalformedModelError(f"the weight {name} asks for {key!r}, which was not kept{hint}", name)
         weight = self._kept[key]
         if (weight.desc.dtype.code, weight.desc.shape) != (tensor.data_type, tuple(tensor.dims)):
-            raise PasslensError(f"the weight {name} is kept as {weight.desc}. For another type, {instead}")
+            raise MalformedModelError(
+                f"the weight {name} is kept as {weight.desc}. For another type, {instead}", name
+            )
         format = format if weight.desc.rank == 4 else Format.ND
         return weight if weight.desc.format is format else weight.lowered(replace(weight.desc, format=format))

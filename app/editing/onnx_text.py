@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from compiler_core.ir import INPUT, OUTPUT, Graph
-from compiler_core.support.errors import PasslensError
+from compiler_core.support.errors import MalformedModelError, PasslensError, RedefinedTensorError
 
 from .kept_weights import KEPT
 
@@ -80,13 +80,12 @@ class Lines:
                 lines[node.name] = line
         return lines
 
-    def of_message(self, message: str) -> int | None:
+    def of_error(self, error: PasslensError) -> int | None:
         """The line of the tensor or node that an error of the importer names."""
-        if (twice := re.match(r"the tensor (\S+) is defined twice", message)) and twice[1] in self.results:
-            return self.results[twice[1]][-1]
-        about = r"(?:reads|the weight|the tensor|the output|the type of|that gives|cycle:|attribute \S+ of) "
-        names = re.findall(about + r"(?=([^\s,]+))", message) + re.findall(r"(\S+) \(\w+\)", message)
-        return next(filter(None, (self.labels.get(x) or self.mentions.get(x) for x in names)), None)
+        names = error.names if isinstance(error, MalformedModelError) else ()
+        if isinstance(error, RedefinedTensorError) and names[0] in self.results:
+            return self.results[names[0]][-1]
+        return next(filter(None, (self.labels.get(x) or self.mentions.get(x) for x in names if x)), None)
 
 
 def _results_before(found: list[Token], equals: int) -> Iterator[Token]:

@@ -16,7 +16,7 @@ from werkzeug.datastructures import FileStorage
 
 from compiler_core.adapters.ge.dumps import is_ge_dump
 from compiler_core.onnx import external_files
-from compiler_core.support.errors import PasslensError
+from compiler_core.support.errors import AmbiguousValuesError, PasslensError
 
 from ..drawing.labels import shorten
 from ..loading.sources import MODEL_SUFFIXES, Source, in_natural_order, load_source
@@ -88,6 +88,8 @@ def naming_files(*names: str) -> Iterator[None]:
     """Names the uploaded files in a message that does not, which would seem to be about the open model."""
     try:
         yield
+    except AmbiguousValuesError as error:  # it names them, and its advice is for the command line
+        raise PasslensError(error.cause) from None
     except PasslensError as error:
         if any(name in str(error) for name in names):
             raise

@@ -15,7 +15,6 @@ import { view } from "../state/view.js";
 /** @typedef {{ports: FileChoices, sets: FileChoices, next?: (sets: FileChoices) => unknown}} Answers */
 
 const TITLES = { inputs: "inputs", expected: "expected outputs", calibration: "calibration data" };
-const FOR_THE_COMMAND = /; (give each file as NAME=FILE.*|choose it as in '.*?#0')/; // this dialog does that
 
 addCommands({ chooseValues: (setting) => choose((files) => openValues(setting, files)) });
 
@@ -94,7 +93,7 @@ function ask(setting, files, failure, answers) {
   ];
   dialog.append(
     make("h2", {}, failure.ports.length > 1 ? `Which ${side} is each file for?` : "Which values are meant?"),
-    make("p.warning", { role: "alert" }, failure.error.replace(FOR_THE_COMMAND, "")),
+    make("p.warning", { role: "alert" }, failure.error),
     make("div.rows", {}, rows),
     make("div.button-row", {}, actions),
   );

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, ValueInfoProto
 
-from ..support.errors import PasslensError
+from ..support.errors import MalformedModelError
 from ..support.limits import MOST_NESTING
 from .opsets import domain_of
 from .wiring import label, nested_graphs, walk
@@ -33,7 +33,11 @@ def instantiate(function: FunctionProto, call: NodeProto) -> GraphProto:
         ("output", call.output, function.output),
     ):
         if any(given[len(taken) :]):
-            raise PasslensError(f"{label(call)} has {len(given)} {noun}s, but its function has {len(taken)}")
+            raise MalformedModelError(
+                f"{label(call)} has {len(given)} {noun}s, but its function has {len(taken)}",
+                call.name,
+                *call.output,
+            )
     inputs = [name for name, given in zip(function.input, call.input, strict=False) if given]
     outputs = [name for name, given in zip(function.output, call.output, strict=False) if given]
     body = GraphProto(

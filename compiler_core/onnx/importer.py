@@ -31,7 +31,7 @@ from ..ir.metadata import Annotation, Key, ModelPart
 from ..ir.names import Names, scope_of
 from ..metadef.onnx_defs import find_definition
 from ..metadef.onnx_types import read_type
-from ..support.errors import PasslensError, UnsupportedError
+from ..support.errors import MalformedModelError, PasslensError, RedefinedTensorError, UnsupportedError
 from ..support.garbage_collection import collecting_rarely
 from ..support.limits import MOST_NESTING, MOST_NODES
 from ..support.text_files import did_you_mean
@@ -195,7 +195,9 @@ class _GraphImporter:
             self._add_source(CONSTANT, name, {"value": self.place.constants[name]})
         if name not in self.tensors:
             what = f"{label(reader)} reads {name}" if reader else f"the graph has the output {name}"
-            raise PasslensError(f"{what}, which nothing defines{did_you_mean(name, self.tensors)}")
+            raise MalformedModelError(
+                f"{what}, which nothing defines{did_you_mean(name, self.tensors)}", name
+            )
         return self.tensors[name]
 
     # Operators
@@ -240,7 +242,9 @@ class _GraphImporter:
 
     def _constant(self, proto: NodeProto) -> tuple[str, dict[str, Any]]:
         if len(proto.output) != 1 or len(proto.attribute) != 1:
-            raise PasslensError(f"{label(proto)} must have one output and one attribute, its value")
+            raise MalformedModelError(
+                f"{label(proto)} must have one output and one attribute, its value", proto.name, *proto.output
+            )
         name, attribute = proto.output[0], proto.attribute[0]
         value = self._attribute(attribute, proto, name)
         try:
@@ -248,7 +252,9 @@ class _GraphImporter:
                 value = Weight.of(np.array(value, CONSTANT_LISTS[attribute.name.removesuffix("s")]))
             return name, {"value": value}
         except (KeyError, TypeError, ValueError):
-            raise PasslensError(f"{label(proto)} has no value in its attribute {attribute.name}") from None
+            raise MalformedModelError(
+                f"{label(proto)} has no value in its attribute {attribute.name}", proto.name, name
+            ) from None
 
     def _as_call(self, node: Node, proto: NodeProto, function: FunctionProto) -> Node:
         opsets = {**self.place.opsets, **read_opsets(function.opset_import)}
@@ -295,8 +301,10 @@ class _GraphImporter:
 
     def _attribute(self, attribute: AttributeProto, node: NodeProto, name: str) -> Any:
         if attribute.ref_attr_name or attribute.type in (AttributeProto.UNDEFINED, AttributeProto.GRAPHS):
-            raise PasslensError(
-                f"the attribute {attribute.name} of {label(node)} has no value that can be read"
+            raise MalformedModelError(
+                f"the attribute {attribute.name} of {label(node)} has no value that can be read",
+                node.name,
+                *node.output,
             )
         value = helper.get_attribute_value(attribute)
         if isinstance(value, list):
@@ -324,12 +332,12 @@ def _desc(info: ValueInfoProto) -> TensorDesc | None:
     try:
         return read_type(info.type, symbol)
     except ValueError as error:
-        raise PasslensError(f"the type of {info.name} cannot be read: {error}") from None
+        raise MalformedModelError(f"the type of {info.name} cannot be read: {error}", info.name) from None
 
 
 def _require_distinct(names: Sequence[str], what: str) -> None:
     seen = set()
     for name in names:
         if name in seen:
-            raise PasslensError(f"the tensor {name} is defined twice: two {what} have that name")
+            raise RedefinedTensorError(f"the tensor {name} is defined twice: two {what} have that name", name)
         seen.add(name)

@@ -11,7 +11,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto,
 
 from ..ir import DType
 from ..ir.dtypes import FLOATS
-from ..support.errors import PasslensError
+from ..support.errors import MalformedModelError
 
 RANDOM = "random"
 MOST_ELEMENTS = 1 << 24  # in one text
@@ -55,10 +55,14 @@ def fill_random_weights(model: ModelProto) -> ModelProto:
         seed, shape = tensor.external_data[0].value, tuple(tensor.dims)
         dtype = next((each for each in FLOATS if each.code == tensor.data_type), None)
         if dtype is None or not (seed.isascii() and seed.isdigit()) or min(shape, default=0) < 0:
-            raise PasslensError(f'the weight {name} must be of floats, with a seed as in ["{RANDOM}": "1"]')
+            raise MalformedModelError(
+                f'the weight {name} must be of floats, with a seed as in ["{RANDOM}": "1"]', name
+            )
         elements += prod(max(size, 1) for size in shape)
         if elements > MOST_ELEMENTS:
-            raise PasslensError(f"the weight {name} is too large: a text may draw {MOST_ELEMENTS:,} numbers")
+            raise MalformedModelError(
+                f"the weight {name} is too large: a text may draw {MOST_ELEMENTS:,} numbers", name
+            )
         tensor.CopyFrom(_random_tensor(tensor.name, dtype, shape, int(seed[:18])))
     return model
 

@@ -11,7 +11,7 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from ..ir import Array, DType, Format, Graph, TensorDesc, Weight
-from ..support.errors import MissingWeightsError, PasslensError
+from ..support.errors import MalformedModelError, MissingWeightsError, PasslensError
 from ..support.file_kinds import HEAD_BYTES, STAND_INS, kind_of
 
 
@@ -68,7 +68,7 @@ class WeightReader:
                 return self._sparse(tensor, desc, name)
             return self._dense(tensor, desc, name)
         except ValueError as error:
-            raise PasslensError(f"the weight {name} is corrupted: {error}") from None
+            raise MalformedModelError(f"the weight {name} is corrupted: {error}", name) from None
 
     def _dense(self, tensor: TensorProto, desc: TensorDesc, name: str) -> Weight:
         files: tuple[Path, ...] = ()

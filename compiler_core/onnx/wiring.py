@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from onnx import GraphProto, NodeProto
 
 from ..ir.graph import CycleError, topological_order
-from ..support.errors import PasslensError
+from ..support.errors import MalformedModelError, PasslensError, RedefinedTensorError
 
 
 def nested_graphs(node: NodeProto) -> list[GraphProto]:
@@ -73,8 +73,11 @@ def sort_nodes(nodes: Sequence[NodeProto], given: Container[str]) -> list[NodePr
         order = topological_order(range(len(nodes)), predecessors)
     except CycleError as error:
         cycle = [label(nodes[index]) for index in reversed(error.cycle)]
+        first = nodes[error.cycle[-1]]
         shown = cycle if len(cycle) <= 6 else [*cycle[:5], "…"]
-        raise PasslensError(f"the graph has a cycle: {' → '.join([*shown, cycle[0]])}") from None
+        raise MalformedModelError(
+            f"the graph has a cycle: {' → '.join([*shown, cycle[0]])}", first.name, *first.output
+        ) from None
     return [nodes[index] for index in order]
 
 
@@ -86,6 +89,8 @@ def _producers(nodes: Sequence[NodeProto], given: Container[str]) -> dict[str, i
                 first = (
                     f"by {label(nodes[producers[name]])}" if name in producers else "as an input or a weight"
                 )
-                raise PasslensError(f"the tensor {name} is defined twice: {first}, and by {label(node)}")
+                raise RedefinedTensorError(
+                    f"the tensor {name} is defined twice: {first}, and by {label(node)}", name
+                )
             producers[name] = index
     return producers

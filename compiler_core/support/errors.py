@@ -9,6 +9,26 @@ class PasslensError(Exception):
     """Something the user can fix. The message names the cause and is shown without a traceback."""
 
 
+class MalformedModelError(PasslensError):
+    """`names` are those of the tensors or nodes at fault, by which an editor finds the line."""
+
+    def __init__(self, message: str, *names: str) -> None:
+        super().__init__(message)
+        self.names = names
+
+
+class RedefinedTensorError(MalformedModelError):
+    """The fault is at the tensor's last definition."""
+
+
+class AmbiguousValuesError(PasslensError):
+    """The page asks which values are meant, and so shows only the cause."""
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(f"{cause}; {advice}")
+        self.cause = cause
+
+
 class UnsupportedError(PasslensError):
     """A valid model asks for something that we cannot compute."""
 

@@ -14,7 +14,7 @@ import numpy as np
 from compiler_core.ir import CONSTANT, Array, Graph, TensorDesc, Weight
 from compiler_core.ir.dims import shapes_conflict
 from compiler_core.metadef import Value
-from compiler_core.support.errors import PasslensError
+from compiler_core.support.errors import AmbiguousValuesError, PasslensError
 from compiler_core.support.text_files import closest, did_you_mean
 
 from .casts import widened
@@ -176,9 +176,9 @@ class Ports:
 
     def _unknown(self, stored: StoredTensor) -> PasslensError:
         if stored.file and not stored.is_assigned:
-            return PasslensError(
-                f"cannot tell which {self.side} {stored} is for, as the model has {self._these(self.descs)}; "
-                "give each file as NAME=FILE"
+            return AmbiguousValuesError(
+                f"cannot tell which {self.side} {stored} is for, as the model has {self._these(self.descs)}",
+                "give each file as NAME=FILE",
             )
         names = ", ".join(self.descs) or "none"
         hint = did_you_mean(stored.label, self.descs) or f"; its {self.side}s are {names}"

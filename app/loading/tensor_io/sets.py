@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from compiler_core.metadef import Value
-from compiler_core.support.errors import PasslensError
+from compiler_core.support.errors import AmbiguousValuesError, PasslensError
 
 from .files import HOW_TO_SAVE, Sets, StoredTensor, read_file
 from .paths import Argument, files_by_folder
@@ -76,10 +76,9 @@ def _only(given: Any, ports: Ports) -> list[StoredTensor]:
     sets = _sets(given, ports)
     if len(sets) > 1:
         some = [f"#{number} is {where}" for number, (where, _) in enumerate(sets[:MOST_LISTED])]
-        raise PasslensError(
-            f"{given} holds {len(sets)} sets of {ports.side}s, and one is needed; choose it as in "
-            f"'{given}#0' ({'; '.join(some)}{'; …' * (len(sets) > MOST_LISTED)})"
-        )
+        listed = "; ".join(some) + "; …" * (len(sets) > MOST_LISTED)
+        cause = f"{given} holds {len(sets)} sets of {ports.side}s, and one is needed ({listed})"
+        raise AmbiguousValuesError(cause, f"choose it as in '{given}#0'")
     return sets[0][1]
 
 
