@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from passlens.cli.listings import rows
-from passlens.loading.extensions import load_plugins
+from passlens.loading.plugins import load_plugins
 
 INTRO = """# Reference
 
@@ -12,7 +12,8 @@ with a plug-in's additions.
 """
 NOTES = {
     "passes": "In their order. [Passes and rules](internals/passes.md) says how each decides.",
-    "ops": "The [native ops](reference/models.md#running). `?` is optional, and `…` any number. Attributes follow the `;`.",
+    "ops": "The [native ops](reference/models.md#running). `?` is optional, and `…` any number. "
+    "Attributes follow the `;`.",
 }
 COLUMNS = {
     "passes": ("name", "summary"),

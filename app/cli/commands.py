@@ -221,7 +221,7 @@ def list_things(
     as_json: Json = False,
 ) -> None:
     """List the samples, passes, rules, ops, devices, lessons or bugs."""
-    from ..loading.extensions import load_plugins
+    from ..loading.plugins import load_plugins
     from . import listings, printing
 
     rows = listings.rows(topic, load_plugins(plugin or ()), lessons or ())

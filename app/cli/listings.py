@@ -13,7 +13,7 @@ from compiler_core.ops import builtin_registry
 from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY
 from compiler_core.support.source_lines import source_file
 
-from ..loading.extensions import Extensions
+from ..loading.plugins import Extensions
 from ..loading.settings import Settings
 from ..loading.sources import list_samples
 

@@ -27,9 +27,9 @@ from compiler_core.support.errors import CancelledError, PasslensError
 from compiler_core.trace import Step, Trace
 
 from ..loading.calibration import shape_mismatch
-from ..loading.extensions import load_plugins
 from ..loading.inputs import InputsLike, declared_shapes
 from ..loading.overwriting import is_same_file, require_unread
+from ..loading.plugins import load_plugins
 from ..loading.settings import PathLike, Settings
 from ..loading.sources import Source, SourceLike, load_source
 from .compilers import Compiler, OwnPasses

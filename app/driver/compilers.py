@@ -28,8 +28,8 @@ from compiler_core.support.errors import InvalidGraphError, PasslensError
 from compiler_core.trace import Status, Step, Trace
 
 from ..loading import switches
-from ..loading.extensions import Extensions
 from ..loading.inputs import shapes_of
+from ..loading.plugins import Extensions
 from ..loading.settings import Settings, Shapes
 from ..loading.sources import Source
 from ..loading.weights import bind_weights

@@ -34,8 +34,8 @@ from compiler_core.triage.report import Report
 
 from ..loading import switches
 from ..loading.config_file import flag_of
-from ..loading.extensions import Extensions
 from ..loading.inputs import check_inputs, declared_shapes
+from ..loading.plugins import Extensions
 from ..loading.settings import Settings, Shapes
 from ..loading.sources import Source
 from .compilers import Compiler

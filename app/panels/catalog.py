@@ -5,7 +5,7 @@ from .base import POSITION, Panel, Section, Tab
 from .inspector import node_tensors
 from .inspector import sections as inspector
 from .memory import tab as memory
-from .passes import changes, layout, node_history, problems, rule, since, source
+from .passes import baseline_menu, changes, layout, node_history, problems, rule, source
 from .precision import int8
 from .precision import score as precision_score
 from .precision import tab as precision
@@ -61,7 +61,7 @@ PANELS: tuple[Panel, ...] = (
     caption.AWAITED,
     caption.NOTICES,
     colour_menu.PANEL,
-    since.PANEL,
+    baseline_menu.PANEL,
     Panel("inspector", lambda page: inspector.draw(page, SECTIONS), (*POSITION, "node", "opened", "done")),
     Panel("tabs", lambda page: tab_bar.draw(page, TABS, active_tab(page)), ("tab", "progress")),
     TAB_BODY,

@@ -16,16 +16,16 @@ from ..editing.suspended_settings import forget_suspended
 from ..loading.config_file import read_config
 from ..loading.settings import VALUES
 from ..loading.sources import Source
-from ..panels.canvas.beside import scene_beside
 from ..panels.canvas.scene import scene
+from ..panels.canvas.side_by_side import scene_beside
 from ..panels.shell import caption
 from ..session.permalinks import for_another_model, open_permalink, permalink_of, sample, session_for
 from ..session.requests import Json, blueprint, error_response, request_body, requested_view
 from ..session.sessions import ExpiredError, Session, Sessions
 from ..session.setting_changes import OPTION_FILES, checked_changes
 from ..session.state import NotReadyError, Page
+from ..session.uploaded_values import UploadedFile, changed, ports_of, with_values
 from ..session.uploads import OptionFile, read_upload
-from ..session.values import UploadedFile, changed, ports_of, with_values
 from ..session.view import View
 
 

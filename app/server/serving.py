@@ -15,7 +15,7 @@ from waitress import create_server
 from ..driver.compilation import Compilation
 from ..session.request_priority import expect_page_load
 from ..session.sessions import Sessions
-from ..session.values import read_expected
+from ..session.uploaded_values import read_expected
 from .application import create_app
 from .guard import is_loopback
 from .listener import Listener

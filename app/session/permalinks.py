@@ -18,7 +18,7 @@ from ..loading.settings import Settings
 from ..loading.sources import load_sample
 from .sessions import Session, Sessions
 from .setting_changes import checked_changes
-from .values import changed
+from .uploaded_values import changed
 
 MODEL_SETTINGS = ("outputs", "inputs", "expected", "input_shape", "keep_dtype", "calibration", "weights")
 

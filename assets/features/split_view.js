@@ -1,4 +1,4 @@
-// A second canvas with another step on it (app/panels/canvas/beside.py). The two cameras move together.
+// A second canvas with another step on it (app/panels/canvas/side_by_side.py). The two cameras move together.
 
 import { listenToWheel } from "../canvas/camera.js";
 import { isUpToDate, keyOf, onScene, selectedElement } from "../canvas/canvas.js";

@@ -1,4 +1,4 @@
-// Uploads inputs, expected outputs and calibration data (app/session/values.py), and asks what each file is
+// Uploads inputs, expected outputs and calibration data (app/session/uploaded_values.py), and asks what each file is
 // for.
 
 import { isFailure, showError, throwIfFailed, upload } from "../lib/api.js";

@@ -19,7 +19,7 @@ from compiler_core.options import check_amount
 from compiler_core.support.errors import CancelledError, CancelToken, Deadline, PasslensError
 from compiler_core.support.progress import Progress, no_progress
 
-from ...driver.configuration import config_of, left_out
+from ...driver.config_export import config_of, left_out
 from .observations import observe
 from .proposals import Proposal, propose, tuned_settings
 from .trials import TrialMetrics, TrialRunner, has_data, require_own_passes

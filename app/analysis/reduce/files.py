@@ -23,8 +23,8 @@ from compiler_core.support.errors import PasslensError, UnsupportedError
 
 from ...driver.compilation import Compilation
 from ...loading.config_file import flag_of
-from ...loading.extensions import load_plugins
 from ...loading.inputs import write_outputs
+from ...loading.plugins import load_plugins
 from ...loading.settings import Settings, is_path
 
 INPUTS, SCRIPT = "inputs.npz", "reproduce.sh"

@@ -106,7 +106,9 @@ def _made_from(page: Page, node: Node) -> Children:
     for each in shown:
         parts += [" + ", link(title_of(each), each.name, step=first.step.name, node=each.name)]
     more = f" and {len(sources) - len(shown)} more" if shown != sources else ""
-    return html.Div(["beside " if is_inserted(node) else "from ", *parts[1:], more], className="made-from")
+    return html.Div(
+        ["inserted next to " if is_inserted(node) else "from ", *parts[1:], more], className="made-from"
+    )
 
 
 def problems(page: Page, node: Node) -> Children:

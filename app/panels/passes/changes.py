@@ -15,8 +15,8 @@ from ..widgets.elements import chosen, empty, sentence, switcher
 from ..widgets.formatting import with_brief_paths
 from ..widgets.tables import MOST_ROWS, grid, with_bar
 from . import text_diff
+from .baseline_menu import since_menu
 from .node_history import summarise
-from .since import since_menu
 
 COLUMNS = (
     {"field": "change", "width": 104, "cellClass": {"function": "params.value + ' marked'"}},

@@ -11,7 +11,7 @@ from compiler_core.passes.int8.scheme import rounder_name
 
 from ...drawing.labels import count, shorten
 from ...session.state import NotReadyError, Page
-from ...session.values import FORMATS, label
+from ...session.uploaded_values import FORMATS, label
 from ..base import Children, PageOf, Tab, does, goes_to, recompiles, select_on_click
 from ..widgets.elements import (
     button,

@@ -11,7 +11,7 @@ from compiler_core.triage.precision.tensor_errors import StepErrors
 
 from ...drawing.labels import count
 from ...session.state import NotReadyError, Page
-from ...session.values import FORMATS
+from ...session.uploaded_values import FORMATS
 from ..base import Children, PageOf, Tab, does, goes_to, select_on_click
 from ..widgets.elements import (
     button,

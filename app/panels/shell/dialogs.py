@@ -8,7 +8,7 @@ from dash import html
 from compiler_core.ir.dims import format_shape
 
 from ...session.state import Page
-from ...session.values import label
+from ...session.uploaded_values import label
 from ..base import Children, Panel, recompiles
 from ..widgets.elements import button, empty, submit
 

@@ -15,7 +15,7 @@ from ...drawing.labels import count, shorten
 from ...loading.sources import list_samples
 from ...session.setting_changes import devices
 from ...session.state import Page
-from ...session.values import label
+from ...session.uploaded_values import label
 from ..base import Children, Panel, does, recompiles
 from ..widgets.elements import button, icon
 from ..widgets.menus import item, menu

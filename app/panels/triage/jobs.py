@@ -25,7 +25,7 @@ from ...loading.settings import Settings
 from ...session.job_store import BackgroundJob, JobStore
 from ...session.requests import Json, requested_view
 from ...session.state import Page
-from ...session.values import expected_outputs, label
+from ...session.uploaded_values import expected_outputs, label
 from ..base import PageOf
 from ..widgets.job_controls import follow, tab_routes, typed_number
 

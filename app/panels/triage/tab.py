@@ -9,7 +9,7 @@ from compiler_core.triage.report import Culprit, Kind, Report, Verdict
 
 from ...drawing.labels import count, shorten
 from ...session.state import Page
-from ...session.values import FORMATS, label
+from ...session.uploaded_values import FORMATS, label
 from ..base import Children, PageOf, Tab, does, goes_to, recompiles
 from ..widgets.elements import button, empty, facts, link, sentence, submit, with_flags
 from ..widgets.job_controls import number_field, working

@@ -15,7 +15,7 @@ from ...analysis.advisor.proposals import TUNED, tuned_settings
 from ...analysis.advisor.search import BUDGET, SECONDS, tune
 from ...analysis.advisor.trials import require_own_passes
 from ...analysis.advisor.tuning import Trial, Tuning
-from ...driver.configuration import config_of
+from ...driver.config_export import config_of
 from ...loading.config_file import config_text
 from ...session.job_store import BackgroundJob, JobStore, LatestJob
 from ...session.requests import Json, requested_view

@@ -12,7 +12,7 @@ from passlens.analysis.advisor.observations import ObservationKind, observe
 from passlens.analysis.advisor.search import tune
 from passlens.analysis.advisor.trials import TrialRunner
 from passlens.cli import main
-from passlens.driver.configuration import config_of
+from passlens.driver.config_export import config_of
 from passlens.loading.config_file import read_config
 from tests.helpers.lowering import model_of
 from tests.helpers.paths import KNOWN_FAULTS

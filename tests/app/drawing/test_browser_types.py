@@ -9,8 +9,8 @@ import pytest
 
 import passlens
 from passlens.drawing.scene_nodes import Mark, NodeKind
-from passlens.panels.canvas.beside import scene_beside
 from passlens.panels.canvas.scene import scene
+from passlens.panels.canvas.side_by_side import scene_beside
 from passlens.server.routes import status
 from passlens.session.view import View
 from tests.helpers.page import layered, page_of

@@ -9,7 +9,7 @@ import pytest
 import passlens
 from compiler_core.ir.printer import print_graph
 from compiler_core.onnx import parse_text
-from passlens.driver.configuration import config_of, left_out
+from passlens.driver.config_export import config_of, left_out
 from passlens.loading.settings import parse_input_shape
 from passlens.loading.sources import list_samples
 from tests.helpers.support import assert_same_outputs, assert_sound_trace, parse, run_onnxruntime

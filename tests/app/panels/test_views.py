@@ -12,7 +12,7 @@ import passlens
 from compiler_core.ir import DType, TensorDesc, Weight
 from compiler_core.ir.printer import print_graph
 from compiler_core.support.source_lines import parse_python
-from passlens.panels.canvas.beside import scene_beside
+from passlens.panels.canvas.side_by_side import scene_beside
 from passlens.panels.inspector import node_tensors
 from passlens.panels.inspector import sections as inspector
 from passlens.panels.inspector.weight_summary import summary_of

@@ -25,7 +25,7 @@ from passlens.panels.triage import tab as triage
 from passlens.panels.triage.jobs import triage_of
 from passlens.server import serving as server
 from passlens.server.application import create_app
-from passlens.session import values
+from passlens.session import uploaded_values as values
 from passlens.session.sessions import Sessions
 from passlens.session.state import Page
 from tests.helpers.page import text_of

@@ -1,4 +1,4 @@
-"""A compilation's options, as a configuration file holds them."""
+"""Turns a compilation's options back into a configuration, for `tune` to write."""
 
 from typing import Any
 
