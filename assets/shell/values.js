@@ -1,5 +1,5 @@
-// Uploads inputs, expected outputs and calibration data (app/session/uploaded_values.py), and asks what each file is
-// for.
+// Uploads inputs, expected outputs and calibration data (app/session/uploaded_values.py), and asks what each
+// file is for.
 
 import { isFailure, showError, throwIfFailed, upload } from "../lib/api.js";
 import { button, make } from "../lib/dom.js";

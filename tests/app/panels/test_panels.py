@@ -51,7 +51,7 @@ def test_a_kernel_of_conversions_stands_beside_its_neighbour_and_not_for_it(bloc
     graph = block.trace["fuse_kernels"].graph
     kernel = graph[graph.users[graph.inputs[0]][0]]
     assert [inner.op for inner in kernel.attrs["body"].operators] == ["Cast", "TransData"]
-    assert "beside Conv + " in drawn("inspector", block, step="fuse_kernels", node=kernel.name)
+    assert "inserted next to Conv + " in drawn("inspector", block, step="fuse_kernels", node=kernel.name)
 
 
 def test_attributes_stand_against_the_schema(block):
