@@ -6,13 +6,10 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-import pytest
-
 from compiler_core.passes.graph.simplify import Simplify
-from passlens.cli import main
 from passlens.panels import passes as pass_panels
 from passlens.server import serving
-from tests.compiler_core.passes import test_cases
+from tests.helpers.pass_cases import check_case
 from tests.helpers.paths import ROOT
 
 BLOCK = re.compile(r"(?:Save this as\s`([^`]+)`:\n\n)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -22,13 +19,7 @@ def blocks(page):
     return BLOCK.findall((ROOT / "docs" / page).read_text(encoding="utf-8"))
 
 
-def exit_status(command):
-    with pytest.raises(SystemExit) as ended:
-        main(shlex.split(command)[1:])
-    return ended.value.code or 0
-
-
-def test_the_tutorial_can_be_followed(tmp_path, monkeypatch, capsys):
+def test_the_tutorial_can_be_followed(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
         serving, "serve", lambda compilation, *others: compilation.simulate()
@@ -39,11 +30,11 @@ def test_the_tutorial_can_be_followed(tmp_path, monkeypatch, capsys):
         elif language == "python":
             exec(text, {})
         elif language == "sh":
-            assert exit_status(text) == 0, text
+            assert cli(*shlex.split(text)[1:])[0] == 0, text
         else:
             command, _, shown = text.removeprefix("$ ").partition("\n")
-            exit_status(command)
-            printed = " ".join(capsys.readouterr().out.split())
+            _, out, _ = cli(*shlex.split(command)[1:])
+            printed = " ".join(out.split())
             assert [part for part in " ".join(shown.split()).split("…") if part.strip() not in printed] == []
 
 
@@ -54,7 +45,7 @@ def test_the_recipe_for_a_rule_works(tmp_path, monkeypatch):
     monkeypatch.setattr(Simplify, "rules", (*Simplify.rules, names["abs_of_square"]))
     path = tmp_path / "simplify_abs.txt"
     path.write_text(case, encoding="utf-8")
-    test_cases.test_case(path, refresh=True)
+    check_case(path, refresh=True)
     result = path.read_text(encoding="utf-8").removeprefix(case)
     assert result.count("Abs(") == 1 and "abs_of_square at z: wrong-value" in result
 

@@ -1,109 +1,93 @@
 """A real server and a real Chromium. A test also fails on a console error or a request to another host."""
 
 import shutil
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import pytest
+from flask import Flask
 from playwright.sync_api import expect, sync_playwright
 
 from passlens.driver.compilation import Compilation
 from passlens.loading.settings import Settings
 from passlens.loading.sources import load_source
-from passlens.server.serving import start
+from tests.helpers.browsing import PATIENCE_MS, Browser, LoadedPage
 
-PATIENCE_MS = 90_000  # only a failing test waits this long
+FLAGS = [
+    # To emulate a GPU costs more than to do without.
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    # The last optimising compiler and the collector's threads take more time than they save in a test.
+    "--js-flags=--no-turbofan --no-flush-bytecode --single-threaded-gc --min-semi-space-size=32",
+]
 
 
-class Tab:
-    """A browser tab, with what a user does in it."""
-
-    def __init__(self, page, url):
-        self.page, self.url, self.is_cut_off = page, url, False
-
-    def until(self, condition, argument=None):
-        self.page.wait_for_function(condition, arg=argument)
-
-    def at(self, step):
-        """Waits until the step is on the canvas and has stopped moving."""
-        self.until("step => document.body.dataset.step === step && !document.body.dataset.moving", step)
-
-    def press(self, key, times=1):
-        for _ in range(times):
-            self.page.keyboard.press(key)
-
-    def shows(self, selector, text):
-        expect(self.page.locator(selector)).to_contain_text(text)
-
-    def drop(self, paths, on="#stage"):
-        """Real files and folders, as from a file manager."""
-        box, session = self.page.locator(on).bounding_box(), self.page.context.new_cdp_session(self.page)
-        place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
-        data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
-        for kind in ("dragEnter", "dragOver", "drop"):
-            session.send("Input.dispatchDragEvent", {"type": kind, "data": data, **place})
-
-    @contextmanager
-    def offline(self):
-        """The console then tells of each request that fails, so it is no longer heeded."""
-        self.is_cut_off = True
-        self.page.context.set_offline(True)
-        yield
-        self.page.context.set_offline(False)
-
-    def ops(self):
-        return sorted(self.page.evaluate("cy.nodes('[kind = \"op\"]').map(node => node.data('label'))"))
-
-    def has_ops(self, ops):
-        labels = "cy.nodes('[kind = \"op\"]').map(node => node.data('label')).sort()"
-        self.until(f"ops => window.cy && String({labels}) === String(ops.sort())", ops)
-
-    def place_of(self, node_id):
-        return self.page.evaluate("id => cy.getElementById(id).renderedPosition()", node_id)
-
-    def click(self, node_id, from_top=None):
-        self.until("id => !document.body.dataset.moving && cy.getElementById(id).nonempty()", node_id)
-        place = self.place_of(node_id)
-        if from_top is not None:
-            height = self.page.evaluate("id => cy.getElementById(id).renderedHeight()", node_id)
-            place["y"] += from_top - height / 2
-        self.page.click("#stage", position=place)
+def compilation_of(source):
+    return source if isinstance(source, Compilation) else Compilation(load_source(source), Settings())
 
 
 @pytest.fixture(scope="session")
-def browser():
+def browser(tmp_path_factory):
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     expect.set_options(timeout=PATIENCE_MS)
-    with (
-        sync_playwright() as playwright,
-        closing(playwright.chromium.launch(executable_path=next(found, None))) as it,
-    ):
-        yield it
+    profile = tmp_path_factory.mktemp("chromium")  # only a profile on disk keeps compiled scripts
+    with sync_playwright() as playwright:
+        launch = playwright.chromium.launch_persistent_context
+        with closing(launch(profile, executable_path=next(found, None), args=FLAGS)) as context:
+            yield Browser(context)
 
 
 @pytest.fixture
-def open_tab(browser):
-    """Serves a source and opens it, or opens another tab `beside` one. It does not wait for the graph."""
-    faults = []
+def faults():
+    found = []
+    yield found
+    assert found == []
+
+
+@pytest.fixture
+def open_tab(browser, faults, monkeypatch):
+    """Serves a source or a compilation and loads the page anew, or opens another tab `beside` one.
+
+    It does not wait for the graph. Nothing is animated, unless `reduced_motion` is "no-preference".
+    """
+    # Otherwise each load asks whether each of a hundred scripts has changed.
+    monkeypatch.setattr(Flask, "default_config", Flask.default_config | {"SEND_FILE_MAX_AGE_DEFAULT": 3600})
     with ExitStack() as stack:
 
-        def open_tab(source=None, query="", beside=None, size=(1440, 900), **options):
+        def open_tab(source=None, query="", beside=None, options=None, **looks):
             if beside:
-                url = beside.url
+                server = beside.server
             else:
-                url = stack.enter_context(closing(start(Compilation(load_source(source), Settings())))).url
-            page = stack.enter_context(
-                closing(browser.new_page(viewport={"width": size[0], "height": size[1]}, **options))
-            )
-            own = (url, "data:", "blob:")
-            page.set_default_timeout(PATIENCE_MS)
-            tab = Tab(page, url)
-            page.on(
-                "console", lambda it: it.type == "error" and not tab.is_cut_off and faults.append(it.text)
-            )
-            page.on("pageerror", lambda error: faults.append(error.stack))
-            page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-            page.goto(url + query)
+                server = stack.enter_context(closing(browser.serve(compilation_of(source), options)))
+            tab = stack.enter_context(browser.tab(server.url, faults, **looks))
+            tab.server = server
+            tab.page.goto(f"{tab.url}assets/logo.svg")  # storage can be cleared only from its own origin
+            tab.page.evaluate("sessionStorage.clear(); localStorage.clear()")
+            tab.page.goto(tab.url + query)
             return tab
 
         yield open_tab
+
+
+@pytest.fixture(scope="session")
+def loaded_page(browser):
+    faults = []
+    with closing(LoadedPage.serve()) as server, browser.tab(server.url, faults) as tab:
+        tab.server = server
+        yield LoadedPage(tab), faults
+
+
+@pytest.fixture
+def show(loaded_page, request):
+    """Shows a source or a compilation in a page that is loaded already, and waits for its graph.
+
+    Use `open_tab` to test how the page starts, or to change what outlasts a model: the theme, the search, a
+    lesson, an edit, what is typed into a form, or the scripts themselves.
+    """
+    (page, faults), failed = loaded_page, request.session.testsfailed
+    faults.clear()
+    yield lambda source, query="", **looks: page.show(compilation_of(source), query, **looks)
+    if request.session.testsfailed > failed:  # it may have left a dialog open
+        page.reload()
+    else:
+        page.rest()
     assert faults == []

@@ -49,8 +49,8 @@ def saved(tab, item):
     return download.value.suggested_filename, Path(download.value.path()).read_text()
 
 
-def test_one_selection_across_the_canvas_the_figures_and_the_table(open_tab):
-    tab = open_tab("tour", "?tab=timeline&node=bn2")
+def test_one_selection_across_the_canvas_the_figures_and_the_table(show):
+    tab = show("tour", "?tab=timeline&node=bn2")
     tab.at("import")
     tab.shows("#timeline-side", "conv_1x1 runs on")
     tab.shows("#inspector", "Lowered to")
@@ -95,8 +95,8 @@ def test_zoom_outlasts_a_selection_and_follows_it(open_tab):
     assert tab.page.evaluate("(body => body.scrollHeight - body.clientHeight)(window['tab-body'])") == 0
 
 
-def test_a_saved_profile_opens_beside_the_timeline_and_a_bad_one_keeps_the_view(open_tab):
-    tab = open_tab("conv_bn_relu", "?tab=timeline")
+def test_a_saved_profile_opens_beside_the_timeline_and_a_bad_one_keeps_the_view(show):
+    tab = show("conv_bn_relu", "?tab=timeline")
     name, trace = saved(tab, "Save the trace")
     assert name == "conv_bn_relu.trace.json"
     assert any(event.get("cat") == "cube" for event in json.loads(trace)["traceEvents"])
@@ -111,8 +111,8 @@ def test_a_saved_profile_opens_beside_the_timeline_and_a_bad_one_keeps_the_view(
     expect(tab.page.locator(".yaxislayer-above")).not_to_contain_text("measured")
 
 
-def test_a_comparison_can_be_cancelled_and_run_again(open_tab, monkeypatch):
-    tab = open_tab("tour", "?tab=compare")
+def test_a_comparison_can_be_cancelled_and_run_again(show, monkeypatch):
+    tab = show("tour", "?tab=compare")
     press_button(tab, "all fusion")
     with workers_busy(monkeypatch):
         press_button(tab, "Compare")
@@ -129,11 +129,11 @@ def test_a_comparison_can_be_cancelled_and_run_again(open_tab, monkeypatch):
     tab.shows("#compare .frame-bar", "This: ascend310p3, fusion · Other: toy, no fusion")
 
 
-def test_names_stay_text_and_a_broken_model_says_why(open_tab):
+def test_names_stay_text_and_a_broken_model_says_why(show):
     name = "<a href='x'>a</a>"
     model = parse("g (float[64] x) => (float[64] y) { y = Softmax(x) }")
     model.graph.node[0].name = name
-    tab = open_tab(model, "?tab=timeline")
+    tab = show(model, "?tab=timeline")
     click_mark(tab, name)
     tab.shows(".hovertext", name)
 
@@ -142,8 +142,8 @@ def test_names_stay_text_and_a_broken_model_says_why(open_tab):
     tab.shows("#tab-body", "There is no program for the device, as validate failed")
 
 
-def test_each_device_and_link_has_a_lane_and_the_descent_is_plotted(open_tab):
-    tab = open_tab("expert_parallel", "?tab=timeline")
+def test_each_device_and_link_has_a_lane_and_the_descent_is_plotted(show):
+    tab = show("expert_parallel", "?tab=timeline")
     tab.shows("#timeline .stats", "exposed")
     for lane in ("device 0 · stream 0", "link 0", "device 1 · stream 0", "link 1"):
         expect(tab.page.locator("#timeline .ytick", has_text=lane)).to_have_count(1)

@@ -1,5 +1,4 @@
 import re
-from contextlib import closing
 
 from playwright.sync_api import expect
 
@@ -7,9 +6,7 @@ from passlens.driver.compilation import Compilation
 from passlens.loading.settings import Settings
 from passlens.loading.sources import load_source
 from passlens.server.options import ServerOptions
-from passlens.server.serving import start
-from tests.app.editing.test_editing import RULE, TEXT
-from tests.app.teaching.test_lessons import EXAMPLE
+from tests.helpers.edited_files import EXAMPLE, RULE, TEXT
 
 
 def test_an_edit_keeps_the_step_and_a_mistake_keeps_the_graph(open_tab):
@@ -70,19 +67,17 @@ def test_watch_follows_a_model_a_plugin_and_a_lesson(open_tab, tmp_path):
     for path, text in ((model, TEXT), (plugin, RULE), (lesson, EXAMPLE)):
         path.write_text(text)
     compilation = Compilation(load_source(model), Settings(plugin=plugin))
-    with closing(start(compilation, options=ServerOptions((tmp_path,), watch=True))) as server:
-        tab = open_tab(query="?step=simplify", beside=server)
-        tab.has_ops(["Abs", "MatMul"])
-        plugin.write_text(RULE.replace("return", "return return"))
-        tab.shows("#broken-save", "p.py:5")
-        plugin.write_text(RULE.replace("Abs", "Neg"))
-        tab.has_ops(["MatMul", "Neg"])
-        expect(tab.page.locator("#broken-save")).to_be_hidden()
-        model.write_text(TEXT.replace("MatMul (x, w)", "Sin (x)"))
-        tab.has_ops(["Neg", "Sin"])
-        tab.at("simplify")
-        tab.page.goto(f"{server.url}?lesson=folding")
-        tab.shows("#lesson", "This graph has 3 nodes")
-        lesson.write_text(EXAMPLE.replace("This graph has", "Here are"))
-        tab.shows("#lesson", "Here are 3 nodes")
-        tab.page.goto("about:blank")  # before the server goes
+    tab = open_tab(compilation, "?step=simplify", options=ServerOptions((tmp_path,), watch=True))
+    tab.has_ops(["Abs", "MatMul"])
+    plugin.write_text(RULE.replace("return", "return return"))
+    tab.shows("#broken-save", "p.py:5")
+    plugin.write_text(RULE.replace("Abs", "Neg"))
+    tab.has_ops(["MatMul", "Neg"])
+    expect(tab.page.locator("#broken-save")).to_be_hidden()
+    model.write_text(TEXT.replace("MatMul (x, w)", "Sin (x)"))
+    tab.has_ops(["Neg", "Sin"])
+    tab.at("simplify")
+    tab.page.goto(f"{tab.url}?lesson=folding")
+    tab.shows("#lesson", "This graph has 3 nodes")
+    lesson.write_text(EXAMPLE.replace("This graph has", "Here are"))
+    tab.shows("#lesson", "Here are 3 nodes")

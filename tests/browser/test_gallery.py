@@ -5,17 +5,13 @@ from passlens.teaching.library import Library
 BUGS = [each for each in Library().lessons() if each.kind == "bug"]
 
 
-def in_paragraph(tab, number):
-    tab.until("number => document.body.dataset.paragraph === String(number)", number)
-    return tab.page.locator(f".lesson-text > section[data-number='{number}']")
-
-
-def test_every_bug_is_hunted_with_its_cause_covered_until_it_is_asked_for(open_tab):
-    tab = open_tab("tour", f"?lesson={BUGS[0].name}", reduced_motion="reduce")
+def test_a_bug_is_hunted_with_its_cause_covered_until_it_is_asked_for(open_tab):
+    """The last two, where a node is to be selected. app/server/test_lesson_routes.py walks them all."""
+    tab = open_tab("conv_bn_relu", f"?lesson={BUGS[-2].name}")
     covered = tab.page.locator("#lesson section.cause.covered")
-    for bug in BUGS:
+    for bug in BUGS[-2:]:
         tab.shows("#lesson header", bug.title)
-        in_paragraph(tab, 1)
+        tab.in_paragraph(1)
         hunt = tab.page.locator("#lesson section.plain .exercise")
         hunt.locator(".solve").click()
         expect(hunt).to_have_attribute("data-state", "passed")
@@ -23,13 +19,13 @@ def test_every_bug_is_hunted_with_its_cause_covered_until_it_is_asked_for(open_t
         covered.locator(".cover").click()
         expect(covered).to_have_count(0)
         tab.page.locator("#lesson section.cause").last.click(position={"x": 8, "y": 8})
-        in_paragraph(tab, len(bug.paragraphs))
+        tab.in_paragraph(len(bug.paragraphs))
         tab.page.click("#lesson footer .primary")
 
 
 def test_a_reader_switches_the_assertions_off_and_finds_the_victim(open_tab):
-    tab = open_tab("tour", "?lesson=short_inferer&paragraph=2", reduced_motion="reduce")
-    section = in_paragraph(tab, 2)
+    tab = open_tab("conv_bn_relu", "?lesson=short_inferer&paragraph=2")
+    section = tab.in_paragraph(2)
     tab.shows("#model-menu", "wide")
     tab.page.locator("#tabs").get_by_text("Memory").click()
     tab.page.locator("#memory").get_by_text("Run", exact=True).click()

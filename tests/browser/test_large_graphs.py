@@ -23,8 +23,8 @@ def top_of(tab, node_id):
     return tab.place_of(node_id)["y"] - height / 2
 
 
-def test_a_group_opens_in_place_and_stays_open_and_the_minimap_scrolls(open_tab):
-    tab = open_tab(layered(40))
+def test_a_group_opens_in_place_and_stays_open_and_the_minimap_scrolls(show):
+    tab = show(layered(40), reduced_motion="no-preference")
     tab.at("import")
     tab.press("c")
     has_frames(tab, [])
@@ -42,8 +42,8 @@ def test_a_group_opens_in_place_and_stays_open_and_the_minimap_scrolls(open_tab)
     assert 0 < tab.place_of(LAYER(39))["y"] < stage["height"]
 
 
-def test_entering_focus_and_the_breadcrumbs(open_tab):
-    tab = open_tab(layered(40), "?node=/net/layer.7/Sin_1", reduced_motion="reduce")
+def test_entering_focus_and_the_breadcrumbs(show):
+    tab = show(layered(40), "?node=/net/layer.7/Sin_1")
     tab.at("import")
     expect(tab.page.locator("#crumbs .crumb")).to_have_text(["model", "layer.7", "Sin"])
     tab.press("e")
@@ -57,8 +57,8 @@ def test_entering_focus_and_the_breadcrumbs(open_tab):
     has_frames(tab, ["layer.0", "layer.7"])
 
 
-def test_the_picture_is_saved_as_svg_and_png(open_tab):
-    tab = open_tab("conv_bn_relu")
+def test_the_picture_is_saved_as_svg_and_png(show):
+    tab = show("conv_bn_relu")
     tab.at("import")
     files = {}
     for format in ("SVG", "PNG"):
@@ -75,8 +75,8 @@ def test_the_picture_is_saved_as_svg_and_png(open_tab):
     )
 
 
-def test_a_wide_graph_opens_with_ops_in_view(open_tab):
-    tab = open_tab(huge_graph("wide", 400, named=True))
+def test_a_wide_graph_opens_with_ops_in_view(show):
+    tab = show(huge_graph("wide", 400, named=True))
     tab.at("import")
     in_view = "import('/assets/canvas/camera.js').then(it => it.camera.inView().map(n => n.data('kind')))"
     assert "op" in tab.page.evaluate(in_view)

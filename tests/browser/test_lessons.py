@@ -4,13 +4,7 @@ from playwright.sync_api import expect
 
 from passlens.teaching.library import Library
 
-LIBRARY = Library()
-NAMES = [each.name for each in LIBRARY.lessons() if each.kind == "lesson"]
-
-
-def in_paragraph(tab, number):
-    tab.until("number => document.body.dataset.paragraph === String(number)", number)
-    return tab.page.locator(f".lesson-text > section[data-number='{number}']")
+LESSONS = [each for each in Library().lessons() if each.kind == "lesson"]
 
 
 def judged(section, button, state):
@@ -18,30 +12,35 @@ def judged(section, button, state):
     expect(section.locator(".exercise")).to_have_attribute("data-state", state)
 
 
-def test_every_lesson_is_walked_and_solved(open_tab):
-    tab = open_tab("tour", reduced_motion="reduce")
+def test_a_lesson_is_walked_and_solved_and_leads_to_the_next(open_tab):
+    """The first has typed answers, choices and an edit. app/server/test_lesson_routes.py walks them all."""
+    first, second, *_, last = LESSONS
+    tab = open_tab("tour")
     tab.page.click("#welcome .primary")
-    tab.page.click(f"#start-screen [data-name={NAMES[0]}]")
-    for name in NAMES:
-        lesson = LIBRARY.compilations(name).lesson
-        tab.shows("#lesson > header", lesson.title)
-        for number, paragraph in enumerate(lesson.paragraphs, 1):
-            section, place = in_paragraph(tab, number), paragraph.place
-            tab.at(place.step)
-            shown = tab.page.evaluate("[passlens.view.node, passlens.view.tab, cy.nodes().length > 0]")
-            assert shown == [place.node, place.tab, True], (name, number)
-            assert "This panel failed" not in tab.page.inner_text(".page"), (name, number)
-            if paragraph.exercise:
-                judged(section, "[type=submit]", "failed")
-                judged(section, ".solve", "passed")
-            tab.page.click("#lesson footer .primary")
+    tab.page.click(f"#start-screen [data-name={first.name}]")
+    tab.shows("#lesson > header", first.title)
+    for number, paragraph in enumerate(first.paragraphs, 1):
+        section, place = tab.in_paragraph(number), paragraph.place
+        tab.at(place.step)
+        shown = tab.page.evaluate("[passlens.view.node, passlens.view.tab, cy.nodes().length > 0]")
+        assert shown == [place.node, place.tab, True], number
+        if paragraph.exercise:
+            judged(section, "[type=submit]", "failed")
+            judged(section, ".solve", "passed")
+        tab.page.click("#lesson footer .primary")
+    tab.shows("#lesson > header", second.title)
+    tab.in_paragraph(1)
+
+    tab.page.goto(f"{tab.url}?lesson={last.name}&paragraph={len(last.paragraphs)}")
+    tab.in_paragraph(len(last.paragraphs))
+    tab.page.click("#lesson footer .primary")
     expect(tab.page.locator("#start-screen .entry").first).to_be_visible()
     expect(tab.page.locator("#start-screen .is-solved")).to_have_count(0)  # the solutions were only shown
 
 
 def test_a_reader_solves_an_exercise_and_finds_it_ticked(open_tab):
-    tab = open_tab("tour", "?lesson=simplifying&paragraph=12")
-    section, editor = in_paragraph(tab, 12), tab.page.locator("#editor textarea")
+    tab = open_tab("conv_bn_relu", "?lesson=simplifying&paragraph=12")
+    section, editor = tab.in_paragraph(12), tab.page.locator("#editor textarea")
     expect(editor).to_have_value(re.compile("near_miss"))
     editor.fill(editor.input_value().replace("[0]", "[1]"))
     section.locator("h2").click()  # a stray click

@@ -38,9 +38,9 @@ def test_cytoscape(open_tab):
     assert run(tab, f"return {sibling}.nodes().map((node) => node.id())") == ["only"]
 
 
-def test_dash_cytoscape_no_longer_listens(open_tab):
+def test_dash_cytoscape_no_longer_listens(show):
     """Its listeners would copy the canvas's elements into React."""
-    tab = open_tab("conv_bn_relu")
+    tab = show("conv_bn_relu")
     tab.at("import")
     tab.click("node:conv")
     tab.shows("#inspector h2", "Conv")
@@ -48,8 +48,8 @@ def test_dash_cytoscape_no_longer_listens(open_tab):
     assert props["elements"] == [] and "tapNode" not in props
 
 
-def test_plotly(open_tab):
-    tab = open_tab("conv_bn_relu", "?tab=timeline")
+def test_plotly(show):
+    tab = show("conv_bn_relu", "?tab=timeline")
     tab.page.wait_for_selector("#tab-body .barlayer + .decoration", state="attached")
     ends, length, autorange, drawn = run(
         tab,

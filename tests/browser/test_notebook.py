@@ -1,7 +1,5 @@
 """`show()` in a real Jupyter kernel, and the frame that it displays in a real browser."""
 
-from contextlib import closing
-
 from jupyter_client.manager import run_kernel
 
 CELL = "import passlens; address = passlens.compile('conv_bn_relu').show()"
@@ -16,10 +14,9 @@ def test_a_notebook_shows_the_page_in_place_and_goes_on(browser, tmp_path):
             each["content"]["data"]["text/html"] for each in shown if each["msg_type"] == "display_data"
         ]
         (tmp_path / "notebook.html").write_text(frame)
-        with closing(browser.new_page()) as page:
-            page.set_default_timeout(120_000)
-            page.goto((tmp_path / "notebook.html").as_uri())
-            inside = page.frame_locator("iframe")
+        with browser.tab((tmp_path / "notebook.html").as_uri(), faults=[]) as tab:  # the frame is elsewhere
+            tab.page.goto(tab.url)
+            inside = tab.page.frame_locator("iframe")
             inside.locator("body[data-step=import]").wait_for(state="attached")
             inside.locator(".step[data-name=fuse_ops] .step-name").click()
             inside.locator("body[data-step=fuse_ops]").wait_for(state="attached")

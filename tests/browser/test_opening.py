@@ -1,5 +1,3 @@
-import io
-
 import numpy as np
 import onnx
 from onnx import helper
@@ -7,19 +5,15 @@ from playwright.sync_api import expect
 
 from tests.helpers.page import SHARED_CONV, model_of
 from tests.helpers.support import parse
+from tests.helpers.tensor_writers import npz
 
 
 def upload(tab, name, data):
     tab.page.set_input_files("#file", {"name": name, "mimeType": "application/octet-stream", "buffer": data})
 
 
-def npz(**arrays):
-    np.savez(file := io.BytesIO(), **arrays)
-    return file.getvalue()
-
-
-def test_a_broken_sample_shows_its_problem(open_tab):
-    tab = open_tab("conv_bn_relu", size=(1280, 720))
+def test_a_broken_sample_shows_its_problem(show):
+    tab = show("conv_bn_relu", size=(1280, 720))
     tab.page.click("#model-menu")
     tab.page.click("text=broken_inference")
     tab.until("cy.getElementById('node:dense').data('marks')?.invalid")
@@ -69,9 +63,9 @@ def test_bad_files_keep_the_view_and_good_ones_open(open_tab):
     tab.shows("#triage", "d.NPZ")
 
 
-def test_names_stay_text(open_tab):
+def test_names_stay_text(show):
     name = '<b id="bold">"a" -> {b}; \\N & ü</b>'
-    tab = open_tab("conv_bn_relu")
+    tab = show("conv_bn_relu")
     upload(tab, "m.onnx", model_of([helper.make_node(name, ["x"], [name], name)], name).SerializeToString())
     tab.click(f"node:{name}")
     tab.shows("#inspector .node-name", name)
@@ -79,8 +73,8 @@ def test_names_stay_text(open_tab):
     assert tab.page.locator("#bold").count() == 0
 
 
-def test_shapes_options_cuts_and_export(open_tab):
-    tab = open_tab("tour", "?step=specialize&node=conv1")
+def test_shapes_options_cuts_and_export(show):
+    tab = show("tour", "?step=specialize&node=conv1")
     tab.page.click("#notices >> text=Set input shapes")
     tab.page.fill("#shapes-form input", "5, 3, 32, 32")
     tab.page.click("#shapes-form >> text=Compile")
@@ -112,8 +106,8 @@ def test_a_forgotten_model_says_so_and_the_theme_is_kept(open_tab):
     expect(tab.page.locator("html")).to_have_attribute("data-theme", "light")
 
 
-def test_a_device_file_is_opened_from_the_menu(open_tab):
-    tab = open_tab("conv_bn_relu", "?step=fuse_ops")
+def test_a_device_file_is_opened_from_the_menu(show):
+    tab = show("conv_bn_relu", "?step=fuse_ops")
     tab.has_ops(["FusedConv"])
     tab.page.click("#device-menu")
     with tab.page.expect_file_chooser() as chooser:

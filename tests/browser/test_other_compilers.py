@@ -5,8 +5,8 @@ from tests.helpers.paths import ROOT
 SPOILED = ROOT / "sample_graphs" / "spoiled_maxpool"
 
 
-def test_a_tool_is_chosen_and_then_several_files_are_opened(open_tab):
-    tab = open_tab("conv_bn_relu")
+def test_a_tool_is_chosen_and_then_several_files_are_opened(show):
+    tab = show("conv_bn_relu")
     tab.at("import")
     tab.page.click("#compiler-menu")
     tab.page.get_by_role("menuitem", name="onnxruntime").click()

@@ -1,35 +1,28 @@
 """The Precision tab, from finding an overflow to mending it."""
 
 import threading
-from contextlib import closing
 
-import pytest
 from playwright.sync_api import expect
 
 import passlens
 from compiler_core.backend.precision.overrides import read_keep_dtype
 from passlens.panels.precision import jobs as precision_work
-from passlens.server.serving import start
 from tests.helpers.paths import KNOWN_FAULTS
 
 SQUARE = KNOWN_FAULTS / "square_overflows_fp16.onnxtxt"
 
 
-@pytest.fixture
-def tab(open_tab):
+def overflowing():
     inputs = SQUARE.with_suffix(".npz")
-    compilation = passlens.compile(SQUARE, inputs=inputs, precision="fp16", disable="recognize")
-    with closing(start(compilation)) as server:
-        tab = open_tab(beside=server, query="?tab=precision")
-        yield tab
-        tab.page.close()  # before its server is gone
+    return passlens.compile(SQUARE, inputs=inputs, precision="fp16", disable="recognize")
 
 
 def press(tab, text):
     tab.page.locator("#precision").get_by_role("button", name=text, exact=True).click()
 
 
-def test_an_overflow_is_found_shown_and_mended(tab, tmp_path):
+def test_an_overflow_is_found_shown_and_mended(show, tmp_path):
+    tab = show(overflowing(), "?tab=precision")
     press(tab, "Measure")
     tab.shows(".precision-overflow", "The source reaches 1.6e5, and float16 ends at 65504")
     tab.at("assign_precision")
@@ -79,7 +72,8 @@ def test_an_overflow_is_found_shown_and_mended(tab, tmp_path):
     assert tab.page.locator(".precision-overflow").count() == 0
 
 
-def test_a_typed_tolerance_outlasts_a_redraw_and_a_bad_one_is_refused(tab):
+def test_a_typed_tolerance_outlasts_a_redraw_and_a_bad_one_is_refused(open_tab):
+    tab = open_tab(overflowing(), "?tab=precision")
     press(tab, "Measure")
     tab.at("assign_precision")
     press(tab, "Keep in fp32")
@@ -90,7 +84,8 @@ def test_a_typed_tolerance_outlasts_a_redraw_and_a_bad_one_is_refused(tab):
     tab.shows("#toast", "must be a number")
 
 
-def test_measuring_can_be_cancelled(tab, monkeypatch):
+def test_measuring_can_be_cancelled(show, monkeypatch):
+    tab = show(overflowing(), "?tab=precision")
     released = threading.Event()
 
     def held(bench, graph, cancel, progress):

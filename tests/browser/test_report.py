@@ -3,7 +3,7 @@
 import base64
 import gzip
 import re
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -11,29 +11,21 @@ from onnx import helper
 
 import passlens
 from passlens import Graph, ops
-from passlens.cli import main
-from tests.browser.conftest import Tab
 from tests.helpers.page import layered, model_of
 
 
 @pytest.fixture
-def open_report(browser, tmp_path):
-    faults = []
+def open_report(browser, faults, tmp_path):
     with ExitStack() as stack:
 
         def open_report(source=None, address="", path=tmp_path / "report.html"):
             if source is not None:
                 passlens.compile(source).report(path)
-            page = stack.enter_context(closing(browser.new_page(viewport={"width": 1440, "height": 900})))
-            own = (path.as_uri(), "data:", "blob:")
-            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-            page.on("pageerror", lambda error: faults.append(error.stack))
-            page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-            page.goto(path.as_uri() + address)
-            return Tab(page, path.as_uri())
+            tab = stack.enter_context(browser.tab(path.as_uri(), faults, reduced_motion="no-preference"))
+            tab.page.goto(tab.url + address)
+            return tab
 
         yield open_report
-    assert faults == []
 
 
 def contents_of(path):
@@ -61,9 +53,8 @@ def test_a_report_steps_with_diffs_timeline_and_memory(open_report):
     tab.at("assign_precision")
 
 
-def test_a_broken_models_report_opens_on_its_problems(open_report, tmp_path):
-    with pytest.raises(SystemExit, match="1"):
-        main(["report", "broken_inference", "-o", str(tmp_path / "report.html")])
+def test_a_broken_models_report_opens_on_its_problems(cli, open_report, tmp_path):
+    assert cli("report broken_inference -o", tmp_path / "report.html")[0] == 1
     open_report().shows("#tab-body", "inference-failed")
 
 
@@ -100,8 +91,8 @@ def test_a_report_is_the_same_whatever_the_weights(tmp_path):
     assert first == second
 
 
-def test_the_page_saves_a_report(open_tab, open_report, tmp_path):
-    tab = open_tab("conv_bn_relu", "?step=plan_memory")
+def test_the_page_saves_a_report(show, open_report, tmp_path):
+    tab = show("conv_bn_relu", "?step=plan_memory")
     tab.at("plan_memory")
     tab.page.click("text=Share")
     with tab.page.expect_download() as saved:

@@ -1,13 +1,11 @@
 """The int8 tab, precision by score and the Advisor, as a user uses them."""
 
 import json
-from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
 
 import passlens
-from passlens.server.serving import start
 from tests.helpers.lowering import model_of
 
 DICE = np.random.default_rng(0)
@@ -22,16 +20,8 @@ NET = model_of(
 
 
 @pytest.fixture
-def opened(open_tab):
-    with ExitStack() as stack:
-
-        def open_with(query, **options):
-            server = stack.enter_context(closing(start(passlens.compile(NET, **options))))
-            tab = open_tab(beside=server, query=query)
-            stack.callback(tab.page.close)  # before its server is gone
-            return tab
-
-        yield open_with
+def opened(show):
+    return lambda query, **options: show(passlens.compile(NET, **options), query)
 
 
 def press(tab, panel, text):

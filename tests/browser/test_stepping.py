@@ -17,9 +17,9 @@ def held(monkeypatch):
     release.set()
 
 
-def test_the_arrows_walk_every_step_and_no_key_is_lost(open_tab):
+def test_the_arrows_walk_every_step_and_no_key_is_lost(show):
     steps = passlens.compile("tour").steps
-    tab = open_tab("tour")
+    tab = show("tour", reduced_motion="no-preference")
     for step in steps:
         tab.until("step => document.body.dataset.step === step", step.name)  # but it may still be moving
         assert tab.ops() == sorted(node.op for node in step.graph.operators)
@@ -54,8 +54,8 @@ def test_a_compilation_can_be_cancelled_and_begun_again(open_tab, held):
     tab.at("plan_memory")
 
 
-def test_the_selected_node_stays_put_while_others_merge_into_it(open_tab):
-    tab = open_tab("conv_bn_relu", "?step=recognize")
+def test_the_selected_node_stays_put_while_others_merge_into_it(show):
+    tab = show("conv_bn_relu", "?step=recognize", reduced_motion="no-preference")
     tab.at("recognize")
     tab.click("node:bn")
     tab.shows("#inspector h2", "BatchNormalization")
@@ -79,7 +79,7 @@ def test_the_selected_node_stays_put_while_others_merge_into_it(open_tab):
 
 
 def test_rewrites_switches_and_play(open_tab):
-    tab = open_tab("conv_bn_relu", "?step=fuse_ops", reduced_motion="reduce")
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops")
     tab.at("fuse_ops")
     tab.press(".")
     tab.shows("#caption", "rewrite 1 of 2")

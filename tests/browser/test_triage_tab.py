@@ -48,11 +48,11 @@ def test_own_inputs_show_an_overflow_which_is_reduced(open_tab, tmp_path):
     tab.shows("#triage .verdict", "✓ ok")
 
 
-def test_a_loop_that_may_never_end_is_named_beside_cancel(open_tab):
+def test_a_loop_that_may_never_end_is_named_beside_cancel(show):
     counting = """g (float[1] x) => (float[1] y) <bool go = {1}> {
         [spin] y = Loop("", go, x) <body = step (int64 i, bool on, float[1] a) => (bool again, float[1] b)
             <int64 never = {-1}> { b = Neg(a)  again = Greater(i, never) }> }"""
-    tab = open_tab(parse(counting))
+    tab = show(parse(counting))
     tab.at("import")
     tab.page.click("#triage-button")
     tab.shows("#triage .doing", "A loop may never end: spin")

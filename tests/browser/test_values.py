@@ -5,7 +5,8 @@ import onnx
 from playwright.sync_api import expect
 
 from compiler_core.onnx import parse_text
-from tests.app.session.test_values import TEXT, A, B, Y, pb
+from tests.helpers.tensor_writers import pb
+from tests.helpers.two_inputs import TEXT, A, B, Y
 
 
 def test_files_are_named_in_a_dialog_and_outlast_a_change(open_tab, tmp_path):
@@ -37,13 +38,13 @@ def test_files_are_named_in_a_dialog_and_outlast_a_change(open_tab, tmp_path):
     expect(page.locator("#triage")).not_to_contain_text("wrong.npy")
 
 
-def test_a_dropped_test_case_gives_the_model_its_inputs_and_its_outputs(open_tab, tmp_path):
+def test_a_dropped_test_case_gives_the_model_its_inputs_and_its_outputs(show, tmp_path):
     (data := tmp_path / "case" / "test_data_set_0").mkdir(parents=True)
     onnx.save(parse_text(TEXT), tmp_path / "case" / "model.onnx")
     for name, array in {"input_0": A, "input_1": B, "output_0": -Y}.items():
         (data / f"{name}.pb").write_bytes(pb(array))
     (tmp_path / "output_0.pb").write_bytes(pb(Y))
-    tab = open_tab("conv_bn_relu", "?tab=triage")
+    tab = show("conv_bn_relu", "?tab=triage")
     tab.at("import")
     for dropped, verdict in (
         (data.parent, "diverged"),
@@ -57,7 +58,7 @@ def test_a_dropped_test_case_gives_the_model_its_inputs_and_its_outputs(open_tab
         tab.shows("#triage .verdict", verdict)
 
 
-def test_dropped_folders_keep_their_weights_apart(open_tab, tmp_path):
+def test_dropped_folders_keep_their_weights_apart(show, tmp_path):
     text = TEXT.replace("Neg(t)", "Mul(t, w)").replace("y) {", "y) <float[1] w = {1}> {")
     files = []
     for value in (1, 2):
@@ -68,7 +69,7 @@ def test_dropped_folders_keep_their_weights_apart(open_tab, tmp_path):
         files += [folder / "m.onnx", folder / "w.bin"]
     for name, array in {"a": A, "b": B}.items():
         np.save(tmp_path / f"{name}.npy", array)
-    tab = open_tab("conv_bn_relu", "?tab=triage")
+    tab = show("conv_bn_relu", "?tab=triage")
     tab.at("import")
     tab.drop(files)
     tab.shows("#toast", "Several files are called m.onnx")

@@ -13,14 +13,15 @@ from compiler_core.adapters.steps import ExternalStep
 from passlens.driver.compilers import OwnPasses
 from passlens.panels.shell import steps as steps_panel
 from passlens.server.serving import start
-from tests.browser.conftest import Tab
 
 SELECTED = "canvas => canvas.nodes('.selected').map(node => node.data('label')).join()"
 FOCUSED = "document.activeElement"
 
 
 def test_side_by_side_has_one_selection_and_linked_cameras(open_tab):
-    tab = open_tab("conv_bn_relu", "?step=fuse_ops&since=import&split=true&changes=Text")
+    tab = open_tab(
+        "conv_bn_relu", "?step=fuse_ops&since=import&split=true&changes=Text", reduced_motion="no-preference"
+    )
     tab.at("fuse_ops")
     tab.until("document.body.dataset.beside === 'import'")
     place = tab.page.evaluate("passlens.beside.nodes('[label = \"Relu\"]').renderedPosition()")
@@ -55,8 +56,8 @@ def test_back_and_forward_go_through_the_views(open_tab):
     other.shows("#rule", "def conv_batchnorm")
 
 
-def test_a_small_window_shows_whole_sketches_and_menus_and_the_legend_under_the_graph(open_tab):
-    tab = open_tab("tour", "?step=normalize&tab=rule", size=(1280, 720))  # its sketch is among the widest
+def test_a_small_window_shows_whole_sketches_and_menus_and_the_legend_under_the_graph(show):
+    tab = show("tour", "?step=normalize&tab=rule", size=(1280, 720))  # its sketch is among the widest
     tab.shows(".sketch", "Softmax")
     assert tab.page.eval_on_selector(".sketch", "it => it.scrollWidth <= it.clientWidth")
     stage, legend = (tab.page.locator(each).bounding_box() for each in ("#stage", "#legend"))
@@ -112,22 +113,21 @@ def test_keys_wait_for_steps_that_a_tool_has_not_named(open_tab, monkeypatch):
     tab.at("later")
 
 
-def test_a_restarted_server_says_so_and_compiles_the_view_again(browser):
-    with closing(browser.new_page()) as page:
-        with closing(start(passlens.compile("conv_bn_relu"))) as server:
-            tab = Tab(page, server.url)
-            page.goto(server.url + "?step=fuse_ops")
-            page.get_by_role("checkbox", name="conv_activation", exact=True).click()
-            tab.has_ops(["Conv", "Relu"])
-            tab.until("location.search.includes('options=')")
-        with closing(start(passlens.compile("tour"), port=urlsplit(server.url).port)):
-            page.evaluate("passlens.update({colour: 'dtype'})")
-            tab.shows("#toast", "restarted")
-            tab.shows("#legend", "float32")
+def test_a_restarted_server_says_so_and_compiles_the_view_again(open_tab):
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops")
+    tab.page.get_by_role("checkbox", name="conv_activation", exact=True).click()
+    tab.has_ops(["Conv", "Relu"])
+    tab.until("location.search.includes('options=')")
+    tab.is_cut_off = True
+    tab.server.close()
+    with closing(start(passlens.compile("tour"), port=urlsplit(tab.url).port)):
+        tab.page.evaluate("passlens.update({colour: 'dtype'})")
+        tab.shows("#toast", "restarted")
+        tab.shows("#legend", "float32")
 
 
-def test_a_tick_keeps_the_selected_node_in_its_place_and_play_skips_no_op_passes(open_tab):
-    tab = open_tab("conv_bn_relu", "?step=fuse_ops&node=bn", reduced_motion="reduce")
+def test_a_tick_keeps_the_selected_node_in_its_place_and_play_skips_no_op_passes(show):
+    tab = show("conv_bn_relu", "?step=fuse_ops&node=bn")
     tab.at("fuse_ops")
     before = tab.place_of("node:conv")
     tab.page.get_by_role("checkbox", name="conv_batchnorm", exact=True).click()

@@ -1,6 +1,7 @@
 """Random uses of one op: what a generator draws from, and the model that its result becomes."""
 
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import onnx
@@ -60,6 +61,7 @@ def _type(value):
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
 
 
+@cache
 def versions(op):
     """The first opset of each version that the importer reads, the newest first."""
     found = filter(None, (find_definition(op, opset) for opset in range(7, CURRENT_OPSET + 1)))

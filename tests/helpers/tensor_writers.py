@@ -8,10 +8,22 @@ import numpy as np
 from onnx import numpy_helper
 
 
+def npz(**arrays):
+    np.savez(file := io.BytesIO(), **arrays)
+    return file.getvalue()
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def pb(array):
+    return numpy_helper.from_array(array).SerializeToString()
+
+
 def _encoded(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return {"array": base64.b64encode(file.getvalue()).decode(), "polygraphy_class": "ndarray"}
+    return {"array": base64.b64encode(npy(array)).decode(), "polygraphy_class": "ndarray"}
 
 
 def polygraphy_inputs(*iterations):

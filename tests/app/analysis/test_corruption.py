@@ -2,11 +2,9 @@
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 import passlens
 from passlens.analysis.corruption import measure
-from passlens.cli.commands import app
 from passlens.panels.memory.arena_run import _shrunk
 from tests.helpers.paths import ROOT
 
@@ -41,14 +39,16 @@ def test_the_run_goes_on_past_each_kind_of_fault(fault, kind):
     assert (differing > 0) == (kind != "overrun")  # those buffers are only said to be smaller
 
 
-def test_the_command_writes_the_corruption_and_reports_it(tmp_path):
+def test_the_command_writes_the_corruption_and_reports_it(cli, tmp_path):
     def run(graph, plugin):
         files = [str(BUG / graph), "--plugin", str(BUG / plugin), "-o", str(tmp_path / plugin) + ".npz"]
-        return CliRunner().invoke(app, ["run", *files, "--arena", "--no-assertions"])
+        status, _, error = cli("run", *files, "--arena", "--no-assertions")
+        return status, error
 
-    wrong, right = run("wide.onnxtxt", "running_total.py"), run("wide.onnxtxt", "fixed.py")
-    assert (wrong.exit_code, right.exit_code, right.stderr) == (1, 0, "")
-    assert "corrupt mean" in wrong.stderr and "1,536 of the outputs' 2,048 elements" in wrong.stderr
+    assert run("wide.onnxtxt", "fixed.py") == (0, "")
+    status, error = run("wide.onnxtxt", "running_total.py")
+    assert status == 1
+    assert "corrupt mean" in error and "1,536 of the outputs' 2,048 elements" in error
     [a, b] = (np.load(tmp_path / f"{name}.py.npz")["y"] for name in ("running_total", "fixed"))
     assert (a != b).sum() == 1536
 

@@ -5,7 +5,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 import passlens
 from compiler_core.support.errors import CancelledError, CancelToken, PasslensError
@@ -13,7 +12,6 @@ from compiler_core.triage.precision.single_node import run_alone
 from compiler_core.triage.precision.tensor_errors import compute_alike, measure
 from passlens import BufferType, Graph, TensorType, ops
 from passlens.analysis.keep_dtype import baseline_of, find_keep_dtype
-from passlens.cli import app
 from passlens.panels.precision import tab as panel
 from passlens.panels.precision.figures import selected_error
 from passlens.panels.precision.jobs import measurements_of
@@ -223,12 +221,12 @@ def test_the_file_mends_the_model_and_each_of_its_lines_is_needed(name, tmp_path
         assert distance(fault(name, keep_dtype=file).run()["y"], expected) > 2e-2
 
 
-def test_what_triage_writes_run_honours(tmp_path):
+def test_what_triage_writes_run_honours(cli, tmp_path):
     model, keep = KNOWN_FAULTS / "square_overflows_fp16", str(tmp_path / "keep.txt")
     words = [f"{model}.onnxtxt", "--inputs", f"{model}.npz", "--precision", "fp16", "--disable", "recognize"]
-    assert CliRunner().invoke(app, ["triage", *words, "--write-keep-dtype", keep]).exit_code == 1
+    assert cli("triage", *words, "--write-keep-dtype", keep)[0] == 1
     running = ["run", *words, "--keep-dtype", keep, "-o", str(tmp_path / "y.npz")]
-    assert CliRunner().invoke(app, running).exit_code == 0
+    assert cli(*running)[0] == 0
     with np.load(tmp_path / "y.npz") as outputs:
         assert outputs["y"][0] == pytest.approx(np.array([-4, -1, 1, 4]) / math.sqrt(8.5), rel=2e-3)
 

@@ -5,7 +5,6 @@ import numpy as np
 import onnx
 import pytest
 
-from passlens.cli import main
 from passlens.loading.sources import list_samples
 from tests.helpers.support import assert_same_outputs, parse, run_onnxruntime
 
@@ -13,19 +12,12 @@ MODEL = parse(next(each.text for each in list_samples() if each.name == "residua
 INPUTS = {"image": np.random.default_rng(0).standard_normal((1, 3, 64, 64), np.float32)}
 
 
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    """Runs a command in a folder that holds model.onnx and in.npz, and gives its status and its text."""
+@pytest.fixture(autouse=True)
+def in_folder(tmp_path, monkeypatch):
+    """In a folder with model.onnx and in.npz."""
     monkeypatch.chdir(tmp_path)
     onnx.save(MODEL, "model.onnx")
     np.savez("in.npz", **INPUTS)
-
-    def run(command):
-        with pytest.raises(SystemExit) as stopped:
-            main(command.split())
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_compile_prints_a_table_or_json(cli):

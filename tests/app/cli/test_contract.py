@@ -15,7 +15,6 @@ import pytest
 
 import passlens
 from compiler_core.onnx import export
-from passlens.cli import main
 from tests.helpers.lowering import model_of
 from tests.helpers.support import assert_same_outputs, run_onnxruntime
 
@@ -51,20 +50,13 @@ class Quiet(Pass):
 """
 
 
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def in_folder(tmp_path, monkeypatch):
     """In a folder with m.onnx, its weights in m.onnx.data, and x.npz."""
     monkeypatch.chdir(tmp_path)
     model = onnx.load_from_string(MODEL.SerializeToString())
     onnx.save(model, "m.onnx", save_as_external_data=True, location="m.onnx.data")
     np.savez("x.npz", **INPUTS)
-
-    def run(command):
-        with pytest.raises(SystemExit) as stopped:
-            main(command.split())
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 def files():

@@ -65,7 +65,7 @@ MODELS = {
         "the result of fill (ConstantOfShape) would take 3,725.3 GiB, above the limit",
     ),
     "memory": (filled(CAP // 4), "memory for fill (ConstantOfShape)|fill (ConstantOfShape) would take"),
-    "input": (relu("100000,100000"), "drawing the input x would take"),
+    "input": (relu("100000,100000"), "generating the input x would take"),
     "elements": (relu("9000000000000000000,9000000000000000000"), "elements, the limit|input x would take"),
     "axes": (relu(",".join("1" * 70)), "64 axes|limit of 64"),
     "listed axes": (

@@ -12,7 +12,6 @@ import passlens
 from compiler_core.onnx import export
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import atomic_path
-from passlens.cli import main
 
 resource = pytest.importorskip("resource")
 
@@ -47,35 +46,29 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def status_of(command):
-    with pytest.raises(SystemExit) as stopped:
-        main(command.split())
-    return stopped.value.code
-
-
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_full_disk_leaves_the_old_file_and_no_draft(command, tmp_path, monkeypatch, capsys):
+def test_a_full_disk_leaves_the_old_file_and_no_draft(command, tmp_path, monkeypatch, cli):
     (tmp_path / "buffers.csv").write_text("id,lower,upper,size\na,0,2,64\nb,1,3,64\n")
     (folder := tmp_path / "work").mkdir()
     monkeypatch.chdir(folder)
-    assert status_of(command) == 0
+    assert cli(command)[0] == 0
     written = contents(folder)
     assert written and all(len(data) > 8 for data in written.values())
     with disk_full_after(8):
-        status_of(command)
-    assert "cannot write" in capsys.readouterr().err
+        _, _, error = cli(command)
+    assert "cannot write" in error
     assert contents(folder) == written
 
 
-def test_a_reduced_case_is_whole_or_absent_wherever_the_disk_fills_up(tmp_path, monkeypatch, capsys):
+def test_a_reduced_case_is_whole_or_absent_wherever_the_disk_fills_up(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
-    assert status_of("triage broken_edge --reduce whole") == 1
+    assert cli("triage broken_edge --reduce whole")[0] == 1
     sizes = sorted(map(len, contents(tmp_path / "whole").values()))
     assert len(sizes) > 1
     for size in sizes:
         with disk_full_after(size - 1):
-            assert status_of("triage broken_edge --reduce new/case") == 1
-        out, err = capsys.readouterr()
+            status, out, err = cli("triage broken_edge --reduce new/case")
+        assert status == 1
         assert "cannot write" in err and "invalid" in out
         assert [path.name for path in tmp_path.iterdir()] == ["whole"]
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-import passlens
 from passlens.drawing import colourings, theme
 from passlens.drawing.theme import HEAT, colours
 from passlens.panels.canvas.colouring import colouring_of, legend_of
@@ -12,11 +11,6 @@ from tests.helpers.page import page_of
 
 APART = 5  # in Oklab; more than twice what can just be noticed
 HUES = [name for name in theme._HUES if name not in HEAT]
-
-
-@pytest.fixture(scope="module")
-def tour():
-    return passlens.compile("tour")
 
 
 def swatches(compilation, **view):

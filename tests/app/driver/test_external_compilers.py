@@ -10,7 +10,6 @@ import pytest
 import passlens
 from compiler_core.adapters.onnx_tools import tools
 from compiler_core.support.errors import CancelToken
-from passlens.cli import main
 from passlens.driver.compilation import Compilation
 from passlens.loading.settings import Settings
 from passlens.loading.sources import load_source
@@ -19,12 +18,6 @@ from tests.helpers.support import parse
 
 EXAMPLES = ROOT / "docs" / "examples"
 NEGATION = parse("g (float[n] x) => (float[n] y) { [n] y = Neg(x) }")
-
-
-def command(capsys, *words):
-    with pytest.raises(SystemExit) as exit:
-        main(list(map(str, words)))
-    return exit.value.code, *capsys.readouterr()
 
 
 def test_a_folder_is_read_in_natural_order(tmp_path):
@@ -38,20 +31,18 @@ def test_a_folder_is_read_in_natural_order(tmp_path):
         compilation.simulate()
 
 
-def test_our_own_dumps_are_steps(tmp_path, capsys):
-    command(capsys, "compile", "tour", "--dump", tmp_path)
+def test_our_own_dumps_are_steps(tmp_path, cli):
+    cli("compile", "tour", "--dump", tmp_path)
     assert any(step.name.endswith("_fuse_ops") and step.rewrites for step in passlens.compile(tmp_path).steps)
-    status, out, _ = command(capsys, "triage", tmp_path, "--json")
+    status, out, _ = cli("triage", tmp_path, "--json")
     assert (status, json.loads(out)["verdict"]) == (0, "ok")
 
 
-def test_two_files_of_one_name(tmp_path, capsys):
+def test_two_files_of_one_name(tmp_path, cli):
     for folder, model in (("old", NEGATION), ("new", parse("g (float[3] x) => (float[3] y) { y = Abs(x) }"))):
         (tmp_path / folder).mkdir()
         onnx.save(model, tmp_path / folder / "model.onnx")
-    status, out, _ = command(
-        capsys, "triage", tmp_path / "old/model.onnx", tmp_path / "new/model.onnx", "--json"
-    )
+    status, out, _ = cli("triage", tmp_path / "old/model.onnx", tmp_path / "new/model.onnx", "--json")
     culprit = json.loads(out)["culprit"]
     assert (status, culprit["step"], culprit["nodes"]) == (1, "new_model", ["n"])
 
@@ -67,8 +58,8 @@ def test_two_files_of_one_name(tmp_path, capsys):
         (["tour", "--with", "onnxoptimizer", "--disable", "fuse_ops"], "has no pass"),
     ],
 )
-def test_misuse(words, said, tmp_path, capsys):
-    status, _, error = command(capsys, "compile", *(word.format(tmp_path) for word in words))
+def test_misuse(words, said, tmp_path, cli):
+    status, _, error = cli("compile", *(word.format(tmp_path) for word in words))
     assert status == 2 and said in error
 
 
@@ -81,9 +72,9 @@ def test_options_for_our_passes_are_said_to_have_no_effect():
 @pytest.mark.parametrize(
     "words", [["compile", "conv_bn_relu"], ["triage", "spoiled_maxpool"], ["list", "passes"]]
 )
-def test_json_is_one_object_though_a_plugin_prints(words, tmp_path, capsys):
+def test_json_is_one_object_though_a_plugin_prints(words, tmp_path, cli):
     (tmp_path / "loud.py").write_text((EXAMPLES / "square.py").read_text() + "\nprint('hello')\n")
-    _, out, error = command(capsys, *words, "--plugin", tmp_path / "loud.py", "--json")
+    _, out, error = cli(*words, "--plugin", tmp_path / "loud.py", "--json")
     assert json.loads(out) and "hello" in error
 
 
@@ -140,9 +131,9 @@ def broken_optimizer(tmp_path, monkeypatch):
         ("model.graph.node[0].input[0] = 'nowhere'", "wrote a model that cannot be read"),
     ],
 )
-def test_a_crash_is_a_finding(statement, said, broken_optimizer, capsys):
+def test_a_crash_is_a_finding(statement, said, broken_optimizer, cli):
     broken_optimizer(statement)
-    status, out, _ = command(capsys, "triage", "conv_bn_relu", "--with", "onnxoptimizer", "--json")
+    status, out, _ = cli("triage", "conv_bn_relu", "--with", "onnxoptimizer", "--json")
     culprit = json.loads(out)["culprit"]
     assert (status, culprit["step"], culprit["kind"]) == (1, "eliminate_identity", "crash")
     assert said in culprit["message"]

@@ -18,19 +18,10 @@ from passlens.loading.settings import Settings
 from passlens.loading.sources import list_samples, load_source
 from passlens.panels.passes import source as source_tab
 from passlens.session.sessions import Sessions
+from tests.helpers.edited_files import RULE, TEXT, save
 from tests.helpers.page import page_of, text_of
 from tests.helpers.support import assert_same_outputs, parse
 
-TEXT = """<ir_version: 8, opset_import: ["" : 17]>
-g (float[2,8] x) => (float[2,8] y)
-<
-  float[8,8] w = ["random": "1"]
->
-{
-  [dense] d = MatMul (x, w)
-  [relu] y = Relu (d)
-}
-"""
 SCRIPT = """from passlens import Graph, ops
 with Graph("g") as g:
     g.output(y=ops.relu(g.input("x", "float32", [4])))
@@ -40,20 +31,6 @@ with Graph("g") as g:
     g.output(y=g.input("x", "float32", [4]) * ops.constant_external("w", TensorType("float32", [4])))
 """
 LAYER = "from passlens.ops import sin as layer\n"
-RULE = """from passlens.plugin import op, rule
-@rule(op.Relu("x"), step="simplify")
-def mine(g, x):
-    "Mine."
-    return g.add("Abs", x)
-"""
-
-
-def save(path, text):
-    """As if a moment ago, and each time later, so that it does not count as being written."""
-    before = path.stat().st_mtime if path.exists() else 1e9
-    path.write_text(text)
-    os.utime(path, (before + 1, before + 1))
-    return path
 
 
 @contextmanager

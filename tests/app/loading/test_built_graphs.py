@@ -14,7 +14,6 @@ from werkzeug.datastructures import FileStorage
 import passlens
 from compiler_core.builder.external import ExternalWeight
 from passlens import BufferType, Graph, PasslensError, TensorType, ops
-from passlens.cli import main
 from passlens.plugin import Op, Port
 from passlens.session.uploads import read_upload
 from tests.helpers.building import built, floats
@@ -35,12 +34,6 @@ with Graph("block") as g:
 """
 
 
-def command(*words):
-    with pytest.raises(SystemExit) as ended:
-        main(list(map(str, words)))
-    return ended.value.code
-
-
 @pytest.fixture
 def script(tmp_path):
     def script(text=SCRIPT):
@@ -54,15 +47,15 @@ def dense(dtype="float32"):
     return built(lambda x: x @ ops.constant_external("w", TensorType(dtype, [4, 3])), X)
 
 
-def test_the_command_line_runs_a_script_with_its_weights(script, tmp_path, capsys):
+def test_the_command_line_runs_a_script_with_its_weights(script, tmp_path, cli):
     np.savez(tmp_path / "w.npz", w=W)
     np.savez(tmp_path / "x.npz", x=X)
     given = ["--weights", tmp_path / "w.npz", "--inputs", tmp_path / "x.npz", "--precision", "origin"]
-    assert command("run", script(), *given, "-o", tmp_path / "y.npz") == 0
+    assert cli("run", script(), *given, "-o", tmp_path / "y.npz")[0] == 0
     np.testing.assert_allclose(np.load(tmp_path / "y.npz")["y"], np.maximum(X @ W, 0), atol=1e-6)
-    capsys.readouterr()
-    assert command("compile", script(), "--json") == 0
-    assert "unbound-weights" in [each["code"] for each in json.loads(capsys.readouterr().out)["diagnostics"]]
+    status, out, _ = cli("compile", script(), "--json")
+    assert status == 0
+    assert "unbound-weights" in [each["code"] for each in json.loads(out)["diagnostics"]]
 
 
 def test_nodes_keep_their_line_and_scope_through_the_passes(script):
@@ -95,9 +88,9 @@ def test_a_script_may_bring_weights_and_options(script):
         ("x = 1", "builds no graph"),
     ],
 )
-def test_a_wrong_script_gets_one_message(script, capsys, text, message):
-    assert command("compile", script(text)) == 2
-    error = capsys.readouterr().err
+def test_a_wrong_script_gets_one_message(script, cli, text, message):
+    status, _, error = cli("compile", script(text))
+    assert status == 2
     assert re.search(message, error)
     assert "Traceback" not in error
 

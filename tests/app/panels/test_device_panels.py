@@ -61,11 +61,6 @@ g (float[64] x) => (float[64] y) <int64 trips = {5}> {
 NO_KERNELS = "g (float[4] x) => (float[2] y) { y = Constant<value = float[2] {1, 2}>() }"
 
 
-@pytest.fixture(scope="module")
-def tour():
-    return passlens.compile("tour")
-
-
 def found(children, kind):
     """The first component of a kind."""
     waiting = [children]

@@ -29,11 +29,6 @@ def small():
     return passlens.compile("conv_bn_relu")
 
 
-@pytest.fixture(scope="module")
-def tour():
-    return passlens.compile("tour")
-
-
 def marked(scene, mark):
     return sorted(node["label"] for node in scene["nodes"] if node["marks"].get(mark))
 

@@ -2,14 +2,17 @@ from contextlib import closing
 
 import pytest
 
+import passlens
 from passlens.driver.compilation import Compilation
 from passlens.loading.settings import Settings
 from passlens.loading.sources import load_source
-from passlens.server.application import create_app
+from passlens.panels.catalog import PANELS
+from passlens.server.application import create_app, draw_panel
 from passlens.server.options import ServerOptions
 from passlens.session.sessions import Sessions
-from passlens.teaching.library import built_in_folders
-from tests.app.editing.test_editing import save
+from passlens.teaching.library import Library, built_in_folders
+from tests.helpers.edited_files import save
+from tests.helpers.page import text_of
 
 CARELESS = (built_in_folders()[0] / "10_plugins" / "careless.py").read_text(encoding="utf-8")
 
@@ -34,6 +37,35 @@ def test_a_student_mends_a_rule_until_the_last_lesson_accepts_it(ask, plugin):
     save(plugin, CARELESS.replace('"y"', '"x"'))
     view = {"model": ask("watch", view=view)["status"]["model"]}
     assert ask("lesson/check", view=view, **place)["passed"]
+
+
+@pytest.mark.parametrize("lesson", Library().lessons(), ids=lambda lesson: lesson.name)
+def test_every_paragraph_is_drawn_and_every_exercise_fails_until_it_is_solved(lesson):
+    with closing(Sessions(passlens.compile("two_layer_mlp"))) as sessions:
+        client = create_app(sessions, True).server.test_client()
+
+        def post(route, **body):
+            answer = client.post(f"/api/{route}", json=body).json
+            assert "error" not in answer, (route, body)
+            return answer
+
+        def drawn(move):
+            view = move["view"] | {"model": move["status"]["model"]}
+            assert post("scene", view=view)["nodes"], view
+            for panel in PANELS:
+                assert "This panel failed" not in text_of(draw_panel(panel, sessions, view)), view
+            return view
+
+        assert len(post("lesson/text", lesson=lesson.name)["paragraphs"]) == len(lesson.paragraphs)
+        for number, paragraph in enumerate(lesson.paragraphs, 1):
+            place = {"lesson": lesson.name, "paragraph": number}
+            view = drawn(post("lesson/go", **place))
+            assert (view["node"], view["tab"]) == (paragraph.place.node, paragraph.place.tab), place
+            if paragraph.exercise:
+                assert not post("lesson/check", view=view, **place)["passed"], place
+                solved = post("lesson/solve", view=view, **place)
+                graded = post("lesson/check", view=drawn(solved), answer=solved["answer"] or "", **place)
+                assert graded["passed"], place
 
 
 def test_readers_share_a_lessons_compilation_but_not_their_edits(ask):

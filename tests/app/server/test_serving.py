@@ -25,6 +25,7 @@ from passlens.session import job_store
 from passlens.session import sessions as sessions_module
 from passlens.session.sessions import Sessions
 from tests.helpers.support import parse
+from tests.helpers.tensor_writers import npz
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +42,6 @@ def app(sessions):
 @pytest.fixture
 def client(app):
     return app.test_client()
-
-
-def npz(**arrays):
-    data = io.BytesIO()
-    np.savez(data, **arrays)
-    return data.getvalue()
 
 
 def test_every_route_refuses_a_foreign_host_or_origin(app, client):

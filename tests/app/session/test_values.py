@@ -1,6 +1,5 @@
 """Inputs, expected outputs and calibration data in the page: every format is taken, and none is lost."""
 
-import base64
 import gc
 import io
 import json
@@ -11,7 +10,6 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
 from compiler_core.support.errors import PasslensError
 from passlens.analysis.triage import triage as own_triage
@@ -29,32 +27,12 @@ from passlens.session import uploaded_values as values
 from passlens.session.sessions import Sessions
 from passlens.session.state import Page
 from tests.helpers.page import text_of
-
-TEXT = """<ir_version: 8, opset_import: ["" : 17]>
-g (float[n] a, float[n] b) => (float[n] y) { [minus] t = Sub(a, b)  [negate] y = Neg(t) }"""
-A, B = np.float32([1, 2, 3]), np.float32([4, 6, 8])
-Y = B - A
-
-
-def npz(**arrays):
-    np.savez(file := io.BytesIO(), **arrays)
-    return file.getvalue()
-
-
-def npy(array):
-    np.save(file := io.BytesIO(), array)
-    return file.getvalue()
-
-
-def pb(array):
-    return numpy_helper.from_array(array).SerializeToString()
+from tests.helpers.tensor_writers import npy, npz, pb, polygraphy_inputs
+from tests.helpers.two_inputs import TEXT, A, B, Y
 
 
 def polygraphy(*sets):
-    def encoded(array):
-        return {"array": base64.b64encode(npy(array)).decode(), "polygraphy_class": "ndarray"}
-
-    return json.dumps([{name: encoded(array) for name, array in each.items()} for each in sets]).encode()
+    return json.dumps(polygraphy_inputs(*sets)).encode()
 
 
 class Reader:

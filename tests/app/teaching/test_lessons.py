@@ -1,10 +1,8 @@
 import re
 
 import pytest
-from typer.testing import CliRunner
 
 from compiler_core.support.errors import PasslensError
-from passlens.cli.commands import app
 from passlens.editing.drafts import draft_of, edited
 from passlens.teaching.calls import parse_text
 from passlens.teaching.checker import check_lesson
@@ -15,12 +13,11 @@ from passlens.teaching.front_matter import read_settings
 from passlens.teaching.library import Library, built_in_folders, lesson_files
 from passlens.teaching.parser import read_lesson
 from passlens.teaching.rendering import as_html, as_markdown
+from tests.helpers.edited_files import EXAMPLE
 from tests.helpers.paths import ROOT
 from tests.helpers.support import json_of
 
 MANUAL = (ROOT / "docs/reference/lessons.md").read_text(encoding="utf-8")
-HOW_TO = (ROOT / "docs/how-to/teach.md").read_text(encoding="utf-8")
-EXAMPLE = re.search(r"````markdown\n(.*?)````", HOW_TO, re.DOTALL)[1]
 LESSONS = lesson_files(built_in_folders()[:1])
 
 
@@ -197,12 +194,12 @@ def test_a_teachers_lessons_come_first_in_order_and_replace_built_in_ones(tmp_pa
         Library([tmp_path])
 
 
-def test_check_lessons_fails_on_a_mistake(tmp_path):
+def test_check_lessons_fails_on_a_mistake(cli, tmp_path):
     saved(tmp_path)
-    assert CliRunner().invoke(app, ["check-lessons", str(tmp_path)]).exit_code == 0
+    assert cli("check-lessons", tmp_path)[0] == 0
     saved(tmp_path, EXAMPLE.replace("latency on", "latencies on"))
-    result = CliRunner().invoke(app, ["check-lessons", str(tmp_path)])
-    assert result.exit_code == 1 and "line 16" in result.stdout
+    status, out, _ = cli("check-lessons", tmp_path)
+    assert status == 1 and "line 16" in out
 
 
 def test_keys_are_read_in_any_letter_case(tmp_path):

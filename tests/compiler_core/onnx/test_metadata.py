@@ -10,7 +10,6 @@ import pytest
 from onnx import helper
 
 import passlens
-from passlens.cli import main
 from passlens.editing.drafts import draft_of, edited
 from passlens.loading.sources import Source
 from tests.helpers.support import assert_same_outputs, parse, run_onnxruntime
@@ -135,12 +134,12 @@ def test_our_functions_do_not_take_the_text_of_a_namesake():
 
 @pytest.mark.parametrize("suffix", [".onnx", ".onnxtxt"])
 @pytest.mark.parametrize("outputs", [None, ["r"]])
-def test_a_file_keeps_the_header(model, tmp_path, suffix, outputs):
+def test_a_file_keeps_the_header(cli, model, tmp_path, suffix, outputs):
     passlens.compile(model, outputs=outputs).export(tmp_path / f"m{suffix}")
     assert header(passlens.compile(tmp_path / f"m{suffix}").export()) == header(model)
 
 
-def test_another_compilers_steps_keep_the_header(model, tmp_path):
+def test_another_compilers_steps_keep_the_header(cli, model, tmp_path):
     onnx.save(model, tmp_path / "a.onnx")
     passlens.compile(model).export(tmp_path / "b.onnx", after="normalize")
     assert header(passlens.compile([tmp_path / "a.onnx", tmp_path / "b.onnx"]).export(after="b")) == header(
@@ -164,10 +163,9 @@ def test_text_that_is_not_utf_8_is_kept_as_far_as_it_can_be(model):
     assert passlens.compile(corrupted).export().doc_string == "secret doc of m\ufffddel"
 
 
-def test_dumps_keep_the_header(model, tmp_path):
+def test_dumps_keep_the_header(cli, model, tmp_path):
     onnx.save(model, tmp_path / "m.onnx")
-    with pytest.raises(SystemExit, match="0"):
-        main(["compile", str(tmp_path / "m.onnx"), "--dump", str(tmp_path / "steps")])
+    assert cli("compile", tmp_path / "m.onnx", "--dump", tmp_path / "steps")[0] == 0
     headers = [header(onnx.load(path)) for path in (tmp_path / "steps").glob("*.onnx")]
     assert len(headers) > 5
     assert all(each == header(model) for each in headers)
@@ -187,11 +185,10 @@ def test_a_report_has_none_of_it(model, tmp_path):
     assert not re.search(rb"secret (doc|key|value|exporter)|com\.secret", page)
 
 
-def test_a_reduced_case_has_none_of_it(model, tmp_path):
+def test_a_reduced_case_has_none_of_it(cli, model, tmp_path):
     onnx.save(model, tmp_path / "m.onnx")
     (tmp_path / "wrong.py").write_text(WRONG_RULE)
     words = ["triage", tmp_path / "m.onnx", "--plugin", tmp_path / "wrong.py", "--reduce", tmp_path / "case"]
-    with pytest.raises(SystemExit, match="1"):
-        main(list(map(str, words)))
+    assert cli(*words)[0] == 1
     assert [each.op_type for each in onnx.load(tmp_path / "case" / "reduced.onnx").graph.node] == ["Relu"]
     assert not any(b"secret" in path.read_bytes() for path in (tmp_path / "case").rglob("*.*"))

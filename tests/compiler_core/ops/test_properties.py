@@ -1,6 +1,6 @@
+from random import Random
+
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
 
 from compiler_core.ir import CONSTANT, INPUT, OUTPUT
 from compiler_core.metadef.onnx_defs import CURRENT_OPSET, find_definition
@@ -9,19 +9,12 @@ from tests.helpers.op_checks import REGISTRY, check_inferer, check_numbers
 
 
 def for_random_uses(op, check):
-    @settings(
-        max_examples=GENERATORS[op][1],
-        derandomize=True,
-        database=None,
-        phases=[Phase.generate],  # a seed does not shrink, and the cases are small anyway
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(st.randoms(use_true_random=True))
-    def run(random):
-        check(Dice(random, op))
-
-    run()
+    for seed in range(GENERATORS[op][1]):
+        try:
+            check(Dice(Random(f"{op} {seed}"), op))
+        except Exception as error:
+            error.add_note(f"with seed {seed}")
+            raise
 
 
 def test_every_native_op_has_a_generator():

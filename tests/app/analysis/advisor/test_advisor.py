@@ -11,7 +11,6 @@ from compiler_core.support.errors import CancelledError, CancelToken, PasslensEr
 from passlens.analysis.advisor.observations import ObservationKind, observe
 from passlens.analysis.advisor.search import tune
 from passlens.analysis.advisor.trials import TrialRunner
-from passlens.cli import main
 from passlens.driver.config_export import config_of
 from passlens.loading.config_file import read_config
 from tests.helpers.lowering import model_of
@@ -124,26 +123,18 @@ def test_observations_name_their_kernels_and_cost_what_those_take():
     assert (host.cost_us, padding.cost_us) == (times["host"], times["stem"])
 
 
-def run(capsys, *words):
-    with pytest.raises(SystemExit) as stopped:
-        main([str(each) for each in words])
-    return stopped.value.code, *capsys.readouterr()
-
-
-def test_the_command_writes_a_file_that_the_others_read(capsys, tmp_path):
+def test_the_command_writes_a_file_that_the_others_read(cli, tmp_path):
     file, start = tmp_path / "tuned.json", ("conv_bn_relu", "--disable", "fuse_ops", "--device", "toy")
-    status, out, _ = run(capsys, "tune", *start, "--seconds", LONG, "--json", "-o", file)
+    status, out, _ = cli("tune", *start, "--seconds", LONG, "--json", "-o", file)
     result = json.loads(out)
     assert status == 0 and result["after_us"] < result["before_us"]
-    simulated = json.loads(run(capsys, "simulate", "conv_bn_relu", "--config", file, "--json")[1])
+    simulated = json.loads(cli("simulate", "conv_bn_relu", "--config", file, "--json")[1])
     assert (simulated["device"], simulated["latency_us"]) == ("toy", result["after_us"])
 
 
-def test_a_start_outside_the_budget_is_a_finding_and_writes_nothing(capsys, tmp_path):
+def test_a_start_outside_the_budget_is_a_finding_and_writes_nothing(cli, tmp_path):
     file = tmp_path / "tuned.json"
-    status, out, _ = run(
-        capsys, "tune", "residual_net", "--error-budget", "1e-9", "-o", file, "--seconds", LONG
-    )
+    status, out, _ = cli("tune", "residual_net", "--error-budget", "1e-9", "-o", file, "--seconds", LONG)
     assert status == 1 and "above the budget" in out and not file.exists()
 
 

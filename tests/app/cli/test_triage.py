@@ -1,6 +1,7 @@
 """`passlens triage`."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ import pytest
 from onnx import numpy_helper
 
 import passlens
-from passlens.cli import main
 from tests.helpers.paths import ROOT
 from tests.helpers.support import parse
 
@@ -17,15 +17,9 @@ FAULT = ROOT / "benchmarks" / "faults" / "fold_mean_unscaled.py"
 
 
 @pytest.fixture
-def triage(capsys, tmp_path, monkeypatch):
+def triage(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-    def run(*words):
-        with pytest.raises(SystemExit) as stopped:
-            main(["triage", *map(str, words)])
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
+    return partial(cli, "triage")
 
 
 def test_a_clean_model_is_ok(triage):

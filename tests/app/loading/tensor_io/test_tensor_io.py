@@ -8,11 +8,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx.numpy_helper import from_array, from_list
-from typer.testing import CliRunner
 
 import passlens
 from compiler_core.support.errors import PasslensError
-from passlens.cli import app
 from passlens.loading.inputs import files_of
 from passlens.loading.settings import Settings
 from passlens.teaching.front_matter import read_settings
@@ -126,16 +124,15 @@ def test_the_only_input_needs_no_name(file, content):
     assert_values(compiled(ONE, inputs=file).run(), y=-B)
 
 
-def test_the_command_takes_repeated_arguments():
+def test_the_command_takes_repeated_arguments(cli):
     onnx.save(parse(PAIR), "m.onnx")
     save({"1.npy": A.astype(float), "2.bin": B, "z.npy": Z, "right.bin": Y, "wrong.bin": Z})
     words = ["m.onnx", "--precision", "origin", "--inputs", "a=1.npy", "--inputs", "b=2.bin"]
-    assert CliRunner().invoke(app, ["run", *words, "-o", "out.npz"]).exit_code == 0
+    assert cli("run", *words, "-o", "out.npz")[0] == 0
     with np.load("out.npz") as written:
         assert_values(dict(written), z=Z, y=Y)
     for file, status in (("right.bin", 0), ("wrong.bin", 1)):
-        result = CliRunner().invoke(app, ["triage", *words, "--expected", "z.npy", "--expected", f"y={file}"])
-        assert result.exit_code == status, result.output
+        assert cli("triage", *words, "--expected", "z.npy", "--expected", f"y={file}")[0] == status
 
 
 @pytest.mark.parametrize(

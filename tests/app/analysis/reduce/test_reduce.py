@@ -19,7 +19,6 @@ from compiler_core.support.errors import CancelledError, CancelToken, PasslensEr
 from compiler_core.triage.reduce.search import shrink
 from passlens.analysis.reduce.reduction import reduce
 from passlens.analysis.triage import triage
-from passlens.cli import main
 from tests.helpers.ge_writer import small_network, write_stages
 
 WRONG_RULE = '''
@@ -75,7 +74,7 @@ def ops_of(path):
 
 
 @pytest.fixture
-def reduced(tmp_path, capsys, monkeypatch):
+def reduced(tmp_path, cli, monkeypatch):
     """Reduces, and runs the command that it gives from another folder."""
 
     def reduced(source, random_weights=False, **options):
@@ -85,11 +84,9 @@ def reduced(tmp_path, capsys, monkeypatch):
         assert sorted(reduction.folder.iterdir()) == sorted(reduction.files)
         monkeypatch.chdir(tmp_path.parent)
 
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as exit:
-            main([*shlex.split(reduction.command)[1:], "--json"])
-        shown, wanted = json.loads(capsys.readouterr().out)["culprit"], report.culprit.to_json()
-        assert exit.value.code == 1
+        status, out, _ = cli(*shlex.split(reduction.command)[1:], "--json")
+        shown, wanted = json.loads(out)["culprit"], report.culprit.to_json()
+        assert status == 1
         assert [shown[key] for key in ("kind", "step", "rule")] == [
             wanted[key] for key in ("kind", "step", "rule")
         ]
@@ -292,11 +289,11 @@ def for_open_sizes(g, x):
     assert (fed.name, fed.type.tensor_type.shape.dim[0].dim_param) == ("a", "n")
 
 
-def test_the_command_line_reduces(wrong_rule, tmp_path, capsys):
+def test_the_command_line_reduces(wrong_rule, tmp_path, cli):
     words = ["triage", wrong_rule["source"], "--plugin", wrong_rule["plugin"], "--reduce", tmp_path / "case"]
-    with pytest.raises(SystemExit, match="1"):
-        main([*map(str, words), "--random-weights", "--json"])
-    reduction = json.loads(capsys.readouterr().out)["reduced"]
+    status, out, _ = cli(*words, "--random-weights", "--json")
+    assert status == 1
+    reduction = json.loads(out)["reduced"]
     assert (reduction["after"], reduction["files"]) == (
         2,
         ["reduced.onnx", "inputs.npz", "plugins", "reproduce.sh"],
