@@ -15,7 +15,7 @@ run: $(RUN)/.ready
 # make test ARGS="-k fuse"
 test: $(DEV)/.ready chromium
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
-		$(DEV)/bin/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+		$(DEV)/bin/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: $(DEV)/.ready lint-js
 	$(DEV)/bin/ruff check .

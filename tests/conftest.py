@@ -11,9 +11,19 @@ def pytest_addoption(parser):
     parser.addoption("--refresh", action="store_true", help="rewrite the expected text of the pass cases")
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(items):
-    """The browser's files take longest. They go first, so that the workers end together."""
-    items.sort(key=lambda item: item.path.parent.name != "browser")
+    """A group runs in one worker. A file is one, as its tests share fixtures.
+
+    The browser's tests make two, as a tab is slow until it is warm: those that load the page, and those that
+    share a loaded one. They go first, so that the workers end together.
+    """
+    for item in items:
+        group = item.path.stem
+        if "browser" in item.fixturenames:
+            group = "loaded_page" if "show" in item.fixturenames else "new_page"
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: "browser" not in item.fixturenames)
 
 
 def pytest_collection_finish():

@@ -12,6 +12,8 @@ from passlens.loading.settings import Settings
 from passlens.loading.sources import load_source
 from tests.helpers.browsing import PATIENCE_MS, Browser, LoadedPage
 
+# The headless shell is the same engine without a browser around it, and the quickest.
+PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 FLAGS = [
     # To emulate a GPU costs more than to do without.
     "--disable-gpu",
@@ -27,7 +29,7 @@ def compilation_of(source):
 
 @pytest.fixture(scope="session")
 def browser(tmp_path_factory):
-    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    found = filter(None, map(shutil.which, PROGRAMS))
     expect.set_options(timeout=PATIENCE_MS)
     profile = tmp_path_factory.mktemp("chromium")  # only a profile on disk keeps compiled scripts
     with sync_playwright() as playwright:

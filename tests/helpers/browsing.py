@@ -55,6 +55,11 @@ class Tab:
         """Waits until the step is on the canvas and has stopped moving."""
         self.until("step => document.body.dataset.step === step && !document.body.dataset.moving", step)
 
+    def settled(self):
+        """Waits until the compilation has ended and no panel is about to be drawn again."""
+        busy = ".step.running, .step.waiting, body.fetching, .page [data-dash-is-loading=true]"
+        self.until("busy => !document.querySelector(busy)", busy)
+
     def press(self, key, times=1):
         for _ in range(times):
             self.page.keyboard.press(key)
@@ -195,5 +200,5 @@ class LoadedPage:
         self._tab.shows("#model-menu", self.NAME)
         self._tab.shows("#inspector", self.NAME)
         self._tab.shows("#tab-body", "No problems")
-        self._tab.until("!document.querySelector('.page [data-dash-is-loading=true]')")
+        self._tab.settled()
         self._tab.page.evaluate(HOLD_FRAMES)
