@@ -1,6 +1,6 @@
 """The int8 tab: which layers harm the outputs most, and where each one's input is clipped."""
 
-from dash import Dash, dcc, html
+from dash import Dash, html
 
 from compiler_core.ir import Node
 from compiler_core.options import RANGES
@@ -30,6 +30,7 @@ from ..widgets.elements import (
     switcher,
 )
 from ..widgets.formatting import brief
+from ..widgets.job_controls import number_field
 from . import int8_figures
 from .int8_figures import METHOD_COLOURS, percent
 
@@ -98,7 +99,7 @@ def _headline(evidence: Evidence) -> html.Div:
 
 def _settings(page: Page, evidence: Evidence) -> list[Children]:
     methods = segments({name: recompiles(ranges=name) for name in RANGES}, [evidence.method])
-    field = dcc.Input(name="budget", value=f"{100 * evidence.outcome.budget:g}", autoComplete="off")
+    field = number_field("int8-field", "budget", 100 * evidence.outcome.budget)
     about = "How far the outputs may move. Enter compiles again."
     budget = html.Form(
         html.Label(["Budget", field, "%"], title=about), id="int8-budget", className="number-form"
