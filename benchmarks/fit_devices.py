@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from measured_kernels import MeasuredCall, read_310b4, read_910b, time_calls
-from measured_models import MeasuredModel, compile_models, relative_errors
-from networks import NETWORKS
 from scipy.optimize import least_squares
+from workloads.measured_kernels import MeasuredCall, read_310b4, read_910b, time_calls
+from workloads.measured_models import MeasuredModel, compile_models, relative_errors
+from workloads.networks import NETWORKS
 
 import device_sim
 from device_sim import Device, load_device

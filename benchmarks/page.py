@@ -25,7 +25,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from playwright.sync_api import sync_playwright
 
-from benchmarks.huge_graphs import SHAPES, huge_graph
+from benchmarks.workloads.huge_graphs import SHAPES, huge_graph
 
 HOST = "127.0.0.1"
 PATIENCE_MS = 900_000

@@ -9,10 +9,10 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from measured_kernels import read_310b4, read_910b, time_calls
-from measured_models import compile_models, relative_errors
-from networks import NETWORKS
-from other_networks import OTHER_NETWORKS
+from workloads.measured_kernels import read_310b4, read_910b, time_calls
+from workloads.measured_models import compile_models, relative_errors
+from workloads.networks import NETWORKS
+from workloads.other_networks import OTHER_NETWORKS
 
 from device_sim import load_device
 

@@ -73,7 +73,7 @@ def interpreter(path):
 
 
 def write_graph(shape, size, folder):
-    from benchmarks.scaling_graphs import scaling_graph
+    from benchmarks.workloads.scaling_graphs import scaling_graph
 
     path = Path(folder) / f"{shape}_{size}.onnx"
     path.write_bytes(scaling_graph(shape, int(size)).SerializeToString())

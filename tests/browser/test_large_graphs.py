@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.huge_graphs import huge_graph
+from benchmarks.workloads.huge_graphs import huge_graph
 from tests.helpers.page import layered
 
 LAYER = "group:/net/layer.{}".format

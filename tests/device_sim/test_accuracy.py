@@ -8,8 +8,8 @@ BENCHMARKS = ROOT / "benchmarks"
 
 def test_networks_that_were_not_fitted_stay_within_a_quarter(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(BENCHMARKS)
-    from measured_models import compile_models
-    from other_networks import OTHER_NETWORKS
+    from workloads.measured_models import compile_models
+    from workloads.other_networks import OTHER_NETWORKS
 
     header, *rows = (BENCHMARKS / "held_out_latencies.csv").read_text(encoding="utf-8").splitlines()
     small = [

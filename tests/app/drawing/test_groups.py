@@ -11,7 +11,7 @@ from flask import Flask
 from onnx import helper
 
 import passlens
-from benchmarks.huge_graphs import SHAPES, huge_graph
+from benchmarks.workloads.huge_graphs import SHAPES, huge_graph
 from compiler_core.ir import CONSTANT
 from passlens.drawing.groups import CROWDED, members
 from passlens.drawing.layout import Link, lay_out
@@ -19,7 +19,7 @@ from passlens.driver.compilation import Compilation
 from passlens.loading.settings import Settings
 from passlens.loading.sources import load_source
 from passlens.panels.canvas.scene import scene
-from passlens.session import request_priority as right_of_way
+from passlens.session import request_priority
 from passlens.session.state import Page
 from tests.helpers.page import BRANCHES, layered, model_of, page_of
 from tests.helpers.support import parse
@@ -169,11 +169,11 @@ def test_a_port_beside_a_tall_frame_stays_near_its_user():
 def test_the_compiler_waits_while_a_scene_is_drawn_but_not_before_the_first_step(monkeypatch):
     compilation, server = Compilation(load_source("conv_bn_relu"), Settings()), Flask("test")
     napping = threading.Event()
-    monkeypatch.setattr(right_of_way, "LONGEST_SCENE", 600)
-    monkeypatch.setattr(right_of_way, "TIME_SLICE", 600)
+    monkeypatch.setattr(request_priority, "LONGEST_SCENE", 600)
+    monkeypatch.setattr(request_priority, "TIME_SLICE", 600)
     clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda seconds: napping.set())
-    monkeypatch.setattr(right_of_way, "time", clock)
-    compiler = threading.Thread(target=right_of_way.advance_at_low_priority, args=(compilation,))
+    monkeypatch.setattr(request_priority, "time", clock)
+    compiler = threading.Thread(target=request_priority.advance_at_low_priority, args=(compilation,))
 
     @server.post("/api/scene")
     def slow_scene():
@@ -181,7 +181,7 @@ def test_the_compiler_waits_while_a_scene_is_drawn_but_not_before_the_first_step
         assert napping.wait(60)
         return {"steps": len(compilation.steps), "done": compilation.done}
 
-    right_of_way.prioritise_drawing(server)
+    request_priority.prioritise_drawing(server)
     answer = server.test_client().post("/api/scene").json
     compiler.join()
     assert answer["steps"] >= 1 and not answer["done"]
@@ -189,8 +189,8 @@ def test_the_compiler_waits_while_a_scene_is_drawn_but_not_before_the_first_step
 
 
 def test_endless_scenes_do_not_starve_the_compiler(monkeypatch):
-    monkeypatch.setattr(right_of_way, "_deadlines", {None: float("inf")})
-    monkeypatch.setattr(right_of_way, "TIME_SLICE", 0.02)
+    monkeypatch.setattr(request_priority, "_deadlines", {None: float("inf")})
+    monkeypatch.setattr(request_priority, "TIME_SLICE", 0.02)
     compilation = Compilation(load_source("conv_bn_relu"), Settings())
-    right_of_way.advance_at_low_priority(compilation)
+    request_priority.advance_at_low_priority(compilation)
     assert compilation.done

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from measured_kernels import read_rows, roofline_us
-from networks import Network
 
 import passlens
 from compiler_core.ops import builtin_registry
 from compiler_core.program import Program
 from device_sim import Device, DeviceTarget, builtin_kernels, simulate
+
+from .measured_kernels import read_rows, roofline_us
+from .networks import Network
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from networks import Network, on_images, vit
-
 from passlens import ops
 from passlens.sample_graphs._layers import channels_of, classifier, conv, global_pool, max_pool
 from passlens.sample_graphs.resnet import bottleneck, resnet
+
+from .networks import Network, on_images, vit
 
 # For each module: the 1×1 branch, the two branches of a 1×1 and a 3×3, and the branch after a pool.
 INCEPTION_STAGES = [
