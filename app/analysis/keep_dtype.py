@@ -11,7 +11,7 @@ from compiler_core.backend.precision.overrides import keep_dtype_text
 from compiler_core.execute.distances import output_distance
 from compiler_core.execute.metrics import number_text
 from compiler_core.ir import Graph
-from compiler_core.options import KeepDtype
+from compiler_core.options import TOLERANCE, KeepDtype
 from compiler_core.passes.precision.assign_precision import AssignPrecision
 from compiler_core.passes.precision.keep_search import KeepSet, search
 from compiler_core.pipeline import IMPORT, resume
@@ -26,12 +26,12 @@ from compiler_core.triage.precision.tensor_errors import measure
 from ..drawing.labels import count
 from ..loading.inputs import InputsLike
 from ..loading.settings import PathLike
-from .triage import LOWERED_TOLERANCE, check_tolerance
+from .triage import check_tolerance
 
 if TYPE_CHECKING:
     from ..driver.compilation import Compilation
 
-TOLERANCE, SECONDS = LOWERED_TOLERANCE, 30.0
+SECONDS = 30.0
 
 
 class KeepDtypeTrial(NamedTuple):

@@ -37,7 +37,7 @@ from ..loading.switches import switchable
 if TYPE_CHECKING:
     from ..driver.compilation import Compilation
 
-LOWERED_TOLERANCE, ORIGIN_TOLERANCE = TOLERANCE, 1e-3
+ORIGIN_TOLERANCE = 1e-3
 OTHER_ORDERS = 2
 OF_PRECISION = (Kind.OVERFLOW, Kind.UNDERFLOW, Kind.ROUNDING)
 
@@ -141,10 +141,10 @@ def _usual_tolerance(compilation: Compilation) -> float:
     has_halves = any(desc and desc.dtype in HALVES for desc in descs)
     is_lowered = has_halves or compilation.context.options.precision != "origin"
     if evidence := evidence_in(compilation.steps):
-        return max(LOWERED_TOLERANCE, evidence.outcome.budget)
+        return max(TOLERANCE, evidence.outcome.budget)
     if compilation.context.options.precision == "auto":
-        return max(LOWERED_TOLERANCE, budget_of(compilation.context.options))
-    return LOWERED_TOLERANCE if is_lowered else ORIGIN_TOLERANCE
+        return max(TOLERANCE, budget_of(compilation.context.options))
+    return TOLERANCE if is_lowered else ORIGIN_TOLERANCE
 
 
 def _run_in_arena(

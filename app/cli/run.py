@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -90,13 +89,15 @@ def _past_faults(compilation: Compilation, after: str | None) -> tuple[StepRun, 
 
 
 def _result(compilation: Compilation, done: StepRun) -> dict[str, Any]:
+    from compiler_core.execute.metrics import json_number
+
     descs = (desc for node in done.step.graph.walk() if node.is_operator for desc in (node.outputs or ())[:1])
     return {
         "step": done.step.name,
         "precision": compilation.context.options.precision,
         "dtypes": dict(Counter(str(desc.dtype) for desc in descs if desc).most_common()),
         "restored": done.restored,
-        "distance": _finite(done.deviation.distance) if done.deviation else None,
+        "distance": json_number(done.deviation.distance) if done.deviation else None,
         "notes": [done.note] if done.note else [],
         "random_inputs": compilation.inputs.given is None and bool(done.reference.inputs),
     }
@@ -104,18 +105,18 @@ def _result(compilation: Compilation, done: StepRun) -> dict[str, Any]:
 
 def _described(name: str, array: Array) -> dict[str, Any]:
     from compiler_core.execute.distances import count_non_finite
+    from compiler_core.execute.metrics import json_number
     from compiler_core.ir import DType
 
     is_real = array.size and array.dtype.kind not in "OUSc"
     low, high = (float(array.min()), float(array.max())) if is_real else (None, None)
     dtype = str(DType.from_numpy(array.dtype))
     described = {"name": name, "dtype": dtype, "shape": list(array.shape)}
-    return described | {"min": _finite(low), "max": _finite(high), "non_finite": count_non_finite(array)}
-
-
-def _finite(number: float | None) -> float | None:
-    """JSON has no NaN and no infinity."""
-    return number if number is not None and math.isfinite(number) else None
+    return described | {
+        "min": json_number(low),
+        "max": json_number(high),
+        "non_finite": count_non_finite(array),
+    }
 
 
 def _print(result: dict[str, Any], compilation: Compilation) -> None:

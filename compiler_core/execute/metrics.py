@@ -112,6 +112,11 @@ def limits(dtype: np.dtype[np.generic]) -> tuple[float, float]:
     return math.inf, 0.0
 
 
+def json_number(number: float | None) -> float | None:
+    """JSON has no NaN and no infinity."""
+    return number if number is not None and math.isfinite(number) else None
+
+
 def number_text(value: float) -> str:
     """A figure in a few characters: 0.25, 65504, 1.8e-3."""
     if not math.isfinite(value) or not value or 0.01 <= abs(value) < 1000:

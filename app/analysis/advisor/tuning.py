@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from compiler_core.execute.metrics import number_text
+from compiler_core.execute.metrics import json_number, number_text
 from compiler_core.support.text_files import atomic_path
 
 from ...loading.config_file import config_text, flag_of
@@ -37,8 +37,8 @@ class Trial:
         return {
             "options": dict(self.options),
             "because": self.because,
-            "latency_us": _finite(self.latency_us),
-            "error": _finite(self.error),
+            "latency_us": json_number(self.latency_us),
+            "error": json_number(self.error),
             "helps": not self.fault,
             "why_not": self.fault or None,
         }
@@ -105,9 +105,9 @@ class Tuning:
             "after_us": self.after_us,
             "options": self.options,
             "config": dict(self.config),
-            "error_before": _finite(self.start.error),
-            "error_after": _finite(self.best.error),
-            "error_budget": _finite(self.error_budget),
+            "error_before": json_number(self.start.error),
+            "error_after": json_number(self.best.error),
+            "error_budget": json_number(self.error_budget),
             "within_budget": None if self.best.error is None else not self.misses_budget,
             "complete": self.is_complete,
             "seconds": self.seconds,
@@ -130,8 +130,3 @@ def as_flags(options: Mapping[str, Any], start: Mapping[str, Any]) -> str:
         else:
             words.append(f"without {flag}" if value is None else f"{flag} {value}")
     return " ".join(words)
-
-
-def _finite(value: float | None) -> float | None:
-    """JSON has no infinity."""
-    return value if value is not None and math.isfinite(value) else None

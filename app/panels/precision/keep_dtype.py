@@ -3,8 +3,9 @@
 from dash import html
 
 from compiler_core.execute.metrics import number_text
+from compiler_core.options import TOLERANCE
 
-from ...analysis.keep_dtype import SECONDS, TOLERANCE, KeepDtypeResult, why_nothing_to_keep
+from ...analysis.keep_dtype import SECONDS, KeepDtypeResult, why_nothing_to_keep
 from ...drawing.labels import count
 from ...session.state import Page
 from ..base import Children, does, recompiles

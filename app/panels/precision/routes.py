@@ -4,7 +4,8 @@ from typing import Any
 
 from flask import Blueprint
 
-from ...analysis.keep_dtype import TOLERANCE
+from compiler_core.options import TOLERANCE
+
 from ...session.job_store import BackgroundJob
 from ...session.requests import Json, requested_view
 from ...session.state import Page

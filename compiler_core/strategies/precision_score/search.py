@@ -20,7 +20,7 @@ from compiler_core.execute.metrics import number_text
 from compiler_core.ir import CONSTANT, DType, Graph, Node, Ref
 from compiler_core.metadef import Code, Diagnostic, Severity, Value
 from compiler_core.options import budget_of
-from compiler_core.passes.precision.assign_precision import dtype_option
+from compiler_core.passes.precision.assign_precision import dtype_option, levels
 from compiler_core.passes.precision.keep_search import search
 from compiler_core.passes.precision.node_errors import ErrorMeter, Halves, harm_of
 from compiler_core.support.errors import CancelledError, Deadline
@@ -87,7 +87,7 @@ class _ScoreSearch:
         self._problem, self._scores, self._context, self._seconds = problem, scores, context, seconds
         self._deadline = Deadline(seconds, context.cancel)
         self._runs: list[tuple[list[Value], list[Value]]] = []  # inputs, and the outputs in float32
-        self._graphs = [problem.graph, *(b for node in problem.graph.walk() for b in node.bodies.values())]
+        self._graphs = levels(problem.graph)
 
     def run(self) -> None:
         scores = self._scores
