@@ -3,7 +3,10 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
+
+from onnx import ModelProto
 
 from ..ir import Graph
 from ..ir.names import Names
@@ -29,6 +32,8 @@ class ExternalStep(NamedTuple):
     graph: Graph | None  # None: it is the one before, as the stage changed nothing or failed
     summary: str = ""
     diagnostics: tuple[Diagnostic, ...] = ()  # what its reader found
+    fired: tuple[str, ...] = ()  # the compiler's rules that acted, in order; a group before its members
+    model: Path | ModelProto | None = None  # as the user gave it, for a runtime
 
 
 def steps_of(
