@@ -114,6 +114,12 @@ def _shared(
         str | None,
         _option("--with", "TOOL", "Steps through onnxruntime, onnxscript, onnxslim or onnxoptimizer."),
     ] = None,
+    python: Annotated[
+        str | None, _option("--python", "PATH", "The interpreter that has that tool, or your ONNX Runtime.")
+    ] = None,
+    provider: Annotated[
+        str | None, _option("--provider", "NAME", "ONNX Runtime's execution provider. Default: the CPU's.")
+    ] = None,
 ) -> None:
     """Only its signature is used."""
 

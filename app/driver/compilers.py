@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from compiler_core.adapters.onnx_tools.runtime import Runtime
+from compiler_core.adapters.protocols import Capture, Executor
 from compiler_core.backend.unused_options import no_effect
 from compiler_core.context import Context
 from compiler_core.execute.reference import Reference
@@ -39,9 +41,18 @@ from ..loading.weights import bind_weights
 ROUNDING_PASSES = (FuseInt8.name, FuseOps.name, Recognize.name, Simplify.name)
 
 
+def unused_runtime_options(settings: Settings) -> list[Diagnostic]:
+    flags = [f"--{name}" for name in ("python", "provider") if getattr(settings, name)]
+    hint = "Only --with, and the ONNX files of another compiler, are run in ONNX Runtime."
+    return [no_effect(", ".join(flags), hint)] if flags else []
+
+
 class Compiler(ABC):
     passes: Sequence[Pass] = ()
     exported: str | None = None  # the step that is exported unless another is named; None for the last
+    capture: Capture | None = None  # if it is another compiler that we can run again
+    executor: Executor | None = None  # if a real runtime can run its steps
+    runtime: Runtime | None = None  # the ONNX Runtime behind the executor, whose providers the page offers
 
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
         self.source, self.settings = source, settings
@@ -125,6 +136,7 @@ class OwnPasses(Compiler):
         return run_pipeline(self.graph, self.passes, context, [*stale, *warnings])
 
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
+        warnings += unused_runtime_options(self.settings)
         disabled = self.settings.disabled
         if self.settings.fusion_switch_file:
             off, found = switches.read_fusion_switches(Path(self.settings.fusion_switch_file), self.passes)

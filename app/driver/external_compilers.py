@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import tempfile
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-import onnx
-
-from compiler_core.adapters.ge.dumps import ge_registry
-from compiler_core.adapters.onnx_tools.tools import Tool
+from compiler_core.adapters.onnx_tools.executors import FileExecutor, GivenFiles
+from compiler_core.adapters.onnx_tools.model_files import ModelFile
+from compiler_core.adapters.onnx_tools.process import Interpreter
+from compiler_core.adapters.onnx_tools.runtime import Runtime, SessionCache
+from compiler_core.adapters.onnx_tools.tools import capture_of
 from compiler_core.adapters.steps import ExternalStep, steps_of
 from compiler_core.backend.unused_options import no_effect
 from compiler_core.context import Context
@@ -20,17 +18,12 @@ from compiler_core.ir import Graph
 from compiler_core.ir.dims import is_static, shapes_conflict
 from compiler_core.ir.names import Names
 from compiler_core.metadef import Diagnostic, Value
-from compiler_core.metadef.validation import validate_graph
-from compiler_core.onnx import cut_graph, read_model, save_model
-from compiler_core.onnx.tensors import path_beside_weights
+from compiler_core.onnx import cut_graph
 from compiler_core.options import Options, precision_mode
 from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY
 from compiler_core.program import Program
 from compiler_core.support.errors import CancelToken, PasslensError
-from compiler_core.trace import Status, Step, Trace
-from compiler_core.triage.external.blame import BlameRequest, blame
-from compiler_core.triage.external.ge_edges import ge_report
-from compiler_core.triage.report import Report
+from compiler_core.trace import Status, Step
 
 from ..loading import switches
 from ..loading.config_file import flag_of
@@ -38,7 +31,7 @@ from ..loading.inputs import check_inputs, declared_shapes
 from ..loading.plugins import Extensions
 from ..loading.settings import Settings, Shapes
 from ..loading.sources import Source
-from .compilers import Compiler
+from .compilers import Compiler, unused_runtime_options
 
 _NAMES = """device precision fusion_switch_file keep_dtype modify_mixlist placement layout streams aipp
     scheduler calibration ranges score_weights error_budget search_seconds"""
@@ -56,7 +49,9 @@ class ExternalCompiler(Compiler):
         """Its graphs, the source's first."""
 
     def steps(self, context: Context, warnings: Sequence[Diagnostic]) -> Iterator[Step]:
-        for step in steps_of(self.stages(context.cancel), self.registry, context.cancel, self.source.is_ge):
+        for step in steps_of(
+            self.stages(context.cancel), self.registry, context.cancel, self.source.is_opaque
+        ):
             given = tuple(replace(each, step=IMPORT) for each in warnings if step.name == IMPORT)
             yield replace(step, diagnostics=(*given, *step.diagnostics))
 
@@ -81,21 +76,22 @@ class ExternalCompiler(Compiler):
     def taken_by(self, step: Step, inputs: dict[str, Value]) -> dict[str, Value]:
         return check_inputs(step.graph, inputs, set())
 
-    def blame(self, trace: Trace, request: BlameRequest) -> Report:
-        return blame(trace.steps, request)
 
-
-class GraphFiles(ExternalCompiler):
+class Dumps(ExternalCompiler):
     """The graphs that another compiler has written."""
 
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
         super().__init__(source, settings, extensions)
         names = Names()
-        names.take(IMPORT)
-        later = [
-            each._replace(name=names.take(each.name), graph=self._cut(each)) for each in source.stages[1:]
+        graphs = [self.graph, *map(self._cut, source.stages[1:])]
+        self._stages = [
+            stage._replace(
+                name=names.take(stage.name if index else IMPORT),
+                graph=graph,
+                model=stage.model if graph is stage.graph else None,
+            )
+            for index, (stage, graph) in enumerate(zip(source.stages, graphs, strict=True))
         ]
-        self._stages = [source.stages[0]._replace(graph=self.graph), *later]
 
     def plan(self) -> list[tuple[str, str]]:
         return [(stage.name, stage.summary) for stage in self._stages[1:]]
@@ -125,16 +121,30 @@ class GraphFiles(ExternalCompiler):
             raise PasslensError(f"{stage.name}: {error}") from None
 
 
-class GeDumps(GraphFiles):
+class GraphFiles(Dumps):
+    """ONNX files, which ONNX Runtime can run."""
+
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
         super().__init__(source, settings, extensions)
-        self.registry = ge_registry()
+        self.runtime = Runtime.checked(Interpreter.at(settings.python), settings.provider)
+        files = {x.name: ModelFile(x.graph, self.registry, x.model) for x in self._stages if x.graph}
+        self.executor = FileExecutor(GivenFiles(files), SessionCache(self.runtime))
+
+
+class OpaqueDumps(Dumps):
+    """Graphs whose ops only their own compiler can run, such as GE's."""
+
+    def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
+        super().__init__(source, settings, extensions)
+        assert source.opaque_ops
+        self.registry = source.opaque_ops
+
+    def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
+        warnings += unused_runtime_options(self.settings)
+        return super().options(shapes, warnings)
 
     def require_semantics(self) -> None:
         raise PasslensError("GE's dumps can be shown and checked, but not run, exported or simulated")
-
-    def blame(self, trace: Trace, request: BlameRequest) -> Report:
-        return ge_report(trace.steps)
 
 
 class ToolCompiler(ExternalCompiler):
@@ -142,19 +152,22 @@ class ToolCompiler(ExternalCompiler):
 
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
         super().__init__(source, settings, extensions)
-        self.tool = Tool(settings.with_ or "", settings.disabled)
         if source.stages:
             raise PasslensError(
-                f"{self.tool.name} takes one model, but {source.name} is several steps already"
+                f"{settings.with_} takes one model, but {source.name} is several steps already"
             )
+        model = ModelFile(self.graph, self.registry, source.as_given if self.graph is source.graph else None)
+        self.tool = capture_of(
+            settings.with_ or "", model, settings.disabled, settings.python, settings.provider
+        )
+        self.capture, self.executor, self.runtime = self.tool, self.tool.executor, self.tool.runtime
 
     def plan(self) -> list[tuple[str, str]]:
         return list(self.tool.plan.items())
 
     def stages(self, cancel: CancelToken) -> Iterator[ExternalStep]:
         yield ExternalStep(IMPORT, self.graph, IMPORT_SUMMARY)
-        with self._model_file() as path:
-            yield from self.tool.stages(path, cancel)
+        yield from self.tool.steps(cancel)
 
     def steps(self, context: Context, warnings: Sequence[Diagnostic]) -> Iterator[Step]:
         """The passes that a failure of the tool has cut off are skipped, as ours would be."""
@@ -166,39 +179,9 @@ class ToolCompiler(ExternalCompiler):
         for name, summary in waiting.items() if step.status is Status.FAILED else ():
             yield Step(name, summary, step.graph, Status.SKIPPED, reason, next_id=step.next_id)
 
-    def blame(self, trace: Trace, request: BlameRequest) -> Report:
-        cancel = request.runner.cancel
-
-        def narrow(step: str, is_fixed: Callable[[Graph], bool]) -> str | None:
-            def matches_and_fixes(graph: Graph) -> bool:
-                pair = [(IMPORT, self.graph), (step, graph)]
-                return is_fixed(list(steps_of(pair, self.registry, cancel))[1].graph)
-
-            with self._model_file() as path:
-                return self.tool.narrow(path, step, matches_and_fixes, cancel)
-
-        return blame(trace.steps, request, narrow)
-
-    @contextmanager
-    def _model_file(self) -> Iterator[Path]:
-        """The source as the user has it. Our export would already have changed some nodes."""
-        is_whole = self.graph is self.source.graph
-        own = self.source.model_file
-        own = own if own and is_whole and own.is_file() else None
-        if own and own.suffix.lower() == ".onnx":
-            yield path_beside_weights(own, self.graph)
-            return
-        with tempfile.TemporaryDirectory(prefix="passlens-") as folder:
-            path = Path(folder) / "model.onnx"
-            if model := read_model(own) if own else is_whole and self.source.model:
-                onnx.save_model(model, path)
-            else:
-                save_model(validate_graph(self.graph, self.registry)[0], self.registry, path)
-            yield path
-
 
 def external_compiler(source: Source, settings: Settings) -> type[ExternalCompiler] | None:
     """None if the steps are to be our own."""
     if settings.with_:
         return ToolCompiler
-    return GeDumps if source.is_ge else GraphFiles if source.stages else None
+    return OpaqueDumps if source.is_opaque else GraphFiles if source.stages else None

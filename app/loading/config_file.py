@@ -102,6 +102,8 @@ def _keywords(document: object) -> dict[str, Any]:
 def _check(name: str, value: object) -> None:
     if name in NEED_A_PATH:
         raise PasslensError(f"a configuration cannot name a file; give {flag_of(name)} beside it")
+    if name == "python":
+        raise PasslensError("a configuration cannot name a program to run; give --python beside it")
     if name not in KEYS:
         hint = did_you_mean(name, KEYS) or f"; the keys are {', '.join(KEYS)}"
         raise PasslensError(f"there is no key {name!r}{hint}")

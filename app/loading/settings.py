@@ -37,6 +37,8 @@ _TYPES: dict[str, tuple[str, Any]] = {
     **dict.fromkeys(("config", "fusion_switch_file", "modify_mixlist"), ("a file's path", _PATH)),
     **dict.fromkeys(("aipp", "memory_reuse", "overlap"), ("True or False", int)),
     **dict.fromkeys(("outputs", "disable"), ("names", str)),
+    "python": ("an interpreter's path", _PATH),
+    "provider": ("a name", str),
     "device": ("a name or a file's path", _PATH),
     "input_shape": ('sizes by name, as in {"x": (1, 3, 224, 224)}', str | Mapping),
     "keep_dtype": ("a file's path", (*_PATH, KeepDtype)),
@@ -74,6 +76,8 @@ class Settings:
     search_seconds: float | None = None
     weights: PathLike | Mapping[str, Any] | None = None
     with_: str | None = None  # `--with`, which is a word of Python's own
+    python: PathLike | None = None  # it is run, so only the command line and Python may set it
+    provider: str | None = None
 
     @staticmethod
     def of(keywords: Mapping[str, Any], base: "Settings | None" = None) -> "Settings":

@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING
 import onnx
 
 from compiler_core import builder
-from compiler_core.adapters.ge.dumps import is_ge_dump, read_ge_dumps
+from compiler_core.adapters.ge.dumps import GeReader
+from compiler_core.adapters.protocols import Reader
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.adapters.weight_pool import WeightPool
 from compiler_core.builder.external import externals
 from compiler_core.builder.freezing import freeze, own_ops
 from compiler_core.ir import Graph
-from compiler_core.metadef import Op
+from compiler_core.metadef import Op, Registry
 from compiler_core.onnx import external_files, import_model, parse_text, read_graph
 from compiler_core.onnx.reader import TEXT_SUFFIXES
 from compiler_core.support.errors import PasslensError
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 DEFAULT_SAMPLE = "tour"
 MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
+READERS: tuple[Reader, ...] = (GeReader(),)  # of other compilers' dumps; what none accepts is ONNX
 _OTHER_FOLDERS = {
     "onnx/*.onnx": "Name that file.",
     "saved_model.pb*": FROM_TENSORFLOW,
@@ -62,12 +64,22 @@ class Source:
     paths: tuple[Path, ...] = ()  # the files or the folder that it was read from
     modules: tuple[Path, ...] = ()  # those beside a script that it imports
     model: onnx.ModelProto | None = None  # for a tool, if there is no file to give it
-    is_ge: bool = False  # its ops are GE's, which can be shown but not run
+    opaque_ops: Registry | None = None  # another compiler's own, in place of ONNX's
     ops: tuple[type[Op], ...] = ()  # that a built graph brings with it
     weights: WeightsLike | None = None  # that a script gives its graph, unless the options give others
     settings: Settings | None = None  # those that a script shows it with
     # Shared with its edited and reloaded versions, between which the page keeps its place.
     lineage: object = field(default_factory=object)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether its graphs can be shown but not run."""
+        return self.opaque_ops is not None
+
+    @property
+    def as_given(self) -> Path | onnx.ModelProto | None:
+        """Its one model as the user has it, if that is ONNX."""
+        return self.model_file or self.model
 
     @property
     def script(self) -> Path | None:
@@ -189,8 +201,8 @@ def _natural_key(path: Path) -> tuple[list[str | int], str]:
 
 def _load_path(path: Path) -> Source:
     path_in_full = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name and folder)
-    if is_ge_dump(path):
-        return _load_ge_dumps([path], path_in_full.name)
+    if reader := reader_of([path]):
+        return _load_dumps(reader, [path], path_in_full.name)
     if not os.path.isdir(path):
         return Source(path.name, read_graph(path), paths=(path.absolute(),))
     try:
@@ -211,14 +223,19 @@ def _other_framework(folder: Path) -> str:
     return ""
 
 
-def _load_ge_dumps(paths: Sequence[Path], name: str) -> Source:
-    return replace(Source.of_stages(name, read_ge_dumps(*paths), [x.absolute() for x in paths]), is_ge=True)
+def reader_of(paths: Sequence[Path]) -> Reader | None:
+    return next((reader for reader in READERS if all(map(reader.accepts, paths))), None)
+
+
+def _load_dumps(reader: Reader, paths: Sequence[Path], name: str) -> Source:
+    source = Source.of_stages(name, reader.read(paths), [path.absolute() for path in paths])
+    return replace(source, opaque_ops=reader.opaque_ops())
 
 
 def _load_steps(given: Sequence[OneSource]) -> Source:
     paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
-    if len(paths) == len(given) and all(map(is_ge_dump, paths)):
-        return _load_ge_dumps(paths, f"{paths[0].name} → {paths[-1].name}")
+    if len(paths) == len(given) and (reader := reader_of(paths)):
+        return _load_dumps(reader, paths, f"{paths[0].name} → {paths[-1].name}")
     pool, stages, names = WeightPool(), [], []
     for each, name in zip(given, _step_names(given), strict=True):
         try:
@@ -229,7 +246,8 @@ def _load_steps(given: Sequence[OneSource]) -> Source:
             raise PasslensError(str(error) if is_named else f"{file}: {error}") from None
         if source.stages:
             raise PasslensError(f"{source.name} holds steps of its own, so it must be the only source")
-        stages.append(ExternalStep(name, pool.share(source.graph), f"The graph in {source.name}."))
+        summary = f"The graph in {source.name}."
+        stages.append(ExternalStep(name, pool.share(source.graph), summary, model=source.as_given))
         names.append(source.name)
         del source  # so that its copies of the weights go before the next file is read
     return Source.of_stages(f"{names[0]} → {names[-1]}", stages, [path.absolute() for path in paths])

@@ -23,6 +23,7 @@ _PLAIN: dict[str, tuple[type, ...]] = {
     "score_weights": (str, type(None)),
     "error_budget": (int, float, type(None)),
     "with_": (str, type(None)),
+    "provider": (str, type(None)),
 }
 
 

@@ -14,12 +14,11 @@ from typing import IO, NamedTuple
 
 from werkzeug.datastructures import FileStorage
 
-from compiler_core.adapters.ge.dumps import is_ge_dump
 from compiler_core.onnx import external_files
 from compiler_core.support.errors import AmbiguousValuesError, PasslensError
 
 from ..drawing.labels import shorten
-from ..loading.sources import MODEL_SUFFIXES, Source, in_natural_order, load_source
+from ..loading.sources import MODEL_SUFFIXES, Source, in_natural_order, load_source, reader_of
 
 LARGEST_OPTION_FILE = 4 << 20
 DISK_PER_MEMORY = 8  # external weights stay on the disk, where there is more room
@@ -114,7 +113,7 @@ def read_upload(files: Sequence[FileStorage]) -> UploadedModel:
 
 def _the_models(paths: list[Path]) -> list[Path]:
     """Those of the same name stay in the order in which they came."""
-    models = [path for path in paths if path.suffix.lower() in MODEL_SUFFIXES or is_ge_dump(path)]
+    models = [path for path in paths if path.suffix.lower() in MODEL_SUFFIXES or reader_of([path])]
     if not models and len(paths) != 1:
         raise PasslensError(
             "Choose .onnx or .onnxtxt files with any files that hold their weights, or GE dumps."

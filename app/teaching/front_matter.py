@@ -125,6 +125,8 @@ def read_settings(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     names, settings = _setting_names(), {}
     for key, value in table.items():
         name = "with_" if key.lower() == "with" else key.lower().replace("-", "_")
+        if name == "python":
+            raise PasslensError("a lesson cannot set python, as that names a program to run")
         if name not in names:
             raise PasslensError(f"there is no setting {key!r}{did_you_mean(name, names)}")
         default = getattr(Settings(), name)

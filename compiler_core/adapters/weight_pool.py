@@ -14,6 +14,9 @@ import numpy as np
 from ..ir import Array, Format, Graph, Node, Weight
 from ..support.errors import PasslensError
 
+SAMPLE_BYTES = 1 << 12
+CHUNK_BYTES = 1 << 18  # small enough for the processor's cache
+
 
 class WeightPool:
     def __init__(self) -> None:
@@ -38,14 +41,24 @@ class WeightPool:
         data = _bytes_of(weight)
         # Whether a weight is called NCHW only depends on who reads it.
         desc = replace(weight.desc, format=Format.ND) if weight.desc.format is Format.NCHW else weight.desc
-        alike = self._by_key[desc, name if data is None else zlib.crc32(data.data)]
+        alike = self._by_key[desc, name if data is None else _sample_hash(data)]
         for other in alike:
             known = _bytes_of(other)
-            if data is None or known is None or np.array_equal(data, known):
+            if data is None or known is None or _are_equal(data, known):
                 return other
         alike.append(weight)
         self._own.add(weight)
         return weight
+
+
+def _sample_hash(data: Array) -> int:
+    """Of bytes from all over. The stride is odd, so that it does not meet the same byte of each element."""
+    return zlib.crc32(data[:: len(data) // SAMPLE_BYTES | 1].tobytes())
+
+
+def _are_equal(a: Array, b: Array) -> bool:
+    chunks = (slice(start, start + CHUNK_BYTES) for start in range(0, len(a), CHUNK_BYTES))
+    return len(a) == len(b) and all(np.array_equal(a[chunk], b[chunk]) for chunk in chunks)
 
 
 def _bytes_of(weight: Weight) -> Array | None:

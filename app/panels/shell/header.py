@@ -8,6 +8,7 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import html
 
+from compiler_core.adapters.onnx_tools.runtime import CPU, short_name
 from compiler_core.adapters.onnx_tools.tools import TOOLS, is_installed
 from compiler_core.options import LAYOUTS, PLACEMENTS, PRECISIONS, SCHEDULERS
 
@@ -52,19 +53,35 @@ def draw(page: Page) -> Children:
         ),
         html.Span(className="divider"),
         None if page.compilation.source.stages else _compilers(page),
+        _providers(page),
         *(_input_shapes(page) if page.compilation.is_external else _for_the_device(page)),
     ]
 
 
 def _compilers(page: Page) -> dmc.Menu:
-    current = page.compilation.settings.with_
-    items = [
-        item("passlens", recompiles(with_=None, disable=[]), "Our own passes, down to a device", not current)
-    ]
+    current, python = page.compilation.settings.with_, page.compilation.settings.python
+    own = recompiles(with_=None, disable=[], provider=None)
+    items = [item("passlens", own, "Our own passes, down to a device", not current)]
     for tool in TOOLS:
-        hint = TOOL_HINTS[tool] if is_installed(tool) else f"Needs: pip install {tool}"
+        hint = TOOL_HINTS[tool] if python or is_installed(tool) else f"Needs: pip install {tool}"
         items.append(item(tool, recompiles(with_=tool, disable=[]), hint, tool == current))
     return menu("compiler-menu", current or "our passes", "Compiler", [dmc.MenuLabel("Step through"), *items])
+
+
+def _providers(page: Page) -> dmc.Menu | None:
+    runtime = page.compilation.compiler.runtime
+    if runtime is None:
+        return None
+    items = [
+        item(
+            short_name(each),
+            recompiles(provider=None if each == CPU else each),
+            chosen=each == runtime.provider,
+        )
+        for each in runtime.providers
+    ]
+    title = dmc.MenuLabel(f"Execution provider of {runtime.name}")
+    return menu("provider-menu", short_name(runtime.provider), "Execution provider", [title, *items])
 
 
 def _input_shapes(page: Page) -> list[Children]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.ir.names import Names
+from compiler_core.metadef import Registry
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.garbage_collection import collecting_rarely
 from compiler_core.support.text_files import read_text
@@ -21,7 +22,7 @@ from .ops import ge_registry
 from .records import GraphRecord, read_records
 from .text import parse
 
-__all__ = ["ge_registry", "is_ge_dump", "read_ge_dumps"]
+__all__ = ["GeReader", "ge_registry", "is_ge_dump", "read_ge_dumps"]
 
 SUFFIXES = (".txt", ".pbtxt")
 _NAME = re.compile(r"ge_(proto|onnx)_(?:(\d+)(?:_|$))?(?:graph_(\d+)(?:_|$))?(.*)", re.IGNORECASE)
@@ -45,6 +46,17 @@ class _Dump:
         return _Dump(
             path, parts[1].lower() == "onnx", int(parts[2] or position), graph_id, parts[4] or path.stem
         )
+
+
+class GeReader:
+    def accepts(self, path: Path) -> bool:
+        return is_ge_dump(path)
+
+    def read(self, paths: Sequence[Path]) -> list[ExternalStep]:
+        return read_ge_dumps(*paths)
+
+    def opaque_ops(self) -> Registry:
+        return ge_registry()
 
 
 def is_ge_dump(path: Path) -> bool:

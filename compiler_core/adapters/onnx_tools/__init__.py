@@ -1,1 +1,6 @@
-"""ONNX Runtime, onnxscript, onnxslim and onnxoptimizer, each run in a worker process."""
+"""ONNX Runtime, onnxscript, onnxslim and onnxoptimizer, each run in a worker process.
+
+tools.py        chooses a tool's Capture: levels.py for ONNX Runtime, optimizers.py for the others
+executors.py    runs any ONNX file in ONNX Runtime, by way of runtime.py
+process.py      starts and reuses the processes, which run the code in worker/
+"""

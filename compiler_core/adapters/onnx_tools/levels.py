@@ -1,0 +1,164 @@
+"""ONNX Runtime as a compiler: a step for each of its levels of optimisation.
+
+Each level starts from the source, as it does for a user who asks for that level.
+"""
+
+from __future__ import annotations
+
+import mmap
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from compiler_core.adapters.steps import ExternalStep
+from compiler_core.ir import Graph
+from compiler_core.metadef import Value
+from compiler_core.onnx import import_model, read_model
+from compiler_core.onnx.tensors import WeightReader
+from compiler_core.pipeline import IMPORT
+from compiler_core.support.errors import CancelToken, PasslensError
+
+from .failures import failed_step, unreadable
+from .installation import checked_rules
+from .model_files import ModelFile, Scratch
+from .process import WorkerError, borrowed
+from .runtime import CPU, RUNTIME, Runtime, SessionCache
+from .runtime_errors import run_error, tidy
+from .transformers import TransformerLog, fired, switchable, transformers
+
+SUMMARIES = {
+    "basic": "ORT_ENABLE_BASIC: folds constants, and makes the fusions that standard ops can express.",
+    "extended": "ORT_ENABLE_EXTENDED: fuses nodes into ONNX Runtime's own ops.",
+    "layout": "ORT_ENABLE_LAYOUT: blocks the channels of convolutions (NCHWc) for this processor.",
+    "all": "ORT_ENABLE_ALL, the default: whatever the levels before have left.",
+}
+
+
+class Optimized(NamedTuple):
+    """What one session made of the source."""
+
+    path: Path
+    log: TransformerLog
+    error: WorkerError | None
+
+
+class RuntimeCapture:
+    def __init__(self, source: ModelFile, runtime: Runtime, disabled: Collection[str] = ()) -> None:
+        self.source, self.runtime = source, runtime
+        self.disabled = checked_rules(disabled, switchable(runtime), runtime.name)
+        self.plan = {level: SUMMARIES[level] for level in runtime.levels}
+        self.sessions = SessionCache(runtime)
+        self._scratch, self._lock = Scratch(), threading.RLock()
+        self._results: dict[str, Optimized] = {}
+
+    @property
+    def executor(self) -> LevelExecutor:
+        return LevelExecutor(self)
+
+    def variant(self, disabled: Collection[str], source: Graph | None = None) -> RuntimeCapture:
+        model = self.source if source is None else ModelFile(source, self.source.registry)
+        return RuntimeCapture(model, self.runtime, self.disabled.union(disabled))
+
+    def steps(self, cancel: CancelToken) -> Iterator[ExternalStep]:
+        before = None
+        for level, summary in self.plan.items():
+            path, log, error = self.optimized(level, cancel)
+            step = ExternalStep(
+                level, None, summary, fired=fired(self.runtime, log, self.disabled, bool(error))
+            )
+            if error:
+                yield failed_step(step, f"{RUNTIME} {f'failed: {tidy(error)}' if error.kind else error}")
+                return
+            if log.modified == before:
+                yield step
+                continue
+            before = log.modified
+            with _mapped_weights(path) as weights:
+                try:
+                    graph = import_model(read_model(path), weights=weights)
+                except PasslensError as cause:
+                    yield failed_step(step, f"{RUNTIME} {unreadable(cause)}")
+                    return
+                yield step._replace(graph=graph)
+
+    def optimized(self, level: str, cancel: CancelToken) -> Optimized:
+        with self._lock:
+            if level not in self._results:
+                is_top = self._equals_top(level, cancel)
+                self._results[level] = self._results["all"] if is_top else self._optimize(level, cancel)
+            return self._results[level]
+
+    def _equals_top(self, level: str, cancel: CancelToken) -> bool:
+        """Whether no transformer above this level acts. That spares a large model a session and a file."""
+        if level in ("basic", "all"):  # some transformers of `basic` run again above it, by the same names
+            return False
+        top = self.optimized("all", cancel)
+        return not top.error and set(top.log.modified) <= set(transformers(self.runtime, level))
+
+    def _optimize(self, level: str, cancel: CancelToken, provider: str | None = None) -> Optimized:
+        path, log = self._scratch.new_path(".onnx"), TransformerLog()
+        job = {"model": str(self.source.path), "level": level, "disabled": sorted(self.disabled)}
+        try:
+            with borrowed(self.runtime.interpreter) as worker:
+                worker.listener, chosen = log, provider or self.runtime.provider
+                worker.call(RUNTIME, "optimize", cancel, **job, provider=chosen, result=str(path))
+        except WorkerError as error:
+            # A provider that compiles subgraphs, as OpenVINO does, leaves no graph that can be saved.
+            if "contains compiled nodes" in error.text and not provider:
+                return self._optimize(level, cancel, CPU)
+            return Optimized(path, log, WorkerError(str(error), error.kind, error.text))  # with no traceback
+        return Optimized(path, log, None)
+
+
+@contextmanager
+def _mapped_weights(model: Path) -> Iterator[WeightReader]:
+    """Most weights are read once, to find that they are the source's. Their pages are let go afterwards."""
+    path = model.with_name(f"{model.name}.data")
+    if not path.is_file() or not path.stat().st_size:
+        yield WeightReader(model.parent)
+        return
+    with path.open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    yield WeightReader(model.parent, {path.name: np.frombuffer(data, np.uint8)})
+    if hasattr(mmap, "MADV_DONTNEED"):
+        data.madvise(mmap.MADV_DONTNEED)
+
+
+@dataclass(frozen=True)
+class LevelExecutor:
+    """Real sessions of the source. It has no state of its own, so that a capture need not refer to it."""
+
+    capture: RuntimeCapture
+    is_compiler = True
+
+    @property
+    def engine(self) -> str:
+        return self.capture.runtime.engine
+
+    def run(self, step: str, inputs: Mapping[str, Value], cancel: CancelToken) -> Mapping[str, Value]:
+        capture, level = self.capture, None if step == IMPORT else step
+        return dict(capture.sessions.run(capture.source.path, inputs, cancel, level, capture.disabled))
+
+    def record(
+        self, step: str, inputs: Mapping[str, Value], keep: Collection[str], cancel: CancelToken
+    ) -> Mapping[str, Value]:
+        return self.capture.sessions.run(self._file(step, cancel), inputs, cancel, None, keep=keep)
+
+    def optimiser(self, step: str) -> None:
+        return None
+
+    def close(self) -> None:
+        self.capture.sessions.close()
+
+    def _file(self, step: str, cancel: CancelToken) -> Path:
+        if step == IMPORT:
+            return self.capture.source.path
+        result = self.capture.optimized(step, cancel)
+        if result.error:
+            raise run_error(result.error, "optimise")
+        return result.path
