@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import passlens
-from compiler_core.adapters.onnx_tools.tools import Tool
+from compiler_core.adapters.onnx_tools.levels import RuntimeCapture
 from compiler_core.adapters.steps import ExternalStep
 from passlens.driver.compilers import OwnPasses
 from passlens.panels.shell import steps as steps_panel
@@ -98,12 +98,12 @@ def test_tabs_tables_and_menus_need_no_mouse(open_tab):
 def test_keys_wait_for_steps_that_a_tool_has_not_named(open_tab, monkeypatch):
     gate = threading.Event()
 
-    def stages(self, path, cancel):
+    def steps(self, cancel):
         gate.wait()
         graph = passlens.compile("conv_bn_relu").steps[0].graph
         yield from (ExternalStep(name, graph, "") for name in (*self.plan, "late", "later", "last"))
 
-    monkeypatch.setattr(Tool, "stages", stages)
+    monkeypatch.setattr(RuntimeCapture, "steps", steps)
     try:
         tab = open_tab("conv_bn_relu", '?options={"with_":"onnxruntime"}')
         tab.page.wait_for_selector("[data-name=basic]")
@@ -111,6 +111,13 @@ def test_keys_wait_for_steps_that_a_tool_has_not_named(open_tab, monkeypatch):
     finally:
         gate.set()
     tab.at("later")
+
+
+def test_the_provider_is_chosen_beside_the_tool(open_tab):
+    tab = open_tab("conv_bn_relu", '?options={"with_":"onnxruntime","provider":"cpu"}')
+    tab.page.get_by_role("button", name="CPU").click()
+    tab.page.get_by_role("menuitem", name="CPU").click()
+    tab.until("location.search.includes('onnxruntime') && !location.search.includes('provider')")
 
 
 def test_a_restarted_server_says_so_and_compiles_the_view_again(open_tab):

@@ -28,7 +28,7 @@ from .installation import checked_rules
 from .model_files import ModelFile, Scratch
 from .process import WorkerError, borrowed
 from .runtime import CPU, RUNTIME, Runtime, SessionCache
-from .runtime_errors import run_error, tidy
+from .runtime_errors import lacks_kernel, run_error, tidy
 from .transformers import TransformerLog, fired, switchable, transformers
 
 SUMMARIES = {
@@ -68,9 +68,9 @@ class RuntimeCapture:
         before = None
         for level, summary in self.plan.items():
             path, log, error = self.optimized(level, cancel)
-            step = ExternalStep(
-                level, None, summary, fired=fired(self.runtime, log, self.disabled, bool(error))
-            )
+            is_crash = error is not None and not lacks_kernel(error)
+            names = fired(self.runtime, log, self.disabled, is_crash)
+            step = ExternalStep(level, None, summary, fired=names)
             if error:
                 yield failed_step(step, f"{RUNTIME} {f'failed: {tidy(error)}' if error.kind else error}")
                 return
@@ -100,18 +100,27 @@ class RuntimeCapture:
         top = self.optimized("all", cancel)
         return not top.error and set(top.log.modified) <= set(transformers(self.runtime, level))
 
-    def _optimize(self, level: str, cancel: CancelToken, provider: str | None = None) -> Optimized:
+    def _optimize(self, level: str, cancel: CancelToken) -> Optimized:
+        """The CPU stands in for a provider that compiles subgraphs, as its graph cannot be saved."""
+        result = self._save(level, self.runtime.provider, cancel)
+        if not result.error or "contains compiled nodes" not in result.error.text:
+            return result
+        levels = list(self.plan)
+        for lower in reversed(levels[: levels.index(level) + 1]):  # the CPU's failure is not this provider's
+            result = self._save(lower, CPU, cancel)
+            if not result.error:
+                break
+        return result
+
+    def _save(self, level: str, provider: str, cancel: CancelToken) -> Optimized:
         path, log = self._scratch.new_path(".onnx"), TransformerLog()
         job = {"model": str(self.source.path), "level": level, "disabled": sorted(self.disabled)}
         try:
             with borrowed(self.runtime.interpreter) as worker:
-                worker.listener, chosen = log, provider or self.runtime.provider
-                worker.call(RUNTIME, "optimize", cancel, **job, provider=chosen, result=str(path))
+                worker.listener = log
+                worker.call(RUNTIME, "optimize", cancel, **job, provider=provider, result=str(path))
         except WorkerError as error:
-            # A provider that compiles subgraphs, as OpenVINO does, leaves no graph that can be saved.
-            if "contains compiled nodes" in error.text and not provider:
-                return self._optimize(level, cancel, CPU)
-            return Optimized(path, log, WorkerError(str(error), error.kind, error.text))  # with no traceback
+            return Optimized(path, log, error.with_traceback(None))  # its frames would keep us alive
         return Optimized(path, log, None)
 
 

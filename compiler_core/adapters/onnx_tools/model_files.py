@@ -34,6 +34,9 @@ class Scratch:
                 weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
             return self._folder / f"{next(self._numbers)}{suffix}"
 
+    def holds(self, path: Path) -> bool:
+        return self._folder is not None and path.is_relative_to(self._folder)
+
 
 class ModelFile:
     """A graph, and the binary ONNX file that a tool is given for it."""

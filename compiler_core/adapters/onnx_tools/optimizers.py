@@ -52,13 +52,12 @@ class OptimizerCapture:
 
     def steps(self, cancel: CancelToken) -> Iterator[ExternalStep]:
         """A pass that is switched off keeps its step, so that the steps of variants have the same names."""
-        latest: Path | None = None
+        latest = self.source.path
         for step, path in self._optimize(cancel):
             if path:
-                _remove_if_large(latest)
-                latest = path
-                step = self._with_graph(step, path)
-            if latest and (path or not step.diagnostics):
+                self._remove_if_large(latest)
+                latest, step = path, self._with_graph(step, path)
+            if path or not step.diagnostics:
                 self._files[step.name] = latest
             yield step
             if step.diagnostics:
@@ -67,18 +66,12 @@ class OptimizerCapture:
 
     def path(self, step: str, cancel: CancelToken) -> Path:
         """The model after a step. A round that the tool does not reach stands for its result."""
-        if step == IMPORT:
-            return self.source.path
-        known = self._files.get(step, self._last)
+        known = self.source.path if step == IMPORT else self._files.get(step, self._last)
         if known and known.is_file():
             return known
-        for each, path in self._optimize(cancel, only=step):
-            if each.diagnostics:
-                raise RunError(each.diagnostics[0].message)
-            known = path or known
-        if known and known.is_file():
-            self._files[step] = known
-            return known
+        if path := self._made_again(step, cancel):
+            self._files[step] = path
+            return path
         *_, last = self.steps(cancel)
         return self.path(last.name, cancel)
 
@@ -87,6 +80,17 @@ class OptimizerCapture:
             return self.source
         path = self.path(step, CancelToken())
         return ModelFile(read_graph(path), self.source.registry, path, self._scratch)
+
+    def _made_again(self, step: str, cancel: CancelToken) -> Path | None:
+        *_, (last, path) = self._optimize(cancel, only=step)
+        if last.diagnostics:
+            raise RunError(last.diagnostics[0].message)
+        return path
+
+    def _remove_if_large(self, path: Path) -> None:
+        with suppress(OSError):
+            if self._scratch.holds(path) and path.stat().st_size > LARGEST_KEPT:
+                path.unlink()
 
     def _with_graph(self, step: ExternalStep, path: Path) -> ExternalStep:
         try:
@@ -125,9 +129,3 @@ class OptimizerCapture:
         if name in self.disabled:
             return ExternalStep(step, None, "Switched off.")
         return ExternalStep(step, None, self.plan.get(name, summary), fired=(name,))
-
-
-def _remove_if_large(path: Path | None) -> None:
-    with suppress(OSError):
-        if path and path.stat().st_size > LARGEST_KEPT:
-            path.unlink()

@@ -35,9 +35,12 @@ def tidy(error: WorkerError) -> str:
     return text if len(text) <= LONGEST else f"{text[:LONGEST]}…"
 
 
+def lacks_kernel(error: WorkerError) -> bool:
+    return error.kind == "NotImplementedError" or bool(_NOT_THE_GRAPHS_FAULT.search(error.text))
+
+
 def run_error(error: WorkerError, action: str) -> RunError:
     """`action` is what it was asked to do, such as "load"."""
     if not error.kind:
         return RunError(f"onnxruntime, asked to {action} the graph, {error}")
-    lacks_kernel = error.kind == "NotImplementedError" or bool(_NOT_THE_GRAPHS_FAULT.search(error.text))
-    return RunError(f"onnxruntime cannot {action} the graph: {tidy(error)}", lacks_kernel)
+    return RunError(f"onnxruntime cannot {action} the graph: {tidy(error)}", lacks_kernel(error))

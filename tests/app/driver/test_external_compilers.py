@@ -1,18 +1,23 @@
 """Files and tools as the steps of another compiler, from Python and the command line."""
 
 import json
+import sys
 import threading
 import time
+from functools import partial
 
 import onnx
 import pytest
 
 import passlens
 from compiler_core.adapters.onnx_tools import tools
-from compiler_core.support.errors import CancelToken
 from passlens.driver.compilation import Compilation
 from passlens.loading.settings import Settings
 from passlens.loading.sources import load_source
+from passlens.session.permalinks import for_another_model
+from passlens.session.setting_changes import checked_changes
+from passlens.teaching.front_matter import read_settings
+from tests.helpers.broken_tools import install_broken_optimizer
 from tests.helpers.paths import KNOWN_FAULTS, ROOT
 from tests.helpers.support import parse
 
@@ -56,6 +61,11 @@ def test_two_files_of_one_name(tmp_path, cli):
         (["tour", "--with", "onnxslime"], "onnxslim"),
         (["spoiled_maxpool", "--with", "onnxslim"], "takes one model"),
         (["tour", "--with", "onnxoptimizer", "--disable", "fuse_ops"], "has no pass"),
+        (["tour", "--with", "onnxruntime", "--disable", "ConvBNFusio"], "did you mean ConvBNFusion?"),
+        (["tour", "--with", "onnxruntime", "--disable", "MemcpyTransformer"], "has no pass or rule"),
+        (["tour", "--with", "onnxruntime", "--python", "{}/python"], "does not exist"),
+        (["tour", "--with", "onnxruntime", "--python", "{}"], "is not a program"),
+        (["tour", "tour", "--provider", "abacus"], "CPUExecutionProvider"),
     ],
 )
 def test_misuse(words, said, tmp_path, cli):
@@ -78,8 +88,9 @@ def test_json_is_one_object_though_a_plugin_prints(words, tmp_path, cli):
     assert json.loads(out) and "hello" in error
 
 
-def test_a_missing_tool_says_how_to_install_it(monkeypatch):
-    monkeypatch.setattr(tools, "is_installed", lambda name: False)
+def test_a_missing_tool_says_how_to_install_it(tmp_path, monkeypatch):
+    (tmp_path / "onnxslim.py").write_text("import no_such_module")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(passlens.PasslensError, match="pip install onnxslim"):
         passlens.compile("tour", **{"with": "onnxslim"})
 
@@ -112,14 +123,7 @@ def test_live_bugs(case, tool, step, rule):
 
 @pytest.fixture
 def broken_optimizer(tmp_path, monkeypatch):
-    """Gives the child process an onnxoptimizer that runs this statement in one of its passes."""
-
-    def install(statement):
-        body = f"    if 'eliminate_identity' in passes:\n        {statement}\n    return model\n"
-        (tmp_path / "onnxoptimizer.py").write_text(f"import os, time\ndef optimize(model, passes):\n{body}")
-        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-
-    return install
+    return partial(install_broken_optimizer, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +131,7 @@ def broken_optimizer(tmp_path, monkeypatch):
     [
         ("raise KeyError('w')", "raised KeyError: 'w'"),
         ("os.kill(os.getpid(), 9)", "was killed by signal 9"),
+        ("print('x' * 10**7, *range(10**4), sep='\\n'); os._exit(3)", "status 3, after saying: 9999"),
         ("os._exit(0)", "ended with status 0"),
         ("model.graph.node[0].input[0] = 'nowhere'", "wrote a model that cannot be read"),
     ],
@@ -152,9 +157,9 @@ def hanging(broken_optimizer, tmp_path, then):
     return compilation
 
 
-def test_a_hang_is_a_finding(broken_optimizer, tmp_path):
+def test_a_hang_is_a_finding(broken_optimizer, tmp_path, monkeypatch):
     compilation = hanging(
-        broken_optimizer, tmp_path, lambda each: setattr(each.compiler.tool, "seconds", 0.5)
+        broken_optimizer, tmp_path, lambda _: monkeypatch.setenv("PASSLENS_TOOL_SECONDS", "0.3")
     )
     assert "was stopped" in compilation.trace["eliminate_identity"].reason
     assert compilation.steps[-1].status == "skipped"
@@ -164,12 +169,18 @@ def test_a_tool_can_be_cancelled(broken_optimizer, tmp_path):
     assert not hanging(broken_optimizer, tmp_path, Compilation.cancel).done
 
 
-def test_a_rule_is_found_inside_onnx_runtimes_transformer(tmp_path):
-    """Any change can stand in for a fault: here, that the BatchNorm has gone."""
-    passlens.compile("conv_bn_relu").export(tmp_path / "model.onnx", after="import")
+def test_python_comes_only_from_whoever_starts_passlens(tmp_path):
+    started = Settings(with_="onnxruntime", python=sys.executable)
+    with pytest.raises(passlens.PasslensError, match="the page cannot set python"):
+        checked_changes({"python": sys.executable}, started, started)  # as a permalink's options are
+    with pytest.raises(passlens.PasslensError, match="a lesson cannot set python"):
+        read_settings({"Python": sys.executable}, tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps({"format": 1, "python": sys.executable}))
+    with pytest.raises(passlens.PasslensError, match="cannot name a program"):
+        passlens.compile("tour", config=tmp_path / "config.json")  # as an uploaded one is read
+    assert for_another_model(started).python == sys.executable
 
-    def is_cured(graph):
-        return any(node.op == "BatchNormalization" for node in graph)
 
-    guilty = tools.Tool("onnxruntime").narrow(tmp_path / "model.onnx", "basic", is_cured, CancelToken())
-    assert guilty == "ConvBNFusion"
+def test_our_passes_use_neither_python_nor_provider():
+    (warning,) = passlens.compile(NEGATION, input_shape="x:3", python="nowhere", provider="cuda").diagnostics
+    assert warning.message == "--python, --provider had no effect"

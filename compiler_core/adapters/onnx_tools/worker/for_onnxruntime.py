@@ -68,7 +68,6 @@ def run(inputs: str, outputs: str) -> None:
 
 def close() -> None:
     _kept.clear()
-    os.chdir(Path(__file__).parent)
 
 
 def _level_name(level: str | None) -> str:

@@ -34,7 +34,7 @@ class Recorder:
         self._folder, self._only = Path(folder), only
         self._runs: Counter[str] = Counter()
         self._fired: set[str] = set()
-        self._digest = b""
+        self._digest = b"" if only or _is_too_large(self.model) else _digest(self.model.SerializeToString())
         self._patches = ExitStack()
 
     @contextmanager
@@ -65,7 +65,7 @@ class Recorder:
         try:
             result = function(*arguments, **keywords)
         except Exception:
-            send(fired=rule, raised=True)
+            send(fired=rule)  # perhaps again, so that it comes last
             raise
         if result is not None:
             self.fire(rule)
@@ -81,17 +81,25 @@ class Recorder:
 
     def _save(self, model: onnx.ModelProto) -> str | None:
         path = self._folder / f"{self.step}.onnx"
-        if model.ByteSize() > onnx.checker.MAXIMUM_PROTOBUF:
+        if _is_too_large(model):
             copy = onnx.ModelProto()
             copy.CopyFrom(model)  # saving takes the weights out of it
             onnx.save_model(copy, path, save_as_external_data=True, location=f"{path.name}.data")
             return path.name
         data = model.SerializeToString()
-        previous, self._digest = self._digest, hashlib.sha256(data).digest()
+        previous, self._digest = self._digest, _digest(data)
         if previous == self._digest:
             return None
         path.write_bytes(data)
         return path.name
+
+
+def _is_too_large(model: onnx.ModelProto) -> bool:
+    return bool(model.ByteSize() > onnx.checker.MAXIMUM_PROTOBUF)
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
 
 
 def require(owner: Any, attributes: str, tested: str) -> None:

@@ -13,6 +13,7 @@ import importlib
 import json
 import os
 import sys
+import tempfile
 from contextlib import suppress
 from typing import Any
 
@@ -26,6 +27,7 @@ def serve() -> None:
     jobs = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a tool that asks a question must not read our jobs
     for line in jobs:
+        os.chdir(tempfile.gettempdir())  # a job may have moved it, and tools leave files where they run
         job = json.loads(line)
         if "release" in job:
             _release()

@@ -11,9 +11,9 @@ from mmap import mmap
 
 # The numbers of the fields in onnx.proto.
 MODEL_GRAPH, MODEL_OPSET = 7, 8
-GRAPH_NODE, GRAPH_NAME, GRAPH_INITIALIZER, GRAPH_INPUT, GRAPH_OUTPUT = 1, 2, 5, 11, 12
+GRAPH_NODE, GRAPH_NAME, GRAPH_INPUT, GRAPH_OUTPUT = 1, 2, 11, 12
 NODE_INPUT, NODE_OUTPUT, NODE_OP = 1, 2, 4
-VALUE_NAME, VALUE_TYPE, TENSOR_NAME = 1, 2, 8
+VALUE_NAME, VALUE_TYPE = 1, 2
 
 WITH_LENGTH = 2  # the wire type of strings and messages
 FIXED_BYTES = {1: 8, 5: 4}  # by wire type; the remaining one is a number
@@ -30,13 +30,17 @@ def smallest_model() -> bytes:
 
 
 def more_outputs(model: mmap, names: Iterable[str]) -> bytes:
-    """What to append to the model to make outputs of those of these tensors that its main graph has."""
-    defined = {
-        *_strings(model, MODEL_GRAPH, GRAPH_NODE, NODE_OUTPUT),
-        *_strings(model, MODEL_GRAPH, GRAPH_INITIALIZER, TENSOR_NAME),
-        *_strings(model, MODEL_GRAPH, GRAPH_INPUT, VALUE_NAME),
+    """What to append to the model to make outputs of those of these tensors that its main graph computes.
+
+    Inputs and constants are left out, as OpenVINO refuses them.
+    """
+    computed = {
+        name
+        for node in _find(model, (0, len(model)), MODEL_GRAPH, GRAPH_NODE)
+        if _strings(model, node, NODE_OP) != [b"Constant"]
+        for name in _strings(model, node, NODE_OUTPUT)
     }
-    possible = defined - {b"", *_strings(model, MODEL_GRAPH, GRAPH_OUTPUT, VALUE_NAME)}
+    possible = computed - {b"", *_strings(model, (0, len(model)), MODEL_GRAPH, GRAPH_OUTPUT, VALUE_NAME)}
     new = sorted(possible.intersection(name.encode(errors="replace") for name in names))
     return _field(MODEL_GRAPH, b"".join(_field(GRAPH_OUTPUT, _field(VALUE_NAME, name)) for name in new))
 
@@ -46,12 +50,16 @@ def has_external_data(model: mmap) -> bool:
     return model.find(_field(1, b"location")) >= 0
 
 
-def _strings(data: mmap, *path: int) -> list[bytes]:
-    """The contents of the fields at the end of a path of nested fields."""
-    spans = [(0, len(data))]
+def _strings(data: mmap, message: tuple[int, int], *path: int) -> list[bytes]:
+    return [data[start:end] for start, end in _find(data, message, *path)]
+
+
+def _find(data: mmap, message: tuple[int, int], *path: int) -> list[tuple[int, int]]:
+    """Where the fields at the end of a path of nested fields start and end."""
+    spans = [message]
     for number in path:
         spans = [inner for start, end in spans for inner in _spans(data, start, end, number)]
-    return [data[start:end] for start, end in spans]
+    return spans
 
 
 def _spans(data: mmap, at: int, end: int, number: int) -> Iterator[tuple[int, int]]:
