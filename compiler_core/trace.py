@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from .ir import Graph
+from .ir import Graph, Ref
 from .metadef import Diagnostic
 from .program import Program
 from .rewrite import Reason, Refusal, Rewrite, Rule
@@ -46,6 +46,9 @@ class Step:
     next_id: int = 0  # ids below this have been used, so that no later node reuses that of a removed one
     seconds: float = 0.0
     details: Mapping[str, Any] = field(default_factory=dict)  # a search's evidence, for the page to show
+    # Of another compiler's step: the rules that it says have acted, and what its own file calls each tensor.
+    fired: tuple[str, ...] = ()
+    file_names: Mapping[Ref, str] | None = None  # an Output node's is under `Ref(its id)`
 
     @property
     def nodes(self) -> int:

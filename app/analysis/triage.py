@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import device_sim
-from compiler_core.ir.dtypes import HALVES
-from compiler_core.metadef import Value
+from compiler_core.metadef import Code, Value
 from compiler_core.ops import builtin_registry
 from compiler_core.options import TOLERANCE, budget_of
-from compiler_core.passes.graph.specialize import bind_sizes
+from compiler_core.passes.graph.validate import Validate
 from compiler_core.passes.int8.evidence import evidence_in
 from compiler_core.passes.precision.assign_precision import RESTORE, AssignPrecision
 from compiler_core.pipeline import IMPORT
@@ -23,23 +22,23 @@ from compiler_core.program import TaskKind
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.progress import Progress, no_progress
 from compiler_core.trace import Step, Trace
-from compiler_core.triage import own_passes
-from compiler_core.triage.comparator import TriageContext
-from compiler_core.triage.external import blame, probes
-from compiler_core.triage.external.runner import Runner
-from compiler_core.triage.report import Kind, Report
+from compiler_core.triage.engine import Engine
+from compiler_core.triage.findings import OF_PRECISION
+from compiler_core.triage.inputs import other_shapes
+from compiler_core.triage.localise.ge_edges import ge_report
+from compiler_core.triage.outputs import usual_tolerance
+from compiler_core.triage.regions.values import TriageContext
+from compiler_core.triage.report import Report
+from compiler_core.triage.request import Abilities, TriageRequest
 from device_sim.arena import random_order, run_in_arena
 
-from ..driver.external_compilers import ExternalCompiler
-from ..loading.inputs import InputsLike
+from ..loading.inputs import InputsLike, shapes_of
 from ..loading.switches import switchable
 
 if TYPE_CHECKING:
     from ..driver.compilation import Compilation
 
-ORIGIN_TOLERANCE = 1e-3
 OTHER_ORDERS = 2
-OF_PRECISION = (Kind.OVERFLOW, Kind.UNDERFLOW, Kind.ROUNDING)
 
 
 def triage(
@@ -58,35 +57,39 @@ def triage(
     if inputs is not None and not compilation.is_external:
         compilation = compiled_for_sizes(compilation, inputs)
     trace = compilation.finished()
-    outputs = {} if expected is None else compilation.inputs.expected(expected, trace[IMPORT].graph)
-    are_random = inputs is None and compilation.settings.inputs is None
-    if isinstance(compilation.compiler, ExternalCompiler):
-        given = {} if compilation.source.is_ge else compilation.input_values(inputs)
-        runner = Runner(compilation.registry, given, compilation.settings.seed, cancel)
-        more = _probes(compilation, given) if given and are_random and not outputs else []
-        blame_request = blame.BlameRequest(runner, outputs, tolerance, progress, more, are_random)
-        return compilation.compiler.blame(trace, blame_request)
-    is_auto = compilation.context.options.precision == "auto"
-    values = cache(partial(compilation.input_values, inputs))
-    request = own_passes.TriageRequest(
-        values, outputs, tolerance is not None, are_random, switchable(compilation.passes), is_auto
+    if compilation.source.is_opaque:
+        return ge_report(trace.steps)
+    if known := _before_unknown_ops(compilation):
+        return _triage_part(compilation, known, inputs, tolerance, progress, cancel)
+    precision, values = (
+        compilation.context.options.precision,
+        cache(partial(compilation.input_values, inputs)),
     )
-    is_unseen = is_auto and (inputs is not None or compilation.inputs.given is None)
+    request = TriageRequest(
+        values,
+        expected={} if expected is None else compilation.inputs.expected(expected, trace[IMPORT].graph),
+        is_strict=tolerance is not None,
+        are_random=inputs is None and compilation.settings.inputs is None,
+        resized=lambda: _resized(compilation, values()),
+        bound=compilation.settings.shapes,
+        wants_equal_integers=precision == "auto" or compilation.is_external,
+    )
+    is_unseen = precision == "auto" and (inputs is not None or compilation.inputs.given is None)
     # Most choices hold for other inputs, so `auto` is asked late. But a lowered loop may never end.
     if not (is_unseen and _has_lowered_loop(trace)):
-        report = _triage_ours(compilation, request, tolerance, progress, cancel)
+        report = _triage(compilation, request, tolerance, progress, cancel)
         if not (is_unseen and report.culprit and report.culprit.kind in OF_PRECISION):
             return report
     progress(0, "Compiling again for these inputs")
     compilation = compilation.recompiled(input_shape=None, inputs=values())
     compilation.context = replace(compilation.context, cancel=cancel)
-    report = _triage_ours(compilation, request, tolerance, progress, cancel)
+    report = _triage(compilation, request, tolerance, progress, cancel)
     return replace(report, inputs=report.inputs or values())
 
 
-def _triage_ours(
+def _triage(
     compilation: Compilation,
-    request: own_passes.TriageRequest,
+    request: TriageRequest,
     tolerance: float | None,
     progress: Progress,
     cancel: CancelToken,
@@ -95,9 +98,45 @@ def _triage_ours(
     cancel.check()
     limit = _usual_tolerance(compilation) if tolerance is None else tolerance
     context = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
-    arena = partial(_run_in_arena, compilation, cancel)
-    report = own_passes.triage(compilation.trace, context, request, builtin_registry(), arena, progress)
-    return replace(report, notes=(*report.notes, *_restorations(compilation.trace)))
+    compiler = compilation.compiler
+    abilities = Abilities(executor=compiler.executor, capture=compiler.capture)
+    if not compilation.is_external:
+        arena = partial(_run_in_arena, compilation, cancel)
+        abilities = Abilities(switchable(compilation.passes), builtin_registry(), arena)
+    report = Engine(compilation.steps, context, request, abilities, progress).report()
+    return replace(report, notes=(*report.notes, *_restorations(compilation.steps)))
+
+
+def _before_unknown_ops(compilation: Compilation) -> list[str]:
+    """If only unknown ops keep our passes from running: the last tensors that do not depend on them."""
+    step = next((each for each in compilation.steps if each.name == Validate.name), None)
+    errors = (
+        [each for each in step.diagnostics if each.is_error] if step and not compilation.is_external else []
+    )
+    if not errors or any(each.code is not Code.UNKNOWN_OP for each in errors):
+        return []
+    graph = compilation.steps[0].graph
+    ends = (ref for node in graph if node.outputs is None or node.id in graph.outputs for ref in node.inputs)
+    known = (ref for ref in ends if ref and graph[ref.node].is_operator and graph[ref.node].outputs)
+    return list(dict.fromkeys(graph[ref.node].tensor_names[ref.output] for ref in known))
+
+
+def _triage_part(
+    compilation: Compilation,
+    outputs: list[str],
+    inputs: InputsLike | None,
+    tolerance: float | None,
+    progress: Progress,
+    cancel: CancelToken,
+) -> Report:
+    whole = _triage(compilation, TriageRequest(dict), tolerance, progress, cancel)
+    part = triage(
+        compilation.recompiled(outputs=outputs, expected=None), inputs, None, tolerance, progress, cancel
+    )
+    unchecked = (*whole.unchecked, *part.unchecked)
+    return replace(
+        part, unchecked=unchecked, verdict=Report.of(part.culprit, unchecked).verdict, distance=None
+    )
 
 
 def _has_lowered_loop(trace: Trace) -> bool:
@@ -105,9 +144,9 @@ def _has_lowered_loop(trace: Trace) -> bool:
     return bool(step.rewrites) and any(node.op == "Loop" for node in step.graph.walk())
 
 
-def _restorations(trace: Trace) -> list[str]:
+def _restorations(steps: Sequence[Step]) -> list[str]:
     """Whoever ships another compiler's mixed precision will meet the same."""
-    reasons = [each.reason for each in trace[AssignPrecision.name].rewrites if each.rule == RESTORE.name]
+    reasons = [each.reason for step in steps for each in step.rewrites if each.rule == RESTORE.name]
     more = f" (and {len(reasons) - 1:,} more)" if len(reasons) > 1 else ""
     return [f"auto found that {reasons[0]}{more}"] if reasons else []
 
@@ -126,25 +165,23 @@ def compiled_for_sizes(compilation: Compilation, inputs: InputsLike) -> Compilat
     return compilation.recompiled(input_shape=None, inputs=values)
 
 
-def _probes(compilation: Compilation, inputs: dict[str, Value]) -> list[probes.Probe]:
-    """Further inputs, for a fault of another compiler's that the random ones would miss."""
-    graph, named = compilation.trace[IMPORT].graph, compilation.context.options.input_shape
-    found, shapes = probes.negative(graph, inputs), bind_sizes(compilation.compiler.graph, named).shapes
-    if (batched := probes.batched_shapes(graph, shapes, named)) != shapes:
-        note = f"It shows once the open sizes that default to 1 are {probes.BATCH}."
-        found.append(probes.Probe(compilation.inputs.random(graph, batched), note))
-    return found
+def _resized(compilation: Compilation, inputs: dict[str, Value]) -> dict[str, Value] | None:
+    graph = compilation.steps[0].graph
+    shapes = shapes_of(graph, inputs)
+    other = other_shapes(graph, shapes, compilation.settings.shapes)
+    try:
+        return None if other == shapes else compilation.inputs.random(graph, other)
+    except PasslensError:  # such as text, or sizes that depend on each other
+        return None
 
 
 def _usual_tolerance(compilation: Compilation) -> float:
-    descs = (desc for node in compilation.steps[0].graph.walk() for desc in node.outputs or ())
-    has_halves = any(desc and desc.dtype in HALVES for desc in descs)
-    is_lowered = has_halves or compilation.context.options.precision != "origin"
+    steps, precision = compilation.steps, compilation.context.options.precision
     if evidence := evidence_in(compilation.steps):
         return max(TOLERANCE, evidence.outcome.budget)
-    if compilation.context.options.precision == "auto":
+    if precision == "auto":
         return max(TOLERANCE, budget_of(compilation.context.options))
-    return TOLERANCE if is_lowered else ORIGIN_TOLERANCE
+    return usual_tolerance([steps[0].graph, steps[-1].graph]) if precision == "origin" else TOLERANCE
 
 
 def _run_in_arena(

@@ -106,7 +106,7 @@ def _lines(report: Report) -> Iterator[str]:
     if culprit := report.culprit:
         rows = {
             "step": culprit.step,
-            "rule": culprit.rule,
+            "rule": ", ".join(culprit.rules),
             "kind": culprit.kind,
             "nodes": some(culprit.nodes),
             "tensor": culprit.tensor,
@@ -114,6 +114,7 @@ def _lines(report: Report) -> Iterator[str]:
             "suggestion": culprit.advice,
         }
         yield from (f"  {title:<10} {text}" for title, text in rows.items() if text)
+    yield f"  engine     {report.engine}"
     for each in report.unchecked[:SHOWN]:
         nodes = f" ({some(each.nodes)})" if each.nodes else ""
         yield f"  unchecked  {each.step}: {each.reason}{nodes}"

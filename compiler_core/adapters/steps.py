@@ -17,7 +17,7 @@ from ..pipeline import IMPORT, IMPORT_SUMMARY
 from ..rewrite import Rewrite, Rule
 from ..support.errors import CancelToken
 from ..trace import Status, Step
-from .matching.renumbering import Renumberer
+from .matching.renumbering import Renumberer, file_names
 from .matching.rewrites import DERIVED, derive_rewrites
 from .weight_pool import WeightPool
 
@@ -52,13 +52,17 @@ def steps_of(
     graph, found = (graph, []) if is_described else validate_graph(graph, registry, cancel)
     renumberer = Renumberer(graph, registry, cancel, is_described)
     step = Step(names.take(IMPORT), first.summary or IMPORT_SUMMARY, graph, next_id=renumberer.next_id)
-    yield _with_status(step, first.diagnostics, found, start)
+    own_names = file_names(graph)
+    yield _with_status(replace(step, file_names=own_names), first.diagnostics, found, start)
     for stage in waiting:
         start = time.perf_counter()
-        new, found = renumberer.renumber(graph, pool.share(stage.graph)) if stage.graph else (graph, [])
+        new, found = graph, []
+        if stage.graph:
+            new, found, own_names = renumberer.renumber(graph, pool.share(stage.graph))
         graph, rewrites = derive_rewrites(graph, new)
         step = Step(names.take(stage.name), stage.summary, graph, rules=_rules(rewrites), rewrites=rewrites)
-        yield _with_status(replace(step, next_id=renumberer.next_id), stage.diagnostics, found, start)
+        step = replace(step, next_id=renumberer.next_id, fired=stage.fired, file_names=own_names)
+        yield _with_status(step, stage.diagnostics, found, start)
 
 
 def _rules(rewrites: Sequence[Rewrite]) -> tuple[Rule, ...]:

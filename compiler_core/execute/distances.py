@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from ..ir import Array, DType
+from ..ir.dims import format_shape
 from ..metadef import Value
 from . import metrics
 
@@ -40,6 +41,28 @@ def max_relative_error(actual: Value, expected: Value) -> float:
     A Euclidean distance would drown one wrong element among a million, and all of them beside one mask.
     """
     return worst(_max_relative_error, actual, expected)
+
+
+def describe(new: Value, old: Value) -> str:
+    """How two values differ, as the end of a sentence about the tensor."""
+    are_arrays = isinstance(new, np.ndarray) and isinstance(old, np.ndarray)
+    if are_arrays and new.shape != old.shape:
+        return f"has the shape {format_shape(new.shape)} in place of {format_shape(old.shape)}"
+    if are_arrays and (new.dtype.kind in "OUS") != (old.dtype.kind in "OUS"):
+        return (
+            "holds text in place of numbers" if new.dtype.kind in "OUS" else "holds numbers in place of text"
+        )
+    if not are_arrays or not old.size or old.dtype.kind in "OUSc":
+        return "has another value"
+    with np.errstate(all="ignore"):
+        ours, theirs = new.astype(np.float64), old.astype(np.float64)
+        same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        errors = np.where(same, 0, np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf))
+    at = np.unravel_index(errors.argmax(), errors.shape)
+    where = f"at {list(map(int, at))} it" if at else "it"
+    apart = unmasked_distance(new, old)
+    size = f"is off by {apart:.2g} (relative distance)" if apart < math.inf else "differs in what is finite"
+    return f"{size}: {where} is {ours[at]:.7g} in place of {theirs[at]:.7g}"
 
 
 def count_non_finite(value: Value, excused: Value = None) -> int:

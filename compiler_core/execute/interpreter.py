@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..ir import CONSTANT, Graph, Node, Ref, TensorDesc
+from ..ir import CONSTANT, Graph, Node, Ref, TensorDesc, Weight
 from ..ir.dims import format_shape, shapes_conflict
 from ..ir.handles import is_buffer
 from ..metadef import Family, MetaDef, Registry, Tier, Value
@@ -43,7 +43,7 @@ class Interpreter:
 
         def read(ref: Ref) -> Value:
             producer = graph[ref.node]  # a weight is loaded only when it is needed
-            return producer.weight.load() if producer.op == CONSTANT else values[ref.node][ref.output]
+            return self.load(producer.weight) if producer.op == CONSTANT else values[ref.node][ref.output]
 
         for node in graph.operators:
             arguments = [read(ref) if ref else None for ref in node.inputs]
@@ -52,6 +52,9 @@ class Interpreter:
                 if last_user[id] == node.id and id not in kept:
                     values.pop(id, None)
         return [read(ref) for ref in graph.results]
+
+    def load(self, weight: Weight) -> Value:
+        return weight.load()
 
     def run_node(self, node: Node, descs: Sequence[TensorDesc | None], inputs: list[Value]) -> list[Value]:
         """A node's outputs, checked against what was inferred, and shown to the observer."""

@@ -1,20 +1,22 @@
-"""Two interpreters for checks: one computes as the step's graph says, and one in float64 as a reference."""
+"""Interpreters for checks: as the step's graph says, in float64 as a reference, and with fewer digits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
-from ..ir import CONSTANT, Array, DType, Graph, Node, Ref, TensorDesc, Weight
+from ..ir import Array, DType, Node, TensorDesc, Weight
 from ..ir.dims import format_shape, shapes_conflict
 from ..ir.dtypes import FLOATS
 from ..metadef import Registry, Tier, Value
 from ..support.errors import CancelToken, PasslensError
 from .buffers import Buffers
+from .distances import float_info, floats
 from .interpreter import Interpreter
 
 Descs = Sequence[TensorDesc | None]
+Rounding = Callable[[Array], Array]
 
 
 class MismatchError(PasslensError):
@@ -84,28 +86,7 @@ class StepInterpreter(Interpreter):
         """A stored value, as this interpreter's nodes read it."""
         return restored(value, have, want)
 
-    def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
-        values = dict(zip(map(Ref, graph.inputs), inputs, strict=True))
-        for _ in self.steps(graph, values):
-            pass
-        return [self._read(graph, ref, values) for ref in graph.results]
-
-    def steps(self, graph: Graph, values: dict[Ref, Value]) -> Iterator[tuple[Node, list[Value]]]:
-        """Runs one operator after the other. `values` holds the inputs, and then whatever is live."""
-        last_user = {ref: node.id for node in graph for ref in node.inputs} | dict.fromkeys(graph.results)
-        for node in graph.operators:
-            arguments = [ref and self._read(graph, ref, values) for ref in node.inputs]
-            outputs = self.run_node(node, graph.input_descs(node), arguments)
-            values.update((Ref(node.id, index), value) for index, value in enumerate(outputs))
-            for ref in node.inputs:
-                if ref and last_user[ref] == node.id:
-                    values.pop(ref, None)
-            yield node, outputs
-
-    def _read(self, graph: Graph, ref: Ref, values: dict[Ref, Value]) -> Value:
-        if graph[ref.node].op != CONSTANT:
-            return values[ref]
-        weight = graph[ref.node].weight
+    def load(self, weight: Weight) -> Value:
         return self.take(loaded(weight), weight.desc, weight.desc)
 
     def run_node(self, node: Node, descs: Descs, inputs: list[Value]) -> list[Value]:
@@ -143,6 +124,38 @@ class Float64Interpreter(StepInterpreter):
         stored = [restored(value, _wide(desc), desc) for value, desc in zip(inputs, descs, strict=True)]
         outputs = self.compute_node(node, descs, stored)
         return [self.take(value, desc, desc) for value, desc in zip(outputs, node.outputs or (), strict=True)]
+
+
+class RoundingInterpreter(StepInterpreter):
+    """Rounds each float that it reads or computes, as a device with fewer digits would."""
+
+    def __init__(self, registry: Registry, seed: int, cancel: CancelToken, rounded: Rounding) -> None:
+        super().__init__(registry, seed, cancel)
+        self._rounding = rounded
+
+    def take(self, value: Value, have: TensorDesc | None, want: TensorDesc | None) -> Value:
+        return self._rounded(super().take(value, have, want))
+
+    def run_node(self, node: Node, descs: Descs, inputs: list[Value]) -> list[Value]:
+        return list(map(self._rounded, super().run_node(node, descs, inputs)))
+
+    def _rounded(self, value: Value) -> Value:
+        if not isinstance(value, np.ndarray) or DType.from_numpy(value.dtype) not in FLOATS:
+            return value
+        with np.errstate(all="ignore"):
+            return np.asarray(self._rounding(value)).astype(value.dtype, copy=False)
+
+
+def stored_as(dtype: DType, value: Array) -> Array:
+    return value.astype(dtype.numpy)
+
+
+def with_digits_of(dtype: DType, value: Array, fewer: int = 0) -> Array:
+    """Rounded to the type's significant bits, but neither too large nor too small for it."""
+    fraction, exponent = np.frexp(floats(value))
+    bits = float_info(dtype).nmant + 1 - fewer
+    rounded = np.ldexp(np.rint(np.ldexp(fraction, bits)), exponent - bits)
+    return np.where(np.isfinite(rounded), rounded, value)
 
 
 def _wide(desc: TensorDesc | None) -> TensorDesc | None:

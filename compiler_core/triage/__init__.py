@@ -1,5 +1,5 @@
-"""Finds the step, rule and nodes that broke the numbers.
+"""Finds the step, rule and nodes that broke the numbers, in our compiler or anyone's. Start with engine.py.
 
-Start with own_passes.py for our passes and plug-ins, or `external/` for another compiler. Both give a
-`Report` (report.py). `precision/` measures each tensor's error, and `reduce/` shrinks a failing graph.
+`regions/` runs and compares two versions of a few nodes, and `localise/` finds which nodes to compare.
+`precision/` measures each tensor's error, and `reduce/` shrinks a failing graph.
 """

@@ -1,20 +1,24 @@
-"""What triage can tell from a trace without running it: failed steps, random ops and telling refusals."""
+"""What triage can tell from a trace without running it: failed steps and telling refusals."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 
-from ..ir import Node
-from ..metadef import Code, Registry, Trait
+from ..ir import Graph, Node, Ref
+from ..metadef import Code
 from ..passes.graph.specialize import Specialize
 from ..rewrite import Reason
 from ..trace import Step
-from .findings import Origin, TriageFindings, changes_of
+from .findings import Origin, StepChange, TriageFindings, changes_of
 from .report import Kind
 
 UNKNOWN_OP = "is not a known op; define it in a --plugin, or cut the graph before it with --outputs"
 TELLING = (Reason.CHANGES_DESCRIPTOR, Reason.INVALID)
 
 
-def explain_failure(step: Step, position: int, is_validation: bool, findings: TriageFindings) -> None:
+def explain_failure(
+    step: Step, position: int, before: Graph, is_validation: bool, findings: TriageFindings
+) -> None:
     """With `is_validation`, the step only found what was already wrong with the source."""
     origin = Origin(position, step=step.name)
     nodes = {node.id: node for node in step.graph.walk()}
@@ -28,7 +32,7 @@ def explain_failure(step: Step, position: int, is_validation: bool, findings: Tr
             crashed = replace(origin, rule=rule.name, source=rule.source) if rule else origin
             findings.blame(crashed, Kind.CRASH, error.message, at)
         elif findings.culprit is None:
-            maker = origin if is_validation or not at else _maker(step, position, at[0]) or origin
+            maker = None if is_validation or not at else _maker(step, position, at[0])
             tensor = next((name for node in at for name in node.tensor_names), None)
             message = f"{error.node}: {error.message}" if error.node else error.message
             advice = (
@@ -36,24 +40,38 @@ def explain_failure(step: Step, position: int, is_validation: bool, findings: Tr
                 if is_validation or (error.hint and step.name == Specialize.name)
                 else ""
             )
-            findings.blame(maker, Kind.INVALID_GRAPH, message, at, tensor, advice=advice)
+            nodes_at_fault = (maker and _rewritten(maker, before)) or at
+            where, shown = maker.origin if maker else origin, next(iter(at), None)
+            findings.blame(where, Kind.INVALID_GRAPH, message, nodes_at_fault, tensor, shown, advice)
 
 
-def _maker(step: Step, position: int, invalid: Node) -> Origin | None:
+def _maker(step: Step, position: int, invalid: Node) -> StepChange | None:
     """The first rewrite after which the node was not valid."""
     for change in changes_of(step, position):
         written = (*change.rewrite.added, *change.rewrite.updated)
         if any(node.id == invalid.id and node.outputs is None for node in written):
-            return change.origin
+            return change
     return None
 
 
-def note_random_ops(step: Step, registry: Registry, findings: TriageFindings) -> None:
-    """The same numbers are drawn at each step, so what follows is checked. The draw itself is not."""
-    graph = step.graph
-    for node in graph.operators:
-        if Trait.RANDOM in registry.traits(node, graph.input_descs(node)):
-            findings.skip(Origin(0, step=step.name), "random numbers have no one right value", [node])
+def _rewritten(change: StepChange, before: Graph) -> list[Node]:
+    """The nodes that it has replaced or altered. Its other updates only follow from those."""
+    known = {node.id: node for node in before.walk()}
+    updated = (node for node in change.rewrite.updated if node.id in known)
+    altered = [node for node in updated if node.attrs != known[node.id].attrs]
+    return [node for node in (*change.rewrite.removed, *altered) if node.is_operator]
+
+
+def nodes_named_in(message: str, graph: Graph, names: Mapping[Ref, str] | None = None) -> list[Node]:
+    """Those whose name, or else whose result, or else whose op another program's message quotes."""
+    quoted = {*re.findall(r"'([^']+)'", message), *re.findall(r"\(([^()]+)\)", message)}
+    words, operators = set(re.findall(r"\w+", message)), graph.operators
+    made = {ref.node for ref, name in (names or {}).items() if name in quoted}
+    return (
+        [node for node in operators if node.name in quoted]
+        or [node for node in operators if node.id in made or quoted.intersection(node.tensor_names)]
+        or [node for node in operators if node.op.rpartition(".")[2] in words]
+    )
 
 
 def note_refusals(step: Step, findings: TriageFindings) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+INTERPRETER = "the passlens interpreter"
 # The advice when the expected outputs are missed on inputs that the user did not give.
 RANDOM_INPUTS = "The inputs are random. Give those that the expected outputs are for, with --inputs."
 
@@ -18,6 +19,7 @@ class Verdict(StrEnum):
 
 class Kind(StrEnum):
     WRONG_REWRITE = "wrong-rewrite"
+    KERNEL = "kernel"  # the graph is right, and the runtime computes a node of it wrongly
     OVERFLOW = "overflow"
     UNDERFLOW = "underflow"
     ROUNDING = "accumulated-rounding"
@@ -40,18 +42,29 @@ class Culprit:
     # For the page: the rewrite's index among those of its step, and a node's name in that step's graph.
     rewrite: int | None = None
     node: str | None = None
-    switch: str = ""  # the name that --disable takes to do without the rewrite, if that is a workaround
+    switches: tuple[str, ...] = ()  # the names that --disable takes to do without the fault, all together
+    others: tuple[str, ...] = ()  # rules that would make the same mistake in the place of `rule`
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """All that must be switched off together. `rule` is the first."""
+        return (self.rule, *self.others) if self.rule else ()
 
     def to_json(self) -> dict[str, Any]:
         return {
             "step": self.step,
             "rule": self.rule,
+            "rules": list(self.rules),
             "kind": self.kind.value,
             "nodes": list(self.nodes),
             "tensor": self.tensor,
             "message": self.message,
             "advice": self.advice,
         }
+
+
+def verdict_of(culprit: Culprit) -> Verdict:
+    return Verdict.INVALID if culprit.kind in (Kind.INVALID_GRAPH, Kind.CRASH) else Verdict.DIVERGED
 
 
 @dataclass(frozen=True)
@@ -75,23 +88,24 @@ class Report:
     checked: int = 0  # how many rewrites were checked
     distance: float | None = None  # of the worst output from the source's: relative, Euclidean
     tolerance: float | None = None
+    is_strict: bool = False  # the user has chosen the tolerance
+    engine: str = INTERPRETER  # what computed the numbers
     # The inputs that show the fault, if they are not the compilation's own.
     inputs: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    # For `--reduce`: the guilty region of another compiler, before and after, as a `ReductionCase`.
+    case: Any = field(default=None, compare=False, repr=False)
 
     @staticmethod
     def of(culprit: Culprit | None, unchecked: tuple[Unchecked, ...] = (), **others: Any) -> "Report":
         """A report with the verdict that these findings call for."""
-        if culprit:
-            is_invalid = culprit.kind in (Kind.INVALID_GRAPH, Kind.CRASH)
-            verdict = Verdict.INVALID if is_invalid else Verdict.DIVERGED
-        else:
-            verdict = Verdict.UNCHECKED if unchecked else Verdict.OK
+        verdict = verdict_of(culprit) if culprit else Verdict.UNCHECKED if unchecked else Verdict.OK
         return Report(verdict, culprit, unchecked, **others)
 
     @property
     def headline(self) -> str:
         if self.culprit:
-            rule = f", rule {self.culprit.rule}" if self.culprit.rule else ""
+            rules = self.culprit.rules
+            rule = f", rule{'s' * (len(rules) > 1)} {', '.join(rules)}" if rules else ""
             return f"{self.culprit.kind.replace('-', ' ')} in {self.culprit.step}{rule}"
         count = f"{self.checked:,} rewrite{'' if self.checked == 1 else 's'}"
         found = f"no fault in {count}" if self.checked or not self.unchecked else "no fault was found"
@@ -110,4 +124,5 @@ class Report:
             "checked": self.checked,
             "distance": self.distance if is_finite else None,
             "tolerance": self.tolerance,
+            "engine": self.engine,
         }

@@ -80,7 +80,7 @@ def reduce(
         settings, notes = reducer.settings, tuple(reducer.notes)
         about = f"{culprit.kind} at {culprit.step}" + (f", by {culprit.rule}" if culprit.rule else "")
         home = reducer.option_folder
-        command = partial(command_for, reducer.best, settings, report.tolerance, home)
+        command = partial(command_for, reducer.best, settings, reducer.tolerance, home)
         script = scratch / SCRIPT
         script.write_text(script_for(command(Path()), [about, *notes]), "utf-8")
         script.chmod(0o755)

@@ -12,14 +12,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from compiler_core.execute.interpreter import Interpreter
 from compiler_core.support.errors import CancelledError, Deadline, PasslensError
 from compiler_core.support.progress import Progress
 from compiler_core.triage.reduce.cuts import Cutter, KeptValues, ReductionCase
 from compiler_core.triage.reduce.ge_cuts import cut_dumps
-from compiler_core.triage.reduce.pairs import PairCutter, differing
 from compiler_core.triage.reduce.search import regions, seeds_of, shrink
 from compiler_core.triage.reduce.weights import Randomizer
+from compiler_core.triage.regions.values import TriageContext
 from compiler_core.triage.report import Culprit, Kind, Report
 
 from ...driver.compilation import Compilation
@@ -58,7 +57,8 @@ class Reducer:
         limit: PhaseDeadline,
     ) -> None:
         self.compilation, self.culprit = compilation, culprit
-        self.tolerance, self.inputs = report.tolerance, report.inputs
+        self.tolerance = report.tolerance if report.is_strict or culprit.kind is Kind.ROUNDING else None
+        self.inputs, self.region = report.inputs, report.case
         self.scratch, self.progress, self.limit = scratch, progress, limit
         self.trace = compilation.trace
         position = self.trace.index(culprit.step)
@@ -76,7 +76,7 @@ class Reducer:
 
     def run(self, random_weights: bool) -> int:
         """How many operators are left."""
-        if self.compilation.source.is_ge:
+        if self.compilation.source.is_opaque:
             return self._cut_dumps(self.compilation.source.paths)
         earlier = len(self.notes)
         with self.limit.allowing(self.notes, "a smaller graph may fail too"):
@@ -95,13 +95,24 @@ class Reducer:
 
     def _search(self) -> None:
         self.progress(0, "Capturing the tensors around the culprit")
-        cutters = self._cutters()
+        if self.is_pair:
+            return self._cut_pair()
+        context = TriageContext(self.compilation.registry, self.compilation.settings.seed, self.limit)
+        values = KeptValues(self.graph, context, self.compilation.input_values(self.inputs))
+        cutters = [
+            Cutter(values, keeps) for keeps in ([False, True] if self.compilation.open_sizes else [False])
+        ]
         for region in regions(self.graph, seeds_of(self.graph, self.culprit.nodes)):
-            for cutter in cutters:
-                if self._shrink(cutter, region):
-                    return
+            if any(self._shrink(cutter, region) for cutter in cutters):
+                return None
+        return None
 
-    def _shrink(self, cutter: Cutter | PairCutter, region: Sequence[int]) -> bool:
+    def _cut_pair(self) -> None:
+        inputs = self.compilation.input_values(self.inputs)
+        whole = ReductionCase(tuple(step.graph for step in self.steps), inputs)
+        any(self._fails(case) for case in (self.region, whole) if case)
+
+    def _shrink(self, cutter: Cutter, region: Sequence[int]) -> bool:
         """Whether the region fails at all."""
         known: dict[tuple[int, ...], bool] = {}
 
@@ -117,25 +128,6 @@ class Reducer:
             return False
         shrink(region, fails)
         return True
-
-    def _cutters(self) -> list[Cutter] | list[PairCutter]:
-        compilation = self.compilation
-        inputs = compilation.input_values(self.inputs)
-        recordings = [
-            KeptValues(
-                step.graph, Interpreter(compilation.registry, compilation.settings.seed, self.limit), inputs
-            )
-            for step in self.steps
-        ]
-        if self.is_pair:
-            before, after = recordings
-            return [
-                PairCutter(before, after, results)
-                for results in differing(before.graph, after.graph, self.culprit)
-            ]
-        return [
-            Cutter(recordings[0], keeps) for keeps in ([False, True] if compilation.open_sizes else [False])
-        ]
 
     def _fails(self, case: ReductionCase) -> bool:
         self.limit.check()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dash import Dash, html
 
 from compiler_core.pipeline import IMPORT
+from compiler_core.triage.findings import OF_PRECISION
 from compiler_core.triage.report import Culprit, Kind, Report, Verdict
 
 from ...drawing.labels import count, shorten
@@ -17,7 +18,6 @@ from .jobs import TOLERANCE, TriageState, routes, triage_of
 
 MOST_NAMES, MOST_LINES = 12, 50
 SIGNS = {Verdict.OK: "✓", Verdict.DIVERGED: "✕", Verdict.INVALID: "✕", Verdict.UNCHECKED: "?"}
-OF_PRECISION = (Kind.OVERFLOW, Kind.UNDERFLOW, Kind.ROUNDING)
 INVITATION = (
     "Triage runs each rewrite's old and new nodes on the tensors that really reach them, and names the first "
     "one that breaks the numbers."
@@ -43,7 +43,7 @@ def _bar(page: Page, state: TriageState) -> list[Children]:
     run = submit("Run again" if state.checking else "Run triage")
     return [
         html.Form([run, tolerance], id="triage-form", className="number-form"),
-        *_values(page, "inputs", "Inputs", "generated"),
+        *_values(page, "inputs", "Inputs", "random"),
         *_values(page, "expected", "Expected", "none"),
     ]
 
@@ -107,9 +107,10 @@ def _actions(page: Page, state: TriageState, culprit: Culprit) -> html.Div:
         if page.compilation.context.options.precision in ("fp16", "bf16", "mixed"):
             about = "--precision auto returns the nodes that matter to float32"
             actions.append(button("Try auto", recompiles(precision="auto"), about))
-    if culprit.switch:
-        disabled = sorted({*page.compilation.settings.disabled, culprit.switch})
-        actions.append(button("Switch it off", recompiles(disable=disabled), f"--disable {culprit.switch}"))
+    if culprit.switches:
+        disabled = sorted({*page.compilation.settings.disabled, *culprit.switches})
+        title = "Switch them off" if len(culprit.switches) > 1 else "Switch it off"
+        actions.append(button(title, recompiles(disable=disabled), f"--disable {','.join(culprit.switches)}"))
     if culprit.kind is not Kind.UNEXPECTED_OUTPUT:
         actions += [
             button("Reduce", does("reduce", "reduce"), "Download a minimal graph that fails in the same way"),

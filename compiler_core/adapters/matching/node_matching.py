@@ -1,16 +1,18 @@
 """Which node of a graph continues which node of the graph before it: by name, then structure, then value.
 
-A wrong match makes a diff larger than it need be. It cannot make a verdict wrong, as `blame` compares values.
+A wrong match makes a diff larger than it need be. It cannot make a verdict wrong, as triage compares values.
 """
 
 import re
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from compiler_core.ir import CONSTANT, Graph, Node, Ref, Weight
+from compiler_core.ir.dims import shapes_conflict
 from compiler_core.metadef import Registry
 
+MOST_RENAMED = 256  # more inputs or outputs than this are paired by their order alone
 LOOK_AHEAD = 24  # how many old nodes are searched for one that lies behind some that were fused away
 
 
@@ -39,6 +41,12 @@ def plain_attributes(node: Node, registry: Registry) -> Hashable:
     )
 
 
+def _has_like_name(was: Node, now: Node) -> bool:
+    """As in mask, Mask:0 and input_mask."""
+    a, b = (set(re.findall(r"[a-z]+|(?<!:)\d+", str(each.attrs.get("name")).lower())) for each in (was, now))
+    return bool(a and b) and (a <= b or b <= a)
+
+
 def _is_numbered(node: Node) -> bool:
     """A name such as Relu_3 goes to another node as soon as one before it is removed."""
     return bool(re.fullmatch(rf"{re.escape(node.op.rpartition('.')[2])}_\d+", node.name))
@@ -63,14 +71,38 @@ class _Matcher:
             self._holders[node.op, _weights(node, old)].append(node)
 
     def by_interface(self, old: Sequence[Node], new: Sequence[Node]) -> None:
-        """Inputs or outputs. If as many are left over on both sides, they have been renamed."""
+        """Inputs or outputs. If as many are left over on both sides, they have been renamed.
+
+        They are then told apart by what is left of their names, their sizes, their neighbours or order.
+        """
         named = {node.attrs.get("name"): node for node in reversed(old)}
         for node in new:
             self._pair(node, named.get(node.attrs.get("name")))
-        free = [node for node in old if node.id not in self._taken and "default" not in node.attrs]
-        left = [node for node in new if node.id not in self.pairs and "default" not in node.attrs]
-        for before, node in zip(free, left, strict=True) if len(free) == len(left) else ():
-            self._pair(node, before)
+        for is_alike in (_has_like_name, self._has_like_type, self._has_like_neighbours, None):
+            free = [node for node in old if node.id not in self._taken and "default" not in node.attrs]
+            left = [node for node in new if node.id not in self.pairs and "default" not in node.attrs]
+            if len(free) != len(left):
+                return
+            few = is_alike and len(free) <= MOST_RENAMED
+            alike = [(a, b) for a in free for b in left if is_alike(a, b)] if is_alike and few else []
+            counts = Counter(each for a, b in alike for each in (("old", a.id), ("new", b.id)))
+            unique = [(a, b) for a, b in alike if counts["old", a.id] == counts["new", b.id] == 1]
+            for before, node in unique if is_alike else zip(free, left, strict=True):
+                self._pair(node, before)
+
+    def _has_like_type(self, was: Node, now: Node) -> bool:
+        a, b = (each.attrs.get("desc") or next(iter(each.declared), None) for each in (was, now))
+        return bool(
+            a and b and a.dtype.is_float == b.dtype.is_float and not shapes_conflict(a.shape, b.shape)
+        )
+
+    def _has_like_neighbours(self, was: Node, now: Node) -> bool:
+        """Which port reads it does not count, or swapped operands would pass for reordered inputs."""
+
+        def ops(node: Node, graph: Graph) -> set[str]:
+            return {graph[id].op for id in (*node.predecessors, *graph.users[node.id])}
+
+        return ops(was, self.old) == ops(now, self.new)
 
     def by_name_or_signature(self) -> None:
         """The same op on the same inputs is a better match than a name that has moved to another node."""

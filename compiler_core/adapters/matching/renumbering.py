@@ -5,6 +5,7 @@ the very same object, as it is between two of our own passes.
 """
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import replace
 
 from compiler_core.ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref, Weight
@@ -30,10 +31,10 @@ class Renumberer:
         for node in first.walk():
             self.names.take(node.name)
 
-    def renumber(self, old: Graph, new: Graph) -> tuple[Graph, list[Diagnostic]]:
-        """`new` restated, and what is wrong with the nodes that have changed."""
+    def renumber(self, old: Graph, new: Graph) -> tuple[Graph, list[Diagnostic], dict[Ref, str]]:
+        """`new` restated, what is wrong with the nodes that have changed, and its tensors' own names."""
         restater = _Restater(self, old, new, is_top=True)
-        return restater.run(), restater.diagnostics
+        return restater.run(), restater.diagnostics, file_names(new, restater.ids)
 
     def name_for(self, node: Node, before: Node | None = None) -> str:
         """A dump's diagnostics use its own names, so those stay."""
@@ -45,6 +46,17 @@ class Renumberer:
     def new_id(self) -> int:
         self.next_id += 1
         return self.next_id - 1
+
+
+def file_names(graph: Graph, ids: Mapping[int, int] | None = None) -> dict[Ref, str]:
+    """The names of its inputs, outputs and computed tensors, by the ids that its nodes have been given."""
+    return {
+        Ref(node.id if ids is None else ids[node.id], index): name
+        for node in graph
+        if node.op != CONSTANT and (ids is None or node.id in ids)
+        for index, name in enumerate(node.tensor_names if node.is_operator else [node.attrs["name"]])
+        if name
+    }
 
 
 def has_own_origins(node: Node) -> bool:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from compiler_core.execute.interpreter import Interpreter
 from compiler_core.ir import CONSTANT, INPUT, OUTPUT, UNKNOWN, Graph, Node, Ref, Sym, TensorDesc, Weight
-from compiler_core.ir.graph import topological_order
 from compiler_core.ir.printer import tensor_name
 from compiler_core.metadef import Trait, Value
-from compiler_core.support.errors import PasslensError
+
+from ..findings import Origin
+from ..regions.values import Run, TriageContext, Values
 
 
 @dataclass(frozen=True)
@@ -31,46 +30,23 @@ class ReductionCase:
 class KeptValues:
     """The values that a graph's tensors take on one set of inputs. Only those asked for are kept."""
 
-    def __init__(self, graph: Graph, interpreter: Interpreter, inputs: Mapping[str, Value]) -> None:
-        self.graph, self._interpreter = graph, interpreter
-        self.values: dict[Ref, Value] = {
-            Ref(node.id): inputs[node.attrs["name"]] for node in graph.input_nodes
-        }
-        self.tried: set[Ref] = set(self.values)
+    def __init__(self, graph: Graph, context: TriageContext, inputs: Mapping[str, Value]) -> None:
+        self.graph, self.values = graph, {Ref(x.id): inputs[x.attrs["name"]] for x in graph.input_nodes}
+        self._run = Run.of(graph, Origin(0), list(self.values.values()), Values(context.interpreter))
         self.fixed: set[int] = set()  # nodes whose results do not depend on the inputs' elements
         for node in graph:
-            traits = interpreter.registry.traits(node, graph.input_descs(node))
-            is_fixed = Trait.READS_SHAPE in traits or all(
-                ref.node in self.fixed for ref in node.inputs if ref
-            )
+            traits = context.registry.traits(node, graph.input_descs(node))
+            follows = all(ref.node in self.fixed for ref in node.inputs if ref)
+            is_fixed = Trait.READS_SHAPE in traits or follows
             if is_fixed and node.op != INPUT and not traits & (Trait.RANDOM | Trait.EFFECTS):
                 self.fixed.add(node.id)
 
     def capture(self, refs: Iterable[Ref]) -> None:
         """Runs as much of the graph as these need. What cannot be computed stays without a value."""
-        graph = self.graph
-        wanted = {ref for ref in refs if ref not in self.tried and graph[ref.node].op != CONSTANT}
-        self.tried |= wanted
-        ids = topological_order(
-            sorted({ref.node for ref in wanted}),
-            lambda id: [ref.node for ref in graph[id].inputs if ref and ref not in self.values],
-        )
-        nodes = [graph[id] for id in ids if graph[id].is_operator]
-        last_user = {ref: node.id for node in nodes for ref in node.inputs if ref}
-        live = dict(self.values)
-        for node in nodes:
-            with suppress(PasslensError):
-                if all(ref in live or graph[ref.node].op == CONSTANT for ref in node.inputs if ref):
-                    given = [
-                        ref and (live[ref] if ref in live else graph[ref.node].weight.load())
-                        for ref in node.inputs
-                    ]
-                    results = self._interpreter.compute_node(node, graph.input_descs(node), given)
-                    live |= {Ref(node.id, index): value for index, value in enumerate(results)}
-            for ref in node.inputs:
-                if ref and last_user[ref] == node.id and ref not in wanted:
-                    live.pop(ref, None)
-        self.values |= {ref: live[ref] for ref in wanted if ref in live}
+        wanted = [ref for ref in refs if ref not in self.values and self.graph[ref.node].is_operator]
+        run = self._run
+        run.compute(wanted)
+        self.values |= {x: run.values.read(run.tensors[x]) for x in wanted if run.values.has(run.tensors[x])}
 
     def read_by(self, ids: Iterable[int]) -> list[Ref]:
         return list(dict.fromkeys(ref for id in ids for ref in self.graph[id].inputs if ref))

@@ -1,10 +1,11 @@
 """Finds a small set of nodes that still fails: grow from the culprit until it does, then delta-debug."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TypeVar
 
 from compiler_core.ir import Graph
 
-Fails = Callable[[Sequence[int]], bool]
+T = TypeVar("T")
 
 FEW = 12  # a culprit of this size is seldom half needless, so its nodes are tried one by one
 
@@ -38,7 +39,7 @@ def regions(graph: Graph, seeds: Sequence[int]) -> Iterator[list[int]]:
     yield operators
 
 
-def shrink(failing: Sequence[int], fails: Fails) -> list[int]:
+def shrink(failing: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> list[T]:
     """A subset that fails, and from which no single node can be taken (Zeller's ddmin, on complements)."""
     nodes, chunk = list(failing), len(failing) // 2 if len(failing) > FEW else 1
     while len(nodes) > 1:

@@ -133,7 +133,7 @@ def test_the_culprit_has_the_nodes_of_the_source_and_a_way_round():
     culprit = passlens.compile("residual_net", plugin=plugin).triage().culprit
     assert (culprit.nodes, culprit.tensor, culprit.rewrite) == (("stem/conv", "stem/bn"), "stem_bn", 0)
     assert "--disable fold_mean_unscaled" in culprit.advice
-    assert passlens.compile("residual_net", plugin=plugin, disable=culprit.switch).triage().verdict == "ok"
+    assert passlens.compile("residual_net", plugin=plugin, disable=culprit.switches).triage().verdict == "ok"
 
 
 DROP_NEG = """
@@ -183,13 +183,13 @@ BRANCHES = """g (float[8] x, bool c) => (float[8] y) {
                         else_branch = b () => (float[8] q) { q = Sin(x) }> }"""
 
 
-def test_a_rewrite_in_a_branch_is_checked_if_it_runs_and_unchecked_if_not(check):
+def test_a_rewrite_in_a_branch_is_checked_whether_it_runs_or_not(check):
     x = floats(*range(8))
     taken = check(BRANCHES, DROP_NEG, inputs={"x": x, "c": np.array(True)})
     assert (named(taken)[1], taken.culprit.nodes) == ("drop_neg", ("neg",))
     other = check(BRANCHES, DROP_NEG, inputs={"x": x, "c": np.array(False)})
-    assert other.verdict == "unchecked"
-    assert ("simplify", ("choose",)) in [(each.step, each.nodes) for each in other.unchecked]
+    assert (named(other)[1], other.culprit.nodes) == ("drop_neg", ("neg",))
+    assert "checked on its own" in other.notes[0]
 
 
 def test_a_branch_that_no_rule_changed_need_not_run(check):
@@ -202,8 +202,9 @@ def test_a_rewrite_in_a_loop_is_checked_on_late_trips_too(check):
         y = Loop(n, go, x) <body = b (int64 i, bool c, float[2] s) => (bool d, float[2] t) <float one = {1}> {
             d = Identity(c)  u = Sub(s, one)  t = Relu(u) }> }"""
     plugin = DROP_NEG.replace("Neg", "Relu")
-    assert check(text, plugin, inputs={"x": floats(20, 20)}).verdict == "ok"
-    assert named(check(text, plugin, inputs={"x": floats(20, 10)}))[1] == "drop_neg"
+    report = check(text, plugin, inputs={"x": floats(20, 10)})
+    assert (named(report)[1], report.notes) == ("drop_neg", ())
+    assert "nodes alone" in check(text, plugin, inputs={"x": floats(20, 20)}).notes[0]
 
 
 def test_an_inferer_that_is_wrong_only_for_known_sizes_is_named(check):

@@ -13,7 +13,7 @@ from compiler_core.ir import DType, Format, Ref
 from compiler_core.ir.printer import print_graph
 from compiler_core.metadef import Family
 from compiler_core.support.errors import PasslensError
-from compiler_core.triage.external.ge_edges import ge_report
+from compiler_core.triage.localise.ge_edges import ge_report
 from tests.helpers.ge_writer import Desc, GeOp, onnx_text, proto_text, small_network, write_stages
 
 X = Desc((1, 8))

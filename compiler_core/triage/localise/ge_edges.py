@@ -6,7 +6,10 @@ from dataclasses import replace
 from compiler_core.ir import Node
 from compiler_core.metadef import Code, Diagnostic
 from compiler_core.trace import Step
-from compiler_core.triage.report import Culprit, Kind, Report, Unchecked
+
+from ..report import Culprit, Kind, Report, Unchecked
+
+ENGINE = "none, as only descriptors were compared"
 
 
 def ge_report(steps: Sequence[Step]) -> Report:
@@ -22,7 +25,7 @@ def ge_report(steps: Sequence[Step]) -> Report:
     )
     if others and not errors:
         notes = (f"{others} edge(s) disagree in ways that GE allows; `passlens compile` lists them",)
-    return Report.of(_culprit(*errors[0]) if errors else None, unchecked, notes=notes)
+    return Report.of(_culprit(*errors[0]) if errors else None, unchecked, notes=notes, engine=ENGINE)
 
 
 def _culprit(step: Step, mismatch: Diagnostic) -> Culprit:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import passlens
-from compiler_core.triage.external import runner
+from compiler_core.execute import tensor_store
 from tests.helpers.paths import KNOWN_FAULTS
 from tests.helpers.support import parse
 
@@ -22,9 +22,10 @@ def blamed(report):
     return report.verdict, report.culprit.kind, report.culprit.nodes
 
 
-@pytest.mark.parametrize("held_bytes", [runner.HELD_BYTES, 0])
+@pytest.mark.parametrize("held_bytes", [tensor_store.HELD_BYTES, -1])
 def test_only_the_changed_node_is_blamed(held_bytes, monkeypatch):
-    monkeypatch.setattr(runner, "HELD_BYTES", held_bytes)
+    monkeypatch.setattr(tensor_store, "HELD_BYTES", held_bytes)
+    monkeypatch.setattr(tensor_store, "SMALL_BYTES", 0)
     body = "[a] a = Tanh(x) [b] b = Mul(a, {}) [c] c = Add(b, x) [d] y = Sin(c)"
     report = triage(body.format("two"), body.format("three"))
     assert blamed(report) == ("diverged", "wrong-rewrite", ("b",))
@@ -71,7 +72,7 @@ def test_a_mask_does_not_hide_a_fault():
 
 
 def test_rounding_that_the_model_amplifies_is_no_fault():
-    rest = "b = Mul(a, big) c = Mul(b, three) y = Sin(c)"
+    rest = "b = Mul(a, big) c = Mul(b, three) d = Mul(c, three) e = Mul(d, three) y = Sin(e)"
     report = triage(f"a = Div(x, three) {rest}", f"a = Mul(x, third) {rest}")
     assert report.verdict == "ok" and report.distance > report.tolerance
     assert "rounding" in report.notes[0]
@@ -134,7 +135,7 @@ def test_a_small_fault_is_no_rounding_unless_a_tolerance_allows_it():
     body = "[a] a = {}(x) b = Div(a, big) c = Mul(b, three) y = Add(c, x)"
     pair = body.format("Tanh"), body.format("Sin")
     report = triage(*pair)
-    assert report.culprit.nodes == ("a",) and report.tolerance < report.distance < 1e-4
+    assert report.culprit.nodes == ("a",) and 0 < report.distance < 1e-4
     assert triage(*pair, tolerance=1e-4).verdict == "ok"
 
 

@@ -12,68 +12,30 @@ no check inherits another's error.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
 
-from ..execute.step_interpreters import same_storage
-from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref, TensorDesc
-from ..ir.graph import input_descs, topological_order
-from ..ir.handles import is_handle
-from ..rewrite import Rewrite
-from ..rewrite.records import replay
-from .findings import Origin, StepChange
+from compiler_core.ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Ref, TensorDesc
+from compiler_core.ir.graph import topological_order
+from compiler_core.ir.handles import is_handle
+from compiler_core.rewrite import Rewrite
+from compiler_core.rewrite.records import replay
+
+from ..findings import Origin, StepChange
+from ..regions.terms import (
+    Check,
+    Claim,
+    Tensors,
+    Term,
+    TermOutput,
+    computes_the_same,
+    is_stored_alike,
+    term_for,
+    upstream,
+)
 
 MOST_BETWEEN = 64  # how many unchanged nodes are searched for a way from one changed node to another
-
-
-@dataclass(eq=False, slots=True)
-class Term:
-    """One version of a node, bound to the tensors that it reads."""
-
-    node: Node
-    descs: Sequence[TensorDesc | None]
-    inputs: Sequence[TermOutput | None]
-    origin: Origin
-    place: int  # it can run once this many nodes of the first graph have
-    redescribed: list[tuple[Node, Origin]] = field(default_factory=list)  # later versions, with other shapes
-
-
-class TermOutput(NamedTuple):
-    term: Term
-    output: int
-
-    @property
-    def desc(self) -> TensorDesc | None:
-        outputs = self.term.node.outputs
-        return outputs[self.output] if outputs else None
-
-
-@dataclass(eq=False, slots=True)
-class Claim:
-    old: TermOutput
-    new: TermOutput
-    known: TermOutput  # the value that `old` has in the run of the first graph
-
-
-@dataclass(eq=False, slots=True)
-class Check:
-    """Two regions, each in running order, and what they must agree on."""
-
-    origin: Origin
-    old: list[Term]
-    new: list[Term]
-    claims: list[Claim]
-
-    @property
-    def reads(self) -> list[TermOutput]:
-        """What the regions take from outside."""
-        terms = [*self.old, *self.new]
-        ends = [tensor for claim in self.claims for tensor in (claim.old, claim.new, claim.known)]
-        inside = set(terms)
-        tensors = (*(tensor for term in terms for tensor in term.inputs), *ends)
-        return [tensor for tensor in tensors if tensor and tensor.term not in inside]
 
 
 @dataclass(eq=False, slots=True)
@@ -87,22 +49,18 @@ class Visit:
 
     @property
     def reads(self) -> list[TermOutput]:
-        return [tensor for tensor in self.holder.inputs if tensor]
+        return self.holder.reads
 
 
 class CheckPlan:
-    def __init__(self, graph: Graph, origin: Origin, changes: Sequence[StepChange]) -> None:
-        self.terms: list[Term] = []
+    def __init__(
+        self, graph: Graph, terms: Sequence[Term], tensors: Tensors, changes: Sequence[StepChange]
+    ) -> None:
+        self.terms = list(terms)
         self.tasks: list[Check | Visit] = []
         self._nodes = dict(graph.nodes)
         self._users = defaultdict(set, {id: set(users) for id, users in graph.users.items()})
-        self._values: dict[Ref, TermOutput] = {}  # what stands for each tensor of the graph as it is now
-        for place, node in enumerate(graph):
-            term = self._term(node, self._nodes, self._values, origin)
-            term.place = 0 if node.op in (INPUT, CONSTANT) else place
-            self._values |= _tensors(term)
-            self.terms.append(term)
-        self.first = {term.node.id: term for term in self.terms}
+        self._values = dict(tensors)  # what stands for each tensor of the graph as it is now
         for way_in, group in groupby(changes, lambda change: change.rewrite.path[:1]):
             if way_in:
                 [(id, body)] = way_in
@@ -111,17 +69,10 @@ class CheckPlan:
                 for change in group:
                     self._follow(change)
 
-    def _term(
-        self, node: Node, nodes: Mapping[int, Node], fresh: Mapping[Ref, TermOutput], origin: Origin
-    ) -> Term:
-        inputs = [ref and (fresh.get(ref) or self._values[ref]) for ref in node.inputs]
-        place = max((tensor.term.place for tensor in inputs if tensor), default=0)
-        return Term(node, input_descs(node, nodes), inputs, origin, place)
-
     def _visit(self, id: int, body: str, changes: list[StepChange]) -> None:
         holder, origin = self._nodes[id], changes[0].origin
         inner = [replace(each, rewrite=replace(each.rewrite, path=each.rewrite.path[1:])) for each in changes]
-        self.tasks.append(Visit(origin, self._term(holder, self._nodes, {}, origin), body, inner))
+        self.tasks.append(Visit(origin, term_for(holder, self._nodes, origin, self._values), body, inner))
         edited = replay(holder.attrs[body], [each.rewrite for each in inner])
         self._nodes[id] = holder.with_attrs(**{body: edited})
 
@@ -155,7 +106,7 @@ class CheckPlan:
             before = self._nodes.get(node.id)
             if node.op == INPUT or node.id in changed:
                 continue
-            if before is None or not _computes_the_same(before, node):
+            if before is None or not computes_the_same(before, node):
                 changed.add(node.id)
             elif before.inputs == node.inputs:
                 continue
@@ -195,7 +146,7 @@ class CheckPlan:
         tensors: dict[Ref, TermOutput] = {}
         linked: dict[Ref, TermOutput] = {}
         for id in topological_order(sorted(ids), lambda id: filter(ids.__contains__, nodes[id].predecessors)):
-            made = _tensors(self._term(nodes[id], nodes, linked, origin))
+            made = term_for(nodes[id], nodes, origin, linked, self._values).tensors
             tensors |= made
             if not (one_by_one and id in self._nodes and nodes[id].is_operator):
                 linked |= made
@@ -239,39 +190,9 @@ class _After(Mapping[int, Node]):
         return sum(1 for _ in self)
 
 
-def upstream(ends: Iterable[TermOutput], inside: set[Term]) -> list[Term]:
-    """The terms of a region that these tensors need, in running order."""
-    terms = {id(tensor.term): tensor.term for tensor in ends if tensor.term in inside}
-
-    def sources(key: int) -> list[int]:
-        found = {id(each.term): each.term for each in terms[key].inputs if each and each.term in inside}
-        terms.update(found)
-        return list(found)
-
-    return [terms[key] for key in topological_order(list(terms), sources)]
-
-
-def _tensors(term: Term) -> dict[Ref, TermOutput]:
-    return {Ref(term.node.id, index): TermOutput(term, index) for index in range(len(term.node.tensor_names))}
-
-
 def _in_both(old: Node, new: Node) -> list[Ref]:
     names = zip(old.tensor_names, new.tensor_names, strict=False)
     return [Ref(old.id, index) for index, both in enumerate(names) if all(both)]
-
-
-def _is_stored_alike(old: Node, new: Node) -> bool:
-    descs = zip(old.outputs or (), new.outputs or (), strict=False)
-    return all(same_storage(a, b) for a, b in descs if a and b)
-
-
-def _computes_the_same(old: Node, new: Node) -> bool:
-    """Whether it would, given the same inputs. Placements, notes and sizes that were learnt do not count."""
-
-    def essence(node: Node) -> object:
-        return node.op, node.opset, node.attrs, [*map(bool, node.inputs)], [*map(bool, node.tensor_names)]
-
-    return essence(old) == essence(new) and _is_stored_alike(old, new)
 
 
 def _keeps_each_meaning(changed: Sequence[Node], old: Mapping[int, Node]) -> bool:
@@ -279,7 +200,7 @@ def _keeps_each_meaning(changed: Sequence[Node], old: Mapping[int, Node]) -> boo
     survivors = [(old[node.id], node) for node in changed if node.id in old]
     if any(a.op != b.op for a, b in survivors):
         return False
-    repacked = any(_origins(a) == _origins(b) and not _is_stored_alike(a, b) for a, b in survivors)
+    repacked = any(_origins(a) == _origins(b) and not is_stored_alike(a, b) for a, b in survivors)
     return repacked or all(a.opset != b.opset and a.inputs == b.inputs for a, b in survivors)
 
 

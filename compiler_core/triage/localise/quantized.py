@@ -10,17 +10,18 @@ from itertools import zip_longest
 
 import numpy as np
 
-from ..execute.distances import epsilon
-from ..ir import CONSTANT, Array, Graph, Node, Ref
-from ..metadef import Value
-from ..passes.int8.bias import shift
-from ..passes.int8.evidence import Evidence, evidence_in
-from ..passes.int8.layers import BIAS, LIMIT, WEIGHT
-from ..passes.int8.ranges import STEPS, CalibrationHistogram, Grid
-from ..trace import Step
-from .comparator import TriageContext, describe
-from .findings import TriageFindings, changes_of
-from .report import Kind
+from compiler_core.execute.distances import describe, epsilon
+from compiler_core.ir import CONSTANT, Array, Graph, Node, Ref
+from compiler_core.metadef import Value
+from compiler_core.passes.int8.bias import shift
+from compiler_core.passes.int8.evidence import Evidence, evidence_in
+from compiler_core.passes.int8.layers import BIAS, LIMIT, WEIGHT
+from compiler_core.passes.int8.ranges import STEPS, CalibrationHistogram, Grid
+from compiler_core.trace import Step
+
+from ..findings import TriageFindings, changes_of
+from ..regions.values import TriageContext
+from ..report import Kind
 
 MOST_CLIPPED = 0.05  # no range method gives up this share of the values, unless that lessens the error
 

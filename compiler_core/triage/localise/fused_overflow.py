@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..execute.distances import float_info
-from ..ir import DType, Graph, Node
-from ..metadef import Value
-from .findings import StepChange
+from compiler_core.execute.distances import float_info
+from compiler_core.ir import DType, Graph, Node
+from compiler_core.metadef import Value
+
+from ..findings import StepChange
 
 LARGEST = float(float_info(DType.FLOAT16).max)
 

@@ -1,1 +1,0 @@
-"""Triage of another compiler's steps. Start with blame.py."""

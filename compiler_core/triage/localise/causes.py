@@ -1,0 +1,224 @@
+"""Aligns a step with the one before it, and blames the cause of what is wrong, not the node that trips."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from compiler_core.execute.distances import describe, epsilon
+from compiler_core.ir import Graph, Node, Ref
+from compiler_core.trace import Step
+
+from ..findings import Origin, changes_of
+from ..regions.changes import odd_attributes, what_changed
+from ..regions.comparator import SLACK, Fault
+from ..regions.entries import Entry, Recording
+from ..regions.judge import Judge
+from ..regions.terms import Check, Term, TermOutput, descs_of, essence
+from ..report import Kind
+from .alignment import Alignment, StepToAlign, Suspect
+from .counterparts import Lookalikes
+
+MOST_REPAIRS = 8
+MOST_NAMED = 5
+
+
+def to_align(step: Step, position: int, recording: Recording, lookalikes: Lookalikes | None) -> StepToAlign:
+    changes = changes_of(step, position)[::-1]
+    # The first rewrite counts, but one that only updates a node may merely have changed what it reads.
+    origins = {node.id: each.origin for each in changes for node in each.rewrite.updated}
+    for each in changes:
+        made = [node.id for node in (*each.rewrite.added, *each.rewrite.removed)]
+        origins |= dict.fromkeys([*made, *filter(None, [each.rewrite.root])], each.origin)
+    errors = {each.node_id: each.message for each in step.diagnostics if each.is_error and each.node_id}
+    origin = Origin(position, step=step.name)
+    return StepToAlign(step.graph, origin, origins, step.file_names, errors, lookalikes, _Bodies(recording))
+
+
+def blame_dead_end(alignment: Alignment) -> None:
+    dead_end, judge = alignment.dead_end, alignment.judge
+    assert dead_end is not None
+    cause = dead_end if dead_end.at not in alignment.step.graph.outputs else _cause(alignment, dead_end)
+    fault = cause.fault or _fault_at(alignment, cause)
+    is_further = alignment.before.tensors[dead_end.pair[1]] != fault.claim.known
+    more = [*odd_attributes((term.node for term in fault.check.new), alignment.step.graph)]
+    more = more if len(fault.check.old) > 1 else []
+    if is_further and fault.violation:
+        fault = replace(fault, message="")
+        more = [f"as a result {alignment.harm(dead_end)}"]
+    elif is_further and alignment.apart < float("inf"):
+        more.append(f"the outputs move by {alignment.apart:.2g}")
+    judge.blame(fault, more=more)
+
+
+def _cause(alignment: Alignment, dead_end: Suspect) -> Suspect:
+    """A suspect may be harmless, as when a scale has moved past it. Repairing that repairs nothing."""
+    suspects = alignment.behind(dead_end.at)
+    if not suspects or suspects[0].is_out_of_range or len(suspects) == 1:
+        return suspects[0] if suspects else dead_end
+    helpful = []
+    for suspect in suspects[:MOST_REPAIRS]:
+        judge = replace(alignment.judge, findings=alignment.judge.findings.apart(), probes=False)
+        repaired = Alignment(judge, alignment.before, alignment.step, suspect.pair).run()
+        if dead_end.pair in repaired.equal:
+            return suspect
+        if any(each is not suspect and each.pair in repaired.equal for each in suspects):
+            helpful.append(suspect)  # it repairs what follows it, up to another fault
+    return next(iter(helpful), suspects[-1])
+
+
+def _fault_at(alignment: Alignment, suspect: Suspect) -> Fault:
+    now, was = suspect.pair
+    check = alignment.check_for(alignment.after.tensors[now], was)
+    [claim], plain = check.claims, alignment.values.plain
+    return Fault(
+        Kind.WRONG_REWRITE,
+        check,
+        alignment.values.read,
+        claim,
+        describe(plain(claim.new), plain(claim.known)),
+    )
+
+
+def blame_broken(alignment: Alignment, node: Node, why: str) -> None:
+    """For a node that is not valid, or that a runtime cannot run."""
+    judge, origin = alignment.judge, alignment.step.origins.get(node.id, alignment.step.origin)
+    why = why if node.name in why else f"{node.name}: {why}"
+    regions = (each.check for each in alignment.regions if any(x.node.id == node.id for x in each.check.new))
+    check = next(regions, None)
+    suspects = [] if check else [each for each in alignment.behind(node.id) if each.fault]
+    was, check = alignment.before.graph.nodes.get(node.id), check or _region_of(alignment, node)
+    region = (check, alignment.values.read) if check else None
+    is_unchanged = was is not None and essence(was) == essence(node)
+    if suspects and suspects[0].fault and (is_unchanged or suspects[0].is_out_of_range):
+        fault = suspects[0].fault
+        fault = fault if fault.violation else replace(fault, kind=Kind.INVALID_GRAPH)
+        judge.blame(fault, more=[f"then {why}"], region=check)
+    elif (
+        was and is_unchanged and (odd := _odd_input(was, node, alignment.before.graph, alignment.step.graph))
+    ):
+        maker, desc = alignment.step.graph[odd.node], alignment.step.graph.desc(odd)
+        message = f"{maker.op} {maker.name} gives {desc.dtype}, unlike the other inputs of its reader; {why}"
+        judge.findings.blame(
+            origin, Kind.INVALID_GRAPH, message, [maker], maker.tensor_names[odd.output], region=region
+        )
+    else:
+        nodes = [term.node for term in check.old] if check and check.old else [node]
+        change = f"{what_changed(check, judge.context.registry)}; " if check else ""
+        tensor = next(iter(node.tensor_names), None)
+        judge.findings.blame(origin, Kind.INVALID_GRAPH, change + why, nodes, tensor, node, region=region)
+
+
+def _region_of(alignment: Alignment, node: Node) -> Check | None:
+    was = alignment.hinted(node)
+    return alignment.check_for(TermOutput(alignment.broken[0], 0), was) if alignment.broken and was else None
+
+
+def _odd_input(was: Node, node: Node, before: Graph, after: Graph) -> Ref | None:
+    """Where a node's inputs had one type and now have two: the one that a conversion has left behind."""
+    inputs = zip(node.inputs, before.input_descs(was), after.input_descs(node), strict=True)
+    typed = [(ref, a.dtype, b.dtype) for ref, a, b in inputs if ref and a and b]
+    changed = {old: (ref, new) for ref, old, new in typed if old is not new}
+    for ref, old, new in typed:
+        if old is new and old in changed:
+            odd = ref if changed[old][1].bits < old.bits else changed[old][0]
+            return odd if after[odd.node].is_operator else None
+    return None
+
+
+def blame_rounding(alignment: Alignment, message: str, tensor: str, advice: str = "") -> None:
+    """Names the regions that round most, when every one is right and the outputs are still too far off."""
+    regions = sorted(alignment.regions, key=lambda each: -each.error)[:MOST_NAMED]
+    checks = [each.check for each in regions if each.error >= regions[0].error / 10 > 0]
+    nodes = [term.node for check in checks for term in check.old or [check.claims[0].old.term]]
+    if checks and regions[0].error > SLACK * max(epsilon(x.dtype) for x in descs_of(checks[0].new)) > 1e-3:
+        # A Cos or a difference only magnifies how the nodes before it have rounded.
+        nodes[1:1] = [x.term.node for x in checks[0].leaves(old=True) if x.term.node.is_operator]
+    most = f"; the error grows most at {nodes[0].name}" if nodes else ""
+    origin = checks[0].origin if checks else alignment.step.origin
+    shown = checks[0].claims[0].new.term.node if checks else None
+    region = (checks[0], alignment.values.read) if checks else None
+    findings = alignment.judge.findings
+    findings.blame(origin, Kind.ROUNDING, message + most, nodes, tensor, shown, advice, region=region)
+
+
+def settle(alignment: Alignment) -> None:
+    """Blames whatever has stopped it."""
+    if alignment.broken:
+        blame_broken(alignment, alignment.broken[0].node, alignment.broken[1])
+    elif alignment.dead_end:
+        blame_dead_end(alignment)
+
+
+class _Bodies:
+    """Aligns nested graphs on the values that reach them, so that a fault inside is named inside."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+
+    def __call__(self, outer: Alignment, term: Term, was: Node) -> bool:
+        node, findings = term.node, outer.judge.findings
+        old = [ref and outer.before.tensors[ref] for ref in was.inputs]
+        new = [x and _stands_for(outer, ref, x) for ref, x in zip(node.inputs, term.inputs, strict=True)]
+        own = len(old) - was.captures
+        is_alike = _frame(was) == _frame(node) and old[:own] == new[: len(new) - node.captures]
+        doubts = (outer.doubts[ref] for ref in node.inputs if ref in outer.doubts)
+        has_values = all(map(outer.values.has, filter(None, [*old, *new])))
+        if not (is_alike and has_values and all(each.is_out_of_range for each in doubts)):
+            if was.op == node.op == "If":
+                findings.skip(outer.step.origin, "only the branch that these inputs take was compared", [was])
+            return False
+        holder = Term(was, outer.before.graph.input_descs(was), old, outer.step.origin)
+        arguments = outer.values.arguments(holder)
+        for name, body in was.bodies.items():
+            if body == node.attrs[name] and old == new:
+                continue
+            for entry, inner in self._recording.visits(holder, arguments, name, findings):
+                judge = outer.judge.within(outer.judge.context, inner)
+                _align_body(outer, judge, entry, body, node.attrs[name], old[own:], new[own:])
+        return True
+
+
+def _frame(node: Node) -> object:
+    attrs = {name: None if name in node.bodies else value for name, value in node.attrs.items()}
+    return node.op, attrs, len(node.tensor_names)
+
+
+def _stands_for(outer: Alignment, ref: Ref | None, tensor: TermOutput) -> TermOutput:
+    """A tensor that has left its range does so again inside, where its harm can be seen."""
+    hinted = outer.hinted(outer.step.graph[ref.node]) if ref and ref in outer.doubts else None
+    return outer.before.tensors[hinted] if hinted else outer.unconverted(tensor)
+
+
+def _align_body(
+    outer: Alignment,
+    judge: Judge,
+    entry: Entry,
+    old: Graph,
+    new: Graph,
+    was_captured: Sequence[TermOutput | None],
+    captured: Sequence[TermOutput | None],
+) -> None:
+    origin, lookalikes = outer.step.origin, Lookalikes() if outer.step.lookalikes else None
+    recording = Recording(judge.context, old, origin, entry, lookalikes)
+    before, own = recording.run, len(old.inputs) - len(was_captured)
+    earlier = [before.tensors[Ref(id)] for id in old.inputs]
+    by_outer = dict(zip(was_captured, earlier[own:], strict=True))
+    inputs = dict(zip(map(Ref, new.inputs), earlier[:own], strict=False))
+    for id, tensor in zip(new.inputs[own:], filter(None, captured), strict=True):
+        if tensor not in by_outer:
+            by_outer[tensor] = TermOutput(Term(new[id], (), (), origin), 0)
+            before.values.give(by_outer[tensor].term, [outer.values.read(tensor)])
+        inputs[Ref(id)] = by_outer[tensor]
+    if lookalikes:
+        recording.compute_all()
+    step = replace(outer.step, graph=_with_outputs_of(old, new), names=None, lookalikes=lookalikes)
+    step = replace(step, enter=_Bodies(recording), inputs=inputs)
+    settle(Alignment(judge.within(recording.context), before, step).run())
+
+
+def _with_outputs_of(old: Graph, new: Graph) -> Graph:
+    """A nested graph's outputs count by their order, whatever their names."""
+    outputs = {id: replace(node, id=id) for id, node in zip(old.outputs, new.output_nodes, strict=True)}
+    nodes = {node.id: node for node in new if node.id not in new.outputs}
+    return replace(new, nodes=nodes | outputs, outputs=old.outputs)

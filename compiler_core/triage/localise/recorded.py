@@ -1,0 +1,194 @@
+"""Finds the first region whose recorded result is wrong, given its recorded inputs.
+
+A region is what lies between recorded tensors. Each starts from the runtime's own values, so it inherits no
+error, and a fault shows where it is made.
+"""
+
+import statistics
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from compiler_core.execute.distances import (
+    MASKS_FROM,
+    describe,
+    distance,
+    epsilon,
+    floats,
+    max_relative_error,
+    unmasked_distance,
+)
+from compiler_core.execute.step_interpreters import with_digits_of
+from compiler_core.ir import CONSTANT, Array, DType, Graph, Ref, TensorDesc, Weight
+from compiler_core.ir.dtypes import FLOATS, HALVES
+from compiler_core.metadef import Trait, Value
+
+from ..findings import Origin
+from ..regions.comparator import SLACK, Fault
+from ..regions.judge import Judge, guilty_among
+from ..regions.lowering import FEW_BITS, Lowering
+from ..regions.quantization import FEW_IN_HALF, quantizes
+from ..regions.terms import Check, Claim, Term, TermOutput, term_for, upstream
+from ..regions.values import Values
+from ..report import Kind
+
+IN_FLOAT32 = 1e-4  # the distance that a kernel may be off by, as it approximates functions
+IN_DOUBT = 1e-3  # if there are too few records to tell that it computes in float32
+QUANTIZED = 1e-2  # a few values fall on the other side of a step
+ONE_ELEMENT = 16  # how many times the distance a single element may be off
+ENOUGH = 3  # regions, to tell a runtime's precision from its usual error
+ADVICE = (
+    "The graph is right, so report these nodes to the makers of the runtime; --reduce makes a small case."
+)
+
+
+@dataclass(frozen=True)
+class _Record:
+    check: Check  # `old` is the region, and its claim's `new` the record
+    distance: float
+    largest: float
+    stored_in: DType  # the narrowest float that holds its values
+    computes: bool  # a region that only moves data is exact in any precision
+
+
+class RecordedRun:
+    def __init__(self, judge: Judge, graph: Graph, origin: Origin, inputs: Mapping[Ref, Value]) -> None:
+        self.judge, self.graph, self.origin, self._inputs = judge, graph, origin, inputs
+        self.records: list[_Record] = []
+        self._values = Values(judge.context.interpreter)
+        self._input_terms: dict[Term, Value] = {}
+
+    def compare(self, recorded: Mapping[Ref, Callable[[], Value]]) -> None:
+        """Each function loads a record."""
+        tensors, unrecorded = dict[Ref, TermOutput](), set[Term]()
+        for node in self.graph:
+            term = term_for(node, self.graph.nodes, self.origin, tensors)
+            tensors |= term.tensors
+            if Ref(node.id) in self._inputs:
+                self._values.give(term, [self._inputs[Ref(node.id)]])
+                self._input_terms[term] = self._inputs[Ref(node.id)]
+            elif node.is_operator:
+                unrecorded.add(term)
+                refs = [ref for ref in term.tensors if ref in recorded]
+                for ref in refs:
+                    region = upstream([tensors[ref]], unrecorded)
+                    tensors[ref] = self._compare(tensors[ref], region, recorded[ref])
+                if refs:
+                    self._values.forget(term)
+
+    def _compare(self, tensor: TermOutput, region: list[Term], load: Callable[[], Value]) -> TermOutput:
+        """Gives what the tensor's readers are to read."""
+        got, registry = load(), self.judge.context.registry
+        if not isinstance(got, np.ndarray) or tensor.desc is None or tensor.desc.container:
+            return tensor
+        traits = [registry.traits(term.node, term.descs) for term in region]
+        is_known = self._values.has(tensor) and not any(Trait.RANDOM in each for each in traits)
+        want = self._values.read(tensor) if is_known else got
+        shape = want.shape if np.squeeze(want).shape == np.squeeze(got).shape else got.shape
+        weight = Weight(TensorDesc(tensor.desc.dtype, shape), lambda: load().reshape(shape))
+        node = replace(tensor.term.node, op=CONSTANT, attrs={"value": weight}, outputs=(weight.desc,))
+        record = TermOutput(Term(replace(node, tensor_names=(tensor.name,)), (), (), self.origin), 0)
+        if not is_known:
+            self.judge.findings.skip(self.origin, "it is random, or cannot be computed", [tensor.term.node])
+            return record
+        got = _with_masks_of(want, got.reshape(shape))
+        computes = any(not each & (Trait.VIEW | Trait.MOVES_DATA) for each in traits)
+        errors = unmasked_distance(got, want), max_relative_error(got, want)
+        check = Check(self.origin, region, [], [Claim(tensor, record, tensor)], may_lower=True)
+        self.records.append(_Record(check, *errors, _narrowest(got), computes and want.dtype.kind in "fV"))
+        return record
+
+    @property
+    def precision(self) -> DType:
+        """What the runtime seems to compute in. A dump is often float32 whatever that is."""
+        computing = [each for each in self.records if each.computes]
+        stored = [each.stored_in for each in computing]
+        if stored and (usual := statistics.mode(stored)) in HALVES:
+            return usual
+        usual_error = statistics.median(x.distance for x in computing) if len(computing) >= ENOUGH else 0
+        fitting = (x for x in (DType.FLOAT16, DType.BFLOAT16) if epsilon(x) / 32 < usual_error <= epsilon(x))
+        return next(fitting, DType.FLOAT32)
+
+    def blame_first_fault(self, runtime: str, tolerance: float | None = None) -> None:
+        is_sure = sum(each.computes for each in self.records) >= ENOUGH
+        limit = (IN_FLOAT32 if is_sure else IN_DOUBT) if tolerance is None else tolerance
+        usual, passed = self.precision, set[Term]()
+        for record in self.records:
+            dtype = max(usual, record.stored_in, key=epsilon)
+            if not self._is_rounding(record, dtype, limit):
+                return self._blame(record, dtype, runtime, passed)
+            passed.update(record.check.old)
+        return None
+
+    def _is_rounding(self, record: _Record, dtype: DType, limit: float) -> bool:
+        limit = max(limit, 2 * epsilon(dtype))
+        if record.distance <= limit and record.largest <= ONE_ELEMENT * limit:
+            return True
+        [claim] = record.check.claims
+        want = self._values.read(claim.old)
+        got = _with_masks_of(want, self._values.read(claim.new))
+        if want.shape != got.shape:
+            return False
+        if want.dtype.kind in "iu" and want.itemsize == 1:
+            moves = np.abs(got.astype(np.int16) - want)
+            return bool(moves.max() <= 1 and moves.sum() <= 2 + FEW_IN_HALF * want.size)
+        if quantizes(term.node for term in record.check.old):
+            return record.distance <= max(limit, QUANTIZED)
+        other = self._otherwise_rounded(dtype).read(claim.old)
+        margin = FEW_BITS if dtype in HALVES else SLACK
+        is_near = record.distance <= max(limit, margin * unmasked_distance(other, want))
+        return is_near and record.largest <= max(
+            ONE_ELEMENT * limit, margin * max_relative_error(other, want)
+        )
+
+    @cache  # noqa: B019 (a run has at most three)
+    def _otherwise_rounded(self, dtype: DType) -> Values:
+        context = self.judge.context
+        in_half = partial(context.rounding, partial(with_digits_of, dtype))
+        values = Values(in_half if dtype in HALVES else context.exact)
+        for term, value in self._input_terms.items():
+            values.give(term, [value])
+        return values
+
+    def _blame(self, record: _Record, dtype: DType, runtime: str, passed: set[Term]) -> None:
+        check, read = record.check, self._values.read
+        [claim] = check.claims
+        want, got = read(claim.old), read(claim.new)
+        lowering = Lowering(self.judge.context, check, read, dtype)
+        violation = lowering.violation(want, got) if dtype in HALVES and want.shape == got.shape else None
+        is_lost = np.isinf(floats(got)).any() if violation else False
+        if violation and (is_lost or FEW_BITS * distance(got, lowering.in_range) < record.distance):
+            return self.judge.blame(Fault(violation.kind, check, read, claim, describe(got, want), violation))
+        terms = guilty_among([term for term in check.old if term not in passed] or check.old)
+        made = f"{terms[-1].node.op} {terms[-1].node.name}" if len(terms) == 1 else f"{len(terms)} nodes"
+        message = (
+            f"from its own inputs, {runtime} computes {made} wrongly: {claim.old.name} {describe(got, want)}"
+        )
+        kind = Kind.KERNEL if want.shape == got.shape else Kind.DESCRIPTOR_MISMATCH
+        nodes = [term.node for term in terms]
+        return self.judge.findings.blame(self.origin, kind, message, nodes, claim.old.name, advice=ADVICE)
+
+
+def _with_masks_of(want: Array, got: Array) -> Array:
+    """A mask that has become −inf, or the least float16, masks as well as it did."""
+    if want.shape != got.shape or want.dtype.kind != "f" or got.dtype.kind not in "fV":
+        return got
+    masked = (want < -8 * MASKS_FROM) & (floats(got) <= -MASKS_FROM)
+    return np.where(masked, want, floats(got)) if masked.any() else got
+
+
+def _narrowest(record: Array) -> DType:
+    """A few values, or whole numbers, fit a half by chance."""
+    own = DType.from_numpy(record.dtype)
+    if own in HALVES or own not in FLOATS:
+        return own if own in HALVES else DType.FLOAT32
+    sample = record.flat[:: record.size // 256 | 1]
+    if len(np.unique(sample[sample != np.rint(sample)])) < 4:
+        return DType.FLOAT32
+    with np.errstate(all="ignore"):
+        fits = (
+            x for x in (DType.BFLOAT16, DType.FLOAT16) if np.array_equal(sample.astype(x.numpy), sample, True)
+        )
+        return next(fits, DType.FLOAT32)

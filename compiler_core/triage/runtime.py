@@ -1,0 +1,247 @@
+"""Takes the verdict from the runtime that the user deploys, and finds out why it is wrong if it is.
+
+the interpreter is as far off                 the graph's rounding, so no fault of the runtime
+it is right with its optimisations off        its own optimiser, which is then triaged in turn
+a node is wrong, given its recorded inputs    that kernel
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ..adapters.matching.renumbering import file_names
+from ..adapters.protocols import Capture, Executor, RunError
+from ..execute.distances import describe, max_relative_error
+from ..ir import DType, Graph, Node, Ref
+from ..ir.dtypes import HALVES
+from ..metadef import Value
+from ..options import TOLERANCE
+from ..trace import Status, Step
+from .failures import nodes_named_in
+from .localise.causes import blame_broken
+from .localise.recorded import ONE_ELEMENT, RecordedRun
+from .outputs import OutputChecks, Outputs, furthest
+from .regions.lowering import FEW_BITS
+from .report import Culprit, Kind, Verdict, verdict_of
+from .request import Inputs
+
+TriageOptimiser = Callable[[Graph, Capture, Inputs], Culprit | None]
+
+
+@dataclass
+class RuntimeChecks:
+    outputs: OutputChecks
+    executor: Executor
+    triage_optimiser: TriageOptimiser
+
+    def __post_init__(self) -> None:
+        self.graphs, self.findings = self.outputs.graphs, self.outputs.findings
+        self.steps, self.cancel = self.graphs.steps, self.outputs.context.cancel
+        self.results: dict[int, Outputs | RunError] = {}  # by position
+
+    def run(self, every_level: bool = True) -> Outputs | None:
+        """Gives the outputs of the last step that it ran, which is the culprit's if there is one."""
+        positions = self._positions()
+        if not (every_level and self.executor.is_compiler) and positions and self._is_right(positions[-1]):
+            positions = positions[-1:]  # the user deploys only the last
+        final = None
+        for position in positions:
+            final = self._result(position)
+            is_settled = self.findings.position is not None and self.findings.position <= position
+            if not is_settled and not self._is_right(position):
+                self._explain(position)
+            if self.findings.position is not None and self.findings.position <= position:
+                break
+        return None if isinstance(final, RunError) else final
+
+    def _positions(self) -> list[int]:
+        last = len(self.steps) - 1 if self.findings.position is None else self.findings.position
+        positions = [0, *self.graphs.changed()] if self.executor.is_compiler else self.graphs.changed()
+        positions = [
+            each for each in positions if each <= last and self.steps[each].status is not Status.FAILED
+        ]
+        if self.executor.is_compiler and self.steps[last].status is Status.DONE and last not in positions:
+            positions.append(last)  # a provider may compile what no graph shows
+        return [each for each in positions or [last] if self._can_run(self.steps[each])]
+
+    def _can_run(self, step: Step) -> bool:
+        registry, graph = self.outputs.context.registry, step.graph
+        is_known = all(registry.find(node.op, node.opset) for node in graph.walk() if node.is_operator)
+        is_fed = all(node.attrs["name"] in self.graphs.inputs for node in graph.input_nodes)
+        return step.status is Status.DONE and is_fed and (is_known or self.executor.is_compiler)
+
+    def _result(self, position: int) -> Outputs | RunError:
+        if position not in self.results:
+            name = self.steps[position].name
+            self.graphs.progress(1, f"Running {name} in {self.executor.engine}")
+            self.results[position] = self._outputs(position, partial(self.executor.run, name))
+        return self.results[position]
+
+    def _outputs(self, position: int, run: Callable[..., Mapping[str, Value]]) -> Outputs | RunError:
+        """By the names of the source."""
+        step = self.steps[position]
+        try:
+            got, names = run(inputs=self._feeds(position), cancel=self.cancel), step.file_names or {}
+        except RunError as error:
+            return error
+        return {x.attrs["name"]: got[names[Ref(x.id)]] for x in step.graph.output_nodes if Ref(x.id) in names}
+
+    def _feeds(self, position: int) -> dict[str, Value]:
+        """An initializer that is also an input is given only if the user has another value for it."""
+        step = self.steps[position]
+        names = step.file_names or {}
+        return {
+            names[Ref(node.id)]: value
+            for node, value in zip(step.graph.input_nodes, self.graphs.entry(position).inputs, strict=True)
+            if Ref(node.id) in names
+            and not ("default" in node.attrs and np.array_equal(node.attrs["default"].load(), value))
+        }
+
+    def _is_right(self, position: int) -> bool:
+        got = self._result(position)
+        return (
+            not isinstance(got, RunError) and not self._has_outlier(got) and not self.outputs.is_too_far(got)
+        )
+
+    def _has_outlier(self, got: Outputs) -> bool:
+        """One wrong border or column is lost in the distance of a large output."""
+        errors = (max_relative_error(got[name], x) for name, x in self.outputs.source.items() if name in got)
+        return (
+            not self.outputs.request.is_strict
+            and max(errors, default=0) > ONE_ELEMENT * self.outputs.tolerance
+        )
+
+    def _explain(self, position: int) -> None:
+        got, outputs = self._result(position), self.outputs
+        if isinstance(got, RunError):
+            return self._explain_failure(position, got)
+        whole, ours = outputs.request.wants_equal_integers, self.graphs.outputs(position)
+        apart, own = furthest(got, outputs.source, whole)[1], furthest(ours, outputs.source, whole)[1]
+        is_too_far = outputs.is_too_far(got)
+        if is_too_far and own > outputs.tolerance and apart <= FEW_BITS * own:
+            return outputs.blame_rounding_in(position, got, outputs.source, whole)
+        plain = self._unoptimised(position)
+        is_cured = (
+            not isinstance(plain, RunError) and FEW_BITS * furthest(plain, ours)[1] < furthest(got, ours)[1]
+        )
+        if not (is_cured and self._blame_optimiser(position)):
+            self._blame_kernel(position)
+        if is_too_far and self.findings.position != position:
+            outputs.blame_rounding_in(position, got, outputs.source, whole)
+        return None
+
+    def _unoptimised(self, position: int) -> Outputs | RunError:
+        return self._outputs(position, partial(self.executor.record, self.steps[position].name, keep=()))
+
+    def _explain_failure(self, position: int, error: RunError) -> None:
+        step, origin = self.steps[position], self.graphs.origin(position)
+        is_for_another_provider = error.lacks_kernel and halves_in(step.graph) - halves_in(
+            self.steps[0].graph
+        )
+        if not position and not error.lacks_kernel:
+            nodes = nodes_named_in(str(error), step.graph, step.file_names)[:1]
+            self.findings.blame(origin, Kind.CRASH, f"with no optimisation at all, {error}", nodes)
+        elif is_for_another_provider or not position:
+            self.findings.skip(origin, str(error))
+        elif isinstance(self._result(0), RunError) and (
+            error.lacks_kernel or not self._new_nodes(position, error)
+        ):
+            self.findings.notes.append(
+                f"the interpreter gives the verdict, as {self._result(0)} in the source too"
+            )
+        elif isinstance(self._unoptimised(position), RunError) or not self._blame_optimiser(position):
+            for node in self._new_nodes(position, error)[:1]:
+                blame_broken(self.graphs.alignment(position), node, str(error))
+            if self.findings.position != position:
+                named = nodes_named_in(str(error), step.graph, step.file_names)[:1]
+                self.findings.blame(origin, Kind.INVALID_GRAPH if named else Kind.CRASH, str(error), named)
+
+    def _new_nodes(self, position: int, error: RunError) -> list[Node]:
+        step, before = self.steps[position], self.steps[position - 1].graph
+        named = nodes_named_in(str(error), step.graph, step.file_names)
+        return [node for node in named if before.nodes.get(node.id) != node]
+
+    def _blame_optimiser(self, position: int) -> bool:
+        step, found = self.steps[position], self.executor.optimiser(self.steps[position].name)
+        culprit = found and self.triage_optimiser(*found, self._feeds(position))
+        if not found or not culprit:
+            return False
+        ids = {name: ref.node for ref, name in (step.file_names or {}).items()}
+        results = (
+            name for node in found[0].operators if node.name in culprit.nodes for name in node.tensor_names
+        )
+        nodes = [step.graph[id] for id in dict.fromkeys(ids[name] for name in results if name in ids)]
+        rules = ", ".join(culprit.rules)
+        message = (
+            f"the graph is right, but not once the runtime optimises it ({culprit.step}): {culprit.message}"
+        )
+        advice = (
+            f"Give the session disabled_optimizers={list(culprit.rules)}, or a lower level. " if rules else ""
+        )
+        advice += "Triage this file alone, with --with onnxruntime, to see those steps."
+        kind = (
+            culprit.kind
+            if verdict_of(culprit) is Verdict.INVALID or culprit.kind is Kind.ROUNDING
+            else Kind.KERNEL
+        )
+        self.findings.blame(self.graphs.origin(position), kind, message, nodes, culprit.tensor, None, advice)
+        self.findings.name_rules(culprit.rules)
+        return True
+
+    def _blame_kernel(self, position: int) -> None:
+        step, names = self.steps[position], self.steps[position].file_names or {}
+        inner = {ref: name for ref, name in names.items() if step.graph[ref.node].is_operator}
+        self.graphs.progress(1, "Recording every tensor, to find the kernel")
+        try:
+            records = self.executor.record(
+                step.name, self._feeds(position), list(inner.values()), self.cancel
+            )
+        except RunError:
+            return
+        compare_records(self.outputs, position, records, self.executor.engine.partition(",")[0])
+
+
+def compare_records(
+    outputs: OutputChecks, position: int, records: Mapping[str, Value], who: str
+) -> RecordedRun:
+    """`records` have the names of the step's own file."""
+    graphs, step = outputs.graphs, outputs.graphs.steps[position]
+    names = step.file_names or file_names(step.graph)
+    refs = {ref: name for ref, name in names.items() if name in records}
+    for node in step.graph.output_nodes:
+        refs |= {ref: refs[Ref(node.id)] for ref in filter(None, node.inputs) if Ref(node.id) in refs}
+    inputs = dict(zip(map(Ref, step.graph.inputs), graphs.entry(position).inputs, strict=True))
+    run = RecordedRun(graphs.judge, step.graph, graphs.origin(position), inputs)
+    run.compare({ref: partial(records.__getitem__, name) for ref, name in refs.items()})
+    run.blame_first_fault(who, outputs.tolerance if outputs.request.is_strict else None)
+    return run
+
+
+def check_recorded_outputs(outputs: OutputChecks, position: int, run: RecordedRun) -> None:
+    """If every region only rounds, the outputs may still be too far off."""
+    graph, findings, last = run.graph, outputs.findings, outputs.graphs.origin(position)
+    records = {
+        Ref(x.old.term.node.id, x.old.output): x.new for each in run.records for x in each.check.claims
+    }
+    results = zip(graph.output_nodes, graph.results, strict=True)
+    got = {
+        node.attrs["name"]: records[ref].term.node.weight.load() for node, ref in results if ref in records
+    }
+    if run.precision in HALVES and not outputs.request.is_strict:
+        outputs.tolerance = max(outputs.tolerance, TOLERANCE)
+    findings.notes.append(
+        f"{len(run.records):,} recorded tensors were compared, as computed in {run.precision}"
+    )
+    if len(got) < len(graph.outputs):
+        findings.notes.append("not every output is among them, so nothing is known of what follows the last")
+    if not findings.culprit and outputs.is_too_far(got):
+        name, _ = furthest(got, outputs.source, outputs.request.wants_equal_integers)
+        worst = max(run.records, key=lambda each: each.distance).check
+        message = f"each region only rounds, but {name} {describe(got[name], outputs.source[name])}"
+        findings.blame(last, Kind.ROUNDING, message, [term.node for term in worst.old], name)
+
+
+def halves_in(graph: Graph) -> set[DType]:
+    return {desc.dtype for node in graph.walk() for desc in node.outputs or () if desc} & HALVES
