@@ -50,6 +50,17 @@ def runtime_loads(node: Node, inputs: Sequence[TensorDesc | None], opset: int) -
     return engines.can_open(one_node_model(definition, node, descs, {}).SerializeToString())
 
 
+def second_opinion(metadef: MetaDef, site: Site, values: list[Value]) -> list[Value] | None:
+    """What onnx's reference gives for a standard op that ONNX Runtime computes for us, if it can say."""
+    definition = metadef.op.definition if type(metadef.op) is _OnHost else None
+    if definition is None or engines.in_order_of_trust(definition, site)[1:] != [engines.run_on_reference]:
+        return None
+    try:
+        return engines.run_on_reference(definition, site, values)
+    except engines.EngineError:
+        return None
+
+
 def _opset_to_run(op: str, opset: int, definition: Any) -> int:
     """The oldest opset with this meaning: ONNX Runtime does not load the newest."""
     version: int = definition.since_version

@@ -138,7 +138,7 @@ class ReduceL2(_Reduce):
     """The Euclidean norm along axes."""
 
     def over(self, x: Array, axes: Axes) -> Any:
-        return np.sqrt(np.square(_as_floats(x)).sum(axes, keepdims=True))
+        return np.sqrt(np.square(x, dtype=np.float64).sum(axes, keepdims=True))  # squares may not fit
 
 
 class ReduceLogSum(_Reduce):

@@ -35,7 +35,7 @@ from .reduce.cuts import Cutter, KeptValues, ReductionCase
 from .reduce.pairs import pair_case
 from .regions.judge import Judge
 from .regions.values import TriageContext
-from .report import INTERPRETER, Culprit, Kind, Report
+from .report import INTERPRETER, Culprit, Kind, Report, Verdict, verdict_of
 from .request import Abilities, Inputs, TriageRequest
 from .runtime import RuntimeChecks, check_recorded_outputs, compare_records, halves_in
 from .switch_off import RuleSearch, Trial
@@ -82,7 +82,7 @@ class Engine:
             findings.unchecked,
             notes=tuple(dict.fromkeys(findings.notes)),
             checked=_count_checked(self.steps, culprit) if is_valid else 0,
-            distance=self.distance,
+            distance=None if culprit and verdict_of(culprit) is Verdict.INVALID else self.distance,
             tolerance=self.context.tolerance,
             is_strict=self.request.is_strict,
             engine=self.engine,
@@ -211,10 +211,13 @@ class Engine:
             findings.notes.clear()
             self.findings.adopt(findings, f"this shows only with {what}")
             self.probed = inputs
+            self.distance = (
+                max((each.apart for each in outputs.graphs.alignments.values()), default=0) or None
+            )
 
     def _with_rules(self, culprit: Culprit) -> Culprit:
         capture, first = self.abilities.capture, self.steps[0]
-        if capture is None or culprit.step == first.name or culprit.rule:
+        if capture is None or culprit.rule or (culprit.step == first.name and culprit.nodes):
             return culprit
         self.progress(1, "Switching rules off")
         inputs = self.probed or self.request.inputs()
@@ -282,5 +285,5 @@ def _why_they_differ(engine: str, theirs: float, ours: float, halves: str, culpr
             f"{figures}: on a CPU the runtime computes many {halves} ops in float32, unlike a GPU or an NPU"
         )
     if theirs > ours and culprit:
-        return f"{figures}, which runs the graph as it is written: the difference is the culprit's"
+        return f"{figures}, which runs the graph as it is written"
     return f"{figures}: they round in other places, and the model amplifies that"

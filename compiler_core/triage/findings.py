@@ -74,7 +74,10 @@ class TriageFindings:
 
     @property
     def unchecked(self) -> tuple[Unchecked, ...]:
-        return tuple(Unchecked(*key, tuple(names)) for key, names in self._unchecked.items())
+        """What the culprit explains is left out."""
+        found = (Unchecked(*key, tuple(names)) for key, names in self._unchecked.items())
+        guilty = set(self.culprit.nodes if self.culprit else ())
+        return tuple(each for each in found if not (each.nodes and guilty.issuperset(each.nodes)))
 
     @property
     def position(self) -> int | None:

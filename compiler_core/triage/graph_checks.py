@@ -24,7 +24,7 @@ from ..trace import Status, Step
 from .findings import WRONG_INFERER, Origin, StepChange, changes_of
 from .localise.alignment import Alignment
 from .localise.causes import settle, to_align
-from .localise.counterparts import Lookalikes
+from .localise.counterparts import Lookalikes, with_calls_inlined
 from .localise.fused_overflow import FusedOverflowCheck
 from .localise.quantized import check_quantization
 from .localise.sweep import Sweep
@@ -49,6 +49,7 @@ class GraphChecks:
     def __post_init__(self) -> None:
         self.findings = self.judge.findings
         self.alignments: dict[int, Alignment] = {}  # by position
+        self.source_run: Run | None = None  # of another compiler's source
         self._outputs: dict[int, dict[str, Value]] = {}
 
     def run(self) -> None:
@@ -87,7 +88,11 @@ class GraphChecks:
         return self.alignments[position]
 
     def _recording(self, position: int, lookalikes: Lookalikes | None = None) -> Recording:
-        graph, origin, entry = self.steps[position].graph, self.origin(position), self.entry(position)
+        graph, origin, entry = (
+            with_calls_inlined(self.steps[position].graph),
+            self.origin(position),
+            self.entry(position),
+        )
         return Recording(self.judge.context, graph, origin, entry, lookalikes)
 
     def _progress(self, start: int, end: int, what: str) -> Callable[[float], None]:
@@ -148,6 +153,7 @@ class GraphChecks:
 
     def _follow_values(self) -> None:
         recording, before, lookalikes = self._start_from(0)
+        self.source_run = before
         for position in self.changed():
             step = self.steps[position]
             if any(each.code is Code.PASS_FAILED for each in step.diagnostics) or not self.is_fed(position):

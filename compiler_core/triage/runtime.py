@@ -26,6 +26,7 @@ from .outputs import OutputChecks, Outputs, furthest
 from .regions.lowering import FEW_BITS
 from .report import Culprit, Kind, Verdict, verdict_of
 from .request import Inputs
+from .second_opinion import check_fallback_ops
 
 TriageOptimiser = Callable[[Graph, Capture, Inputs], Culprit | None]
 
@@ -54,6 +55,8 @@ class RuntimeChecks:
                 self._explain(position)
             if self.findings.position is not None and self.findings.position <= position:
                 break
+        if every_level and positions and not isinstance(final, RunError) and not self.findings.culprit:
+            check_fallback_ops(self.graphs, positions[0])
         return None if isinstance(final, RunError) else final
 
     def _positions(self) -> list[int]:
@@ -100,10 +103,11 @@ class RuntimeChecks:
         }
 
     def _is_right(self, position: int) -> bool:
-        got = self._result(position)
-        return (
-            not isinstance(got, RunError) and not self._has_outlier(got) and not self.outputs.is_too_far(got)
-        )
+        """Even if the model amplifies rounding, a wrong kernel may hide behind that."""
+        got, outputs = self._result(position), self.outputs
+        if isinstance(got, RunError) or self._has_outlier(got):
+            return False
+        return furthest(got, outputs.source, outputs.request.wants_equal_integers)[1] <= outputs.tolerance
 
     def _has_outlier(self, got: Outputs) -> bool:
         """One wrong border or column is lost in the distance of a large output."""

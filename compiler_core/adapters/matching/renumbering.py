@@ -64,6 +64,15 @@ def has_own_origins(node: Node) -> bool:
     return node.origins not in ((), (node.name,))
 
 
+def _uninferred(node: Node) -> Node:
+    """Inference would take a new dtype for our own lowering, if it could see the old one."""
+    bodies = {
+        name: replace(body, nodes={each.id: _uninferred(each) for each in body})
+        for name, body in node.bodies.items()
+    }
+    return replace(node, attrs={**node.attrs, **bodies}, outputs=None)
+
+
 def _with_known_format(node: Node, before: Node, registry: Registry) -> Node:
     """ONNX Runtime's ops do not say that an image stays NCHW, so their readers would seem changed."""
     was, now = (each.outputs[0] if each.outputs else None for each in (before, node))
@@ -119,7 +128,7 @@ class _Restater:
         ):
             node = before
         elif self.infers:
-            node, found = validate_node(node, input_descs(node, self.nodes), self.registry)
+            node, found = validate_node(_uninferred(node), input_descs(node, self.nodes), self.registry)
             node = _with_known_format(node, before, self.registry) if before else node
             self.diagnostics += found
         self.nodes[node.id] = node

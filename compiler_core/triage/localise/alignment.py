@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -35,7 +35,7 @@ from ..regions.quantization import is_quantized
 from ..regions.terms import Check, Claim, Term, TermOutput, computes_the_same, essence, term_for, upstream
 from ..regions.values import Run
 from ..report import Kind
-from .counterparts import CONVERSIONS, Lookalikes, hints, is_telling, walk_back
+from .counterparts import CONVERSIONS, Hints, Lookalikes, is_telling, walk_back
 
 COLLAPSE = 30  # an error that has shrunk so many times has been made up for, and has not merely faded
 MOST_LOSSY = 24  # nodes of a lowered region that is tried though its error has not collapsed
@@ -81,8 +81,8 @@ class StepToAlign:
 
 
 class Alignment:
-    def __init__(self, judge: Judge, before: Run, step: StepToAlign, repair: Pair | None = None) -> None:
-        """The tensors in `repair` are taken to agree."""
+    def __init__(self, judge: Judge, before: Run, step: StepToAlign, repairs: Iterable[Pair] = ()) -> None:
+        """The `repairs` are taken to agree."""
         self.judge, self.before, self.step, self.values = judge, before, step, before.values
         self.after = Run(step.graph, {}, before.values)
         self.regions: list[Region] = []
@@ -92,7 +92,7 @@ class Alignment:
         self.apart = 0.0  # of the output that is furthest off
         self.equal: set[Pair] = set()
         self.doubts: dict[Ref, Suspect] = {}  # for a tensor that has no counterpart, the suspect before it
-        self._hints, self._repair = hints(before.graph, step.graph, step.names), repair
+        self.hints, self._repairs = Hints(before.graph, step.graph, step.names), dict(repairs)
         self._tested: dict[Pair, Suspect] = {}
         self._agreed: set[Ref] = set()  # the earlier graph's tensors that the later one has too
         self._fresh: set[Term] = set()  # the later graph's own nodes
@@ -101,14 +101,20 @@ class Alignment:
     def run(self, progress: Callable[[float], None] = lambda share: None) -> Alignment:
         graph, findings = self.step.graph, self.judge.findings
         deaths = _deaths(graph)
-        for place, node in enumerate(graph):
+        # Another compiler may leave what it has replaced for a later pass to remove.
+        live = (
+            walk_back(graph, map(Ref, (*graph.outputs, *graph.inputs)), ())
+            if self.step.lookalikes
+            else graph.nodes
+        )
+        for place, node in (each for each in enumerate(graph) if each[1].id in live):
             self.judge.context.cancel.check()
             progress(place / len(graph.nodes))
             self._place(node)
             is_harmed = self.dead_end and self.dead_end.at not in graph.outputs
             if is_harmed or self.broken or not findings.could_be_first(self.step.origin):
                 break
-            for tensor in map(self.after.tensors.__getitem__, deaths.pop(place - KEPT_FOR, ())):
+            for tensor in filter(None, map(self.after.tensors.get, deaths.pop(place - KEPT_FOR, ()))):
                 if tensor.term in self._fresh or self.step.lookalikes is None:
                     self.values.forget(tensor.term)
         return self
@@ -136,7 +142,7 @@ class Alignment:
         return sorted(found, key=lambda each: each.is_excused)
 
     def hinted(self, node: Node) -> Ref | None:
-        return next((was for ref in _refs_of(node) for was in self._hints.get(ref, ())), None)
+        return next((was for ref in _refs_of(node) for was in self.hints[ref]), None)
 
     def _place(self, node: Node) -> None:
         was = self.before.graph.nodes.get(node.id)
@@ -243,14 +249,14 @@ class Alignment:
         """Goes on as if it were right, so that only this node is left unchecked."""
         self.judge.findings.skip(self.step.origin, reason, [term.node])
         for ref in _refs_of(term.node):
-            for was in self._hints.get(ref, ())[:1]:
+            for was in self.hints[ref][:1]:
                 self._agree((ref, was))
 
     def _counterpart(self, now: Ref, node: Node) -> Ref | None:
         """The nearest of the tensors that it may stand for."""
-        hinted, tensor = self._hints.get(now, []), self.after.tensors[now]
-        if self._repair and self._repair[0] == now:
-            return self._repair[1]
+        hinted, tensor = self.hints[now], self.after.tensors[now]
+        if now in self._repairs:
+            return self._repairs[now]
         if is_handle(tensor.desc):
             for was in hinted[:1]:
                 self._agree((now, was))
@@ -275,7 +281,7 @@ class Alignment:
     def _test(self, pair: Pair, at: int) -> Suspect | None:
         """Gives what speaks against the pair, or else makes it agree."""
         tensor, known = self.after.tensors[pair[0]], self.before.tensors[pair[1]]
-        if pair == self._repair:
+        if self._repairs.get(pair[0]) == pair[1]:
             self._agree(pair)
             return None
         if not (self.values.has(tensor) and self.values.has(known)):
@@ -307,6 +313,8 @@ class Alignment:
             self.suspects.append(Suspect(pair, at, max_relative_error(new, old), fault))
             return self.suspects[-1]
         if hidden := self.judge.hidden_fault(check, self.values.read, thoroughly=doubt is not None):
+            if doubt and not doubt.is_hidden:  # these inputs happen to hide it, and nothing makes up for it
+                return replace(doubt, error=0)
             # A later node may make up for it, as a Min does for a Relu in the place of a Clip.
             first = doubt.fault if doubt and doubt.fault else hidden
             suspect = Suspect(pair, at, 0, first, is_hidden=True)

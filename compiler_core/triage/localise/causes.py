@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from compiler_core.execute.distances import describe, epsilon
+import numpy as np
+
+from compiler_core.execute.distances import describe, distance, epsilon
 from compiler_core.ir import Graph, Node, Ref
 from compiler_core.trace import Step
 
@@ -17,7 +20,7 @@ from ..regions.judge import Judge
 from ..regions.terms import Check, Term, TermOutput, descs_of, essence
 from ..report import Kind
 from .alignment import Alignment, StepToAlign, Suspect
-from .counterparts import Lookalikes
+from .counterparts import ALIKE, Lookalikes, is_telling, with_calls_inlined
 
 MOST_REPAIRS = 8
 MOST_NAMED = 5
@@ -32,7 +35,15 @@ def to_align(step: Step, position: int, recording: Recording, lookalikes: Lookal
         origins |= dict.fromkeys([*made, *filter(None, [each.rewrite.root])], each.origin)
     errors = {each.node_id: each.message for each in step.diagnostics if each.is_error and each.node_id}
     origin = Origin(position, step=step.name)
-    return StepToAlign(step.graph, origin, origins, step.file_names, errors, lookalikes, _Bodies(recording))
+    return StepToAlign(
+        with_calls_inlined(step.graph),
+        origin,
+        origins,
+        step.file_names,
+        errors,
+        lookalikes,
+        _Bodies(recording),
+    )
 
 
 def blame_dead_end(alignment: Alignment) -> None:
@@ -46,25 +57,50 @@ def blame_dead_end(alignment: Alignment) -> None:
     if is_further and fault.violation:
         fault = replace(fault, message="")
         more = [f"as a result {alignment.harm(dead_end)}"]
-    elif is_further and alignment.apart < float("inf"):
+    elif is_further and 0 < alignment.apart < math.inf:
         more.append(f"the outputs move by {alignment.apart:.2g}")
-    judge.blame(fault, more=more)
+    judge.blame(
+        fault,
+        more=more,
+        before=alignment.before.graph,
+        innocent={x.node.id for each in alignment.regions for x in each.check.old},
+    )
 
 
 def _cause(alignment: Alignment, dead_end: Suspect) -> Suspect:
-    """A suspect may be harmless, as when a scale has moved past it. Repairing that repairs nothing."""
-    suspects = alignment.behind(dead_end.at)
-    if not suspects or suspects[0].is_out_of_range or len(suspects) == 1:
-        return suspects[0] if suspects else dead_end
-    helpful = []
-    for suspect in suspects[:MOST_REPAIRS]:
+    """The first suspect that is not harmless, as one is that a scale or a transposition has moved past."""
+
+    def repaired(*suspects: Suspect) -> Alignment:
         judge = replace(alignment.judge, findings=alignment.judge.findings.apart(), probes=False)
-        repaired = Alignment(judge, alignment.before, alignment.step, suspect.pair).run()
-        if dead_end.pair in repaired.equal:
-            return suspect
-        if any(each is not suspect and each.pair in repaired.equal for each in suspects):
-            helpful.append(suspect)  # it repairs what follows it, up to another fault
-    return next(iter(helpful), suspects[-1])
+        return Alignment(judge, alignment.before, alignment.step, (each.pair for each in suspects)).run()
+
+    def is_harmless(root: Suspect) -> bool:
+        """Whether the tensors after it agree again, once the others are put right."""
+        again = repaired(*(each for each in roots if each is not root))
+        return any(each.is_excused for each in again.suspects if each.pair == root.pair)
+
+    suspects = alignment.behind(dead_end.at)
+    roots = [each for each in suspects if each.fault]
+    root = next((x for x in roots[:-1][:MOST_REPAIRS] if x.is_out_of_range or not is_harmless(x)), None)
+    root = root or next(reversed(roots), dead_end)
+    later = suspects[suspects.index(root) :] if root in suspects else []
+    is_meant = alignment.hints.is_strong(*root.pair)
+    if root.is_out_of_range or len(later) < 2 or (is_meant and not _looks_moved(root)):
+        return root
+    curing = (each for each in later[:MOST_REPAIRS] if dead_end.pair in repaired(each).equal)
+    return next(curing, None) or next((x for x in later if alignment.hints.is_strong(*x.pair)), root)
+
+
+def _looks_moved(suspect: Suspect) -> bool:
+    """Whether it has the right values in another order or at another scale."""
+    assert suspect.fault is not None
+    claim, read = suspect.fault.claim, suspect.fault.read
+    new, old = read(claim.new), read(claim.known)
+    if not (is_telling(new) and is_telling(old)) or new.shape != old.shape:
+        return True
+    new, old = (np.sort(each.astype(np.float64), axis=None) for each in (new, old))
+    with np.errstate(all="ignore"):
+        return distance(new * (np.linalg.norm(old) / np.linalg.norm(new)), old) < ALIKE
 
 
 def _fault_at(alignment: Alignment, suspect: Suspect) -> Fault:

@@ -3,10 +3,11 @@
 import bisect
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from compiler_core.ir import Array, DType, Graph, Node, Ref
+from compiler_core.ir import INPUT, OUTPUT, Array, DType, Graph, Node, Ref
 from compiler_core.metadef import Value
 
 from ..regions.terms import Term, TermOutput
@@ -17,27 +18,64 @@ MOST_ALIKE = 8
 SAMPLE = 512  # elements
 
 
-def hints(before: Graph, after: Graph, names: Mapping[Ref, str] | None = None) -> dict[Ref, list[Ref]]:
-    """By structure, the likeliest first: the output that it is, its name, its readers' and its maker's."""
-    found: dict[Ref, dict[Ref, None]] = defaultdict(dict)
-    named = {name: ref for node in before.operators for ref, name in _tensors(node)}
-    for node in after.output_nodes:
-        if node.id in before.nodes:
-            found[_first(node)][_first(before[node.id])] = None
-    for node in after.operators:
-        for ref, name in _tensors(node):
-            if was := named.get(names.get(ref, name) if names else name):
-                found[ref][was] = None
-    pairs = [(before[node.id], node) for node in after.operators if node.id in before.nodes]
-    for was_node, node in pairs:
-        if (was_node.op, len(was_node.inputs)) == (node.op, len(node.inputs)):
-            for old, new in zip(was_node.inputs, node.inputs, strict=True):
-                if old and new and before[old.node].is_operator:
-                    found[new][old] = None
-    for was_node, _ in pairs:
-        for ref, _name in _tensors(was_node) if was_node.is_operator else ():
-            found[ref][ref] = None
-    return {ref: list(each) for ref, each in found.items()}
+class Hints:
+    """What each tensor is likely to equal, going by the two graphs' structure."""
+
+    def __init__(self, before: Graph, after: Graph, names: Mapping[Ref, str] | None = None) -> None:
+        self._before, self._after = before, after
+        self._found: dict[Ref, dict[Ref, None]] = defaultdict(dict)
+        named = {name: ref for node in before.operators for ref, name in _tensors(node)}
+        for node in (each for each in after.output_nodes if each.id in before.nodes):
+            self._found[_first(node)][_first(before[node.id])] = None
+        for ref, name in (each for node in after.operators for each in _tensors(node)):
+            if was := named.get(names.get(ref, "") if names else name):
+                self._found[ref][was] = None
+        for node in reversed(after.operators):
+            self._from_reader(node)
+        self._strong = {(now, was) for now, each in self._found.items() for was in each}
+        for node in (before[each.id] for each in after.operators if each.id in before.nodes):
+            for ref, _ in _tensors(node) if node.is_operator else ():
+                self._found[ref][ref] = None
+
+    def __getitem__(self, now: Ref) -> list[Ref]:
+        """The likeliest first: by the output that it is, its name, its readers, and last its maker."""
+        return list(self._found.get(now, ()))
+
+    def is_strong(self, now: Ref, was: Ref) -> bool:
+        """Whether more speaks for it than that their makers were matched."""
+        return (now, was) in self._strong
+
+    def _from_reader(self, node: Node) -> None:
+        """A node that stands for an earlier one with the same op should read what that one did."""
+        before, own = self._before, self[Ref(node.id)]
+        for was in (before[id] for id in (node.id, *(ref.node for ref in own)) if id in before.nodes):
+            if (was.op, len(was.inputs)) == (node.op, len(node.inputs)):
+                for old, new in zip(was.inputs, node.inputs, strict=True):
+                    if old and new and before[old.node].is_operator:
+                        self._found[new][old] = None
+                return
+        if node.op == "Identity":
+            self._found[_first(node)] |= dict.fromkeys(own)
+
+
+def with_calls_inlined(graph: Graph) -> Graph:
+    """So that a fault in a function is named within it. An Identity keeps the call's id and result."""
+    nodes: dict[int, Node] = {}
+    for node in graph:
+        if node.op != "Call" or node.outputs is None or len(node.outputs) != 1:
+            nodes[node.id] = node
+            continue
+        body = with_calls_inlined(node.attrs["body"])
+        outer = dict(zip(map(Ref, body.inputs), node.inputs, strict=True))
+        for inner in (each for each in body if each.op not in (INPUT, OUTPUT)):
+            nodes[inner.id] = replace(
+                inner, inputs=tuple(ref and outer.get(ref, ref) for ref in inner.inputs)
+            )
+        result = body.results[0]
+        nodes[node.id] = replace(
+            node, op="Identity", opset=None, inputs=(outer.get(result, result),), attrs={}
+        )
+    return graph if len(nodes) == len(graph.nodes) else replace(graph, nodes=nodes)
 
 
 def _first(node: Node) -> Ref:

@@ -39,7 +39,7 @@ def what_changed(check: Check, registry: Registry) -> str:
 
 def odd_attributes(nodes: Iterable[Node], graph: Graph) -> Iterator[str]:
     """A fused node has nothing in the source to be compared with, but it may have siblings."""
-    for node in nodes:
+    for node in (each for each in nodes if "." in each.op or each.op == "Attention"):
         others = [each for each in graph if each.op == node.op and each.id != node.id]
         for name, value in node.attrs.items() if len(others) > 1 else ():
             usual = others[0].attrs.get(name, value)

@@ -81,7 +81,7 @@ class Comparator:
         old = self.old[claim] if self._is_probe else None
         if not (isinstance(old, np.ndarray) and old.dtype.kind == "f" and np.shape(value) == old.shape):
             return value
-        return np.where(np.isfinite(old), value, old.astype(value.dtype))
+        return np.where(np.isfinite(old), floats(value), old)
 
     def _mismatch(self, claim: Claim, old: Value, new: Value) -> Fault | None:
         was, now = claim.old.desc, claim.new.desc

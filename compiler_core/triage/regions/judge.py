@@ -1,6 +1,6 @@
 """Gives the verdict on one region: compares it, sees that it was exercised, and words what is wrong."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,9 +15,10 @@ from ..findings import TriageFindings
 from ..report import Kind
 from .changes import what_changed
 from .comparator import Comparator, Fault
+from .lowering import is_float_cast
 from .probes import is_idle, probes_for
 from .quantization import is_quantized
-from .terms import Check, Term, descs_of, upstream
+from .terms import Check, Term, TermOutput, descs_of, upstream
 from .values import Read, TriageContext, run_region
 
 CLEARLY_WRONG = 1e-3  # on made-up values, a smaller distance is not held against a region
@@ -78,25 +79,58 @@ class Judge:
         lead: str = "",
         more: Iterable[str] = (),
         region: Check | None = None,
+        innocent: Container[int] = (),
+        before: Graph | None = None,
     ) -> None:
-        """`more` is added to the message. `region` is a larger one, if only that shows the fault."""
+        """`more` is added to the message. `region` is a larger one, if only that shows the fault.
+
+        `innocent` nodes are in regions that have agreed too, as a mask's are in each attention.
+        """
         check, claim = fault.check, fault.claim
         if violation := fault.violation:
             tensor, terms = violation.tensor, [violation.tensor.term, *filter(None, [violation.reader])]
             harm = f"; as a result {claim.old.name} {fault.message}" if claim.old != tensor else ""
             harm = harm if fault.message else ""
-            message = f"{tensor.name} {violation.what}{harm}"
+            message = f"{tensor.name} {violation.what}{_where_cast(tensor, check)}{harm}"
         else:
-            tensor, terms = claim.old, upstream([claim.old], set(check.old))
-            terms = guilty_among(terms) if check.may_lower else terms or [claim.old.term]
+            tensor, terms = claim.old, _without_dropped(upstream([claim.old], set(check.old)), check)
+            terms = (
+                guilty_among([x for x in terms if x.node.id not in innocent] or terms)
+                if check.may_lower
+                else terms or [claim.old.term]
+            )
             message = f"{what_changed(check, self.context.registry)}: {tensor.name} {fault.message}"
         shown = claim.new.term if claim.new.term in check.new else claim.old.term
         findings = self.findings.apart() if is_hidden else self.findings
         message, nodes = "; ".join([message, *more]), [term.node for term in terms]
+        if before and not nodes:  # an inserted node may have taken the name of the one that it follows
+            nodes = [node for term in check.new if (node := before.find(term.node.name))]
         evidence = region or check, fault.read
         findings.blame(check.origin, fault.kind, message, nodes, tensor.name, shown.node, "", lead, evidence)
         if is_hidden:
             self.findings.hidden = self.findings.hidden or findings
+
+
+def _where_cast(tensor: TermOutput, check: Check) -> str:
+    """It is no use to keep a node wide if its result is narrowed straight away."""
+    casts = [x.node.name for x in check.new if is_float_cast(x) and x.reads[0] == tensor]
+    is_computed = tensor.term.node.is_operator
+    return (
+        f". {tensor.term.node.name} is wide, but the Cast {casts[0]} after it is not"
+        if casts and is_computed
+        else ""
+    )
+
+
+def _without_dropped(old: list[Term], check: Check) -> list[Term]:
+    """Nodes that only feed the rewritten ones have gone because nothing reads them any more."""
+    kept = {x.term for x in check.leaves(old=False) if not x.term.is_fixed}
+    if old and not check.new and check.claims[0].new in old[-1].reads:  # as when a branch of a sum is lost
+        return old[-1:]
+    for term in old:
+        if term.is_fixed or any(x.term in kept and not x.term.is_fixed for x in term.reads):
+            kept.add(term)
+    return [term for term in old if term in kept] if old and old[-1] in kept else old
 
 
 def guilty_among(old: list[Term]) -> list[Term]:

@@ -143,7 +143,9 @@ def is_rounded_weight(was: Weight, now: Weight) -> bool:
     info, old, new = float_info(dtype), floats(was.load(keep=False)), floats(now.load(keep=False))
     # Converters keep a tiny value from becoming 0, and a huge one from becoming infinite.
     is_near = np.isclose(new, old, epsilon(dtype), 4 * float(info.smallest_subnormal), equal_nan=True)
-    return bool(np.all(is_near) or np.all(is_near | (np.abs(old) > float(info.max)) & (old * new > 0)))
+    return bool(
+        np.all(is_near) or np.all(is_near | (np.abs(old) > float(info.max)) & (np.sign(old) == np.sign(new)))
+    )
 
 
 def _peak(value: Array) -> float:
