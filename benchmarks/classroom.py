@@ -51,7 +51,7 @@ class Student:
         page = self._send("GET", "/").decode()
         self._start = json.loads(re.findall(r'id="start"[^>]*>(.*?)</script>', page, re.DOTALL)[0])
         self._options: Json = {}
-        self._view: Json = {"reader": f"student {number}", "server": self._start["server"], "model": ""}
+        self._view: Json = {"client": f"student {number}", "server": self._start["server"], "model": ""}
 
     def work(self, round: int, log: Log, steps: slice = slice(None)) -> None:
         self._log = log

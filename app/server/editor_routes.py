@@ -53,7 +53,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
             return {"mistake": {"line": error.line, "severity": "error", "message": error.problem}}
         compilation, note = compile_edited(old.compilation, source)
         session = sessions.add(compilation, old.session.file_bytes)
-        sessions.abandon(old.session, old.view.reader)
+        sessions.abandon(old.session, old.view.client)
         return {
             "status": status(session),
             "version": _version(_draft(compilation)),

@@ -53,12 +53,12 @@ def routes(sessions: Sessions) -> Blueprint:
     @api.post("/status")
     def get_status() -> Json:
         view = page().view
-        session = sessions.visit(view.model, view.reader)
+        session = sessions.visit(view.model, view.client)
         return status(session) | {"permalink": permalink_of(session, sessions.first.compilation)}
 
     @api.post("/leave")
     def leave() -> Json:
-        sessions.leave(request.args.get("reader", ""))
+        sessions.leave(request.args.get("client", ""))
         return {}
 
     @api.post("/restore")
@@ -78,7 +78,7 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/cancel")
     def cancel() -> Json:
-        return status(sessions.cancel(page().session, page().view.reader))
+        return status(sessions.cancel(page().session, page().view.client))
 
     @api.post("/recompile")
     def recompile() -> Json:
@@ -139,7 +139,7 @@ def _switch_session(sessions: Sessions, old: Session, compilation: Compilation) 
     """Other tabs may show `old`, and must not see a change or an upload. So that has a session of its own."""
     new = session_for(sessions, compilation, old.file_bytes, old.is_sample)
     if new is not old:
-        sessions.abandon(old, View.of(requested_view()).reader)
+        sessions.abandon(old, View.of(requested_view()).client)
     return new
 
 

@@ -136,7 +136,7 @@ class JobCache(LRUCache[Hashable, C]):
 
 @dataclass(frozen=True)
 class _Key:
-    reader: str
+    client: str
     values: tuple[object, ...]
     settings: Settings = field(compare=False)  # keeps alive the objects whose ids are among the values
 
@@ -169,7 +169,7 @@ class JobStore(Generic[C]):
         settings = page.compilation.settings
         fixed = (value for name, value in vars(settings).items() if name not in self._shared_across)
         values = tuple(each if isinstance(each, str | int | float) else id(each) for each in fixed)
-        return _Key(page.view.reader, values, settings)
+        return _Key(page.view.client, values, settings)
 
     def _free(self, ids: tuple[int, ...]) -> None:
         if cache := self._caches.pop(ids, None):

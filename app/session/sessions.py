@@ -25,7 +25,7 @@ from .request_priority import advance_at_low_priority
 
 COMPILING_AT_ONCE = 3
 MOST_UNSEEN = 48  # compilations that no tab is looking at, but may go back to
-MOST_READERS = 4096
+MOST_CLIENTS = 4096
 MOST_BYTES = 3 << 30
 SPARE_BYTES = MOST_BYTES // 8  # left to the others by a model that is over the limit by itself
 BYTES_PER_SESSION = 2 << 20
@@ -54,7 +54,7 @@ class Session:
         self.array_bytes = _array_bytes(compilation)
         self.is_sample = False
         self.sharing_key: Hashable = None  # equal for compilations that are alike and hold no upload
-        self.stopped_for: str | None = None  # the reader who cancelled it; empty if it was only left behind
+        self.stopped_for: str | None = None  # the client that cancelled it; empty if it was only left behind
         self._work = work
         self._spans: LRUCache[tuple[TracePosition, TracePosition], TracePosition] = LRUCache(4)
         self._lock = threading.Lock()
@@ -89,7 +89,7 @@ class Sessions:
         self._pool = ThreadPoolExecutor(COMPILING_AT_ONCE, "passlens-compile")
         self._lock = threading.RLock()
         self._others: OrderedDict[str, Session] = OrderedDict()
-        self._readers: LRUCache[str, str] = LRUCache(MOST_READERS)  # the key that each tab is looking at
+        self._clients: LRUCache[str, str] = LRUCache(MOST_CLIENTS)  # the key that each tab is looking at
         self.run = secrets.token_urlsafe(6)
         self.first = self._start("", first, 0)
 
@@ -118,14 +118,14 @@ class Sessions:
             session.sharing_key = sharing_key
             return session
 
-    def visit(self, key: str, reader: str) -> Session:
+    def visit(self, key: str, client: str) -> Session:
         """Notes what a tab is looking at. If that was stopped, and not by this tab, it starts again."""
         with self._lock:
             session = self[key]
-            if not reader:
+            if not client:
                 return session
-            self._readers[reader] = key
-            if session.stopped_for in (None, reader) or session.compilation.done:
+            self._clients[client] = key
+            if session.stopped_for in (None, client) or session.compilation.done:
                 return session
             again = self._start(key, session.compilation.recompiled(), session.file_bytes)
             again.is_sample, again.sharing_key = session.is_sample, session.sharing_key
@@ -134,27 +134,27 @@ class Sessions:
             self.first = again
             return again
 
-    def leave(self, reader: str) -> None:
+    def leave(self, client: str) -> None:
         with self._lock:
-            self._readers.pop(reader, None)
+            self._clients.pop(client, None)
 
-    def cancel(self, session: Session, reader: str) -> Session:
+    def cancel(self, session: Session, client: str) -> Session:
         """What this tab has from now on. If others want the rest, that is a copy of the steps so far."""
         with self._lock:
-            if not session.is_compiling or not self._is_shared(session, reader):
-                session.stopped_for = reader if session.is_compiling else session.stopped_for
+            if not session.is_compiling or not self._is_shared(session, client):
+                session.stopped_for = client if session.is_compiling else session.stopped_for
                 session.cancel()
                 return session
             ended: Future[None] = Future()
             ended.set_result(None)
             copy = Session(secrets.token_urlsafe(12), session.compilation.so_far(), ended, session.file_bytes)
-            copy.is_sample, copy.stopped_for = session.is_sample, reader
+            copy.is_sample, copy.stopped_for = session.is_sample, client
             return self._keep(copy)
 
-    def abandon(self, session: Session, reader: str) -> None:
+    def abandon(self, session: Session, client: str) -> None:
         """Stops the work on what a tab has left, unless another tab is looking at it."""
         with self._lock:
-            if session is not self.first and not self._is_shared(session, reader):
+            if session is not self.first and not self._is_shared(session, client):
                 session.stopped_for = "" if session.is_compiling else session.stopped_for
                 session.cancel()
 
@@ -171,12 +171,12 @@ class Sessions:
             self._others.clear()
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def _is_shared(self, session: Session, reader: str) -> bool:
-        return any(key == session.key and other != reader for other, key in list(self._readers.items()))
+    def _is_shared(self, session: Session, client: str) -> bool:
+        return any(key == session.key and other != client for other, key in list(self._clients.items()))
 
     def _keep(self, session: Session) -> Session:
         self._others[session.key] = session
-        in_view = set(self._readers.values())
+        in_view = set(self._clients.values())
         unseen = [each for each in self._others.values() if each.key not in in_view and each is not session]
         room = max(MOST_BYTES, _bytes([session]) + SPARE_BYTES)
         while len(unseen) >= MOST_UNSEEN or _bytes(self._others.values()) > room:

@@ -31,7 +31,7 @@ class View:
     choices: Mapping[str, str] = field(default_factory=dict)  # the panels' own, by a name of their choosing
     since: str = ""  # the step that this one is compared with; empty for the step or rewrite before
     split: bool = False  # that step is on a second canvas
-    reader: str = ""  # tells this browser tab from others
+    client: str = ""  # tells this browser tab from others
     server: str = ""  # tells the run of the server that sent the page from a later one
     # The fields that scripts add (assets/state/hooks.js).
     added: Mapping[str, Any] = field(default_factory=dict, compare=False)

@@ -30,7 +30,7 @@ export function writeStorage(kind, key, value) {
  * stored only while the page is away: a duplicated tab gets a copy of the storage, and must not share it.
  */
 export function nameThisTab() {
-  const key = "passlens-reader";
+  const key = "passlens-client";
   const name = readStorage("sessionStorage", key) ?? String(crypto.getRandomValues(new Uint32Array(2)));
   writeStorage("sessionStorage", key, null);
   addEventListener("pagehide", () => writeStorage("sessionStorage", key, name));

@@ -34,7 +34,7 @@ export async function openValues(setting, files, { ports = new Map(), sets = new
   /** @param {FileChoices} answers */
   const said = (answers) => files.map((each) => answers.get(keyOf(each)) ?? "");
   const answer = await queueChange(async () => {
-    const parameters = { model: view.model, reader: view.reader, setting };
+    const parameters = { model: view.model, client: view.client, setting };
     const answer = await upload("values", parameters, files, { ports: said(ports), sets: said(sets) });
     if (!isFailure(answer)) switchCompilation(answer, { rewrite: 0, tab: view.tab });
     return answer;

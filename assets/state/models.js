@@ -61,7 +61,7 @@ export function chooseOptionFile(setting) {
 /** @param {File} file @param {string} setting */
 function openOptionFile(file, setting) {
   return queueChange(async () => {
-    const parameters = { model: view.model, reader: view.reader, setting };
+    const parameters = { model: view.model, client: view.client, setting };
     switchCompilation(await sendFile("option-file", parameters, file), { rewrite: 0 });
   });
 }

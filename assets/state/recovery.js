@@ -18,7 +18,7 @@ onExpired((error) => {
   location.reload(); // its scripts and its first model may be others
 });
 
-addEventListener("pagehide", () => navigator.sendBeacon(`/api/leave?reader=${view.reader}`));
+addEventListener("pagehide", () => navigator.sendBeacon(`/api/leave?client=${view.client}`));
 
 if (readStorage("sessionStorage", NOTE_KEY))
   showToast("The server was restarted, so this page was loaded again.", "note");
@@ -49,7 +49,7 @@ async function recompilePermalink(expired) {
  * @param {Error} [cause]
  */
 async function fallBackToFirst(cause) {
-  const first = await request("status", { view: { reader: view.reader } });
+  const first = await request("status", { view: { client: view.client } });
   switchCompilation(first, { ...freshView(), step: view.step }, "same");
   if (cause) showToast(`${cause.message.replace(/\.?$/, ".")} This is ${first.name}.`, "error");
 }

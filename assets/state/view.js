@@ -36,7 +36,7 @@ export let view = /** @type {Readonly<View>} */ (
     ...readAddress(location.search),
     theme: readStorage("localStorage", THEME_KEY) ?? systemTheme,
     query: "",
-    reader: nameThisTab(),
+    client: nameThisTab(),
     server: start.server,
   })
 );

@@ -16,7 +16,7 @@ interface View extends AddedFields {
   choices: Record<string, string | undefined>;
   since: string;
   split: boolean;
-  reader: string;
+  client: string;
   server: string;
 }
 

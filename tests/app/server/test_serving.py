@@ -185,12 +185,12 @@ RUNS = [
 
 @pytest.mark.parametrize(("tab", "action", "job"), RUNS)
 def test_a_tab_can_neither_cancel_nor_replace_the_run_of_another(client, monkeypatch, tab, action, job):
-    def ask(reader, action):
-        view = {"reader": f"{reader} {tab} {job}", "choices": {"against": '{"device": "toy"}'}}
+    def ask(name, action):
+        view = {"client": f"{name} {tab} {job}", "choices": {"against": '{"device": "toy"}'}}
         return client.post(f"/api/{tab}/{action}", json={"view": view}).json
 
-    def cancel_and_wait(reader):
-        while ask(reader, f"cancel-{job}")["running"]:
+    def cancel_and_wait(name):
+        while ask(name, f"cancel-{job}")["running"]:
             time.sleep(0.02)
 
     monkeypatch.setattr(job_store, "_executor", job_store.DaemonExecutor(0))  # so every job stays queued

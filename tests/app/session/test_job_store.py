@@ -33,8 +33,8 @@ def sessions():
         yield sessions
 
 
-def page_for(sessions, compilation, reader="one"):
-    return Page.of(sessions, {"model": sessions.add(compilation).key, "reader": reader})
+def page_for(sessions, compilation, client="one"):
+    return Page.of(sessions, {"model": sessions.add(compilation).key, "client": client})
 
 
 def test_a_job_that_never_checks_its_token_does_not_hold_up_the_exit():
@@ -67,7 +67,7 @@ def test_an_evicted_entry_is_cancelled(sessions, monkeypatch):
     monkeypatch.setattr(job_store, "MOST_KEPT", 2)
     store = JobStore(lambda page: BackgroundJob(lambda cancel, progress: None))
     with workers_busy(monkeypatch):
-        jobs = [store.of(Page.of(sessions, {"reader": reader})) for reader in "abac"]
+        jobs = [store.of(Page.of(sessions, {"client": client})) for client in "abac"]
         assert [job.stopped for job in jobs] == ["", "it was cancelled", "", ""]
 
 
@@ -86,5 +86,5 @@ def test_an_entry_is_shared_only_across_the_named_settings(sessions):
     entry = store.of(page_for(sessions, first))
     assert store.of(page_for(sessions, first.recompiled(layout="nd"))) is entry
     assert store.of(page_for(sessions, first.recompiled(seed=1))) is not entry
-    assert store.of(page_for(sessions, first, reader="two")) is not entry
+    assert store.of(page_for(sessions, first, client="two")) is not entry
     assert store.of(page_for(sessions, passlens.compile("two_layer_mlp"))) is not entry

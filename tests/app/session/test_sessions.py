@@ -18,12 +18,12 @@ class Site:
         self.sessions = sessions
         self.client = create_app(sessions, loopback_only=True).server.test_client()
 
-    def ask(self, route, reader="", model="", view=(), **body):
-        view = {"reader": reader, "model": model, **dict(view)}
+    def ask(self, route, client="", model="", view=(), **body):
+        view = {"client": client, "model": model, **dict(view)}
         return self.client.post(f"/api/{route}", json={"view": view, **body}).json
 
-    def finished(self, reader, model):
-        self.ask("status", reader, model)
+    def finished(self, client, model):
+        self.ask("status", client, model)
         with suppress(CancelledError):  # before a thread had taken it up
             self.sessions[model]._work.result()
         return self.sessions[model].compilation.done
@@ -77,7 +77,7 @@ def test_one_tab_recompiles_and_the_other_goes_on(site, gate):
 
 def test_the_last_tab_really_cancels_and_a_later_one_starts_again(site, gate):
     key = shared(site)
-    site.client.post("/api/leave?reader=b")
+    site.client.post("/api/leave?client=b")
     assert site.ask("cancel", "a", key)["model"] == key
     gate.set()
     assert not site.finished("a", key) and site.finished("c", key)
@@ -100,8 +100,8 @@ def test_what_a_tab_is_looking_at_is_forgotten_last(site, monkeypatch):
 
 def test_tabs_that_make_the_same_change_share_the_work(site):
     a, b, c = (
-        site.ask("recompile", reader, changes={"switch": rule})["model"]
-        for reader, rule in zip("abc", ["silu", "silu", "conv_add"], strict=True)
+        site.ask("recompile", client, changes={"switch": rule})["model"]
+        for client, rule in zip("abc", ["silu", "silu", "conv_add"], strict=True)
     )
     assert a == b != c
     assert site.ask("sample", name="tour")["model"] == site.ask("sample", name="tour")["model"]

@@ -44,7 +44,7 @@ class Reader:
 
     @property
     def view(self):
-        return {"model": self.key, "reader": self.name}
+        return {"model": self.key, "client": self.name}
 
     @property
     def page(self):
