@@ -9,7 +9,7 @@ from typing import Any
 
 import passlens
 
-SAMPLES = Path(__file__).parent.parent / "sample_graphs"
+SAMPLES = Path(__file__).parent.parent / "sample_graphs/built"
 
 
 def row(label: str, graph: Any, **options: Any) -> None:

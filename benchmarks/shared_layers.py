@@ -14,7 +14,7 @@ from pathlib import Path
 import passlens
 
 LAYERS, ROUNDS = (2, 8, 32), 9
-SAMPLE = Path(__file__).parent.parent / "sample_graphs" / "decoder.py"
+SAMPLE = Path(__file__).parent.parent / "sample_graphs/built/decoder.py"
 
 
 def milliseconds(work: Callable[[], object]) -> float:

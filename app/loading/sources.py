@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
@@ -120,27 +121,32 @@ SourceLike = OneSource | Sequence[OneSource]
 
 def list_samples() -> list[Sample]:
     """The default one first, then those of other compilers, and the broken ones last."""
-    samples = []
-    for path in Path(str(resources.files("passlens.sample_graphs"))).iterdir():
-        files = sorted(path.glob("*txt"), key=_natural_key) if path.is_dir() else [path]
-        if path.suffix == ".py" and not path.name.startswith("_"):
-            text = path.read_text(encoding="utf-8")
-            samples.append(Sample(path.stem, text.partition("\n")[0].strip('"'), text, script=path))
-        elif files and files[0].name.endswith("txt"):
-            text = files[0].read_text(encoding="utf-8")
-            summary = text.partition("\n")[0].lstrip("# ")
-            samples.append(Sample(path.stem, summary, text, path if path.is_dir() else None))
-    return sorted(
-        samples, key=lambda x: (x.name != DEFAULT_SAMPLE, x.name.startswith("broken"), bool(x.folder), x.name)
-    )
+    return [_read_sample(path) for path in _sample_paths().values()]
+
+
+@cache
+def _sample_paths() -> dict[str, Path]:
+    root, paths = Path(str(resources.files("passlens.sample_graphs"))), []
+    for patterns in (["models/*.onnxtxt", "built/[!_]*.py"], ["other_compilers/[!.]*"], ["broken/*.onnxtxt"]):
+        paths += sorted((path for each in patterns for path in root.glob(each)), key=lambda path: path.stem)
+    return {path.stem: path for path in sorted(paths, key=lambda path: path.stem != DEFAULT_SAMPLE)}
+
+
+def _read_sample(path: Path) -> Sample:
+    file = min(path.glob("*txt"), key=_natural_key) if path.is_dir() else path
+    text = file.read_text(encoding="utf-8")
+    first_line = text.partition("\n")[0]
+    if path.suffix == ".py":
+        return Sample(path.stem, first_line.strip('"'), text, script=path)
+    return Sample(path.stem, first_line.lstrip("# "), text, path if path.is_dir() else None)
 
 
 def load_sample(name: str) -> Source:
-    samples = {sample.name: sample for sample in list_samples()}
+    samples = _sample_paths()
     if name not in samples:
         hint = did_you_mean(name, samples) or " (`passlens list samples` names the samples)"
         raise PasslensError(f"there is no file or sample {name!r}{hint}")
-    sample = samples[name]
+    sample = _read_sample(samples[name])
     if sample.script:
         return _built(run_module(sample.script, ModuleType("__main__")), name)
     return _load_path(sample.folder) if sample.folder else Source.of(parse_text(sample.text), name)
@@ -167,7 +173,7 @@ def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
         raise PasslensError("the source's name is empty")
     path = Path(source)
     is_name = isinstance(source, str) and source.isidentifier() and not os.path.isfile(path)
-    if is_name and (not os.path.isdir(path) or any(sample.name == source for sample in list_samples())):
+    if is_name and (not os.path.isdir(path) or source in _sample_paths()):
         return load_sample(str(source))
     if path.suffix.lower() != ".py" or os.path.isdir(path):
         return _load_path(path)

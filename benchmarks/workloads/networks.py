@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from passlens import Graph, ops
-from passlens.sample_graphs._layers import conv, layer_norm, linear, max_pool, weight
-from passlens.sample_graphs.mobilenet_v2 import mobilenet_v2
-from passlens.sample_graphs.resnet import bottleneck, resnet
-from passlens.sample_graphs.transformer_encoder import attention, encoder, feed_forward
+from passlens.sample_graphs.built._layers import conv, layer_norm, linear, max_pool, weight
+from passlens.sample_graphs.built.mobilenet_v2 import mobilenet_v2
+from passlens.sample_graphs.built.resnet import bottleneck, resnet
+from passlens.sample_graphs.built.transformer_encoder import attention, encoder, feed_forward
 
 Network = Callable[[int], Graph]  # from the batch size
 

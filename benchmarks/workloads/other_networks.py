@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from passlens import ops
-from passlens.sample_graphs._layers import channels_of, classifier, conv, global_pool, max_pool
-from passlens.sample_graphs.resnet import bottleneck, resnet
+from passlens.sample_graphs.built._layers import channels_of, classifier, conv, global_pool, max_pool
+from passlens.sample_graphs.built.resnet import bottleneck, resnet
 
 from .networks import Network, on_images, vit
 

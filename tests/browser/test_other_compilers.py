@@ -2,7 +2,7 @@
 
 from tests.helpers.paths import ROOT
 
-SPOILED = ROOT / "sample_graphs" / "spoiled_maxpool"
+SPOILED = ROOT / "sample_graphs/other_compilers/spoiled_maxpool"
 
 
 def test_a_tool_is_chosen_and_then_several_files_are_opened(show):

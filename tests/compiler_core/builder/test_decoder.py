@@ -10,7 +10,7 @@ from passlens import PasslensError
 from tests.helpers.paths import ROOT
 from tests.helpers.support import changed_steps, distance
 
-SAMPLE = runpy.run_path(str(ROOT / "sample_graphs" / "decoder.py"))
+SAMPLE = runpy.run_path(str(ROOT / "sample_graphs/built/decoder.py"))
 TOKENS = np.int32([5, 400, 17, 17, 263])
 
 

@@ -16,7 +16,7 @@ from tests.helpers.device_spread import assert_gives, inputs_for, random_arrays
 from tests.helpers.paths import ROOT
 from tests.helpers.support import distance, parse
 
-SAMPLES = ROOT / "sample_graphs"
+SAMPLES = ROOT / "sample_graphs/built"
 MEGABYTE = [250, 1000]  # of float32; it takes 100 µs on a link of `toy`, and a round 5 µs more
 
 
@@ -58,7 +58,7 @@ def test_link_times_by_hand(build, time_us):
 
 def test_a_device_file_may_set_its_link_or_leave_it_out(tmp_path):
     old, fast = tmp_path / "old.toml", tmp_path / "fast.toml"
-    old.write_text((SAMPLES.parent / "device_sim/devices/toy.toml").read_text().partition("[link]")[0])
+    old.write_text((ROOT / "device_sim/devices/toy.toml").read_text().partition("[link]")[0])
     fast.write_text('base = "toy"\n[link]\ngb_per_s = 20\nlatency_us = 0\n')
     assert load_device(old).link.gb_per_s == 12
     profile = profile_of(lambda xs: [ops.transfer_to(xs[0], 1)], device=fast)

@@ -1,7 +1,7 @@
 """A transformer encoder of four layers, written with the builder on seeded weights: a small BERT."""
 
 from passlens import Graph, ops
-from passlens.sample_graphs._layers import layer_norm, linear, weight
+from passlens.sample_graphs.built._layers import layer_norm, linear, weight
 
 
 def attention(x, heads, mask=None):

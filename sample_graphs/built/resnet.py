@@ -1,7 +1,7 @@
 """ResNet-18, written with the builder on seeded weights. Its arguments give the deeper ResNets."""
 
 from passlens import Graph, ops
-from passlens.sample_graphs._layers import channels_of, classifier, conv_bn, max_pool
+from passlens.sample_graphs.built._layers import channels_of, classifier, conv_bn, max_pool
 
 
 def basic(x, width, stride):

@@ -1,7 +1,7 @@
 """MobileNetV2, written with the builder on seeded weights: depthwise convolutions between 1×1 ones."""
 
 from passlens import Graph, ops
-from passlens.sample_graphs._layers import channels_of, classifier, conv_bn
+from passlens.sample_graphs.built._layers import channels_of, classifier, conv_bn
 
 # Expansion, channels, blocks, and the stride of the first block.
 STAGES = [

@@ -1,0 +1,1 @@
+"""The samples that are written with the builder."""
