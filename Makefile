@@ -39,14 +39,14 @@ $(CORPUS)/smollm2.onnx:
 	$(EXPORT)/bin/python benchmarks/make_corpus.py $(CORPUS)
 
 check-corpus: $(DEV)/.ready corpus
-	$(DEV)/bin/python -m benchmarks.corpus $(CORPUS)/*.onnx $(ARGS)
+	$(DEV)/bin/python -m benchmarks.correctness.corpus $(CORPUS)/*.onnx $(ARGS)
 
 benchmark: $(DEV)/.ready corpus
-	$(DEV)/bin/python -m benchmarks.speed $(CORPUS) $(ARGS)
+	$(DEV)/bin/python -m benchmarks.speed.peers $(CORPUS) $(ARGS)
 
 fuzz: $(DEV)/.ready
-	$(DEV)/bin/python -m benchmarks.fuzz $(ARGS)
-	$(DEV)/bin/python -m benchmarks.random_graphs
+	$(DEV)/bin/python -m benchmarks.correctness.fuzz $(ARGS)
+	$(DEV)/bin/python -m benchmarks.correctness.random_graphs
 
 check-install:
 	PYTHON=$(PYTHON) sh .ci/check-install

@@ -1,4 +1,4 @@
-"""The first seeds of benchmarks/fuzz.py."""
+"""The first seeds of benchmarks/correctness/fuzz.py."""
 
 import pytest
 

@@ -1,17 +1,15 @@
 """A change to a pass or a kernel can undo the calibration. The full figures come from benchmarks/."""
 
+from benchmarks.workloads.measured_models import compile_models
+from benchmarks.workloads.other_networks import OTHER_NETWORKS
 from device_sim import load_device
 from tests.helpers.paths import ROOT
 
-BENCHMARKS = ROOT / "benchmarks"
+HELD_OUT = ROOT / "benchmarks/simulator/held_out_latencies.csv"
 
 
-def test_networks_that_were_not_fitted_stay_within_a_quarter(monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(BENCHMARKS)
-    from workloads.measured_models import compile_models
-    from workloads.other_networks import OTHER_NETWORKS
-
-    header, *rows = (BENCHMARKS / "held_out_latencies.csv").read_text(encoding="utf-8").splitlines()
+def test_networks_that_were_not_fitted_stay_within_a_quarter(tmp_path):
+    header, *rows = HELD_OUT.read_text(encoding="utf-8").splitlines()
     small = [
         row for row in rows if row.startswith(("ResNet-34", "MobileNetV1", "SqueezeNet")) and ",8," in row
     ]

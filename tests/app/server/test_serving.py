@@ -17,7 +17,7 @@ import onnx.printer
 import pytest
 
 import passlens
-from benchmarks.classroom import Log, Student, hold_round
+from benchmarks.page.classroom import Log, Student, hold_round
 from passlens.server import guard
 from passlens.server.application import create_app
 from passlens.server.serving import start

@@ -1,11 +1,11 @@
-"""A sample of ONNX's node tests. benchmarks/node_tests.py runs them all."""
+"""A sample of ONNX's node tests. benchmarks/correctness/node_tests.py runs them all."""
 
 import re
 
 import numpy as np
 import pytest
 
-from benchmarks import node_tests
+from benchmarks.correctness import node_tests
 
 ALWAYS = "test_(if|loop|scan|sequence|optional|dft|stft|sce_small_loss_float32|flexattention_score)"
 KNOWN = "image_decoder"  # it needs Pillow

@@ -1,4 +1,4 @@
-"""The quick version of benchmarks/random_graphs.py."""
+"""The quick version of benchmarks/correctness/random_graphs.py."""
 
 import pytest
 

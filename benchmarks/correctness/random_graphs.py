@@ -1,6 +1,6 @@
 """Compiles many random graphs, and compares every step with ONNX Runtime.
 
-python -m benchmarks.random_graphs [COUNT [FIRST_SEED]]
+python -m benchmarks.correctness.random_graphs [COUNT [FIRST_SEED]]
 """
 
 import itertools

@@ -1,6 +1,6 @@
 """Runs ONNX's own node tests through the whole pipeline.
 
-    python benchmarks/node_tests.py [--export] [PATTERN]
+    python -m benchmarks.correctness.node_tests [--export] [PATTERN]
 
 A case is `native` if the graph needed none but our own ops, and `host` if ONNX Runtime or onnx computed a
 node. With --export, the graph after fuse_ops is instead exported, checked, and run by ONNX Runtime or,

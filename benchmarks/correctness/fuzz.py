@@ -1,6 +1,6 @@
 """Gives each of our readers corrupted input, and lists every exception that is not a message for the user.
 
-python -m benchmarks.fuzz [--count N] [--first SEED] [READER ...]
+python -m benchmarks.correctness.fuzz [--count N] [--first SEED] [READER ...]
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""What benchmarks/speed.py runs in child processes. Each imports only what it measures, and prints JSON."""
+"""What peers.py runs in child processes. Each imports only what it measures, and prints JSON."""
 
 import gc
 import json

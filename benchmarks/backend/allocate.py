@@ -1,6 +1,6 @@
 """Runs the memory planner on MiniMalloc's hard problems, beside plain greedy-by-size.
 
-    python benchmarks/allocate.py MINIMALLOC/benchmarks/challenging [--seconds 3]
+    python -m benchmarks.backend.allocate MINIMALLOC/benchmarks/challenging [--seconds 3]
 
 Each file's name holds the capacity that it is known to fit, as in `A.1048576.csv`.
 """

@@ -1,4 +1,4 @@
-// Runs in the page before its own scripts, and notes what benchmarks/page.py reports.
+// Runs in the page before its own scripts, and notes what benchmarks/page/timings.py reports.
 
 /** @returns {Promise<number>} */
 const nextFrame = () => new Promise(requestAnimationFrame);

@@ -1,6 +1,6 @@
 """Compares each step of real models with ONNX Runtime, and counts their operators beside other optimisers.
 
-    python -m benchmarks.corpus [--peers] [--precision MODE] MODEL.onnx ...
+    python -m benchmarks.correctness.corpus [--peers] [--precision MODE] MODEL.onnx ...
 
 Each model needs its inputs beside it, as MODEL.npz. benchmarks/make_corpus.py writes six such pairs.
 """

@@ -1,6 +1,6 @@
 """Sets passlens beside its peers, and prints the tables of docs/benchmarks.md.
 
-    python -m benchmarks.speed CORPUS [--only compiling|running|scaling] [--repeat N]
+    python -m benchmarks.speed.peers CORPUS [--only compiling|running|scaling] [--repeat N]
 
 CORPUS is a folder of models, each with its inputs as an .npz file; benchmarks/make_corpus.py writes one.
 Everything runs in a process of its own, and the tools take turns. A time is the least of its repeats.
@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from statistics import geometric_mean
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 SHAPES, SIZES = ("deep", "wide", "dense"), (5_000, 50_000)
 MB = 1e6
 
@@ -35,7 +35,7 @@ def whole_process(*words):
 
 
 def probe(name, *arguments):
-    return json.loads(whole_process("-m", "benchmarks.speed_probes", name, *arguments)[2])
+    return json.loads(whole_process("-m", "benchmarks.speed.probes", name, *arguments)[2])
 
 
 def least(runs):
@@ -56,7 +56,7 @@ def compiled_once(path):
     ours, peak, _ = whole_process("-m", "passlens", "compile", path)
     found = {"ours": ours, "peak": peak, **probe("stages", path)}
     for peer in ("onnxscript", "onnxruntime"):
-        found[peer], _, printed = whole_process("-m", "benchmarks.speed_probes", f"by_{peer}", path)
+        found[peer], _, printed = whole_process("-m", "benchmarks.speed.probes", f"by_{peer}", path)
         found[f"{peer} alone"] = json.loads(printed)
     return found
 

@@ -1,6 +1,6 @@
 """Sets the simulator, and a plain roofline, beside measurements of real chips.
 
-    python benchmarks/simulator_accuracy.py [--models CSV] [--kernels-310b4 CSV] [--kernels-910b CSV]
+    python -m benchmarks.simulator.accuracy [--models CSV] [--kernels-310b4 CSV] [--kernels-910b CSV]
 
 The held-out networks always run. docs/benchmarks.md says where the three fitted tables come from.
 """
@@ -9,11 +9,11 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from workloads.measured_kernels import read_310b4, read_910b, time_calls
-from workloads.measured_models import compile_models, relative_errors
-from workloads.networks import NETWORKS
-from workloads.other_networks import OTHER_NETWORKS
 
+from benchmarks.workloads.measured_kernels import read_310b4, read_910b, time_calls
+from benchmarks.workloads.measured_models import compile_models, relative_errors
+from benchmarks.workloads.networks import NETWORKS
+from benchmarks.workloads.other_networks import OTHER_NETWORKS
 from device_sim import load_device
 
 HELD_OUT = Path(__file__).with_name("held_out_latencies.csv")

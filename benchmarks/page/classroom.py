@@ -1,6 +1,6 @@
 """Thirty students step through one model at once, on a server that this script starts on loopback.
 
-    python -m benchmarks.classroom [SOURCE] [--students 30] [--rounds 6] [--pause 1]
+    python -m benchmarks.page.classroom [SOURCE] [--students 30] [--rounds 6] [--pause 1]
 
 A student makes the requests that the page makes, with no browser. In the first round all keep the options, in
 the second all switch the same rule off, and from then on each picks options of their own. Students with the

@@ -1,6 +1,7 @@
 """Fits the device files' latencies and efficiencies to measurements.
 
-    python benchmarks/fit_devices.py MODELS.csv KERNELS_310B4.csv KERNELS_910B.csv [--write] [--leave-one-out]
+    python -m benchmarks.simulator.fit_devices MODELS.csv KERNELS_310B4.csv KERNELS_910B.csv
+        [--write] [--leave-one-out]
 
 It minimises a robust loss of log(simulated / measured), with each parameter pulled weakly towards a prior
 guess, from which every fit starts. The compiler's choices depend on the figures, so run `--write` twice.
@@ -15,11 +16,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
-from workloads.measured_kernels import MeasuredCall, read_310b4, read_910b, time_calls
-from workloads.measured_models import MeasuredModel, compile_models, relative_errors
-from workloads.networks import NETWORKS
 
 import device_sim
+from benchmarks.workloads.measured_kernels import MeasuredCall, read_310b4, read_910b, time_calls
+from benchmarks.workloads.measured_models import MeasuredModel, compile_models, relative_errors
+from benchmarks.workloads.networks import NETWORKS
 from device_sim import Device, load_device
 
 A310, B1, B4, P3, A910 = (f"ascend{chip}" for chip in ("310", "310b1", "310b4", "310p3", "910b"))

@@ -1,6 +1,6 @@
 """Measures the device passes on real models: error, Casts, kernels, simulated time, memory, and the arena.
 
-    python -m benchmarks.backend FOLDER [--device NAME] [--every-step]
+    python -m benchmarks.backend.device_passes FOLDER [--device NAME] [--every-step]
 
 The folder holds NAME.onnx, each with its inputs in NAME.npz, as benchmarks/make_corpus.py writes them.
 """

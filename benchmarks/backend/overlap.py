@@ -1,6 +1,6 @@
 """What overlap and a side stream gain on the samples. The times are simulated, and the same on any machine.
 
-python benchmarks/overlap.py
+python -m benchmarks.backend.overlap
 """
 
 import runpy
@@ -9,7 +9,7 @@ from typing import Any
 
 import passlens
 
-SAMPLES = Path(__file__).parent.parent / "sample_graphs/built"
+SAMPLES = Path(__file__).parents[2] / "sample_graphs/built"
 
 
 def row(label: str, graph: Any, **options: Any) -> None:

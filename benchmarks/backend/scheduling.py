@@ -1,6 +1,6 @@
 """The gradient scheduler beside the list scheduler, the lower bound, and the exact optimum.
 
-    python -m benchmarks.scheduling [--device NAME] [--graphs N] [--problems N] [MODEL.onnx ...]
+    python -m benchmarks.backend.scheduling [--device NAME] [--graphs N] [--problems N] [MODEL.onnx ...]
 
 Graphs: each scheduler's plan by the cost model, over that model's lower bound; and both in the simulator.
 Problems: bare ones of nine tasks, whose optimum an integer program finds.

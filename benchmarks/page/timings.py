@@ -1,8 +1,8 @@
 """Times the page in Chromium: opening a model beside Netron, stepping, and very large graphs.
 
-    python -m benchmarks.page open [--no-peer] [--runs N] MODEL.onnx ...
-    python -m benchmarks.page step [--runs N] MODEL.onnx ...
-    python -m benchmarks.page huge [--nodes N] [--steps N] [deep|wide|dense ...]
+    python -m benchmarks.page.timings open [--no-peer] [--runs N] MODEL.onnx ...
+    python -m benchmarks.page.timings step [--runs N] MODEL.onnx ...
+    python -m benchmarks.page.timings huge [--nodes N] [--steps N] [deep|wide|dense ...]
 
 `open` needs `pip install netron`. The browser is running before the clock starts, and reaches loopback only.
 """
@@ -46,7 +46,7 @@ def opened(browser, tool, path):
     with closing(browser.new_context(viewport={"width": 1440, "height": 900})) as context:
         context.add_cookies([{"name": "consent", "value": "1", "url": url}])  # or Netron asks another host
         context.route(re.compile(f"^https?://(?!{re.escape(HOST)}:)"), lambda route: route.abort())
-        context.add_init_script(path=Path(__file__).with_name("page_probe.js"))
+        context.add_init_script(path=Path(__file__).with_name("probe.js"))
         page = context.new_page()
         page.set_default_timeout(PATIENCE_MS)
         command = [Path(sys.executable).with_name(tool), path, "--host", HOST, "--port", str(port), *flags]
@@ -170,7 +170,7 @@ def main():
     parser.add_argument("--steps", type=int, default=99, help="how many to walk on a huge graph")
     arguments = parser.parse_intermixed_args()
     for package in ("app", "compiler_core", "device_sim"):  # as installing does, and did for Netron
-        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=2)
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=2)
     chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     flags = ["--disable-background-networking", f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}"]
     with (

@@ -1,6 +1,6 @@
 """How compile time grows with the layers of the sample decoder, which are calls of one subgraph.
 
-    python benchmarks/shared_layers.py
+    python -m benchmarks.speed.shared_layers
 
 Each figure is the least CPU time of several compilations, taken in turns. Building the graph is timed apart.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 import passlens
 
 LAYERS, ROUNDS = (2, 8, 32), 9
-SAMPLE = Path(__file__).parent.parent / "sample_graphs/built/decoder.py"
+SAMPLE = Path(__file__).parents[2] / "sample_graphs/built/decoder.py"
 
 
 def milliseconds(work: Callable[[], object]) -> float:
