@@ -16,6 +16,7 @@ have a leading axis of attempts, which descend side by side from different start
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +62,12 @@ class Relaxation:
         self._levels = _levels(problem)
         pairs = [(a, b) for a, b in _unordered_pairs(problem) if _may_clash(problem[a], problem[b])]
         self._first, self._second = np.array(pairs, np.intp).reshape(-1, 2).T
+        from scipy.sparse import csr_array  # slow to import, and few commands descend
+
+        tasks = np.concatenate([self._first, self._second])
+        self._incidence = csr_array(
+            (np.ones(len(tasks)), (tasks, np.arange(len(tasks)))), shape=(len(problem), len(tasks))
+        )
         streams = _padded([activity.streams for activity in problem], -1)
         self._same_stream = (streams[self._first, :, None] == streams[self._second, None, :]).astype(float)
         self._crowded = np.zeros((len(pairs), self.times.shape[1], self.times.shape[1]))
@@ -104,7 +111,7 @@ class Relaxation:
 
     def _ends(self, spans: Reals, softness: float) -> tuple[Reals, list[Reals]]:
         """When each task ends and, for each level, how much its tasks waited for each of their needs."""
-        ends = np.pad(spans, ((0, 0), (0, 1)), constant_values=-np.inf)
+        ends = _with_last(spans, -np.inf)
         waited_for = []
         for tasks, needs in self._levels:
             ready, shares = _soft_max(ends[:, needs], softness)
@@ -113,17 +120,17 @@ class Relaxation:
         return ends[:, :-1], waited_for
 
     def _back_through_needs(self, d_ends: Reals, waited_for: list[Reals]) -> Reals:
-        total = np.pad(d_ends, ((0, 0), (0, 1)))
+        total = _with_last(d_ends, 0.0)
         for (tasks, needs), shares in zip(reversed(self._levels), reversed(waited_for), strict=True):
             _add_by_task(total, needs, total[:, tasks, None] * shares)
         return total[:, :-1]
 
     def _by_task(self, of_first: Reals, of_second: Reals) -> Reals:
         """Sums what each pair has for its two tasks."""
-        total = np.zeros((len(of_first), len(self.times), *of_first.shape[2:]))
-        _add_by_task(total, self._first, of_first)
-        _add_by_task(total, self._second, of_second)
-        return total
+        by_pair = np.concatenate([of_first.swapaxes(0, 1), of_second.swapaxes(0, 1)])
+        rest = by_pair.shape[1:]
+        total: Reals = self._incidence @ by_pair.reshape(len(by_pair), prod(rest))
+        return total.reshape(-1, *rest).swapaxes(0, 1)
 
 
 def _soft_max(values: Reals, softness: float) -> tuple[Reals, Reals]:
@@ -134,21 +141,30 @@ def _soft_max(values: Reals, softness: float) -> tuple[Reals, Reals]:
     return top + softness * np.log(total), powers / total[..., None]
 
 
+def _soft_max_of_two(a: Reals, b: Reals | float, softness: float) -> tuple[Reals, Reals, Reals]:
+    """The same, with the gradient by each. NumPy is many times slower over an axis of two."""
+    top = np.maximum(a, b)
+    of_a, of_b = np.exp((a - top) / softness), np.exp((b - top) / softness)
+    total = of_a + of_b
+    return top + softness * np.log(total), of_a / total, of_b / total
+
+
 def _back_through_softmax(chances: Reals, d_chances: Reals) -> Reals:
     return np.asarray(chances * (d_chances - (chances * d_chances).sum(axis=-1, keepdims=True)))
 
 
 def _chance(table: Reals, first: Reals, second: Reals) -> tuple[Reals, Reals, Reals]:
     """That two tasks' choices meet at a 1 of their table, and its gradient by the chances of each."""
-    by_first, by_second = np.einsum("pij,apj->api", table, second), np.einsum("pij,api->apj", table, first)
+    by_first = (second.swapaxes(0, 1) @ table.mT).swapaxes(0, 1)  # one product for each pair
+    by_second = (first.swapaxes(0, 1) @ table).swapaxes(0, 1)
     return (first * by_first).sum(axis=-1), by_first, by_second
 
 
 def _overlap(one_way: Reals, other_way: Reals, softness: float) -> tuple[Reals, Reals, Reals]:
     """max(0, min(one_way, other_way)), smoothly, and its gradient by each."""
-    negated, shares = _soft_max(-np.stack([one_way, other_way], axis=-1), softness)
-    overlap, slopes = _soft_max(np.stack([-negated, np.zeros_like(negated)], axis=-1), softness)
-    return overlap, slopes[..., 0] * shares[..., 0], slopes[..., 0] * shares[..., 1]
+    negated, by_one, by_other = _soft_max_of_two(-one_way, -other_way, softness)
+    overlap, slope, _ = _soft_max_of_two(-negated, 0.0, softness)
+    return overlap, slope * by_one, slope * by_other
 
 
 def _levels(problem: Sequence[Activity]) -> list[_Level]:
@@ -182,6 +198,11 @@ def _may_clash(a: Activity, b: Activity) -> bool:
 def _padded(rows: Sequence[Sequence[float]], filler: float) -> NDArray[Any]:
     width = max(map(len, rows))
     return np.array([[*row, *[filler] * (width - len(row))] for row in rows])
+
+
+def _with_last(values: Reals, filler: float) -> Reals:
+    """Adds the task that pads a level's needs."""
+    return np.concatenate([values, np.full((len(values), 1), filler)], axis=1)
 
 
 def _add_by_task(total: Reals, tasks: Indices, amounts: Reals) -> None:
