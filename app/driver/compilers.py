@@ -14,6 +14,7 @@ from compiler_core.context import Context
 from compiler_core.execute.reference import Reference
 from compiler_core.metadef import Diagnostic, Value
 from compiler_core.onnx import cut_graph
+from compiler_core.onnx.bound_sizes import noting_bound_sizes
 from compiler_core.ops import builtin_registry
 from compiler_core.options import KeepDtype, MixList, Options
 from compiler_core.passes.base import Pass
@@ -123,6 +124,10 @@ class OwnPasses(Compiler):
             self.settings = replace(settings, disable=sorted(disabled))
         self._resized: tuple[Shapes, Trace] | None = None
         self._rechecked: tuple[Step, Trace] | None = None  # with the step that bound its sizes
+
+    def exportable(self, trace: Trace, name: str | None) -> Step:
+        step = super().exportable(trace, name)
+        return replace(step, graph=noting_bound_sizes(step.graph, trace.steps[0].graph))
 
     def plan(self) -> list[tuple[str, str]]:
         return [(each.name, each.summary) for each in self.passes]

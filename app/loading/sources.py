@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
@@ -16,6 +17,7 @@ import onnx
 
 from compiler_core import builder
 from compiler_core.adapters.ge.dumps import GeReader
+from compiler_core.adapters.malformed import MalformedModel
 from compiler_core.adapters.protocols import Reader
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.adapters.weight_pool import WeightPool
@@ -23,9 +25,9 @@ from compiler_core.builder.external import externals
 from compiler_core.builder.freezing import freeze, own_ops
 from compiler_core.ir import Graph
 from compiler_core.metadef import Op, Registry
-from compiler_core.onnx import external_files, import_model, parse_text, read_graph
+from compiler_core.onnx import external_files, import_model, parse_text, read_graph, read_outline
 from compiler_core.onnx.reader import TEXT_SUFFIXES
-from compiler_core.support.errors import PasslensError
+from compiler_core.support.errors import MalformedModelError, PasslensError
 from compiler_core.support.file_kinds import FROM_TENSORFLOW, ONLY_WEIGHTS
 from compiler_core.support.text_files import did_you_mean
 
@@ -242,21 +244,37 @@ def _load_steps(given: Sequence[OneSource]) -> Source:
     paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
     if len(paths) == len(given) and (reader := reader_of(paths)):
         return _load_dumps(reader, paths, f"{paths[0].name} → {paths[-1].name}")
-    pool, stages, names = WeightPool(), [], []
+    pool, stages, names = WeightPool(), list[ExternalStep](), []
     for each, name in zip(given, _step_names(given), strict=True):
+        file = Path(each).name if isinstance(each, str | os.PathLike) else name
         try:
-            source = load_source(each)
+            title, stage = _load_step(each, name, pool)
         except PasslensError as error:
-            file = Path(each).name if isinstance(each, str | os.PathLike) else name
-            is_named = re.search(rf"(?<![\w.]){re.escape(file)}(?![\w.])", str(error))
-            raise PasslensError(str(error) if is_named else f"{file}: {error}") from None
-        if source.stages:
-            raise PasslensError(f"{source.name} holds steps of its own, so it must be the only source")
-        summary = f"The graph in {source.name}."
-        stages.append(ExternalStep(name, pool.share(source.graph), summary, model=source.as_given))
-        names.append(source.name)
-        del source  # so that its copies of the weights go before the next file is read
+            if not (stages and isinstance(error, MalformedModelError) and (model := _outline(each))):
+                is_named = re.search(rf"(?<![\w.]){re.escape(file)}(?![\w.])", str(error))
+                raise PasslensError(str(error) if is_named else f"{file}: {error}") from None
+            malformed = MalformedModel.of(model, error, f"{file} is malformed")
+            title, stage = file, ExternalStep(name, None, f"The model in {file}.", malformed=malformed)
+        stages.append(stage)
+        names.append(title)
     return Source.of_stages(f"{names[0]} → {names[-1]}", stages, [path.absolute() for path in paths])
+
+
+def _load_step(given: OneSource, name: str, pool: WeightPool) -> tuple[str, ExternalStep]:
+    """With its source's name. Its copies of earlier steps' weights go before the next file is read."""
+    source = load_source(given)
+    if source.stages:
+        raise PasslensError(f"{source.name} holds steps of its own, so it must be the only source")
+    summary = f"The graph in {source.name}."
+    return source.name, ExternalStep(name, pool.share(source.graph), summary, model=source.as_given)
+
+
+def _outline(given: OneSource) -> onnx.ModelProto | None:
+    """None for what is no model, or cannot be read a second time."""
+    if isinstance(given, str | os.PathLike) and os.path.isfile(given):
+        with suppress(PasslensError):
+            return read_outline(Path(given))
+    return given if isinstance(given, onnx.ModelProto) else None
 
 
 def _step_names(given: Sequence[OneSource]) -> list[str]:

@@ -13,10 +13,12 @@ from ..ir.names import Names
 from ..metadef import Code, Diagnostic, Registry
 from ..metadef.diagnostics import Severity
 from ..metadef.validation import validate_graph
+from ..onnx.bound_sizes import with_bound_sizes_of
 from ..pipeline import IMPORT, IMPORT_SUMMARY
 from ..rewrite import Rewrite, Rule
 from ..support.errors import CancelToken
 from ..trace import Status, Step
+from .malformed import MalformedModel
 from .matching.renumbering import Renumberer, file_names
 from .matching.rewrites import DERIVED, derive_rewrites
 from .weight_pool import WeightPool
@@ -34,6 +36,7 @@ class ExternalStep(NamedTuple):
     diagnostics: tuple[Diagnostic, ...] = ()  # what its reader found
     fired: tuple[str, ...] = ()  # the compiler's rules that acted, in order; a group before its members
     model: Path | ModelProto | None = None  # as the user gave it, for a runtime
+    malformed: MalformedModel | None = None  # in the place of a graph
 
 
 def steps_of(
@@ -57,12 +60,14 @@ def steps_of(
     for stage in waiting:
         start = time.perf_counter()
         new, found = graph, []
+        given = stage.malformed.diagnostics(graph, own_names) if stage.malformed else stage.diagnostics
         if stage.graph:
             new, found, own_names = renumberer.renumber(graph, pool.share(stage.graph))
         graph, rewrites = derive_rewrites(graph, new)
+        graph = with_bound_sizes_of(stage.graph, graph) if stage.graph and rewrites else graph
         step = Step(names.take(stage.name), stage.summary, graph, rules=_rules(rewrites), rewrites=rewrites)
         step = replace(step, next_id=renumberer.next_id, fired=stage.fired, file_names=own_names)
-        yield _with_status(step, stage.diagnostics, found, start)
+        yield _with_status(step, given, found, start)
 
 
 def _rules(rewrites: Sequence[Rewrite]) -> tuple[Rule, ...]:

@@ -34,6 +34,7 @@ class Code(StrEnum):
     TIME_LIMIT = "time-limit"
     BUDGET_MISSED = "budget-missed"
     UNBOUND_WEIGHTS = "unbound-weights"
+    MALFORMED_MODEL = "malformed-model"
     PASS_FAILED = "pass-failed"
 
 

@@ -5,6 +5,7 @@ So the path model → graph → initializer → raw_data can be followed with no
 straight into arrays, and protobuf parses the little that is left.
 """
 
+import os
 from collections.abc import Sequence
 from io import BufferedReader
 from pathlib import Path
@@ -24,13 +25,14 @@ NUMBER, WITH_LENGTH = 0, 2  # protobuf's wire types
 FIXED_BYTES = {1: 8, 5: 4}  # those of the other wire types
 
 
-def read_apart(path: Path) -> tuple[ModelProto, dict[str, Array]]:
+def read_apart(path: Path, skips_weights: bool = False) -> tuple[ModelProto, dict[str, Array]]:
     """The model, in which each large weight is external, and their bytes by their `location`.
 
+    With `skips_weights` those bytes are not read, and the arrays are empty.
     Raises ValueError, OSError or protobuf's DecodeError for a file that is not as expected.
     """
     with path.open("rb") as file:
-        splitter = _Splitter(file)
+        splitter = _Splitter(file, skips_weights)
         model: ModelProto = ModelProto.FromString(splitter.message(path.stat().st_size, FIELD_PATH))
     taken = {}
     for index, data in splitter.taken.items():
@@ -47,8 +49,8 @@ def read_apart(path: Path) -> tuple[ModelProto, dict[str, Array]]:
 
 
 class _Splitter:
-    def __init__(self, file: BufferedReader) -> None:
-        self._file = file
+    def __init__(self, file: BufferedReader, skips_weights: bool) -> None:
+        self._file, self._skips_weights = file, skips_weights
         self._initializer = -1  # the index of the one that is being read
         self.taken: dict[int, Array] = {}
 
@@ -80,8 +82,9 @@ class _Splitter:
             return self._file.read(length)
         if len(fields) > 1:
             return self.message(self._file.tell() + length, fields[1:])
-        data = self.taken[self._initializer] = np.empty(length, np.uint8)
+        data = self.taken[self._initializer] = np.empty(0 if self._skips_weights else length, np.uint8)
         self._file.readinto(data.data)
+        self._file.seek(length - len(data), os.SEEK_CUR)
         return b""
 
     def _number(self) -> int:

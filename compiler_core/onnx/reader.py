@@ -41,11 +41,17 @@ def read_graph(path: Path) -> Graph:
     return import_model(model, weights=WeightReader.beside(path, in_memory))
 
 
-def _read_apart(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]] | None:
+def read_outline(path: Path) -> onnx.ModelProto:
+    """The model in a file, in which large initializers are external data that has not been read."""
+    found = _read_apart(path, skips_weights=True)
+    return found[0] if found else read_model(path)
+
+
+def _read_apart(path: Path, skips_weights: bool = False) -> tuple[onnx.ModelProto, dict[str, Array]] | None:
     """None for a file that is small or odd, which leaves it to `read_model` to say what is wrong."""
     with suppress(OSError, ValueError, DecodeError):
         if path.suffix.lower() not in TEXT_SUFFIXES and LARGE < path.stat().st_size <= LARGEST_MODEL:
-            model, in_memory = read_apart(path)
+            model, in_memory = read_apart(path, skips_weights)
             return (model, in_memory) if _is_whole(model) else None
     return None
 

@@ -31,6 +31,9 @@ def explain_failure(
             rule = next((each for each in step.rules if each.name == error.rule), None)
             crashed = replace(origin, rule=rule.name, source=rule.source) if rule else origin
             findings.blame(crashed, Kind.CRASH, error.message, at)
+        elif error.code is Code.MALFORMED_MODEL:  # each of these errors is at one suspect
+            suspects = [nodes[each.node_id] for each in errors if each.node_id in nodes]
+            findings.blame(origin, Kind.INVALID_GRAPH, error.message, suspects)
         elif findings.culprit is None:
             maker = None if is_validation or not at else _maker(step, position, at[0])
             tensor = next((name for node in at for name in node.tensor_names), None)

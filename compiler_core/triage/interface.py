@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from ..ir import DType, Node, Ref, Sym, TensorDesc
 from ..ir.dims import shapes_conflict
 from ..ir.dtypes import HALVES
+from ..onnx.bound_sizes import bound_sizes
 from ..trace import Step
 from .findings import Origin, TriageFindings
 from .report import Kind
@@ -30,10 +31,14 @@ def check_ends(first: Step, step: Step, origin: Origin, may_convert: bool, findi
 def check_open_sizes(
     first: Step, step: Step, origin: Origin, bound: Collection[str], findings: TriageFindings
 ) -> None:
-    """Blames an input that accepts fewer shapes than before, unless the user has given it those."""
+    """Blames an input that accepts fewer shapes than before, unless the user or the model means it."""
+    meant = bound_sizes(step.graph)
     symbols: dict[Sym, Sym] = {}  # for each size that the step names, the source's
     for node, was, now in _ends(first, step):
         if node.inputs or node.attrs["name"] in bound or now.shape is None:
+            continue
+        if meant.get(name := node.attrs["name"]) == list(now.shape):
+            findings.notes.append(f"the input {name} is bound to {now} on purpose, as the metadata says")
             continue
         pairs = [(a, b) for a, b in zip(was.shape or (), now.shape, strict=False) if isinstance(a, Sym)]
         named = [(a, b) for a, b in pairs if isinstance(b, Sym) and not (a.is_anonymous or b.is_anonymous)]

@@ -77,7 +77,8 @@ class RuleSearch:
             off += more
             if not self._is_same((trial := self._try(case, off)).culprit):
                 rules = shrink(off, lambda some: not self._is_same(self._try(case, some).culprit))
-                self.culprit = _with_rules(self.culprit, rules[::-1])
+                # They are in the order of `off`: what has fired comes before what would stand in for it.
+                self.culprit = _with_rules(self.culprit, rules)
                 return
 
     def _try(self, case: ReductionCase | None, off: Collection[str]) -> Trial:

@@ -5,30 +5,25 @@ Each level starts from the source, as it does for a user who asks for that level
 
 from __future__ import annotations
 
-import mmap
 import threading
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.ir import Graph
 from compiler_core.metadef import Value
-from compiler_core.onnx import import_model, read_model
-from compiler_core.onnx.tensors import WeightReader
 from compiler_core.pipeline import IMPORT
-from compiler_core.support.errors import CancelToken, PasslensError
+from compiler_core.support.errors import CancelToken
 
-from .failures import failed_step, unreadable
 from .installation import checked_rules
-from .model_files import ModelFile, Scratch
+from .model_files import ModelFile, mapped_weights
 from .process import WorkerError, borrowed
+from .results import failed_step, with_graph
 from .runtime import CPU, RUNTIME, Runtime, SessionCache
 from .runtime_errors import lacks_kernel, run_error, tidy
+from .scratch import Scratch
 from .transformers import TransformerLog, fired, switchable, transformers
 
 SUMMARIES = {
@@ -61,7 +56,7 @@ class RuntimeCapture:
         return LevelExecutor(self)
 
     def variant(self, disabled: Collection[str], source: Graph | None = None) -> RuntimeCapture:
-        model = self.source if source is None else ModelFile(source, self.source.registry)
+        model = self.source if source is None else self.source.part(source)
         return RuntimeCapture(model, self.runtime, self.disabled.union(disabled))
 
     def steps(self, cancel: CancelToken) -> Iterator[ExternalStep]:
@@ -78,13 +73,11 @@ class RuntimeCapture:
                 yield step
                 continue
             before = log.modified
-            with _mapped_weights(path) as weights:
-                try:
-                    graph = import_model(read_model(path), weights=weights)
-                except PasslensError as cause:
-                    yield failed_step(step, f"{RUNTIME} {unreadable(cause)}")
-                    return
-                yield step._replace(graph=graph)
+            with mapped_weights(path.with_name(f"{path.name}.data")) as weights:
+                step = with_graph(step, RUNTIME, path, weights)
+                yield step
+            if step.graph is None:
+                return
 
     def optimized(self, level: str, cancel: CancelToken) -> Optimized:
         with self._lock:
@@ -122,20 +115,6 @@ class RuntimeCapture:
         except WorkerError as error:
             return Optimized(path, log, error.with_traceback(None))  # its frames would keep us alive
         return Optimized(path, log, None)
-
-
-@contextmanager
-def _mapped_weights(model: Path) -> Iterator[WeightReader]:
-    """Most weights are read once, to find that they are the source's. Their pages are let go afterwards."""
-    path = model.with_name(f"{model.name}.data")
-    if not path.is_file() or not path.stat().st_size:
-        yield WeightReader(model.parent)
-        return
-    with path.open("rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    yield WeightReader(model.parent, {path.name: np.frombuffer(data, np.uint8)})
-    if hasattr(mmap, "MADV_DONTNEED"):
-        data.madvise(mmap.MADV_DONTNEED)
 
 
 @dataclass(frozen=True)

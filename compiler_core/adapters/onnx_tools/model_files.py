@@ -2,40 +2,25 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
+import mmap
 import threading
-import weakref
-from itertools import count
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from compiler_core.ir import Graph
 from compiler_core.metadef import Registry
 from compiler_core.metadef.validation import validate_graph
-from compiler_core.onnx import external_files, read_model, save_model
+from compiler_core.onnx import excerpt_of, external_files, read_model, read_outline, save_model
 from compiler_core.onnx.reader import TEXT_SUFFIXES
-from compiler_core.onnx.tensors import path_beside_weights
+from compiler_core.onnx.tensors import WeightReader, path_beside_weights
+from compiler_core.support.errors import UnsupportedError
 
-
-class Scratch:
-    """A temporary folder, which is made when it is first needed and goes with this object."""
-
-    def __init__(self) -> None:
-        self._folder: Path | None = None
-        self._numbers = count()
-        self._lock = threading.Lock()
-
-    def new_path(self, suffix: str = "") -> Path:
-        with self._lock:
-            if self._folder is None:
-                self._folder = Path(tempfile.mkdtemp(prefix="passlens-"))
-                weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-            return self._folder / f"{next(self._numbers)}{suffix}"
-
-    def holds(self, path: Path) -> bool:
-        return self._folder is not None and path.is_relative_to(self._folder)
+from .scratch import Scratch
 
 
 class ModelFile:
@@ -65,6 +50,24 @@ class ModelFile:
             self._written = self._written or self._write()
             return self._written
 
+    def part(self, cut: Graph) -> ModelFile:
+        """For a graph that was cut out of this one. It keeps to the user's own protos where it can."""
+        scratch = Scratch()
+        if self._outline is not None:
+            with suppress(UnsupportedError):
+                excerpt = excerpt_of(self._outline, self.graph, validate_graph(cut, self.registry)[0])
+                path = scratch.new_path(".onnx")
+                path.write_bytes(excerpt.SerializeToString())
+                return ModelFile(cut, self.registry, path, scratch)
+        return ModelFile(cut, self.registry)
+
+    @cached_property
+    def _outline(self) -> onnx.ModelProto | None:
+        given = self._given
+        if isinstance(given, Path):
+            return read_outline(given) if given.is_file() else None
+        return given
+
     def _write(self) -> Path:
         path, given = self._scratch.new_path(".onnx"), self._given
         if isinstance(given, Path):
@@ -74,3 +77,16 @@ class ModelFile:
         else:
             path.write_bytes(given.SerializeToString())
         return path
+
+
+@contextmanager
+def mapped_weights(path: Path) -> Iterator[WeightReader]:
+    """Most weights are read once, to find that they are the source's. Their pages are let go afterwards."""
+    if not path.is_file() or not path.stat().st_size:
+        yield WeightReader(path.parent)
+        return
+    with path.open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    yield WeightReader(path.parent, {path.name: np.frombuffer(data, np.uint8)})
+    if hasattr(mmap, "MADV_DONTNEED"):
+        data.madvise(mmap.MADV_DONTNEED)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from compiler_core.adapters.protocols import RunError
@@ -11,16 +10,15 @@ from compiler_core.adapters.steps import ExternalStep
 from compiler_core.ir import Graph
 from compiler_core.onnx import read_graph
 from compiler_core.pipeline import IMPORT
-from compiler_core.support.errors import CancelToken, PasslensError
+from compiler_core.support.errors import CancelToken
 
 from .executors import FileExecutor
-from .failures import failed_step, unreadable
 from .installation import checked_rules, describe
-from .model_files import ModelFile, Scratch
+from .model_files import ModelFile, mapped_weights
 from .process import Interpreter, WorkerError, borrowed
+from .results import failed_step, with_graph
 from .runtime import Runtime, SessionCache
-
-LARGEST_KEPT = 1 << 22  # bytes; a larger file of a step before the last is made again if it is wanted
+from .scratch import Scratch
 
 
 class OptimizerCapture:
@@ -45,35 +43,35 @@ class OptimizerCapture:
         return FileExecutor(self, self._sessions)
 
     def variant(self, disabled: Collection[str], source: Graph | None = None) -> OptimizerCapture:
-        model = self.source if source is None else ModelFile(source, self.source.registry)
+        model = self.source if source is None else self.source.part(source)
         return OptimizerCapture(
             self.tool, model, self.interpreter, self.runtime, self.disabled.union(disabled)
         )
 
     def steps(self, cancel: CancelToken) -> Iterator[ExternalStep]:
         """A pass that is switched off keeps its step, so that the steps of variants have the same names."""
-        latest = self.source.path
-        for step, path in self._optimize(cancel):
-            if path:
-                self._remove_if_large(latest)
-                latest, step = path, self._with_graph(step, path)
-            if path or not step.diagnostics:
+        latest, weights = self.source.path, self._scratch.new_path() / "weights.data"
+        weights.parent.mkdir()
+        for step, path in self._optimize(weights, cancel):
+            latest = path or latest
+            if not step.diagnostics:
                 self._files[step.name] = latest
-            yield step
-            if step.diagnostics:
+            with mapped_weights(weights) as reader:
+                step = with_graph(step, self.tool, path, reader) if path else step
+                yield step
+            if step.diagnostics or step.malformed:
                 return
         self._last = latest
 
     def path(self, step: str, cancel: CancelToken) -> Path:
         """The model after a step. A round that the tool does not reach stands for its result."""
-        known = self.source.path if step == IMPORT else self._files.get(step, self._last)
-        if known and known.is_file():
-            return known
-        if path := self._made_again(step, cancel):
-            self._files[step] = path
+        if step == IMPORT:
+            return self.source.path
+        steps = [] if step in self._files or self._last else list(self.steps(cancel))
+        if path := self._files.get(step, self._last):
             return path
-        *_, last = self.steps(cancel)
-        return self.path(last.name, cancel)
+        failure = steps[-1].malformed or steps[-1].diagnostics[0]
+        raise RunError(failure.message)
 
     def model(self, step: str) -> ModelFile:
         if step == IMPORT:
@@ -81,34 +79,14 @@ class OptimizerCapture:
         path = self.path(step, CancelToken())
         return ModelFile(read_graph(path), self.source.registry, path, self._scratch)
 
-    def _made_again(self, step: str, cancel: CancelToken) -> Path | None:
-        *_, (last, path) = self._optimize(cancel, only=step)
-        if last.diagnostics:
-            raise RunError(last.diagnostics[0].message)
-        return path
-
-    def _remove_if_large(self, path: Path) -> None:
-        with suppress(OSError):
-            if self._scratch.holds(path) and path.stat().st_size > LARGEST_KEPT:
-                path.unlink()
-
-    def _with_graph(self, step: ExternalStep, path: Path) -> ExternalStep:
-        try:
-            return step._replace(graph=read_graph(path))
-        except PasslensError as cause:
-            return failed_step(step, f"{self.tool} {unreadable(cause)}")
-
-    def _optimize(
-        self, cancel: CancelToken, only: str | None = None
-    ) -> Iterator[tuple[ExternalStep, Path | None]]:
+    def _optimize(self, weights: Path, cancel: CancelToken) -> Iterator[tuple[ExternalStep, Path | None]]:
         """Runs the tool. Gives each step, still without its graph, and its file if it changed the model."""
-        folder = self._scratch.new_path()
-        folder.mkdir()
-        job = {"model": str(self.source.path), "folder": str(folder), "disabled": sorted(self.disabled)}
+        folder = weights.parent
+        job = {"model": str(self.source.path), "weights": str(weights), "disabled": sorted(self.disabled)}
         step = ExternalStep(*next((name, None, summary) for name, summary in self.plan.items()))
         try:
             with borrowed(self.interpreter) as worker:
-                for event in worker.events(self.tool, "optimize", cancel, **job, only=only):
+                for event in worker.events(self.tool, "optimize", cancel, **job):
                     if "begin" in event:
                         step = self._begun(event["begin"], event["pass"], event["summary"])
                     elif "fired" in event:

@@ -16,9 +16,9 @@ from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.text_files import did_you_mean
 
 from .installation import describe
-from .model_files import Scratch
 from .process import Interpreter, Worker, WorkerError, acquire, borrowed, time_limit
 from .runtime_errors import run_error, tidy
+from .scratch import Scratch
 from .values import StoredValues, write_inputs
 
 RUNTIME = "onnxruntime"

@@ -23,6 +23,7 @@ from tests.helpers.support import parse
 
 EXAMPLES = ROOT / "docs" / "examples"
 NEGATION = parse("g (float[n] x) => (float[n] y) { [n] y = Neg(x) }")
+CHAIN = parse("g (float[3] x) => (float[3] y) { [p] a = Neg(x) [q] b = Abs(a) [r] y = Sin(b) }")
 
 
 def test_a_folder_is_read_in_natural_order(tmp_path):
@@ -41,6 +42,15 @@ def test_our_own_dumps_are_steps(tmp_path, cli):
     assert any(step.name.endswith("_fuse_ops") and step.rewrites for step in passlens.compile(tmp_path).steps)
     status, out, _ = cli("triage", tmp_path, "--json")
     assert (status, json.loads(out)["verdict"]) == (0, "ok")
+
+
+@pytest.mark.parametrize(
+    ("note", "verdict"), [('{"x": [3]}', "ok"), ('{"x": [4]}', "diverged"), ("[", "diverged")]
+)
+def test_only_the_sizes_that_a_model_notes_are_bound_on_purpose(note, verdict):
+    bound = parse("g (float[3] x) => (float[3] y) { [n] y = Neg(x) }")
+    bound.metadata_props.add(key="passlens.bound_sizes", value=note)
+    assert passlens.compile([NEGATION, bound]).triage().verdict == verdict
 
 
 def test_two_files_of_one_name(tmp_path, cli):
@@ -133,7 +143,7 @@ def broken_optimizer(tmp_path, monkeypatch):
         ("os.kill(os.getpid(), 9)", "was killed by signal 9"),
         ("print('x' * 10**7, *range(10**4), sep='\\n'); os._exit(3)", "status 3, after saying: 9999"),
         ("os._exit(0)", "ended with status 0"),
-        ("model.graph.node[0].input[0] = 'nowhere'", "wrote a model that cannot be read"),
+        ("del model.graph.output[:]", "wrote a model that cannot be read"),
     ],
 )
 def test_a_crash_is_a_finding(statement, said, broken_optimizer, cli):
@@ -142,6 +152,39 @@ def test_a_crash_is_a_finding(statement, said, broken_optimizer, cli):
     culprit = json.loads(out)["culprit"]
     assert (status, culprit["step"], culprit["kind"]) == (1, "eliminate_identity", "crash")
     assert said in culprit["message"]
+
+
+def test_a_malformed_result_names_the_node(broken_optimizer):
+    broken_optimizer("model.graph.node[1].input[0] = 'nowhere'")
+    culprit = passlens.compile(CHAIN, with_="onnxoptimizer").triage().culprit
+    assert (culprit.kind, culprit.rule, culprit.nodes) == ("invalid-graph", "eliminate_identity", ("q",))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "said", "guilty"),
+    [
+        ("[p] a = Neg(x) [r] y = Sin(b)", "nothing defines", ["q"]),
+        ("[p] a = Neg(x) [q] b = Abs(a)", "has the output y", ["r"]),
+        ("[p] a = Neg(x) [q] a = Abs(x) [r] y = Sin(x)", "defined twice", ["q"]),
+        ("[p] a = Neg(x) [q] b = Add(a, y) [r] y = Sin(b)", "cycle", ["q"]),
+        ("[p] a = Neg(x) [q] b = Abs(a) c = Neg(b) d = Neg(c) d = Neg(c) [r] y = Sin(d)", "twice", ["r"]),
+    ],
+)
+def test_a_malformed_later_file_is_a_failed_step(nodes, said, guilty, tmp_path, cli):
+    for name, model in (
+        ("0", CHAIN),
+        ("1", parse(f"g (float[3] x) => (float[3] y) {{ {nodes} }}")),
+        ("2", CHAIN),
+    ):
+        onnx.save(model, tmp_path / f"{name}.onnx")
+    assert [step.status for step in passlens.compile(tmp_path).steps] == ["done", "failed", "done"]
+    status, out, _ = cli("triage", tmp_path, "--json")
+    culprit = json.loads(out)["culprit"]
+    assert (status, culprit["step"], culprit["kind"], culprit["nodes"]) == (1, "1", "invalid-graph", guilty)
+    assert said in culprit["message"]
+    assert cli("triage", tmp_path / "1.onnx", tmp_path / "2.onnx")[0] == 2
+    (tmp_path / "1.onnx").write_bytes(CHAIN.SerializeToString()[:30])
+    assert cli("triage", tmp_path)[0] == 2
 
 
 def hanging(broken_optimizer, tmp_path, then):

@@ -54,7 +54,7 @@ def _listen_to_passes(recorder: Recorder) -> None:
         recorder.begin(name, (type(self).__doc__ or "").strip().partition("\n")[0])
         is_off = name in recorder.disabled
         result = ir.passes.PassResult(getattr(model, "model", model), False) if is_off else call(self, model)
-        recorder.end(lambda: ir.serde.serialize_model(result.model))
+        recorder.end(ir.serde.serialize_model(result.model))
         return result
 
     recorder.patch(ir.passes.PassBase, "__call__", recorded)

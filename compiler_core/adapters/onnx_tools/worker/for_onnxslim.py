@@ -47,7 +47,7 @@ def optimize(**job: Any) -> None:
             skip_optimizations=list(recorder.disabled & {"constant_folding"}),
             skip_fusion_patterns=list(recorder.disabled.difference(PLAN)),
         )
-        recorder.end(lambda: result)
+        recorder.end(result)
 
 
 def _listen_to_model_pass(recorder: Recorder, attribute: str, name: str) -> None:
@@ -56,7 +56,7 @@ def _listen_to_model_pass(recorder: Recorder, attribute: str, name: str) -> None
 
     def recorded(model: Any, *arguments: Any, **keywords: Any) -> Any:
         if recorder.step:
-            recorder.end(lambda: model)
+            recorder.end(model)
         recorder.begin(name)
         return model if is_skipped else function(model, *arguments, **keywords)
 
@@ -68,7 +68,7 @@ def _listen_to_graph_pass(recorder: Recorder, attribute: str, name: str) -> None
 
     def recorded(graph: Any, *arguments: Any, **keywords: Any) -> None:
         if not keywords.get("is_subgraph"):  # it calls itself for a nested graph
-            recorder.end(lambda: passes.gs.export_onnx(graph))
+            recorder.end(passes.gs.export_onnx(graph))
             recorder.begin(name)
         if name not in recorder.disabled:
             function(graph, *arguments, **keywords)

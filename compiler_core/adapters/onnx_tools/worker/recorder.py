@@ -7,41 +7,34 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import onnx
-import onnx.checker
 
 from .messages import send
-
-
-class _Finished(BaseException):
-    """It is no `Exception`, so that the tool cannot catch it."""
+from .weight_store import WeightStore
 
 
 class Recorder:
-    def __init__(self, model: str, folder: str, disabled: list[str], only: str | None) -> None:
-        """With `only`, just that step is written, and the tool is stopped after it."""
+    def __init__(self, model: str, weights: str, disabled: list[str]) -> None:
+        """The steps' files go beside the file `weights`, which they share."""
         self.model = onnx.load(model, format="protobuf")
         self.disabled = frozenset(disabled)
         self.step: str | None = None  # the one that is running
-        self._folder, self._only = Path(folder), only
+        self.store, self._folder = WeightStore(Path(weights)), Path(weights).parent
+        self.latest = self.store.hollow(self.model)  # after the last step that has ended
         self._runs: Counter[str] = Counter()
         self._fired: set[str] = set()
-        self._digest = b"" if only or _is_too_large(self.model) else _digest(self.model.SerializeToString())
         self._patches = ExitStack()
 
-    @contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self) -> ExitStack:
         """Undoes every `patch` at its end, as the process goes on to other jobs."""
-        with self._patches, suppress(_Finished):
-            yield
+        return self._patches
 
     def patch(self, owner: Any, attribute: str, replacement: Any) -> None:
         self._patches.callback(setattr, owner, attribute, getattr(owner, attribute))
@@ -71,35 +64,15 @@ class Recorder:
             self.fire(rule)
         return result
 
-    def end(self, model: Callable[[], onnx.ModelProto]) -> None:
-        """`model` is called only if the step is wanted."""
-        is_wanted = self._only in (None, self.step)
-        send(end=self._save(model()) if is_wanted else None)
-        self.step = None
-        if is_wanted and self._only:
-            raise _Finished
+    def end(self, model: onnx.ModelProto) -> None:
+        self.end_hollow(self.store.hollow(model))
 
-    def _save(self, model: onnx.ModelProto) -> str | None:
-        path = self._folder / f"{self.step}.onnx"
-        if _is_too_large(model):
-            copy = onnx.ModelProto()
-            copy.CopyFrom(model)  # saving takes the weights out of it
-            onnx.save_model(copy, path, save_as_external_data=True, location=f"{path.name}.data")
-            return path.name
-        data = model.SerializeToString()
-        previous, self._digest = self._digest, _digest(data)
-        if previous == self._digest:
-            return None
-        path.write_bytes(data)
-        return path.name
-
-
-def _is_too_large(model: onnx.ModelProto) -> bool:
-    return bool(model.ByteSize() > onnx.checker.MAXIMUM_PROTOBUF)
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()
+    def end_hollow(self, hollow: bytes) -> None:
+        file = None if hollow == self.latest else f"{self.step}.onnx"
+        if file:
+            self.store.save(hollow, self._folder / file)
+        self.latest, self.step = hollow, None
+        send(end=file)
 
 
 def require(owner: Any, attributes: str, tested: str) -> None:

@@ -1,13 +1,19 @@
 """Each tool names the rules that fired, and each of those can be switched off."""
 
+import subprocess
+import sys
+import tempfile
+
 import numpy as np
 import onnx
+import onnxoptimizer
 import pytest
 
 import passlens
-from compiler_core.adapters.onnx_tools import optimizers, process
+from compiler_core.adapters.onnx_tools import process, scratch
 from compiler_core.adapters.onnx_tools.runtime import Runtime
 from compiler_core.adapters.onnx_tools.transformers import RULES, TransformerLog, transformers
+from compiler_core.onnx import cut_graph, read_model
 from compiler_core.support.errors import CancelToken
 from tests.helpers.support import parse
 
@@ -95,11 +101,57 @@ def test_a_variant_on_another_graph_starts_no_process(monkeypatch):
         assert capture.variant([], graph).executor.run("all", X, CANCEL)["y"].tolist() == [1, -2, -3]
 
 
-def test_the_model_of_an_earlier_step_is_made_again(monkeypatch, tmp_path):
-    monkeypatch.setattr(optimizers, "LARGEST_KEPT", 0)
+def test_the_model_of_an_earlier_step_can_be_run(tmp_path):
     onnx.save(TIMES_ONE, tmp_path / "m.onnx")
     executor = passlens.compile(tmp_path / "m.onnx", with_="onnxscript").compiler.executor
     graph, runtime = executor.optimiser("fold_constants")
     assert "Mul" in {node.op for node in graph} and (tmp_path / "m.onnx").exists()
     assert runtime.executor.run("all", X, CANCEL)["y"].tolist() == [1, -2, -3]
     assert "Mul" not in {node.op for node in executor.optimiser("rewrite_9")[0]}
+
+
+def with_large_weights():
+    """One pass reads a large weight, one merges two, and one before and one after them do neither."""
+    model = parse("""g (float[1,32,4,4] x) => (float[32,1,2,2] y) {
+        i = Identity(x)  c = Conv<pads = [1, 1, 1, 1]>(i, w)  n = BatchNormalization(c, s, s, s, s)
+        d = Conv<pads = [1, 1, 1, 1]>(n, u)  e = Conv(d, v)
+        t = Transpose<perm = [0, 1, 3, 2]>(e)  y = Transpose<perm = [1, 0, 2, 3]>(t) }""")
+    w, u = np.random.default_rng(0).random((2, 32, 32, 3, 3), np.float32)
+    weights = {"w": w, "u": u, "v": u, "s": np.ones(32, np.float32)}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in weights.items())
+    return model
+
+
+def test_onnxoptimizers_steps_are_what_real_calls_give():
+    model, passes = with_large_weights(), onnxoptimizer.get_fuse_and_elimination_passes()
+    capture = passlens.compile(model, with_="onnxoptimizer").compiler.capture
+    for count, name in enumerate(passes, 1):
+        ours, real = onnx.load(capture.path(name, CANCEL)), onnxoptimizer.optimize(model, passes[:count])
+        for tensor in (*ours.graph.initializer, *real.graph.initializer):
+            tensor.ClearField("data_location")
+        assert ours == real, name
+
+
+def test_a_variant_is_cut_from_the_users_own_protos(tmp_path):
+    model = with_large_weights()
+    model.graph.node[1].doc_string = "Ours."
+    model.graph.value_info.append(onnx.helper.make_tensor_value_info("c", 1, ["any", 32, 4, 4]))
+    onnx.save(model, tmp_path / "m.onnx")
+    compilation = passlens.compile(tmp_path / "m.onnx", with_="onnxruntime")
+    variant = compilation.compiler.capture.variant([], cut_graph(compilation.steps[0].graph, ["n"]))
+    part = read_model(variant.source.path)
+    onnx.checker.check_model(part, full_check=True)
+    assert list(part.graph.node) == model.graph.node[:3] and part.graph.value_info == model.graph.value_info
+    assert list(part.graph.initializer) == [model.graph.initializer[0], model.graph.initializer[3]]
+
+
+def test_only_a_killed_process_loses_its_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    ours = scratch.Scratch()
+    kept = ours.new_path().parent
+    script = f"import os, runpy; s = runpy.run_path({scratch.__file__!r})['Scratch'](); s.new_path()"
+    subprocess.run([sys.executable, "-c", f"{script}; os._exit(0)"], check=True)
+    assert len(list(tmp_path.iterdir())) == 2
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert list(tmp_path.iterdir()) == [kept]

@@ -1,0 +1,64 @@
+"""Keeps each large weight of a tool's steps once, in one file, so that a step's own file is small.
+
+A model is *hollow* if each large weight's bytes have been replaced by a key for them. It has the shapes and
+types of the whole model, and two weights are still equal only if they were before.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from onnx import GraphProto, ModelProto, TensorProto
+
+LARGE = 1 << 14  # bytes
+ALIGNMENT = 64  # bytes; a weight that is mapped from the file must start where its elements could
+
+
+class WeightStore:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._places: dict[bytes, dict[str, object]] = {}  # ONNX's entries of external data, by key
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def hollow(self, model: ModelProto) -> bytes:
+        """Serialised. The model is left as it is."""
+        copy = ModelProto()
+        copy.CopyFrom(model)
+        for tensor in _tensors(copy.graph):
+            if len(data := tensor.raw_data) >= LARGE:
+                tensor.raw_data = self.key_of(data)
+        return bytes(copy.SerializeToString())
+
+    def key_of(self, data: bytes) -> bytes:
+        key = hashlib.sha256(data).digest()
+        if key not in self._places:
+            with self._path.open("ab") as file:
+                file.write(bytes(-file.tell() % ALIGNMENT))
+                self._places[key] = {"location": self._path.name, "offset": file.tell(), "length": len(data)}
+                file.write(data)
+        return key
+
+    def save(self, hollow: bytes, path: Path) -> None:
+        """Beside the store, whose weights are its external data."""
+        model = ModelProto.FromString(hollow)
+        for tensor in _tensors(model.graph):
+            if place := self._places.get(tensor.raw_data):
+                tensor.ClearField("raw_data")
+                tensor.data_location = TensorProto.EXTERNAL
+                for key, value in place.items():
+                    tensor.external_data.add(key=key, value=str(value))
+        path.write_bytes(model.SerializeToString())
+
+
+def _tensors(graph: GraphProto) -> Iterator[TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("t") and node.op_type == "Constant":
+                yield attribute.t
+            elif attribute.HasField("g"):
+                yield from _tensors(attribute.g)
