@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import device_sim
+from compiler_core.adapters.steps import steps_of
+from compiler_core.ir import Ref
 from compiler_core.metadef import Code, Value
 from compiler_core.ops import builtin_registry
 from compiler_core.options import TOLERANCE, budget_of
@@ -21,15 +23,15 @@ from compiler_core.pipeline import IMPORT
 from compiler_core.program import TaskKind
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.progress import Progress, no_progress
-from compiler_core.trace import Step, Trace
+from compiler_core.trace import Status, Step, Trace
 from compiler_core.triage.engine import Engine
-from compiler_core.triage.findings import OF_PRECISION
+from compiler_core.triage.findings import OF_PRECISION, Origin
 from compiler_core.triage.inputs import other_shapes
 from compiler_core.triage.localise.ge_edges import ge_report
-from compiler_core.triage.outputs import usual_tolerance
-from compiler_core.triage.regions.values import TriageContext
+from compiler_core.triage.outputs import Outputs, furthest, usual_tolerance
+from compiler_core.triage.regions.values import Run, TriageContext, Values
 from compiler_core.triage.report import Report
-from compiler_core.triage.request import Abilities, TriageRequest
+from compiler_core.triage.request import Abilities, Inputs, TriageRequest
 from device_sim.arena import random_order, run_in_arena
 
 from ..loading.inputs import InputsLike, shapes_of
@@ -39,6 +41,10 @@ if TYPE_CHECKING:
     from ..driver.compilation import Compilation
 
 OTHER_ORDERS = 2
+NEEDS_INPUTS = (
+    "the recorded tensors do not hold all of the model's inputs, and mean nothing on random ones; "
+    "give the inputs of that run too, with --inputs"
+)
 
 
 def triage(
@@ -54,20 +60,22 @@ def triage(
     cancel = cancel or CancelToken()
     progress(0, "Compiling")
     expected = compilation.settings.expected if expected is None and inputs is None else expected
+    if compilation.settings.tensors is not None:
+        return _triage_records(compilation, inputs, expected, tolerance, progress, cancel)
     if inputs is not None and not compilation.is_external:
         compilation = compiled_for_sizes(compilation, inputs)
     trace = compilation.finished()
     if compilation.source.is_opaque:
         return ge_report(trace.steps)
     if known := _before_unknown_ops(compilation):
-        return _triage_part(compilation, known, inputs, tolerance, progress, cancel)
+        return _triage_part(compilation, known, inputs, expected, tolerance, progress, cancel)
     precision, values = (
         compilation.context.options.precision,
         cache(partial(compilation.input_values, inputs)),
     )
     request = TriageRequest(
         values,
-        expected={} if expected is None else compilation.inputs.expected(expected, trace[IMPORT].graph),
+        expected=_expected(compilation, expected, trace[IMPORT], values, cancel),
         is_strict=tolerance is not None,
         are_random=inputs is None and compilation.settings.inputs is None,
         resized=lambda: _resized(compilation, values()),
@@ -107,6 +115,67 @@ def _triage(
     return replace(report, notes=(*report.notes, *_restorations(compilation.steps)))
 
 
+def _triage_records(
+    compilation: Compilation,
+    inputs: InputsLike | None,
+    expected: InputsLike | None,
+    tolerance: float | None,
+    progress: Progress,
+    cancel: CancelToken,
+) -> Report:
+    """Another runtime has made them, so our own passes have no part in it."""
+    compiler, given = compilation.compiler, compilation.inputs
+    compiler.require_runnable()
+    if inputs is None and given.given is None:
+        raise PasslensError(NEEDS_INPUTS)
+    values = compilation.input_values(inputs)
+    if compilation.is_external:
+        steps = compilation.finished().steps
+    else:
+        steps = tuple(steps_of([(IMPORT, compiler.graph)], compilation.registry, cancel))
+    last = next(step for step in reversed(steps) if step.file_names is not None)
+    records = given.records(last.graph, last.file_names or {})
+    for node in last.graph.input_nodes:
+        if (name := (last.file_names or {}).get(Ref(node.id))) and node.attrs["name"] in values:
+            records.require_same(name, values[node.attrs["name"]])
+    request = TriageRequest(
+        lambda: values,
+        _expected(compilation, expected, steps[0], lambda: values, cancel),
+        records,
+        is_strict=tolerance is not None,
+        bound=compilation.settings.shapes,
+    )
+    limit = usual_tolerance([steps[0].graph, last.graph]) if tolerance is None else tolerance
+    context = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
+    report = Engine(steps, context, request, Abilities(), progress).report()
+    return replace(report, notes=(*report.notes, *records.notes(given.recorded_model)))
+
+
+def _expected(
+    compilation: Compilation,
+    given: InputsLike | None,
+    source: Step,
+    inputs: Callable[[], Inputs],
+    cancel: CancelToken,
+) -> dict[str, Value]:
+    """Nameless arrays may be in the order of either file of a pair. Then their values tell."""
+    if given is None:
+        return {}
+    first, *others = compilation.inputs.expected_readings(given, source.graph)
+    others = [each for each in others if each.keys() == first.keys() and furthest(each, first)[1]]
+    if not others or source.status is Status.FAILED:
+        return first
+    outputs = source_outputs(compilation, source, inputs(), cancel)
+    return min([first, *others], key=lambda each: furthest(outputs, each)[1])
+
+
+def source_outputs(compilation: Compilation, source: Step, inputs: Inputs, cancel: CancelToken) -> Outputs:
+    """Those that the interpreter can compute."""
+    context = TriageContext(compilation.registry, compilation.settings.seed, cancel)
+    values = [inputs[node.attrs["name"]] for node in source.graph.input_nodes]
+    return Run.of(source.graph, Origin(0), values, Values(context.interpreter)).outputs()
+
+
 def _before_unknown_ops(compilation: Compilation) -> list[str]:
     """If only unknown ops keep our passes from running: the last tensors that do not depend on them."""
     step = next((each for each in compilation.steps if each.name == Validate.name), None)
@@ -125,14 +194,16 @@ def _triage_part(
     compilation: Compilation,
     outputs: list[str],
     inputs: InputsLike | None,
+    expected: InputsLike | None,
     tolerance: float | None,
     progress: Progress,
     cancel: CancelToken,
 ) -> Report:
+    wanted = {} if expected is None else compilation.inputs.expected(expected, compilation.steps[0].graph)
+    wanted = {name: value for name, value in wanted.items() if name in outputs}
     whole = _triage(compilation, TriageRequest(dict), tolerance, progress, cancel)
-    part = triage(
-        compilation.recompiled(outputs=outputs, expected=None), inputs, None, tolerance, progress, cancel
-    )
+    cut = compilation.recompiled(outputs=outputs, expected=None)
+    part = triage(cut, inputs, wanted or None, tolerance, progress, cancel)
     unchecked = (*whole.unchecked, *part.unchecked)
     return replace(
         part, unchecked=unchecked, verdict=Report.of(part.culprit, unchecked).verdict, distance=None

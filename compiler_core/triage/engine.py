@@ -9,6 +9,7 @@ The verdict is `ok` only if each changed region was exercised and agreed, and th
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
@@ -26,23 +27,24 @@ from ..support.errors import CancelToken, PasslensError
 from ..support.progress import Progress, no_progress
 from ..trace import Status, Step
 from . import failures, interface
-from .findings import Origin, TriageFindings
-from .graph_checks import LOSSY, GraphChecks
+from .findings import OF_PRECISION, Origin, TriageFindings
+from .graph_checks import GraphChecks
 from .inputs import other_values
 from .outputs import OutputChecks, Outputs, furthest
 from .program import check_program
+from .record_checks import RECORDING_RUNTIME, check_user_records
 from .reduce.cuts import Cutter, KeptValues, ReductionCase
 from .reduce.pairs import pair_case
 from .regions.judge import Judge
 from .regions.values import TriageContext
+from .repair.ranking import SECONDS, SECONDS_IF_RIGHT, Ranking, rank_step, with_ranked_nodes
 from .report import INTERPRETER, Culprit, Kind, Report, Verdict, verdict_of
 from .request import Abilities, Inputs, TriageRequest
-from .runtime import RuntimeChecks, check_recorded_outputs, compare_records, halves_in
+from .runtime import RuntimeChecks, halves_in
 from .switch_off import RuleSearch, Trial
 
 # The model may not be made for other inputs, so there its rounding and its range do not count.
 COUNTS_ON_PROBES = (Kind.WRONG_REWRITE, Kind.KERNEL, Kind.DESCRIPTOR_MISMATCH, Kind.INVALID_GRAPH)
-RECORDING_RUNTIME = "the runtime that recorded the tensors"
 
 
 class Engine:
@@ -63,6 +65,7 @@ class Engine:
         self.steps = steps[: end if self.is_ours or not end else end + 1]
         self.distance: float | None = None
         self.engine = INTERPRETER
+        self.is_lossy = False  # whether a step rounds more than float32 does
         self.probed: Inputs | None = None  # other inputs, if only they show the fault
 
     def report(self) -> Report:
@@ -77,6 +80,9 @@ class Engine:
         for step in self.steps:
             failures.note_refusals(step, findings)
         culprit = findings.culprit and self._with_rules(findings.culprit) if is_valid else findings.culprit
+        rank = cache(partial(self._rank, culprit))
+        if culprit and culprit.kind is Kind.ROUNDING and (ranking := rank()):
+            culprit = with_ranked_nodes(culprit, ranking.shares)
         return Report.of(
             culprit,
             findings.unchecked,
@@ -87,6 +93,7 @@ class Engine:
             is_strict=self.request.is_strict,
             engine=self.engine,
             inputs=self.probed,
+            rank=rank,
             case=_case_of(findings) if not self.is_ours else None,
         )
 
@@ -99,6 +106,7 @@ class Engine:
         ]
         share = 0.7 if not probes else 0.4
         outputs = self._check_graphs(self.steps, inputs, findings, (0, share))
+        self.is_lossy = outputs.graphs.is_lossy
         try:
             self._check_outputs(outputs)
             if not findings.culprit and not request.recorded and (resized := request.resized()):
@@ -147,7 +155,7 @@ class Engine:
         deployed: Outputs | None = None
         outputs.note_nans()
         if self.request.recorded:
-            self._check_records(outputs)
+            deployed = self._check_records(outputs)
         elif abilities.arena and not findings.culprit and not self.failed:
             outputs.graphs.progress(1, "Running the program in its planned memory")
             final = check_program(outputs, abilities.arena)
@@ -158,7 +166,7 @@ class Engine:
             )
         if not self.is_ours and not self.failed:
             final = self._in_the_interpreter(outputs, deployed)
-        if (shown := deployed or final) and outputs.source:
+        if (shown := deployed if self.request.recorded else deployed or final) and outputs.source:
             self.distance = furthest(shown, outputs.source)[1] if self.distance is None else self.distance
         if self.request.expected and (final or deployed):
             outputs.check_expected(final or {}, deployed)
@@ -167,8 +175,7 @@ class Engine:
         """A runtime on a CPU computes most half floats in float32, and hides what a GPU or an NPU shows."""
         graphs, findings = outputs.graphs, self.findings
         position = len(self.steps) - 1 if findings.position is None else findings.position
-        regions = (region for each in graphs.alignments.values() for region in each.regions)
-        is_exact = not findings.culprit and all(each.error <= LOSSY for each in regions)
+        is_exact = not findings.culprit and not graphs.is_lossy
         if (deployed and is_exact) or not graphs.is_fed(position):
             return None
         final, source, whole = graphs.outputs(position), outputs.source, self.request.wants_equal_integers
@@ -182,13 +189,13 @@ class Engine:
                 self.distance, self.engine = ours, f"{INTERPRETER} in true {halves}, beside {self.engine}"
         return final
 
-    def _check_records(self, outputs: OutputChecks) -> None:
-        position, records = len(self.steps) - 1, self.request.recorded
-        self.engine = f"{RECORDING_RUNTIME}, beside {INTERPRETER}"
+    def _check_records(self, outputs: OutputChecks) -> Outputs | None:
+        position, self.engine = len(self.steps) - 1, f"{RECORDING_RUNTIME}, beside {INTERPRETER}"
         if self.failed or not outputs.graphs.is_fed(position):
-            return
-        run = compare_records(outputs, position, records, RECORDING_RUNTIME)
-        check_recorded_outputs(outputs, position, run)
+            return None
+        recorded = check_user_records(outputs, position)
+        self.context = replace(self.context, tolerance=outputs.tolerance)
+        return recorded
 
     def _probe(self, what: str, inputs: Inputs, is_resized: bool, span: tuple[float, float]) -> None:
         """Our steps hold for other sizes until they bind them, and for other values until they lower them."""
@@ -203,8 +210,12 @@ class Engine:
             return
         outputs = self._check_graphs(steps, inputs, findings, span)
         is_whole = len(outputs.graphs.outputs(0)) == len(steps[0].graph.outputs)
-        is_lossy = any(x.error > LOSSY for each in outputs.graphs.alignments.values() for x in each.regions)
-        if is_whole and not is_lossy and not findings.culprit and (executor := self.abilities.executor):
+        if (
+            is_whole
+            and not outputs.graphs.is_lossy
+            and not findings.culprit
+            and (executor := self.abilities.executor)
+        ):
             RuntimeChecks(outputs, executor, self._triage_optimiser).run(every_level=False)
         culprit = findings.culprit
         if culprit and culprit.kind in COUNTS_ON_PROBES and (is_whole or not is_resized):
@@ -214,6 +225,22 @@ class Engine:
             self.distance = (
                 max((each.apart for each in outputs.graphs.alignments.values()), default=0) or None
             )
+
+    def _rank(self, culprit: Culprit | None) -> Ranking | None:
+        """Of the step that has lowered the graph. Our own default has seen to that if all is well."""
+        is_lowering = culprit is not None and culprit.kind in OF_PRECISION
+        names = (Quantize.name, AssignPrecision.name) if self.is_ours else ()
+        ends = [i for i, step in enumerate(self.steps) if step.rewrites and step.name in names]
+        ends = [len(self.steps) - 1] if not self.is_ours and (self.is_lossy or is_lowering) else ends
+        is_asked = is_lowering or not (self.is_ours and self.request.wants_equal_integers)
+        if not (ends and ends[0] and is_asked and self.request.ranks) or self.failed or self.request.recorded:
+            return None
+        before, seconds = (
+            self.steps[ends[0] - 1 if self.is_ours else 0],
+            SECONDS if culprit else SECONDS_IF_RIGHT,
+        )
+        inputs = self.probed or self.request.inputs()
+        return rank_step(before, self.steps[ends[0]], inputs, self.context, seconds, self.progress)
 
     def _with_rules(self, culprit: Culprit) -> Culprit:
         capture, first = self.abilities.capture, self.steps[0]
@@ -247,7 +274,9 @@ class Engine:
         steps = list(
             steps_of(chain([(IMPORT, source)], capture.steps(cancel)), self.context.registry, cancel)
         )
-        request = TriageRequest(lambda: inputs, is_strict=self.request.is_strict, bound=self.request.bound)
+        request = TriageRequest(
+            lambda: inputs, is_strict=self.request.is_strict, bound=self.request.bound, ranks=False
+        )
         abilities = Abilities(executor=capture.executor, capture=capture if explains else None)
         return Engine(steps, replace(self.context, cancel=cancel), request, abilities)
 

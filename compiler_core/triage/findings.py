@@ -11,13 +11,13 @@ from .report import Culprit, Kind, Unchecked
 
 OF_PRECISION = (Kind.OVERFLOW, Kind.UNDERFLOW, Kind.ROUNDING)
 ADVICE = {
-    Kind.OVERFLOW: "Keep these nodes in float32 with --keep-dtype, or use --precision auto.",
+    Kind.OVERFLOW: "Keep these nodes in float32 with --keep-dtype; --write-keep-dtype finds them all.",
     Kind.UNDERFLOW: "Keep these nodes and their readers in float32 with --keep-dtype, or scale them up.",
     Kind.ROUNDING: "No rewrite is wrong. Raise --tolerance, or keep some nodes in float32: "
     "--write-keep-dtype and the Precision tab find out which.",
     Kind.MEMORY_CORRUPTED: "The graph is right, but not its program. Try --no-memory-reuse and --streams 1.",
 }
-KEEP_WIDER = "Keep these nodes in a wider type, or allow more with --tolerance."
+KEEP_WIDER = "--repair FIXED.onnx restores the least that meets the tolerance, and lists those nodes."
 SEND_A_CASE = "--reduce FOLDER writes a small case that you can send to the compiler's makers."
 WRONG_INFERER = "The op's inferer and its evaluation disagree. Fix the one that is wrong."
 

@@ -22,19 +22,18 @@ from ..passes.precision.assign_precision import AssignPrecision
 from ..support.progress import Progress
 from ..trace import Status, Step
 from .findings import WRONG_INFERER, Origin, StepChange, changes_of
-from .localise.alignment import Alignment
+from .localise.alignment import LOSSY, Alignment
 from .localise.causes import settle, to_align
-from .localise.counterparts import Lookalikes, with_calls_inlined
+from .localise.counterparts import Lookalikes
 from .localise.fused_overflow import FusedOverflowCheck
 from .localise.quantized import check_quantization
 from .localise.sweep import Sweep
+from .localise.views import with_calls_inlined
 from .regions.entries import Entry, Recording
 from .regions.judge import Judge
 from .regions.values import Run, Values
 from .report import Kind
 from .request import Abilities, Inputs
-
-LOSSY = 1e-5  # a step with a region that is further off has changed the values for the steps after it
 
 
 @dataclass
@@ -58,6 +57,10 @@ class GraphChecks:
         else:
             self._follow_values()
 
+    @property
+    def is_lossy(self) -> bool:
+        return any(region.error > LOSSY for each in self.alignments.values() for region in each.regions)
+
     def origin(self, position: int) -> Origin:
         return Origin(position, step=self.steps[position].name)
 
@@ -66,13 +69,7 @@ class GraphChecks:
         return [i for i, pair in enumerate(pairwise(self.steps), 1) if _has_changed(*pair)]
 
     def entry(self, position: int) -> Entry:
-        """The inputs, in the types in which this step takes them."""
-        values = []
-        for node in self.steps[position].graph.input_nodes:
-            value, desc = self.inputs[node.attrs["name"]], node.attrs.get("desc")
-            is_plain = desc and not desc.container and self.steps[position].file_names is not None
-            values.append(restored(value, TensorDesc.of(value), desc) if is_plain else value)
-        return Entry(values)
+        return Entry(taken_by(self.steps[position], self.inputs))
 
     def outputs(self, position: int) -> dict[str, Value]:
         """Those that the interpreter can compute from a step's graph, in its true types."""
@@ -132,7 +129,9 @@ class GraphChecks:
     def _align(self, position: int, judge: Judge) -> Alignment:
         recording, step = self._recording(position - 1), self.steps[position]
         alignment = Alignment(
-            judge.within(recording.context), recording.run, to_align(step, position, recording, None)
+            judge.within(recording.context),
+            recording.run,
+            to_align(self.steps[position - 1].graph, step, position, recording, None),
         )
         self.alignments[position] = alignment
         return alignment.run(self._progress(position - 1, position, "Looking for overflow and underflow"))
@@ -145,11 +144,6 @@ class GraphChecks:
                 origin, Kind.DESCRIPTOR_MISMATCH, str(error), [error.node], tensor, None, WRONG_INFERER
             )
         settle(alignment)
-        faults = (each.fault for each in alignment.suspects if each.fault and not self.findings.culprit)
-        harmless = {x.violation.tensor.name: x.violation.what for x in faults if x.violation}
-        for name, what in list(harmless.items())[:1]:
-            more = f" (as with {len(harmless) - 1} more)" if len(harmless) > 1 else ""
-            self.findings.notes.append(f"{name} {what}; later ops make that harmless{more}")
 
     def _follow_values(self) -> None:
         recording, before, lookalikes = self._start_from(0)
@@ -158,7 +152,11 @@ class GraphChecks:
             step = self.steps[position]
             if any(each.code is Code.PASS_FAILED for each in step.diagnostics) or not self.is_fed(position):
                 return
-            alignment = Alignment(self.judge, before, to_align(step, position, recording, lookalikes))
+            alignment = Alignment(
+                self.judge,
+                before,
+                to_align(self.steps[position - 1].graph, step, position, recording, lookalikes),
+            )
             self.alignments[position] = alignment
             alignment.run(self._progress(position - 1, position, f"Checking {step.name}"))
             self._settle(alignment, step)
@@ -202,6 +200,16 @@ class GraphChecks:
             self.findings.notes.append(f"{step.name} is no exact rewrite: it {moved}")
         else:
             settle(alignment)
+
+
+def taken_by(step: Step, inputs: Inputs) -> list[Value]:
+    """The source's inputs, in the order and the types in which this step takes them."""
+    values = []
+    for node in step.graph.input_nodes:
+        value, desc = inputs[node.attrs["name"]], node.attrs.get("desc")
+        may_differ = desc and not desc.container and step.file_names is not None
+        values.append(restored(value, TensorDesc.of(value), desc) if may_differ else value)
+    return values
 
 
 def _has_changed(before: Step, step: Step) -> bool:

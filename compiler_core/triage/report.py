@@ -1,6 +1,6 @@
 """What triage finds, for our compiler or anyone's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -80,6 +80,22 @@ class Unchecked:
 
 
 @dataclass(frozen=True)
+class Share:
+    """A lowered region, and its share of the outputs' error."""
+
+    nodes: tuple[str, ...]  # their names in the (first) source
+    share: float
+    reason: str  # given for the largest only
+    bytes: int  # that restoring it adds to the model
+    is_measured: bool  # alone, and not only in a group
+    node: str  # for the page: a name in the lowered graph
+
+    def to_json(self) -> dict[str, Any]:
+        details = {"reason": self.reason, "bytes": self.bytes, "measured": self.is_measured}
+        return {"nodes": list(self.nodes), "share": self.share, **details}
+
+
+@dataclass(frozen=True)
 class Report:
     verdict: Verdict
     culprit: Culprit | None = None
@@ -94,6 +110,13 @@ class Report:
     inputs: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
     # For `--reduce`: the guilty region of another compiler, before and after, as a `ReductionCase`.
     case: Any = field(default=None, compare=False, repr=False)
+    # Gives the `Ranking`, if there is one. It takes many runs, and is measured when first asked for.
+    rank: Callable[[], Any] = field(default=lambda: None, compare=False, repr=False)
+
+    @property
+    def ranking(self) -> tuple[Share, ...]:
+        """The lowered regions, the largest share of the outputs' error first."""
+        return tuple(ranking.shares) if (ranking := self.rank()) else ()
 
     @staticmethod
     def of(culprit: Culprit | None, unchecked: tuple[Unchecked, ...] = (), **others: Any) -> "Report":
@@ -125,4 +148,5 @@ class Report:
             "distance": self.distance if is_finite else None,
             "tolerance": self.tolerance,
             "engine": self.engine,
+            "ranking": [each.to_json() for each in self.ranking],
         }

@@ -11,18 +11,18 @@ from functools import partial
 
 import numpy as np
 
-from ..adapters.matching.renumbering import file_names
 from ..adapters.protocols import Capture, Executor, RunError
-from ..execute.distances import describe, max_relative_error
+from ..execute.distances import max_relative_error
 from ..ir import DType, Graph, Node, Ref
 from ..ir.dtypes import HALVES
 from ..metadef import Value
-from ..options import TOLERANCE
 from ..trace import Status, Step
 from .failures import nodes_named_in
+from .graph_checks import taken_by
 from .localise.causes import blame_broken
-from .localise.recorded import ONE_ELEMENT, RecordedRun
+from .localise.recorded import ONE_ELEMENT
 from .outputs import OutputChecks, Outputs, furthest
+from .record_checks import compare_records
 from .regions.lowering import FEW_BITS
 from .report import Culprit, Kind, Verdict, verdict_of
 from .request import Inputs
@@ -84,23 +84,15 @@ class RuntimeChecks:
 
     def _outputs(self, position: int, run: Callable[..., Mapping[str, Value]]) -> Outputs | RunError:
         """By the names of the source."""
-        step = self.steps[position]
         try:
-            got, names = run(inputs=self._feeds(position), cancel=self.cancel), step.file_names or {}
+            return outputs_by_source_name(
+                self.steps[position], run(inputs=self._feeds(position), cancel=self.cancel)
+            )
         except RunError as error:
             return error
-        return {x.attrs["name"]: got[names[Ref(x.id)]] for x in step.graph.output_nodes if Ref(x.id) in names}
 
     def _feeds(self, position: int) -> dict[str, Value]:
-        """An initializer that is also an input is given only if the user has another value for it."""
-        step = self.steps[position]
-        names = step.file_names or {}
-        return {
-            names[Ref(node.id)]: value
-            for node, value in zip(step.graph.input_nodes, self.graphs.entry(position).inputs, strict=True)
-            if Ref(node.id) in names
-            and not ("default" in node.attrs and np.array_equal(node.attrs["default"].load(), value))
-        }
+        return feeds_for(self.steps[position], self.graphs.inputs)
 
     def _is_right(self, position: int) -> bool:
         """Even if the model amplifies rounding, a wrong kernel may hide behind that."""
@@ -207,44 +199,20 @@ class RuntimeChecks:
         compare_records(self.outputs, position, records, self.executor.engine.partition(",")[0])
 
 
-def compare_records(
-    outputs: OutputChecks, position: int, records: Mapping[str, Value], who: str
-) -> RecordedRun:
-    """`records` have the names of the step's own file."""
-    graphs, step = outputs.graphs, outputs.graphs.steps[position]
-    names = step.file_names or file_names(step.graph)
-    refs = {ref: name for ref, name in names.items() if name in records}
-    for node in step.graph.output_nodes:
-        refs |= {ref: refs[Ref(node.id)] for ref in filter(None, node.inputs) if Ref(node.id) in refs}
-    inputs = dict(zip(map(Ref, step.graph.inputs), graphs.entry(position).inputs, strict=True))
-    run = RecordedRun(graphs.judge, step.graph, graphs.origin(position), inputs)
-    run.compare({ref: partial(records.__getitem__, name) for ref, name in refs.items()})
-    run.blame_first_fault(who, outputs.tolerance if outputs.request.is_strict else None)
-    return run
+def feeds_for(step: Step, inputs: Inputs) -> dict[str, Value]:
+    """As its own file takes them. An input with a default is fed only if it has another value."""
+    names = step.file_names or {}
+    return {
+        names[Ref(node.id)]: value
+        for node, value in zip(step.graph.input_nodes, taken_by(step, inputs), strict=True)
+        if Ref(node.id) in names
+        and not ("default" in node.attrs and np.array_equal(node.attrs["default"].load(), value))
+    }
 
 
-def check_recorded_outputs(outputs: OutputChecks, position: int, run: RecordedRun) -> None:
-    """If every region only rounds, the outputs may still be too far off."""
-    graph, findings, last = run.graph, outputs.findings, outputs.graphs.origin(position)
-    records = {
-        Ref(x.old.term.node.id, x.old.output): x.new for each in run.records for x in each.check.claims
-    }
-    results = zip(graph.output_nodes, graph.results, strict=True)
-    got = {
-        node.attrs["name"]: records[ref].term.node.weight.load() for node, ref in results if ref in records
-    }
-    if run.precision in HALVES and not outputs.request.is_strict:
-        outputs.tolerance = max(outputs.tolerance, TOLERANCE)
-    findings.notes.append(
-        f"{len(run.records):,} recorded tensors were compared, as computed in {run.precision}"
-    )
-    if len(got) < len(graph.outputs):
-        findings.notes.append("not every output is among them, so nothing is known of what follows the last")
-    if not findings.culprit and outputs.is_too_far(got):
-        name, _ = furthest(got, outputs.source, outputs.request.wants_equal_integers)
-        worst = max(run.records, key=lambda each: each.distance).check
-        message = f"each region only rounds, but {name} {describe(got[name], outputs.source[name])}"
-        findings.blame(last, Kind.ROUNDING, message, [term.node for term in worst.old], name)
+def outputs_by_source_name(step: Step, got: Mapping[str, Value]) -> Outputs:
+    names = step.file_names or {}
+    return {x.attrs["name"]: got[names[Ref(x.id)]] for x in step.graph.output_nodes if Ref(x.id) in names}
 
 
 def halves_in(graph: Graph) -> set[DType]:

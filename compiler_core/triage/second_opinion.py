@@ -33,7 +33,7 @@ def _compare(graphs: GraphChecks, values: Values, term: Term, position: int) -> 
     if not all(map(values.has, results)):
         return False
     arguments, ours = values.arguments(term), list(map(values.read, results))
-    if any(not isinstance(x, np.ndarray | None) or np.size(x) > MOST_ELEMENTS for x in (*arguments, *ours)):
+    if any(isinstance(x, list | dict) or np.size(x) > MOST_ELEMENTS for x in (*arguments, *ours)):
         return False
     metadef = context.registry.of(node)
     theirs = second_opinion(metadef, metadef.site(node, term.descs), arguments)
@@ -43,7 +43,9 @@ def _compare(graphs: GraphChecks, values: Values, term: Term, position: int) -> 
         message = (
             f"ONNX Runtime and onnx's reference disagree on {node.op}: {tensor.name} {describe(got, want)}"
         )
-        if find_definition(node.op, node.opset or 0).has_function:  # the standard spells this op out
+        if getattr(
+            find_definition(node.op, node.opset or 0), "has_function", False
+        ):  # the standard spells this op out
             graphs.findings.blame(
                 graphs.origin(position), Kind.KERNEL, message, [node], tensor.name, None, ADVICE
             )

@@ -4,10 +4,13 @@ It also explains a crash, which leaves no tensors to compare: its nodes are the 
 A large model is first cut down to the part around the fault, on which a trial takes milliseconds.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
+from ..ir import Graph
+from ..pipeline import IMPORT
 from ..support.errors import CancelledError, CancelToken, Deadline, PasslensError
 from .failures import nodes_named_in
 from .findings import source_names
@@ -17,6 +20,7 @@ from .report import Culprit, Kind, Verdict, verdict_of
 
 SECONDS = 60.0
 SMALL = 40  # operators: such a graph is tried whole
+WINDOW = 64  # operators, in the first parts that are tried for a crash with no suspects
 MOST_ROUNDS = 8  # of switching off what fires in the place of what is off
 
 
@@ -46,6 +50,7 @@ class RuleSearch:
     def _search(self, whole: Trial) -> None:
         kept, trial = self._failing_part(whole)
         if self.culprit.kind is Kind.CRASH and not self.culprit.nodes:
+            self._cutter.prepare(kept)
             fewest = shrink(kept, lambda ids: self._try_part(ids) is not None)
             nodes = [self._graph[id] for id in fewest]
             self.culprit = replace(self.culprit, nodes=source_names(nodes), node=nodes[-1].name)
@@ -54,19 +59,33 @@ class RuleSearch:
 
     def _failing_part(self, whole: Trial) -> tuple[Sequence[int], Trial]:
         operators = [node.id for node in self._graph.operators]
-        named = [node.name for node in nodes_named_in(self.culprit.message, self._graph)]
-        seeds = seeds_of(self._graph, self.culprit.nodes or named)
-        for region in regions(self._graph, seeds) if len(operators) > SMALL else ():
-            if len(region) < len(operators) and (trial := self._try_part(region)):
-                return region, trial
+        for part in self._parts() if len(operators) > SMALL else ():
+            if len(part) < len(operators) and (trial := self._try_part(part)):
+                return part, trial
         return operators, whole
+
+    def _parts(self) -> Iterator[list[int]]:
+        """Around the suspects. A crash may name none, or all nodes of an op, so windows are tried too."""
+        graph = self._graph
+        if self.culprit.nodes:
+            yield from regions(graph, seeds_of(graph, self.culprit.nodes))
+            return
+        named = [node.name for node in nodes_named_in(self.culprit.message, graph)]
+        yield from takewhile(lambda ids: len(ids) <= WINDOW, regions(graph, seeds_of(graph, named)))
+        size = WINDOW
+        while size < len(graph.operators):
+            yield from _windows(graph, size)
+            size *= 4
 
     def _try_part(self, ids: Sequence[int]) -> Trial | None:
         """None unless it fails in the same way."""
-        self._cutter.prepare(ids)
+        kept, recording = set(ids), self._cutter.recording
+        recording.capture(ref for ref in recording.read_by(ids) if ref.node not in kept)
         with suppress(PasslensError):  # ONNX cannot say it
-            if (case := self._cutter.cut(ids)) and self._is_same((trial := self._try(case, ())).culprit):
-                return trial
+            trial = self._try(case, ()) if (case := self._cutter.cut(ids)) else Trial(None, ())
+            if trial.culprit and self._is_same(trial.culprit):
+                is_unoptimised = trial.culprit.step == IMPORT  # if only the part is so, the cut has broken it
+                return trial if is_unoptimised == (self.culprit.step == IMPORT) else None
         return None
 
     def _find_rules(self, case: ReductionCase | None, trial: Trial) -> None:
@@ -92,6 +111,14 @@ class RuleSearch:
         if found.nodes and self.culprit.nodes:
             return not set(found.nodes).isdisjoint(self.culprit.nodes)
         return (verdict_of(found) is Verdict.INVALID) == (verdict_of(self.culprit) is Verdict.INVALID)
+
+
+def _windows(graph: Graph, size: int) -> Iterator[list[int]]:
+    """Runs of operators that overlap by a quarter, each with those that feed it directly."""
+    operators = [node.id for node in graph.operators]
+    for start in range(0, len(operators) - size // 4, size - size // 4):
+        inside = {each for id in operators[start : start + size] for each in (id, *graph[id].predecessors)}
+        yield [id for id in operators if id in inside]
 
 
 def _with_rules(culprit: Culprit, rules: Sequence[str]) -> Culprit:

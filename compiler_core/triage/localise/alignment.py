@@ -37,6 +37,7 @@ from ..regions.values import Run
 from ..report import Kind
 from .counterparts import CONVERSIONS, Hints, Lookalikes, is_telling, walk_back
 
+LOSSY = 1e-5  # a region that is further off has lost more than float32 does
 COLLAPSE = 30  # an error that has shrunk so many times has been made up for, and has not merely faded
 MOST_LOSSY = 24  # nodes of a lowered region that is tried though its error has not collapsed
 KEPT_FOR = 32  # nodes after its last reader, as a region may reach back for a tensor
@@ -59,13 +60,14 @@ class Suspect:
         return self.fault is not None and self.fault.violation is not None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Region:
-    """One that agrees, but for rounding."""
+    """One that agrees but for rounding, or is taken to."""
 
     check: Check
     pair: Pair
     error: float
+    kind: Kind | None = None  # what is wrong with it
 
 
 @dataclass(frozen=True)
@@ -85,12 +87,16 @@ class Alignment:
         """The `repairs` are taken to agree."""
         self.judge, self.before, self.step, self.values = judge, before, step, before.values
         self.after = Run(step.graph, {}, before.values)
+        # Another compiler may leave what it has replaced for a later pass to remove.
+        live = walk_back(step.graph, map(Ref, (*step.graph.outputs, *step.graph.inputs)), ())
+        self.nodes = [node for node in step.graph if node.id in live or step.names is None]
         self.regions: list[Region] = []
         self.suspects: list[Suspect] = []
         self.dead_end: Suspect | None = None
         self.broken: tuple[Term, str] | None = None  # a node that is not valid or cannot run, and why
         self.apart = 0.0  # of the output that is furthest off
-        self.equal: set[Pair] = set()
+        self.equal: dict[Pair, None] = {}  # in the order in which they were found
+        self.expected: dict[int, dict[int, Ref]] = {}  # by node and port, what it should read
         self.doubts: dict[Ref, Suspect] = {}  # for a tensor that has no counterpart, the suspect before it
         self.hints, self._repairs = Hints(before.graph, step.graph, step.names), dict(repairs)
         self._tested: dict[Pair, Suspect] = {}
@@ -100,16 +106,10 @@ class Alignment:
 
     def run(self, progress: Callable[[float], None] = lambda share: None) -> Alignment:
         graph, findings = self.step.graph, self.judge.findings
-        deaths = _deaths(graph)
-        # Another compiler may leave what it has replaced for a later pass to remove.
-        live = (
-            walk_back(graph, map(Ref, (*graph.outputs, *graph.inputs)), ())
-            if self.step.lookalikes
-            else graph.nodes
-        )
-        for place, node in (each for each in enumerate(graph) if each[1].id in live):
+        deaths = _deaths(self.nodes, graph.results)
+        for place, node in enumerate(self.nodes):
             self.judge.context.cancel.check()
-            progress(place / len(graph.nodes))
+            progress(place / len(self.nodes))
             self._place(node)
             is_harmed = self.dead_end and self.dead_end.at not in graph.outputs
             if is_harmed or self.broken or not findings.could_be_first(self.step.origin):
@@ -153,7 +153,7 @@ class Alignment:
         elif node.op == CONSTANT:
             self.after.tensors |= Term(node, (), (), self.step.origin).tensors
         else:
-            expected = self._expected_inputs(node, was)
+            expected = self.expected[node.id] = self._expected_inputs(node, was)
             inputs = [ref and self._read(node, ref, expected.get(i)) for i, ref in enumerate(node.inputs)]
             if node.op != OUTPUT:
                 self._operator(Term(node, self.step.graph.input_descs(node), inputs, self.step.origin), was)
@@ -261,6 +261,8 @@ class Alignment:
             for was in hinted[:1]:
                 self._agree((now, was))
             return None
+        # Integers stand for floats only with their scale, which a later node applies.
+        hinted = [was for was in hinted if _is_float(self.before.tensors[was]) == _is_float(tensor)]
         if self._is_conversion(node):  # it belongs to its reader, as a Cast back restores nothing
             hinted = [was for was in hinted if was not in self._agreed]
         lookalikes = self.step.lookalikes
@@ -282,7 +284,7 @@ class Alignment:
         """Gives what speaks against the pair, or else makes it agree."""
         tensor, known = self.after.tensors[pair[0]], self.before.tensors[pair[1]]
         if self._repairs.get(pair[0]) == pair[1]:
-            self._agree(pair)
+            self._accept_as_wrong(pair)
             return None
         if not (self.values.has(tensor) and self.values.has(known)):
             nodes = [known.term.node]
@@ -293,6 +295,8 @@ class Alignment:
             return None
         actual, expected = self.values.plain(tensor), self.values.plain(known)
         doubt = self.doubts.get(pair[0]) if tensor.term in self._fresh else None
+        if doubt and doubt.is_excused and not doubt.is_out_of_range:  # as a mask is that other layers take
+            doubt = None
         if doubt and doubt.is_out_of_range:
             found = self._after_violation(doubt, pair, at, actual, expected)
         elif doubt and not self._may_have_healed(doubt, pair, actual, expected):
@@ -310,8 +314,11 @@ class Alignment:
         check = self.check_for(self.after.tensors[pair[0]], pair[1])
         fault = self.judge.fault(check, self.values.read, [new])
         if fault and fault.kind is not Kind.ROUNDING:
-            self.suspects.append(Suspect(pair, at, max_relative_error(new, old), fault))
-            return self.suspects[-1]
+            has_faded = doubt and not doubt.is_hidden and not fault.violation
+            self.suspects.append(
+                Suspect(pair, at, max_relative_error(new, old), None if has_faded else fault)
+            )
+            return replace(doubt, error=self.suspects[-1].error) if doubt and has_faded else self.suspects[-1]
         if hidden := self.judge.hidden_fault(check, self.values.read, thoroughly=doubt is not None):
             if doubt and not doubt.is_hidden:  # these inputs happen to hide it, and nothing makes up for it
                 return replace(doubt, error=0)
@@ -320,10 +327,11 @@ class Alignment:
             suspect = Suspect(pair, at, 0, first, is_hidden=True)
             if len(check.new) <= FEW_NODES:
                 return suspect
-            self.judge.blame(first, is_hidden=True)
+            self._blame_hidden(suspect, pair)
+            return None
         if doubt and doubt.fault and doubt.fault.check.new and not is_telling(old):
             self._note_doubtful(doubt.fault, old)
-        self._accept(check, pair, distance(new, old))
+        self._accept(Region(check, pair, distance(new, old)))
         return None
 
     def _note_doubtful(self, fault: Fault, agreed: Value) -> None:
@@ -347,17 +355,22 @@ class Alignment:
         violation, error = doubt.fault.violation, unmasked_distance(new, old)
         is_in_range = _is_finite(new) and _is_finite(old, violation.largest)
         if error <= max(self.judge.context.tolerance, violation.rounding):
-            self._accept(self.check_for(self.after.tensors[pair[0]], pair[1]), pair, error)
+            self._accept(Region(self.check_for(self.after.tensors[pair[0]], pair[1]), pair, error))
             return None
         if violation.kind is Kind.OVERFLOW and is_in_range:
             self.dead_end = replace(doubt, pair=pair, at=at)
         return doubt
 
-    def _accept(self, check: Check, pair: Pair, error: float) -> None:
-        self.regions.append(Region(check, pair, error))
-        inside = {term.node.id for term in check.new}
-        for suspect in self.suspects if pair[0] in self.doubts else ():
+    def _accept(self, region: Region) -> None:
+        self.regions.append(region)
+        inside = {term.node.id for term in region.check.new}
+        for suspect in self.suspects if region.pair[0] in self.doubts else ():
             suspect.is_excused |= suspect.at in inside
+        self._agree(region.pair)
+
+    def _accept_as_wrong(self, pair: Pair) -> None:
+        check = self.check_for(self.after.tensors[pair[0]], pair[1])
+        self.regions.append(Region(check, pair, math.inf, Kind.WRONG_REWRITE))
         self._agree(pair)
 
     def _blame_hidden(self, suspect: Suspect, pair: Pair) -> None:
@@ -368,7 +381,7 @@ class Alignment:
 
     def _agree(self, pair: Pair) -> None:
         now, was = pair
-        self.equal.add(pair)
+        self.equal[pair] = None
         self._agreed.add(was)
         if now not in self.after.tensors or self.after.tensors[now].term in self._fresh:
             self.after.tensors[now] = self.before.tensors[was]
@@ -378,7 +391,9 @@ class Alignment:
         """Of several, a tensor keeps the one that is hardest to make up for."""
         for ref in _refs_of(node):
             known = self.doubts.get(ref, suspect)
-            self.doubts[ref] = min(known, suspect, key=lambda x: (x.is_hidden, x.is_out_of_range, x.error))
+            self.doubts[ref] = min(
+                known, suspect, key=lambda x: (x.is_excused, x.is_hidden, x.is_out_of_range, x.error)
+            )
 
     def _is_conversion(self, node: Node) -> bool:
         was = self.before.graph.nodes.get(node.id)
@@ -405,6 +420,10 @@ def _refs_of(node: Node) -> list[Ref]:
     return [Ref(node.id, index) for index in range(len(node.tensor_names))]
 
 
+def _is_float(tensor: TermOutput) -> bool:
+    return tensor.desc is not None and tensor.desc.dtype.is_float
+
+
 def _is_finite(value: Value, limit: float = math.inf) -> bool:
     is_float = isinstance(value, np.ndarray) and value.dtype.kind in "fV"
     return not is_float or bool(np.all(np.abs(floats(value)) < limit))
@@ -419,10 +438,10 @@ def _is_small(tensor: TermOutput, inside: set[Term]) -> bool:
     return True
 
 
-def _deaths(graph: Graph) -> dict[int, Sequence[Ref]]:
+def _deaths(nodes: Sequence[Node], results: Sequence[Ref]) -> dict[int, Sequence[Ref]]:
     """By a node's place, the tensors that no later node reads, not even through a conversion."""
-    last: dict[int, int] = {ref.node: len(graph.nodes) for ref in graph.results}
-    for place, node in reversed(list(enumerate(graph))):
+    last: dict[int, int] = {ref.node: len(nodes) for ref in results}
+    for place, node in reversed(list(enumerate(nodes))):
         end = last.get(node.id, place) if node.op in CONVERSIONS else place
         for ref in filter(None, node.inputs):
             last[ref.node] = max(last.get(ref.node, 0), end)

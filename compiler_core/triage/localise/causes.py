@@ -8,25 +8,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from compiler_core.execute.distances import describe, distance, epsilon
+from compiler_core.execute.distances import describe, distance
 from compiler_core.ir import Graph, Node, Ref
 from compiler_core.trace import Step
 
 from ..findings import Origin, changes_of
 from ..regions.changes import odd_attributes, what_changed
-from ..regions.comparator import SLACK, Fault
+from ..regions.comparator import Fault
 from ..regions.entries import Entry, Recording
 from ..regions.judge import Judge
-from ..regions.terms import Check, Term, TermOutput, descs_of, essence
+from ..regions.quantization import quantizes
+from ..regions.terms import Check, Term, TermOutput, essence
 from ..report import Kind
 from .alignment import Alignment, StepToAlign, Suspect
-from .counterparts import ALIKE, Lookalikes, is_telling, with_calls_inlined
+from .counterparts import ALIKE, Lookalikes, is_telling
+from .views import with_calls_inlined, with_floats_between
 
 MOST_REPAIRS = 8
 MOST_NAMED = 5
 
 
-def to_align(step: Step, position: int, recording: Recording, lookalikes: Lookalikes | None) -> StepToAlign:
+def to_align(
+    before: Graph, step: Step, position: int, recording: Recording, lookalikes: Lookalikes | None
+) -> StepToAlign:
     changes = changes_of(step, position)[::-1]
     # The first rewrite counts, but one that only updates a node may merely have changed what it reads.
     origins = {node.id: each.origin for each in changes for node in each.rewrite.updated}
@@ -34,9 +38,10 @@ def to_align(step: Step, position: int, recording: Recording, lookalikes: Lookal
         made = [node.id for node in (*each.rewrite.added, *each.rewrite.removed)]
         origins |= dict.fromkeys([*made, *filter(None, [each.rewrite.root])], each.origin)
     errors = {each.node_id: each.message for each in step.diagnostics if each.is_error and each.node_id}
-    origin = Origin(position, step=step.name)
+    origin, graph = Origin(position, step=step.name), with_calls_inlined(step.graph)
+    graph = graph if quantizes(before) or step.file_names is None else with_floats_between(graph)
     return StepToAlign(
-        with_calls_inlined(step.graph),
+        graph,
         origin,
         origins,
         step.file_names,
@@ -49,7 +54,7 @@ def to_align(step: Step, position: int, recording: Recording, lookalikes: Lookal
 def blame_dead_end(alignment: Alignment) -> None:
     dead_end, judge = alignment.dead_end, alignment.judge
     assert dead_end is not None
-    cause = dead_end if dead_end.at not in alignment.step.graph.outputs else _cause(alignment, dead_end)
+    cause = dead_end if dead_end.at not in alignment.step.graph.outputs else cause_of(alignment, dead_end)
     fault = cause.fault or _fault_at(alignment, cause)
     is_further = alignment.before.tensors[dead_end.pair[1]] != fault.claim.known
     more = [*odd_attributes((term.node for term in fault.check.new), alignment.step.graph)]
@@ -67,7 +72,7 @@ def blame_dead_end(alignment: Alignment) -> None:
     )
 
 
-def _cause(alignment: Alignment, dead_end: Suspect) -> Suspect:
+def cause_of(alignment: Alignment, dead_end: Suspect) -> Suspect:
     """The first suspect that is not harmless, as one is that a scale or a transposition has moved past."""
 
     def repaired(*suspects: Suspect) -> Alignment:
@@ -80,18 +85,19 @@ def _cause(alignment: Alignment, dead_end: Suspect) -> Suspect:
         return any(each.is_excused for each in again.suspects if each.pair == root.pair)
 
     suspects = alignment.behind(dead_end.at)
-    roots = [each for each in suspects if each.fault]
+    roots = [x for x in suspects if x.fault and not x.is_excused] or [x for x in suspects if x.fault]
     root = next((x for x in roots[:-1][:MOST_REPAIRS] if x.is_out_of_range or not is_harmless(x)), None)
     root = root or next(reversed(roots), dead_end)
-    later = suspects[suspects.index(root) :] if root in suspects else []
+    later = [each for each in alignment.suspects if each in suspects]
+    later = later[later.index(root) :] if root in later else []
     is_meant = alignment.hints.is_strong(*root.pair)
-    if root.is_out_of_range or len(later) < 2 or (is_meant and not _looks_moved(root)):
+    if root.is_out_of_range or len(later) < 2 or (is_meant and not looks_moved(root)):
         return root
     curing = (each for each in later[:MOST_REPAIRS] if dead_end.pair in repaired(each).equal)
     return next(curing, None) or next((x for x in later if alignment.hints.is_strong(*x.pair)), root)
 
 
-def _looks_moved(suspect: Suspect) -> bool:
+def looks_moved(suspect: Suspect) -> bool:
     """Whether it has the right values in another order or at another scale."""
     assert suspect.fault is not None
     claim, read = suspect.fault.claim, suspect.fault.read
@@ -167,15 +173,11 @@ def blame_rounding(alignment: Alignment, message: str, tensor: str, advice: str 
     regions = sorted(alignment.regions, key=lambda each: -each.error)[:MOST_NAMED]
     checks = [each.check for each in regions if each.error >= regions[0].error / 10 > 0]
     nodes = [term.node for check in checks for term in check.old or [check.claims[0].old.term]]
-    if checks and regions[0].error > SLACK * max(epsilon(x.dtype) for x in descs_of(checks[0].new)) > 1e-3:
-        # A Cos or a difference only magnifies how the nodes before it have rounded.
-        nodes[1:1] = [x.term.node for x in checks[0].leaves(old=True) if x.term.node.is_operator]
-    most = f"; the error grows most at {nodes[0].name}" if nodes else ""
     origin = checks[0].origin if checks else alignment.step.origin
     shown = checks[0].claims[0].new.term.node if checks else None
     region = (checks[0], alignment.values.read) if checks else None
     findings = alignment.judge.findings
-    findings.blame(origin, Kind.ROUNDING, message + most, nodes, tensor, shown, advice, region=region)
+    findings.blame(origin, Kind.ROUNDING, message, nodes, tensor, shown, advice, region=region)
 
 
 def settle(alignment: Alignment) -> None:
@@ -248,7 +250,12 @@ def _align_body(
         inputs[Ref(id)] = by_outer[tensor]
     if lookalikes:
         recording.compute_all()
-    step = replace(outer.step, graph=_with_outputs_of(old, new), names=None, lookalikes=lookalikes)
+    step = replace(
+        outer.step,
+        graph=_with_outputs_of(old, new),
+        names=None if outer.step.names is None else {},
+        lookalikes=lookalikes,
+    )
     step = replace(step, enter=_Bodies(recording), inputs=inputs)
     settle(Alignment(judge.within(recording.context), before, step).run())
 

@@ -3,16 +3,16 @@
 import bisect
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import replace
 
 import numpy as np
 
-from compiler_core.ir import INPUT, OUTPUT, Array, DType, Graph, Node, Ref
+from compiler_core.ir import Array, DType, Graph, Node, Ref
 from compiler_core.metadef import Value
 
 from ..regions.terms import Term, TermOutput
 
 CONVERSIONS = ("Cast", "TransData", "QuantizeLinear", "DequantizeLinear")
+COMMUTATIVE = ("Add", "Mul", "Sum", "Max", "Min")
 ALIKE = 1e-4  # tensors whose samples add up to within this share are worth comparing
 MOST_ALIKE = 8
 SAMPLE = 512  # elements
@@ -28,7 +28,8 @@ class Hints:
         for node in (each for each in after.output_nodes if each.id in before.nodes):
             self._found[_first(node)][_first(before[node.id])] = None
         for ref, name in (each for node in after.operators for each in _tensors(node)):
-            if was := named.get(names.get(ref, "") if names else name):
+            own = (names or {}).get(ref, name)
+            if was := named.get(own) or named.get(own.removesuffix("_quantized")):
                 self._found[ref][was] = None
         for node in reversed(after.operators):
             self._from_reader(node)
@@ -36,6 +37,11 @@ class Hints:
         for node in (before[each.id] for each in after.operators if each.id in before.nodes):
             for ref, _ in _tensors(node) if node.is_operator else ():
                 self._found[ref][ref] = None
+
+        for now in (Ref(node.id) for node in after if node.op == "DequantizeLinear"):
+            readers = (before[id] for was in self[now] for id in before.users[was.node])
+            # A quantiser drops an activation that the range of its integers does as well.
+            self._found[now] |= {Ref(each.id): None for each in readers if each.op in ("Relu", "Clip")}
 
     def __getitem__(self, now: Ref) -> list[Ref]:
         """The likeliest first: by the output that it is, its name, its readers, and last its maker."""
@@ -50,32 +56,13 @@ class Hints:
         before, own = self._before, self[Ref(node.id)]
         for was in (before[id] for id in (node.id, *(ref.node for ref in own)) if id in before.nodes):
             if (was.op, len(was.inputs)) == (node.op, len(node.inputs)):
-                for old, new in zip(was.inputs, node.inputs, strict=True):
+                swapped = zip(was.inputs[::-1], node.inputs, strict=True) if node.op in COMMUTATIVE else ()
+                for old, new in (*zip(was.inputs, node.inputs, strict=True), *swapped):
                     if old and new and before[old.node].is_operator:
                         self._found[new][old] = None
                 return
-        if node.op == "Identity":
-            self._found[_first(node)] |= dict.fromkeys(own)
-
-
-def with_calls_inlined(graph: Graph) -> Graph:
-    """So that a fault in a function is named within it. An Identity keeps the call's id and result."""
-    nodes: dict[int, Node] = {}
-    for node in graph:
-        if node.op != "Call" or node.outputs is None or len(node.outputs) != 1:
-            nodes[node.id] = node
-            continue
-        body = with_calls_inlined(node.attrs["body"])
-        outer = dict(zip(map(Ref, body.inputs), node.inputs, strict=True))
-        for inner in (each for each in body if each.op not in (INPUT, OUTPUT)):
-            nodes[inner.id] = replace(
-                inner, inputs=tuple(ref and outer.get(ref, ref) for ref in inner.inputs)
-            )
-        result = body.results[0]
-        nodes[node.id] = replace(
-            node, op="Identity", opset=None, inputs=(outer.get(result, result),), attrs={}
-        )
-    return graph if len(nodes) == len(graph.nodes) else replace(graph, nodes=nodes)
+        if node.op == "Identity" or (node.op == "QuantizeLinear" and _first(node).node < 0):  # see views.py
+            self._found[_first(node)] |= dict.fromkeys([*own, *[Ref(node.id)] * (node.id in before.nodes)])
 
 
 def _first(node: Node) -> Ref:

@@ -7,7 +7,7 @@ error, and a fault shows where it is made.
 import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from ..regions.judge import Judge, guilty_among
 from ..regions.lowering import FEW_BITS, Lowering
 from ..regions.quantization import FEW_IN_HALF, quantizes
 from ..regions.terms import Check, Claim, Term, TermOutput, term_for, upstream
-from ..regions.values import Values
+from ..regions.values import Read, Values, run_region
 from ..report import Kind
 
 IN_FLOAT32 = 1e-4  # the distance that a kernel may be off by, as it approximates functions
@@ -44,12 +44,16 @@ ADVICE = (
 )
 
 
+class RecordedTerm(Term):
+    """A constant that holds a record, in the place of the node that made it."""
+
+
 @dataclass(frozen=True)
 class _Record:
     check: Check  # `old` is the region, and its claim's `new` the record
     distance: float
     largest: float
-    stored_in: DType  # the narrowest float that holds its values
+    stored_in: DType | None  # the narrowest float that holds its values, if they can tell
     computes: bool  # a region that only moves data is exact in any precision
 
 
@@ -58,7 +62,6 @@ class RecordedRun:
         self.judge, self.graph, self.origin, self._inputs = judge, graph, origin, inputs
         self.records: list[_Record] = []
         self._values = Values(judge.context.interpreter)
-        self._input_terms: dict[Term, Value] = {}
 
     def compare(self, recorded: Mapping[Ref, Callable[[], Value]]) -> None:
         """Each function loads a record."""
@@ -68,7 +71,6 @@ class RecordedRun:
             tensors |= term.tensors
             if Ref(node.id) in self._inputs:
                 self._values.give(term, [self._inputs[Ref(node.id)]])
-                self._input_terms[term] = self._inputs[Ref(node.id)]
             elif node.is_operator:
                 unrecorded.add(term)
                 refs = [ref for ref in term.tensors if ref in recorded]
@@ -86,28 +88,43 @@ class RecordedRun:
         traits = [registry.traits(term.node, term.descs) for term in region]
         is_known = self._values.has(tensor) and not any(Trait.RANDOM in each for each in traits)
         want = self._values.read(tensor) if is_known else got
-        shape = want.shape if np.squeeze(want).shape == np.squeeze(got).shape else got.shape
-        weight = Weight(TensorDesc(tensor.desc.dtype, shape), lambda: load().reshape(shape))
+        is_flat = got.ndim == 1 and got.size == want.size  # as a dump of raw bytes is
+        shape = want.shape if is_flat or np.squeeze(want).shape == np.squeeze(got).shape else got.shape
+        dtype = tensor.desc.dtype
+        weight = Weight(TensorDesc(dtype, shape), lambda: _in_dtype(load(), dtype).reshape(shape))
         node = replace(tensor.term.node, op=CONSTANT, attrs={"value": weight}, outputs=(weight.desc,))
-        record = TermOutput(Term(replace(node, tensor_names=(tensor.name,)), (), (), self.origin), 0)
+        record = TermOutput(RecordedTerm(replace(node, tensor_names=(tensor.name,)), (), (), self.origin), 0)
+        record.term.is_fixed = tensor.term.is_fixed  # so it is an input of a reduced case, and no weight
         if not is_known:
             self.judge.findings.skip(self.origin, "it is random, or cannot be computed", [tensor.term.node])
             return record
-        got = _with_masks_of(want, got.reshape(shape))
+        stored_in, got = _narrowest(got), _with_masks_of(want, weight.load(keep=False))
         computes = any(not each & (Trait.VIEW | Trait.MOVES_DATA) for each in traits)
         errors = unmasked_distance(got, want), max_relative_error(got, want)
         check = Check(self.origin, region, [], [Claim(tensor, record, tensor)], may_lower=True)
-        self.records.append(_Record(check, *errors, _narrowest(got), computes and want.dtype.kind in "fV"))
+        self.records.append(_Record(check, *errors, stored_in, computes and want.dtype.kind in "fV"))
         return record
+
+    def outputs(self) -> dict[str, Value]:
+        """Those that are among the records."""
+        claims = (claim for record in self.records for claim in record.check.claims)
+        records = {Ref(claim.old.term.node.id, claim.old.output): claim.new for claim in claims}
+        results = zip(self.graph.output_nodes, self.graph.results, strict=True)
+        return {x.attrs["name"]: self._values.read(records[ref]) for x, ref in results if ref in records}
+
+    def evidence(self, check: Check) -> tuple[Check, Read]:
+        """A region, and how to read its recorded inputs."""
+        return check, self._values.read
 
     @property
     def precision(self) -> DType:
         """What the runtime seems to compute in. A dump is often float32 whatever that is."""
         computing = [each for each in self.records if each.computes]
-        stored = [each.stored_in for each in computing]
+        stored = [each.stored_in for each in computing if each.stored_in]
         if stored and (usual := statistics.mode(stored)) in HALVES:
             return usual
-        usual_error = statistics.median(x.distance for x in computing) if len(computing) >= ENOUGH else 0
+        errors = [each.distance for each in computing if each.stored_in]
+        usual_error = statistics.median(errors) if len(errors) >= ENOUGH else 0
         fitting = (x for x in (DType.FLOAT16, DType.BFLOAT16) if epsilon(x) / 32 < usual_error <= epsilon(x))
         return next(fitting, DType.FLOAT32)
 
@@ -116,10 +133,11 @@ class RecordedRun:
         limit = (IN_FLOAT32 if is_sure else IN_DOUBT) if tolerance is None else tolerance
         usual, passed = self.precision, set[Term]()
         for record in self.records:
-            dtype = max(usual, record.stored_in, key=epsilon)
+            dtype = max(usual, record.stored_in or usual, key=epsilon)
             if not self._is_rounding(record, dtype, limit):
                 return self._blame(record, dtype, runtime, passed)
-            passed.update(record.check.old)
+            if not record.check.claims[0].old.term.is_fixed:  # a right size says nothing of the elements
+                passed.update(record.check.old)
         return None
 
     def _is_rounding(self, record: _Record, dtype: DType, limit: float) -> bool:
@@ -136,21 +154,31 @@ class RecordedRun:
             return bool(moves.max() <= 1 and moves.sum() <= 2 + FEW_IN_HALF * want.size)
         if quantizes(term.node for term in record.check.old):
             return record.distance <= max(limit, QUANTIZED)
-        other = self._otherwise_rounded(dtype).read(claim.old)
+        return self._is_amplified(record.check, got, want, dtype, limit)
+
+    def _is_amplified(self, check: Check, got: Array, want: Array, dtype: DType, limit: float) -> bool:
+        """Whether it is no further off than other rounding moves the region's result.
+
+        What follows from constants and sizes is not rounded for that. One flipped bucket of T5's positions
+        would excuse anything. But a runtime may have flipped the same, so that is tried too.
+        """
+        varying = [term for term in check.old if not term.is_fixed] or check.old
+        other = self._otherwise_rounded(check, varying, dtype)
         margin = FEW_BITS if dtype in HALVES else SLACK
-        is_near = record.distance <= max(limit, margin * unmasked_distance(other, want))
-        return is_near and record.largest <= max(
-            ONE_ELEMENT * limit, margin * max_relative_error(other, want)
+        whole = max(limit, margin * unmasked_distance(other, want))
+        one = max(ONE_ELEMENT * limit, margin * max_relative_error(other, want))
+
+        def is_near(value: Array) -> bool:
+            return unmasked_distance(got, value) <= whole and max_relative_error(got, value) <= one
+
+        return is_near(want) or (
+            varying != check.old and is_near(self._otherwise_rounded(check, check.old, dtype))
         )
 
-    @cache  # noqa: B019 (a run has at most three)
-    def _otherwise_rounded(self, dtype: DType) -> Values:
+    def _otherwise_rounded(self, check: Check, terms: list[Term], dtype: DType) -> Value:
         context = self.judge.context
-        in_half = partial(context.rounding, partial(with_digits_of, dtype))
-        values = Values(in_half if dtype in HALVES else context.exact)
-        for term, value in self._input_terms.items():
-            values.give(term, [value])
-        return values
+        interpreter = context.rounding(partial(with_digits_of, dtype)) if dtype in HALVES else context.exact()
+        return run_region(interpreter, terms, [check.claims[0].old], self._values.read)[0]
 
     def _blame(self, record: _Record, dtype: DType, runtime: str, passed: set[Term]) -> None:
         check, read = record.check, self._values.read
@@ -168,7 +196,15 @@ class RecordedRun:
         )
         kind = Kind.KERNEL if want.shape == got.shape else Kind.DESCRIPTOR_MISMATCH
         nodes = [term.node for term in terms]
-        return self.judge.findings.blame(self.origin, kind, message, nodes, claim.old.name, advice=ADVICE)
+        return self.judge.findings.blame(
+            self.origin, kind, message, nodes, claim.old.name, advice=ADVICE, region=self.evidence(check)
+        )
+
+
+def _in_dtype(record: Array, dtype: DType) -> Array:
+    """A dump may be narrower or wider than the graph says."""
+    with np.errstate(all="ignore"):
+        return record.astype(dtype.numpy, copy=False) if dtype in FLOATS else record
 
 
 def _with_masks_of(want: Array, got: Array) -> Array:
@@ -179,14 +215,14 @@ def _with_masks_of(want: Array, got: Array) -> Array:
     return np.where(masked, want, floats(got)) if masked.any() else got
 
 
-def _narrowest(record: Array) -> DType:
+def _narrowest(record: Array) -> DType | None:
     """A few values, or whole numbers, fit a half by chance."""
     own = DType.from_numpy(record.dtype)
     if own in HALVES or own not in FLOATS:
-        return own if own in HALVES else DType.FLOAT32
+        return own if own in HALVES else None
     sample = record.flat[:: record.size // 256 | 1]
     if len(np.unique(sample[sample != np.rint(sample)])) < 4:
-        return DType.FLOAT32
+        return None
     with np.errstate(all="ignore"):
         fits = (
             x for x in (DType.BFLOAT16, DType.FLOAT16) if np.array_equal(sample.astype(x.numpy), sample, True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class ReductionCase:
 
     graphs: tuple[Graph, ...]
     inputs: Mapping[str, Value]
+    recorded: Mapping[str, Value] = field(default_factory=dict)  # what a runtime made of them, for one graph
 
     @property
     def size(self) -> int:

@@ -14,22 +14,48 @@ from compiler_core.execute.step_interpreters import restored
 from compiler_core.ir import CONSTANT, INPUT, OUTPUT, Array, Graph, Node, Ref, TensorDesc, Weight
 from compiler_core.ir.names import Names
 
-from ..regions.terms import Check, TermOutput
+from ..localise.recorded import RecordedTerm
+from ..regions.terms import Check, Term, TermOutput, upstream
 from ..regions.values import Read
 from .cuts import ReductionCase
+
+HEAVY = 1 << 20  # bytes
 
 
 def pair_case(check: Check, read: Read) -> ReductionCase | None:
     """None if a tensor at the cut has no value that a file can hold."""
-    leaves = dict.fromkeys([*check.leaves(old=True), *check.leaves(old=False)])
+    check, record = _without_side_jobs(check), check.claims[0].new
+    sides = (True,) if isinstance(record.term, RecordedTerm) else (True, False)
+    leaves = dict.fromkeys(leaf for old in sides for leaf in check.leaves(old))
     result = check.claims[0].old.name
     names = Names(x for term in (*check.old, *check.new) for x in term.node.tensor_names)
     result = result if check.old else names.take(f"{result}_after")
     fed = {x: names.take(x.name) for x in leaves if not x.term.is_fixed}
     if not all(isinstance(read(x), np.ndarray) for x in leaves if not x.is_constant):
         return None
-    graphs = tuple(_graph_of(check, old, fed, read, result) for old in (True, False))
-    return ReductionCase(graphs, {name: _as_read(check, True, x, read) for x, name in fed.items()})
+    graphs = tuple(_graph_of(check, old, fed, read, result) for old in sides)
+    inputs = {name: _as_read(check, True, x, read) for x, name in fed.items()}
+    return ReductionCase(graphs, inputs, {} if graphs[1:] else {result: _as_recorded(read(record))})
+
+
+def _without_side_jobs(check: Check) -> Check:
+    """A fused embedding also sums the mask for each attention, whose case should not hold the vocabulary."""
+    ends = [check.claims[0].new]
+    read = {*ends, *(tensor for term in check.new for tensor in term.reads)}
+
+    def is_side_job(term: Term) -> bool:
+        weights = sum(x.term.node.weight.desc.nbytes for x in term.reads if x.is_constant)
+        return TermOutput(term, 0) not in read and term is not ends[0].term and weights > HEAVY
+
+    needed = {term for term in check.new if not is_side_job(term)}
+    return check if len(needed) == len(check.new) else replace(check, new=upstream(ends, needed))
+
+
+def _as_recorded(record: Array) -> Array:
+    """In float16 if that loses nothing, as infinities alone would not tell what the runtime computes in."""
+    with np.errstate(all="ignore"):
+        half = record.astype(np.float16) if record.dtype.kind == "f" else record
+    return half if record.dtype.kind == "f" and np.array_equal(half, record, equal_nan=True) else record
 
 
 def _graph_of(check: Check, old: bool, fed: Mapping[TermOutput, str], read: Read, result: str) -> Graph:

@@ -53,7 +53,7 @@ def is_quantization_noise(context: TriageContext, check: Check, read: Read, old:
     def moved(value: Value, tensor: TermOutput) -> Value:
         if tensor.term.node.op == "QuantizeLinear" and not tensor.term.is_fixed:
             clipped.append(_is_saturated(value))
-        return _moved_by_a_step(value, tensor)
+        return moved_by_a_step(value, tensor)
 
     noise = distance(run_region(context.interpreter(), *check.side(old=False), read, moved)[0], new)
     return error <= noise * REQUANTIZED if was_quantized else error <= noise or any(clipped)
@@ -67,7 +67,7 @@ def _is_saturated(value: Value) -> bool:
     return bool(np.count_nonzero(value == info.max) + np.count_nonzero(value == info.min) > 0)
 
 
-def _moved_by_a_step(value: Value, tensor: TermOutput) -> Value:
+def moved_by_a_step(value: Value, tensor: TermOutput) -> Value:
     desc = tensor.desc
     if desc is None or desc.container or value.size < 2 or desc.dtype.bits > 16 or desc.dtype in HALVES:
         return value

@@ -114,15 +114,18 @@ def terms_of(graph: Graph, origin: Origin) -> tuple[list[Term], dict[Ref, TermOu
     return terms, tensors
 
 
-def upstream(ends: Iterable[TermOutput], inside: Container[Term]) -> list[Term]:
-    """The terms of a region that these tensors need, in running order."""
-    terms = {id(tensor.term): tensor.term for tensor in ends if tensor.term in inside}
+def upstream(ends: Iterable[TermOutput], inside: Container[Term] | None = None) -> list[Term]:
+    """The terms of a region that these tensors need, in running order. By default, every operator."""
+
+    def makers(tensors: Iterable[TermOutput]) -> dict[int, Term]:
+        found = (each.term for each in tensors)
+        return {id(x): x for x in found if (x.node.is_operator if inside is None else x in inside)}
 
     def sources(key: int) -> list[int]:
-        found = {id(each.term): each.term for each in terms[key].reads if each.term in inside}
-        terms.update(found)
+        terms.update(found := makers(terms[key].reads))
         return list(found)
 
+    terms = makers(ends)
     return [terms[key] for key in topological_order(list(terms), sources)]
 
 

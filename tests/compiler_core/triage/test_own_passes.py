@@ -252,8 +252,7 @@ def test_a_mask_that_softmax_swallows_is_harmless(check):
     text = """g (float[2, 4] x) => (float[2, 4] y) <float[4] m = {0, 0, -1e9, -1e9}> {
         t = Add(x, m)  y = Softmax(t) }"""
     report = check(text, precision="fp16")
-    assert report.verdict == "ok"
-    assert "harmless" in report.notes[0]
+    assert (report.verdict, report.notes) == ("ok", ())
 
 
 def test_a_flushed_epsilon_is_an_underflow(check):

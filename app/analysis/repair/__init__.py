@@ -1,0 +1,1 @@
+"""`triage --repair`. Start with repairing.py."""
