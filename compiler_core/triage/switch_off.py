@@ -18,7 +18,7 @@ from .reduce.cuts import Cutter, ReductionCase
 from .reduce.search import regions, seeds_of, shrink
 from .report import Culprit, Kind, Verdict, verdict_of
 
-SECONDS = 60.0
+SECONDS = 60.0  # to find a part that fails, and as many again for its nodes and rules
 SMALL = 40  # operators: such a graph is tried whole
 WINDOW = 64  # operators, in the first parts that are tried for a crash with no suspects
 MOST_ROUNDS = 8  # of switching off what fires in the place of what is off
@@ -49,6 +49,7 @@ class RuleSearch:
 
     def _search(self, whole: Trial) -> None:
         kept, trial = self._failing_part(whole)
+        self._deadline = Deadline(SECONDS, self._deadline.parent)
         if self.culprit.kind is Kind.CRASH and not self.culprit.nodes:
             self._cutter.prepare(kept)
             fewest = shrink(kept, lambda ids: self._try_part(ids) is not None)

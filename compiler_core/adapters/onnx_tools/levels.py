@@ -18,7 +18,8 @@ from compiler_core.pipeline import IMPORT
 from compiler_core.support.errors import CancelToken
 
 from .installation import checked_rules
-from .model_files import ModelFile, mapped_weights
+from .mapped_weights import release_pages
+from .model_files import ModelFile
 from .process import WorkerError, borrowed
 from .results import failed_step, with_graph
 from .runtime import CPU, RUNTIME, Runtime, SessionCache
@@ -73,9 +74,8 @@ class RuntimeCapture:
                 yield step
                 continue
             before = log.modified
-            with mapped_weights(path.with_name(f"{path.name}.data")) as weights:
-                step = with_graph(step, RUNTIME, path, weights)
-                yield step
+            step = with_graph(step, RUNTIME, path, path.with_name(f"{path.name}.data"))
+            yield step
             if step.graph is None:
                 return
 
@@ -106,6 +106,7 @@ class RuntimeCapture:
         return result
 
     def _save(self, level: str, provider: str, cancel: CancelToken) -> Optimized:
+        release_pages()
         path, log = self._scratch.new_path(".onnx"), TransformerLog()
         job = {"model": str(self.source.path), "level": level, "disabled": sorted(self.disabled)}
         try:

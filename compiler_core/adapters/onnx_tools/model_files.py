@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import mmap
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from compiler_core.ir import Graph
@@ -17,7 +14,7 @@ from compiler_core.metadef import Registry
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.onnx import excerpt_of, external_files, read_model, read_outline, save_model
 from compiler_core.onnx.reader import TEXT_SUFFIXES
-from compiler_core.onnx.tensors import WeightReader, path_beside_weights
+from compiler_core.onnx.tensors import path_beside_weights
 from compiler_core.support.errors import UnsupportedError
 
 from .scratch import Scratch
@@ -77,16 +74,3 @@ class ModelFile:
         else:
             path.write_bytes(given.SerializeToString())
         return path
-
-
-@contextmanager
-def mapped_weights(path: Path) -> Iterator[WeightReader]:
-    """Most weights are read once, to find that they are the source's. Their pages are let go afterwards."""
-    if not path.is_file() or not path.stat().st_size:
-        yield WeightReader(path.parent)
-        return
-    with path.open("rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    yield WeightReader(path.parent, {path.name: np.frombuffer(data, np.uint8)})
-    if hasattr(mmap, "MADV_DONTNEED"):
-        data.madvise(mmap.MADV_DONTNEED)

@@ -14,7 +14,7 @@ from compiler_core.support.errors import CancelToken
 
 from .executors import FileExecutor
 from .installation import checked_rules, describe
-from .model_files import ModelFile, mapped_weights
+from .model_files import ModelFile
 from .process import Interpreter, WorkerError, borrowed
 from .results import failed_step, with_graph
 from .runtime import Runtime, SessionCache
@@ -56,9 +56,8 @@ class OptimizerCapture:
             latest = path or latest
             if not step.diagnostics:
                 self._files[step.name] = latest
-            with mapped_weights(weights) as reader:
-                step = with_graph(step, self.tool, path, reader) if path else step
-                yield step
+            step = with_graph(step, self.tool, path, weights) if path else step
+            yield step
             if step.diagnostics or step.malformed:
                 return
         self._last = latest

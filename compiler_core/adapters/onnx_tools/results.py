@@ -6,14 +6,15 @@ from compiler_core.adapters.malformed import MalformedModel
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.metadef import Code, Diagnostic
 from compiler_core.onnx import import_model, read_model
-from compiler_core.onnx.tensors import WeightReader
 from compiler_core.support.errors import MalformedModelError, PasslensError
 
+from .mapped_weights import mapped_weights
 
-def with_graph(step: ExternalStep, tool: str, path: Path, weights: WeightReader) -> ExternalStep:
+
+def with_graph(step: ExternalStep, tool: str, path: Path, weights: Path) -> ExternalStep:
     try:
         model = read_model(path)
-        return step._replace(graph=import_model(model, weights=weights))
+        return step._replace(graph=import_model(model, weights=mapped_weights(weights)))
     except MalformedModelError as error:
         return step._replace(malformed=MalformedModel.of(model, error, f"{tool} wrote a malformed model"))
     except PasslensError as error:

@@ -16,6 +16,7 @@ from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.text_files import did_you_mean
 
 from .installation import describe
+from .mapped_weights import release_pages
 from .process import Interpreter, Worker, WorkerError, acquire, borrowed, time_limit
 from .runtime_errors import run_error, tidy
 from .scratch import Scratch
@@ -121,6 +122,7 @@ class SessionCache:
             self._worker = acquire(self.runtime.interpreter)
             self._release = weakref.finalize(self, self._worker.release)
         if session != self._loaded:
+            release_pages()
             self._loaded, copy = None, str(self._scratch.new_path(".onnx"))
             self._call("load", cancel, **session, provider=self.runtime.provider, copy=copy)
             self._loaded = session
