@@ -93,7 +93,13 @@ def baseline_of(compilation: Compilation) -> Baseline:
     source = compilation.finished()[IMPORT].graph
     if broken := next((node for node in source.operators if node.outputs is None), None):
         raise InvalidGraphError(f"the source cannot be run, as {broken.name} ({broken.op}) is not valid")
-    return Baseline(source, compilation.registry, compilation.input_values(), compilation.settings.seed)
+    return Baseline(
+        source,
+        compilation.registry,
+        compilation.input_values(),
+        compilation.settings.seed,
+        compilation.is_external,
+    )
 
 
 def why_nothing_to_keep(compilation: Compilation) -> str:

@@ -129,9 +129,10 @@ class Report:
         if self.culprit:
             rules = self.culprit.rules
             rule = f", rule{'s' * (len(rules) > 1)} {', '.join(rules)}" if rules else ""
-            return f"{self.culprit.kind.replace('-', ' ')} in {self.culprit.step}{rule}"
+            kind = "wrong kernel" if self.culprit.kind is Kind.KERNEL else self.culprit.kind.replace("-", " ")
+            return f"{kind} in {self.culprit.step}{rule}"
         count = f"{self.checked:,} rewrite{'' if self.checked == 1 else 's'}"
-        found = f"no fault in {count}" if self.checked or not self.unchecked else "no fault was found"
+        found = f"no fault in {count}" if self.checked else "no fault was found"
         if self.distance is not None:
             found += f"; the outputs are {self.distance:.2g} from the source's"
             found += "" if self.tolerance is None else f" (tolerance {self.tolerance:g})"

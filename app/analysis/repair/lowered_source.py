@@ -46,11 +46,10 @@ def _lowered(compilation: Compilation, cancel: CancelToken) -> Graph:
         options.precision, AssignPrecision.name
     )
     budget = ANY_ERROR if options.precision == "int8" else options.error_budget
-    options = replace(
-        options, disable=options.disable | {*NOT_FOR_A_FILE, FOR_ANY_DEVICE}, error_budget=budget
-    )
+    options = replace(options, disable=options.disable | {FOR_ANY_DEVICE}, error_budget=budget)
     context = replace(compilation.context, options=options, cancel=cancel)
-    steps = run_pipeline(compilation.compiler.graph, compilation.passes, context, ())
+    passes = [each for each in compilation.passes if each.name not in NOT_FOR_A_FILE]
+    steps = run_pipeline(compilation.compiler.graph, passes, context, ())
     step = next(each for each in steps if each.name == last or each.status is Status.FAILED)
     if step.status is Status.FAILED:
         raise InvalidGraphError(f"{step.name} failed: {step.reason}")

@@ -277,7 +277,7 @@ class Alignment:
         errors = {was: apart(was) for was in hinted}
         if lookalikes and not self._is_conversion(node) and min(errors.values(), default=1) > LAST_BITS:
             others = (self._refs[each] for each in lookalikes.of(value) if each in self._refs)
-            errors |= {was: error for was in others if (error := apart(was)) <= LAST_BITS}
+            errors |= {x: error for x in others if x not in self._agreed and (error := apart(x)) <= LAST_BITS}
         return min(errors, key=errors.__getitem__, default=None)
 
     def _test(self, pair: Pair, at: int) -> Suspect | None:

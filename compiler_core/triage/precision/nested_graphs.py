@@ -42,7 +42,12 @@ def lift(
     theirs = _run_until(source, baseline.source, node, baseline, cancel).inputs if own else {}
     source_only = {name: theirs[name] for name in own}
     lifted = replace(
-        baseline, source=source, inputs=ours.inputs, buffers=ours.buffers, source_only=source_only
+        baseline,
+        source=source,
+        inputs=ours.inputs,
+        buffers=ours.buffers,
+        source_only=source_only,
+        is_external=False,
     )
     return lifted, body, ours.prefix
 

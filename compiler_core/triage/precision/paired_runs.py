@@ -20,7 +20,12 @@ from compiler_core.ir import CONSTANT, INPUT, Array, Graph, Node, Ref, TensorDes
 from compiler_core.ir.graph import topological_order
 from compiler_core.ir.handles import is_handle
 from compiler_core.metadef import Registry, Value
+from compiler_core.options import TOLERANCE
 from compiler_core.support.errors import CancelToken
+from compiler_core.trace import Step
+
+from ..regions.values import TriageContext
+from ..repair.survey import survey
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Baseline:
     registry: Registry
     inputs: Mapping[str, Value]
     seed: int = 0
+    is_external: bool = False  # the steps are another compiler's
     # For a nested graph that is run on its own:
     buffers: Buffers = field(default_factory=dict)  # what they hold when it is entered
     source_only: Mapping[str, Value] = field(default_factory=dict)  # inputs that the step does not share
@@ -77,32 +83,46 @@ def with_kernels_opened(graph: Graph) -> tuple[Graph, dict[int, int]]:
     return replace(graph, nodes=nodes), kernels
 
 
-def pair_tensors(graph: Graph, source: Graph) -> dict[Ref, Ref]:
-    """For each computed tensor that the source has too, the source's.
-
-    A rewrite's result keeps the name and id of what it replaces. A conversion keeps its input's value.
-    """
-    named = {name: Ref(n.id, i) for n in source for i, name in enumerate(n.tensor_names) if name}
+def pair_tensors(baseline: Baseline, graph: Graph, cancel: CancelToken) -> dict[Ref, Ref]:
+    """For each tensor that the source has too, the source's. A conversion keeps its input's value."""
+    source = baseline.source
+    found = _by_value(baseline, graph, cancel) if baseline.is_external else _by_record(graph, source)
+    pairs: dict[Ref, Ref] = {}
+    for node in graph:
+        first = next(iter(node.inputs), None)
+        if node.note and node.op in ("Cast", "TransData") and first in pairs:
+            pairs[Ref(node.id)] = pairs[first]
+        else:
+            pairs |= {
+                ref: found[ref] for i in range(len(node.tensor_names)) if (ref := Ref(node.id, i)) in found
+            }
     results = dict(zip((node.attrs["name"] for node in source.output_nodes), source.results, strict=True))
-    pairs = {
-        Ref(node.id): named[node.tensor_names[0]]
-        for node in graph.input_nodes
-        if node.tensor_names[0] in named
-    }
-    for node in graph.operators:
+    ends = zip(graph.output_nodes, graph.results, strict=True)
+    return pairs | {ref: results[node.attrs["name"]] for node, ref in ends if node.attrs["name"] in results}
+
+
+def _by_record(graph: Graph, source: Graph) -> dict[Ref, Ref]:
+    """The result of one of our rewrites keeps the name, or else the id, of what it replaces."""
+    named = {name: Ref(n.id, i) for n in source for i, name in enumerate(n.tensor_names) if name}
+    pairs = {}
+    for node in (
+        each for each in graph if each.op != CONSTANT and not (each.note and each.op in ("Cast", "TransData"))
+    ):
+        old = source.nodes.get(node.id)
         for index, name in enumerate(node.tensor_names):
-            ref, old = Ref(node.id, index), source.nodes.get(node.id)
-            if node.note and node.op in ("Cast", "TransData"):
-                if node.inputs[0] and node.inputs[0] in pairs:
-                    pairs[ref] = pairs[node.inputs[0]]
-            elif name in named:
-                pairs[ref] = named[name]
+            if name in named:
+                pairs[Ref(node.id, index)] = named[name]
             elif name and old and old.op == node.op and index < len(old.tensor_names):
-                pairs[ref] = ref
-    for node, ref in zip(graph.output_nodes, graph.results, strict=True):
-        if node.attrs["name"] in results:
-            pairs[ref] = results[node.attrs["name"]]
+                pairs[Ref(node.id, index)] = Ref(node.id, index)
     return pairs
+
+
+def _by_value(baseline: Baseline, graph: Graph, cancel: CancelToken) -> dict[Ref, Ref]:
+    """As triage aligns them. Another compiler gives a name to another value without a word."""
+    source, context = baseline.source, TriageContext(baseline.registry, baseline.seed, cancel, TOLERANCE)
+    inputs = [{**baseline.inputs, **baseline.source_only}[node.attrs["name"]] for node in source.input_nodes]
+    found = survey(source, Step("", "", graph, file_names={}), inputs, context).equal
+    return {now: was for now, was in reversed(found) if was.node in source.nodes}
 
 
 def needed_for(graph: Graph, ids: Iterable[int]) -> list[Node]:
@@ -156,7 +176,7 @@ def run_beside_source(
     """Runs `nodes`, as `needed_for` gives them. The errors of those in `as_one` count as their users' own."""
     ids = {node.id for node in nodes if node.is_operator}.difference(as_one)
     pairs = {
-        ours: theirs for ours, theirs in pair_tensors(graph, baseline.source).items() if ours.node in ids
+        ours: theirs for ours, theirs in pair_tensors(baseline, graph, cancel).items() if ours.node in ids
     }
     source = LazyRun(baseline, baseline.source, list(pairs.values()), cancel)
     together, apart = (

@@ -15,7 +15,14 @@ from functools import cached_property
 
 import numpy as np
 
-from compiler_core.execute.distances import describe, distance, epsilon, floats, max_relative_error
+from compiler_core.execute.distances import (
+    MASKS_FROM,
+    describe,
+    distance,
+    epsilon,
+    floats,
+    max_relative_error,
+)
 from compiler_core.execute.step_interpreters import unpacked
 from compiler_core.ir import DType, Node, TensorDesc
 from compiler_core.ir.dtypes import FLOATS
@@ -81,7 +88,8 @@ class Comparator:
         old = self.old[claim] if self._is_probe else None
         if not (isinstance(old, np.ndarray) and old.dtype.kind == "f" and np.shape(value) == old.shape):
             return value
-        return np.where(np.isfinite(old), floats(value), old)
+        are_masks = (old <= -MASKS_FROM) & (floats(value) <= -MASKS_FROM)  # one masks as well as another
+        return np.where(np.isfinite(old) & ~are_masks, floats(value), old)
 
     def _mismatch(self, claim: Claim, old: Value, new: Value) -> Fault | None:
         was, now = claim.old.desc, claim.new.desc

@@ -15,7 +15,7 @@ from ..findings import TriageFindings
 from ..report import Kind
 from .changes import what_changed
 from .comparator import Comparator, Fault
-from .lowering import is_float_cast
+from .lowering import Lowering, is_float_cast
 from .probes import is_idle, probes_for
 from .quantization import is_quantized
 from .terms import Check, Term, TermOutput, descs_of, upstream
@@ -47,6 +47,8 @@ class Judge:
         kind = _kind_of(check)
         is_new = not self.findings.hidden and (thoroughly or kind not in self._probed)
         if not idle and (not is_new or not _can_be_probed(check)):
+            return None
+        if (lowering := Lowering.of(self.context, check, read)) and lowering.keeps_the_nodes:
             return None
         for what, values in probes_for(check, read, self.context.registry, DRAWS if thoroughly else 0):
             try:
@@ -125,7 +127,10 @@ def _where_cast(tensor: TermOutput, check: Check) -> str:
 def _without_dropped(old: list[Term], check: Check) -> list[Term]:
     """Nodes that only feed the rewritten ones have gone because nothing reads them any more."""
     kept = {x.term for x in check.leaves(old=False) if not x.term.is_fixed}
-    if old and not check.new and check.claims[0].new in old[-1].reads:  # as when a branch of a sum is lost
+    is_removal = all(term.node.op == "Identity" for term in check.new)
+    if (
+        old and is_removal and set(check.leaves(old=False)) <= set(old[-1].reads)
+    ):  # as when a branch of a sum is lost
         return old[-1:]
     for term in old:
         if term.is_fixed or any(x.term in kept and not x.term.is_fixed for x in term.reads):

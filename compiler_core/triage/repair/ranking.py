@@ -76,7 +76,7 @@ def rank_step(
     """The regions with the largest errors of their own are measured first, for as long as there is time."""
     ordered = [inputs[node.attrs["name"]] for node in before.graph.input_nodes]
     hybrids = Hybrids(
-        survey(before, after, ordered, context, lambda _: progress(0, "Finding the lowered regions"))
+        survey(before.graph, after, ordered, context, lambda _: progress(0, "Finding the lowered regions"))
     )
     regions = [each for each in hybrids.survey.regions if each.error > LOSSY or each.kind]
     runs = HybridRuns(hybrids, inputs)

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from compiler_core.support.errors import Deadline
 
-from ..localise.alignment import Region
+from ..localise.alignment import LOSSY, Region
+from ..regions.lowering import is_float_cast
 from ..report import Kind
 from .ranking import Ranking, bytes_of
 
@@ -25,8 +26,14 @@ def cost(regions: Collection[Region]) -> int:
 
 
 def must_be_restored(ranking: Ranking) -> list[Region]:
-    """No tolerance excuses a wrong rewrite: on other inputs it may do anything."""
-    return [x for x in ranking.harms if x.kind and x.kind not in (Kind.OVERFLOW, Kind.UNDERFLOW)]
+    """No tolerance excuses a wrong rewrite. And a pair of Casts that overflows is of no use to anyone."""
+
+    def has_cast_pair(region: Region) -> bool:
+        return any(is_float_cast(x) and is_float_cast(x.reads[0].term) for x in region.check.new)
+
+    ranges = (Kind.OVERFLOW, Kind.UNDERFLOW)
+    faulty = ((region, harm) for region, harm in ranking.harms.items() if region.kind)
+    return [x for x, harm in faulty if x.kind not in ranges or (harm > LOSSY and has_cast_pair(x))]
 
 
 def best_buys(ranking: Ranking) -> list[Region]:

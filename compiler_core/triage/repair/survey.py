@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from compiler_core.execute.distances import distance
-from compiler_core.ir import Node, Ref
+from compiler_core.ir import Graph, Node, Ref
 from compiler_core.metadef import Value
 from compiler_core.trace import Step
 
@@ -25,16 +25,16 @@ MOST_ROUNDS = 16  # each finds a fault that shows only at the outputs
 
 
 def survey(
-    before: Step,
+    before: Graph,
     after: Step,
     inputs: Sequence[Value],
     context: TriageContext,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Survey:
-    lookalikes, graph = Lookalikes(), with_calls_inlined(before.graph)
+    lookalikes, graph = Lookalikes(), with_calls_inlined(before)
     recording = Recording(context, graph, Origin(0), Entry(inputs), lookalikes)
     recording.compute_all()
-    step, wrong = to_align(before.graph, after, 1, recording, lookalikes), list[Pair]()
+    step, wrong = to_align(before, after, 1, recording, lookalikes), list[Pair]()
     for _ in range(MOST_ROUNDS):
         found = Survey(Judge(recording.context, TriageFindings(None)), recording.run, step, wrong)
         found.run(progress)

@@ -5,7 +5,7 @@ import pytest
 
 import passlens
 from compiler_core.execute import tensor_store
-from tests.helpers.paths import KNOWN_FAULTS
+from tests.helpers.paths import KNOWN_FAULTS, ROOT
 from tests.helpers.support import parse
 
 WEIGHTS = (
@@ -169,3 +169,192 @@ def test_a_source_that_only_works_for_one_row_raises_no_alarm():
     body = "row = Constant <value_ints = [1, 8]> () r = Reshape(x, row) y = {}"
     pair = body.format("Add(r, r)"), body.format("Mul(r, two)")
     assert triage(*pair, "(float[n,8] x) => (float[1,8] y)").verdict == "ok"
+
+
+def pair(before, after, **options):
+    """Two whole graphs, with their own inputs and outputs."""
+    return passlens.compile([parse(f"g {each}") for each in (before, after)], **options).triage()
+
+
+# What the inputs do not reach
+
+
+def test_a_branch_that_is_not_taken_is_entered_anyway():
+    def branching(op):
+        return f"""(float[4] x, bool c) => (float[4] y) {{ y = If(c) <
+            then_branch = t () => (float[4] a) {{ a = Relu(x) }},
+            else_branch = e () => (float[4] b) {{ [inner] b = {op} }}> }}"""
+
+    inputs = {"x": np.arange(4, dtype=np.float32), "c": np.array(True)}
+    report = pair(branching("Add(x, x)"), branching("Mul(x, x)"), inputs=inputs)
+    assert blamed(report) == ("diverged", "wrong-rewrite", ("inner",))
+    assert pair(branching("Add(x, x)"), branching("Sum(x, x)"), inputs=inputs).verdict == "ok"
+
+
+def test_a_branch_that_has_been_dropped_is_missed():
+    before = """(float[4] x, bool c) => (float[4] y) { [choose] y = If(c) <
+        then_branch = t () => (float[4] a) { a = Relu(x) },
+        else_branch = e () => (float[4] b) { b = Neg(x) }> }"""
+    inputs = {"x": np.arange(4, dtype=np.float32), "c": np.array(True)}
+    report = pair(before, "(float[4] x, bool c) => (float[4] y) { y = Relu(x) }", inputs=inputs)
+    assert blamed(report) == ("diverged", "wrong-rewrite", ("choose",))
+
+
+@pytest.mark.parametrize(
+    "idle",
+    [
+        "a = Sub(x, big) s = Sqrt(a)",
+        "f = Flatten <axis = 0> (x) m = Greater(f, big) n = Squeeze(m) s = Compress(x, n)",
+    ],
+)
+def test_a_fault_behind_nans_or_an_empty_tensor_is_reached(idle):
+    ends = "(float[8] x) => (float[?] y)"
+    report = triage(f"{idle} [last] y = Tanh(s)", f"{idle} [last] y = Neg(s)", ends)
+    assert blamed(report) == ("diverged", "wrong-rewrite", ("last",))
+
+
+def test_a_limit_that_the_given_inputs_stay_below_is_reached():
+    body, inputs = "p = MatMul(x, x) [limit] y = {}", {"x": np.full((8, 8), 0.1, np.float32)}
+    report = triage(body.format("Min(p, three)"), body.format("Identity(p)"), inputs=inputs)
+    assert blamed(report) == ("diverged", "wrong-rewrite", ("limit",))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("s = Sigmoid(x) y = Relu(s)", "y = Sigmoid(x)"),
+        ("r = Relu(x) y = Abs(r)", "y = Relu(x)"),
+        ("z = Sub(two, two) y = Clip(x, z, big)", "r = Relu(x) y = Min(r, big)"),
+        ("m = ReduceMax(x) d = Sub(x, m) y = Softmax(d)", "y = Softmax(x)"),
+    ],
+)
+def test_a_rewrite_may_rely_on_its_neighbours(before, after):
+    assert triage(before, after).verdict == "ok"
+
+
+def test_a_wrong_value_that_only_an_argmax_hides_is_not_ok():
+    ends = "(float[8,8] x) => (int64[8,1] y)"
+    body = "a = Abs(x) [p] p = Pow(a, {}) y = ArgMax <axis = 1> (p)"
+    report = triage(body.format("two"), body.format("three"), ends)
+    assert (report.verdict, report.unchecked[0].nodes) == ("unchecked", ("p",))
+
+
+def test_a_small_column_is_not_lost_in_the_rounding_of_large_ones():
+    def model(column, half):
+        weight = np.random.default_rng(0).standard_normal((16, 4)) * [500, 500, 500, column]
+        numbers = ", ".join(map(str, weight.astype(np.float32).flat))
+        body = "[p] y = MatMul(x, w)"
+        if half:
+            body = "h = Cast <to = 10> (x) v = Cast <to = 10> (w) [p] p = MatMul(h, v) y = Cast <to = 1> (p)"
+        return f"(float[32,16] x) => (float[32,4] y) <float[16,4] w = {{{numbers}}}> {{ {body} }}"
+
+    assert pair(model(0.1, False), model(0.1, True)).verdict == "ok"
+    assert blamed(pair(model(0.1, False), model(0.2, True))) == ("diverged", "wrong-rewrite", ("p",))
+
+
+def test_an_input_that_accepts_fewer_shapes_is_a_finding_unless_they_were_given():
+    both = (
+        "(float[n,4] x) => (float[n,4] y) { y = Neg(x) }",
+        "(float[2,4] x) => (float[2,4] y) { y = Neg(x) }",
+    )
+    culprit = pair(*both).culprit
+    assert (culprit.kind, culprit.tensor) == ("descriptor-mismatch", "x")
+    assert pair(*both, input_shape="x:2,4").verdict == "ok"
+
+
+def test_noise_that_cannot_reach_the_outputs_is_no_reason_for_doubt():
+    noise = "r = RandomNormalLike(x) z = Sub(two, two) n = Mul(r, z)"
+    assert triage(f"{noise} y = Add(n, x)", f"{noise} y = Sum(x, n)").verdict == "ok"
+
+
+def test_a_fault_beside_an_unknown_op_is_found():
+    ends = "(float[8,8] x) => (float[8,8] y, float[8,8] z)"
+    body = "[u] y = vendor.Secret(x) [b] z = {}(x)"
+    assert blamed(triage(body.format("Tanh"), body.format("Sin"), ends)) == (
+        "diverged",
+        "wrong-rewrite",
+        ("b",),
+    )
+
+
+# Equivalent ends
+
+
+@pytest.mark.parametrize(
+    ("after", "said"),
+    [
+        (
+            "(float16[4] a, float16[4] b, int32[2] i) => (float16[2] y) { d = Sub(a, b) y = Gather(d, i) }",
+            "float16",
+        ),
+        ("(float[4] b, int64[2] i, float[4] a) => (float[2] y) { d = Sub(a, b) y = Gather(d, i) }", "order"),
+        (
+            "(float[4] p, float[4] q, int64[2] j) => (float[2] z) { d = Sub(p, q) z = Gather(d, j) }",
+            "p with a",
+        ),
+        (
+            "(int64[2] j, float[4] b1, float[4] a1) => (float[2] y) { d = Sub(a1, b1) y = Gather(d, j) }",
+            "j with i",
+        ),
+    ],
+)
+def test_converted_renamed_and_reordered_ends_are_paired(after, said):
+    before = "(float[4] a, float[4] b, int64[2] i) => (float[2] y) { d = Sub(a, b) y = Gather(d, i) }"
+    report = pair(before, after)
+    assert report.verdict == "ok" and said in report.notes[0]
+
+
+def test_swapped_operands_do_not_pass_for_reordered_inputs():
+    before = "(float[4] a, float[4] b) => (float[4] y) { [s] y = Sub(a, b) }"
+    report = pair(before, "(float[4] p, float[4] q) => (float[4] y) { [s] y = Sub(q, p) }")
+    assert "another order" in report.culprit.message
+
+
+# What the message says
+
+
+@pytest.mark.parametrize(
+    ("after", "said", "nodes"),
+    [
+        (
+            "[l] a = LeakyRelu <alpha = 0.2> (x) [m] b = Mul(a, two)",
+            "in LeakyRelu l, alpha 0.1 → 0.2",
+            ("l",),
+        ),
+        ("[l] a = LeakyRelu <alpha = 0.1> (x) [m] b = Mul(a, three)", "in Mul m, two 2 → 3", ("m",)),
+        (
+            "[l] a = LeakyRelu <alpha = 0.1> (x) [m] t = Mul(a, two) [extra] b = Mul(t, half)",
+            "Mul extra was inserted",
+            (),
+        ),
+        ("[m] b = Mul(x, two)", "LeakyRelu l was removed", ("l",)),
+    ],
+)
+def test_the_message_says_what_has_changed(after, said, nodes):
+    before = "[l] a = LeakyRelu <alpha = 0.1> (x) [m] b = Mul(a, two)"
+    culprit = triage(f"{before} y = Sin(b)", f"{after} y = Sin(b)").culprit
+    assert culprit.message.startswith(said) and culprit.nodes == nodes
+
+
+IN_RESIDUAL_NET = "fold_without_epsilon fold_flipped_kernel fold_in_half gemm_scaled mean_as_sum relu_as_abs"
+IN_ATTENTION_BLOCK = "gelu_approximated residual_dropped softmax_wrong_axis sub_commuted weight_transposed"
+
+
+@pytest.mark.parametrize(
+    ("sample", "fault"),
+    [("residual_net", each) for each in IN_RESIDUAL_NET.split()]
+    + [("attention_block", each) for each in IN_ATTENTION_BLOCK.split()],
+)
+def test_a_fault_is_the_same_as_a_plugin_and_as_a_pair(sample, fault):
+    ours = passlens.compile(sample, plugin=ROOT / "benchmarks" / "faults" / f"{fault}.py", precision="origin")
+    exported = passlens.compile([ours.export(after="import"), ours.export()])
+    assert blamed(exported.triage()) == blamed(ours.triage())
+
+
+def test_the_report_says_why_true_float16_and_the_runtime_differ():
+    after = "a = Mul(x, big) h = Cast <to = 10> (a) s = Pow(h, two16) r = Sqrt(s) y = Cast <to = 1> (r)"
+    report = triage(
+        "a = Mul(x, big) [s] s = Pow(a, two) y = Sqrt(s)", f"two16 = Cast <to = 10> (two) {after}"
+    )
+    assert blamed(report) == ("diverged", "overflow", ("s",))
+    assert "true float16" in report.engine and "in float32" in report.notes[0]
