@@ -5,19 +5,20 @@ from __future__ import annotations
 import importlib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 from .recorder import Recorder, require
+from .weight_store import LARGE, WeightStore
 
 TESTED = "onnxscript 0.7.2 and onnx-ir 1.2"
 
 optimizer = importlib.import_module("onnxscript.optimizer")
 rewriter = importlib.import_module("onnxscript.rewriter")
 ir = importlib.import_module("onnx_ir")
-require(ir, "passes.PassBase passes.Sequential", TESTED)
+require(ir, "passes.PassBase passes.Sequential serde.serialize_tensor_into", TESTED)
 require(
     optimizer, "_constant_folding.registry.op_evaluators _constant_folding.registry.lookup_evaluators", TESTED
 )
@@ -45,7 +46,7 @@ def optimize(**job: Any) -> None:
 
 
 def _listen_to_passes(recorder: Recorder) -> None:
-    call = ir.passes.PassBase.__call__
+    call, serialized = ir.passes.PassBase.__call__, _hollow_serializer(recorder.store)
 
     def recorded(self: Any, model: Any) -> Any:
         if recorder.step or isinstance(self, ir.passes.Sequential):
@@ -54,10 +55,33 @@ def _listen_to_passes(recorder: Recorder) -> None:
         recorder.begin(name, (type(self).__doc__ or "").strip().partition("\n")[0])
         is_off = name in recorder.disabled
         result = ir.passes.PassResult(getattr(model, "model", model), False) if is_off else call(self, model)
-        recorder.end(ir.serde.serialize_model(result.model))
+        recorder.end(serialized(result.model))
         return result
 
     recorder.patch(ir.passes.PassBase, "__call__", recorded)
+
+
+def _hollow_serializer(store: WeightStore) -> Callable[[Any], Any]:
+    """A tensor's values never change, so each large one is read once, and not again after every pass."""
+    write, known = ir.serde.serialize_tensor_into, {}
+
+    def hollow(tensor_proto: Any, from_: Any) -> None:
+        if id(from_) not in known:
+            whole = type(tensor_proto)()
+            write(whole, from_)
+            if len(data := whole.raw_data) < LARGE:
+                tensor_proto.CopyFrom(whole)
+                return
+            whole.raw_data = store.key_of(data)
+            known[id(from_)] = whole.SerializeToString(), from_  # which must keep its id
+        tensor_proto.ParseFromString(known[id(from_)][0])
+        tensor_proto.name = from_.name or ""
+
+    def serialized(model: Any) -> Any:
+        with patch.object(ir.serde, "serialize_tensor_into", hollow):
+            return ir.serde.serialize_model(model)
+
+    return serialized
 
 
 def _listen_to_rules(recorder: Recorder) -> None:

@@ -10,7 +10,7 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from onnx import GraphProto, ModelProto, TensorProto
+from onnx import ModelProto, TensorProto
 
 LARGE = 1 << 14  # bytes
 ALIGNMENT = 64  # bytes; a weight that is mapped from the file must start where its elements could
@@ -28,7 +28,7 @@ class WeightStore:
         """Serialised. The model is left as it is."""
         copy = ModelProto()
         copy.CopyFrom(model)
-        for tensor in _tensors(copy.graph):
+        for tensor in _tensors(copy):
             if len(data := tensor.raw_data) >= LARGE:
                 tensor.raw_data = self.key_of(data)
         return bytes(copy.SerializeToString())
@@ -45,7 +45,7 @@ class WeightStore:
     def save(self, hollow: bytes, path: Path) -> None:
         """Beside the store, whose weights are its external data."""
         model = ModelProto.FromString(hollow)
-        for tensor in _tensors(model.graph):
+        for tensor in _tensors(model):
             if place := self._places.get(tensor.raw_data):
                 tensor.ClearField("raw_data")
                 tensor.data_location = TensorProto.EXTERNAL
@@ -54,11 +54,10 @@ class WeightStore:
         path.write_bytes(model.SerializeToString())
 
 
-def _tensors(graph: GraphProto) -> Iterator[TensorProto]:
-    yield from graph.initializer
-    for node in graph.node:
+def _tensors(model: ModelProto) -> Iterator[TensorProto]:
+    yield from model.graph.initializer
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    for node in nodes:  # which grows by those of nested graphs
         for attribute in node.attribute:
-            if attribute.HasField("t") and node.op_type == "Constant":
-                yield attribute.t
-            elif attribute.HasField("g"):
-                yield from _tensors(attribute.g)
+            yield from (attribute.t, *attribute.tensors, *attribute.g.initializer)
+            nodes += attribute.g.node

@@ -132,6 +132,13 @@ def test_onnxoptimizers_steps_are_what_real_calls_give():
         assert ours == real, name
 
 
+@pytest.mark.parametrize("tool", ["onnxscript", "onnxslim"])
+def test_steps_share_their_large_weights(tool):
+    compilation = passlens.compile(with_large_weights(), with_=tool)
+    last = compilation.compiler.capture.path(compilation.steps[-1].name, CANCEL)
+    assert last.stat().st_size < 10_000 and compilation.triage().verdict == "ok"
+
+
 def test_a_variant_is_cut_from_the_users_own_protos(tmp_path):
     model = with_large_weights()
     model.graph.node[1].doc_string = "Ours."
