@@ -6,9 +6,12 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from compiler_core.ir import DType
+from compiler_core.passes.int8.fuse_int8 import FuseInt8
+from compiler_core.passes.int8.quantize import Quantize
+from compiler_core.passes.precision.assign_precision import AssignPrecision
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.progress import Progress
-from compiler_core.target import CUBE, VECTOR
+from compiler_core.target import CUBE, VECTOR, Target
 
 from .advisor.trials import TrialRunner
 
@@ -32,12 +35,23 @@ class ModeResult(NamedTuple):
     error: float
 
 
+def _has(target: Target, dtype: DType) -> bool:
+    return bool(target.rate(CUBE, dtype) or (dtype.is_float and target.rate(VECTOR, dtype)))
+
+
+def why_not_lowered(compilation: Compilation) -> str:
+    """Empty unless the mode names a dtype that no node got. Its error then says nothing about that dtype."""
+    dtype, target = NEEDS.get(compilation.context.options.precision), compilation.target
+    steps = (Quantize.name, FuseInt8.name) if dtype is DType.INT8 else (AssignPrecision.name,)
+    if dtype is None or any(compilation.trace[name].rewrites for name in steps):
+        return ""
+    why = "" if _has(target, dtype) else f", as {target.name} has no such type"
+    return f"nothing was lowered to {dtype}{why}"
+
+
 def modes_of(compilation: Compilation) -> list[PrecisionMode]:
     """The score with its present weights, and the fixed modes that the device has the dtypes for."""
-    rate = compilation.target.rate
-    fixed = [
-        name for name, dtype in NEEDS.items() if rate(CUBE, dtype) or (dtype.is_float and rate(VECTOR, dtype))
-    ]
+    fixed = [name for name, dtype in NEEDS.items() if _has(compilation.target, dtype)]
     if compilation.context.options.precision == "auto" and "mixed" in fixed:
         fixed.append("auto")
     return [
@@ -60,6 +74,6 @@ def measure_modes(
             other = compilation if is_this else runner.compiled(mode.settings, lambda activity: None)
             latency_us = other.simulate().latency_us
             progress((done + 0.5) / len(waiting), f"Running {mode.precision}")
-            yield mode, ModeResult(latency_us, runner.error(other))
+            yield mode, why_not_lowered(other) or ModeResult(latency_us, runner.error(other))
         except PasslensError as error:
             yield mode, str(error)

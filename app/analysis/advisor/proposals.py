@@ -14,6 +14,7 @@ from compiler_core.passes.device.assign_layout import USE_AIPP
 from compiler_core.program import TaskKind
 from compiler_core.rewrite import Reason
 from compiler_core.target import CUBE, LINK
+from device_sim import TaskRun
 
 from ...loading.switches import switchable
 from .observations import FUSING_STEPS, Observation, ObservationKind, runs_by_name, time_of
@@ -51,6 +52,13 @@ def propose(compilation: Compilation, observations: Sequence[Observation], budge
     return [*found, *each.schedules(), *each.fusions()]
 
 
+def _reads_float32(run: TaskRun) -> bool:
+    """Its largest inputs decide, as an int8 kernel has float32 scales and biases too."""
+    descs = [desc for desc in run.inputs if desc]
+    most = max((desc.elements for desc in descs), default=0)
+    return any(desc.dtype is DType.FLOAT32 and desc.elements == most for desc in descs)
+
+
 class _Proposer:
     def __init__(self, compilation: Compilation, observations: Sequence[Observation], budget: float) -> None:
         self._compilation, self._observations, self._budget = compilation, observations, budget
@@ -72,10 +80,8 @@ class _Proposer:
 
     def precisions(self) -> Iterator[Proposal]:
         now, budget, rate = self._options.precision, self._budget, self._compilation.target.rate
-        wide = (
-            run for run in self._profile.kernels if any(d and d.dtype is DType.FLOAT32 for d in run.inputs)
-        )
-        because = f"kernels that read float32 take {time_of(*wide):,.1f} µs"
+        wide_us = time_of(*filter(_reads_float32, self._profile.kernels))
+        because = f"kernels that read float32 take {wide_us:,.1f} µs" if wide_us else "it picks other dtypes"
         # Only real inputs can show whether the overflows that `mixed` guards against will happen.
         modes = [
             *["auto"] * (now != "mixed"),
@@ -87,7 +93,7 @@ class _Proposer:
             cube = f"the cube's kernels take {self._cube_us:,.1f} µs"
             if now != "int8":
                 yield Proposal({"precision": "int8", "error_budget": budget}, cube, is_search=True)
-            for ranges in RANGES if now == "int8" else ():
+            for ranges in (each for each in RANGES if now == "int8" and each != self._options.ranges):
                 yield Proposal({"ranges": ranges}, "other clip points may let more layers be int8", True)
         if now != "score":
             yield Proposal({"precision": "score", "error_budget": budget}, because, is_search=True)

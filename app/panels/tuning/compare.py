@@ -90,13 +90,15 @@ def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[C
         return [title, write(this), write(other), relative_change(this, other)]
 
     pending = "…" if comparison.job.is_running else "–"
+    shown = [_error(errors.this), _error(errors.other)] if errors else [pending, pending]
+    shown = ["not lowered" if each.why_not_lowered else text for each, text in zip(sides, shown, strict=True)]
     rows = [
         ["Simulated", "This", "Other", ""],
         row("Kernels", lambda each: each.kernels, "{:,}".format),
         row("Latency", lambda each: each.latency_us, microseconds),
         row("Peak memory", lambda each: each.peak_bytes, size),
         ["Uncalibrated", *(f"{1 - each.calibrated_share if each.kernels else 0:.0%}" for each in sides)],
-        ["Output error", *((_error(errors.this), _error(errors.other)) if errors else (pending, pending))],
+        ["Output error", *shown],
     ]
     head = html.Tr([html.Th(cell) for cell in rows[0]])
     table = html.Table(html.Tbody([head, *(html.Tr([html.Td(cell) for cell in each]) for each in rows[1:])]))
@@ -106,8 +108,10 @@ def _summary(page: Page, comparison: Comparison, simulated: Simulated) -> list[C
             f" The two are {_error(errors.between)} apart." if errors.between else " The two agree exactly."
         )
     gaps = list(dict.fromkeys(reason for each in sides for reason in each.partial))
+    idle = {name: each.why_not_lowered for name, each in zip(("This", "Other"), sides, strict=True)}
     return [
         table,
+        *(html.Small(f"{name}: {why}.", className="warning") for name, why in idle.items() if why),
         html.Small(note, className="muted"),
         html.Small(sentence(f"Partial: {gaps[0]}"), className="warning", title="\n".join(gaps[:9]))
         if gaps

@@ -19,6 +19,7 @@ from compiler_core.metadef import Value
 from compiler_core.support.errors import CancelToken, InvalidGraphError, PasslensError
 from compiler_core.support.progress import Progress
 
+from ...analysis.precision_modes import why_not_lowered
 from ...driver.compilation import Compilation
 from ...loading.inputs import flatten
 from ...session.job_store import BackgroundJob
@@ -42,14 +43,21 @@ class ConfigurationMetrics:
     peak_bytes: int
     calibrated_share: float
     partial: tuple[str, ...]
+    why_not_lowered: str
 
     @staticmethod
     def of(compilation: Compilation) -> ConfigurationMetrics:
         profile = compilation.simulate()
         assert profile.memory is not None
-        times = profile.latency_us, profile.transfer_us
-        doubts = profile.calibrated_share, profile.partial
-        return ConfigurationMetrics(len(profile.kernels), *times, profile.memory.peak_bytes, *doubts)
+        return ConfigurationMetrics(
+            len(profile.kernels),
+            profile.latency_us,
+            profile.transfer_us,
+            profile.memory.peak_bytes,
+            profile.calibrated_share,
+            profile.partial,
+            why_not_lowered(compilation),
+        )
 
 
 class Simulated(NamedTuple):

@@ -360,6 +360,15 @@ def test_the_error_is_that_of_the_output_that_is_furthest_off():
     assert compare_job.distance({"near": expected["near"]}, expected) == math.inf
 
 
+def test_a_dtype_that_the_device_lacks_is_not_shown_as_exact(tour):
+    page = against(page_of(tour), {"precision": "bf16"})
+    compared(page)
+    text = text_of(compare.draw(page))
+    assert (
+        "not lowered" in text and "nothing was lowered to bfloat16, as ascend310p3 has no such type" in text
+    )
+
+
 def test_a_cancelled_comparison_keeps_what_it_had_found(tour, monkeypatch):
     running, resume = threading.Event(), threading.Event()
 

@@ -9,11 +9,12 @@ import passlens
 from compiler_core.support import errors
 from compiler_core.support.errors import CancelledError, CancelToken, PasslensError
 from passlens.analysis.advisor.observations import ObservationKind, observe
+from passlens.analysis.advisor.proposals import propose
 from passlens.analysis.advisor.search import tune
 from passlens.analysis.advisor.trials import TrialRunner
 from passlens.driver.config_export import config_of
 from passlens.loading.config_file import read_config
-from tests.helpers.lowering import model_of
+from tests.helpers.lowering import EVEN_IF_SLOWER, model_of
 from tests.helpers.paths import KNOWN_FAULTS
 from tests.helpers.support import distance, run_onnxruntime
 
@@ -54,16 +55,33 @@ def test_every_gain_was_measured(tuning):
         assert trial.latency_us < tuning.before_us and trial.error <= 0.02
 
 
-def test_int8_is_calibrated_once_for_all_late_options():
-    start, said = passlens.compile(NET, precision="int8", inputs=INPUTS), []
+def test_int8_is_calibrated_once_for_all_late_options_unless_it_times_its_layers():
+    start, said = passlens.compile(NET, precision="int8", inputs=INPUTS, disable=EVEN_IF_SLOWER), []
     runner = TrialRunner(start, CancelToken())
-    late = {"layout": "greedy", "placement": "cost", "aipp": True, "disable": ["absorb_conversion"]}
+    late = {"layout": "greedy", "placement": "cost", "aipp": True}
+    late["disable"] = ["absorb_conversion", EVEN_IF_SLOWER]
     assert (
         runner.compiled(late, said.append).simulate().kernels == start.recompiled(**late).simulate().kernels
     )
     assert not said
-    runner.compiled({"disable": ["correct_bias"]}, said.append)
-    assert "Calibrating" in said[0]
+    for changes in ({"disable": []}, {"disable": [], "aipp": True}):
+        runner.compiled(changes, said.append)
+        assert "Calibrating" in said[0]
+        said.clear()
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_neither_the_mode_in_use_nor_a_missing_dtype_is_proposed(precision):
+    start = passlens.compile(NET, precision=precision, inputs=INPUTS)
+    assert not {precision, "bf16"} & {each.changes.get("precision") for each in propose(start, [], 0.02)}
+
+
+def test_scales_do_not_make_an_int8_kernel_a_float32_one():
+    start = passlens.compile(NET, precision="int8", inputs=INPUTS, disable=EVEN_IF_SLOWER)
+    kernels = start.simulate().kernels
+    wide_us = sum(run.duration_us for run in kernels if str(run.inputs[0].dtype) == "float32")
+    assert [run.op for run in kernels].count("Int8Conv") == 2
+    assert propose(start, [], 0.02)[1].because == f"kernels that read float32 take {wide_us:,.1f} µs"
 
 
 def test_a_tight_budget_leaves_only_exact_changes():
