@@ -61,7 +61,8 @@ class Hints:
                     if old and new and before[old.node].is_operator:
                         self._found[new][old] = None
                 return
-        if node.op == "Identity" or (node.op == "QuantizeLinear" and _first(node).node < 0):  # see views.py
+        is_opened = node.op == "QuantizeLinear" and _first(node).node < 0  # see views.py
+        if node.op in ("Identity", "Cast") or is_opened:
             self._found[_first(node)] |= dict.fromkeys([*own, *[Ref(node.id)] * (node.id in before.nodes)])
 
 

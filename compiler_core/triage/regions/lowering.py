@@ -7,7 +7,7 @@ is as far off, it is rounding. Otherwise one of its tensors is too large or too 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -67,7 +67,11 @@ class Lowering:
         old, new = ([x for x in terms if not is_float_cast(x)] for terms in (self.check.old, self.check.new))
         if not old and not new:
             return True
-        if len(old) != 1 or len(new) != 1 or essence(old[0].node) != essence(new[0].node):
+        if (
+            len(old) != 1
+            or len(new) != 1
+            or essence(old[0].node) != essence(replace(new[0].node, opset=old[0].node.opset))
+        ):
             return False
         pairs = zip(old[0].reads, new[0].reads, strict=True)
         return all(_is_rounded(_before_casts(was), _before_casts(now)) for was, now in pairs)
