@@ -25,11 +25,16 @@ class Compilation(compilation.Compilation):
         inputs: InputsLike | None = None,
         expected: InputsLike | None = None,
         tolerance: float | None = None,
+        tensors: InputsLike | None = None,
     ) -> Report:
-        """Names the step, rule, nodes and tensor that broke the numbers, if any did."""
+        """Names the step, rule, nodes and tensor that broke the numbers, if any did.
+
+        `tensors` are inner tensors that another runtime has recorded, which is then the one to be checked.
+        """
         from .analysis.triage import triage
 
-        return triage(self, inputs, expected, tolerance)
+        compilation = self if tensors is None else self.recompiled(tensors=tensors)
+        return triage(compilation, inputs, expected, tolerance)
 
     def tune(self, seconds: float = 60) -> Tuning:
         """Tries other options, and gives the fastest that stay within the error budget."""

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from .lessons import LessonFolders, Watch, check_lessons
-from .options import Json, Keywords, Output, Source, Sources, compiles, written
+from .options import Json, Keywords, Output, Source, Sources, Tensors, compiles, written
 from .outputs import compile_for, model_to_write
 from .run import run
 from .status import FINDING
@@ -55,6 +55,7 @@ def open_page(
     expected: Annotated[
         list[str] | None, typer.Option(metavar="[NAME=]PATH", help="Outputs for the Triage tab. Repeatable.")
     ] = None,
+    tensors: Tensors = None,
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(metavar="P", min=0, max=65535, help="0 takes any free one.")
@@ -70,9 +71,8 @@ def open_page(
     from .options import one_or_list
 
     model = load_source(sources, scripts=True) if sources else load_sample(DEFAULT_SAMPLE)
-    compilation = Compilation(
-        model, Settings.of(options | {"expected": one_or_list(expected)}, model.settings)
-    )
+    values = {"expected": one_or_list(expected), "tensors": one_or_list(tensors)}
+    compilation = Compilation(model, Settings.of(options | values, model.settings))
 
     from ..server.options import ServerOptions
     from ..server.serving import serve  # after the checks, so that bad input is reported at once

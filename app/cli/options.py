@@ -22,6 +22,10 @@ def written(*flags: str, metavar: str, help: str) -> Any:
 
 Keywords = dict[str, Any]  # of `compile`
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the text.")]
+Tensors = Annotated[
+    list[str] | None,
+    _option("--tensors", "[NAME=]PATH", "Inner tensors that another runtime has recorded. Repeatable."),
+]
 Output = Annotated[Path, written("--output", "-o", metavar="FILE", help="The file to write.")]
 Source = Annotated[
     str, typer.Argument(metavar="SOURCE", help="An .onnx, .onnxtxt or .py file, or a sample's name.")

@@ -55,5 +55,6 @@ def compile_for(
     for output in written:
         if not (renewed and is_same_file(output, Path(renewed))):
             require_unread(output, read)
-    compilation.advance()
+    if compilation.settings.tensors is None:  # triage compares those with the source, and needs no pass
+        compilation.advance()
     return compilation

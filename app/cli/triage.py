@@ -10,9 +10,10 @@ import typer
 
 from compiler_core.support.errors import MissingWeightsError, PasslensError
 from compiler_core.support.progress import Progress, no_progress
+from compiler_core.support.source_lines import describe_exception
 from compiler_core.triage.report import Report, Unchecked, Verdict
 
-from .options import Json, Keywords, Sources, compiles, one_or_list, written
+from .options import Json, Keywords, Sources, Tensors, compiles, one_or_list, written
 from .outputs import compile_for
 from .status import FINDING, MISUSE, OK, UNCHECKED
 from .streams import add_to_json, print_error
@@ -27,6 +28,7 @@ def triage(
     expected: Annotated[
         list[str] | None, typer.Option(metavar="[NAME=]PATH", help="Outputs from elsewhere. Repeatable.")
     ] = None,
+    tensors: Tensors = None,
     tolerance: Annotated[
         float | None, typer.Option(metavar="T", help="How far rounding may move an output; see the manual.")
     ] = None,
@@ -52,6 +54,7 @@ def triage(
         raise typer.BadParameter("it goes with --reduce FOLDER", param_hint="--random-weights")
     if reduce:
         reduction.check_folder(reduce)
+    options |= {"tensors": one_or_list(tensors)}
     try:
         compilation = compile_for(
             [write_keep_dtype], sources, options, options["keep_dtype"], files_of(expected)
@@ -90,6 +93,8 @@ def _keeping_the_verdict(failures: list[PasslensError]) -> Iterator[None]:
         yield
     except PasslensError as error:
         failures.append(error)
+    except Exception as error:
+        failures.append(PasslensError(f"internal error after the verdict: {describe_exception(error)}"))
 
 
 def _print(report: Report, extras: dict[str, Any], as_json: bool) -> None:

@@ -44,7 +44,7 @@ def compile_edited(old: Compilation, source: Source) -> tuple[Compilation, str]:
     none: dict[str, Any] = dict.fromkeys(waiting)
     compilation, suspended = Compilation(source, replace(settings, **none)), {}
     for name, value in waiting.items():
-        is_orphan = name == "expected" and "inputs" in suspended
+        is_orphan = name in ("expected", "tensors") and "inputs" in suspended
         if fitting := None if is_orphan else _with(compilation, name, value):
             compilation = fitting
         else:

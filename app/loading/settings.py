@@ -29,7 +29,7 @@ PathLike = str | os.PathLike[str]
 Shapes = dict[str, tuple[int, ...]]
 
 _CHOICES = ("precision", "placement", "layout", "scheduler", "ranges")
-VALUES = ("inputs", "expected", "calibration")  # their paths may be written NAME=PATH
+VALUES = ("inputs", "expected", "tensors", "calibration")  # their paths may be written NAME=PATH
 _PATH = (str, os.PathLike)
 # What a keyword takes, in words and as a type, where nothing that reads it later would say so.
 _TYPES: dict[str, tuple[str, Any]] = {
@@ -55,6 +55,7 @@ class Settings:
     input_shape: str | Mapping[str, Sequence[int]] | None = None
     inputs: InputsLike | None = None
     expected: InputsLike | None = None  # the outputs for `inputs`, with which triage compares
+    tensors: InputsLike | None = None  # inner tensors that another runtime has recorded for `inputs`
     seed: int = 0
     outputs: str | Iterable[str] | None = None
     disable: str | Iterable[str] | None = None

@@ -20,7 +20,16 @@ from .sessions import Session, Sessions
 from .setting_changes import checked_changes
 from .uploaded_values import changed
 
-MODEL_SETTINGS = ("outputs", "inputs", "expected", "input_shape", "keep_dtype", "calibration", "weights")
+MODEL_SETTINGS = (
+    "outputs",
+    "inputs",
+    "expected",
+    "tensors",
+    "input_shape",
+    "keep_dtype",
+    "calibration",
+    "weights",
+)
 
 sample = cache(load_sample)
 

@@ -68,19 +68,23 @@ class StoredTensor:
 Sets = list[tuple[str, list[StoredTensor]]]  # each has values for one run, and what to call it in a message
 
 
-def read_file(path: Path) -> Sets:
-    """NumPy's files are known by their content, and the others by their suffix."""
+def read_file(path: Path, all_at_once: bool = True) -> Sets:
+    """NumPy's files are known by their content, and the others by their suffix.
+
+    `all_at_once` says whether an archive's tensors will be in memory together.
+    """
     if not os.path.isfile(path):
         raise PasslensError(f"there is no file {path}")
     suffix = path.suffix.lower()
     with _reading(path), path.open("rb") as file:
-        require_room(path.stat().st_size, "it")
         head = file.read(HEAD_BYTES)
         is_archive = head.startswith(b"PK") and zipfile.is_zipfile(file)
+        if not is_archive:
+            require_room(path.stat().st_size, "it")
     if kind := kind_of(head, *STAND_INS):
         raise PasslensError(f"{path} {kind.in_place_of('the file itself')}")
     if is_archive:
-        return [(str(path), _archive(path))]
+        return [(str(path), _archive(path, all_at_once))]
     if head.startswith(np.lib.format.MAGIC_PREFIX):
         return _whole(path, lambda _: _npy(path))
     if suffix == ".pb":
@@ -114,27 +118,29 @@ def _npy(source: Path | bytes) -> Array:
         return read_array(file)
 
 
-def _archive(path: Path) -> list[StoredTensor]:
-    with _reading(path), zipfile.ZipFile(path) as archive:
+def _archive(path: Path, all_at_once: bool) -> list[StoredTensor]:
+    with _reading(path):
+        archive = zipfile.ZipFile(path)  # it closes itself when the last of its tensors goes
         members = [x for x in archive.infolist() if x.filename.endswith(".npy")]
-        require_room(sum(each.file_size for each in members), "its arrays")
+        sizes = [each.file_size for each in members]
+        require_room(sum(sizes) if all_at_once else max(sizes, default=0), "its arrays")
         if not members and archive.infolist():
             raise PasslensError(f"it is a zip archive with no NumPy array in it; {HOW_TO_SAVE}")
-        return [_member(path, archive, x) for x in members if not x.filename.startswith("__MACOSX/")]
+    return [_member(path, archive, x) for x in members if not x.filename.startswith("__MACOSX/")]
 
 
 def _member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> StoredTensor:
-    """A pickled one, such as a dict of notes, is an error only if it is needed."""
+    """It is read only if it is needed. So a pickled one, such as a dict of notes, may do no harm."""
     name = member.filename.removesuffix(".npy")
 
-    def refuse(_: TensorDesc | None) -> Value:
-        raise PasslensError(f"cannot read {path}: {name} {PICKLED}")
+    def read(_: TensorDesc | None) -> Value:
+        with _reading(path), archive.open(member) as file:
+            try:
+                return read_array(file)
+            except PickledError:
+                raise PasslensError(f"{name} {PICKLED}") from None
 
-    try:
-        with archive.open(member) as file:
-            return StoredTensor.of(read_array(file), name)
-    except PickledError:
-        return StoredTensor(refuse, name)
+    return StoredTensor(read, name)
 
 
 def _json(path: Path) -> Sets:

@@ -51,6 +51,13 @@ def files_by_folder(folder: Path) -> dict[Path, list[Path]]:
     return {}
 
 
+def files_below(folder: Path) -> list[Path]:
+    """Its own, and those of its subfolders at any depth."""
+    inner = (each for each in _listed(folder) if os.path.isdir(each) and not each.is_symlink())
+    files = [*_tensor_files(folder), *(file for each in inner for file in files_below(each))]
+    return [each for each in files if each.suffix.lower() != ".json"] or files
+
+
 def _tensor_files(folder: Path) -> list[Path]:
     """JSON counts only where there is nothing else, as it is more often a list of labels or settings."""
     files = [each for each in _listed(folder) if not os.path.isdir(each)]

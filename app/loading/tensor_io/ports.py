@@ -96,7 +96,7 @@ class Ports:
 
     def _called(self, stem: str) -> str | None:
         names = {*self.descs, *self.listed}
-        alike = [name for name in names if _as_file_name(name) == _as_file_name(stem)]
+        alike = [name for name in names if as_file_name(name) == as_file_name(stem)]
         return stem if stem in names else alike[0] if len(alike) == 1 else None
 
     def _owner(self, name: str) -> str | None:
@@ -204,6 +204,6 @@ def _nameless(cause: str) -> PasslensError:
     return PasslensError(f"{cause}; give them by name, as in numpy.savez(path, name=array) or a dict")
 
 
-def _as_file_name(name: str) -> str:
+def as_file_name(name: str) -> str:
     """A file's name cannot hold the `/` and `:` of "gpu_0/data:0", and may have lost its letter case."""
     return re.sub(r"\W", "_", name).strip("_").lower()

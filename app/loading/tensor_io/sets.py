@@ -73,11 +73,14 @@ def _takes_sequence(ports: Ports) -> bool:
 
 
 def _only(given: Any, ports: Ports) -> list[StoredTensor]:
-    sets = _sets(given, ports)
+    return single(given, _sets(given, ports), ports.side)
+
+
+def single(given: Any, sets: Sets, side: str) -> list[StoredTensor]:
     if len(sets) > 1:
         some = [f"#{number} is {where}" for number, (where, _) in enumerate(sets[:MOST_LISTED])]
         listed = "; ".join(some) + "; …" * (len(sets) > MOST_LISTED)
-        cause = f"{given} holds {len(sets)} sets of {ports.side}s, and one is needed ({listed})"
+        cause = f"{given} holds {len(sets)} sets of {side}s, and one is needed ({listed})"
         raise AmbiguousValuesError(cause, f"choose it as in '{given}#0'")
     return sets[0][1]
 
@@ -121,14 +124,19 @@ def _from_argument(given: str | os.PathLike[str], ports: Ports) -> Sets:
     if not os.fspath(given):
         raise PasslensError(f"the path of the {ports.side}s is empty")
     name, path, choice = Argument.parse(given)
-    sets = _from_folder(path, name, ports) if os.path.isdir(path) else _from_file(path, name)
+    sets = _from_folder(path, name, ports) if os.path.isdir(path) else from_file(path, name)
+    return chosen(sets, choice, path)
+
+
+def chosen(sets: Sets, choice: int | None, path: Path) -> Sets:
     if choice is not None and choice >= len(sets):
         raise PasslensError(f"there is no set #{choice} in {path}; its last is #{len(sets) - 1}")
     return sets if choice is None else [sets[choice]]
 
 
-def _from_file(path: Path, name: str) -> Sets:
-    return [(where, _assigned(stored, name, where) if name else stored) for where, stored in read_file(path)]
+def from_file(path: Path, name: str, all_at_once: bool = True) -> Sets:
+    sets = read_file(path, all_at_once)
+    return [(where, _assigned(stored, name, where) if name else stored) for where, stored in sets]
 
 
 def _assigned(stored: list[StoredTensor], name: str, where: str) -> list[StoredTensor]:
@@ -145,7 +153,7 @@ def _from_folder(path: Path, name: str, ports: Ports) -> Sets:
     sets: Sets = []
     folders = files_by_folder(path)
     for folder, files in folders.items():
-        read = [each for file in files for each in _from_file(file, name)]
+        read = [each for file in files for each in from_file(file, name)]
         sets += read if name else _sets_among(read, folder, ports)
     if folders and not sets and not ports.needed:  # test data for a model that takes nothing
         return [(str(path), [])]

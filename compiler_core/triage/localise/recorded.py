@@ -190,7 +190,9 @@ class RecordedRun:
         if violation and (is_lost or FEW_BITS * distance(got, lowering.in_range) < record.distance):
             return self.judge.blame(Fault(violation.kind, check, read, claim, describe(got, want), violation))
         terms = guilty_among([term for term in check.old if term not in passed] or check.old)
-        made = f"{terms[-1].node.op} {terms[-1].node.name}" if len(terms) == 1 else f"{len(terms)} nodes"
+        made = (
+            f"{terms[-1].node.op} {terms[-1].node.name}" if len(terms) == 1 else f"one of {len(terms)} nodes"
+        )
         message = (
             f"from its own inputs, {runtime} computes {made} wrongly: {claim.old.name} {describe(got, want)}"
         )

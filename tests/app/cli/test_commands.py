@@ -152,7 +152,7 @@ def test_bad_input_gets_one_message_and_loses_nothing(cli, tmp_path, command, me
         ("compile model.onnx --device pointer.toml", "git lfs pull"),
         ("allocate model.onnx -o out.csv", "is a binary ONNX model, not text"),
         ("compile saved", "saved_model.pb. Convert it to ONNX with tf2onnx"),
-        ("triage model.onnx a.onnxtxt", "a.onnxtxt: .*cycle"),
+        ("triage a.onnxtxt model.onnx", "a.onnxtxt: .*cycle"),
     ],
 )
 def test_a_slip_is_named_and_loses_nothing(cli, tmp_path, command, message):

@@ -90,7 +90,7 @@ def said(tmp_path_factory):
         with (folder / name).open("wb") as file:
             file.truncate(5 << 30)  # a hole, which takes no room on the disk
         commands[name] = ["compile", name]
-    with zipfile.ZipFile(folder / "large.npz", "w") as archive, archive.open("x.npy", "w") as member:
+    with zipfile.ZipFile(folder / "large.npz", "w") as archive, archive.open("image.npy", "w") as member:
         np.lib.format.write_array_header_1_0(
             member, {"descr": "<f4", "fortran_order": False, "shape": (10**13,)}
         )
