@@ -1,5 +1,6 @@
 """A reduced case on disk, and the command that shows its failure."""
 
+import os
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ from compiler_core.metadef import Registry
 from compiler_core.metadef.onnx_types import write_type
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.onnx.export import INLINE_BYTES, export_model
+from compiler_core.onnx.wiring import walk
 from compiler_core.options import KeepDtype
 from compiler_core.strategies.precision_score.weights import read_score_weights
 from compiler_core.support.errors import PasslensError, UnsupportedError
@@ -27,7 +29,8 @@ from ...loading.inputs import write_outputs
 from ...loading.plugins import load_plugins
 from ...loading.settings import Settings, is_path
 
-INPUTS, SCRIPT = "inputs.npz", "reproduce.sh"
+SCRIPT = "reproduce.sh"
+VALUE_FILES = {"inputs.npz": "inputs", "tensors.npz": "tensors"}  # and the setting that each is for
 
 _OPTION_FILES = {
     "device": "{}.toml",  # a device is called after its file
@@ -55,17 +58,22 @@ def model_of(graph: Graph, registry: Registry) -> onnx.ModelProto:
     return model
 
 
-def settings_for(settings: Settings, has_own_inputs: bool) -> Settings:
-    """Without what the cut has made needless."""
-    return replace(
-        settings,
-        inputs=None,
-        expected=None,
-        input_shape=None,
-        outputs=None,
-        weights=None,
-        calibration=settings.calibration if has_own_inputs else None,
+def without_notes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """An exporter leaves the user's paths and source lines on each node."""
+    onnx.helper.strip_doc_string(model)
+    for node in walk(model.graph.node):
+        node.ClearField("metadata_props")
+    return model
+
+
+def settings_for(settings: Settings) -> Settings:
+    """Without what the cut has made needless. The case is run from its own folder."""
+    python = settings.python
+    python = Path(python).absolute() if python and os.path.dirname(python) else python  # noqa: PTH120
+    needless: dict[str, Any] = dict.fromkeys(
+        ("inputs", "expected", "tensors", "input_shape", "outputs", "weights")
     )
+    return replace(settings, **needless, python=python)
 
 
 def with_own_files(compilation: Compilation, folder: Path, notes: list[str]) -> Settings:
@@ -114,7 +122,7 @@ def _imported_by(plugin: Path) -> list[Path]:
 def command_for(
     files: Sequence[Path], settings: Settings, tolerance: float | None, home: Path, to: Path
 ) -> str:
-    """`files` are the graphs and their inputs. What lies in `home` is named as it will be in `to`."""
+    """`files` are the graphs and their values. What lies in `home` is named as it will be in `to`."""
 
     def moved(value: Any) -> str:
         is_own = isinstance(value, Path) and value.is_relative_to(home)
@@ -122,7 +130,10 @@ def command_for(
 
     words = ["passlens", "triage"]
     for file in files:
-        words += [*(["--inputs"] if file.name == INPUTS else []), str(to / file.name)]
+        words += [
+            *([flag_of(VALUE_FILES[file.name])] if file.name in VALUE_FILES else []),
+            str(to / file.name),
+        ]
     words += map(moved, _flags(settings))
     return shlex.join([*words, "--tolerance", repr(tolerance)] if tolerance is not None else words)
 

@@ -19,6 +19,8 @@ from ...driver.compilation import Compilation
 from ...loading.settings import PathLike
 from .files import SCRIPT, command_for, script_for
 from .search import PhaseDeadline, Reducer
+from .standalone import NOT_SHOWN, write_standalone
+from .trials import Trial
 
 SECONDS = 120.0
 
@@ -77,17 +79,29 @@ def reduce(
     with _scratch_folder(folder) as scratch:
         reducer = Reducer(compilation, culprit, report, scratch, progress, PhaseDeadline(seconds, cancel))
         size = reducer.run(random_weights)
-        settings, notes = reducer.settings, tuple(reducer.notes)
+        best, home = reducer.best, reducer.option_folder
+        assert best is not None
+        standalone = _standalone(best, reducer.notes, progress, cancel or CancelToken())
+        settings, notes = best.setup.settings, tuple(reducer.notes)
         about = f"{culprit.kind} at {culprit.step}" + (f", by {culprit.rule}" if culprit.rule else "")
-        home = reducer.option_folder
-        command = partial(command_for, reducer.best, settings, reducer.tolerance, home)
+        command = partial(command_for, best.files, settings, best.setup.tolerance, home)
         script = scratch / SCRIPT
         script.write_text(script_for(command(Path()), [about, *notes]), "utf-8")
         script.chmod(0o755)
         needed = {home / each.relative_to(home).parts[0] for each in settings.files if home in each.parents}
-        files = _moved([*reducer.best, *sorted(needed), script], folder)
+        files = _moved([*best.files, *sorted(needed), *standalone, script], folder)
     progress(1, "Reduced")
     return Reduction(folder, files, len(reducer.graph.operators), size, command(folder), notes)
+
+
+def _standalone(best: Trial, notes: list[str], progress: Progress, cancel: CancelToken) -> list[Path]:
+    """Only for a compiler that is not ours, and that we can run."""
+    if best.compilation.compiler.executor is None:
+        return []
+    progress(0.95, "Trying the script for the tool's makers")
+    files = write_standalone(best.compilation, best.report, best.files[0].parent, cancel)
+    notes.append(f"{files[-1].name} shows it without passlens, for a bug report." if files else NOT_SHOWN)
+    return files
 
 
 def _moved(files: Sequence[Path], folder: Path) -> tuple[Path, ...]:

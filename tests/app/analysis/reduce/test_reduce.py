@@ -211,9 +211,9 @@ def test_a_tool(reduced, tmp_path):
 
 def test_a_pair_is_cut_at_the_same_places(reduced, tmp_path):
     before = save(tmp_path / "a.onnx", "p = Mul(b, c)  m = Relu(p)", c=SIGNED)
-    after = save(tmp_path / "b.onnx", "p = Relu(b)  m = Mul(p, c)", c=SIGNED)
+    after = save(tmp_path / "b.onnx", "m = PRelu(b, c)", c=SIGNED)
     reduction, _ = reduced([before, before, after], random_weights=True, inputs={"x": X})
-    assert [ops_of(file) for file in reduction.files[:2]] == [["Mul", "Relu"], ["Relu", "Mul"]]
+    assert [ops_of(file) for file in reduction.files[:2]] == [["Mul", "Relu"], ["PRelu"]]
     old, new = (numpy_helper.to_array(onnx.load(file).graph.initializer[0]) for file in reduction.files[:2])
     assert np.array_equal(old, new) and not np.array_equal(old, SIGNED)
 
