@@ -1,4 +1,4 @@
-"""Inputs, expected outputs and calibration data in the page (assets/shell/values.js).
+"""Inputs, expected outputs, recorded tensors and calibration data in the page (assets/shell/values.js).
 
 They are settings, and so pass from each compilation of a model to the next, until the user removes them.
 """
@@ -21,6 +21,7 @@ from ..loading.tensor_io.paths import Argument, arguments_in
 from .uploads import delete_with, naming_files, save, upload_folder
 
 FORMATS = ".npz, .npy, ONNX's .pb, raw .bin, Polygraphy's JSON, or a folder of them"
+TITLES = {"inputs": "inputs", "expected": "expected outputs", "tensors": "recorded tensors"}
 MOST_BYTES = 2 << 30  # of an upload, unpacked
 
 
@@ -79,6 +80,8 @@ def label(given: object) -> str:
 def ports_of(compilation: Compilation, setting: str) -> list[str]:
     """The names that a file of this setting can be for."""
     graph = compilation.compiler.graph
+    if setting == "tensors":  # they are too many to choose from
+        return []
     return [
         node.attrs["name"] for node in (graph.output_nodes if setting == "expected" else graph.input_nodes)
     ]
@@ -94,9 +97,12 @@ def with_values(compilation: Compilation, setting: str, parts: Sequence[Uploaded
         try:
             return compilation.recompiled(**{setting: files})  # raw bytes may need the shapes that are set
         except PasslensError:
-            if setting != "inputs" or not compilation.settings.shapes:
+            gives_inputs = setting == "inputs" or (
+                setting == "tensors" and compilation.settings.inputs is None
+            )
+            if not (gives_inputs and compilation.settings.shapes):
                 raise
-            return compilation.recompiled(inputs=files, input_shape=None)
+            return compilation.recompiled(**{setting: files}, input_shape=None)
 
 
 def changed(compilation: Compilation, changes: Mapping[str, Any]) -> Compilation:

@@ -1,5 +1,5 @@
-// Uploads inputs, expected outputs and calibration data (app/session/uploaded_values.py), and asks what each
-// file is for.
+// Uploads inputs, expected outputs, recorded tensors and calibration data (app/session/uploaded_values.py),
+// and asks what each file is for.
 
 import { isFailure, showError, throwIfFailed, upload } from "../lib/api.js";
 import { button, make } from "../lib/dom.js";
@@ -14,7 +14,12 @@ import { view } from "../state/view.js";
 /** @typedef {keyof typeof TITLES} Setting */
 /** @typedef {{ports: FileChoices, sets: FileChoices, next?: (sets: FileChoices) => unknown}} Answers */
 
-const TITLES = { inputs: "inputs", expected: "expected outputs", calibration: "calibration data" };
+const TITLES = {
+  inputs: "inputs",
+  expected: "expected outputs",
+  tensors: "recorded tensors",
+  calibration: "calibration data",
+};
 
 addCommands({ chooseValues: (setting) => choose((files) => openValues(setting, files)) });
 
@@ -65,6 +70,7 @@ function mayNeedName({ path }, ports) {
 
 /** @param {ChosenFile} chosen @param {Setting} setting */
 function mayHoldSets({ path }, setting) {
+  if (setting === "tensors") return /^[^/]*\.json$/i.test(path);
   return setting !== "calibration" && /\/|\.json$/i.test(path);
 }
 

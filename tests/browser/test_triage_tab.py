@@ -4,6 +4,7 @@ import zipfile
 
 import numpy as np
 
+from tests.helpers.recordings import INPUTS, NETWORK, record
 from tests.helpers.support import parse
 
 SQUARE = """g (float[n] x) => (float[n] y) {
@@ -58,3 +59,15 @@ def test_a_loop_that_may_never_end_is_named_beside_cancel(show):
     tab.shows("#triage .doing", "A loop may never end: spin")
     tab.page.click("#triage .button:text-is('Cancel')")
     tab.shows("#triage", "cancelled")
+
+
+def test_dropped_tensors_name_a_kernel(show, tmp_path):
+    np.savez(tmp_path / "dump.npz", **INPUTS, **record(np.float16, faults={"t": lambda value: 1.1 * value}))
+    tab = show(NETWORK, "?tab=triage")
+    tab.shows("#triage", "Tensorsnone")
+    tab.drop([tmp_path / "dump.npz"], on="#triage .button:has-text('Tensors')")
+    tab.shows("#triage", "Inputsrecorded")
+    tab.page.click("#triage .primary")
+    tab.shows("#triage .triage-report", "Enginethe runtime that recorded the tensors")
+    tab.page.click("#triage .link:text-is('t')")
+    tab.until("passlens.view.node === 't'")

@@ -25,7 +25,7 @@ from ...loading.settings import Settings
 from ...session.job_store import BackgroundJob, JobStore
 from ...session.requests import Json, requested_view
 from ...session.state import Page
-from ...session.uploaded_values import expected_outputs, label
+from ...session.uploaded_values import TITLES, expected_outputs, label
 from ..base import PageOf
 from ..widgets.job_controls import follow, tab_routes, typed_number
 
@@ -91,7 +91,7 @@ def _checked(
     suspended, expected = suspended_settings(compilation), None
     unused = [
         f"the {title} ({label(suspended[name])}) were not used, as they do not go with the edited model"
-        for name, title in (("inputs", "inputs"), ("expected", "expected outputs"))
+        for name, title in TITLES.items()
         if name in suspended
     ]
     if (given := compilation.settings.expected) is not None:

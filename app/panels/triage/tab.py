@@ -10,7 +10,7 @@ from compiler_core.triage.report import Culprit, Kind, Report, Verdict
 
 from ...drawing.labels import count, shorten
 from ...session.state import Page
-from ...session.uploaded_values import FORMATS, label
+from ...session.uploaded_values import FORMATS, TITLES, label
 from ..base import Children, PageOf, Tab, does, goes_to, recompiles
 from ..widgets.elements import button, empty, facts, link, sentence, submit, with_flags
 from ..widgets.job_controls import number_field, working
@@ -18,9 +18,18 @@ from .jobs import TOLERANCE, TriageState, routes, triage_of
 
 MOST_NAMES, MOST_LINES = 12, 50
 SIGNS = {Verdict.OK: "✓", Verdict.DIVERGED: "✕", Verdict.INVALID: "✕", Verdict.UNCHECKED: "?"}
+ABOUT = {
+    "inputs": "What the model runs on",
+    "expected": "The outputs that it should give",
+    "tensors": "Inner tensors that another runtime has recorded for these inputs",
+}
 INVITATION = (
     "Triage runs each rewrite's old and new nodes on the tensors that really reach them, and names the first "
     "one that breaks the numbers."
+)
+INVITATION_FOR_RECORDS = (
+    "Triage computes each recorded tensor from those before it, and names the first nodes whose result is "
+    "wrong."
 )
 
 
@@ -30,8 +39,14 @@ def draw(page: Page) -> Children:
     if job and job.result:
         body = _report(page, state, job.result)
     else:
-        body = empty(sentence(f"There is no verdict: {job.stopped}") if job and job.stopped else INVITATION)
+        body = empty(
+            sentence(f"There is no verdict: {job.stopped}") if job and job.stopped else _invitation(page)
+        )
     return html.Div([html.Div(_bar(page, state), className="frame-bar"), body], id="triage")
+
+
+def _invitation(page: Page) -> str:
+    return INVITATION if page.compilation.settings.tensors is None else INVITATION_FOR_RECORDS
 
 
 def _bar(page: Page, state: TriageState) -> list[Children]:
@@ -43,8 +58,9 @@ def _bar(page: Page, state: TriageState) -> list[Children]:
     run = submit("Run again" if state.checking else "Run triage")
     return [
         html.Form([run, tolerance], id="triage-form", className="number-form"),
-        *_values(page, "inputs", "Inputs", "random"),
+        *_values(page, "inputs", "Inputs", "recorded" if page.compilation.inputs.given else "random"),
         *_values(page, "expected", "Expected", "none"),
+        *_values(page, "tensors", "Tensors", "none"),
     ]
 
 
@@ -52,9 +68,9 @@ def _values(page: Page, setting: str, title: str, without: str) -> list[html.But
     given = getattr(page.compilation.settings, setting)
     name = without if given is None else label(given)
     words = [html.Span(title, className="muted"), shorten(name, 24)]
-    choose = button(words, does("chooseValues", setting), f"{name}. Choose, or drop here: {FORMATS}")
-    what = "inputs" if setting == "inputs" else "expected outputs"
-    drop = button("✕", recompiles(**{setting: None}), f"Do without the {what}")
+    about = f"{ABOUT[setting]}: {name}. Choose, or drop here: {FORMATS}"
+    choose = button(words, does("chooseValues", setting), about)
+    drop = button("✕", recompiles(**{setting: None}), f"Do without the {TITLES[setting]}")
     return [choose] if given is None else [choose, drop]
 
 
@@ -64,8 +80,9 @@ def _report(page: Page, state: TriageState, report: Report) -> html.Div:
     main: list[Children] = [head]
     side: list[Children] = []
     if culprit := report.culprit:
-        main += [html.P(culprit.message.removesuffix(".") + "."), _where(culprit)]
+        main += [html.P(culprit.message.removesuffix(".") + ".")]
         side += [html.H3("Suggestion"), html.P(with_flags(culprit.advice)), _actions(page, state, culprit)]
+    main.append(facts({**(_about(culprit) if culprit else {}), "Engine": report.engine}))
     rest = side if culprit else main
     if report.unchecked:
         lines = [[f"{each.step}: {each.reason}. ", *_nodes(each.nodes)] for each in report.unchecked]
@@ -75,10 +92,10 @@ def _report(page: Page, state: TriageState, report: Report) -> html.Div:
     return html.Div([html.Div(main), html.Div(side) if side else None], className="triage-report")
 
 
-def _where(culprit: Culprit) -> html.Dl:
+def _about(culprit: Culprit) -> dict[str, Children]:
     number = 0 if culprit.rewrite is None else culprit.rewrite + 1
     there = {"step": culprit.step, "rewrite": number, "node": culprit.node or next(iter(culprit.nodes), "")}
-    rule = ", ".join(filter(None, (culprit.rule, f"rewrite {number}" if number else None)))
+    rule = ", ".join([*culprit.rules, *[f"rewrite {number}"] * bool(number)])
     places = [
         link(culprit.step, "Show the whole step", step=culprit.step, node=there["node"]),
         *([" › ", link(rule, "Show this rewrite", **there)] if rule else []),
@@ -88,7 +105,10 @@ def _where(culprit: Culprit) -> html.Dl:
             else []
         ),
     ]
-    return facts({"Where": places, "Nodes": _nodes(culprit.nodes) or None})
+    nodes = _nodes(culprit.nodes)
+    if culprit.node and not nodes:  # the source has no such node
+        nodes = [link(shorten(culprit.node, 44, keep_end=True), culprit.node, **there), ", which is new"]
+    return {"Where": places, "Nodes": nodes or None}
 
 
 def _nodes(names: Sequence[str]) -> list[Children]:

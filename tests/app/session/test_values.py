@@ -195,9 +195,9 @@ def test_a_removed_file_stays_removed(reading, tmp_path):
     assert reader.report().verdict == "diverged"
     for changes in ({"precision": "fp16"}, {"expected": None}, {"inputs": None}, {"precision": "auto"}):
         reader.change(**changes)
-    assert "Inputs generated Expected none" in text_of(triage.draw(reader.page))
+    assert "Inputs random Expected none" in text_of(triage.draw(reader.page))
     reader.ask("restore", view=reader.ask("status")["permalink"])
-    assert "Inputs generated Expected none" in text_of(triage.draw(reader.page))
+    assert "Inputs random Expected none" in text_of(triage.draw(reader.page))
 
 
 def test_a_shape_does_not_displace_the_inputs(reader):
@@ -226,7 +226,7 @@ def test_values_outlast_an_edit_that_they_do_not_fit(reader):
     reader.ask("editor/compile", text=renamed)
     reader.change(inputs=None, expected=None)
     reader.ask("editor/compile", text=None)
-    assert "Inputs generated Expected none" in text_of(triage.draw(reader.page))
+    assert "Inputs random Expected none" in text_of(triage.draw(reader.page))
 
 
 def test_the_command_hands_expected_outputs_to_the_page(tmp_path, monkeypatch):
