@@ -1,8 +1,9 @@
 """onnxoptimizer's jobs. They use only its public API, and were tested with 0.4.2.
 
-A step is one call with all passes so far, as saving between passes changes what they do. A call copies the
-weights several times, so it is made on the hollow model while no pass reads a large weight: that fails.
-From then on a hollow model only tells which passes change nothing. The last step is always a real call.
+A step is one call with all passes so far, as saving between passes changes what they do. For a large model
+that is slow, so there are two shortcuts. Both use the hollow model, on which a pass fails if it reads a large
+weight. A pass that changes nothing when it runs alone is taken to change nothing; and until one needs the
+weights, the call is made without them. The last step is always a real call, which shows what they missed.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from typing import Any
 import onnx
 
 from .recorder import Recorder
+from .weight_store import LARGE
 
 optimizer = importlib.import_module("onnxoptimizer")
 
@@ -28,33 +30,28 @@ def describe() -> dict[str, Any]:
 
 def optimize(**job: Any) -> None:
     recorder, names = Recorder(**job), optimizer.get_fuse_and_elimination_passes()
-    shortcuts, passes = _Shortcuts(recorder), []
+    source: bytes | None = recorder.latest  # hollow; None once a pass has needed the weights
+    passes: list[str] = []
+    takes_shortcuts = hasattr(os, "fork") and (len(recorder.store) or len(recorder.latest) > LARGE)
     for name in names:
         recorder.begin(name)
         passes += [] if name in recorder.disabled else [name]
-        if not passes or (name in recorder.disabled and name != names[-1]):
+        is_last = name == names[-1]
+        if not passes or (name in recorder.disabled and not is_last):
             recorder.end_hollow(recorder.latest)
-        elif name != names[-1] and (hollow := shortcuts.after(passes)):
+        elif takes_shortcuts and not is_last and (hollow := _shortcut(source, recorder.latest, passes)):
             recorder.end_hollow(hollow)
         else:
+            source = None
             recorder.end(optimizer.optimize(recorder.model, passes))
 
 
-class _Shortcuts:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder, self._source, self._needs_weights = recorder, recorder.latest, False
-
-    def after(self, passes: list[str]) -> bytes | None:
-        """The hollow model after these passes, of which the last is new. None if only a real call tells."""
-        if not len(self._recorder.store) or not hasattr(os, "fork"):
-            return None
-        if not self._needs_weights:
-            hollow = _on_hollow(self._source, passes)
-            self._needs_weights = not hollow
-            return hollow
-        latest = self._recorder.latest
-        hollow = _on_hollow(latest, passes[-1:])
-        return latest if hollow and hollow in (latest, _on_hollow(latest, ["nop"])) else None
+def _shortcut(source: bytes | None, latest: bytes, passes: list[str]) -> bytes | None:
+    """The hollow model after these passes, of which the last is new. None if only a real call tells."""
+    alone = _on_hollow(latest, passes[-1:])
+    if alone and (alone == latest or alone == _on_hollow(latest, ["nop"])):
+        return latest
+    return _on_hollow(source, passes) if alone and source else None
 
 
 def _on_hollow(hollow: bytes, passes: list[str]) -> bytes | None:

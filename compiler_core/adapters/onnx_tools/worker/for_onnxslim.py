@@ -9,6 +9,8 @@ import importlib
 from functools import partial
 from typing import Any
 
+from onnx import ModelProto, TensorProto
+
 from .recorder import Recorder, require
 
 TESTED = "onnxslim 0.1.99"
@@ -50,13 +52,27 @@ def optimize(**job: Any) -> None:
         recorder.end(result)
 
 
+def _end_early(recorder: Recorder, model: ModelProto) -> None:
+    """Ends a step before the last, with the type of each empty list of integers put right.
+
+    onnxslim takes `value_ints = []` for float64, and mostly removes its reader a round later. That harms
+    nobody unless it is still there in the result, which is recorded as it is.
+    """
+    nodes = (node for node in recorder.model.graph.node if node.op_type == "Constant")
+    empty = {x.output[0] for x in nodes if x.attribute[0].name == "value_ints" and not x.attribute[0].ints}
+    hollow = ModelProto.FromString(recorder.store.hollow(model))
+    for tensor in (each for each in hollow.graph.initializer if each.name in empty):
+        tensor.data_type = TensorProto.INT64
+    recorder.end_hollow(hollow.SerializeToString())
+
+
 def _listen_to_model_pass(recorder: Recorder, attribute: str, name: str) -> None:
     function = getattr(core, attribute)
     is_skipped = name == "shape_inference" and name in recorder.disabled  # `optimize` holds the other passes
 
     def recorded(model: Any, *arguments: Any, **keywords: Any) -> Any:
         if recorder.step:
-            recorder.end(model)
+            _end_early(recorder, model)
         recorder.begin(name)
         return model if is_skipped else function(model, *arguments, **keywords)
 
@@ -68,7 +84,7 @@ def _listen_to_graph_pass(recorder: Recorder, attribute: str, name: str) -> None
 
     def recorded(graph: Any, *arguments: Any, **keywords: Any) -> None:
         if not keywords.get("is_subgraph"):  # it calls itself for a nested graph
-            recorder.end(passes.gs.export_onnx(graph))
+            _end_early(recorder, passes.gs.export_onnx(graph))
             recorder.begin(name)
         if name not in recorder.disabled:
             function(graph, *arguments, **keywords)

@@ -129,7 +129,8 @@ def test_onnxoptimizers_steps_are_what_real_calls_give():
         ours, real = onnx.load(capture.path(name, CANCEL)), onnxoptimizer.optimize(model, passes[:count])
         for tensor in (*ours.graph.initializer, *real.graph.initializer):
             tensor.ClearField("data_location")
-        assert ours == real, name
+        assert (ours.graph.node, ours.graph.initializer) == (real.graph.node, real.graph.initializer), name
+    assert ours == real
 
 
 @pytest.mark.parametrize("tool", ["onnxscript", "onnxslim"])
@@ -137,6 +138,12 @@ def test_steps_share_their_large_weights(tool):
     compilation = passlens.compile(with_large_weights(), with_=tool)
     last = compilation.compiler.capture.path(compilation.steps[-1].name, CANCEL)
     assert last.stat().st_size < 10_000 and compilation.triage().verdict == "ok"
+
+
+def test_a_type_that_onnxslim_has_wrong_only_for_a_while_is_no_alarm():
+    model = parse("""g (float[3] x, bool[3] c) => (float[3] y) <float z = {0}> {
+        s = Constant<value_ints: ints = []>()  e = Expand(z, s)  y = Where(c, e, x) }""")
+    assert passlens.compile(model, with_="onnxslim").triage().verdict == "ok"
 
 
 def test_a_variant_is_cut_from_the_users_own_protos(tmp_path):
