@@ -1,19 +1,43 @@
 """Further inputs for the whole model, as one set leaves whole kinds of fault unseen."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..ir import Graph, Sym
+from ..ir.dims import shapes_conflict
 from ..metadef import Value
+from ..passes.graph.specialize import Specialize
+from ..passes.int8.quantize import Quantize
+from ..passes.precision.assign_precision import AssignPrecision
+from ..trace import Step
 from .regions.probes import LARGE
 from .request import Inputs, TriageRequest
 
+LOWERING = (Quantize.name, AssignPrecision.name)
 BATCH = 3  # seldom another size of the model, as 2 is
 TILE = 32  # an image's sides must often be a multiple of this
 
 
-def other_values(graph: Graph, inputs: Inputs, request: TriageRequest) -> Iterator[tuple[str, Inputs]]:
+@dataclass(frozen=True)
+class Probe:
+    what: str
+    inputs: Inputs
+    is_resized: bool = False
+
+    def suits(self, step: Step) -> bool:
+        """Our steps hold for other sizes until they bind them, and for other values until they lower them."""
+        ours = (*LOWERING, Specialize.name) if self.is_resized else LOWERING
+        if step.file_names is None and step.rewrites and step.name in ours:
+            return False
+        given = ((x.attrs.get("desc"), self.inputs.get(x.attrs["name"], ())) for x in step.graph.input_nodes)
+        return not any(
+            x and not x.container and shapes_conflict(np.shape(value), x.shape) for x, value in given
+        )
+
+
+def other_inputs(graph: Graph, inputs: Inputs, request: TriageRequest) -> Iterator[Probe]:
     """Normal numbers are seldom large, or negative all through a window. The user's own are left alone."""
     generated = [
         x.attrs["name"] for x in graph.input_nodes if request.are_random and "default" not in x.attrs
@@ -21,10 +45,13 @@ def other_values(graph: Graph, inputs: Inputs, request: TriageRequest) -> Iterat
     real, flags = ([name for name in generated if _has_kind(inputs[name], kind)] for kind in "fb")
     if real or flags:
         negative = {name: np.asarray(-np.abs(inputs[name])) for name in real}
-        yield "made negative", {**inputs, **negative, **{name: np.asarray(~inputs[name]) for name in flags}}
+        flipped = {name: np.asarray(~inputs[name]) for name in flags}
+        yield Probe("the random inputs made negative", {**inputs, **negative, **flipped})
     if real:
         large = {name: np.asarray(LARGE * inputs[name]) for name in real}
-        yield f"made {LARGE} times as large", {**inputs, **large}
+        yield Probe(f"the random inputs made {LARGE} times as large", {**inputs, **large})
+    if resized := request.resized():
+        yield Probe("inputs of other sizes", resized, is_resized=True)
 
 
 def _has_kind(value: Value, kind: str) -> bool:

@@ -22,7 +22,7 @@ class TriageRequest:
     are_random: bool = False  # nobody chose the inputs, so others may be tried too
     resized: Callable[[], Inputs | None] = lambda: None  # inputs of other sizes, if the source takes any
     bound: Collection[str] = ()  # the inputs whose sizes the user has fixed
-    ranks: bool = True  # a trial within a search has no use for a ranking
+    is_trial: bool = False  # one of many, of an optimiser within a search
     wants_equal_integers: bool = True  # a mode that lowers without checking may flip a near tie
 
 

@@ -117,6 +117,12 @@ class Alignment:
             for tensor in filter(None, map(self.after.tensors.get, deaths.pop(place - KEPT_FOR, ()))):
                 if tensor.term in self._fresh or self.step.lookalikes is None:
                     self.values.forget(tensor.term)
+        else:
+            for node in (each for each in graph if Ref(each.id) not in self.after.tensors):
+                # A dead one, which the next step may yet revive.
+                self.after.tensors |= term_for(
+                    node, graph.nodes, self.step.origin, self.after.tensors
+                ).tensors
         return self
 
     def check_for(self, tensor: TermOutput, was: Ref) -> Check:

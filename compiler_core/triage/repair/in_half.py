@@ -1,12 +1,16 @@
 """A graph in half precision for any runtime. `assign_precision` lowers one for a device and for set sizes."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import count
+
+import numpy as np
 
 from compiler_core.backend.precision.fp16_eligibility import must_be_exact
 from compiler_core.backend.precision.mixlist import data_ports, is_kept
 from compiler_core.context import Context
-from compiler_core.ir import CONSTANT, DType, Graph, Node, Ref, Weight
+from compiler_core.execute.distances import float_info
+from compiler_core.ir import CONSTANT, Array, DType, Graph, Node, Ref, Weight
 from compiler_core.ir.graph import input_descs, topological_order
 from compiler_core.metadef import Family
 from compiler_core.metadef.validation import validate_node
@@ -57,5 +61,13 @@ def _conversion(id: int, source: Node, ref: Ref, dtype: DType) -> Node:
     name = f"{source.tensor_names[ref.output]}_{dtype}"
     if source.op != CONSTANT:
         return Node(id, name, "Cast", (ref,), {"to": dtype.code}, (name,))
-    weight = Weight.derive(replace(source.weight.desc, dtype=dtype, value=None), lambda x: x, [source.weight])
+    weight = Weight.derive(
+        replace(source.weight.desc, dtype=dtype, value=None), partial(_within, dtype), [source.weight]
+    )
     return Node(id, name, CONSTANT, (), {"value": weight}, (name,))
+
+
+def _within(dtype: DType, weight: Array) -> Array:
+    """A mask stays finite, as 0 times an infinity would be NaN."""
+    largest = float(float_info(dtype).max)
+    return np.where(np.isfinite(weight), np.clip(weight, -largest, largest), weight)

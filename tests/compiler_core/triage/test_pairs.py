@@ -358,3 +358,14 @@ def test_the_report_says_why_true_float16_and_the_runtime_differ():
     )
     assert blamed(report) == ("diverged", "overflow", ("s",))
     assert "true float16" in report.engine and "in float32" in report.notes[0]
+
+
+def test_a_dead_node_may_come_back_in_a_later_step():
+    bodies = [
+        "[i] i = Identity(x) [a] a = Add(x, two) y = Mul(a, i)",
+        "[a] a = Add(x, two) y = Mul(a, x)",
+        "y = Mul(d, x)",
+    ]
+    ends = f"g (float[3] x) => (float[3] y) <{WEIGHTS}>"
+    steps = [parse(f"{ends} {{ [d] d = Add(x, two) {body} }}") for body in bodies]
+    assert passlens.compile(steps).triage().verdict == "ok"
