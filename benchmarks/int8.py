@@ -25,9 +25,10 @@ from scipy.stats import spearmanr
 import passlens
 from compiler_core.passes.int8.evidence import evidence_in
 from compiler_core.passes.int8.sensitivity import output_error, run_with_one
+from compiler_core.passes.int8.speed import SLOWER
 from tests.helpers.support import distance, run_onnxruntime
 
-HELD_OUT = 3
+HELD_OUT = 12
 PER_CHANNEL_SINCE = 13  # the opset
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -71,10 +72,11 @@ class Data:
         self.expected = [first(run_onnxruntime(path, each)) for each in (*self.seen, *self.unseen)]
 
     def accuracy(self, run):
-        """The mean distance and centred cosine, on the calibration sets and on the others."""
+        """The mean distance and centred cosine, on the calibration sets and on the others; then the worst."""
         pairs = zip((first(run(each)) for each in (*self.seen, *self.unseen)), self.expected, strict=True)
         figures = np.array([(distance(y, wanted), np.corrcoef(y, wanted)[0, 1]) for y, wanted in pairs])
-        return (*figures[: len(self.seen)].mean(axis=0), *figures[len(self.seen) :].mean(axis=0))
+        seen, unseen = np.split(figures, [len(self.seen)])
+        return (*seen.mean(axis=0), *unseen.mean(axis=0), unseen[:, 0].max())
 
 
 class Reader(quantization.CalibrationDataReader):
@@ -138,12 +140,14 @@ def check_estimate(compilation, inputs):
 def report(path, arguments):
     data = Data(path, arguments.images)
     half_us = passlens.compile(path, precision="fp16", inputs=data.seen[0]).simulate().latency_us
-    options = {"precision": "int8", "calibration": data.seen}
-    options |= {"ranges": arguments.ranges, "disable": arguments.disable}
-    budget, notes = arguments.error_budget, []
-    for label in ("within the budget", "every layer"):
+    options = {"precision": "int8", "calibration": data.seen, "ranges": arguments.ranges}
+    disabled, notes = [arguments.disable] if arguments.disable else [], []
+    for label, budget, disable in [
+        ("within the budget", arguments.error_budget, disabled),
+        ("every layer", 1e3, [*disabled, SLOWER.name]),
+    ]:
         start = time.process_time()
-        compilation = passlens.compile(path, error_budget=budget, **options)
+        compilation = passlens.compile(path, error_budget=budget, disable=disable, **options)
         seconds, outcome = time.process_time() - start, evidence_in(compilation.steps).outcome
         time_us, total = compilation.simulate().latency_us, len(outcome.ranking)
         times = f"{time_us:,.0f} | {time_us / half_us:.2f} | {seconds:.0f}"
@@ -152,7 +156,6 @@ def report(path, arguments):
         notes += [each.message for each in compilation.trace["quantize"].diagnostics]
         if not outcome.returned:
             break
-        budget = 1e3
     if arguments.estimate:
         notes.append(check_estimate(compilation, data.seen[0]))
     if not arguments.no_peer:
@@ -172,8 +175,8 @@ def main():
     parser.add_argument("--no-peer", action="store_true")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    titles = "Model|Quantiser|Distance|Cosine|Held-out distance|Held-out cosine|In int8|µs|Of fp16|Compile, s"
-    print(f"| {titles.replace('|', ' | ')} |\n{'|---' * 10}|")
+    titles = "Model|Quantiser|Distance|Cosine|Held-out distance|Cosine|Worst|In int8|µs|Of fp16|Compile, s"
+    print(f"| {titles.replace('|', ' | ')} |\n{'|---' * 11}|")
     notes = [note for path in arguments.models for note in report(path, arguments)]
     print("\n".join(notes))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import passlens
-from tests.helpers.lowering import model_of
+from tests.helpers.lowering import EVEN_IF_SLOWER, model_of
 
 DICE = np.random.default_rng(0)
 LOUD = np.array([80] + [1] * 63, np.float32)
@@ -35,7 +35,7 @@ def upload(tab, panel, text, path):
 
 
 def test_int8_is_started_calibrated_and_given_a_budget(opened, tmp_path):
-    tab = opened("?tab=int8")
+    tab = opened("?tab=int8", disable=EVEN_IF_SLOWER)
     press(tab, "#tab-body", "Compile in int8")
     tab.shows("#int8 .stats", "1 of 2")
     tab.shows("#int8 .frame-side", "outlierback in fp16")
@@ -43,6 +43,7 @@ def test_int8_is_started_calibrated_and_given_a_budget(opened, tmp_path):
     np.savez(tmp_path / "real.npz", x=DICE.standard_normal((3, 256, 64), np.float32))
     upload(tab, "#int8", "Calibrate on…", tmp_path / "real.npz")
     tab.shows("#int8 .frame-side", "Calibrated on 3 inputs")
+    tab.shows("#int8 .frame-side", "worst on 6 derived and 1 calibration inputs")
     tab.page.fill("#int8-budget input", "90")
     tab.press("Enter")
     tab.shows("#int8 .stats", "2 of 2")
@@ -52,7 +53,7 @@ def test_int8_is_started_calibrated_and_given_a_budget(opened, tmp_path):
 
 
 def test_weights_change_a_nodes_table_and_add_a_point(opened):
-    tab = opened("?tab=precision&step=assign_precision&node=gain", precision="score")
+    tab = opened("?tab=precision&step=assign_precision&node=gain", precision="score", disable=EVEN_IF_SLOWER)
     press(tab, "#inspector", "Weights…")
     press(tab, "#precision", "Plot")
     tab.shows("#precision-modes", "int8")

@@ -12,6 +12,8 @@ from compiler_core.execute.interpreter import Interpreter
 from device_sim.arena import random_order, run_in_arena
 from tests.helpers.support import assert_same_outputs, assert_sound_trace, parse, run_onnxruntime
 
+EVEN_IF_SLOWER = "keep_slower_in_fp16"  # to switch off where a layer is too small to gain from int8
+
 
 def model_of(text, **weights):
     """A model from ONNX text. Each weight is an array, or a shape to fill with random numbers."""

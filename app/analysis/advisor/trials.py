@@ -12,6 +12,7 @@ from compiler_core.execute.interpreter import Interpreter
 from compiler_core.ir import Graph
 from compiler_core.metadef import Value
 from compiler_core.passes.graph.specialize import Specialize
+from compiler_core.passes.int8.speed import SLOWER
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.trace import Step
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 Values = Mapping[str, Value]
 
 MOST_SETS = 3
-# No pass before `specialize` depends on these options, nor on the rules of these passes.
+# No pass before `specialize` depends on these options or these passes' rules, unless it times layers.
 LATE_OPTIONS = ("placement", "layout", "aipp", "scheduler", "streams", "overlap", "memory_reuse")
 LATE_PASSES = ("fuse_kernels", "schedule", "plan_memory")
 
@@ -57,7 +58,7 @@ class TrialRunner:
             self._remember(base)
 
     def compiled(self, changes: Mapping[str, Any], report: Callable[[str], None]) -> Compilation:
-        """As the same options would be compiled anywhere else, but int8 is not calibrated twice alike."""
+        """As the same options would be compiled anywhere else, but it reuses early steps if it can."""
 
         def progress(share: float, activity: str) -> None:
             self._cancel.check()
@@ -73,6 +74,8 @@ class TrialRunner:
 
     def _early(self, compilation: Compilation) -> str:
         options = compilation.context.options
+        if options.precision == "int8" and compilation.context.is_enabled(SLOWER.name):
+            return repr(options)
         early = {name: value for name, value in vars(options).items() if name not in LATE_OPTIONS}
         return repr(early | {"disable": sorted(options.disable - self._late)})
 

@@ -8,6 +8,7 @@ from compiler_core.passes.int8.evidence import Evidence, evidence_in
 from compiler_core.passes.int8.layers import Layer
 from compiler_core.passes.int8.quantize import Quantize
 from compiler_core.passes.int8.scheme import rounder_name
+from compiler_core.passes.int8.search import Trial
 
 from ...drawing.labels import count, shorten
 from ...session.state import NotReadyError, Page
@@ -71,7 +72,7 @@ def _nothing(page: Page) -> Children:
     if compilation.is_external:
         return empty("Another compiler's graphs are taken as they are, so nothing is quantised.")
     if compilation.context.options.precision != "int8":
-        about = "int8 calibrates each layer's range, and keeps the most harmful layers in float16."
+        about = "int8 calibrates each layer's range, and keeps harmful and slower layers in float16."
         return invitation(about, primary("Compile in int8", recompiles(precision="int8")), _calibration(page))
     step = next((each for each in compilation.steps if each.name == Quantize.name), None)
     if step is None:
@@ -88,13 +89,20 @@ def _headline(evidence: Evidence) -> html.Div:
     outcome = evidence.outcome
     total = len(outcome.ranking)
     trouble = "out of time" if outcome.timed_out else "" if outcome.is_met else "over budget"
-    measured = f"The worst output's relative distance from float, on {evidence.checked} of the inputs"
+    trial = outcome.trial
     parts = [
         stat(f"{total - outcome.returned} of {total}", "in int8"),
-        stat("unknown" if outcome.error is None else percent(outcome.error), "error", measured),
+        stat(percent(max(trial.errors)), "error", _measured(trial)) if trial else stat("unknown", "error"),
         html.Span(trouble, className="stat fails") if trouble else None,
     ]
     return html.Div(parts, className="stats")
+
+
+def _measured(trial: Trial) -> str:
+    return (
+        f"The error is the worst on {trial.inputs}. "
+        f"With a margin for others it is {percent(trial.bound)}, which must be within the budget."
+    )
 
 
 def _settings(page: Page, evidence: Evidence) -> list[Children]:
@@ -131,10 +139,13 @@ def _side(evidence: Evidence, layer: Layer) -> list[Children]:
     title = html.Div([link(brief(name), name, node=name), _fate(evidence, layer)], className="row")
     sets = count(evidence.sets, "generated input" if evidence.is_generated else "input")
     source = html.Small(f"Calibrated on {sets}.", className="warning" if evidence.is_generated else "muted")
-    return [title, html.Table(html.Tbody(rows)), facts(_harms(evidence, layer)), source]
+    checked = html.Small(_measured(trial), className="muted") if (trial := evidence.outcome.trial) else None
+    return [title, html.Table(html.Tbody(rows)), facts(_harms(evidence, layer)), source, checked]
 
 
 def _fate(evidence: Evidence, layer: Layer) -> html.Span:
+    if why := evidence.outcome.slower.get(layer.node.id):
+        return html.Span("faster in fp16", className="tag changed", title=sentence(why))
     is_back = layer.node.id in evidence.returned
     return html.Span("back in fp16" if is_back else "int8", className="tag changed" if is_back else "tag")
 

@@ -91,7 +91,7 @@ def trials(page: Page, evidence: Evidence) -> Children:
     if not outcome.trials:
         return empty("Time ran out before the first trial.")
     counts, total = sorted(outcome.trials), len(outcome.ranking)
-    errors = [outcome.trials[each] for each in counts]
+    errors = [outcome.trials[each].bound for each in counts]
     fills = [colours["accent" if error <= outcome.budget else "error"] for error in errors]
     trace = {
         "x": counts,
@@ -99,14 +99,14 @@ def trials(page: Page, evidence: Evidence) -> Children:
         "mode": "lines+markers",
         "line": {"color": colours["faint"], "width": 1},
         "marker": {"color": fills, "size": 8},
-        "hovertemplate": "%{x} back in fp16: %{y:.2%}<extra></extra>",
+        "hovertemplate": "The first %{x} in fp16: %{y:.2%}<extra></extra>",
     }
     shapes = [
         level(colours["muted"], outcome.budget),
-        band(colours["accent"], outcome.returned - 0.3, outcome.returned + 0.3),
+        band(colours["accent"], outcome.cut - 0.3, outcome.cut + 0.3),
     ]
     axis = {"showgrid": False, "range": [-0.5, total + 0.5], "dtick": -(-total // 10), "fixedrange": True}
-    key = ["Error, by layers in fp16", key_entry("budget", "dash", "muted")]
+    key = ["Error with margin, by ranks in fp16", key_entry("budget", "dash", "muted")]
     return graph(page, "int8-trials", [trace], {"xaxis": axis, "yaxis": SHARES, "shapes": shapes}, key)
 
 

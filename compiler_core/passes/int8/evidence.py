@@ -21,13 +21,12 @@ class Evidence:
     outcome: FallbackOutcome
     method: str
     sets: int  # how many sets of inputs gave the ranges
-    checked: int  # on how many of them the error was measured
     is_generated: bool
 
     @property
     def returned(self) -> list[int]:
-        """The layers that went back to float16."""
-        return self.outcome.ranking[: self.outcome.returned]
+        """The layers that stay in float16, as they are too harmful or no faster."""
+        return self.outcome.in_fp16(self.outcome.cut)
 
 
 def evidence_in(steps: Sequence[Step]) -> Evidence | None:

@@ -6,13 +6,14 @@
 1. The graph runs on the calibration inputs, and each layer's input is counted in a histogram.
 2. Each histogram gives a range (ranges.py). Weights get a scale for each output channel, and
    biases make up for the weights' rounding (bias.py).
-3. The most harmful layers go back to float16 until the error budget is met (search.py).
-4. The others get their conversions. The graph still computes in floats: `fuse_int8` makes them integers.
+3. Layers that int8 would slow down on the device stay in float16 (speed.py).
+4. The most harmful layers go back too, until other inputs (held_out.py) meet the error budget (search.py).
+5. The others get their conversions. The graph still computes in floats: `fuse_int8` makes them integers.
 
 Sizes are still open here, so one calibration serves for all sizes.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,6 @@ import numpy as np
 from compiler_core.backend.unused_options import no_effect
 from compiler_core.context import Context
 from compiler_core.execute.buffers import tied_to_buffers
-from compiler_core.execute.examples import Examples
 from compiler_core.execute.interpreter import Interpreter
 from compiler_core.ir import Array, Graph, Node, Ref
 from compiler_core.metadef import Code, Diagnostic, Severity, Value
@@ -29,19 +29,19 @@ from compiler_core.rewrite import Editor, Reason, Refusal, RefusedError, Tensor
 
 from .bias import ChannelMeans, corrected_bias
 from .evidence import KEY, Evidence
+from .held_out import split
 from .layers import LAYER_OPS, IntegerWeight, Layer, as_layer, is_quantized
 from .ranges import CalibrationHistogram
 from .scheme import BIASES, QUANTIZE, RESIDUALS, Scheme
-from .search import STARTS_AT, Example, FallbackOutcome, FallbackSearch
-
-MOST_CHECKED = 8  # the search measures the error on at most this many sets of inputs
+from .search import STARTS_AT, FallbackOutcome, FallbackSearch
+from .speed import SLOWER
 
 
 class Quantize(Pass):
-    """Under the precision int8, calibrates ranges and rounds as many layers as the error budget allows."""
+    """Under the precision int8, calibrates ranges and rounds the layers that gain, within the budget."""
 
     name = "quantize"
-    rules = (QUANTIZE, BIASES, RESIDUALS)
+    rules = (QUANTIZE, BIASES, RESIDUALS, SLOWER)
 
     def run(self, editor: Editor, context: Context) -> None:
         if context.options.precision != "int8" or not context.is_enabled(QUANTIZE.name):
@@ -49,7 +49,8 @@ class Quantize(Pass):
         graph, layers = editor.freeze(), _layers(editor, context)
         if layers:
             examples = context.examples(graph)
-            histograms, means, checked = _calibrate(graph, layers, examples, context)
+            sets, checked = split(graph, examples.ordered(graph), context)
+            histograms, means = _calibrate(graph, layers, sets, context)
             for id in [id for id, layer in layers.items() if not histograms[layer.data].is_finite]:
                 _refuse(
                     editor, layers.pop(id).node, Reason.WRONG_VALUE, "its input holds an infinity or a NaN"
@@ -67,12 +68,15 @@ class Quantize(Pass):
         grids = {layer.data: histograms[layer.data].grid(method) for layer in layers.values()}
         scheme = Scheme(graph, layers, grids, context.is_enabled(RESIDUALS.name))
         search = FallbackSearch(scheme, checked, context)
-        outcome, counts = search.run(), (len(examples.sets), len(checked))
-        evidence = Evidence(scheme, histograms, means, outcome, method, *counts, bool(examples.why_generated))
+        outcome = search.run()
+        evidence = Evidence(
+            scheme, histograms, means, outcome, method, len(sets), bool(examples.why_generated)
+        )
         editor.log.details[KEY] = evidence
         scheme.without(evidence.returned).install(editor)
         for id in evidence.returned:
-            _refuse(editor, graph[id], Reason.WRONG_VALUE, why_returned(id, outcome))
+            reason = Reason.NO_GAIN if id in outcome.slower else Reason.WRONG_VALUE
+            _refuse(editor, graph[id], reason, outcome.slower.get(id) or why_returned(id, outcome))
         for warning in (*examples.warnings(), *_warnings(outcome, search.seconds)):
             editor.report(warning)
 
@@ -106,9 +110,9 @@ def _layers(editor: Editor, context: Context) -> dict[int, Layer]:
 
 
 def _calibrate(
-    graph: Graph, layers: Mapping[int, Layer], examples: Examples, context: Context
-) -> tuple[dict[Ref, CalibrationHistogram], dict[int, Array], list[Example]]:
-    """The histogram and the channels' means of each layer's input, and some sets with their outputs."""
+    graph: Graph, layers: Mapping[int, Layer], sets: Sequence[list[Value]], context: Context
+) -> tuple[dict[Ref, CalibrationHistogram], dict[int, Array]]:
+    """The histogram and the channels' means of each layer's input."""
     histograms = {layer.data: CalibrationHistogram() for layer in layers.values()}
     counters = {layer.data: id for id, layer in layers.items()}  # one of its readers counts a tensor
     counted = {id: histograms[ref] for ref, id in counters.items()}
@@ -121,14 +125,10 @@ def _calibrate(
         if node.id in counted:
             counted[node.id].add(inputs[0])
 
-    sets, seed, checked = examples.ordered(graph), context.options.seed, []
-    chosen = set(np.random.default_rng(seed).permutation(len(sets))[:MOST_CHECKED])
     for number, inputs in enumerate(sets):
         context.progress(STARTS_AT * number / len(sets), f"Calibrating on set {number + 1} of {len(sets)}")
-        outputs = Interpreter(context.registry, seed, context.cancel, observe).run(graph, inputs)
-        if number in chosen:
-            checked.append(Example(inputs, outputs))
-    return histograms, {id: each.values for id, each in means.items()}, checked
+        Interpreter(context.registry, context.options.seed, context.cancel, observe).run(graph, inputs)
+    return histograms, {id: each.values for id, each in means.items()}
 
 
 def why_returned(id: int, outcome: FallbackOutcome) -> str:
@@ -153,9 +153,17 @@ def _warnings(outcome: FallbackOutcome, seconds: float) -> Iterator[Diagnostic]:
         state = state if outcome.is_met or outcome.estimates else "no layer was quantised"
         message = f"the search for int8 layers ran out of its {seconds:g} s: {state}"
         yield warning(Code.TIME_LIMIT, message, "Give it longer with --search-seconds.")
-    elif not outcome.is_met:
-        message = f"{budget} cannot be met: with no layer in int8, the outputs are {outcome.error:.2g} off"
+    elif outcome.trial and not outcome.is_met:
+        off = f"the outputs may be {outcome.trial.bound:.2g} off"
+        message = f"{budget} cannot be met: with no layer in int8, {off}, going by {outcome.trial.inputs}"
         yield warning(Code.BUDGET_MISSED, message, "Raise --error-budget, or use --precision origin.")
     elif outcome.returned == len(outcome.ranking):
-        hint = f"No layer fits {budget}; all in int8 give {outcome.trials[0]:.2g}. Raise --error-budget."
-        yield no_effect("the precision int8", hint)
+        yield no_effect("the precision int8", _why_none(outcome))
+
+
+def _why_none(outcome: FallbackOutcome) -> str:
+    if not outcome.cut:
+        return f"No layer is faster in int8 on this device. To quantise anyway, use --disable {SLOWER.name}."
+    layers = "No layer that is faster in int8" if outcome.slower else "No layer"
+    together = f"together they may be {outcome.trials[0].bound:.2g} off"
+    return f"{layers} fits the error budget of {outcome.budget:g}; {together}. Raise --error-budget."

@@ -25,6 +25,9 @@ class Scheme:
     def without(self, ids: Collection[int]) -> "Scheme":
         return replace(self, layers={id: layer for id, layer in self.layers.items() if id not in ids})
 
+    def only(self, ids: Collection[int]) -> "Scheme":
+        return self.without(self.layers.keys() - set(ids))
+
     def rounds_residual(self, layer: Layer) -> bool:
         """Whether int8 layers alone read its residual branch, and one of them needs it as integers."""
         ref = layer.residual

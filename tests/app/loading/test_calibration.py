@@ -6,7 +6,7 @@ import pytest
 import passlens
 from compiler_core.passes.int8.evidence import evidence_in
 from compiler_core.support.errors import PasslensError
-from tests.helpers.lowering import model_of
+from tests.helpers.lowering import EVEN_IF_SLOWER, model_of
 
 NET = model_of(
     "g (float[1,8] image, float[1,8] mask) => (float[1,4] y) { m = Mul(image, mask)  y = MatMul(m, w) }",
@@ -18,7 +18,9 @@ SETS = [{"image": each, "mask": MASK} for each in IMAGES]
 
 
 def seen(calibration, model=NET):
-    compilation = passlens.compile(model, precision="int8", calibration=calibration)
+    compilation = passlens.compile(
+        model, precision="int8", calibration=calibration, error_budget=1, disable=EVEN_IF_SLOWER
+    )
     evidence = evidence_in(compilation.steps)
     [histogram] = evidence.histograms.values()
     assert not compilation.diagnostics
@@ -73,5 +75,5 @@ def test_missing_data_is_told(tmp_path):
 
 @pytest.mark.parametrize("precision", ["int8", "score"])
 def test_generated_inputs_get_a_warning(precision):
-    [warning] = passlens.compile(NET, precision=precision).diagnostics
+    [warning] = passlens.compile(NET, precision=precision, disable=EVEN_IF_SLOWER).diagnostics
     assert warning.code == "generated-inputs" and "--calibration" in warning.hint

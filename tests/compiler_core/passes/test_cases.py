@@ -12,6 +12,7 @@ import pytest
 from compiler_core.passes.graph import fuse_collectives
 from compiler_core.passes.int8.fuse_int8 import FuseInt8
 from compiler_core.passes.int8.quantize import Quantize
+from compiler_core.passes.int8.speed import SLOWER
 from compiler_core.passes.sequence import GRAPH_PASSES
 from tests.helpers.pass_cases import check_case, compile_case
 
@@ -28,4 +29,5 @@ def test_every_rule_fires_in_some_case():
     passes = (*GRAPH_PASSES, Quantize(), FuseInt8())
     rules = {rule.name for each in passes if not each.required for rule in each.rules}
     # ONNX Runtime has no collectives, so builder/test_collective_norms.py compares these with NumPy.
-    assert rules - fired == {rule.name for rule in fuse_collectives.RULES}
+    # `keep_slower_in_fp16` rewrites nothing, and has int8/test_speed.py.
+    assert rules - fired - {SLOWER.name} == {rule.name for rule in fuse_collectives.RULES}

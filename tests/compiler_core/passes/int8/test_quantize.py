@@ -13,7 +13,7 @@ from compiler_core.passes.int8 import bias, layers
 from compiler_core.passes.int8.evidence import evidence_in
 from compiler_core.passes.int8.ranges import CalibrationHistogram, Grid
 from compiler_core.support import errors
-from tests.helpers.lowering import lowered, model_of, nodes, refusals
+from tests.helpers.lowering import EVEN_IF_SLOWER, lowered, model_of, nodes, refusals
 from tests.helpers.support import distance, run_onnxruntime
 
 DICE = np.random.default_rng(0)
@@ -31,8 +31,10 @@ CHAIN = model_of(
 )
 
 
-def in_int8(model=CHAIN, inputs=X, **options):
-    return passlens.compile(model, precision="int8", inputs=inputs, **options)
+def in_int8(model=CHAIN, inputs=X, disable=(), **options):
+    return passlens.compile(
+        model, precision="int8", inputs=inputs, disable=[EVEN_IF_SLOWER, *disable], **options
+    )
 
 
 def error_of(compilation, model=CHAIN, inputs=X):
@@ -48,10 +50,10 @@ def codes(compilation):
 
 
 def test_the_harmful_layer_alone_goes_back_and_the_reported_error_is_the_programs():
-    compilation = lowered(CHAIN, X, 0.05, precision="int8", calibration=X)
+    compilation = lowered(CHAIN, X, 0.05, precision="int8", calibration=X, disable=EVEN_IF_SLOWER)
     evidence = evidence_in(compilation.steps)
     assert integer_layers(compilation) == ["first", "gain", "last"] and codes(compilation) == []
-    assert evidence.outcome.error == pytest.approx(error_of(compilation), rel=0.01)
+    assert pytest.approx(error_of(compilation), rel=0.01) in evidence.outcome.trial.errors
     assert "went back to float16" in refusals(compilation, "quantize")[0][2]
     for id, alone in evidence.outcome.alone.items():
         assert alone / 1.5 < evidence.outcome.estimates[id].harm < alone * 1.5
@@ -96,7 +98,7 @@ def test_the_bias_takes_back_the_shift_of_rounded_weights(layer, x, w):
         return np.linalg.norm(error.reshape(8, -1).mean(axis=1))
 
     corrected = in_int8(model, seen)
-    assert shift(corrected) < shift(in_int8(model, seen, disable="correct_bias")) / 5
+    assert shift(corrected) < shift(in_int8(model, seen, disable=["correct_bias"])) / 5
     assert corrected.triage().verdict == "ok"
 
 
@@ -174,7 +176,7 @@ def test_a_model_in_float16_is_quantised_too():
     text = """g (float16[64,32] x) => (float16[64,32] y) {
       [one] a = Gemm(x, w)  r = Relu(a)  [two] y = Gemm(r, w) }"""
     model, inputs = model_of(text, w=W[0].astype(np.float16)), {"x": X["x"].astype(np.float16)}
-    compilation = lowered(model, inputs, 0.03, precision="int8", calibration=inputs)
+    compilation = lowered(model, inputs, 0.03, precision="int8", calibration=inputs, disable=EVEN_IF_SLOWER)
     assert integer_layers(compilation) == ["one", "two"] and compilation.triage(inputs).verdict == "ok"
 
 
