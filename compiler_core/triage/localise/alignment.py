@@ -363,8 +363,12 @@ class Alignment:
         if error <= max(self.judge.context.tolerance, violation.rounding):
             self._accept(Region(self.check_for(self.after.tensors[pair[0]], pair[1]), pair, error))
             return None
-        if violation.kind is Kind.OVERFLOW and is_in_range:
-            self.dead_end = replace(doubt, pair=pair, at=at)
+        if violation.kind is not Kind.OVERFLOW or not is_in_range:
+            return doubt
+        node, was = self.after.tensors[pair[0]].term.node, self.before.graph[pair[1].node]
+        if (node.op, node.attrs) != (was.op, was.attrs) and not self._is_conversion(node):
+            return self._compare(None, pair, at, new, old)  # a mask before it must not take the blame
+        self.dead_end = replace(doubt, pair=pair, at=at)
         return doubt
 
     def _accept(self, region: Region) -> None:

@@ -82,19 +82,38 @@ def cause_of(alignment: Alignment, dead_end: Suspect) -> Suspect:
     def is_harmless(root: Suspect) -> bool:
         """Whether the tensors after it agree again, once the others are put right."""
         again = repaired(*(each for each in roots if each is not root))
-        return any(each.is_excused for each in again.suspects if each.pair == root.pair)
+        return not again.dead_end or any(x.is_excused for x in again.suspects if x.pair == root.pair)
 
     suspects = alignment.behind(dead_end.at)
     roots = [x for x in suspects if x.fault and not x.is_excused] or [x for x in suspects if x.fault]
-    root = next((x for x in roots[:-1][:MOST_REPAIRS] if x.is_out_of_range or not is_harmless(x)), None)
+    are_ranges = all(each.is_out_of_range for each in roots)  # a narrow reader would undo their repair
+    root = next((x for x in roots[:-1][:MOST_REPAIRS] if are_ranges or not is_harmless(x)), None)
     root = root or next(reversed(roots), dead_end)
     later = [each for each in alignment.suspects if each in suspects]
     later = later[later.index(root) :] if root in later else []
-    is_meant = alignment.hints.is_strong(*root.pair)
-    if root.is_out_of_range or len(later) < 2 or (is_meant and not looks_moved(root)):
+    if root.is_out_of_range or len(later) < 2:
+        return root
+    if alignment.hints.is_strong(*root.pair) and not (
+        looks_moved(root) or _has_changed_places(root, alignment)
+    ):
         return root
     curing = (each for each in later[:MOST_REPAIRS] if dead_end.pair in repaired(each).equal)
     return next(curing, None) or next((x for x in later if alignment.hints.is_strong(*x.pair)), root)
+
+
+def _has_changed_places(suspect: Suspect, alignment: Alignment) -> bool:
+    """Whether a node of one version stands elsewhere in the other graph."""
+    assert suspect.fault is not None
+    old, new = (
+        {x.node.id: x.node.op for x in terms} for terms in (suspect.fault.check.old, suspect.fault.check.new)
+    )
+    sides = ((old, new, alignment.step.graph), (new, old, alignment.before.graph))
+    return any(
+        id in graph.nodes and graph[id].op == op
+        for own, other, graph in sides
+        for id, op in own.items()
+        if id not in other
+    )
 
 
 def looks_moved(suspect: Suspect) -> bool:

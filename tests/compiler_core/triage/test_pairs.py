@@ -369,3 +369,24 @@ def test_a_dead_node_may_come_back_in_a_later_step():
     ends = f"g (float[3] x) => (float[3] y) <{WEIGHTS}>"
     steps = [parse(f"{ends} {{ [d] d = Add(x, two) {body} }}") for body in bodies]
     assert passlens.compile(steps).triage().verdict == "ok"
+
+
+def test_nodes_that_have_changed_places_are_named_together():
+    before = "[c] c = Neg(x) [p] p = Mul(x, c) [m] m = Relu(p) y = Sin(m)"
+    culprit = triage(before, "[c] c = Neg(x) [p] p = Relu(x) [m] m = Mul(p, c) y = Sin(m)").culprit
+    assert culprit.nodes == ("p", "m") and culprit.message.startswith("Mul, Relu became Relu, Mul")
+
+
+def test_a_mask_that_overflows_is_not_blamed_for_a_fault_after_it():
+    inputs = {"x": np.linspace(-2, 2, 64, dtype=np.float32).reshape(8, 8)}
+    inputs["mask"] = np.triu(np.full((8, 8), -3e38, np.float32), 1)
+    ends, before = (
+        "(float[8,8] x, float[8,8] mask) => (float[8,8] y)",
+        "[m] m = Add(x, mask) [p] y = Softmax(m)",
+    )
+    after = (
+        "h = Cast <to = 10> (x) k = Cast <to = 10> (mask) [m] m = Add(h, k) [p] p = {} y = Cast <to = 1> (p)"
+    )
+    assert triage(before, after.format("Softmax(m)"), ends, inputs=inputs).verdict == "ok"
+    culprit = triage(before, after.format("Softmax <axis = 0> (m)"), ends, inputs=inputs).culprit
+    assert culprit.kind == "wrong-rewrite" and "axis -1 → 0" in culprit.message
