@@ -24,6 +24,7 @@ from .values import StoredValues, write_inputs
 
 RUNTIME = "onnxruntime"
 CPU = "CPUExecutionProvider"
+LARGEST_KEPT = 1 << 28  # bytes; a larger model's session would hold memory that triage needs between runs
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,10 @@ class SessionCache:
         with self._lock:
             try:
                 self._load(session, cancel)
-                return self._run(inputs, cancel)
+                results = self._run(inputs, cancel)
+                if model.stat().st_size > LARGEST_KEPT:
+                    self.close()
+                return results
             except PasslensError:
                 raise
             except BaseException:  # the job was cancelled, and its worker is still at it

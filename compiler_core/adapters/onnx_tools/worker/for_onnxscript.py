@@ -10,8 +10,10 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
+from onnx import TensorProto
+
 from .recorder import Recorder, require
-from .weight_store import LARGE, WeightStore
+from .weight_store import WeightStore
 
 TESTED = "onnxscript 0.7.2 and onnx-ir 1.2"
 
@@ -63,18 +65,14 @@ def _listen_to_passes(recorder: Recorder) -> None:
 
 def _hollow_serializer(store: WeightStore) -> Callable[[Any], Any]:
     """A tensor's values never change, so each large one is read once, and not again after every pass."""
-    write, known = ir.serde.serialize_tensor_into, {}
+    write = ir.serde.serialize_tensor_into
 
     def hollow(tensor_proto: Any, from_: Any) -> None:
-        if id(from_) not in known:
-            whole = type(tensor_proto)()
-            write(whole, from_)
-            if len(data := whole.raw_data) < LARGE:
-                tensor_proto.CopyFrom(whole)
-                return
-            whole.raw_data = store.key_of(data)
-            known[id(from_)] = whole.SerializeToString(), from_  # which must keep its id
-        tensor_proto.ParseFromString(known[id(from_)][0])
+        def whole() -> TensorProto:
+            write(tensor := TensorProto(), from_)
+            return tensor
+
+        tensor_proto.CopyFrom(store.hollow_tensor(from_, whole))
         tensor_proto.name = from_.name or ""
 
     def serialized(model: Any) -> Any:

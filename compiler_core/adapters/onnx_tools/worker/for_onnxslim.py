@@ -8,10 +8,12 @@ from __future__ import annotations
 import importlib
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 from onnx import ModelProto, TensorProto
 
 from .recorder import Recorder, require
+from .weight_store import WeightStore
 
 TESTED = "onnxslim 0.1.99"
 PLAN = {
@@ -29,6 +31,8 @@ require(core, "optimize shape_infer optimization", TESTED)
 passes = core.optimization
 require(passes, "graph_fusion dead_node_elimination subexpression_elimination tie_weights", TESTED)
 require(passes, "get_fusion_patterns gs.export_onnx", TESTED)
+require(passes.gs, "exporters.onnx_exporter.OnnxExporter.export_tensor_proto", TESTED)
+exporter = passes.gs.exporters.onnx_exporter.OnnxExporter
 
 
 def describe() -> dict[str, Any]:
@@ -66,6 +70,19 @@ def _end_early(recorder: Recorder, model: ModelProto) -> None:
     recorder.end_hollow(hollow.SerializeToString())
 
 
+def _hollow_export(graph: Any, store: WeightStore) -> Any:
+    """A pass that changes a weight gives it new values, so those that it has left are not read again."""
+    export = exporter.export_tensor_proto
+
+    def hollow(constant: Any) -> TensorProto:
+        tensor = store.hollow_tensor(constant._values, partial(export, constant))
+        tensor.name = constant.name
+        return tensor
+
+    with patch.object(exporter, "export_tensor_proto", staticmethod(hollow)):
+        return passes.gs.export_onnx(graph)
+
+
 def _listen_to_model_pass(recorder: Recorder, attribute: str, name: str) -> None:
     function = getattr(core, attribute)
     is_skipped = name == "shape_inference" and name in recorder.disabled  # `optimize` holds the other passes
@@ -73,6 +90,7 @@ def _listen_to_model_pass(recorder: Recorder, attribute: str, name: str) -> None
     def recorded(model: Any, *arguments: Any, **keywords: Any) -> Any:
         if recorder.step:
             _end_early(recorder, model)
+        recorder.store.forget_tensors()  # each round makes a graph of its own
         recorder.begin(name)
         return model if is_skipped else function(model, *arguments, **keywords)
 
@@ -84,7 +102,7 @@ def _listen_to_graph_pass(recorder: Recorder, attribute: str, name: str) -> None
 
     def recorded(graph: Any, *arguments: Any, **keywords: Any) -> None:
         if not keywords.get("is_subgraph"):  # it calls itself for a nested graph
-            _end_early(recorder, passes.gs.export_onnx(graph))
+            _end_early(recorder, _hollow_export(graph, recorder.store))
             recorder.begin(name)
         if name not in recorder.disabled:
             function(graph, *arguments, **keywords)

@@ -7,7 +7,7 @@ types of the whole model, and two weights are still equal only if they were befo
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from onnx import ModelProto, TensorProto
@@ -20,6 +20,7 @@ class WeightStore:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._places: dict[bytes, dict[str, object]] = {}  # ONNX's entries of external data, by key
+        self._hollowed: dict[int, tuple[bytes, object]] = {}  # by id, with the object, which must keep that
 
     def __len__(self) -> int:
         return len(self._places)
@@ -30,10 +31,25 @@ class WeightStore:
         copy.CopyFrom(model)
         for tensor in _tensors(copy):
             if len(data := tensor.raw_data) >= LARGE:
-                tensor.raw_data = self.key_of(data)
+                tensor.raw_data = self._key_of(data)
         return bytes(copy.SerializeToString())
 
-    def key_of(self, data: bytes) -> bytes:
+    def hollow_tensor(self, values: object, write: Callable[[], TensorProto]) -> TensorProto:
+        """`values` is a tool's own object for them. If they are large, they are written only once."""
+        if id(values) not in self._hollowed:
+            whole = write()
+            if len(data := whole.raw_data) < LARGE:
+                return whole
+            tensor = TensorProto()
+            tensor.CopyFrom(whole)  # which may be the tool's own
+            tensor.raw_data = self._key_of(data)
+            self._hollowed[id(values)] = tensor.SerializeToString(), values
+        return TensorProto.FromString(self._hollowed[id(values)][0])
+
+    def forget_tensors(self) -> None:
+        self._hollowed.clear()
+
+    def _key_of(self, data: bytes) -> bytes:
         key = hashlib.sha256(data).digest()
         if key not in self._places:
             with self._path.open("ab") as file:
