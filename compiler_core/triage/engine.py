@@ -55,6 +55,15 @@ class Engine:
         self.context, self.request, self.abilities, self.progress = context, request, abilities, progress
         self.findings = TriageFindings(abilities.switchable)
         self.is_ours = steps[0].file_names is None
+        is_tool = abilities.capture or request.is_trial
+        if (
+            is_tool
+            and abilities.executor
+            and not abilities.executor.is_compiler
+            and steps[-1].status is Status.DONE
+        ):
+            # A tool may pass through an invalid graph. Its user never sees that one.
+            steps = [steps[0], *(step for step in steps[1:] if step.status is not Status.FAILED)]
         end = next((i for i, step in enumerate(steps) if step.status is Status.FAILED), len(steps))
         self.failed = steps[end] if end < len(steps) else None
         # Another compiler's invalid graph is checked as far as it goes, as it has no record to ask.
