@@ -44,7 +44,8 @@ class WeightStore:
             tensor.CopyFrom(whole)  # which may be the tool's own
             tensor.raw_data = self._key_of(data)
             self._hollowed[id(values)] = tensor.SerializeToString(), values
-        return TensorProto.FromString(self._hollowed[id(values)][0])
+        hollow: TensorProto = TensorProto.FromString(self._hollowed[id(values)][0])
+        return hollow
 
     def forget_tensors(self) -> None:
         self._hollowed.clear()
