@@ -40,6 +40,7 @@ from .counterparts import CONVERSIONS, Hints, Lookalikes, is_telling, walk_back
 LOSSY = 1e-5  # a region that is further off has lost more than float32 does
 COLLAPSE = 30  # an error that has shrunk so many times has been made up for, and has not merely faded
 MOST_LOSSY = 24  # nodes of a lowered region that is tried though its error has not collapsed
+NEAR = 0.3  # a tensor that is further off is unlikely to be the one that was meant
 KEPT_FOR = 32  # nodes after its last reader, as a region may reach back for a tensor
 
 Pair = tuple[Ref, Ref]  # a tensor of the later graph, and one of the earlier
@@ -270,7 +271,12 @@ class Alignment:
         # Integers stand for floats only with their scale, which a later node applies.
         hinted = [was for was in hinted if _is_float(self.before.tensors[was]) == _is_float(tensor)]
         if self._is_conversion(node):  # it belongs to its reader, as a Cast back restores nothing
-            hinted = [was for was in hinted if was not in self._agreed]
+            source = self.unconverted(tensor)
+            hinted = [
+                x
+                for x in hinted
+                if x not in self._agreed and (source.term in self._fresh or self._follows(x, source))
+            ]
         lookalikes = self.step.lookalikes
         if len(hinted) == 1 and lookalikes is None:
             return hinted[0]
@@ -282,9 +288,14 @@ class Alignment:
 
         errors = {was: apart(was) for was in hinted}
         if lookalikes and not self._is_conversion(node) and min(errors.values(), default=1) > LAST_BITS:
+            errors |= {x: error for x in self.hints.if_swapped[now] if (error := apart(x)) < NEAR}
             others = (self._refs[each] for each in lookalikes.of(value) if each in self._refs)
             errors |= {x: error for x in others if x not in self._agreed and (error := apart(x)) <= LAST_BITS}
         return min(errors, key=errors.__getitem__, default=None)
+
+    def _follows(self, was: Ref, source: TermOutput) -> bool:
+        """Whether the earlier graph computes it from this tensor, as it does a Relu that a range replaces."""
+        return any(ref and self.before.tensors[ref] == source for ref in self.before.graph[was.node].inputs)
 
     def _test(self, pair: Pair, at: int) -> Suspect | None:
         """Gives what speaks against the pair, or else makes it agree."""

@@ -24,6 +24,7 @@ class Hints:
     def __init__(self, before: Graph, after: Graph, names: Mapping[Ref, str] | None = None) -> None:
         self._before, self._after = before, after
         self._found: dict[Ref, dict[Ref, None]] = defaultdict(dict)
+        self.if_swapped: dict[Ref, list[Ref]] = defaultdict(list)  # its reader's other operands
         named = {name: ref for node in before.operators for ref, name in _tensors(node)}
         for node in (each for each in after.output_nodes if each.id in before.nodes):
             self._found[_first(node)][_first(before[node.id])] = None
@@ -56,10 +57,11 @@ class Hints:
         before, own = self._before, self[Ref(node.id)]
         for was in (before[id] for id in (node.id, *(ref.node for ref in own)) if id in before.nodes):
             if (was.op, len(was.inputs)) == (node.op, len(node.inputs)):
-                swapped = zip(was.inputs[::-1], node.inputs, strict=True) if node.op in COMMUTATIVE else ()
-                for old, new in (*zip(was.inputs, node.inputs, strict=True), *swapped):
+                for port, (old, new) in enumerate(zip(was.inputs, node.inputs, strict=True)):
                     if old and new and before[old.node].is_operator:
                         self._found[new][old] = None
+                    if new and node.op in COMMUTATIVE and (other := was.inputs[-1 - port]):
+                        self.if_swapped[new].append(other)
                 return
         is_opened = node.op == "QuantizeLinear" and _first(node).node < 0  # see views.py
         if node.op in ("Identity", "Cast") or is_opened:

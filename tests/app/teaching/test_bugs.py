@@ -52,6 +52,7 @@ def test_the_entries_are_listed_and_in_the_manual():
         ("short_inferer", "narrow", "import", None, "descriptor-mismatch", "accumulate"),
         ("changed_default", "both", "2_upgraded", None, "wrong-rewrite", "object_softmax"),
         ("negative_values", "main", "fuse_ops", "share_relu", "wrong-rewrite", "mix"),
+        ("negative_values", "pixels", "fuse_ops", "share_relu", "wrong-rewrite", "mix"),
         ("missing_event", "main", "fewer_events", None, "memory-trampled", "gate2"),
         ("mask_overflow", "main", "assign_precision", "lower_region", "overflow", "penalize"),
         ("square_overflow", "main", "assign_precision", "lower_region", "overflow", "square"),
@@ -68,7 +69,6 @@ def test_triage_names_the_fault(name, variant, step, rule, kind, node):
     ("name", "variant"),
     [
         ("short_inferer", "fixed"),
-        ("negative_values", "pixels"),
         ("negative_values", "without"),
         ("missing_event", "sound"),
         ("missing_event", "one_stream"),

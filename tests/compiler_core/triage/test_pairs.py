@@ -372,8 +372,8 @@ def test_a_dead_node_may_come_back_in_a_later_step():
 
 
 def test_nodes_that_have_changed_places_are_named_together():
-    before = "[c] c = Neg(x) [p] p = Mul(x, c) [m] m = Relu(p) y = Sin(m)"
-    culprit = triage(before, "[c] c = Neg(x) [m] p = Relu(x) [p] m = Mul(p, c) y = Sin(m)").culprit
+    before = "[c] c = Cos(x) [p] p = Mul(x, c) [m] m = Relu(p) y = Sin(m)"
+    culprit = triage(before, "[c] c = Cos(x) [m] p = Relu(x) [p] m = Mul(p, c) y = Sin(m)").culprit
     assert culprit.nodes == ("p", "m") and culprit.message.startswith("Mul, Relu became Relu, Mul")
 
 
