@@ -41,7 +41,14 @@ def excerpt_of(model: ModelProto, source: Graph, cut: Graph) -> ModelProto:
     stored = [name for name in read if name not in made and name not in inputs]
     stored += [name for name, node in inputs.items() if "default" in node.attrs]
     graph.node.extend(node for node in model.graph.node if _is_kept(node, made, stored))
-    graph.input.extend(_declared(name, node.attrs.get("desc")) for name, node in inputs.items())
+    descs, own = (
+        {name: x.attrs.get("desc") for name, x in inputs.items()},
+        {x.name: x for x in model.graph.input},
+    )
+    for name, desc in descs.items():  # how the file writes an open size, such as −1, may be the trigger
+        graph.input.append(
+            own[name] if name in own and not (desc and desc.is_static) else _declared(name, desc)
+        )
     _add_weights(graph, model.graph, stored, _weights(source) | _weights(cut))
     _add_types(graph, model.graph, cut)
     if model.ir_version < 4:  # where every initializer is listed as an input too

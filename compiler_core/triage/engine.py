@@ -55,15 +55,12 @@ class Engine:
         self.context, self.request, self.abilities, self.progress = context, request, abilities, progress
         self.findings = TriageFindings(abilities.switchable)
         self.is_ours = steps[0].file_names is None
-        is_tool = abilities.capture or request.is_trial
         if (
-            is_tool
+            (abilities.capture or request.is_trial)
             and abilities.executor
             and not abilities.executor.is_compiler
-            and steps[-1].status is Status.DONE
         ):
-            # A tool may pass through an invalid graph. Its user never sees that one.
-            steps = [steps[0], *(step for step in steps[1:] if step.status is not Status.FAILED)]
+            steps = _without_passing_faults(steps)
         end = next((i for i, step in enumerate(steps) if step.status is Status.FAILED), len(steps))
         self.failed = steps[end] if end < len(steps) else None
         # Another compiler's invalid graph is checked as far as it goes, as it has no record to ask.
@@ -225,6 +222,15 @@ class Engine:
         )
         abilities = Abilities(executor=capture.executor, capture=capture if explains else None)
         return Engine(steps, replace(self.context, cancel=cancel), request, abilities)
+
+
+def _without_passing_faults(steps: Sequence[Step]) -> Sequence[Step]:
+    """A tool may pass through invalid graphs on its way to a valid one. Its user never sees those."""
+
+    def is_valid(step: Step) -> bool:
+        return step.status is Status.DONE and all(x.outputs is not None for x in step.graph.output_nodes)
+
+    return [steps[0], *filter(is_valid, steps[1:])] if is_valid(steps[-1]) else steps
 
 
 def _case_of(findings: TriageFindings) -> ReductionCase | None:
