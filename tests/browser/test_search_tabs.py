@@ -43,7 +43,7 @@ def test_int8_is_started_calibrated_and_given_a_budget(opened, tmp_path):
     np.savez(tmp_path / "real.npz", x=DICE.standard_normal((3, 256, 64), np.float32))
     upload(tab, "#int8", "Calibrate on…", tmp_path / "real.npz")
     tab.shows("#int8 .frame-side", "Calibrated on 3 inputs")
-    tab.shows("#int8 .frame-side", "worst on 6 derived and 1 calibration inputs")
+    tab.shows("#int8 .frame-side", "worst on 6 derived and 3 calibration inputs")
     tab.page.fill("#int8-budget input", "90")
     tab.press("Enter")
     tab.shows("#int8 .stats", "2 of 2")

@@ -23,6 +23,7 @@ from compiler_core.support.errors import PasslensError
 
 LEAST_TO_SPLIT = 6  # sets
 LEAST_UNSEEN, MOST_UNSEEN = 6, 8  # enough to show the spread, and few enough to run in each trial
+MOST_MEASURED = 16  # calibration sets fill up to this, as a few inputs are often far harder than the others
 DEVIATIONS = 3  # with seven normal errors, about one further input in sixty lies above this margin
 NOISE = 0.1  # relative to each element, which keeps zeros, signs and the sizes of channels
 LEAST_TOKENS = 9  # fewer integers than this may be a shape or axes
@@ -61,16 +62,17 @@ class Example:
 
 
 def split(graph: Graph, sets: list[list[Value]], context: Context) -> tuple[list[list[Value]], list[Example]]:
-    """The sets to calibrate on, and the examples to measure on. One set is among both."""
+    """The sets to calibrate on, and the examples to measure on."""
     random = np.random.default_rng(context.options.seed)
     count = min(len(sets) // 3, MOST_UNSEEN) if len(sets) >= LEAST_TO_SPLIT else 0
     chosen = set(random.permutation(len(sets))[:count])
     seen = [inputs for index, inputs in enumerate(sets) if index not in chosen]
     unseen = [sets[index] for index in sorted(chosen)]
+    room = MOST_MEASURED - max(count, LEAST_UNSEEN)
     groups = {
         Provenance.HELD_OUT: unseen,
         Provenance.DERIVED: islice(_derived(unseen or seen, random), max(LEAST_UNSEEN - count, 0)),
-        Provenance.CALIBRATION: seen[:1],
+        Provenance.CALIBRATION: [seen[index] for index in random.permutation(len(seen))[:room]],
     }
     return seen, [Example(inputs, kind, graph, context) for kind, group in groups.items() for inputs in group]
 

@@ -35,8 +35,8 @@ def test_tokens_that_calibration_lacks_are_within_the_budget():
     ("given", "calibrated", "measured"),
     [
         (1, 1, "6 derived and 1 calibration inputs"),
-        (6, 4, "2 held-out, 4 derived and 1 calibration inputs"),
-        (30, 22, "8 held-out and 1 calibration inputs"),
+        (6, 4, "2 held-out, 4 derived and 4 calibration inputs"),
+        (30, 22, "8 held-out and 8 calibration inputs"),
     ],
 )
 def test_the_evidence_says_which_inputs_were_measured(given, calibrated, measured):
