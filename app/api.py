@@ -8,15 +8,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from compiler_core.triage.report import Report
-
 from .driver import compilation
-from .loading.inputs import InputsLike
+from .loading.inputs import InputsLike, files_of
 from .loading.overwriting import require_unread
 from .loading.settings import PathLike
 
 if TYPE_CHECKING:
     from .analysis.advisor.tuning import Tuning
+    from .analysis.after_verdict import TriageReport
 
 
 class Compilation(compilation.Compilation):
@@ -26,15 +25,26 @@ class Compilation(compilation.Compilation):
         expected: InputsLike | None = None,
         tolerance: float | None = None,
         tensors: InputsLike | None = None,
-    ) -> Report:
+        repair: PathLike | None = None,
+    ) -> TriageReport:
         """Names the step, rule, nodes and tensor that broke the numbers, if any did.
 
         `tensors` are inner tensors that another runtime has recorded, which is then the one to be checked.
+        `repair` is where to write the model with the least undone that meets the tolerance. The report's
+        `repair` tells how that went.
         """
+        from .analysis.after_verdict import check_repair_path, with_repair
         from .analysis.triage import triage
 
         compilation = self if tensors is None else self.recompiled(tensors=tensors)
-        return triage(compilation, inputs, expected, tolerance)
+        path = None if repair is None else Path(repair)
+        if path is not None:
+            check_repair_path(path, [*compilation.files, *files_of(inputs), *files_of(expected)])
+            if inputs is not None:  # a repair is for the compilation's own inputs
+                compilation = compilation.recompiled(
+                    inputs=compilation.input_values(inputs), input_shape=None
+                )
+        return with_repair(compilation, triage(compilation, inputs, expected, tolerance), path)
 
     def tune(self, seconds: float = 60) -> Tuning:
         """Tries other options, and gives the fastest that stay within the error budget."""

@@ -104,7 +104,10 @@ def baseline_of(compilation: Compilation) -> Baseline:
 
 def why_nothing_to_keep(compilation: Compilation) -> str:
     if compilation.is_external:
-        return "these steps are another compiler's, and keep_dtype applies only to the passes of passlens"
+        return (
+            "these steps are another compiler's. For those, Repair in the Triage tab (`triage --repair`) "
+            "finds the nodes to keep in float32, and gives the list for your own tool"
+        )
     if compilation.context.options.precision == "origin":
         return "the precision origin lowers nothing, so there is nothing to keep in float32"
     return ""

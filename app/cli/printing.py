@@ -111,7 +111,7 @@ def print_profile(compilation: "Compilation", profile: "Profile") -> None:
     transfers = f"transfers {profile.transfer_us:,.1f} µs more"
     print(f"latency  {profile.latency_us:,.1f} µs in {len(kernels):,} kernels; {transfers}")
     if memory := profile.memory:
-        peak, bound, apart = map(_size, (memory.peak_bytes, memory.lower_bound_bytes, memory.no_reuse_bytes))
+        peak, bound, apart = map(size, (memory.peak_bytes, memory.lower_bound_bytes, memory.no_reuse_bytes))
         over = f" (sums over {len(memory.devices)} devices)" if len(memory.devices) > 1 else ""
         print(f"memory   {peak} at the peak; lower bound {bound}; without reuse {apart}{over}")
     if profile.has_several_devices:
@@ -137,11 +137,11 @@ def _print_devices(profile: "Profile") -> None:
         )
     plans = profile.memory.by_device if profile.memory else {}
     for device, use in profile.links.items():
-        peak = _size(plans[device].peak_bytes if device in plans else 0)
+        peak = size(plans[device].peak_bytes if device in plans else 0)
         print(f"device {device} {exposure(use)}; {peak} at the peak")
 
 
-def _size(nbytes: int) -> str:
+def size(nbytes: int) -> str:
     return f"{nbytes / 2**20:,.2f} MiB" if nbytes >= 2**20 else f"{nbytes / 2**10:,.1f} KiB"
 
 

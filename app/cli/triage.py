@@ -1,24 +1,24 @@
 """`passlens triage`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from compiler_core.support.errors import MissingWeightsError, PasslensError
+from compiler_core.support.errors import MissingWeightsError
 from compiler_core.support.progress import Progress, no_progress
-from compiler_core.support.source_lines import describe_exception
-from compiler_core.triage.report import Report, Unchecked, Verdict
+from compiler_core.triage.report import Report, Share, Unchecked, Verdict
 
 from .options import Json, Keywords, Sources, Tensors, compiles, one_or_list, written
-from .outputs import compile_for
+from .outputs import compile_for, model_to_write
 from .status import FINDING, MISUSE, OK, UNCHECKED
 from .streams import add_to_json, print_error
 
 SHOWN = 8  # lines of one sort
+RANKED = 5  # regions
 
 
 @compiles
@@ -42,66 +42,63 @@ def triage(
         Path | None,
         written(metavar="FILE", help="Write the nodes to keep in float32 for the tolerance."),
     ] = None,
+    repair: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FIXED.onnx",
+            help="Write the model with the least undone that meets the tolerance.",
+            parser=model_to_write,
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Name the step, rule, nodes and tensor that broke the numbers."""
-    from ..analysis import keep_dtype
+    from ..analysis import after_verdict
     from ..analysis import triage as finder
     from ..analysis.reduce import reduction
     from ..loading.inputs import files_of
+    from .triage_extras import Extras
 
     if random_weights and not reduce:
         raise typer.BadParameter("it goes with --reduce FOLDER", param_hint="--random-weights")
     if reduce:
         reduction.check_folder(reduce)
+    if repair:
+        after_verdict.check_repair_path(repair, files_of(options["keep_dtype"]))
     options |= {"tensors": one_or_list(tensors)}
     try:
         compilation = compile_for(
-            [write_keep_dtype], sources, options, options["keep_dtype"], files_of(expected)
+            [write_keep_dtype, repair], sources, options, options["keep_dtype"], files_of(expected)
         )
     except MissingWeightsError as error:
-        _print(Report.of(None, (Unchecked("import", str(error)),)), {}, as_json)
+        _print(Report.of(None, (Unchecked("import", str(error)),)), {}, [], as_json)
         raise typer.Exit(UNCHECKED) from None
-    extras: dict[str, Any] = {}
-    failures: list[PasslensError] = []
-    with _progress_bar() as progress:
+    with ExitStack() as afterwards, _progress_bar() as progress:
         report = finder.triage(compilation, None, one_or_list(expected), tolerance, progress)
-        if reduce and report.culprit:
-            with _keeping_the_verdict(failures):
-                extras["reduced"] = reduction.reduce(compilation, report, reduce, random_weights, progress)
+        extras = Extras(compilation, report, progress)
+        # The verdict is printed once the bar has gone, even if Ctrl+C ends what follows.
+        afterwards.callback(lambda: _print(extras.report, extras.json, extras.lines, as_json))
+        extras.rank(always=as_json)
+        if reduce:
+            extras.reduce(reduce, random_weights)
+        if repair:
+            extras.repair(repair)
         if write_keep_dtype:
-            with _keeping_the_verdict(failures):
-                kept = extras["keep_dtype"] = keep_dtype.find_keep_dtype(
-                    compilation, tolerance=tolerance, progress=progress
-                )
-                if kept.meets:
-                    kept.write(write_keep_dtype)
-    if reduce and not report.culprit:
-        print("There is no culprit, so there is nothing to reduce.", file=sys.stderr)
-    _print(report, extras, as_json)
-    if failures:
-        print_error("; ".join(map(str, failures)))
-    if report.culprit:
+            extras.write_keep_dtype(write_keep_dtype, tolerance)
+        if not (repair or write_keep_dtype):
+            extras.suggest_repair()
+    if extras.failures:
+        print_error("; ".join(extras.failures))
+    if report.culprit or extras.falls_short:
         raise typer.Exit(FINDING)
-    raise typer.Exit(MISUSE if failures else OK if report.verdict is Verdict.OK else UNCHECKED)
+    raise typer.Exit(MISUSE if extras.failures else OK if report.verdict is Verdict.OK else UNCHECKED)
 
 
-@contextmanager
-def _keeping_the_verdict(failures: list[PasslensError]) -> Iterator[None]:
-    """If what follows a triage fails, the verdict is still worth having."""
-    try:
-        yield
-    except PasslensError as error:
-        failures.append(error)
-    except Exception as error:
-        failures.append(PasslensError(f"internal error after the verdict: {describe_exception(error)}"))
-
-
-def _print(report: Report, extras: dict[str, Any], as_json: bool) -> None:
+def _print(report: Report, more_json: dict[str, Any], more_lines: list[str], as_json: bool) -> None:
     if as_json:
-        add_to_json(report.to_json() | {key: each.to_json() for key, each in extras.items()})
+        add_to_json(report.to_json() | more_json)
     else:
-        print("\n".join([*_lines(report), *(each.summary for each in extras.values())]))
+        print("\n".join([*_lines(report), *more_lines]))
 
 
 def _lines(report: Report) -> Iterator[str]:
@@ -120,12 +117,29 @@ def _lines(report: Report) -> Iterator[str]:
         }
         yield from (f"  {title:<10} {text}" for title, text in rows.items() if text)
     yield f"  engine     {report.engine}"
+    yield from _ranking_lines(report.ranking)
     for each in report.unchecked[:SHOWN]:
         nodes = f" ({some(each.nodes)})" if each.nodes else ""
         yield f"  unchecked  {each.step}: {each.reason}{nodes}"
     yield from (f"  note       {note}" for note in report.notes[:SHOWN])
     if max(len(report.unchecked), len(report.notes)) > SHOWN:
         yield "  There is more; --json gives it all."
+
+
+def _ranking_lines(shares: Sequence[Share]) -> Iterator[str]:
+    from .printing import size
+
+    def line(share: float, nbytes: int, what: str) -> str:
+        return f"  {'':<10} {share:6.1%}  {size(nbytes):>10}  {what}"
+
+    if shares:
+        yield f"  ranking    {'error':>6}  {'to restore':>10}  nodes"
+    shown = RANKED + (len(shares) == RANKED + 1)  # a sum of one would only hide its name
+    for each in shares[:shown]:
+        more = f" and {len(each.nodes) - 1:,} more" if each.nodes[1:] else ""
+        yield line(each.share, each.bytes, f"{next(iter(each.nodes), each.node)}{more} ({each.reason})")
+    if rest := shares[shown:]:
+        yield line(sum(x.share for x in rest), sum(x.bytes for x in rest), f"the other {len(rest):,}")
 
 
 @contextmanager
