@@ -7,23 +7,28 @@ import { addCommands, onStart } from "../state/hooks.js";
 import { fileName } from "../state/models.js";
 import { view } from "../state/view.js";
 
-/** @type {string | null} The model whose reduced case is saved as soon as it is ready. */
-let awaitsArchive = null;
+/** @type {{model: string, job: string} | null} The file that is saved as soon as it is ready. */
+let awaited = null;
+/** @type {Record<string, string>} The names of the files that are ready, by the job that made each. */
+let ready = {};
 
 onStart(() => {
-  const ask = followJobs("triage", whileShowing("triage"), ({ hasArchive }) => {
-    if (hasArchive && awaitsArchive === view.model) saveReduced();
+  const ask = followJobs("triage", whileShowing("triage"), ({ files = {} }) => {
+    ready = files;
+    if (awaited?.model === view.model && awaited.job in ready) saveFile(awaited.job);
   });
-  /** @param {string} action */
-  function reduce(action) {
-    awaitsArchive = view.model;
+  /** @param {string} action The job's name, and perhaps a variant, as in "reduce-random". */
+  function makeFile(action) {
+    awaited = { model: view.model, job: action.split("-")[0] };
     ask(action);
   }
-  addCommands({ reduce, saveReduced });
+  addCommands({ makeFile, saveFile });
   askOnSubmit("triage-form", ask, "start");
 });
 
-function saveReduced() {
-  awaitsArchive = null;
-  request("triage/archive", { view }).then((archive) => saveAs(fileName("reduced.zip"), archive), showError);
+/** @param {string} job */
+function saveFile(job) {
+  const name = fileName(ready[job]);
+  awaited = null;
+  request("triage/file", { view, job }).then((file) => saveAs(name, file), showError);
 }

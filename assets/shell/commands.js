@@ -47,15 +47,19 @@ addCommands({
     hideToast();
     update({ node: "" });
   },
-  async copyLink() {
-    try {
-      await navigator.clipboard.writeText(location.href);
-      showToast("The link is copied.");
-    } catch {
-      showToast("The browser keeps the clipboard to itself. Copy the link from the address bar.", "error");
-    }
-  },
+  copyLink: () => copy(location.href, "The link is copied.", "Copy the link from the address bar."),
+  copyText: (text) => copy(text, "Copied.", "Select the text, and copy it."),
 });
+
+/** @param {string} text @param {string} done @param {string} otherwise */
+async function copy(text, done, otherwise) {
+  try {
+    await navigator.clipboard.writeText(text);
+    showToast(done);
+  } catch {
+    showToast(`The browser keeps the clipboard to itself. ${otherwise}`, "error");
+  }
+}
 
 export function listenToClicks() {
   addEventListener("click", onClick, { capture: true });

@@ -87,7 +87,8 @@ export function saveText({ ending, text }) {
  * @param {string} ending
  */
 export function fileName(ending) {
-  return `${status.name.replace(/\.onnx(txt)?$/i, "")}.${ending}`;
+  const name = status.name.replace(/^.* → /, ""); // a pair goes by its second file
+  return `${name.replace(/\.onnx(txt)?$/i, "")}.${ending}`;
 }
 
 /**

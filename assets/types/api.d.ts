@@ -27,7 +27,7 @@ interface Routes {
   "timeline/trace": Blob;
   "timeline/summary": Blob;
   "timeline/measured": { key: string };
-  "triage/archive": Blob;
+  "triage/file": Blob;
 }
 
 type JobTab = "advisor" | "compare" | "memory" | "precision" | "triage";
@@ -94,7 +94,7 @@ interface JobStatus {
   running: boolean;
   stamp: string;
   jobs: Record<string, { share: number; doing: string }>;
-  hasArchive?: boolean;
+  files?: Record<string, string>;
   measured?: string;
 }
 

@@ -3,6 +3,7 @@
 import zipfile
 
 import numpy as np
+import onnx
 
 from tests.helpers.recordings import INPUTS, NETWORK, record
 from tests.helpers.support import parse
@@ -71,3 +72,19 @@ def test_dropped_tensors_name_a_kernel(show, tmp_path):
     tab.shows("#triage .triage-report", "Enginethe runtime that recorded the tensors")
     tab.page.click("#triage .link:text-is('t')")
     tab.until("passlens.view.node === 't'")
+
+
+def test_a_quantized_pair_is_ranked_and_repaired(show):
+    tab = show("coarse_int8", "?tab=triage")
+    page = tab.page
+    page.click("#triage .primary")
+    page.click("#triage .segments :text-is('Ranking')")
+    tab.shows("#triage-ranking", "coarse weights")
+    page.wait_for_selector("#triage-curve .point")
+    page.locator("#triage-ranking .point").nth(1).click(force=True)
+    tab.until("passlens.view.node === 'layer3'")
+    with page.expect_download() as download:
+        page.click("#triage .primary:text-is('Repair')")
+    ops = [node.op_type for node in onnx.load(download.value.path()).graph.node]
+    assert (ops.count("MatMul"), ops.count("MatMulInteger")) == (2, 4)
+    tab.shows("#triage .paste", "nodes_to_exclude=['layer3', 'layer5']")

@@ -2,41 +2,36 @@
 
 from __future__ import annotations
 
-import io
-import tempfile
-import zipfile
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
-from flask import Blueprint, Response
+from flask import Blueprint, Response, send_file
 
 from compiler_core.pipeline import IMPORT
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.progress import Progress
-from compiler_core.triage.report import Report, Unchecked
+from compiler_core.triage.repair.curve import Curve, measure_curve
+from compiler_core.triage.report import Report, Share, Unchecked
 
-from ...analysis.reduce.reduction import reduce
-from ...analysis.triage import triage
+from ...analysis.triage import source_outputs, triage
 from ...driver.compilation import Compilation
 from ...editing.suspended_settings import suspended_settings
 from ...loading.settings import Settings
 from ...session.job_store import BackgroundJob, JobStore
-from ...session.requests import Json, requested_view
+from ...session.relay import Relay
+from ...session.requests import Json, request_body, requested_view
 from ...session.state import Page
 from ...session.uploaded_values import TITLES, expected_outputs, label
 from ..base import PageOf
 from ..widgets.job_controls import follow, tab_routes, typed_number
+from .downloads import Reduced, Repaired, reduced, repaired
 
 TOLERANCE = "triage-tolerance"  # the choice that holds it
 
-
-class Archive(NamedTuple):
-    data: bytes
-    before: int  # operators
-    after: int
-    notes: tuple[str, ...]
+T = TypeVar("T")
 
 
 @dataclass
@@ -44,12 +39,42 @@ class TriageState:
     """One tab's triage of one compilation."""
 
     tolerance: float | None = None
+    relay: Relay = field(default_factory=Relay)
     checking: BackgroundJob[Report] | None = None
-    reducing: BackgroundJob[Archive] | None = None
+    ranking: BackgroundJob[tuple[Share, ...]] | None = None
+    plotting: BackgroundJob[Curve] | None = None
+    reducing: BackgroundJob[Reduced] | None = None
+    repairing: BackgroundJob[Repaired] | None = None
 
     @property
     def jobs(self) -> dict[str, BackgroundJob[Any] | None]:
-        return {"check": self.checking, "reduce": self.reducing}
+        """The tab shows the progress of the first that runs, so those that were asked for come first."""
+        asked = {"check": self.checking, "reduce": self.reducing, "repair": self.repairing}
+        return {**asked, "rank": self.ranking, "curve": self.plotting}
+
+    @property
+    def report(self) -> Report | None:
+        return self.checking.result if self.checking else None
+
+    @property
+    def shares(self) -> tuple[Share, ...]:
+        return (self.ranking and self.ranking.result) or ()
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """What can be downloaded, by the job that made it."""
+        made = {name: job.result for name in ("reduce", "repair") if (job := self.jobs[name])}
+        return {name: each.download.file for name, each in made.items() if each and each.download.file}
+
+    def in_turn(self, work: Callable[[CancelToken, Progress], T]) -> BackgroundJob[T]:
+        """For the jobs that share the report's ranking."""
+        relay = self.relay
+
+        def relayed(cancel: CancelToken, progress: Progress) -> T:
+            with relay.held(cancel, progress):
+                return work(relay, relay.progress)
+
+        return BackgroundJob(relayed)
 
     def cancel(self) -> None:
         for job in filter(None, self.jobs.values()):
@@ -57,7 +82,8 @@ class TriageState:
 
     def clear(self) -> None:
         self.cancel()
-        self.checking = self.reducing = None
+        self.relay = Relay()
+        self.checking = self.ranking = self.plotting = self.reducing = self.repairing = None
 
 
 def _new_state(page: Page) -> TriageState:
@@ -75,7 +101,7 @@ def start(page: Page) -> None:
     state, tolerance = triage_of(page), typed_number(page, TOLERANCE, "tolerance")
     state.clear()
     state.tolerance = tolerance
-    state.checking = BackgroundJob(
+    state.checking = state.in_turn(
         partial(_checked, page.compilation, page.sessions.first.compilation.settings, tolerance)
     )
 
@@ -105,24 +131,40 @@ def _checked(
     return replace(report, unchecked=unchecked, verdict=Report.of(report.culprit, unchecked).verdict)
 
 
-def start_reducing(page: Page, random_weights: bool) -> None:
-    state = triage_of(page)
-    report = state.checking and state.checking.result
-    if not report or not report.culprit:
-        raise PasslensError("There is no culprit to reduce the model to.")
-    state.cancel()
-    state.reducing = BackgroundJob(partial(_reduced, page.compilation, report, random_weights))
+def start_measuring(page: Page, state: TriageState) -> bool:
+    """After the verdict comes the ranking, and then its curve. False if neither is due."""
+    if (report := state.report) is None:
+        return False
+    if state.ranking is None:
+        state.ranking = state.in_turn(lambda cancel, progress: report.ranking)
+    elif state.shares and state.plotting is None:
+        state.plotting = state.in_turn(partial(_curve, page.compilation, report))
+    else:
+        return False
+    return True
 
 
-def _reduced(
-    compilation: Compilation, report: Report, random_weights: bool, cancel: CancelToken, progress: Progress
-) -> Archive:
-    data = io.BytesIO()
-    with tempfile.TemporaryDirectory(prefix="passlens-") as name, zipfile.ZipFile(data, "w") as archive:
-        done = reduce(compilation, report, Path(name) / "reduced", random_weights, progress, cancel)
-        for file in sorted(done.folder.rglob("*")):
-            archive.write(file, file.relative_to(done.folder.parent))
-    return Archive(data.getvalue(), done.before, done.after, done.notes)
+def _curve(compilation: Compilation, report: Report, cancel: CancelToken, progress: Progress) -> Curve:
+    progress(0, "Running the source")
+    inputs = report.inputs or compilation.input_values()
+    source = source_outputs(compilation, compilation.steps[0], inputs, cancel)
+    return measure_curve(report.rank(), inputs, source, progress)
+
+
+def start_making(page: Page, state: TriageState, action: str) -> None:
+    """A reduced case, or a repaired model."""
+    if (report := state.report) is None or not report.culprit:
+        raise PasslensError("There is no culprit. Run triage first.")
+    if state.plotting and state.plotting.is_running:  # it gives way, and starts again afterwards
+        state.plotting.cancel()
+        state.plotting = None
+    for job in (state.reducing, state.repairing):
+        if job:
+            job.cancel()
+    if action == "repair":
+        state.repairing = state.in_turn(partial(repaired, page.compilation, report))
+    else:
+        state.reducing = BackgroundJob(partial(reduced, page.compilation, report, action == "reduce-random"))
 
 
 def routes(page_of: PageOf) -> Blueprint:
@@ -134,16 +176,21 @@ def routes(page_of: PageOf) -> Blueprint:
         state = triage_of(page)
         if action == "start":
             start(page)
-        elif action in ("reduce", "reduce-random"):
-            start_reducing(page, random_weights=action == "reduce-random")
+        elif action in ("reduce", "reduce-random", "repair"):
+            start_making(page, state, action)
+        elif action == "measure":
+            state.ranking, state.plotting = state.ranking if state.shares else None, None
         answer = follow(action, state.jobs)
-        return answer | {"hasArchive": bool(state.reducing and state.reducing.result)}
+        # The script stops asking once nothing runs, so the next job must be in this answer.
+        while not answer["running"] and start_measuring(page, state):
+            answer = follow("follow", state.jobs)
+        return answer | {"files": {job: file.name for job, file in state.files.items()}}
 
-    @api.post("/archive")
-    def archive() -> Response:
-        job = triage_of(page_of(requested_view())).reducing
-        if job is None or job.result is None:
-            raise PasslensError("Nothing has been reduced yet.")
-        return Response(job.result.data, mimetype="application/zip")
+    @api.post("/file")
+    def download() -> Response:
+        file = triage_of(page_of(requested_view())).files.get(str(request_body().get("job")))
+        if file is None:
+            raise PasslensError("That file has not been made yet.")
+        return send_file(file, mimetype="application/octet-stream")
 
     return api

@@ -4,19 +4,22 @@ from collections.abc import Sequence
 
 from dash import Dash, html
 
-from compiler_core.pipeline import IMPORT
 from compiler_core.triage.findings import OF_PRECISION
 from compiler_core.triage.report import Culprit, Kind, Report, Verdict
 
+from ...analysis.after_verdict import is_repairable
 from ...drawing.labels import count, shorten
 from ...session.state import Page
 from ...session.uploaded_values import FORMATS, TITLES, label
-from ..base import Children, PageOf, Tab, does, goes_to, recompiles
-from ..widgets.elements import button, empty, facts, link, sentence, submit, with_flags
+from ..base import Children, PageOf, Tab, does, goes_to, recompiles, select_on_click
+from ..widgets.elements import button, chosen, empty, facts, link, sentence, submit, switcher, with_flags
 from ..widgets.job_controls import number_field, working
+from .figures import RANKING_FIGURE
 from .jobs import TOLERANCE, TriageState, routes, triage_of
+from .links import source_links
+from .repair import RANKING, REPAIR, VERDICT, VIEW, ranking_view, repair_button, repair_view
 
-MOST_NAMES, MOST_LINES = 12, 50
+MOST_LINES = 50
 SIGNS = {Verdict.OK: "✓", Verdict.DIVERGED: "✕", Verdict.INVALID: "✕", Verdict.UNCHECKED: "?"}
 ABOUT = {
     "inputs": "What the model runs on",
@@ -35,29 +38,45 @@ INVITATION_FOR_RECORDS = (
 
 def draw(page: Page) -> Children:
     state = triage_of(page)
-    job = state.checking
-    if job and job.result:
-        body = _report(page, state, job.result)
-    else:
-        body = empty(
-            sentence(f"There is no verdict: {job.stopped}") if job and job.stopped else _invitation(page)
-        )
-    return html.Div([html.Div(_bar(page, state), className="frame-bar"), body], id="triage")
+    views = _views(page, state)
+    shown = chosen(page, VIEW, views)
+    bar = [switcher(page, VIEW, views) if views[1:] else None, *_bar(page, state, shown)]
+    return html.Div([html.Div(bar, className="frame-bar"), _body(page, state, shown)], id="triage")
+
+
+def _views(page: Page, state: TriageState) -> list[str]:
+    """Only those that this verdict can fill."""
+    has_ranking = state.shares or (state.ranking and state.ranking.stopped)
+    has_repair = state.report and is_repairable(page.compilation, state.report)
+    return [VERDICT, *[RANKING] * bool(has_ranking), *[REPAIR] * bool(has_repair)]
+
+
+def _body(page: Page, state: TriageState, shown: str) -> Children:
+    if (report := state.report) is None:
+        stopped = state.checking and state.checking.stopped
+        return empty(sentence(f"There is no verdict: {stopped}") if stopped else _invitation(page))
+    if shown == RANKING:
+        return ranking_view(page, state, report)
+    return repair_view(state) if shown == REPAIR else _report(page, state, report)
 
 
 def _invitation(page: Page) -> str:
     return INVITATION if page.compilation.settings.tensors is None else INVITATION_FOR_RECORDS
 
 
-def _bar(page: Page, state: TriageState) -> list[Children]:
+def _bar(page: Page, state: TriageState, shown: str) -> list[Children]:
     for name, job in state.jobs.items():
         if job and job.is_running:
             return [working(job, name, "triage")]
     about = "How far rounding may move an output, as a relative Euclidean distance"
     tolerance = html.Label(["Tolerance", number_field("triage", TOLERANCE, state.tolerance)], title=about)
-    run = submit("Run again" if state.checking else "Run triage")
+    run = submit("Run again" if state.checking else "Run triage", is_primary=shown == VERDICT)
+    form = html.Form([run, tolerance], id="triage-form", className="number-form")
+    if shown != VERDICT:
+        is_next = shown == RANKING and REPAIR in _views(page, state) and "repair" not in state.files
+        return [form, repair_button() if is_next else None]
     return [
-        html.Form([run, tolerance], id="triage-form", className="number-form"),
+        form,
         *_values(page, "inputs", "Inputs", "recorded" if page.compilation.inputs.given else "random"),
         *_values(page, "expected", "Expected", "none"),
         *_values(page, "tensors", "Tensors", "none"),
@@ -81,11 +100,15 @@ def _report(page: Page, state: TriageState, report: Report) -> html.Div:
     side: list[Children] = []
     if culprit := report.culprit:
         main += [html.P(culprit.message.removesuffix(".") + ".")]
-        side += [html.H3("Suggestion"), html.P(with_flags(culprit.advice)), _actions(page, state, culprit)]
+        side += [
+            html.H3("Suggestion"),
+            html.P(with_flags(culprit.advice)),
+            _actions(page, state, report, culprit),
+        ]
     main.append(facts({**(_about(culprit) if culprit else {}), "Engine": report.engine}))
     rest = side if culprit else main
     if report.unchecked:
-        lines = [[f"{each.step}: {each.reason}. ", *_nodes(each.nodes)] for each in report.unchecked]
+        lines = [[f"{each.step}: {each.reason}. ", *source_links(each.nodes)] for each in report.unchecked]
         rest += _listed("Unchecked", lines)
     if report.notes:
         rest += _listed("Notes", report.notes)
@@ -105,22 +128,14 @@ def _about(culprit: Culprit) -> dict[str, Children]:
             else []
         ),
     ]
-    nodes = _nodes(culprit.nodes)
+    nodes = source_links(culprit.nodes)
     if culprit.node and not nodes:  # the source has no such node
         nodes = [link(shorten(culprit.node, 44, keep_end=True), culprit.node, **there), ", which is new"]
     return {"Where": places, "Nodes": nodes or None}
 
 
-def _nodes(names: Sequence[str]) -> list[Children]:
-    """Each leads to the node as the source has it."""
-    parts: list[Children] = []
-    for name in names[:MOST_NAMES]:
-        parts += [link(shorten(name, 30, keep_end=True), name, step=IMPORT, node=name), ", "]
-    return [*parts, f"and {len(names) - MOST_NAMES:,} more"] if len(names) > MOST_NAMES else parts[:-1]
-
-
-def _actions(page: Page, state: TriageState, culprit: Culprit) -> html.Div:
-    actions: list[Children] = []
+def _actions(page: Page, state: TriageState, report: Report, culprit: Culprit) -> html.Div:
+    actions: list[Children] = [repair_button()] if is_repairable(page.compilation, report) else []
     if culprit.kind in OF_PRECISION and not page.compilation.is_external:
         view = goes_to(tab="precision", step=culprit.step, choices={"precision": "Keep in fp32"})
         actions.append(button("Keep in fp32…", view, "Find the nodes to keep in float32"))
@@ -133,9 +148,11 @@ def _actions(page: Page, state: TriageState, culprit: Culprit) -> html.Div:
         actions.append(button(title, recompiles(disable=disabled), f"--disable {','.join(culprit.switches)}"))
     if culprit.kind is not Kind.UNEXPECTED_OUTPUT:
         actions += [
-            button("Reduce", does("reduce", "reduce"), "Download a minimal graph that fails in the same way"),
             button(
-                "Reduce, random weights", does("reduce", "reduce-random"), "The same, without your weights"
+                "Reduce", does("makeFile", "reduce"), "Download a minimal graph that fails in the same way"
+            ),
+            button(
+                "Reduce, random weights", does("makeFile", "reduce-random"), "The same, without your weights"
             ),
         ]
     return html.Div([*actions, _reduction(state)], className="actions")
@@ -147,7 +164,7 @@ def _reduction(state: TriageState) -> Children:
         return None
     if job.result is None:
         return html.P(sentence(f"Nothing was reduced: {job.stopped}"), className="warning")
-    again = html.Button("Download again", className="link", **does("saveReduced"))
+    again = html.Button("Download again", className="link", **does("saveFile", "reduce"))
     notes = "".join(f"{sentence(note)} " for note in job.result.notes)
     return html.P([f"Reduced {count(job.result.before, 'operator')} to {job.result.after:,}. {notes}", again])
 
@@ -159,6 +176,9 @@ def _listed(title: str, lines: Sequence[Children]) -> list[Children]:
 
 def register(app: Dash, page_of: PageOf) -> None:
     app.server.register_blueprint(routes(page_of))
+    select_on_click(app, RANKING_FIGURE)
 
 
-TAB = Tab("triage", "Triage", draw, ("choices.triageStamp",), register=register)
+TAB = Tab(
+    "triage", "Triage", draw, ("choices.triageStamp", f"choices.{VIEW}", "node", "theme"), register=register
+)
