@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from compiler_core.adapters.steps import ExternalStep
+from compiler_core.execute.examples import Examples
 from compiler_core.ir import DType, Graph
 from compiler_core.onnx import export_model, import_model
 from compiler_core.passes.int8.quantize import Quantize
@@ -15,33 +16,43 @@ from compiler_core.triage.repair.in_half import in_half
 from ...driver.compilation import Compilation
 from ...loading.settings import Settings
 from ...loading.sources import Source
+from .input_sets import InputSets
 
 ANY_ERROR = 1e9  # as an error budget: the repair chooses what to give back
 FOR_ANY_DEVICE = "keep_slower_in_fp16"
+OF_A_PAIR = ("inputs", "input_shape", "seed", "plugin", "python", "provider")
 
 
-def as_pair(compilation: Compilation, cancel: CancelToken) -> Compilation:
+def as_pair(compilation: Compilation, sets: InputSets, cancel: CancelToken) -> Compilation:
     """The compilation itself, if its steps are another compiler's."""
     if compilation.is_external:
         return compilation
-    source, name = compilation.compiler.graph, compilation.context.options.precision
-    given = compilation.source.as_given if source is compilation.source.graph else None
-    stages = [ExternalStep(IMPORT, source, model=given), ExternalStep(name, _lowered(compilation, cancel))]
-    kept = {
-        each: getattr(compilation.settings, each) for each in ("inputs", "input_shape", "seed", "calibration")
-    }
-    settings = Settings(**kept, plugin=compilation.settings.plugin)
-    return Compilation(
-        replace(Source.of_stages(compilation.name, stages), ops=compilation.source.ops), settings
-    )
+    name = compilation.context.options.precision
+    return paired_with(compilation, ExternalStep(name, _lowered(compilation, sets, cancel)))
 
 
-def _lowered(compilation: Compilation, cancel: CancelToken) -> Graph:
+def source_step(compilation: Compilation) -> ExternalStep:
+    """With the user's own file, unless the graph has been cut out of that."""
+    source, graph = compilation.source, compilation.compiler.graph
+    given = source.stages[0].model if source.stages else source.as_given
+    return ExternalStep(IMPORT, graph, model=given if graph is source.graph else None)
+
+
+def paired_with(compilation: Compilation, second: ExternalStep) -> Compilation:
+    """Its source beside another graph, for the same inputs and runtime."""
+    source = Source.of_stages(compilation.name, [source_step(compilation), second])
+    settings = Settings(**{each: getattr(compilation.settings, each) for each in OF_A_PAIR})
+    return Compilation(replace(source, ops=compilation.source.ops), settings)
+
+
+def _lowered(compilation: Compilation, sets: InputSets, cancel: CancelToken) -> Graph:
     """With its sizes still open. Under int8 it is the QDQ form, from which runtimes make their kernels."""
     options = compilation.context.options
     is_int8 = options.precision == "int8"
     options = replace(options, disable=options.disable | {FOR_ANY_DEVICE}, error_budget=ANY_ERROR)
     context = replace(compilation.context, options=options, cancel=cancel)
+    if sets.held_out:
+        context = replace(context, examples=lambda graph: Examples(tuple(map(dict, sets.seen))))
     done = compilation.finished().steps[: compilation.trace.index(Quantize.name)]
     step = next(resume(done, compilation.passes[len(done) - 1 :], context)) if is_int8 else done[-1]
     if step.status in (Status.FAILED, Status.SKIPPED):

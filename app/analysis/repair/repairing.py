@@ -1,41 +1,44 @@
-"""Writes a lowered or rewritten model with the least undone that brings it within the tolerance."""
+"""Writes a lowered or rewritten model with the least undone that brings it within the tolerance.
+
+rank ─► choose, in the interpreter ─► measure the file in the runtime ─► triage the file ─► write it
+"""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from compiler_core.adapters.onnx_tools.runtime import SessionCache
-from compiler_core.adapters.protocols import RunError
 from compiler_core.ir import CONSTANT, Graph
-from compiler_core.metadef import Code, Value
-from compiler_core.onnx import save_model
+from compiler_core.metadef import Code
+from compiler_core.onnx import read_outline, save_model
 from compiler_core.support.errors import CancelToken, Deadline, PasslensError
 from compiler_core.support.progress import Progress, no_progress
 from compiler_core.trace import Status
 from compiler_core.triage.localise.alignment import Region
 from compiler_core.triage.regions.values import TriageContext
-from compiler_core.triage.repair.hybrids import HybridRuns
-from compiler_core.triage.repair.ranking import SECONDS, Ranking, error_of, names_of, rank_step
+from compiler_core.triage.repair.ranking import SECONDS, Ranking, WorkLimit, names_of, rank_step
 from compiler_core.triage.repair.search import RestoreSearch, must_be_restored
 from compiler_core.triage.repair.tool_lists import tool_list
-from compiler_core.triage.repair.writing import graph_of
-from compiler_core.triage.report import Report
-from compiler_core.triage.runtime import feeds_for, outputs_by_source_name
+from compiler_core.triage.report import Culprit, Report
+from compiler_core.triage.request import Inputs
 
 from ...driver.compilation import Compilation
 from ...loading.overwriting import require_unread
 from ...loading.settings import PathLike
-from .lowered_source import as_pair
+from .input_sets import InputSets
+from .lowered_source import as_pair, source_step
 from .result import Errors, Repair
+from .verifying import Verifier
 
-MOST_SETS = 8  # of calibration inputs
-HELD_OUT = 3  # one in so many of them, unless there are other inputs to report on
 MARGIN = 0.93  # of the tolerance, where the choice must hold for inputs that it has not seen
-
-Inputs = Mapping[str, Value]
+NEAR_MISS, MOST_NEAR_MISSES = 1.25, 2  # a runtime that is within so many tolerances merely rounds otherwise
+MOST_TRIAGES = 3
+OPTIMISER_ERRS = (
+    "It is right until the runtime optimises it: give the session a lower level, or disabled_optimizers."
+)
 
 
 def repair(
@@ -51,142 +54,160 @@ def repair(
         require_unread(Path(path), compilation.files)
     compilation.compiler.require_runnable()
     progress(0, "Lowering the model")
-    pair = as_pair(compilation, cancel)
+    sets = InputSets.of(compilation, report.inputs)
+    pair = as_pair(compilation, sets, cancel)
+    _require_graphs(pair)
+    context = TriageContext(pair.registry, pair.settings.seed, cancel, report.tolerance or 0.0)
     known = report.rank() if pair is compilation and not pair.inputs.calibration else None
+    ranking = known or rank_step(
+        pair.steps[0], pair.steps[-1], sets.seen[0], context, SECONDS, _between(0.1, 0.5, progress)
+    )
     with tempfile.TemporaryDirectory(prefix="passlens-") as folder:
-        repairer = _Repairer(pair, report, known, Path(folder), progress, cancel)
+        verifier = Verifier(pair, ranking.hybrids, Path(folder), cancel)
+        is_strict = report.is_strict or pair is not compilation  # a pair's usual tolerance is not our int8's
         try:
-            result = repairer.run()
+            result = _Repairer(ranking, verifier, sets, context.tolerance, is_strict, progress).run()
         finally:
-            repairer.sessions.close()
-        if result.meets and path is not None:
-            save_model(repairer.graph, pair.registry, Path(path), spared=compilation.files)
-            result = replace(result, path=Path(path))
-    return result
+            verifier.sessions.close()
+    if not result.meets or path is None:
+        return result
+    save_model(verifier.graph, pair.registry, Path(path), spared=compilation.files)
+    return replace(result, path=Path(path))
+
+
+def _require_graphs(pair: Compilation) -> None:
+    steps = pair.finished().steps
+    for step in (each for each in steps if each.status is Status.FAILED):
+        if step is steps[0] or any(each.code is Code.PASS_FAILED for each in step.diagnostics):
+            raise PasslensError(f"there is no graph to repair, as {step.name} failed: {step.reason}")
+
+
+def _between(start: float, end: float, progress: Progress) -> Progress:
+    return lambda share, what: progress(start + share * (end - start), what)
 
 
 class _Repairer:
     def __init__(
         self,
-        pair: Compilation,
-        report: Report,
-        known: Ranking | None,
-        folder: Path,
+        ranking: Ranking,
+        verifier: Verifier,
+        sets: InputSets,
+        tolerance: float,
+        is_strict: bool,
         progress: Progress,
-        cancel: CancelToken,
     ) -> None:
-        steps = pair.finished().steps
-        for step in (each for each in steps if each.status is Status.FAILED):
-            if step is steps[0] or any(each.code is Code.PASS_FAILED for each in step.diagnostics):
-                raise PasslensError(f"there is no graph to repair, as {step.name} failed: {step.reason}")
-        self.pair, self.first, self.last, self.folder = pair, steps[0], steps[-1], folder
-        self.progress, self.cancel, self.tolerance = progress, cancel, report.tolerance or 0.0
-        self.context = TriageContext(pair.registry, pair.settings.seed, cancel, self.tolerance)
-        assert pair.compiler.runtime is not None
-        self.sessions = SessionCache(pair.compiler.runtime)
-        self.chosen_on, self.reported_on = _input_sets(pair, report.inputs)
-        self.ranking = known or self._rank(self.chosen_on[0])
-        self.graph = self.last.graph  # the last that was tried in the runtime
-        self._sources: dict[int, Inputs] = {}
-        self._runs: dict[int, HybridRuns] = {}
+        self.ranking, self.verifier, self.sets, self.progress = ranking, verifier, sets, progress
+        self.tolerance, self.is_strict = tolerance, is_strict
+        self.regions = must_be_restored(ranking)  # it only grows
         self._trials = 0
 
     def run(self) -> Repair:
-        has_held_out = self.reported_on[0] is not self.chosen_on[0]
-        goal = self.tolerance * (MARGIN if has_held_out else 1)
-        regions = self._search(must_be_restored(self.ranking), self.chosen_on, goal)
-        errors = self._verified(regions, self.reported_on)
-        is_held_out = has_held_out and errors.worst <= self.tolerance
-        if errors.worst > self.tolerance:  # then those inputs must take part in the choice
-            regions = self._search(
-                regions, self.reported_on, self.tolerance, in_runtime=errors.true <= self.tolerance
-            )
-            errors = self._verified(regions, self.reported_on)
-        if self.tolerance < errors.runtime and errors.true <= self.tolerance:
-            regions = self._search(regions, self.reported_on, self.tolerance, in_runtime=True)
-            errors = self._verified(regions, self.reported_on)
-        order = {node.name: place for place, node in enumerate(self.first.graph.walk())}
-        names = sorted({name for each in regions for name in names_of(each)}, key=lambda x: order.get(x, 0))
-        sizes = [_weight_bytes(graph) for graph in (self.first.graph, self.last.graph, self.graph)]
-        return Repair(
-            tuple(names),
-            errors,
-            self.tolerance,
-            self.sessions.runtime.engine,
-            (sizes[0], sizes[1], sizes[2]),
-            len(self.reported_on) if is_held_out else 0,
-            tool_list(self.ranking, regions),
+        sets = self.sets
+        self._search(sets.chosen_on, self.tolerance * (MARGIN if sets.held_out else 1), seconds=SECONDS)
+        first, chosen = self._errors(), list(self.regions)
+        errors, report = self._until_right(first)
+        is_first_choice = self.regions == chosen
+        return replace(
+            self._result(errors),
+            held_out=len(sets.held_out) if is_first_choice else 0,
+            missed=first.worst if sets.held_out and not is_first_choice else None,
+            fault=self._fault(errors, report),
+            unchecked=tuple(dict.fromkeys(each.reason for each in report.unchecked)) if report else (),
         )
 
-    def _rank(self, inputs: Inputs) -> Ranking:
-        def progress(share: float, what: str) -> None:
-            self.progress(0.1 + 0.4 * share, what)
+    def _until_right(self, errors: Errors) -> tuple[Errors, Report | None]:
+        """Also gives the last triage of the file, unless its outputs are too far off for one."""
+        for left in reversed(range(MOST_TRIAGES)):
+            if (errors := self._until_near(errors)).worst > self.tolerance:
+                return errors, None
+            report = self._triage()
+            if not (left and (more := self._blamed(report.culprit))):
+                break
+            self.regions += more
+            errors = self._errors()
+        return errors, report
 
-        return rank_step(self.first, self.last, inputs, self.context, SECONDS, progress)
+    def _until_near(self, errors: Errors) -> Errors:
+        """The inputs that are reported on must now take part in the choice."""
+        sets, tolerance = self.sets.reported_on, self.tolerance
+        if errors.true > tolerance and self.sets.held_out:
+            self._search(sets, tolerance)
+            errors = self._errors()
+        for _ in range(MOST_NEAR_MISSES):  # a trial in the runtime is far slower than one of our own
+            if errors.true <= tolerance < errors.runtime < NEAR_MISS * min(tolerance, errors.true):
+                self._search(sets, errors.true * (tolerance / errors.runtime) ** 2)
+                errors = self._errors()
+        if errors.true <= tolerance < errors.runtime or errors.runtime <= tolerance < errors.true:
+            self._search(sets, tolerance, lambda regions, x: self.verifier.errors(regions, [x]).worst)
+            errors = self._errors()
+        return errors
 
     def _search(
-        self, given: Collection[Region], sets: Sequence[Inputs], goal: float, in_runtime: bool = False
-    ) -> list[Region]:
+        self,
+        sets: Sequence[Inputs],
+        goal: float,
+        measure: Callable[[Collection[Region], Inputs], float] | None = None,
+        seconds: float = SECONDS / 4,
+    ) -> None:
         """For one set after the other, as what is enough for one is mostly enough for the next."""
-        regions = list(given)
+
+        def trial(inputs: Inputs, regions: Collection[Region]) -> float:
+            self._trials += 1
+            share = 0.85 - 0.35 / (1 + self._trials / 10)  # how many it takes is not known
+            self.progress(share, f"Trying with {len(regions):,} regions restored")
+            return (measure or self.verifier.true_error)(regions, inputs)
+
         for inputs in sets:
+            limit = (Deadline if measure else WorkLimit)(seconds / len(sets))  # a runtime has its own process
+            search = RestoreSearch(self.ranking, partial(trial, inputs), goal, limit)
+            if search.error(self.regions) > goal:
+                self.regions = search.run(self.regions)
 
-            def measure(regions: Collection[Region], inputs: Inputs = inputs) -> float:
-                self._trials += 1
-                share = 0.95 - 0.45 / (1 + self._trials / 10)  # how many it takes is not known
-                self.progress(share, f"Trying with {len(regions):,} regions restored")
-                return (
-                    self._verified(regions, [inputs]).worst
-                    if in_runtime
-                    else self._true_error(regions, inputs)
-                )
+    def _errors(self) -> Errors:
+        return self.verifier.errors(self.regions, self.sets.reported_on)
 
-            search = RestoreSearch(self.ranking, measure, goal, Deadline(SECONDS / len(sets), self.cancel))
-            if inputs is sets[0] or search.error(regions) > goal:
-                regions = search.run(regions)
-        return regions
+    def _triage(self) -> Report:
+        """On random inputs it tries others too, so it is given none unless they are the user's."""
+        inputs = self.sets.reported_on[-1] if self.sets.are_given else None
+        tolerance = self.tolerance if self.is_strict else None
+        return self.verifier.triage(inputs, tolerance, _between(0.85, 1, self.progress))
 
-    def _source(self, inputs: Inputs) -> Inputs:
-        if id(inputs) not in self._sources:
-            self._sources[id(inputs)] = self.pair.reference(dict(inputs)).expected(self.cancel).outputs
-        return self._sources[id(inputs)]
+    def _blamed(self, culprit: Culprit | None) -> list[Region]:
+        others = (each for each in self.ranking.hybrids.survey.regions if each not in self.regions)
+        return [each for each in others if culprit and set(names_of(each)).intersection(culprit.nodes)]
 
-    def _true_error(self, regions: Collection[Region], inputs: Inputs) -> float:
-        """By the interpreter, in the types that the graph says."""
-        if id(inputs) not in self._runs:
-            self._runs = {id(inputs): HybridRuns(self.ranking.hybrids, inputs)}  # one set's tensors at a time
-        return error_of(self._runs[id(inputs)].outputs(regions, tidy=True, keep=True), self._source(inputs))
+    def _fault(self, errors: Errors, report: Report | None) -> str:
+        """What is wrong with the file, beside how far off it is."""
+        if report:
+            found = report.culprit
+            return f"Triage still finds a fault: {found.message}. {found.advice}".strip() if found else ""
+        failure, sets = self.verifier.failure, self.sets.reported_on
+        if errors.true <= self.tolerance >= max(self.verifier.runtime_error(each, None) for each in sets):
+            return OPTIMISER_ERRS
+        return failure and f"It does not run: {failure}"
 
-    def _verified(self, regions: Collection[Region], sets: Sequence[Inputs]) -> Errors:
-        """The runtime is given the very file that would be written."""
-        self.graph, file = graph_of(self.ranking.hybrids, regions), self.folder / f"{self._trials}.onnx"
-        self.sessions.close()
-        for old in self.folder.iterdir():
-            old.unlink()
-        save_model(self.graph, self.pair.registry, file)
-        found = [Errors(self._runtime_error(file, x), self._true_error(regions, x)) for x in sets]
-        return Errors(max(each.runtime for each in found), max(each.true for each in found))
-
-    def _runtime_error(self, file: Path, inputs: Inputs) -> float:
-        try:
-            got = self.sessions.run(file, feeds_for(self.last, inputs), self.cancel, "all")
-        except RunError as error:
-            if error.lacks_kernel:
-                raise PasslensError(f"the repaired model cannot be verified, as {error}") from None
-            return float("inf")
-        return error_of(outputs_by_source_name(self.last, got), self._source(inputs))
+    def _result(self, errors: Errors) -> Repair:
+        verifier = self.verifier
+        order = {node.name: place for place, node in enumerate(verifier.first.graph.walk())}
+        names = {name for each in self.regions for name in names_of(each)}
+        source, lowered, repaired = map(
+            _weight_bytes, (verifier.first.graph, verifier.last.graph, verifier.graph)
+        )
+        return Repair(
+            tuple(sorted(names, key=lambda name: (order.get(name, 0), name))),
+            errors,
+            self.tolerance,
+            verifier.sessions.runtime.engine,
+            (source, lowered, repaired),
+            tool_list(self.ranking, self.regions, _names_in_file(verifier.pair)),
+        )
 
 
-def _input_sets(pair: Compilation, probed: Inputs | None) -> tuple[list[Inputs], list[Inputs]]:
-    """Those to choose on, and those to report on."""
-    calibration, given = pair.inputs.calibration[:MOST_SETS], pair.inputs.given
-    if calibration and given is not None:
-        return list(calibration), [given]
-    if len(calibration) > 1:
-        held = max(len(calibration) // HELD_OUT, 1)
-        return list(calibration[:-held]), list(calibration[-held:])
-    sets: list[Inputs] = [*filter(None, [probed]), *(calibration or [pair.input_values()])]
-    return sets, sets
+def _names_in_file(pair: Compilation) -> set[str] | None:
+    """Of the source's nodes. Our reader makes up a name for a node that has none."""
+    given = source_step(pair).model
+    model = read_outline(given) if isinstance(given, Path) else given
+    return {node.name for node in model.graph.node} if model else None
 
 
 def _weight_bytes(graph: Graph) -> int:

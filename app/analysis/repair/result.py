@@ -1,5 +1,6 @@
 """What a repair has restored, and how near that came."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from compiler_core.triage.repair.tool_lists import ToolList
 
 from ...drawing.labels import count
 from ...loading.settings import PathLike
+
+LEAST_SAVING = 1024  # bytes; a few constants that have gone are none
 
 
 class Errors(NamedTuple):
@@ -32,13 +35,16 @@ class Repair:
     tolerance: float
     engine: str
     sizes: tuple[int, int, int]  # bytes of weights: in the source, before the repair and after it
-    held_out: int  # how many sets of inputs the errors are from, if the choice has not seen them
     tool_list: ToolList | None
+    held_out: int = 0  # how many sets of inputs the errors are from, if the choice has not seen them
+    missed: float | None = None  # the error of a first choice on those, if they then took part
+    fault: str = ""  # what else is wrong with the repaired model
+    unchecked: tuple[str, ...] = ()  # why triage cannot vouch for all of it
     path: Path | None = None  # None if nothing was written
 
     @property
     def meets(self) -> bool:
-        return self.errors.worst <= self.tolerance
+        return self.errors.worst <= self.tolerance and not self.fault
 
     @property
     def distance(self) -> float:
@@ -48,26 +54,33 @@ class Repair:
     def given_back(self) -> float | None:
         """The share of the saving in size that the repair costs. None if there was no saving."""
         source, lowered, repaired = self.sizes
-        return max(repaired - lowered, 0) / (source - lowered) if lowered < 0.95 * source else None
+        has_saved = source - lowered > max(0.05 * source, LEAST_SAVING)
+        return max(repaired - lowered, 0) / (source - lowered) if has_saved else None
 
     @property
     def outcome(self) -> str:
         runtime, true, goal = map(number_text, (*self.errors, self.tolerance))
         figures = f"{runtime} off in {self.engine.partition(',')[0]} and {true} in the graph's true types"
-        if not self.meets:
-            return f"Nothing was written: with all restored, the outputs are still {figures}, above {goal}."
-        sets = (
-            f" on {count(self.held_out, 'set')} of inputs that the choice has not seen"
-            if self.held_out
-            else ""
-        )
-        cost = (
-            ""
-            if self.given_back is None
-            else f" That gives back {self.given_back:.1%} of the saving in size."
-        )
-        restored = f"With {count(len(self.nodes), 'node')} restored"
-        return f"{restored}, the outputs are {figures}{sets}, within {goal}.{cost}"
+        if self.distance > self.tolerance:
+            head = f"Nothing was written: with all restored, the outputs are still {figures}, above {goal}."
+            return f"{head} {self.fault}".strip()
+        if self.fault:
+            return f"Nothing was written, though the outputs are only {figures}. {self.fault}"
+        if self.held_out:
+            figures += f" on {count(self.held_out, 'set')} of inputs that the choice has not seen"
+        head = f"With {count(len(self.nodes), 'node')} restored, the outputs are {figures}, within {goal}."
+        return " ".join([head, *self._remarks()])
+
+    def _remarks(self) -> Iterator[str]:
+        if self.given_back is not None:
+            yield f"That gives back {self.given_back:.1%} of the saving in size."
+        if self.missed is not None:
+            yield (
+                f"A first choice was {number_text(self.missed)} off on the inputs that were held out, so "
+                "they took part in the second. Other inputs may be further off."
+            )
+        if self.unchecked:
+            yield f"Not everything could be checked: {'; '.join(self.unchecked)}."
 
     @property
     def summary(self) -> str:
@@ -97,5 +110,6 @@ class Repair:
             "true_distance": json_number(self.errors.true),
             "given_back": self.given_back,
             "held_out": self.held_out,
+            "outcome": self.outcome,
             **listed,
         }

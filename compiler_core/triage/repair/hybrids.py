@@ -7,17 +7,23 @@ The same node on the same inputs is the same term in every hybrid. So the tensor
 next up to where they differ, and only what lies after a change runs again.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from compiler_core.execute.step_interpreters import restored, unpacked
 from compiler_core.ir import CONSTANT, INPUT, Node, Ref, TensorDesc
+from compiler_core.ir.dims import shapes_conflict
 from compiler_core.metadef import Value
+from compiler_core.metadef.validation import validate_node
 
 from ..localise.alignment import Pair, Region
 from ..regions.lowering import is_float_cast
 from ..regions.terms import Term, TermOutput, upstream
 from ..regions.values import Values
 from .survey import Survey
+
+CHECKPOINT_EVERY = 16  # nodes, where a graph is one long chain
 
 
 class Hybrids:
@@ -26,6 +32,8 @@ class Hybrids:
         self._terms: dict[tuple[int, tuple[TermOutput | None, ...]], Term] = {}
         self._anchors = dict(reversed(survey.equal.keys()))  # the first of each
         self.inputs = [self._term(node, (), ()) for node in self.graph.input_nodes]
+        self._lost = [x for x in survey.before.graph.output_nodes if x.id not in self.graph.nodes]
+        self.output_nodes = [*self.graph.output_nodes, *self._lost]
 
     def results(self, regions: Collection[Region], tidy: bool = False) -> list[TermOutput]:
         """With `tidy`, a conversion that only undoes the one before it is left out with that one."""
@@ -34,7 +42,8 @@ class Hybrids:
         earlier: dict[TermOutput, TermOutput] = {}  # for each of the earlier graph's that the later has too
 
         def settle(pair: Pair) -> TermOutput:
-            tensor = self._restored(chosen[pair], earlier) if pair in chosen else later[pair[0]]
+            check = chosen[pair].check if pair in chosen else None
+            tensor = self._restored(check.old, check.claims[0].old, earlier) if check else later[pair[0]]
             earlier.setdefault(survey.before.tensors[pair[1]], tensor)
             return tensor
 
@@ -52,16 +61,27 @@ class Hybrids:
             later |= {Ref(node.id): same} if (same := _same_as(term, tidy)) else term.tensors
             for ref in filter(self._anchors.__contains__, term.tensors):
                 later[ref] = settle((ref, self._anchors[ref]))
-        return [results[id] for id in self.graph.outputs]
+        for node in self._lost:
+            was = survey.before.tensors[next(filter(None, node.inputs))]
+            missing = set(upstream([was])).difference(each.term for each in earlier)
+            results[node.id] = self._restored(upstream([was], missing), was, earlier)
+        return [results[node.id] for node in self.output_nodes]
 
-    def _restored(self, region: Region, earlier: Mapping[TermOutput, TermOutput]) -> TermOutput:
+    def promised(self, output: Node) -> TensorDesc | None:
+        """What the later graph gives there, or what it claims to if it is not valid."""
+        graph = self.survey.before.graph if output in self._lost else self.graph
+        return graph.input_descs(output)[0] or next(iter(output.declared), None)
+
+    def _restored(
+        self, terms: Sequence[Term], result: TermOutput, earlier: Mapping[TermOutput, TermOutput]
+    ) -> TermOutput:
+        """These terms of the earlier graph, made to read the hybrid's tensors."""
         own: dict[TermOutput, TermOutput] = {}
-        for old in region.check.old:
+        for old in terms:
             inputs = [x and (own.get(x) or earlier.get(x, x)) for x in old.inputs]
             own |= zip(
                 old.tensors.values(), self._term(old.node, old.descs, inputs).tensors.values(), strict=True
             )
-        result = region.check.claims[0].old
         return own.get(result) or earlier.get(result, result)
 
     def _term(
@@ -71,8 +91,21 @@ class Hybrids:
         if key not in self._terms:
             if node.op == "Cast" and inputs[0]:  # it takes whatever comes
                 descs = [inputs[0].desc]
+            if node.is_operator and _is_stale(node, descs, inputs):
+                descs = [each and each.desc for each in inputs]
+                node = validate_node(replace(node, outputs=None, declared=()), descs, self.context.registry)[
+                    0
+                ]
             self._terms[key] = Term(node, descs, inputs, self.survey.step.origin)
         return self._terms[key]
+
+
+def _is_stale(node: Node, descs: Sequence[TensorDesc | None], inputs: Sequence[TermOutput | None]) -> bool:
+    """Whether it was inferred from what a faulty region gave, which has now been restored."""
+    shapes = (
+        (x.desc.shape, desc.shape) for x, desc in zip(inputs, descs, strict=True) if x and x.desc and desc
+    )
+    return node.outputs is None or any(shapes_conflict(*each) for each in shapes)
 
 
 def _same_as(term: Term, tidy: bool) -> TermOutput | None:
@@ -106,22 +139,31 @@ class HybridRuns:
     def outputs(
         self, regions: Collection[Region], tidy: bool = False, keep: bool = False
     ) -> dict[str, Value]:
-        """With `keep`, its tensors stay for the hybrids that follow. One that cannot run has no outputs."""
-        graph, values, results = self.hybrids.graph, self._values, self.hybrids.results(regions, tidy)
+        """With `keep`, the hybrids that follow start from its tensors. One that cannot run has no outputs."""
+        values, results = self._values, self.hybrids.results(regions, tidy)
         needed = upstream(results, values)
         if keep:
-            every = upstream(results)
-            for term in {each.term for each in self._kept}.difference(every):
-                values.forget(term)
-            self._kept = [TermOutput(term, 0) for term in every]
+            self._keep(_checkpoints(results))
         for term in values.in_turn(needed, [*results, *self._kept]):
             values.compute(term)
         outputs = {
             node.attrs["name"]: unpacked(restored(values.read(x), x.desc, desc), desc)
-            for node, x in zip(graph.output_nodes, results, strict=True)
-            for desc in graph.input_descs(node)
+            for node, x in zip(self.hybrids.output_nodes, results, strict=True)
+            for desc in [self.hybrids.promised(node) or x.desc]
             if values.has(x)
         }
         for term in {each.term for each in results}.difference(each.term for each in self._kept):
             values.forget(term)
         return outputs
+
+    def _keep(self, terms: Collection[Term]) -> None:
+        for term in {each.term for each in self._kept}.difference(terms):
+            self._values.forget(term)
+        self._kept = [TermOutput(term, 0) for term in terms]
+
+
+def _checkpoints(results: Sequence[TermOutput]) -> list[Term]:
+    """Where the graph forks, as a residual connection does. All tensors would not fit in memory."""
+    terms = upstream(results)
+    readers = Counter(source for term in terms for source in {each.term for each in term.reads})
+    return [x for x in terms if readers[x] != 1 or not (x.is_fixed or x.node.id % CHECKPOINT_EVERY)]

@@ -33,9 +33,10 @@ def in_half(graph: Graph, half: DType, context: Context) -> Graph:
         return converted.get((ref, dtype), ref)
 
     def reading(node: Node, ports: set[int]) -> Node:
-        wanted = (half if i in ports else x and x.dtype for i, x in enumerate(graph.input_descs(node)))
+        slots = enumerate(zip(node.inputs, graph.input_descs(node), strict=True))
         inputs = tuple(
-            ref and dtype and as_type(ref, dtype) for ref, dtype in zip(node.inputs, wanted, strict=True)
+            as_type(ref, half if port in ports else desc.dtype) if ref and desc else ref
+            for port, (ref, desc) in slots
         )
         return add(replace(node, inputs=inputs, declared=() if ports else node.declared))
 

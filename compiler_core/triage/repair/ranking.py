@@ -6,13 +6,16 @@ Such errors are nearly independent, so their squares add up to that of the whole
 """
 
 import math
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
-from compiler_core.execute.distances import unmasked_distance
-from compiler_core.ir import Weight
+import numpy as np
+
+from compiler_core.execute.distances import unmasked_distance, worst
+from compiler_core.ir import Array, Weight
 from compiler_core.metadef import Value
 from compiler_core.support.errors import Deadline
 from compiler_core.support.progress import Progress
@@ -27,7 +30,7 @@ from .hybrids import HybridRuns, Hybrids
 from .reasons import reason_for
 from .survey import survey
 
-SECONDS, SECONDS_IF_RIGHT = 25.0, 5.0  # the latter where the outputs are within the tolerance
+SECONDS, SECONDS_IF_RIGHT = 20.0, 5.0  # the latter where the outputs are within the tolerance
 MOST_NAMED, NAMED_SHARE = 8, 0.75  # a culprit has the largest regions, until they make up this share
 RUINED = 2.0  # counts for an error that is larger or not finite, so that the others keep a share
 GROUPS = 8
@@ -35,12 +38,28 @@ NEGLIGIBLE = 0.005  # a group with less of a share is not split further
 MOST_EXPLAINED = 64
 
 
+class WorkLimit(Deadline):
+    """Counts the time that this thread computes, so that a busy machine comes to the same choice."""
+
+    def restart(self) -> None:
+        self._start = time.thread_time()
+
+    @property
+    def elapsed(self) -> float:
+        return time.thread_time() - self._start
+
+
 def error_of(outputs: Mapping[str, Value], source: Mapping[str, Value]) -> float:
     """That of the output which is furthest off, or missing."""
-    errors = (
-        unmasked_distance(outputs[name], x) if name in outputs else math.inf for name, x in source.items()
-    )
+    errors = (worst(_error, outputs[name], x) if name in outputs else math.inf for name, x in source.items())
     return max(errors, default=0.0)
+
+
+def _error(actual: Array, expected: Array) -> float:
+    """Class 501 is no nearer to 500 than class 3 is, so indices count by how many differ."""
+    if expected.dtype.kind in "iu" and expected.itemsize > 1 and actual.shape == expected.shape:
+        return math.sqrt(np.count_nonzero(actual != expected) / (expected.size or 1))
+    return unmasked_distance(actual, expected)
 
 
 @dataclass
@@ -80,7 +99,7 @@ def rank_step(
     )
     regions = [each for each in hybrids.survey.regions if each.error > LOSSY or each.kind]
     runs = HybridRuns(hybrids, inputs)
-    base, limit = runs.outputs(regions, keep=True), Deadline(seconds)
+    base, limit = runs.outputs(regions, keep=True), WorkLimit(seconds)
 
     def harm(group: Collection[Region]) -> float:
         progress(limit.spent, f"Measuring what each of {len(regions):,} lowered regions does to the outputs")
@@ -109,11 +128,11 @@ def _measure(
     size = -(-len(rest) // GROUPS) or 1
     groups |= {(group := tuple(rest[i : i + size])): harm(group) for i in range(0, len(rest), size)}
     while limit.spent < 1:
-        worst = max((each for each in groups if len(each) > 1), key=groups.__getitem__, default=None)
-        if worst is None or groups[worst] < NEGLIGIBLE * sum(groups.values()):
+        top = max((each for each in groups if len(each) > 1), key=groups.__getitem__, default=None)
+        if top is None or groups[top] < NEGLIGIBLE * sum(groups.values()):
             break
-        del groups[worst]
-        groups |= {half: harm(half) for half in (worst[: len(worst) // 2], worst[len(worst) // 2 :])}
+        del groups[top]
+        groups |= {half: harm(half) for half in (top[: len(top) // 2], top[len(top) // 2 :])}
     return groups
 
 

@@ -1,90 +1,25 @@
 """Ranking and repair, on models that ONNX Runtime's own tools have lowered. That runtime is the oracle."""
 
-import logging
-
-import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
-from onnx.reference import ReferenceEvaluator
-from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 import passlens
 from compiler_core.support.errors import CancelledError, CancelToken
 from passlens.analysis.repair.repairing import repair
+from tests.app.analysis.repair.lowered_models import (
+    LAYERS,
+    SPIKY,
+    assert_is_tidy,
+    error,
+    in_true_types,
+    inputs,
+    network,
+    quantized,
+    repaired,
+)
 from tests.helpers.paths import ROOT
-from tests.helpers.support import parse, run_onnxruntime
-
-WIDTH, LAYERS, SPIKY = 64, 5, "m2"
-
-
-def network(norm=False):
-    """Five layers. The third has one huge weight that its input never meets, which makes its int8 coarse."""
-    random = np.random.default_rng(0)
-    body = " ".join(f"[m{n}] p{n} = MatMul(t{n}, w{n}) [a{n}] t{n + 1} = Tanh(p{n})" for n in range(LAYERS))
-    tail = "[neg] y = Neg(t5)"
-    if norm:
-        tail = "[up] u = Mul(t5, k) [square] s = Mul(u, u) [mean] m = ReduceMean(s) "
-        tail += "[root] r = Sqrt(m) y = Div(u, r)"
-    model = parse(f"g (float[n,{WIDTH}] t0) => (float[n,{WIDTH}] y) <float k = {{999}}> {{ {body} {tail} }}")
-    for n in range(LAYERS):
-        weight = (random.standard_normal((WIDTH, WIDTH)) / WIDTH**0.5).astype(np.float32)
-        weight[:, 0] *= n != 1
-        weight[0, 0] = 12 if n == 2 else weight[0, 0]
-        model.graph.initializer.append(numpy_helper.from_array(weight, f"w{n}"))
-    return model
-
-
-def inputs(seed=0):
-    return {"t0": np.random.default_rng(seed).standard_normal((16, WIDTH)).astype(np.float32)}
-
-
-def error(model, source, values=None, run=run_onnxruntime):
-    values = values or inputs()
-    got, want = (next(iter(run(each, values).values())) for each in (model, source))
-    return np.linalg.norm(got - want) / np.linalg.norm(want)
-
-
-def in_true_types(model, values):
-    with np.errstate(all="ignore"):
-        return {"y": ReferenceEvaluator(model).run(None, values)[0]}
-
-
-class Reader(quantization.CalibrationDataReader):
-    def __init__(self):
-        self.sets = iter([inputs()])
-
-    def get_next(self):
-        return next(self.sets, None)
-
-
-def quantized(form, folder, **options):
-    onnx.save(network(), source := folder / "source.onnx")
-    logging.disable(logging.WARNING)
-    if form == "dynamic":
-        quantization.quantize_dynamic(source, folder / "low.onnx", **options)
-    else:
-        options |= {"quant_format": quantization.QuantFormat[form], "op_types_to_quantize": ["MatMul"]}
-        quantization.quantize_static(source, folder / "low.onnx", Reader(), **options)
-    logging.disable(logging.NOTSET)
-    return onnx.load(folder / "low.onnx")
-
-
-def repaired(models, path, tolerance, **options):
-    compilation = passlens.compile(models, **{"inputs": inputs(), **options})
-    report = compilation.triage(tolerance=tolerance)
-    return report, repair(compilation, report, path)
-
-
-def assert_is_tidy(model):
-    onnx.checker.check_model(model, full_check=True)
-    read = {name for node in model.graph.node for name in node.input}
-    assert {each.name for each in model.graph.initializer} <= read
-    casts = {node.output[0] for node in model.graph.node if node.op_type == "Cast"}
-    to_float = [node for node in model.graph.node if node.op_type == "Cast" and node.attribute[0].i == 1]
-    assert not any(node.input[0] in casts for node in to_float)
 
 
 @pytest.mark.parametrize("form", ["dynamic", "QDQ", "QOperator"])
@@ -113,12 +48,14 @@ def test_an_overflow_is_repaired_without_a_byte_given_back(tmp_path):
     assert {"square", "mean", "root"} <= set(result.nodes) and "m0" not in result.nodes
     assert_is_tidy(fixed := onnx.load(result.path))
     assert error(fixed, source, run=in_true_types) < 0.02
+    assert "remove_cascaded_cast_nodes" in result.summary
     blocked = convert_float_to_float16(
         network(norm=True), keep_io_types=True, node_block_list=result.to_json()["node_block_list"]
     )
     report, result = repaired([source, blocked], tmp_path / "again.onnx", 0.02)
     assert "the Cast" in report.culprit.message and "mean" in result.nodes
     (as_advised := OnnxModel(blocked)).remove_cascaded_cast_nodes()
+    as_advised.remove_useless_cast_nodes()
     as_advised.topological_sort()
     assert error(as_advised.model, source, run=in_true_types) < 0.02
 
