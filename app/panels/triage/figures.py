@@ -48,7 +48,7 @@ class ErrorAxis(NamedTuple):
     @property
     def layout(self) -> Json:
         if not self.least:
-            return {"range": [0, self.most], "nticks": 5, "fixedrange": True}
+            return {"range": [0, self.most], "nticks": 5, "tickformat": "~g", "fixedrange": True}
         powers = [math.log10(self.least), math.log10(self.most) + 0.1]
         return {"type": "log", "range": powers, "dtick": 1, "tickformat": "~g", "fixedrange": True}
 
@@ -71,7 +71,7 @@ def ranking(page: Page, shares: Sequence[Share]) -> list[Children]:
         "hovertext": [each.tooltip for each in bars],
         "hoverinfo": "text",
     }
-    traces = [along | tracks, along | drawn, {"yaxis": "y2", "x": [], "y": []}]
+    traces: list[Json] = [along | tracks, along | drawn, {"yaxis": "y2", "x": [], "y": []}]
     # Plotly would squeeze a bar's own text, so the words stand in a column, as the labels of a second axis.
     axis = {"tickvals": rows, "range": [len(bars) - 0.5, -0.5], "fixedrange": True, "showgrid": False}
     axis["ticklabelstandoff"] = 5

@@ -282,7 +282,7 @@ def test_a_downloaded_case_fails_without_the_server(reader, tmp_path, monkeypatc
     assert reader.report().culprit.kind == "overflow"
     reader.ask("triage/reduce")
     triage_of(reader.page).reducing.future.result()
-    archive = reader.client.post("/api/triage/archive", json={"view": reader.view}).data
+    archive = reader.client.post("/api/triage/file", json={"view": reader.view, "job": "reduce"}).data
     zipfile.ZipFile(io.BytesIO(archive)).extractall(tmp_path)
     monkeypatch.chdir(tmp_path / "reduced")
     words = shlex.split((tmp_path / "reduced/reproduce.sh").read_text().splitlines()[-1])[2:-1]
