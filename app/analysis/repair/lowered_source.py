@@ -7,6 +7,8 @@ from compiler_core.execute.examples import Examples
 from compiler_core.ir import DType, Graph
 from compiler_core.onnx import export_model, import_model
 from compiler_core.passes.int8.quantize import Quantize
+from compiler_core.passes.int8.scheme import BIASES
+from compiler_core.passes.int8.speed import SLOWER
 from compiler_core.passes.precision.assign_precision import HALF_TYPES
 from compiler_core.pipeline import IMPORT, resume
 from compiler_core.support.errors import CancelToken, InvalidGraphError
@@ -19,7 +21,6 @@ from ...loading.sources import Source
 from .input_sets import InputSets
 
 ANY_ERROR = 1e9  # as an error budget: the repair chooses what to give back
-FOR_ANY_DEVICE = "keep_slower_in_fp16"
 OF_A_PAIR = ("inputs", "input_shape", "seed", "plugin", "python", "provider")
 
 
@@ -49,7 +50,10 @@ def _lowered(compilation: Compilation, sets: InputSets, cancel: CancelToken) -> 
     """With its sizes still open. Under int8 it is the QDQ form, from which runtimes make their kernels."""
     options = compilation.context.options
     is_int8 = options.precision == "int8"
-    options = replace(options, disable=options.disable | {FOR_ANY_DEVICE}, error_budget=ANY_ERROR)
+    # A MatMul's corrected bias is in an Add of its own, which would be wrong once the MatMul is restored.
+    has_matmul = any(node.op == "MatMul" for node in compilation.compiler.graph)
+    off = {SLOWER.name, BIASES.name} if has_matmul else {SLOWER.name}  # it is for any device
+    options = replace(options, disable=options.disable | off, error_budget=ANY_ERROR)
     context = replace(compilation.context, options=options, cancel=cancel)
     if sets.held_out:
         context = replace(context, examples=lambda graph: Examples(tuple(map(dict, sets.seen))))

@@ -36,6 +36,7 @@ from .verifying import Verifier
 MARGIN = 0.93  # of the tolerance, where the choice must hold for inputs that it has not seen
 NEAR_MISS, MOST_NEAR_MISSES = 1.25, 2  # a runtime that is within so many tolerances merely rounds otherwise
 MOST_TRIAGES = 3
+TRIMMING = 8.0  # seconds for making a choice that is enough smaller
 OPTIMISER_ERRS = (
     "It is right until the runtime optimises it: give the session a lower level, or disabled_optimizers."
 )
@@ -103,14 +104,14 @@ class _Repairer:
 
     def run(self) -> Repair:
         sets = self.sets
-        self._search(sets.chosen_on, self.tolerance * (MARGIN if sets.held_out else 1), seconds=SECONDS)
+        self._search(sets.chosen_on, self.tolerance * (MARGIN if sets.held_out else 1))
         first, chosen = self._errors(), list(self.regions)
         errors, report = self._until_right(first)
         is_first_choice = self.regions == chosen
         return replace(
             self._result(errors),
             held_out=len(sets.held_out) if is_first_choice else 0,
-            missed=first.worst if sets.held_out and not is_first_choice else None,
+            missed=first.worst if sets.held_out and first.worst > self.tolerance else None,
             fault=self._fault(errors, report),
             unchecked=tuple(dict.fromkeys(each.reason for each in report.unchecked)) if report else (),
         )
@@ -128,9 +129,9 @@ class _Repairer:
         return errors, report
 
     def _until_near(self, errors: Errors) -> Errors:
-        """The inputs that are reported on must now take part in the choice."""
+        """If they are too far off, the inputs that are reported on must take part in the choice."""
         sets, tolerance = self.sets.reported_on, self.tolerance
-        if errors.true > tolerance and self.sets.held_out:
+        if errors.true > tolerance:
             self._search(sets, tolerance)
             errors = self._errors()
         for _ in range(MOST_NEAR_MISSES):  # a trial in the runtime is far slower than one of our own
@@ -147,7 +148,6 @@ class _Repairer:
         sets: Sequence[Inputs],
         goal: float,
         measure: Callable[[Collection[Region], Inputs], float] | None = None,
-        seconds: float = SECONDS / 4,
     ) -> None:
         """For one set after the other, as what is enough for one is mostly enough for the next."""
 
@@ -157,9 +157,9 @@ class _Repairer:
             self.progress(share, f"Trying with {len(regions):,} regions restored")
             return (measure or self.verifier.true_error)(regions, inputs)
 
+        limit = Deadline if measure else WorkLimit  # a runtime computes in a process of its own
         for inputs in sets:
-            limit = (Deadline if measure else WorkLimit)(seconds / len(sets))  # a runtime has its own process
-            search = RestoreSearch(self.ranking, partial(trial, inputs), goal, limit)
+            search = RestoreSearch(self.ranking, partial(trial, inputs), goal, limit(TRIMMING / len(sets)))
             if search.error(self.regions) > goal:
                 self.regions = search.run(self.regions)
 

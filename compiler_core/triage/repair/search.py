@@ -55,6 +55,7 @@ class RestoreSearch:
         order = [each for each in best_buys(self.ranking) if each not in given]
         count = self._enough(order, given)
         chosen = order[:count]
+        self.limit.restart()
         if count and self._meets([*given, *chosen]):
             chosen = self._without_needless(given, self._with_cheaper_last(given, chosen, order[count:]))
         return [*given, *chosen]

@@ -15,6 +15,7 @@ from ..regions.quantization import is_quantized
 from ..report import Kind
 from .ranking import Ranking, names_of
 
+MATTERS = 0.1  # of the square of the tolerance
 CAST_PAIRS = (
     "Some of these nodes are neighbours, and a converter may round to float16 between them. To undo that, "
     "wrap its result in onnxruntime.transformers.onnx_model.OnnxModel, and call "
@@ -47,7 +48,9 @@ def tool_list(
     right = (each.check for each in regions if each.kind is not Kind.WRONG_REWRITE)
     if any(is_quantized(each.check) for each in regions):
         keyword = "nodes_to_exclude"
-        names.update(name for region in regions for name in _for_quantizer(region, graph))
+        for region in regions:
+            matters = ranking.harms.get(region, 0) > MATTERS * context.tolerance**2
+            names.update(_for_quantizer(region, graph, matters))
     elif any(Lowering.of(context, check, survey.values.read) for check in right):
         keyword = "node_block_list"
         names.update(name for region in regions for name in _for_converter(region, in_file or ()))
@@ -60,15 +63,20 @@ def tool_list(
     return ToolList(keyword, _in_order(names, graph), " ".join(notes))
 
 
-def _for_quantizer(region: Region, graph: Graph) -> Iterator[str]:
-    """What ONNX Runtime's quantisers need beside the region's own names."""
+def _for_quantizer(region: Region, graph: Graph, matters: bool) -> Iterator[str]:
+    """What ONNX Runtime's quantisers need beside its names. Only if it `matters` may that cost weights."""
     ops = {term.node.op for term in region.check.new}
     if "MatMulInteger" in ops:  # it has made a MatMul of each Gemm, under another name
         yield from (f"{term.node.name}_MatMul" for term in region.check.old if term.node.op == "Gemm")
     elif "QuantizeLinear" in ops:  # a tensor is quantised if its maker or any of its readers is
         makers = [graph[x.term.node.id] for x in region.check.leaves(old=True) if not x.term.is_fixed]
         readers = [graph[id] for node in makers for id in graph.users[node.id]]
-        yield from source_names(node for node in (*makers, *readers) if node.is_operator)
+        nodes = (node for node in (*makers, *readers) if node.is_operator)
+        yield from source_names(node for node in nodes if matters or not _has_weights(node, graph))
+
+
+def _has_weights(node: Node, graph: Graph) -> bool:
+    return any(graph[id].op == CONSTANT and graph[id].weight.desc.rank > 1 for id in node.predecessors)
 
 
 def _for_converter(region: Region, in_file: Collection[str]) -> Iterator[str]:

@@ -107,7 +107,7 @@ def test_inputs_that_the_choice_has_seen_are_not_called_unseen(tmp_path):
 
 
 def test_the_list_has_only_the_notes_that_apply(tmp_path):
-    text = ENDS + " <float k = {1e6}> { y = Div(x, k) }"
+    text = ENDS + " { y = Exp(x) }"
     second = convert_float_to_float16(parse(text), keep_io_types=True)
-    note = repaired([parse(text), second], None, 0.02, inputs=None)[1].tool_list.note
+    note = repaired([parse(text), second], None, 1e-5, inputs=None)[1].tool_list.note
     assert "no name" in note and "neighbours" not in note

@@ -87,6 +87,10 @@ def test_one_model_is_lowered_and_verified(precision, dtype, tmp_path):
     assert error(fixed, source, {"t0": inputs()["t0"][:8]}) < 0.06
 
 
+def test_our_own_int8_is_not_taken_for_a_wrong_rewrite():
+    assert repaired(network(), None, 0.5, precision="int8")[1].nodes == ()
+
+
 def test_it_is_chosen_on_some_inputs_and_reported_on_others(tmp_path):
     sets = [inputs(seed) for seed in (1, 2, 3)]
     result = repaired(
