@@ -5,6 +5,7 @@
     .venv-export/bin/python benchmarks/make_corpus.py corpus [NAME ...]
 
 Writes corpus/NAME.onnx and corpus/NAME.npz: about 1.5 GB and two minutes for all six.
+The extra `t5`, T5-small's encoder, which repair.py needs, is written only if it is named.
 The exporters' own optimisers are off, so the graphs are as raw as users meet them.
 """
 
@@ -28,10 +29,12 @@ class FirstOutput(torch.nn.Module):
         return self.model(**dict(zip(self.names, args, strict=True)), **self.fixed)[0]
 
 
-def export(path, model, inputs, dynamo=False, **fixed):
+def export(path, model, inputs, dynamo=False, open_axes=None, **fixed):
     how = {"optimize": False, "external_data": False, "verbose": False}
     if not dynamo:
         how = {"do_constant_folding": False, "opset_version": 17}
+    if open_axes:
+        how |= {"do_constant_folding": True, "dynamic_axes": dict.fromkeys(inputs, open_axes)}
     wrapped = FirstOutput(model, list(inputs), fixed).eval()
     args = tuple(torch.from_numpy(value) for value in inputs.values())
     torch.onnx.export(wrapped, args, path, input_names=list(inputs), dynamo=dynamo, **how)
@@ -75,6 +78,16 @@ def decoder(repo):
     return tf.AutoModelForCausalLM.from_pretrained(repo, attn_implementation="eager", dtype=torch.float32)
 
 
+def t5(path, repo="google-t5/t5-small"):
+    """On a real sentence, where its layer norms overflow float16."""
+    text = "translate English to German: The house is wonderful, and the compiler has broken my model again."
+    encoded = tf.AutoTokenizer.from_pretrained(repo)([text], return_tensors="np")
+    inputs = {name: encoded[name] for name in ("input_ids", "attention_mask")}
+    model = tf.T5EncoderModel.from_pretrained(repo, attn_implementation="eager")
+    export(path, model, inputs, open_axes={0: "batch", 1: "seq"})
+
+
+EXTRAS = {"t5": t5}
 MODELS = {
     "resnet50": lambda p: export(
         p, tf.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50"), image()
@@ -95,7 +108,7 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
     for name in sys.argv[2:] or MODELS:
         if not (folder / f"{name}.npz").exists():
-            MODELS[name](folder / f"{name}.onnx")
+            (MODELS | EXTRAS)[name](folder / f"{name}.onnx")
         print(folder / f"{name}.onnx")
 
 
