@@ -60,8 +60,9 @@ def repair(
     _require_graphs(pair)
     context = TriageContext(pair.registry, pair.settings.seed, cancel, report.tolerance or 0.0)
     known = report.rank() if pair is compilation and not pair.inputs.calibration else None
+    seconds = SECONDS if pair is compilation else SECONDS / 2  # our own passes have had their time already
     ranking = known or rank_step(
-        pair.steps[0], pair.steps[-1], sets.seen[0], context, SECONDS, _between(0.1, 0.5, progress)
+        pair.steps[0], pair.steps[-1], sets.seen[0], context, seconds, _between(0.1, 0.5, progress)
     )
     with tempfile.TemporaryDirectory(prefix="passlens-") as folder:
         verifier = Verifier(pair, ranking.hybrids, Path(folder), cancel)
