@@ -157,6 +157,7 @@ def noisiest_first(case):
             ratios[name] = debug.compute_signal_to_quantization_noice_ratio(
                 match["pre_qdq"], match["post_qdq"]
             )
+    ratios = {name: -np.inf if np.isnan(x) else x for name, x in ratios.items()}  # as it is for a mask
     graph = onnx.load(case.source).graph
     weights, ops = {each.name for each in graph.initializer}, case.pair.ops
     nodes = [x for x in graph.node if not ops or (x.op_type in ops and weights.intersection(x.input))]
@@ -183,14 +184,14 @@ def by_auto_mixed_precision(case, path):
             raise TimeoutError(f"stopped after {PATIENCE} s")
         return case.distance(outputs) <= case.pair.tolerance
 
-    # It fails at once on a model's own Cast to float32, unless that op is blocked.
-    with patch.object(
-        common.float16, "DEFAULT_OP_BLOCK_LIST", [*common.float16.DEFAULT_OP_BLOCK_LIST, "Cast"]
-    ):
-        model = common.auto_convert_mixed_precision(
-            onnx.load(case.source), case.inputs, is_near, keep_io_types=True
-        )
-    onnx.save(model, path)
+    def with_casts_blocked(model, node_block_list, **options):
+        """The converter's result is not valid otherwise, and the search would fail at once."""
+        casts = [node.name for node in model.graph.node if node.op_type == "Cast"]
+        return common.convert_float_to_float16(model, node_block_list=[*node_block_list, *casts], **options)
+
+    model = onnx.load(case.source)
+    with patch.object(common.float16, "convert_float_to_float16", with_casts_blocked):
+        onnx.save(common.auto_convert_mixed_precision(model, case.inputs, is_near, keep_io_types=True), path)
 
 
 def cpu_seconds():
