@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -236,14 +237,12 @@ def compiled_for_sizes(compilation: Compilation, inputs: InputsLike) -> Compilat
     return compilation.recompiled(input_shape=None, inputs=values)
 
 
-def _resized(compilation: Compilation, inputs: dict[str, Value]) -> dict[str, Value] | None:
-    graph = compilation.steps[0].graph
-    shapes = shapes_of(graph, inputs)
-    other = other_shapes(graph, shapes, compilation.settings.shapes)
-    try:
-        return None if other == shapes else compilation.inputs.random(graph, other)
-    except PasslensError:  # such as text, or sizes that depend on each other
-        return None
+def _resized(compilation: Compilation, inputs: dict[str, Value]) -> list[dict[str, Value]]:
+    graphs, found = [compilation.steps[0].graph, compilation.steps[-1].graph], []
+    for shapes in other_shapes(graphs, shapes_of(graphs[0], inputs), compilation.settings.shapes):
+        with suppress(PasslensError):  # such as text, or sizes that depend on each other
+            found.append(compilation.inputs.random(graphs[0], shapes))
+    return found
 
 
 def _usual_tolerance(compilation: Compilation) -> float:

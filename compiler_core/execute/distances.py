@@ -43,8 +43,8 @@ def max_relative_error(actual: Value, expected: Value) -> float:
     return worst(_max_relative_error, actual, expected)
 
 
-def describe(new: Value, old: Value) -> str:
-    """How two values differ, as the end of a sentence about the tensor."""
+def describe(new: Value, old: Value, relatively: bool = False) -> str:
+    """How two values differ, as the end of a sentence. It shows the worst element, perhaps for its size."""
     are_arrays = isinstance(new, np.ndarray) and isinstance(old, np.ndarray)
     if are_arrays and new.shape != old.shape:
         return f"has the shape {format_shape(new.shape)} in place of {format_shape(old.shape)}"
@@ -58,6 +58,7 @@ def describe(new: Value, old: Value) -> str:
         ours, theirs = new.astype(np.float64), old.astype(np.float64)
         same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
         errors = np.where(same, 0, np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf))
+        errors = np.nan_to_num(errors / (np.abs(ours) + np.abs(theirs))) if relatively else errors
     at = np.unravel_index(errors.argmax(), errors.shape)
     where = f"at {list(map(int, at))} it" if at else "it"
     apart = unmasked_distance(new, old)

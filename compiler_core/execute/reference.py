@@ -34,7 +34,7 @@ class Deviation(NamedTuple):
         return f"{self.name} is {number_text(self.distance)} from the source's"
 
 
-class _WorkLimit(CancelToken):
+class WorkLimit(CancelToken):
     """Counts nodes and loop trips. In half precision, a loop that waits to converge may never do so."""
 
     def __init__(self, parent: CancelToken, most: float) -> None:
@@ -76,7 +76,7 @@ class Reference:
 
     def run(self, graph: Graph, cancel: CancelToken) -> Results:
         """Once the source has run, a graph may not do much more work than it did."""
-        return self._run(graph, _WorkLimit(cancel, MORE_WORK * (self._work + len(graph.nodes))))
+        return self._run(graph, WorkLimit(cancel, MORE_WORK * (self._work + len(graph.nodes))))
 
     def _run(self, graph: Graph, cancel: CancelToken) -> Results:
         interpreter = Interpreter(self._registry, self._seed, cancel, buffers=dict(self.buffers))
@@ -86,7 +86,7 @@ class Reference:
 
     def expected(self, cancel: CancelToken) -> Results:
         if self._expected is None:
-            self._expected = self._run(self._source, counter := _WorkLimit(cancel, math.inf))
+            self._expected = self._run(self._source, counter := WorkLimit(cancel, math.inf))
             self._work = counter.done
         return self._expected
 

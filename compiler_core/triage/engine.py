@@ -115,7 +115,7 @@ class Engine:
                 self.abilities.executor.close()
         if findings.hidden and not findings.culprit:
             findings.adopt(
-                findings.hidden, "the model's inputs do not show this, but those of the nodes alone do"
+                findings.hidden, "the model's inputs do not show this, but others at these nodes do"
             )
         for position, step in enumerate(() if self.is_ours or findings.culprit else self.steps):
             origin = Origin(position, step=step.name)
@@ -145,7 +145,7 @@ class Engine:
             self.progress(span[0] + share * (span[1] - span[0]), what)
 
         is_probe = findings is not self.findings
-        judge = Judge(self.context, findings, probes=not is_probe)
+        judge = Judge(replace(self.context, is_lenient=is_probe), findings, probes=not is_probe)
         excuses = self.context.tolerance if self.request.is_strict else None
         graphs = GraphChecks(steps, inputs, judge, self.abilities, progress, excuses)
         graphs.run()

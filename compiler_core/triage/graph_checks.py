@@ -148,12 +148,15 @@ class GraphChecks:
     def _follow_values(self) -> None:
         recording, before, lookalikes = self._start_from(0)
         self.source_run = before
+        required = {node.id for node in before.graph.input_nodes if "default" not in node.attrs}
         for position in self.changed():
             step = self.steps[position]
             if any(each.code is Code.PASS_FAILED for each in step.diagnostics) or not self.is_fed(position):
                 return
+            # A tool that drops an input with a default has made it a weight.
+            judge = replace(self.judge, free={ref.node for ref in step.file_names or ()} | required)
             alignment = Alignment(
-                self.judge,
+                judge,
                 before,
                 to_align(self.steps[position - 1].graph, step, position, recording, lookalikes),
             )

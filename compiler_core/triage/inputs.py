@@ -1,21 +1,25 @@
 """Further inputs for the whole model, as one set leaves whole kinds of fault unseen."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
-from ..ir import Graph, Sym
+from ..ir import Dim, Graph, Sym
 from ..ir.dims import shapes_conflict
 from ..metadef import Value
 from ..passes.graph.specialize import Specialize
 from ..passes.int8.quantize import Quantize
 from ..passes.precision.assign_precision import AssignPrecision
 from ..trace import Step
-from .regions.probes import LARGE
+from .regions.draws import LARGE
 from .request import Inputs, TriageRequest
 
 LOWERING = (Quantize.name, AssignPrecision.name)
+Shapes = Mapping[str, tuple[int, ...]]
+
+SMALL_MODEL, LONGEST = 100, 4096  # nodes; and the size of one axis that is tried for such a model
 BATCH = 3  # seldom another size of the model, as 2 is
 TILE = 32  # an image's sides must often be a multiple of this
 
@@ -50,7 +54,7 @@ def other_inputs(graph: Graph, inputs: Inputs, request: TriageRequest) -> Iterat
     if real:
         large = {name: np.asarray(LARGE * inputs[name]) for name in real}
         yield Probe(f"the random inputs made {LARGE} times as large", {**inputs, **large})
-    if resized := request.resized():
+    for resized in request.resized():
         yield Probe("inputs of other sizes", resized, is_resized=True)
 
 
@@ -59,19 +63,41 @@ def _has_kind(value: Value, kind: str) -> bool:
 
 
 def other_shapes(
-    graph: Graph, shapes: Mapping[str, tuple[int, ...]], bound: Collection[str]
-) -> dict[str, tuple[int, ...]]:
-    """These shapes, with another size for each that the model leaves open and the user has not `bound`."""
-    descs = {node.attrs["name"]: node.attrs.get("desc") for node in graph.input_nodes}
+    graphs: Sequence[Graph], shapes: Shapes, bound: Collection[str]
+) -> list[dict[str, tuple[int, ...]]]:
+    """With other sizes where the first graph leaves them open, and the user has not `bound` them.
+
+    A small model is also tried with sizes that are odd and all different, with 1, and beyond its constants.
+    """
+    descs = {node.attrs["name"]: node.attrs.get("desc") for node in graphs[0].input_nodes}
     declared = {name: desc.shape for name, desc in descs.items() if name in shapes and desc and desc.shape}
     fixed = {size for name in bound for size in declared.get(name, ())}
-    return dict(shapes) | {
-        name: tuple(
-            _other_size(size) if isinstance(dim, Sym) and dim not in fixed else size
-            for dim, size in zip(dims, shapes[name], strict=True)
-        )
-        for name, dims in declared.items()
-    }
+    pairs = (pair for name, dims in declared.items() for pair in zip(dims, shapes[name], strict=True))
+    sizes: dict[Dim, int] = {dim: size for dim, size in pairs if isinstance(dim, Sym) and dim not in fixed}
+    choices: list[Mapping[Dim, int]] = [{dim: _other_size(size) for dim, size in sizes.items()}]
+    if sizes and len(graphs[0].nodes) <= SMALL_MODEL:
+        odd = {dim: 2 * place + 5 for place, dim in enumerate(sizes)}
+        choices += [odd, dict.fromkeys(sizes, 1)]
+        choices += [odd | {dim: limit + 1} for limit in _limits(graphs) for dim in list(sizes)[-2:]]
+    found = (
+        dict(shapes) | {x: tuple(map(each.get, dims, shapes[x])) for x, dims in declared.items()}
+        for each in choices
+    )
+    return [
+        each for each in found if each != shapes and max(map(prod, each.values())) <= _most_elements(shapes)
+    ]
+
+
+def _most_elements(shapes: Shapes) -> int:
+    return max(1 << 16, BATCH * BATCH * max(map(prod, shapes.values())))
+
+
+def _limits(graphs: Sequence[Graph]) -> list[int]:
+    """The largest integer that may be a limit on a size, such as the end of a Slice."""
+    readers = ((x, node) for x in graphs for node in x if node.op in ("Slice", "Greater", "Less", "Min"))
+    values = (desc.constant for x, node in readers for desc in x.input_descs(node) if desc)
+    numbers = (int(n) for each in values if each is not None and each.dtype.kind == "i" for n in each.flat)
+    return sorted(number for number in numbers if TILE < number <= LONGEST)[-1:]
 
 
 def _other_size(size: int) -> int:

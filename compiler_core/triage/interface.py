@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Iterator
 
-from ..ir import DType, Node, Ref, Sym, TensorDesc
+import numpy as np
+
+from ..ir import DType, Node, Ref, Sym, TensorDesc, Weight
 from ..ir.dims import shapes_conflict
 from ..ir.dtypes import HALVES
 from ..onnx.bound_sizes import bound_sizes
 from ..trace import Step
 from .findings import Origin, TriageFindings
+from .regions.lowering import is_rounded_weight
 from .report import Kind
 
 ADVICE = "Callers of the source would have to change."
@@ -26,6 +29,14 @@ def check_ends(first: Step, step: Step, origin: Origin, may_convert: bool, findi
         is_resized = not node.inputs and shapes_conflict(was.shape, now.shape)  # a run shows an output's
         if is_resized or not (was.dtype is now.dtype or is_converted):
             _blame(node, f"was {was}, and is now {now}", first, origin, findings)
+        elif (old := node.attrs.get("default")) and not _is_kept(old, step.graph[node.id].attrs["default"]):
+            readers = [first.graph[id] for id in first.graph.users[node.id]]
+            message = f"the input {node.attrs['name']} has another default"
+            findings.blame(origin, Kind.WRONG_REWRITE, message, readers, node.attrs["name"])
+
+
+def _is_kept(old: Weight, new: Weight) -> bool:
+    return is_rounded_weight(old, new) or np.array_equal(old.load(keep=False), new.load(keep=False))
 
 
 def check_open_sizes(

@@ -20,7 +20,7 @@ class TriageRequest:
     recorded: Mapping[str, Value] = field(default_factory=dict)  # inner tensors of the last step, likewise
     is_strict: bool = False  # the user chose the tolerance, so not even the source's rounding excuses a miss
     are_random: bool = False  # nobody chose the inputs, so others may be tried too
-    resized: Callable[[], Inputs | None] = lambda: None  # inputs of other sizes, if the source takes any
+    resized: Callable[[], Sequence[Inputs]] = tuple  # inputs of other sizes, if the source takes any
     bound: Collection[str] = ()  # the inputs whose sizes the user has fixed
     is_trial: bool = False  # one of many, of an optimiser within a search
     wants_equal_integers: bool = True  # a mode that lowers without checking may flip a near tie

@@ -71,7 +71,7 @@ class RuntimeChecks:
 
     def _can_run(self, step: Step) -> bool:
         registry, graph = self.outputs.context.registry, step.graph
-        is_known = all(registry.find(node.op, node.opset) for node in graph.walk() if node.is_operator)
+        is_known = all(registry.find(node.op, node.opset) for node in graph.walk() if "." in node.op)
         is_fed = all(node.attrs["name"] in self.graphs.inputs for node in graph.input_nodes)
         return step.status is Status.DONE and is_fed and (is_known or self.executor.is_compiler)
 

@@ -27,7 +27,7 @@ PRECISION_HINTS = {
     "fp16": "Half precision everywhere, even where it overflows",
     "bf16": "bfloat16, on devices that have it",
     "mixed": "Half precision by lists of ops, with no check",
-    "int8": "Quantise, and keep the most harmful layers in fp16",
+    "int8": "Quantise, and keep harmful or slower layers in fp16",
     "score": "Measure each node, and choose its dtype by a score",
 }
 ATC_FILES = {

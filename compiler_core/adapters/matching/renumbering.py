@@ -205,7 +205,10 @@ class _Restater:
             return replace(before, attrs={**node.attrs, "name": before.attrs["name"]}, outputs=node.outputs)
         if not self.is_top or not was or not now:
             return before
-        return before.with_attrs(desc=replace(now, format=was.format) if now.shape == was.shape else now)
+        default = {name: x for name, x in node.attrs.items() if name == "default" and name in before.attrs}
+        return before.with_attrs(
+            desc=replace(now, format=was.format) if now.shape == was.shape else now, **default
+        )
 
     def _tensor_names(self, node: Node) -> tuple[str, ...]:
         """Its own, unless another node has kept that name from an earlier step."""

@@ -192,7 +192,8 @@ class Alignment:
             return tensor
         pair = now, was
         suspect = self._tested.get(pair) or (None if pair in self.equal else self._test(pair, reader.id))
-        if suspect and suspect.is_hidden:
+        # Where a condition has changed, both choices may be the same.
+        if suspect and suspect.is_hidden and reader.op != "Where":
             self._blame_hidden(suspect, pair)
         elif suspect and reader.op == OUTPUT:
             actual, expected = self.values.plain(tensor), self.values.plain(self.before.tensors[was])
@@ -244,6 +245,8 @@ class Alignment:
             self.broken = term, self.step.invalid[node.id]
         elif error and not is_ours and (was is None or self.values.has(self.before.tensors[was])):
             self.broken = term, str(error)
+        elif (doubt := self.doubts.get(Ref(node.id))) and doubt.fault and self._is_as_it_was(node):
+            self.dead_end = replace(doubt, at=node.id)  # whatever it computes, it is given something else
         elif self.judge.context.registry.find(node.op, node.opset) is None:
             self._assume(term, f"{node.op} is not a known op")
         else:
@@ -251,6 +254,9 @@ class Alignment:
             self._assume(
                 term, str(error) if is_reached else "no values reach it, as a node before cannot run"
             )
+
+    def _is_as_it_was(self, node: Node) -> bool:
+        return node.id in self.before.graph.nodes and essence(self.before.graph[node.id]) == essence(node)
 
     def _assume(self, term: Term, reason: str) -> None:
         """Goes on as if it were right, so that only this node is left unchecked."""

@@ -214,7 +214,7 @@ class _Bodies:
         self._recording = recording
 
     def __call__(self, outer: Alignment, term: Term, was: Node) -> bool:
-        node, findings = term.node, outer.judge.findings
+        node = term.node
         old = [ref and outer.before.tensors[ref] for ref in was.inputs]
         new = [x and _stands_for(outer, ref, x) for ref, x in zip(node.inputs, term.inputs, strict=True)]
         own = len(old) - was.captures
@@ -222,16 +222,17 @@ class _Bodies:
         doubts = (outer.doubts[ref] for ref in node.inputs if ref in outer.doubts)
         has_values = all(map(outer.values.has, filter(None, [*old, *new])))
         if not (is_alike and has_values and all(each.is_out_of_range for each in doubts)):
-            if was.op == node.op == "If":
-                findings.skip(outer.step.origin, "only the branch that these inputs take was compared", [was])
+            return False
+        if was.outputs is None or node.outputs is None:
             return False
         holder = Term(was, outer.before.graph.input_descs(was), old, outer.step.origin)
-        arguments = outer.values.arguments(holder)
+        # A tensor that is captured anew, such as a hoisted one, has a value only on the real inputs.
+        is_hoisted = any(x and x not in old and not x.term.is_fixed for x in new)
+        prober = replace(outer.judge, probes=False) if is_hoisted else outer.judge
         for name, body in was.bodies.items():
             if body == node.attrs[name] and old == new:
                 continue
-            for entry, inner in self._recording.visits(holder, arguments, name, findings):
-                judge = outer.judge.within(outer.judge.context, inner)
+            for entry, judge in self._recording.visits(holder, name, prober):
                 _align_body(outer, judge, entry, body, node.attrs[name], old[own:], new[own:])
         return True
 

@@ -137,13 +137,13 @@ class Sweep:
         is_relabelled = all(each.origin.rule == RELABEL for each in visit.changes)
         if not CheckPlan(body, *terms_of(body, before), visit.changes).tasks:
             return
-        findings = self.findings.apart() if is_relabelled else self.findings
-        for entry, inner in self._recording.visits(
-            holder, self.values.arguments(holder), visit.body, findings
-        ):
-            Sweep(self.judge.within(self.judge.context, inner), body, before, entry).run(visit.changes)
-        if is_relabelled and findings.culprit:
-            self.findings.adopt(findings)
+        judge = (
+            replace(self.judge, findings=self.findings.apart(), probes=False) if is_relabelled else self.judge
+        )
+        for entry, inner in self._recording.visits(holder, visit.body, judge):
+            Sweep(inner, body, before, entry).run(visit.changes)
+        if is_relabelled:
+            self.findings.adopt(judge.findings)
 
 
 def _schedule(plan: CheckPlan, first: Sequence[Term]) -> list[Term | Check | Visit]:

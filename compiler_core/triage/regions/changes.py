@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from compiler_core.execute.distances import distance
 from compiler_core.execute.metrics import number_text
 from compiler_core.ir import Graph, Node, Weight
@@ -73,11 +75,16 @@ def _other_input(was: TermOutput, now: TermOutput) -> str:
     old, new = was.term.node.weight, now.term.node.weight
     if is_rounded_weight(old, new):
         return ""
+    if old.desc.dtype.is_float != new.desc.dtype.is_float:
+        return f"{was.name} was {old.desc}, and {now.name} is {new.desc}"
     if max(old.desc.elements, new.desc.elements) <= 2 * FEW:
         return f"{was.name} {_shown(old.load().tolist())} → {_shown(new.load().tolist())}"
     if old.desc.shape != new.desc.shape:
         return f"the weight {was.name} was {old.desc}, and is {new.desc}"
-    return f"the weight {was.name} differs by {distance(new.load(keep=False), old.load(keep=False)):.2g}"
+    a, b = old.load(keep=False), new.load(keep=False)
+    count = np.count_nonzero(a != b)
+    where = f" (in {count:,} of {a.size:,} elements)" if count < a.size / 2 else ""
+    return f"the weight {was.name} differs by {distance(b, a):.2g}{where}"
 
 
 def _attributes(node: Node, registry: Registry) -> dict[str, object]:

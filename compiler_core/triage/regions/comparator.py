@@ -30,7 +30,7 @@ from compiler_core.metadef import Tier, Value
 
 from ..report import Kind
 from .lowering import Lowering, RangeViolation
-from .quantization import is_quantization_noise, only_flips
+from .quantization import is_quantization_noise, is_quantized, only_flips
 from .terms import Check, Claim, Term, TermOutput, descs_of
 from .values import Read, TriageContext, run_region
 
@@ -38,6 +38,8 @@ SLACK = 8  # how many times the old region's own rounding the new one may be off
 LAST_BITS = 64 * epsilon(DType.FLOAT32)
 ON_THE_HOST = 1e-4  # an op that only ONNX Runtime can compute has no float64, and approximates functions
 FLOAT64_IS_FINER = 2.0**-26
+CLEARLY_WRONG = 1e-3  # on extreme values, a smaller distance is not held against a region
+FEW_ELEMENTS, PERTURBATIONS = 256, 6  # in such a tensor, the noise of each element is measured
 MANY_ROWS = 8  # from so many, a column's noise can be measured
 
 
@@ -52,9 +54,12 @@ class Fault:
 
 
 class Comparator:
-    def __init__(self, context: TriageContext, check: Check, read: Read, is_probe: bool = False) -> None:
-        """On a probe no value is known, and the new region is free wherever the old one is not finite."""
+    def __init__(
+        self, context: TriageContext, check: Check, read: Read, is_probe: bool = False, is_usual: bool = False
+    ) -> None:
+        """On a probe no value is known, so the old region runs too. On usual values, small errors count."""
         self.context, self.check, self.read, self._is_probe = context, check, read, is_probe
+        self._is_coarse = context.is_lenient and not is_usual
 
     def fault(self, results: Sequence[Value] | None = None) -> Fault | None:
         """`results` are the new region's, if it has run already. It raises what that region raises."""
@@ -85,11 +90,24 @@ class Comparator:
         return dict(zip(claims, results, strict=True))
 
     def _where_defined(self, claim: Claim, value: Value) -> Value:
-        old = self.old[claim] if self._is_probe else None
+        """On made-up values the new region is free wherever the old one is not finite."""
+        old = self.old[claim] if self.context.is_lenient else None
         if not (isinstance(old, np.ndarray) and old.dtype.kind == "f" and np.shape(value) == old.shape):
             return value
         are_masks = (old <= -MASKS_FROM) & (floats(value) <= -MASKS_FROM)  # one masks as well as another
-        return np.where(np.isfinite(old) & ~are_masks, floats(value), old)
+        return np.where(np.isfinite(old) & ~(are_masks & self._may_mask), floats(value), old)
+
+    @cached_property
+    def _may_mask(self) -> bool:
+        """A huge constant that only the old region has is a limit, and no mask."""
+
+        def has_mask(old: bool) -> bool:
+            weights = (x.term.node.weight for x in self.check.leaves(old) if x.is_constant)
+            scalars = (x.load() for x in weights if x.desc.elements == 1 and x.desc.dtype in FLOATS)
+            return any(abs(floats(x).item()) >= MASKS_FROM for x in scalars)
+
+        limits = any(term.node.op in ("Clip", "Max", "Min") for term in self.check.old)
+        return not (limits and has_mask(old=True) and not has_mask(old=False))
 
     def _mismatch(self, claim: Claim, old: Value, new: Value) -> Fault | None:
         was, now = claim.old.desc, claim.new.desc
@@ -105,7 +123,12 @@ class Comparator:
         check = self.check
         is_double = claim.old.desc and claim.old.desc.dtype is DType.FLOAT64
         error = max_relative_error(new, old)
-        if error <= (0 if is_double else LAST_BITS) or only_flips(check, old, new):
+        if self._is_coarse and distance(new, old) <= CLEARLY_WRONG:
+            return None
+        if error and self._has_wrong_element(claim, old, new) and not self._is_out_of_range(old, new):
+            return Fault(Kind.WRONG_REWRITE, check, self.read, claim, describe(new, old, relatively=True))
+        last_bits = LAST_BITS / 4 if self._is_probe else LAST_BITS  # probes are few, so float64 is affordable
+        if error <= (0 if is_double else last_bits) or only_flips(check, old, new):
             return None
         if check.may_lower and is_quantization_noise(self.context, check, self.read, old, new):
             return None
@@ -129,6 +152,10 @@ class Comparator:
             claim,
             f"is right in float64, but {describe(new, old)}",
         )
+
+    def _is_out_of_range(self, old: Value, new: Value) -> bool:
+        lowering = Lowering.of(self.context, self.check, self.read)
+        return bool(lowering and (lowering.keeps_the_nodes or lowering.violation(old, new)))
 
     def _means_otherwise(self, claim: Claim, old: Value, new: Value) -> bool:
         truth, allowed = self._exact_old[claim], self._allowed(claim, old)
@@ -165,9 +192,12 @@ class Comparator:
 
     @cached_property
     def _perturbed(self) -> tuple[Mapping[Claim, Value], Mapping[Claim, Value]]:
+        return self._perturbed_by(0)
+
+    def _perturbed_by(self, seed: int) -> tuple[Mapping[Claim, Value], Mapping[Claim, Value]]:
         """Both regions again, with what only one of them reads moved by a last bit."""
         old, new = (frozenset(self.check.leaves(side)) for side in (True, False))
-        return self._exactly(True, old - new), self._exactly(False, new - old)
+        return self._exactly(True, old - new, seed), self._exactly(False, new - old, seed)
 
     def _sensitivity(self, claim: Claim) -> float:
         old, new = self._perturbed
@@ -176,6 +206,22 @@ class Comparator:
             max_relative_error(new[claim], self._exact_new[claim]),
         )
         return max(each if each < math.inf else 0 for each in errors)
+
+    def _has_wrong_element(self, claim: Claim, old: Value, new: Value) -> bool:
+        """One row has no columns to go by, and a small element in it is lost beside the large ones."""
+        is_float = isinstance(old, np.ndarray) and old.dtype.kind == "f" and old.size <= FEW_ELEMENTS
+        if not is_float or self.context.is_lenient or self._has_host_op or is_quantized(self.check):
+            return False
+        with np.errstate(all="ignore"):
+            floor = 2 * epsilon(DType.FLOAT32) * np.median(np.abs(old))
+            if not np.any((np.abs(floats(new) - old) > floor + np.abs(old) / 100) & np.isfinite(floats(new))):
+                return False
+            truth, meant = self._exact_old[claim], self._exact_new[claim]
+            noise = np.zeros_like(truth)
+            for was, now in map(self._perturbed_by, range(PERTURBATIONS)):
+                noise = np.maximum(noise, np.abs(was[claim] - truth) + np.abs(now[claim] - meant))
+            is_wrong = np.abs(meant - truth) > SLACK * noise + floor + np.abs(truth) / 100
+            return bool(np.any(is_wrong & (np.abs(truth) < MASKS_FROM) & (np.abs(truth) > 10 * floor)))
 
     def _has_wrong_column(self, claim: Claim) -> bool:
         """The noise of large columns or channels would drown a small one, so each is measured alone."""
@@ -192,25 +238,31 @@ class Comparator:
                     return True
         return False
 
-    def _exactly(self, old: bool, perturbed: frozenset[TermOutput] = frozenset()) -> dict[Claim, Value]:
+    def _exactly(
+        self, old: bool, perturbed: frozenset[TermOutput] = frozenset(), seed: int = 0
+    ) -> dict[Claim, Value]:
         check = self.check
         # To round to a type that the old region did not have is rounding, and not meaning.
         unrounded = frozenset() if old else (_dtypes(check.new) - _dtypes(check.old)) & FLOATS
 
         def changed(value: Value, tensor: TermOutput) -> Value:
-            return _perturbed(value, tensor) if tensor in perturbed else value
+            return _perturbed(value, tensor, seed) if tensor in perturbed else value
 
         results = run_region(self.context.exact(unrounded), *check.side(old), self.read, changed)
         return {each: self._where_defined(each, x) for each, x in zip(check.claims, results, strict=True)}
 
 
-def _perturbed(value: Value, tensor: TermOutput) -> Value:
+def _perturbed(value: Value, tensor: TermOutput, seed: int) -> Value:
     desc = tensor.desc
     if desc is None or desc.container or desc.dtype not in FLOATS:
         return value
-    signs = np.random.default_rng(abs(tensor.term.node.id)).integers(0, 2, value.shape, np.int8) * 2 - 1
-    # A whole number is most likely meant as it is, and an exponent must stay one.
-    return np.where(value == np.rint(value), value, value * (1 + epsilon(desc.dtype) * signs))
+    signs = (
+        np.random.default_rng([seed, abs(tensor.term.node.id)]).integers(0, 2, value.shape, np.int8) * 2 - 1
+    )
+    # A whole number or a half is most likely meant as it is, and an exponent must stay one.
+    return np.where(
+        (value == np.rint(value)) | (np.abs(value) == 0.5), value, value * (1 + epsilon(desc.dtype) * signs)
+    )
 
 
 def _dtypes(terms: Sequence[Term]) -> frozenset[DType]:

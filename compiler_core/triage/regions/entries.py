@@ -4,24 +4,27 @@ Triage runs nodes alone, again and out of turn. A load would then see other cont
 subgraph's body would have no call. So one run in the true order is recorded first.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from compiler_core.execute.buffers import Buffers
-from compiler_core.execute.step_interpreters import Descs, StepInterpreter
-from compiler_core.ir import Graph, Node
+from compiler_core.execute.step_interpreters import Descs, StepInterpreter, restored
+from compiler_core.ir import INPUT, Graph, Node
 from compiler_core.ir.calls import current_prefix, under_prefix
 from compiler_core.ir.handles import CALL_SUBGRAPH, SUBGRAPH, is_handle
 from compiler_core.metadef import Value
 from compiler_core.support.errors import PasslensError
 
-from ..findings import Origin, TriageFindings
+from ..findings import Origin
 from ..report import Kind
-from .terms import Term
+from .judge import Judge
+from .terms import Term, TermOutput, upstream
 from .values import Run, TriageContext, Values
+
+SMALL_BODY = 64  # nodes; a larger one is not checked on every probe
 
 
 @dataclass(frozen=True)
@@ -54,28 +57,37 @@ class Recording:
         for tensor in self.run.tensors.values():
             self.run.values.has(tensor)
 
-    def visits(
-        self, holder: Term, arguments: list[Value], name: str, findings: TriageFindings
-    ) -> Iterator[tuple[Entry, TriageFindings]]:
-        """Runs of a nested graph to check, each with where its findings go.
+    def visits(self, holder: Term, name: str, judge: Judge) -> Iterator[tuple[Entry, Judge]]:
+        """Runs of a nested graph to check, each with its judge: the real ones, and those of probes.
 
-        One that these inputs never enter is entered anyway. It may not be made for such values, so
-        nothing counts there but a wrong rewrite.
+        One that none of them enters is entered anyway. In a made-up run, only a wrong rewrite counts.
         """
-        node, origin = holder.node, holder.origin
-        entries = self._reaching(node, holder.descs, arguments, node.attrs[name])
-        forced = None if entries else _forced(node, arguments)
-        inner = findings if entries else findings.apart()
-        for entry in entries or filter(None, [forced]):
+        node, body, values = holder.node, holder.node.attrs[name], self.run.values
+        arguments, findings, made_up = values.arguments(holder), judge.findings, judge.findings.apart()
+        real = self._reaching(holder, arguments, body, self.context)
+        probed = self._probed(holder, body, judge) if len(body.nodes) <= SMALL_BODY or not real else []
+        forced = [] if real or probed else _forced(node, arguments)
+        for entry in (*real, *probed, *forced):
+            is_real = any(entry is each for each in real)
             with under_prefix(entry.prefix):
-                yield entry, inner
-        if entries:
-            return
-        if inner.culprit and inner.culprit.kind is Kind.WRONG_REWRITE:
-            findings.adopt(inner, f"the {name} does not run on these inputs, and was checked on its own")
-        elif inner.culprit or inner.unchecked or not forced:
-            findings.skip(origin, f"the {name} was changed, but does not run on these inputs", [node])
-        findings.hidden = findings.hidden or inner.hidden
+                yield entry, judge.nested(findings if is_real else made_up, not is_real)
+        found = made_up if made_up.culprit else made_up.hidden
+        is_wrong = found and found.culprit and found.culprit.kind is Kind.WRONG_REWRITE
+        if found and is_wrong and (probed or _is_unguarded(holder)):
+            findings.adopt(found, f"these inputs do not show this in the {name}, which was given others too")
+        elif not real and (found or made_up.unchecked or not (probed or forced)):
+            findings.skip(holder.origin, f"the {name} was changed, but does not run on these inputs", [node])
+
+    def _probed(self, holder: Term, body: Graph, judge: Judge) -> list[Entry]:
+        entries: list[Entry] = []
+        for probe in judge.probes_of(holder, self.run.values.read) if holder.node.op != SUBGRAPH else ():
+            with suppress(PasslensError):
+                given = zip(holder.inputs, holder.descs, strict=True)
+                arguments = [x and restored(probe.read(x), x.desc, desc) for x, desc in given]
+                entries += self._reaching(holder, arguments, body, probe.context)[-1:]
+            if entries and len(body.nodes) > SMALL_BODY:
+                break
+        return entries
 
     def _record(self, graph: Graph, entry: Entry) -> dict[int, Buffers]:
         before: dict[int, Buffers] = {}
@@ -99,10 +111,13 @@ class Recording:
             )
         return before
 
-    def _reaching(self, holder: Node, descs: Descs, arguments: list[Value], body: Graph) -> list[Entry]:
+    def _reaching(
+        self, holder: Term, arguments: list[Value], body: Graph, context: TriageContext
+    ) -> list[Entry]:
         """A body's 1st, 2nd, 4th, 8th… run, and its last. A subgraph's first and last for each prefix."""
-        if holder.op == SUBGRAPH:
-            return [entry for entries in self._calls.get(holder.name, {}).values() for entry in entries]
+        node = holder.node
+        if node.op == SUBGRAPH:
+            return [entry for entries in self._calls.get(node.name, {}).values() for entry in entries]
         samples: dict[int, Entry] = {}
 
         class Recorder(StepInterpreter):
@@ -116,17 +131,29 @@ class Recording:
                     samples[self.runs] = Entry(list(inputs), current_prefix(), dict(self.buffers))
                 return super().run(graph, inputs)
 
-        context = self.context
-        buffers = dict(context.buffers_before.get(holder.id, {}))
+        buffers = dict(context.buffers_before.get(node.id, {}))
         Recorder(context.registry, context.seed, context.cancel, buffers=buffers).run_node(
-            holder, descs, arguments
+            node, holder.descs, arguments
         )
         return list(samples.values())
 
 
-def _forced(holder: Node, arguments: list[Value]) -> Entry | None:
+def _forced(holder: Node, arguments: list[Value]) -> list[Entry]:
     """A branch takes what is captured. A loop's first trip takes what is carried too."""
-    if holder.op == "If":
-        return Entry(arguments[1:], current_prefix())
-    first_trip = [np.array(0, np.int64), np.array(True), *arguments[2:]]
-    return Entry(first_trip, current_prefix()) if holder.op == "Loop" else None
+    inputs = {"If": arguments[1:], "Loop": [np.array(0, np.int64), np.array(True), *arguments[2:]]}
+    return [Entry(inputs[holder.op], current_prefix())] if holder.op in inputs else []
+
+
+def _is_unguarded(holder: Term) -> bool:
+    """Whether its condition says nothing about what the body reads, so that the body must take anything."""
+    own = holder.inputs[: 1 if holder.node.op == "If" else 2]
+
+    def sources(tensors: Iterable[TermOutput | None]) -> set[TermOutput]:
+        given = list(filter(None, tensors))
+        return {
+            x
+            for x in (*given, *(x for term in upstream(given) for x in term.reads))
+            if x.term.node.op == INPUT
+        }
+
+    return sources(own).isdisjoint(sources(holder.inputs[len(own) :]))

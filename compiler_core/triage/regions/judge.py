@@ -1,29 +1,28 @@
 """Gives the verdict on one region: compares it, sees that it was exercised, and words what is wrong."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from compiler_core.execute.distances import distance
+from compiler_core.execute.step_interpreters import MismatchError
 from compiler_core.ir import Graph, Node
 from compiler_core.metadef import Value
-from compiler_core.support.errors import PasslensError
+from compiler_core.support.errors import PasslensError, UnsupportedError
 
 from ..findings import TriageFindings
 from ..report import Kind
 from .changes import what_changed
 from .comparator import Comparator, Fault
+from .draws import LARGE, MODERATE
 from .lowering import Lowering, is_float_cast
-from .probes import is_idle, probes_for
+from .probes import RegionProbe, is_idle, probes_for
 from .quantization import is_quantized
 from .terms import Check, Term, TermOutput, descs_of, upstream
 from .values import Read, TriageContext, run_region
 
-CLEARLY_WRONG = 1e-3  # on made-up values, a smaller distance is not held against a region
 FEW_NODES = 12  # above this, those that only compute sizes are left out of a culprit
-DRAWS = 16
 
 
 @dataclass
@@ -31,10 +30,21 @@ class Judge:
     context: TriageContext
     findings: TriageFindings
     probes: bool = True  # whether regions are tried on inputs of their own too
+    free: Collection[int] | None = None  # the ids of the inputs that a user can set; by default, all
     _probed: set[Any] = field(default_factory=set)  # the kinds of region that have passed
 
     def within(self, context: TriageContext, findings: TriageFindings | None = None) -> "Judge":
         return replace(self, context=context, findings=findings or self.findings)
+
+    def nested(self, findings: TriageFindings, is_made_up: bool) -> "Judge":
+        """For a nested graph, whose inputs are what the outer one makes them."""
+        context = replace(self.context, is_lenient=self.context.is_lenient or is_made_up)
+        return replace(self, context=context, findings=findings, free=())
+
+    def probes_of(self, holder: Term, read: Read) -> Iterator[RegionProbe]:
+        return (
+            probes_for([holder], [holder.reads], read, self.context, self.free) if self.probes else iter(())
+        )
 
     def fault(self, check: Check, read: Read, results: Sequence[Value] | None = None) -> Fault | None:
         return Comparator(self.context, check, read).fault(results)
@@ -44,35 +54,33 @@ class Judge:
         if not self.probes:
             return None
         idle = [claim for claim in check.claims if is_idle(read(claim.known), claim.known)]
-        kind = _kind_of(check)
-        is_new = not self.findings.hidden and (thoroughly or kind not in self._probed)
-        if not idle and (not is_new or not _can_be_probed(check)):
+        choices, kind = _Choices(check, self.context, read), _kind_of(check)
+        is_new = not self.findings.hidden and (thoroughly or kind not in self._probed or choices.untried)
+        lowering = Lowering.of(self.context, check, read)
+        if (lowering and lowering.keeps_the_nodes) or not (idle or (is_new and _can_be_probed(check))):
             return None
-        if (lowering := Lowering.of(self.context, check, read)) and lowering.keeps_the_nodes:
-            return None
-        for what, values in probes_for(check, read, self.context.registry, DRAWS if thoroughly else 0):
+        sides = check.leaves(old=True), check.leaves(old=False)
+        for probe in probes_for([*check.old, *check.new], sides, read, self.context, self.free):
+            comparator = Comparator(
+                probe.context, check, probe.read, is_probe=True, is_usual=probe.size <= LARGE
+            )
             try:
-                probe = Comparator(self.context, check, lambda x: values[x] if x in values else read(x), True)  # noqa: B023
-                fault = self._clear_fault(probe)
-            except PasslensError:  # the region was not made for these
+                idle = [claim for claim in idle if is_idle(comparator.old[claim], claim.known)]
+                fault = _fault_on_probe(comparator, probe.size <= MODERATE and not lowering)
+                choices.note(probe.context, probe.read)
+            except PasslensError:  # the old region was not made for these
                 continue
             if fault:
-                return replace(fault, message=f"{fault.message}, on {what} inputs of its own")
+                return replace(fault, message=f"{fault.message}, on {probe.what} inputs")
             self._probed.add(kind)
-            idle = [claim for claim in idle if is_idle(probe.old[claim], claim.known)]
         if idle:
             nodes = [term.node for term in check.old]
             self.findings.skip(check.origin, "on these inputs the source is all NaN or empty there", nodes)
+        if choices.untried:
+            self.findings.skip(
+                check.origin, "no input that was tried takes its other branch", choices.untried
+            )
         return None
-
-    def _clear_fault(self, probe: Comparator) -> Fault | None:
-        check = probe.check
-        results = run_region(self.context.interpreter(), *check.side(old=False), probe.read)
-        pairs = zip(results, map(probe.old.__getitem__, check.claims), strict=True)
-        if all(distance(new, old) <= CLEARLY_WRONG for new, old in pairs):
-            return None
-        fault = probe.fault(results)
-        return fault if fault and fault.kind is Kind.WRONG_REWRITE else None
 
     def blame(
         self,
@@ -111,6 +119,43 @@ class Judge:
         findings.blame(check.origin, fault.kind, message, nodes, tensor.name, shown.node, "", lead, evidence)
         if is_hidden:
             self.findings.hidden = self.findings.hidden or findings
+
+
+class _Choices:
+    """The branches that the old region's Ifs have taken."""
+
+    def __init__(self, check: Check, context: TriageContext, read: Read) -> None:
+        open_ifs = (x for x in check.old if x.node.op == "If" and x.descs[0] and x.descs[0].value is None)
+        self._old, self._taken = set(check.old), {term: set[bool]() for term in open_ifs}
+        self.note(context, read)
+
+    @property
+    def untried(self) -> list[Node]:
+        return [term.node for term, taken in self._taken.items() if len(taken) < 2]
+
+    def note(self, context: TriageContext, read: Read) -> None:
+        for term, taken in self._taken.items():
+            ends = term.reads[:1]
+            taken.add(
+                bool(run_region(context.interpreter(), upstream(ends, self._old), ends, read)[0].item())
+            )
+
+
+def _fault_on_probe(comparator: Comparator, counts_overflow: bool) -> Fault | None:
+    """It raises what the old region raises."""
+    check = comparator.check
+    if not comparator.old:
+        return None
+    try:
+        fault = comparator.fault()
+    except (UnsupportedError, MismatchError):
+        raise
+    except PasslensError as error:
+        return Fault(
+            Kind.WRONG_REWRITE, check, comparator.read, check.claims[0], f"can no longer be computed: {error}"
+        )
+    kinds = (Kind.WRONG_REWRITE, Kind.DESCRIPTOR_MISMATCH, *[Kind.OVERFLOW] * counts_overflow)
+    return replace(fault, kind=Kind.WRONG_REWRITE) if fault and fault.kind in kinds else None
 
 
 def _where_cast(tensor: TermOutput, check: Check) -> str:
@@ -162,4 +207,5 @@ def _kind_of(check: Check) -> Any:
         scalars = [np.asarray(x.load()).tobytes() for x in constants if x.desc.elements == 1]
         return term.node.op, str(attrs), *scalars, *map(id, term.node.bodies.values())
 
-    return check.origin.rule, tuple(map(summary, check.old)), tuple(map(summary, check.new))
+    makers = tuple(x.term.node.op for x in check.leaves(old=True))  # they may bound what it reads
+    return check.origin.rule, makers, tuple(map(summary, check.old)), tuple(map(summary, check.new))

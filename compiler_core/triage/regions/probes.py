@@ -1,109 +1,132 @@
-"""Inputs for one region alone, where the model's own leave a part of it untried.
+"""Other inputs for a few nodes, where the model's own leave a part of them untried.
 
-A rewrite may rely on what comes before it, as when it drops the Relu after a Sigmoid. So only a tensor that
-could hold any value is exchanged, unless the real one is all NaN or empty and shows nothing at all.
+A rewrite may rely on what comes before it, as when it drops the Relu after a Sigmoid. So the new values go in
+further up, and the nodes in between run on them: at the model's inputs if those are near, and else at the
+nearest product or norm, whose result may be anything. Only a tensor that is all NaN or empty, and so shows
+nothing at all, is exchanged where it stands.
 """
 
-from collections.abc import Callable, Iterator
-from enum import Enum
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from compiler_core.execute.distances import floats
-from compiler_core.ir import INPUT, Array, DType, Node
-from compiler_core.ir.dtypes import FLOATS
-from compiler_core.metadef import Family, Registry, Trait, Value
+from compiler_core.execute.reference import WorkLimit
+from compiler_core.execute.step_interpreters import restored
+from compiler_core.ir import INPUT
+from compiler_core.metadef import Family, Tier, Trait, Value
+from compiler_core.support.errors import PasslensError
 
-from .terms import Check, TermOutput
-from .values import Read
+from .draws import Draws
+from .terms import Term, TermOutput, upstream
+from .values import Read, TriageContext, run_region
 
-LARGE = 8  # times a standard normal; any more, and scores would outgrow the masks of attention
-DEPTH = 8  # how many nodes are searched for what bounds a tensor
+MOST_BEFORE = 24  # nodes between the new values and the region
+CHEAP = 1 << 18  # elements of the weights among them
+MOST_WORK = 20_000  # nodes and loop trips for a probe, as a loop may never end on other values
 _UNBOUNDED = (Family.MATRIX, Family.CONVOLUTION, Family.NORMALIZATION)
-_HANDING_ON = ("Add", "Sub", "Sum", "Mul", "Div", "Neg", "Cast", "ReduceMean", "ReduceSum")
-
-Probe = tuple[str, dict[TermOutput, Value]]  # what kind of values they are, and those that are exchanged
 
 
-class Reach(Enum):
-    ANY = "any value"
-    POSITIVE = "any value from 0 on"
+class RegionProbe(NamedTuple):
+    what: str  # its values are
+    context: TriageContext
+    read: Read
+    size: float  # of the values, or infinity if they were chosen to be awkward
 
 
 def is_idle(value: Value, tensor: TermOutput) -> bool:
-    """Whether it is all NaN, or empty by chance."""
+    """Whether it is all NaN, or empty by chance. A size that the user has given as 0 is meant."""
     if not isinstance(value, np.ndarray) or not tensor.term.node.is_operator:
         return False
-    if not value.size:
-        return _is_empty_by_chance(tensor)
-    return bool(value.flat[0] != value.flat[0] and np.isnan(floats(value)).all())
-
-
-def _is_empty_by_chance(tensor: TermOutput) -> bool:
-    """Whether the size depends on values. One that the user has given as 0 is meant."""
+    if value.size:
+        return bool(value.flat[0] != value.flat[0] and np.isnan(floats(value)).all())
     shape = tensor.desc.shape or () if tensor.desc else ()
     return 0 not in shape and any(not isinstance(size, int) and size.is_anonymous for size in shape)
 
 
-def probes_for(check: Check, read: Read, registry: Registry, draws: int = 0) -> Iterator[Probe]:
-    """With `draws`, so many sets of ordinary random values follow."""
-    old, new = ({x for x in check.leaves(side) if not x.term.is_fixed} for side in (True, False))
-    values = {x: read(x) for x in check.leaves(old=True) + check.leaves(old=False) if x in old | new}
-    for flag in (x for x in values if _is_condition(x, check)):
-        yield "with the other condition", {flag: np.asarray(~values[flag])}
-    if old != new:  # what only one of them reads may follow from what both do
-        return
-    reaches = {x: Reach.ANY if is_idle(value, x) else _reach(x, registry) for x, value in values.items()}
-    free = [x for x, reach in reaches.items() if reach and x.desc and _is_plain_float(x, values[x])]
-    random = np.random.default_rng(0)
+@dataclass
+class _Lead:
+    """What lies before some tensors."""
 
-    def drawn(change: Callable[[Array], Array]) -> dict[TermOutput, Value]:
-        made = {
-            x: change(np.asarray(random.standard_normal([n or 3 for n in values[x].shape]))) for x in free
-        }
-        made = {x: np.abs(made[x]) if reaches[x] is Reach.POSITIVE else made[x] for x in free}
-        return {x: np.asarray(made[x]).astype(values[x].dtype) for x in free}
-
-    if free:
-        yield "large", drawn(lambda x: LARGE * x)
-        yield "negative", drawn(lambda x: -np.abs(x))
-        if not any(_has_scores(term.node, registry) for term in (*check.old, *check.new)):
-            yield "very large", drawn(lambda x: x * 10 ** random.uniform(1, 3, x.shape))
-        yield from (("random", drawn(lambda x: x)) for _ in range(draws))
+    terms: dict[Term, None] = field(default_factory=dict)
+    roots: list[TermOutput] = field(default_factory=list)  # they can take any value
+    is_whole: bool = True  # it goes back to the model's inputs
 
 
-def _is_plain_float(tensor: TermOutput, value: Value) -> bool:
-    desc = tensor.desc
-    return bool(desc and desc.dtype in FLOATS and desc.format.is_plain and isinstance(value, np.ndarray))
+def probes_for(
+    terms: Sequence[Term],
+    sides: Sequence[Collection[TermOutput]],
+    read: Read,
+    context: TriageContext,
+    free: Collection[int] | None,
+) -> Iterator[RegionProbe]:
+    """For `terms`, whose versions read these `sides`. A user can set the inputs whose ids are `free`."""
+    leaves = list(dict.fromkeys(x for side in sides for x in side if not x.term.is_fixed))
+    lead = _lead(leaves, context, free, whole=True)
+    weights = {x.term.node.weight for term in lead.terms for x in term.reads if x.is_constant}
+    if not lead.is_whole or sum(each.desc.elements for each in weights) > CHEAP:
+        lead = _lead(leaves, context, free, whole=False)
+    # What only one version reads may follow from what both do, and must change along with it.
+    one_sided = [x for x in leaves if not all(x in side for side in sides)]
+    if lead.is_whole or _lead(one_sided, context, free, whole=False).is_whole:
+        yield from _probes(lead, terms, leaves, read, context)
+    if not one_sided and (idle := [x for x in leaves if is_idle(read(x), x)]):
+        yield from _probes(_Lead(roots=idle), terms, leaves, read, context)
 
 
-def _is_condition(tensor: TermOutput, check: Check) -> bool:
-    desc, terms = tensor.desc, (*check.old, *check.new)
-    is_flag = desc is not None and desc.dtype is DType.BOOL and desc.value is None and not desc.container
-    return is_flag and any(x.node.op in ("If", "Where") and x.inputs[0] == tensor for x in terms)
+def _lead(
+    tensors: Sequence[TermOutput], context: TriageContext, free: Collection[int] | None, whole: bool
+) -> _Lead:
+    lead, waiting = _Lead(), list(tensors)
+    for tensor in waiting:  # the list grows while it is read
+        term, node = tensor.term, tensor.term.node
+        if term.is_fixed or term in lead.terms or tensor in lead.roots:
+            continue
+        metadef = context.registry.find(node.op, node.opset)
+        is_pure = not context.registry.traits(node, term.descs) & (Trait.RANDOM | Trait.EFFECTS)
+        is_unbounded = metadef and metadef.op.family in _UNBOUNDED and "activation" not in node.attrs
+        if node.op == INPUT:
+            lead.roots += [tensor] if free is None or node.id in free else []
+        elif not whole and is_unbounded and not tensor.output:
+            lead.roots.append(tensor)
+            lead.is_whole = False
+        elif (
+            metadef
+            and metadef.tier is Tier.NATIVE
+            and is_pure
+            and not node.bodies
+            and len(lead.terms) < MOST_BEFORE
+        ):
+            lead.terms[term] = None
+            waiting += term.reads
+        else:
+            lead.is_whole = False
+    return lead
 
 
-def _has_scores(node: Node, registry: Registry) -> bool:
-    return "Softmax" in node.op or "Attention" in node.op or bool(node.bodies)
+def _probes(
+    lead: _Lead, terms: Sequence[Term], leaves: Sequence[TermOutput], read: Read, context: TriageContext
+) -> Iterator[RegionProbe]:
+    before = upstream(leaves, lead.terms)
+    roots = {
+        x: value
+        for x in lead.roots
+        if isinstance(value := read(x), np.ndarray) and x.desc and x.desc.format.is_plain
+    }
+    for what, size, values in Draws(roots, [*before, *terms], context.registry):
+        limited = replace(context, cancel=WorkLimit(context.cancel, MOST_WORK), is_lenient=True)
+        with suppress(PasslensError):  # the nodes before the region were not made for these
+            results = run_region(limited.interpreter(), before, leaves, partial(_read, values, read))
+            packed = {
+                x: restored(value, x.desc and x.desc.logical, x.desc)
+                for x, value in zip(leaves, results, strict=True)
+            }
+            yield RegionProbe(what, limited, partial(_read, packed, read), size)
 
 
-def _reach(tensor: TermOutput, registry: Registry, depth: int = DEPTH) -> Reach | None:
-    """None if the tensor may be bounded."""
-    term, node = tensor.term, tensor.term.node
-    if term.is_fixed or not depth or tensor.desc is None or tensor.desc.value is not None:
-        return None
-    if node.op == INPUT:
-        return Reach.ANY if tensor.desc.dtype in FLOATS else None
-    metadef = registry.find(node.op, node.opset)
-    if metadef is None or tensor.output:
-        return None
-    if metadef.op.family in _UNBOUNDED:
-        return None if "activation" in node.attrs or _has_scores(node, registry) else Reach.ANY
-    variables = [each for each in term.reads if not each.term.is_fixed]
-    moves = metadef.op.traits & (Trait.VIEW | Trait.MOVES_DATA) or metadef.op.family is Family.POOLING
-    if not (moves or node.op in (*_HANDING_ON, "Relu")) or (node.op in ("Mul", "Div") and variables[1:]):
-        return None
-    reaches = [_reach(each, registry, depth - 1) for each in (variables[:1] if moves else variables)]
-    if node.op == "Relu":
-        return Reach.POSITIVE if reaches[0] else None
-    return reaches[0] if moves else Reach.ANY if Reach.ANY in reaches else None
+def _read(values: dict[TermOutput, Value], read: Read, tensor: TermOutput) -> Value:
+    return values[tensor] if tensor in values else read(tensor)

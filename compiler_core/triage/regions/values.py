@@ -44,6 +44,7 @@ class TriageContext:
     cancel: CancelToken
     tolerance: float = 0.0
     buffers_before: Mapping[int, Buffers] = field(default_factory=dict)  # by node; see entries.py
+    is_lenient: bool = False  # the values are made up, so only what is clearly wrong counts
 
     def interpreter(self) -> StepInterpreter:
         """A new one, in which each random node starts its stream again."""

@@ -189,7 +189,7 @@ def test_a_rewrite_in_a_branch_is_checked_whether_it_runs_or_not(check):
     assert (named(taken)[1], taken.culprit.nodes) == ("drop_neg", ("neg",))
     other = check(BRANCHES, DROP_NEG, inputs={"x": x, "c": np.array(False)})
     assert (named(other)[1], other.culprit.nodes) == ("drop_neg", ("neg",))
-    assert "checked on its own" in other.notes[0]
+    assert "given others too" in other.notes[0]
 
 
 def test_a_branch_that_no_rule_changed_need_not_run(check):
@@ -204,7 +204,7 @@ def test_a_rewrite_in_a_loop_is_checked_on_late_trips_too(check):
     plugin = DROP_NEG.replace("Neg", "Relu")
     report = check(text, plugin, inputs={"x": floats(20, 10)})
     assert (named(report)[1], report.notes) == ("drop_neg", ())
-    assert "nodes alone" in check(text, plugin, inputs={"x": floats(20, 20)}).notes[0]
+    assert "given others too" in check(text, plugin, inputs={"x": floats(20, 20)}).notes[0]
 
 
 def test_an_inferer_that_is_wrong_only_for_known_sizes_is_named(check):
