@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from compiler_core.adapters.onnx_tools.executors import FileExecutor, GivenFiles
 from compiler_core.adapters.onnx_tools.model_files import ModelFile
-from compiler_core.adapters.onnx_tools.process import Interpreter
 from compiler_core.adapters.onnx_tools.runtime import Runtime, SessionCache
 from compiler_core.adapters.onnx_tools.tools import capture_of
 from compiler_core.adapters.steps import ExternalStep, steps_of
+from compiler_core.adapters.workers.process import Interpreter
 from compiler_core.backend.unused_options import no_effect
 from compiler_core.context import Context
 from compiler_core.ir import Graph

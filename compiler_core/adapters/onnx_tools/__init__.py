@@ -2,5 +2,5 @@
 
 tools.py        chooses a tool's Capture: levels.py for ONNX Runtime, optimizers.py for the others
 executors.py    runs any ONNX file in ONNX Runtime, by way of runtime.py
-process.py      starts and reuses the processes, which run the code in worker/
+worker/         is the code that runs beside the tool, by way of ../workers/
 """

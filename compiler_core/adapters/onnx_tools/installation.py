@@ -6,7 +6,7 @@ from functools import cache
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.text_files import did_you_mean
 
-from .process import Interpreter, Message, WorkerError, borrowed
+from ..workers.process import Interpreter, Message, WorkerError, borrowed
 
 
 class MissingToolError(PasslensError):

@@ -17,14 +17,14 @@ from compiler_core.metadef import Value
 from compiler_core.pipeline import IMPORT
 from compiler_core.support.errors import CancelToken
 
+from ..workers.process import WorkerError, borrowed
+from ..workers.scratch import Scratch
 from .installation import checked_rules
 from .mapped_weights import release_pages
 from .model_files import ModelFile
-from .process import WorkerError, borrowed
 from .results import failed_step, with_graph
 from .runtime import CPU, RUNTIME, Runtime, SessionCache
 from .runtime_errors import lacks_kernel, run_error, tidy
-from .scratch import Scratch
 from .transformers import TransformerLog, fired, switchable, transformers
 
 SUMMARIES = {

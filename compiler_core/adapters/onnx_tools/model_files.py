@@ -17,7 +17,7 @@ from compiler_core.onnx.reader import TEXT_SUFFIXES
 from compiler_core.onnx.tensors import path_beside_weights
 from compiler_core.support.errors import UnsupportedError
 
-from .scratch import Scratch
+from ..workers.scratch import Scratch
 
 
 class ModelFile:

@@ -12,13 +12,13 @@ from compiler_core.onnx import read_graph
 from compiler_core.pipeline import IMPORT
 from compiler_core.support.errors import CancelToken
 
+from ..workers.process import Interpreter, WorkerError, borrowed
+from ..workers.scratch import Scratch
 from .executors import FileExecutor
 from .installation import checked_rules, describe
 from .model_files import ModelFile
-from .process import Interpreter, WorkerError, borrowed
 from .results import failed_step, with_graph
 from .runtime import Runtime, SessionCache
-from .scratch import Scratch
 
 
 class OptimizerCapture:

@@ -15,12 +15,12 @@ from compiler_core.metadef import Value
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.text_files import did_you_mean
 
+from ..workers.process import Interpreter, Worker, WorkerError, acquire, borrowed, time_limit
+from ..workers.scratch import Scratch
+from ..workers.values import StoredValues, write_inputs
 from .installation import describe
 from .mapped_weights import release_pages
-from .process import Interpreter, Worker, WorkerError, acquire, borrowed, time_limit
 from .runtime_errors import run_error, tidy
-from .scratch import Scratch
-from .values import StoredValues, write_inputs
 
 RUNTIME = "onnxruntime"
 CPU = "CPUExecutionProvider"

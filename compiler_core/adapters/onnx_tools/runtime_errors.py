@@ -4,7 +4,7 @@ import re
 
 from compiler_core.adapters.protocols import RunError
 
-from .process import WorkerError
+from ..workers.process import WorkerError
 
 LONGEST = 500  # characters
 

@@ -7,11 +7,11 @@ from collections.abc import Collection
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import did_you_mean
 
+from ..workers.process import Interpreter
 from .installation import MissingToolError
 from .levels import RuntimeCapture
 from .model_files import ModelFile
 from .optimizers import OptimizerCapture
-from .process import Interpreter
 from .runtime import RUNTIME, Runtime
 
 TOOLS = (RUNTIME, "onnxscript", "onnxslim", "onnxoptimizer")

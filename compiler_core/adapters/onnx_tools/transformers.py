@@ -8,7 +8,7 @@ from functools import cache
 
 from compiler_core.support.errors import CancelToken, PasslensError
 
-from .process import WorkerError, borrowed
+from ..workers.process import WorkerError, borrowed
 from .runtime import RUNTIME, Runtime
 
 # The log names only the transformer that holds these rules, but each can be switched off.

@@ -14,7 +14,7 @@ from typing import Any
 
 import onnxruntime
 
-from .value_files import RawTensor, read_index, read_value, write_values
+from ...workers.child.value_files import RawTensor, read_index, read_value, write_values
 from .wire_format import has_external_data, more_outputs, smallest_model
 
 LEVELS = ("basic", "extended", "layout", "all")

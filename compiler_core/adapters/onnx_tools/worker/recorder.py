@@ -16,7 +16,7 @@ from typing import Any
 
 import onnx
 
-from .messages import send
+from ...workers.child.messages import send
 from .weight_store import WeightStore
 
 

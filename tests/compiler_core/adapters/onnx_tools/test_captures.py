@@ -10,9 +10,9 @@ import onnxoptimizer
 import pytest
 
 import passlens
-from compiler_core.adapters.onnx_tools import process, scratch
 from compiler_core.adapters.onnx_tools.runtime import Runtime
 from compiler_core.adapters.onnx_tools.transformers import RULES, TransformerLog, transformers
+from compiler_core.adapters.workers import process, scratch
 from compiler_core.onnx import cut_graph, read_model
 from compiler_core.support.errors import CancelToken
 from tests.helpers.support import parse

@@ -10,7 +10,7 @@ from onnx import TensorProto, numpy_helper
 
 from compiler_core.metadef import Value
 
-from .worker.value_files import RawTensor, read_index, read_value, write_values
+from .child.value_files import RawTensor, read_index, read_value, write_values
 
 
 def write_inputs(path: Path, inputs: Mapping[str, Value]) -> None:

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 from compiler_core.support.errors import CancelledError, CancelToken, Deadline, PasslensError
 
-from .worker.messages import MARK
+from .child.messages import MARK
 
 SECONDS_PER_PASS = 600.0  # unless the environment's PASSLENS_TOOL_SECONDS says otherwise
 CANCEL_SECONDS = 0.05  # how often a wait looks at its CancelToken; an answer ends the wait at once
@@ -75,14 +75,14 @@ def time_limit() -> float:
 
 
 class Worker:
-    """One process, which does one job at a time. worker/server.py describes the messages."""
+    """One process, which does one job at a time. child/server.py describes the messages."""
 
     def __init__(self, interpreter: Interpreter) -> None:
         self.interpreter = interpreter
         self.listener: Callable[[str], bool] | None = None  # hears each printed line, and says if it is a log
         self._messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._last_words, self._is_busy = "", False
-        script = Path(__file__).with_name("worker") / "launch.py"
+        script = Path(__file__).with_name("child") / "launch.py"
         try:
             self._process = subprocess.Popen(
                 [interpreter.python, "-u", str(script)],

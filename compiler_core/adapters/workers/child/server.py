@@ -1,6 +1,6 @@
 """Takes jobs from standard input, a line of JSON each, until it is closed.
 
-    {"tool": NAME, "call": FUNCTION, "arguments": {...}}      calls FUNCTION in for_NAME.py
+    {"tool": NAME, "call": FUNCTION, "arguments": {...}}      calls FUNCTION in */worker/for_NAME.py
     {"release": null}                                         frees memory, and is not answered
 
 A job sends any number of events, and then {"result": VALUE} or {"error": TEXT, "type": NAME}.
@@ -12,14 +12,17 @@ import ctypes
 import importlib
 import json
 import os
-import sys
 import tempfile
 from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from .messages import channel, send
 
 LONGEST_ERROR = 3000  # characters
+
+_loaded: dict[str, ModuleType] = {}
 
 
 def serve() -> None:
@@ -37,8 +40,7 @@ def serve() -> None:
 
 def _answer(job: dict[str, Any]) -> dict[str, Any]:
     try:
-        module = importlib.import_module(f"{__package__}.for_{job['tool']}")
-        return {"result": getattr(module, job["call"])(**job["arguments"])}
+        return {"result": getattr(_jobs_of(job["tool"]), job["call"])(**job["arguments"])}
     except Exception as error:
         cause: BaseException = error
         while cause.__cause__:  # a pass manager wraps what its passes raise
@@ -46,8 +48,16 @@ def _answer(job: dict[str, Any]) -> dict[str, Any]:
         return {"error": str(cause)[:LONGEST_ERROR], "type": type(cause).__name__}
 
 
+def _jobs_of(tool: str) -> ModuleType:
+    if tool not in _loaded:
+        (file,) = Path(__file__).parents[2].glob(f"*/worker/for_{tool}.py")
+        _loaded[tool] = importlib.import_module(f"...{file.parts[-3]}.worker.{file.stem}", __package__)
+    return _loaded[tool]
+
+
 def _release() -> None:
-    if runtime := sys.modules.get(f"{__package__}.for_onnxruntime"):
-        runtime.close()
+    for module in _loaded.values():
+        if hasattr(module, "close"):
+            module.close()
     with suppress(OSError, AttributeError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)  # or else glibc keeps a large model's memory

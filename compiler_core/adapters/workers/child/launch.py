@@ -1,4 +1,4 @@
-"""The script that a worker starts with. It imports its folder as a package, as passlens may be absent."""
+"""The script that a worker starts with. It imports adapters/ as a package, as passlens may be absent."""
 
 import importlib
 import importlib.util
@@ -10,7 +10,7 @@ PACKAGE = "passlens_worker"
 if __name__ == "__main__":
     folder = Path(__file__).resolve().parent
     sys.path[:] = [each for each in sys.path if Path(each).resolve() != folder]  # lest our files hide others
-    spec = importlib.util.spec_from_file_location(PACKAGE, folder / "__init__.py")
+    spec = importlib.util.spec_from_file_location(PACKAGE, folder.parents[1] / "__init__.py")
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{PACKAGE}.server").serve()
+    importlib.import_module(f"{PACKAGE}.workers.child.server").serve()
