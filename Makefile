@@ -3,10 +3,11 @@
 PYTHON ?= python3
 RUN := .venv
 DEV := .venv-dev
+ADAPTERS := .venv-adapters
 EXPORT := .venv-export
 CORPUS ?= corpus
 
-.PHONY: run test lint lint-js docs corpus check-corpus benchmark fuzz check-install chromium clean
+.PHONY: run test test-adapters lint lint-js docs corpus check-corpus benchmark fuzz check-install chromium clean
 
 # make run ARGS="model.onnx --port 9000"
 run: $(RUN)/.ready
@@ -16,6 +17,12 @@ run: $(RUN)/.ready
 test: $(DEV)/.ready chromium
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
 		$(DEV)/bin/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+# The tests that need PyTorch and a C++ compiler. On Linux, PyPI's torch is a CUDA build of several GB, so
+# you may want PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu.
+test-adapters: $(ADAPTERS)/.ready
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= XDG_CACHE_HOME=$(CURDIR)/$(ADAPTERS)/cache \
+		$(ADAPTERS)/bin/pytest tests/frameworks $(ARGS)
 
 lint: $(DEV)/.ready lint-js
 	$(DEV)/bin/ruff check .
@@ -55,7 +62,7 @@ chromium: $(DEV)/.ready
 	@sh .ci/ensure-chromium $(DEV)/bin/playwright
 
 clean:
-	rm -rf $(RUN) $(DEV) $(EXPORT) node_modules build dist *.egg-info
+	rm -rf $(RUN) $(DEV) $(ADAPTERS) $(EXPORT) node_modules build dist *.egg-info
 
 node_modules/.ready: package.json package-lock.json
 	@command -v npm >/dev/null || { echo "make lint needs Node 20 or later, with npm." >&2; exit 1; }
@@ -63,8 +70,10 @@ node_modules/.ready: package.json package-lock.json
 	@touch $@
 
 $(DEV)/.ready: EXTRAS := [dev]
-$(RUN)/.ready $(DEV)/.ready: pyproject.toml
+$(ADAPTERS)/.ready: EXTRAS := [torch]
+$(ADAPTERS)/.ready: MORE := torch==2.13.0 pytest pytest-xdist
+$(RUN)/.ready $(DEV)/.ready $(ADAPTERS)/.ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "passlens needs Python 3.11 or later; try make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS)'
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS)' $(MORE)
 	@touch $@

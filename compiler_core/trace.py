@@ -14,6 +14,8 @@ from .program import Program
 from .rewrite import Reason, Refusal, Rewrite, Rule
 from .support.errors import PasslensError
 
+GENERATED_CODE = "generated code"  # in a step's details: the code of each kernel, by the name of its node
+
 
 class Status(StrEnum):
     DONE = "done"

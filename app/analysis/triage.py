@@ -31,7 +31,7 @@ from compiler_core.triage.inputs import other_shapes
 from compiler_core.triage.localise.ge_edges import ge_report
 from compiler_core.triage.outputs import Outputs, furthest, usual_tolerance
 from compiler_core.triage.regions.values import Run, TriageContext, Values
-from compiler_core.triage.report import Report
+from compiler_core.triage.report import Report, Unchecked
 from compiler_core.triage.request import Abilities, Inputs, TriageRequest
 from device_sim.arena import random_order, run_in_arena
 
@@ -66,6 +66,14 @@ def triage(
     if inputs is not None and not compilation.is_external:
         compilation = compiled_for_sizes(compilation, inputs)
     trace = compilation.finished()
+    if compilation.compiler.whole_program:
+        if inputs is not None or expected is not None:
+            raise PasslensError(f"{compilation.name} gives its own inputs, and eager mode what is expected")
+        return _triage(
+            compilation, TriageRequest(dict, is_strict=tolerance is not None), tolerance, progress, cancel
+        )
+    if any(stage.rewrites is not None for stage in compilation.source.stages):  # a recording of one
+        return Report.of(None, (Unchecked(IMPORT, compilation.source.limit),), engine="none")
     if compilation.source.is_opaque:
         return ge_report(trace.steps)
     if known := _before_unknown_ops(compilation):
@@ -108,7 +116,9 @@ def _triage(
     limit = _usual_tolerance(compilation) if tolerance is None else tolerance
     context = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
     compiler = compilation.compiler
-    abilities = Abilities(executor=compiler.executor, capture=compiler.capture)
+    abilities = Abilities(
+        executor=compiler.executor, capture=compiler.capture, program=compiler.whole_program
+    )
     if not compilation.is_external:
         arena = partial(_run_in_arena, compilation, cancel)
         abilities = Abilities(switchable(compilation.passes), builtin_registry(), arena)

@@ -22,7 +22,8 @@ from .streams import add_to_json, one_json_object, print_error, take_over_stream
 def main(arguments: Sequence[str] | None = None) -> None:
     """Without `arguments`, it is the process's own command, and takes over its streams and signals."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    as_json = "--json" in words and not {"--help", "-h", "--version"} & {*words} and words[0] != "help"
+    as_json = "--json" in words and not {"--help", "-h", "--version"} & {*words}
+    as_json = as_json and words[0] not in ("help", "capture")  # there it is the script's own
     if arguments is None:
         take_over_streams(as_json)
         _exit_cleanly_on_signals()

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from . import capture
 from .lessons import LessonFolders, Watch, check_lessons
 from .options import Json, Keywords, Output, Source, Sources, Tensors, compiles, written
 from .outputs import compile_for, model_to_write
@@ -70,7 +71,7 @@ def open_page(
     from ..loading.sources import DEFAULT_SAMPLE, load_sample, load_source
     from .options import one_or_list
 
-    model = load_source(sources, scripts=True) if sources else load_sample(DEFAULT_SAMPLE)
+    model = load_source(sources, scripts=True, options=options) if sources else load_sample(DEFAULT_SAMPLE)
     values = {"expected": one_or_list(expected), "tensors": one_or_list(tensors)}
     compilation = Compilation(model, Settings.of(options | values, model.settings))
 
@@ -108,6 +109,7 @@ def compile_model(
 
 
 app.command()(run)
+app.command(context_settings=capture.SETTINGS)(capture.capture)
 
 
 @app.command()

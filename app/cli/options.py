@@ -116,13 +116,18 @@ def _shared(
     ] = None,
     with_: Annotated[
         str | None,
-        _option("--with", "TOOL", "Steps through onnxruntime, onnxscript, onnxslim or onnxoptimizer."),
+        _option(
+            "--with", "TOOL", "Steps through onnxruntime, onnxscript, onnxslim, onnxoptimizer or inductor."
+        ),
     ] = None,
     python: Annotated[
-        str | None, _option("--python", "PATH", "The interpreter that has that tool, or your ONNX Runtime.")
+        str | None, _option("--python", "PATH", "The interpreter that has that tool, or torch.")
     ] = None,
     provider: Annotated[
         str | None, _option("--provider", "NAME", "ONNX Runtime's execution provider. Default: the CPU's.")
+    ] = None,
+    backward: Annotated[
+        bool | None, _option("--backward", None, "With inductor: the backward pass and the gradients too.")
     ] = None,
 ) -> None:
     """Only its signature is used."""

@@ -111,11 +111,13 @@ def _lines(report: Report) -> Iterator[str]:
             "rule": ", ".join(culprit.rules),
             "kind": culprit.kind,
             "nodes": some(culprit.nodes),
+            "lines": some(culprit.lines),
             "tensor": culprit.tensor,
             "what": culprit.message,
             "suggestion": culprit.advice,
         }
         yield from (f"  {title:<10} {text}" for title, text in rows.items() if text)
+        yield from (f"{'':<17}{line}" for line in culprit.workaround.splitlines())
     yield f"  engine     {report.engine}"
     yield from _ranking_lines(report.ranking)
     for each in report.unchecked[:SHOWN]:

@@ -32,10 +32,12 @@ from ..loading.overwriting import is_same_file, require_unread
 from ..loading.plugins import load_plugins
 from ..loading.settings import PathLike, Settings
 from ..loading.sources import Source, SourceLike, load_source
+from ..loading.torch_sources import is_torch_module
 from .compilers import Compiler, OwnPasses
 from .external_compilers import ExternalCompiler, external_compiler
 from .model_inputs import ModelInputs
 from .running import run_program, run_step
+from .torch_compiler import TorchCompiler
 
 if TYPE_CHECKING:
     import onnx
@@ -49,9 +51,8 @@ class Compilation:
     def __init__(self, source: Source, settings: Settings) -> None:
         self.source = source
         extensions = load_plugins(settings.plugins)
-        self.compiler: Compiler = (external_compiler(source, settings) or OwnPasses)(
-            source, settings, extensions
-        )
+        kind = TorchCompiler if source.torch else external_compiler(source, settings) or OwnPasses
+        self.compiler: Compiler = kind(source, settings, extensions)
         self.settings = self.compiler.settings
         self._graph = self.compiler.graph
         self.passes = self.compiler.passes
@@ -79,7 +80,9 @@ class Compilation:
     @classmethod
     def of(cls, source: SourceLike, options: Mapping[str, Any]) -> Self:
         """From the arguments of `compile`, not yet advanced. It runs scripts, so the page never calls it."""
-        model = load_source(source, scripts=True)
+        model = load_source(source, scripts=True, options=options)
+        if is_torch_module(source):  # its inputs are its arguments, which the source has named
+            options = {**options, "inputs": None}
         return cls(model, Settings.of(options, model.settings))
 
     @property

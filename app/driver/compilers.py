@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from compiler_core.adapters.onnx_tools.runtime import Runtime
-from compiler_core.adapters.protocols import Capture, Executor
+from compiler_core.adapters.protocols import Capture, Executor, WholeProgram
 from compiler_core.backend.unused_options import no_effect
 from compiler_core.context import Context
 from compiler_core.execute.reference import Reference
@@ -54,8 +54,14 @@ class Compiler(ABC):
     capture: Capture | None = None  # if it is another compiler that we can run again
     executor: Executor | None = None  # if a real runtime can run its steps
     runtime: Runtime | None = None  # the ONNX Runtime behind the executor, whose providers the page offers
+    whole_program: WholeProgram | None = None  # if only its framework can run its steps
+    checks_gradients = False
 
     def __init__(self, source: Source, settings: Settings, extensions: Extensions) -> None:
+        if settings.backward and not self.checks_gradients:
+            raise PasslensError(
+                "--backward goes with --with inductor, as no other compiler here has gradients"
+            )
         self.source, self.settings = source, settings
         weights = source.weights if settings.weights is None else settings.weights
         self.binding = bind_weights(cut_graph(source.graph, settings.output_names), weights)
@@ -141,7 +147,9 @@ class OwnPasses(Compiler):
         return run_pipeline(self.graph, self.passes, context, [*stale, *warnings])
 
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
-        warnings += unused_runtime_options(self.settings)
+        warnings += unused_runtime_options(
+            replace(self.settings, python=None) if self.source.export else self.settings
+        )
         disabled = self.settings.disabled
         if self.settings.fusion_switch_file:
             off, found = switches.read_fusion_switches(Path(self.settings.fusion_switch_file), self.passes)

@@ -10,6 +10,7 @@ from compiler_core.adapters.onnx_tools.executors import FileExecutor, GivenFiles
 from compiler_core.adapters.onnx_tools.model_files import ModelFile
 from compiler_core.adapters.onnx_tools.runtime import Runtime, SessionCache
 from compiler_core.adapters.onnx_tools.tools import capture_of
+from compiler_core.adapters.pytorch.program import INDUCTOR
 from compiler_core.adapters.steps import ExternalStep, steps_of
 from compiler_core.adapters.workers.process import Interpreter
 from compiler_core.backend.unused_options import no_effect
@@ -56,8 +57,7 @@ class ExternalCompiler(Compiler):
             yield replace(step, diagnostics=(*given, *step.diagnostics))
 
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
-        is_origin = precision_mode(self.settings.precision) == "origin"
-        usual = Settings(precision=self.settings.precision) if is_origin else Settings()
+        usual = Settings(precision=self.settings.precision) if self.uses_precision() else Settings()
         unused = [
             flag
             for name, flag in FOR_OUR_PASSES.items()
@@ -66,6 +66,9 @@ class ExternalCompiler(Compiler):
         if unused:
             warnings.append(no_effect(", ".join(unused), "Another compiler's graphs run as they are."))
         return replace(self.settings.options(shapes, frozenset()), precision="origin")
+
+    def uses_precision(self) -> bool:
+        return precision_mode(self.settings.precision) == "origin"
 
     def program(self, step: Step) -> Program:
         raise PasslensError(
@@ -144,7 +147,7 @@ class OpaqueDumps(Dumps):
         return super().options(shapes, warnings)
 
     def require_semantics(self) -> None:
-        raise PasslensError("GE's dumps can be shown and checked, but not run, exported or simulated")
+        raise PasslensError(self.source.limit)
 
 
 class ToolCompiler(ExternalCompiler):
@@ -182,6 +185,10 @@ class ToolCompiler(ExternalCompiler):
 
 def external_compiler(source: Source, settings: Settings) -> type[ExternalCompiler] | None:
     """None if the steps are to be our own."""
+    if settings.with_ == INDUCTOR:
+        raise PasslensError(
+            f"{INDUCTOR} takes a .py file that defines `model` and `inputs`, and not {source.name}"
+        )
     if settings.with_:
         return ToolCompiler
     return OpaqueDumps if source.is_opaque else GraphFiles if source.stages else None

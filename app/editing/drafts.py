@@ -54,7 +54,7 @@ def as_opened(source: Source) -> Source:
 
 
 def draft_of(source: Source, registry: Registry | None = None) -> Draft:
-    if source.stages:
+    if source.stages or source.is_opaque:
         raise PasslensError("another compiler's steps cannot be edited; open one of its graphs alone")
     return _drafts.get(source, lambda: _first_draft(source, registry or builtin_registry()))
 

@@ -95,7 +95,8 @@ def _files(compilation: Compilation, is_broken: bool = False) -> list[Path]:
 
 def _read_again(old: Source, settings: Settings) -> tuple[Source, Settings]:
     """An option that the script itself has changed follows the script; the reader's own choices stay."""
-    new = load_source(list(old.paths), scripts=old.script is not None)
+    options = {"with_": settings.with_, "python": settings.python}
+    new = load_source(list(old.paths), scripts=old.script is not None, options=options)
     before, after = old.settings or Settings(), new.settings or Settings()
     changes = {
         each.name: getattr(after, each.name)

@@ -35,7 +35,7 @@ _PATH = (str, os.PathLike)
 _TYPES: dict[str, tuple[str, Any]] = {
     **dict.fromkeys(_CHOICES, ("a name", str)),
     **dict.fromkeys(("config", "fusion_switch_file", "modify_mixlist"), ("a file's path", _PATH)),
-    **dict.fromkeys(("aipp", "memory_reuse", "overlap"), ("True or False", int)),
+    **dict.fromkeys(("aipp", "memory_reuse", "overlap", "backward"), ("True or False", int)),
     **dict.fromkeys(("outputs", "disable"), ("names", str)),
     "python": ("an interpreter's path", _PATH),
     "provider": ("a name", str),
@@ -79,6 +79,7 @@ class Settings:
     with_: str | None = None  # `--with`, which is a word of Python's own
     python: PathLike | None = None  # it is run, so only the command line and Python may set it
     provider: str | None = None
+    backward: bool = False
 
     @staticmethod
     def of(keywords: Mapping[str, Any], base: "Settings | None" = None) -> "Settings":

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import onnx
 
@@ -19,8 +19,15 @@ from compiler_core import builder
 from compiler_core.adapters.ge.dumps import GeReader
 from compiler_core.adapters.malformed import MalformedModel
 from compiler_core.adapters.protocols import Reader
+from compiler_core.adapters.pytorch.exporting import Export, export_file, export_module
+from compiler_core.adapters.pytorch.ops import torch_registry
+from compiler_core.adapters.pytorch.program import INDUCTOR
+from compiler_core.adapters.pytorch.reader import RecordingReader
+from compiler_core.adapters.pytorch.session import TorchSession
+from compiler_core.adapters.pytorch.worker import CAPTURED_SCRIPT
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.adapters.weight_pool import WeightPool
+from compiler_core.adapters.workers.process import Interpreter
 from compiler_core.builder.external import externals
 from compiler_core.builder.freezing import freeze, own_ops
 from compiler_core.ir import Graph
@@ -32,14 +39,16 @@ from compiler_core.support.file_kinds import FROM_TENSORFLOW, ONLY_WEIGHTS
 from compiler_core.support.text_files import did_you_mean
 
 from .scripts import Built, run_module, run_script
+from .settings import Settings
+from .torch_sources import CODE_SUFFIXES, is_torch_file, is_torch_module
 
 if TYPE_CHECKING:
-    from .settings import Settings
     from .weights import WeightsLike
 
 DEFAULT_SAMPLE = "tour"
 MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
-READERS: tuple[Reader, ...] = (GeReader(),)  # of other compilers' dumps; what none accepts is ONNX
+# Of other compilers' dumps. What none accepts is ONNX.
+READERS: tuple[Reader, ...] = (RecordingReader(), GeReader())
 _OTHER_FOLDERS = {
     "onnx/*.onnx": "Name that file.",
     "saved_model.pb*": FROM_TENSORFLOW,
@@ -68,6 +77,9 @@ class Source:
     modules: tuple[Path, ...] = ()  # those beside a script that it imports
     model: onnx.ModelProto | None = None  # for a tool, if there is no file to give it
     opaque_ops: Registry | None = None  # another compiler's own, in place of ONNX's
+    limit: str = ""  # what therefore cannot be done with it
+    torch: TorchSession | None = None  # where its script is to be compiled; until then `graph` is empty
+    export: Export | None = None  # if PyTorch has exported `graph`
     ops: tuple[type[Op], ...] = ()  # that a built graph brings with it
     weights: WeightsLike | None = None  # that a script gives its graph, unless the options give others
     settings: Settings | None = None  # those that a script shows it with
@@ -86,7 +98,7 @@ class Source:
 
     @property
     def script(self) -> Path | None:
-        return next((path for path in self.paths if path.suffix.lower() == ".py"), None)
+        return next((path for path in self.paths if path.suffix.lower() in CODE_SUFFIXES), None)
 
     @property
     def model_file(self) -> Path | None:
@@ -154,11 +166,14 @@ def load_sample(name: str) -> Source:
     return _load_path(sample.folder) if sample.folder else Source.of(parse_text(sample.text), name)
 
 
-def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
+def load_source(source: SourceLike, *, scripts: bool = False, options: Mapping[str, Any] = {}) -> Source:
     """A file wins over a sample of the same name, and a sample over a folder.
 
     Only with `scripts` is a .py file run, and only as the sole source. Nothing from a browser may set it.
+    `options` are the keywords of `compile`, of which some say how a PyTorch model is opened.
     """
+    if is_torch_module(source):
+        return _from_module(source, options)
     if isinstance(source, builder.Graph):
         return _built(Built(source), source.name)
     if isinstance(source, Source):
@@ -166,7 +181,11 @@ def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
     if isinstance(source, onnx.ModelProto):
         return Source.of(source, source.graph.name or "model")
     if isinstance(source, list | tuple) and source:
-        return load_source(source[0], scripts=scripts) if len(source) == 1 else _load_steps(source)
+        return (
+            load_source(source[0], scripts=scripts, options=options)
+            if len(source) == 1
+            else _load_steps(source)
+        )
     if not isinstance(source, str | os.PathLike):
         given = "an empty list" if isinstance(source, list | tuple) else type(source).__name__
         kinds = "a path, a sample's name, an onnx.ModelProto, a Graph or a list"
@@ -177,12 +196,46 @@ def load_source(source: SourceLike, *, scripts: bool = False) -> Source:
     is_name = isinstance(source, str) and source.isidentifier() and not os.path.isfile(path)
     if is_name and (not os.path.isdir(path) or source in _sample_paths()):
         return load_sample(str(source))
-    if path.suffix.lower() != ".py" or os.path.isdir(path):
+    if scripts and _is_for_inductor(options) and os.path.isfile(path / CAPTURED_SCRIPT):
+        return replace(_from_torch_file(path / CAPTURED_SCRIPT, options), name=path.absolute().name)
+    if path.suffix.lower() not in CODE_SUFFIXES or os.path.isdir(path):
         return _load_path(path)
     if not scripts:
         raise PasslensError(f"{path.name} is a script, and is run only by `passlens {path.name}`, on its own")
+    if _is_for_inductor(options) or is_torch_file(path):
+        return _from_torch_file(path, options)
     made, modules = run_script(path)
     return replace(_built(made, path.name), paths=(path.absolute(),), modules=tuple(modules))
+
+
+def _is_for_inductor(options: Mapping[str, Any]) -> bool:
+    return INDUCTOR in (options.get("with_"), options.get("with"))
+
+
+def _from_torch_file(path: Path, options: Mapping[str, Any]) -> Source:
+    if not os.path.isfile(path):
+        raise PasslensError(f"there is no file {path}")
+    interpreter, paths = Interpreter.at(options.get("python")), (path.absolute(),)
+    if not _is_for_inductor(options):
+        return replace(_exported(export_file(path, interpreter), path.name, options), paths=paths)
+    session = TorchSession(interpreter)
+    return Source(path.name, Graph("", {}, (), ()), paths=paths, opaque_ops=torch_registry(), torch=session)
+
+
+def _from_module(module: object, options: Mapping[str, Any]) -> Source:
+    if _is_for_inductor(options):
+        raise PasslensError(
+            "inductor runs in a worker, so it takes a .py file that defines `model` and `inputs`"
+        )
+    return _exported(export_module(module, options.get("inputs")), type(module).__name__, {})
+
+
+def _exported(export: Export, name: str, options: Mapping[str, Any]) -> Source:
+    """Eager's outputs are expected, unless the options ask for other inputs or outputs."""
+    has_own_inputs = all(options.get(each) is None for each in ("inputs", "input_shape"))
+    inputs = export.inputs if has_own_inputs and export.inputs else None
+    expected = export.expected if inputs and export.expected and not options.get("outputs") else None
+    return Source(name, export.graph, export=export, settings=Settings(inputs=inputs, expected=expected))
 
 
 def _built(made: Built | Source, name: str) -> Source:
@@ -237,7 +290,7 @@ def reader_of(paths: Sequence[Path]) -> Reader | None:
 
 def _load_dumps(reader: Reader, paths: Sequence[Path], name: str) -> Source:
     source = Source.of_stages(name, reader.read(paths), [path.absolute() for path in paths])
-    return replace(source, opaque_ops=reader.opaque_ops())
+    return replace(source, opaque_ops=reader.opaque_ops(), limit=reader.limit)
 
 
 def _load_steps(given: Sequence[OneSource]) -> Source:

@@ -33,6 +33,7 @@ TABS: tuple[Tab, ...] = (
 
 SECTIONS: tuple[Section, ...] = (
     inspector.problems,
+    inspector.generated_code,
     node_tensors.outputs,
     node_tensors.inputs,
     node_tensors.attributes,

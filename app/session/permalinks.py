@@ -36,7 +36,7 @@ sample = cache(load_sample)
 
 def for_another_model(settings: Settings) -> Settings:
     """The device and options carry over; the settings that describe the old model do not."""
-    settings = replace(settings, with_=None, disable=None) if settings.with_ else settings
+    settings = replace(settings, with_=None, disable=None, backward=False) if settings.with_ else settings
     dropped: dict[str, Any] = dict.fromkeys(MODEL_SETTINGS)
     return replace(settings, **dropped)
 

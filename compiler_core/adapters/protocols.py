@@ -1,8 +1,9 @@
 """What an adapter can offer. The rest of passlens asks which of these a compiler has, never whose it is.
 
-    Reader     files and folders of dumps ─► steps
-    Capture    runs the compiler ─► steps, also with rules switched off
-    Executor   runs a step as the user deploys it ─► tensors
+    Reader         files and folders of dumps ─► steps
+    Capture        runs the compiler ─► steps, also with rules switched off
+    Executor       runs a step as the user deploys it ─► tensors
+    WholeProgram   runs a model whose ops only its framework knows ─► results, also as of an earlier step
 
 How another compiler's ops are labelled, coloured and inferred is a `Registry`, as it is for ours.
 """
@@ -10,10 +11,11 @@ How another compiler's ops are labelled, coloured and inferred is a `Registry`, 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from ..ir import Graph
+from ..ir import DType, Graph
 from ..metadef import Registry, Value
 from ..support.errors import CancelToken, PasslensError
 from .steps import ExternalStep
@@ -28,6 +30,8 @@ class RunError(PasslensError):
 
 
 class Reader(Protocol):
+    limit: str  # what cannot be done with its graphs, if their ops are opaque
+
     def accepts(self, path: Path) -> bool: ...
 
     def read(self, paths: Sequence[Path]) -> Sequence[ExternalStep]: ...
@@ -71,3 +75,83 @@ class Capture(Protocol):
 
     def variant(self, disabled: Collection[str], source: Graph | None = None) -> Capture:
         """The same compiler with these rules switched off too, and perhaps on another graph."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A state of a compilation in which the whole program can be run."""
+
+    step: str
+    rewrites: range  # those of the step that it adds to the checkpoint before it
+    rules: Mapping[str, Sequence[str]]  # that may have made them, each with the source's nodes that it met
+    rule: str | None = None  # the pass or the pattern, if it is the work of one
+    is_generated: bool = False  # generated code has taken the place of a graph
+
+
+@dataclass(frozen=True)
+class TensorRange:
+    """The sizes that an activation or its gradient has in float32, where the program holds it in `dtype`."""
+
+    node: str
+    dtype: DType
+    is_gradient: bool
+    largest: float
+    typical: float  # the root mean square of the elements that are not zero
+    flushed: float  # the share of its norm that `dtype` rounds to zero
+
+
+class WholeProgram(Protocol):
+    """A compiled model that brings its own inputs.
+
+    Its results are all that a call gives or changes, by names for people. One of an odd type is None.
+    """
+
+    @property
+    def engine(self) -> str: ...
+
+    @property
+    def stages(self) -> Sequence[ExternalStep]: ...
+
+    @property
+    def checkpoints(self) -> Sequence[Checkpoint]:
+        """In order. The last is what the user deploys, or else the compiler's failure."""
+
+    @property
+    def results(self) -> Mapping[str, Value]:
+        """Of the real compiled run."""
+
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+    @property
+    def unchecked(self) -> Sequence[str]:
+        """In what it falls short of the user's real program."""
+
+    def reference(self, seed: int, cancel: CancelToken) -> Mapping[str, Value]:
+        """The results without the compiler. The compiled run has had the seed 0."""
+
+    def exact(self, cancel: CancelToken) -> Mapping[str, Value] | None:
+        """Those in float64, if the model allows that."""
+
+    def run(self, checkpoint: int, names: Collection[str], cancel: CancelToken) -> Mapping[str, Value]:
+        """These results, with the graphs run op by op as they are there. It raises `RunError`."""
+
+    def record(self, checkpoint: int, ids: Collection[int], cancel: CancelToken) -> Mapping[str, Value]:
+        """Likewise the tensors of these nodes, by their ids as text."""
+
+    def ranges(self, cancel: CancelToken) -> Sequence[TensorRange]:
+        """Of the tensors that we were asked to lower to half precision, in the order of computation."""
+
+    def variant(self, disabled: Collection[str], cancel: CancelToken) -> WholeProgram:
+        """Compiled again, with these rules switched off too."""
+
+    def workaround(self, rules: Sequence[str]) -> str:
+        """The lines that switch off these rules, which it or a variant has met, in the user's own program."""
+
+    def excerpt(
+        self, ids: Collection[int], path: Path, tolerance: float, random_weights: bool, cancel: CancelToken
+    ) -> WholeProgram:
+        """These nodes of the source, written to `path` as a script that needs only the framework."""
+
+    def fails_alone(self, path: Path, cancel: CancelToken) -> bool:
+        """Whether such a script fails when it is run by itself."""

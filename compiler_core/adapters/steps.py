@@ -1,10 +1,10 @@
 """Turns the graphs that another compiler wrote into the steps of a trace."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnx import ModelProto
 
@@ -20,7 +20,7 @@ from ..support.errors import CancelToken
 from ..trace import Status, Step
 from .malformed import MalformedModel
 from .matching.renumbering import Renumberer, file_names
-from .matching.rewrites import DERIVED, derive_rewrites
+from .matching.rewrites import derive_rewrites, derived_rule
 from .weight_pool import WeightPool
 
 # Another compiler may have ops of its own, and leave stale notes on inner tensors.
@@ -37,6 +37,10 @@ class ExternalStep(NamedTuple):
     fired: tuple[str, ...] = ()  # the compiler's rules that acted, in order; a group before its members
     model: Path | ModelProto | None = None  # as the user gave it, for a runtime
     malformed: MalformedModel | None = None  # in the place of a graph
+    # From an adapter that can follow the nodes itself, so that its ids and descriptors stand.
+    rewrites: tuple[Rewrite, ...] | None = None
+    rules: tuple[Rule, ...] = ()
+    details: Mapping[str, Any] = {}
 
 
 def steps_of(
@@ -50,6 +54,9 @@ def steps_of(
     waiting = (ExternalStep(*each) for each in stages)
     first = next(waiting)
     assert first.graph is not None
+    if first.rewrites is not None:
+        yield from map(_as_recorded, [first, *waiting])
+        return
     start = time.perf_counter()
     graph = pool.share(first.graph)
     graph, found = (graph, []) if is_described else validate_graph(graph, registry, cancel)
@@ -71,9 +78,14 @@ def steps_of(
 
 
 def _rules(rewrites: Sequence[Rewrite]) -> tuple[Rule, ...]:
-    summary = "Named for what it does, as the graphs do not say which rule it was."
-    names = dict.fromkeys(rewrite.rule for rewrite in rewrites)
-    return tuple(Rule(name, summary, DERIVED, derive_rewrites) for name in names)
+    return tuple(map(derived_rule, dict.fromkeys(rewrite.rule for rewrite in rewrites)))
+
+
+def _as_recorded(stage: ExternalStep) -> Step:
+    assert stage.graph is not None
+    step = Step(stage.name, stage.summary, stage.graph, rules=stage.rules, rewrites=stage.rewrites or ())
+    step = replace(step, details=stage.details, file_names=file_names(stage.graph))
+    return _with_status(step, stage.diagnostics, (), time.perf_counter())
 
 
 def _with_status(step: Step, given: Sequence[Diagnostic], found: Sequence[Diagnostic], start: float) -> Step:

@@ -105,12 +105,14 @@ def desc_fields(desc: TensorDesc | None) -> dict[str, str]:
     """A descriptor's fields as they are shown and compared."""
     if desc is None:
         return {}
+    strided = {"strides": ", ".join(map(str, desc.strides)), "device": desc.device} if desc.device else {}
     return {
         "dtype": " of ".join([*desc.container, str(desc.dtype)]),
         "shape": format_shape(desc.shape),
         "format": str(desc.format),
         "origin": str(desc.lowered_from or ""),
         "bytes": f"{desc.nbytes:,}" if desc.is_static else "",
+        **strided,
     }
 
 

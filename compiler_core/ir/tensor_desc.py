@@ -26,6 +26,9 @@ class TensorDesc:
     container: tuple[str, ...] = ()
     # The elements, if few and known. An array of Python objects holds sizes, some of them symbolic.
     value: Array | None = field(default=None, compare=False, repr=False)
+    # Only a framework with strided tensors gives these.
+    strides: Shape = field(default=(), repr=False)
+    device: str = field(default="", repr=False)
 
     @staticmethod
     def of(array: Array) -> TensorDesc:

@@ -35,6 +35,7 @@ class Code(StrEnum):
     BUDGET_MISSED = "budget-missed"
     UNBOUND_WEIGHTS = "unbound-weights"
     MALFORMED_MODEL = "malformed-model"
+    GRAPH_BREAK = "graph-break"
     PASS_FAILED = "pass-failed"
 
 

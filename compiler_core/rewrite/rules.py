@@ -13,7 +13,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +30,14 @@ from .tensor import RefusedError, Tensor
 Replacement = Tensor | Sequence[Tensor | None]  # one tensor for each output of the root
 
 
+class Listing(NamedTuple):
+    """Source code that has come from another process."""
+
+    file: str
+    line: int
+    text: str
+
+
 @dataclass(frozen=True)
 class Rule:
     """A named rewrite. One without a pattern is applied by its pass, and is listed so that it can be read."""
@@ -43,6 +51,7 @@ class Rule:
     outdated: bool = False  # it matches nodes of old opsets, as only those of `normalize` may
     step: str = "fuse_ops"  # for a plug-in's rule: the pass that it joins
     across_devices: bool = False  # it may match nodes of several devices, and says where its own go
+    listings: tuple[Listing, ...] | None = None  # of another compiler's rule, in the place of `function`
 
     @staticmethod
     def of(function: Callable[..., Any], pattern: Pattern | None = None, outdated: bool = False) -> Rule:

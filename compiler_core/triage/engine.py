@@ -3,6 +3,7 @@
     inputs ─► every region of every step ─► the program, or the user's runtime ─► the rules to switch off
               graph_checks.py               results.py                            switch_off.py
 
+Where only its framework can run the ops, programs/ takes the place of the first two, with whole runs.
 The verdict is `ok` only if each changed region was exercised and agreed, and the outputs do too.
 """
 
@@ -27,6 +28,8 @@ from .findings import OF_PRECISION, Origin, TriageFindings
 from .graph_checks import GraphChecks
 from .inputs import LOWERING, Probe, other_inputs
 from .outputs import OutputChecks
+from .programs.checks import ProgramChecks
+from .programs.rules import with_rules
 from .reduce.cuts import Cutter, KeptValues, ReductionCase
 from .reduce.pairs import pair_case
 from .regions.judge import Judge
@@ -36,7 +39,7 @@ from .report import Culprit, Kind, Report, Verdict, verdict_of
 from .request import Abilities, Inputs, TriageRequest
 from .results import Results
 from .runtime import RuntimeChecks
-from .switch_off import RuleSearch, Trial
+from .switch_off import RuleSearchOnParts, Trial
 
 # The model may not be made for other inputs, so there its rounding and its range do not count.
 COUNTS_ON_PROBES = (Kind.WRONG_REWRITE, Kind.KERNEL, Kind.DESCRIPTOR_MISMATCH, Kind.INVALID_GRAPH)
@@ -54,6 +57,7 @@ class Engine:
     ) -> None:
         self.context, self.request, self.abilities, self.progress = context, request, abilities, progress
         self.findings = TriageFindings(abilities.switchable)
+        self.source = steps[0].graph
         self.is_ours = steps[0].file_names is None
         if (
             (abilities.capture or request.is_trial)
@@ -66,6 +70,7 @@ class Engine:
         # Another compiler's invalid graph is checked as far as it goes, as it has no record to ask.
         self.steps = steps[: end if self.is_ours or not end else end + 1]
         self.results = Results()
+        self.whole_runs: ProgramChecks | None = None
         self.is_lossy = False  # whether a step rounds more than float32 does
         self.probed: Inputs | None = None  # other inputs, if only they show the fault
 
@@ -81,6 +86,7 @@ class Engine:
         for step in self.steps:
             failures.note_refusals(step, findings)
         culprit = findings.culprit and self._with_rules(findings.culprit) if is_valid else findings.culprit
+        culprit = culprit and _with_lines(culprit, self.source)
         rank = cache(partial(self._rank, culprit))
         if culprit and culprit.kind is Kind.ROUNDING and (ranking := rank()):
             culprit = with_ranked_nodes(culprit, ranking.shares)
@@ -99,6 +105,16 @@ class Engine:
         )
 
     def _check(self) -> None:
+        if not (program := self.abilities.program):
+            return self._check_regions()
+        is_strict = self.request.is_strict
+        self.whole_runs = ProgramChecks(
+            program, self.steps, self.context, is_strict, self.findings, self.progress
+        )
+        self.results = Results(self.whole_runs.run(), program.engine)
+        return None
+
+    def _check_regions(self) -> None:
         findings, inputs = self.findings, self.request.inputs()
         if not self.is_ours:
             self._check_ends()
@@ -170,7 +186,7 @@ class Engine:
     def _rank(self, culprit: Culprit | None) -> Ranking | None:
         """Of the step that has lowered the graph. Our own default has seen to that if all is well."""
         request, is_harmed = self.request, culprit is not None and culprit.kind in OF_PRECISION
-        if self.failed or request.recorded or request.is_trial:
+        if self.failed or request.recorded or request.is_trial or self.whole_runs:
             return None
         if not self.is_ours:
             ends = (
@@ -184,6 +200,8 @@ class Engine:
         return rank_step(*ends[0], inputs, self.context, seconds, self.progress) if ends else None
 
     def _with_rules(self, culprit: Culprit) -> Culprit:
+        if self.whole_runs:
+            return with_rules(culprit, self.whole_runs)
         capture, first = self.abilities.capture, self.steps[0]
         if capture is None or culprit.rule or (culprit.step == first.name and culprit.nodes):
             return culprit
@@ -200,7 +218,7 @@ class Engine:
             return Trial(found, _fired(engine.steps, found))
 
         cutter = Cutter(KeptValues(first.graph, self.context, inputs), keeps_symbols=True)
-        return RuleSearch(culprit, cutter, attempt, self.context.cancel).explained(
+        return RuleSearchOnParts(culprit, cutter, attempt, self.context.cancel).explained(
             _fired(self.steps, culprit)
         )
 
@@ -231,6 +249,12 @@ def _without_passing_faults(steps: Sequence[Step]) -> Sequence[Step]:
         return step.status is Status.DONE and all(x.outputs is not None for x in step.graph.output_nodes)
 
     return [steps[0], *filter(is_valid, steps[1:])] if is_valid(steps[-1]) else steps
+
+
+def _with_lines(culprit: Culprit, source: Graph) -> Culprit:
+    names = set(culprit.nodes)
+    lines = (node.line for node in source.walk() if node.line and node.name in names)
+    return replace(culprit, lines=tuple(dict.fromkeys(lines)))
 
 
 def _case_of(findings: TriageFindings) -> ReductionCase | None:

@@ -44,6 +44,8 @@ class Culprit:
     node: str | None = None
     switches: tuple[str, ...] = ()  # the names that --disable takes to do without the fault, all together
     others: tuple[str, ...] = ()  # rules that would make the same mistake in the place of `rule`
+    lines: tuple[str, ...] = ()  # where the source is Python, those that made the nodes: "model.py:12"
+    workaround: str = ""  # the code that `advice` ends by announcing
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -59,7 +61,8 @@ class Culprit:
             "nodes": list(self.nodes),
             "tensor": self.tensor,
             "message": self.message,
-            "advice": self.advice,
+            "lines": list(self.lines),
+            "advice": f"{self.advice}\n{self.workaround}" if self.workaround else self.advice,
         }
 
 

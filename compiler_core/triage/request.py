@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..adapters.protocols import Capture, Executor
+from ..adapters.protocols import Capture, Executor, WholeProgram
 from ..metadef import Registry, Value
 from ..trace import Step
 
@@ -33,3 +33,4 @@ class Abilities:
     arena: Arena | None = None
     executor: Executor | None = None
     capture: Capture | None = None
+    program: WholeProgram | None = None  # in the place of those two, if only its framework can run the ops

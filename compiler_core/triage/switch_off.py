@@ -35,9 +35,12 @@ Attempt = Callable[[ReductionCase | None, Collection[str], CancelToken], Trial]
 
 
 class RuleSearch:
-    def __init__(self, culprit: Culprit, cutter: Cutter, attempt: Attempt, cancel: CancelToken) -> None:
-        self.culprit, self._cutter, self._attempt = culprit, cutter, attempt
-        self._graph, self._deadline = cutter.graph, Deadline(SECONDS, cancel)
+    """On the whole model."""
+
+    def __init__(
+        self, culprit: Culprit, attempt: Attempt, cancel: CancelToken, seconds: float = SECONDS
+    ) -> None:
+        self.culprit, self._attempt, self._deadline = culprit, attempt, Deadline(seconds, cancel)
 
     def explained(self, fired: Sequence[str]) -> Culprit:
         """The culprit with as much as could be found in the time."""
@@ -46,6 +49,41 @@ class RuleSearch:
         except CancelledError:
             self._deadline.parent.check()
         return self.culprit
+
+    def _search(self, whole: Trial) -> None:
+        self._find_rules(None, whole)
+
+    def _find_rules(self, case: ReductionCase | None, trial: Trial) -> None:
+        off: list[str] = []
+        for _ in range(MOST_ROUNDS):
+            if not (more := [name for name in trial.fired if name not in off]):
+                return
+            off += more
+            if not self._is_same((trial := self._try(case, off)).culprit):
+                rules = shrink(off, lambda some: not self._is_same(self._try(case, some).culprit))
+                # They are in the order of `off`: what has fired comes before what would stand in for it.
+                self.culprit = _with_rules(self.culprit, rules)
+                return
+
+    def _try(self, case: ReductionCase | None, off: Collection[str]) -> Trial:
+        self._deadline.check()
+        return self._attempt(case, off, self._deadline)
+
+    def _is_same(self, found: Culprit | None) -> bool:
+        """Another rule may make the same mistake in another way. A fault elsewhere is not this one."""
+        if found is None:
+            return False
+        if found.nodes and self.culprit.nodes:
+            return not set(found.nodes).isdisjoint(self.culprit.nodes)
+        return (verdict_of(found) is Verdict.INVALID) == (verdict_of(self.culprit) is Verdict.INVALID)
+
+
+class RuleSearchOnParts(RuleSearch):
+    """For a model that we can cut."""
+
+    def __init__(self, culprit: Culprit, cutter: Cutter, attempt: Attempt, cancel: CancelToken) -> None:
+        super().__init__(culprit, attempt, cancel, SECONDS)
+        self._cutter, self._graph = cutter, cutter.graph
 
     def _search(self, whole: Trial) -> None:
         kept, trial = self._failing_part(whole)
@@ -88,30 +126,6 @@ class RuleSearch:
                 is_unoptimised = trial.culprit.step == IMPORT  # if only the part is so, the cut has broken it
                 return trial if is_unoptimised == (self.culprit.step == IMPORT) else None
         return None
-
-    def _find_rules(self, case: ReductionCase | None, trial: Trial) -> None:
-        off: list[str] = []
-        for _ in range(MOST_ROUNDS):
-            if not (more := [name for name in trial.fired if name not in off]):
-                return
-            off += more
-            if not self._is_same((trial := self._try(case, off)).culprit):
-                rules = shrink(off, lambda some: not self._is_same(self._try(case, some).culprit))
-                # They are in the order of `off`: what has fired comes before what would stand in for it.
-                self.culprit = _with_rules(self.culprit, rules)
-                return
-
-    def _try(self, case: ReductionCase | None, off: Collection[str]) -> Trial:
-        self._deadline.check()
-        return self._attempt(case, off, self._deadline)
-
-    def _is_same(self, found: Culprit | None) -> bool:
-        """Another rule may make the same mistake in another way. A fault elsewhere is not this one."""
-        if found is None:
-            return False
-        if found.nodes and self.culprit.nodes:
-            return not set(found.nodes).isdisjoint(self.culprit.nodes)
-        return (verdict_of(found) is Verdict.INVALID) == (verdict_of(self.culprit) is Verdict.INVALID)
 
 
 def _windows(graph: Graph, size: int) -> Iterator[list[int]]:

@@ -1,5 +1,6 @@
 """Another compiler's steps in the page."""
 
+import passlens
 from tests.helpers.paths import ROOT
 
 SPOILED = ROOT / "sample_graphs/other_compilers/spoiled_maxpool"
@@ -18,3 +19,12 @@ def test_a_tool_is_chosen_and_then_several_files_are_opened(show):
     tab.press("ArrowRight")
     tab.at("1_onnxoptimizer")
     tab.has_ops(["MaxPool"])
+
+
+def test_a_kernel_of_inductor_leads_to_its_code(show):
+    kernel = passlens.compile("inductor_attention").steps[-1].rewrites[0].rule
+    tab = show("inductor_attention", f"?step=kernels&node={kernel}")
+    tab.shows("#inspector", "strides 96, 16, 1")
+    tab.page.get_by_title("Read them in the Rule tab").click()
+    tab.shows("#rule", "A kernel that Inductor has generated")
+    tab.shows("#rule", 'extern "C"')

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,10 +14,12 @@ from typing import Any
 
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.progress import Progress, no_progress
+from compiler_core.triage.regions.values import TriageContext
 from compiler_core.triage.report import Kind, Report
 
 from ...driver.compilation import Compilation
 from ...loading.settings import PathLike
+from .excerpts import EXCERPT, ExcerptReducer
 from .files import SCRIPT, command_for, script_for
 from .search import PhaseDeadline, Reducer
 from .standalone import NOT_SHOWN, write_standalone
@@ -76,6 +79,8 @@ def reduce(
     if culprit.kind is Kind.UNEXPECTED_OUTPUT:
         raise PasslensError("this cannot be reduced, as nothing says what is expected of the inner tensors")
     check_folder(folder)
+    if compilation.compiler.whole_program:
+        return _reduce_to_script(compilation, report, folder, random_weights, progress, cancel, seconds)
     with _scratch_folder(folder) as scratch:
         reducer = Reducer(compilation, culprit, report, scratch, progress, PhaseDeadline(seconds, cancel))
         size = reducer.run(random_weights)
@@ -92,6 +97,25 @@ def reduce(
         files = _moved([*best.files, *sorted(needed), *standalone, script], folder)
     progress(1, "Reduced")
     return Reduction(folder, files, len(reducer.graph.operators), size, command(folder), notes)
+
+
+def _reduce_to_script(
+    compilation: Compilation,
+    report: Report,
+    folder: Path,
+    random_weights: bool,
+    progress: Progress,
+    cancel: CancelToken | None,
+    seconds: float,
+) -> Reduction:
+    program, source = compilation.compiler.whole_program, compilation.steps[0].graph
+    assert program
+    context = TriageContext(compilation.registry, 0, cancel or CancelToken(), report.tolerance or 0)
+    with _scratch_folder(folder) as scratch:
+        reducer = ExcerptReducer(program, source, report, context, scratch, progress)
+        files = _moved(reducer.run(random_weights, seconds), folder)
+    command = shlex.join(["python", str(folder / EXCERPT)])
+    return Reduction(folder, files, len(source.operators), len(reducer.best), command, tuple(reducer.notes))
 
 
 def _standalone(best: Trial, notes: list[str], progress: Progress, cancel: CancelToken) -> list[Path]:

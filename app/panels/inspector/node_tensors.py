@@ -158,7 +158,7 @@ def _summary(fields: Mapping[str, str], more: Mapping[str, Children]) -> list[Ch
         return ["not inferred"]
     line = [html.Span(_wrapping(" · ".join(fields[name] for name in ("dtype", "shape", "format"))))]
     size = [html.Dfn(f"{fields['bytes']}\N{NBSP}B")] if fields["bytes"] else []
-    rest = {"origin": fields["origin"], **more}
+    rest = {name: fields.get(name) for name in ("origin", "strides", "device")} | dict(more)
     remarks = [f"{name}\N{NBSP}{value}" for name, value in rest.items() if value and isinstance(value, str)]
     drawn = [value for value in more.values() if not isinstance(value, str)]
     words = html.Dfn(" · ".join(remarks)) if remarks else None

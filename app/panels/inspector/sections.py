@@ -8,6 +8,7 @@ from dash import html
 from compiler_core.ir import Node
 from compiler_core.ir.diff import is_inserted
 from compiler_core.metadef import Tier
+from compiler_core.trace import GENERATED_CODE
 
 from ...drawing.colourings import by_family
 from ...drawing.groups import Item
@@ -17,6 +18,7 @@ from ...session.state import Page
 from ..base import Children, Section, does, goes_to, recompiles
 from ..passes.node_history import history
 from ..passes.problems import problem_card
+from ..passes.rule import reads_rule
 from ..widgets.elements import (
     MARKS,
     and_more,
@@ -151,6 +153,16 @@ def nesting(page: Page, node: Node) -> Children:
     return section("Nesting", facts(rows), enter if node.bodies else None) if rows else None
 
 
+def generated_code(page: Page, node: Node) -> Children:
+    """The inspector is too narrow for the code itself."""
+    step = page.position.step
+    if not (text := step.details.get(GENERATED_CODE, {}).get(node.name)):
+        return None
+    there = reads_rule(step.name, node.name)
+    lines = link(count(len(text.splitlines()), "line"), "Read them in the Rule tab", rewrite=0, **there)
+    return section("Generated code", lines)
+
+
 def _around(item: Item) -> html.Button:
     if isinstance(item, Node):
         return link(title_of(item), item.name, node=item.name)
@@ -160,7 +172,7 @@ def _around(item: Item) -> html.Button:
 def cut_here(page: Page, node: Node) -> Children:
     """A cut names a tensor of the source, so that is where the node's result must come from."""
     source = page.compilation.source.graph
-    if not node.is_operator or node.id not in source.nodes:
+    if not node.is_operator or node.id not in source.nodes or page.compilation.source.is_opaque:
         return None
     tensors = [name for name in source[node.id].tensor_names if name]
     hint = f"Compile only what {', '.join(tensors)} needs"
@@ -209,7 +221,7 @@ def _op_counts(page: Page) -> list[Children]:
         grown = now[op] - before[op]
         cells = [
             swatch(by_family(examples[op], page.compilation.registry)[1]),
-            link(op, "Go to the first", node=examples[op].name) if now[op] else html.S(op),
+            link(shorten(op), "Go to the first", node=examples[op].name) if now[op] else html.S(shorten(op)),
             html.Span(f"{grown:+,}".replace("-", "−"), className="added" if grown > 0 else "removed")
             if grown
             else None,

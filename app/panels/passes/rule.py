@@ -9,13 +9,15 @@ from dash import html
 from compiler_core.adapters.matching.rewrites import DERIVED
 from compiler_core.ir import Node
 from compiler_core.rewrite import Rewrite, Rule
+from compiler_core.rewrite.rules import Listing
 from compiler_core.support.source_lines import source_file
+from compiler_core.trace import Step
 
 from ...drawing.labels import count, shorten
 from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import POSITION, Children, Tab
-from ..widgets.code_view import code
+from ..widgets.code_view import code, long_code
 from ..widgets.elements import empty, facts, link
 from .rule_source import SourceListing, listing_of
 
@@ -34,6 +36,8 @@ def draw(page: Page) -> Children:
         return _rule(position, rule)
     if own := next((each for each in page.compilation.passes if each.name == position.step.name), None):
         return _pass(position, type(own))
+    if any(each.listings for each in position.step.rules):
+        return _external_pass(position)
     if page.compilation.is_external:
         return empty(f"{position.step.summary} This step is another compiler’s, so its code is not here.")
     return empty("No pass has run yet. Press → for the first one, or . for the first rewrite and its rule.")
@@ -48,6 +52,8 @@ def _rule(position: TracePosition, rule: Rule) -> Children:
     words.append(_what_it_did(position.rewrite) if position.rewrite else _tally(position, rule))
     if rule.source == DERIVED:
         return _frame(words, empty("We derived this rewrite by matching two graphs of another compiler."))
+    if rule.listings is not None:
+        return _frame(words, _listings(rule.listings))
     listing = listing_of(rule.function)
     words += prose(inspect.cleandoc(rule.function.__doc__ or ""))[1:]
     if listing and listing.about_file:
@@ -60,6 +66,16 @@ def _pass(position: TracePosition, kind: type) -> Children:
     about = listing.about_file if listing and listing.about_file else step.summary
     about = about.removeprefix(f"`{step.name}`: ")  # the heading says that
     words = [html.H2(step.name), *prose(about[:1].upper() + about[1:])]
+    return _frame([*words, *_rule_links(step)], _code(kind, listing))
+
+
+def _external_pass(position: TracePosition) -> Children:
+    step = position.step
+    first = next(each.listings for each in step.rules if each.listings)
+    return _frame([html.H2(step.name), html.P(step.summary), *_rule_links(step)], _listings(first))
+
+
+def _rule_links(step: Step) -> list[Children]:
     if counts := sorted(step.rule_counts, key=lambda each: -each.applied):
         names = [
             link(
@@ -70,8 +86,8 @@ def _pass(position: TracePosition, kind: type) -> Children:
             )
             for each in counts
         ]
-        words += [html.H3("Its rules"), html.Div(names, className="rule-links")]
-    return _frame(words, _code(kind, listing))
+        return [html.H3("Its rules"), html.Div(names, className="rule-links")]
+    return []
 
 
 def _tally(position: TracePosition, rule: Rule) -> html.P:
@@ -126,6 +142,11 @@ def _code(definition: Any, listing: SourceListing | None) -> Children:
     if listing.helpers:
         parts += [html.H3("What it uses"), *(code(each.text, each.first_line) for each in listing.helpers)]
     return parts
+
+
+def _listings(listings: Sequence[Listing]) -> Children:
+    parts = [(html.Code(x.file, className="muted"), long_code(x.text, x.line)) for x in listings]
+    return [each for pair in parts for each in pair] or empty("Its source could not be read.")
 
 
 def _frame(words: list[Children], listing: Children) -> html.Div:

@@ -182,7 +182,7 @@ def _alone(page: Page, measurements: Measurements) -> tuple[Children, Children]:
 
 def run_alone(page: Page, node: Node) -> Children:
     """The inspector's section."""
-    if not node.is_operator or node.outputs is None:
+    if not node.is_operator or node.outputs is None or page.compilation.source.is_opaque:
         return None
     return section("Precision", button("Run alone", RUN_ALONE, "Its own error, apart from what it inherits"))
 

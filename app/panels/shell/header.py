@@ -52,7 +52,7 @@ def draw(page: Page) -> Children:
             "Open a model, or several files as another compiler’s steps, or drop them anywhere (O)",
         ),
         html.Span(className="divider"),
-        None if page.compilation.source.stages else _compilers(page),
+        None if page.compilation.source.stages or page.compilation.source.is_opaque else _compilers(page),
         _providers(page),
         *(_input_shapes(page) if page.compilation.is_external else _for_the_device(page)),
     ]

@@ -12,6 +12,7 @@ from ...drawing.labels import count, shorten
 from ...session.state import Page
 from ...session.uploaded_values import FORMATS, TITLES, label
 from ..base import Children, PageOf, Tab, does, goes_to, recompiles, select_on_click
+from ..widgets.code_view import code
 from ..widgets.elements import button, chosen, empty, facts, link, sentence, submit, switcher, with_flags
 from ..widgets.job_controls import number_field, working
 from .figures import RANKING_FIGURE
@@ -29,6 +30,10 @@ ABOUT = {
 INVITATION = (
     "Triage runs each rewrite's old and new nodes on the tensors that really reach them, and names the first "
     "one that breaks the numbers."
+)
+INVITATION_FOR_PROGRAMS = (
+    "Triage compares the compiled model's results with eager mode's, finds the first step whose graphs give "
+    "wrong ones, and compiles again without its rules."
 )
 INVITATION_FOR_RECORDS = (
     "Triage computes each recorded tensor from those before it, and names the first nodes whose result is "
@@ -61,6 +66,8 @@ def _body(page: Page, state: TriageState, shown: str) -> Children:
 
 
 def _invitation(page: Page) -> str:
+    if page.compilation.compiler.whole_program:
+        return INVITATION_FOR_PROGRAMS
     return INVITATION if page.compilation.settings.tensors is None else INVITATION_FOR_RECORDS
 
 
@@ -75,6 +82,8 @@ def _bar(page: Page, state: TriageState, shown: str) -> list[Children]:
     if shown != VERDICT:
         is_next = shown == RANKING and REPAIR in _views(page, state) and "repair" not in state.files
         return [form, repair_button() if is_next else None]
+    if page.compilation.source.is_opaque:  # it takes no values from us
+        return [form]
     return [
         form,
         *_values(page, "inputs", "Inputs", "recorded" if page.compilation.inputs.given else "random"),
@@ -103,6 +112,7 @@ def _report(page: Page, state: TriageState, report: Report) -> html.Div:
         side += [
             html.H3("Suggestion"),
             html.P(with_flags(culprit.advice)),
+            code(culprit.workaround) if culprit.workaround else None,
             _actions(page, state, report, culprit),
         ]
     main.append(facts({**(_about(culprit) if culprit else {}), "Engine": report.engine}))
@@ -131,7 +141,7 @@ def _about(culprit: Culprit) -> dict[str, Children]:
     nodes = source_links(culprit.nodes)
     if culprit.node and not nodes:  # the source has no such node
         nodes = [link(shorten(culprit.node, 44, keep_end=True), culprit.node, **there), ", which is new"]
-    return {"Where": places, "Nodes": nodes or None}
+    return {"Where": places, "Nodes": nodes or None, "Lines": ", ".join(culprit.lines) or None}
 
 
 def _actions(page: Page, state: TriageState, report: Report, culprit: Culprit) -> html.Div:

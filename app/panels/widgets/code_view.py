@@ -1,8 +1,9 @@
-"""Python source, highlighted, with line numbers."""
+"""Python or C++ source, highlighted, with line numbers."""
 
 from functools import lru_cache
 
 from dash import html
+from pygments.lexers.c_cpp import CppLexer
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token, is_token_subtype
 
@@ -18,6 +19,8 @@ _KINDS = {
     Token.Name.Class: "defined",
 }
 
+MOST_LINES = 400
+
 TokenRun = tuple[str, str]  # a kind, and text of that kind
 
 
@@ -30,11 +33,23 @@ def code(text: str, first_line: int = 1) -> html.Div:
     return html.Div(lines, className="code", style={"counterReset": f"line {first_line - 1}"})
 
 
+def long_code(text: str, first_line: int = 1) -> html.Div:
+    """Only the start of a generated kernel, which may have thousands of lines."""
+    lines = text.split("\n")
+    rest = (
+        html.P(f"and {len(lines) - MOST_LINES:,} more lines", className="muted")
+        if lines[MOST_LINES:]
+        else None
+    )
+    return html.Div([code("\n".join(lines[:MOST_LINES]), first_line), rest])
+
+
 @lru_cache(256)
 def _runs(text: str) -> list[list[TokenRun]]:
     """For each line, its runs of like tokens, as a component for each token would be slow to draw."""
     lines: list[list[TokenRun]] = [[]]
-    for token, value in PythonLexer(stripnl=False).get_tokens(text):
+    lexer = CppLexer if text.lstrip().startswith("#include") else PythonLexer
+    for token, value in lexer(stripnl=False).get_tokens(text):
         kind = next((kind for known, kind in _KINDS.items() if is_token_subtype(token, known)), "")
         for index, words in enumerate(value.split("\n")):
             if index:

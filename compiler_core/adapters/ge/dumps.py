@@ -49,6 +49,8 @@ class _Dump:
 
 
 class GeReader:
+    limit = "GE's dumps can be shown and checked, but not run, exported or simulated"
+
     def accepts(self, path: Path) -> bool:
         return is_ge_dump(path)
 

@@ -3,9 +3,9 @@
 import re
 from functools import cache
 
-from compiler_core.metadef import Family, MetaDef, Op, Registry, Tier
-from compiler_core.metadef.schema import Primitive, Schema
-from compiler_core.ops import builtin_registry
+from compiler_core.metadef import Family, Registry
+
+from ..opaque_ops import opaque_registry
 
 DOMAIN = "ge."
 
@@ -37,14 +37,8 @@ def family_named(type: str) -> Family:
     return next((family for family, pattern in _FAMILIES.items() if re.match(pattern, type)), Family.OTHER)
 
 
-def _find(name: str, opset: int) -> MetaDef | None:
-    if not name.startswith(DOMAIN):
-        return None
-    op = type(name, (Op,), {"name": name, "family": family_named(name.removeprefix(DOMAIN))})
-    return MetaDef(Primitive(name, (), (), ()), Schema(1, {}, {}, is_open=True), op(), Tier.EXTERNAL)
-
-
 @cache
 def ge_registry() -> Registry:
-    """Ours, for inputs, weights, outputs and fused kernels, and every name that starts with "ge."."""
-    return Registry(map(type, builtin_registry().native.values()), _find)
+    return opaque_registry(
+        lambda op: family_named(op.removeprefix(DOMAIN)) if op.startswith(DOMAIN) else None
+    )

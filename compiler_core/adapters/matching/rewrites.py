@@ -11,13 +11,18 @@ from dataclasses import dataclass, field, replace
 
 from compiler_core.ir import CONSTANT, Graph, Node, Ref
 from compiler_core.metadef.changed_defaults import have_other_defaults
-from compiler_core.rewrite import Rewrite
+from compiler_core.rewrite import Rewrite, Rule
 
 from .renumbering import has_own_origins
 
 DERIVED = "derived from the two graphs"  # in place of a rule's file and line
 
 Slot = tuple[int, int]  # a node's id, and the position of one of its inputs
+
+
+def derived_rule(name: str) -> Rule:
+    summary = "Named for what it does, as the graphs do not say which rule it was."
+    return Rule(name, summary, DERIVED, derive_rewrites)
 
 
 def derive_rewrites(old: Graph, new: Graph) -> tuple[Graph, tuple[Rewrite, ...]]:

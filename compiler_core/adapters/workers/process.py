@@ -24,6 +24,7 @@ from compiler_core.support.errors import CancelledError, CancelToken, Deadline, 
 
 from .child.messages import MARK
 
+LAUNCHER = Path(__file__).with_name("child") / "launch.py"
 SECONDS_PER_PASS = 600.0  # unless the environment's PASSLENS_TOOL_SECONDS says otherwise
 CANCEL_SECONDS = 0.05  # how often a wait looks at its CancelToken; an answer ends the wait at once
 GRACE_SECONDS = 0.3  # for a job that is no longer wanted, before its worker is killed
@@ -82,10 +83,9 @@ class Worker:
         self.listener: Callable[[str], bool] | None = None  # hears each printed line, and says if it is a log
         self._messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._last_words, self._is_busy = "", False
-        script = Path(__file__).with_name("child") / "launch.py"
         try:
             self._process = subprocess.Popen(
-                [interpreter.python, "-u", str(script)],
+                [interpreter.python, "-u", str(LAUNCHER), "workers.child.server"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

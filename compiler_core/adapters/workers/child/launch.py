@@ -1,4 +1,7 @@
-"""The script that a worker starts with. It imports adapters/ as a package, as passlens may be absent."""
+"""The script that a worker starts with. It imports adapters/ as a package, as passlens may be absent.
+
+launch.py MODULE ARGS      calls main(*ARGS) in that module of adapters/
+"""
 
 import importlib
 import importlib.util
@@ -13,4 +16,4 @@ if __name__ == "__main__":
     spec = importlib.util.spec_from_file_location(PACKAGE, folder.parents[1] / "__init__.py")
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{PACKAGE}.workers.child.server").serve()
+    importlib.import_module(f"{PACKAGE}.{sys.argv[1]}").main(*sys.argv[2:])

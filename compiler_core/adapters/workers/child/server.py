@@ -25,7 +25,7 @@ LONGEST_ERROR = 3000  # characters
 _loaded: dict[str, ModuleType] = {}
 
 
-def serve() -> None:
+def main() -> None:
     channel()
     jobs = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a tool that asks a question must not read our jobs

@@ -1,0 +1,38 @@
+"""Tensors as value files take them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...workers.child.value_files import RawTensor, write_values
+
+# The types that NumPy lacks, by their numbers in ONNX.
+RAW_TYPES = {torch.bfloat16: 16, torch.float8_e4m3fn: 17, torch.float8_e5m2: 19}
+PLAIN = (str, type, type(None), torch.dtype, torch.device)
+
+
+def write_results(path: str, results: Mapping[str, Any]) -> None:
+    """One that we do not know how to compare is written as None."""
+    write_values(Path(path), ((name, _converted(value)) for name, value in results.items()))
+
+
+def _converted(value: Any) -> Any:
+    if isinstance(value, PLAIN):
+        return np.array(repr(value), object)
+    if isinstance(value, int | float | complex | np.ndarray | np.generic):
+        return np.asarray(value)
+    if not isinstance(value, torch.Tensor):
+        return None
+    try:
+        tensor = value.detach().to_dense().cpu().resolve_conj().resolve_neg()
+        if tensor.dtype not in RAW_TYPES:
+            return tensor.numpy()
+        data = tensor.reshape(-1).contiguous().view(torch.uint8).numpy().tobytes()
+        return RawTensor(RAW_TYPES[tensor.dtype], list(tensor.shape), data)
+    except (RuntimeError, TypeError):  # such as a quantised or a nested tensor
+        return None

@@ -1,0 +1,176 @@
+"""Takes the verdict from the real compiled run, and bisects the checkpoints for the first that is wrong."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from compiler_core.adapters.protocols import Checkpoint, RunError, TensorRange, WholeProgram
+from compiler_core.adapters.steps import steps_of
+from compiler_core.ir import Node
+from compiler_core.rewrite import Rewrite
+from compiler_core.support.errors import CancelToken
+from compiler_core.support.progress import Progress, no_progress
+from compiler_core.trace import Status, Step
+
+from ..findings import Origin, TriageFindings
+from ..regions.values import TriageContext
+from ..report import Kind
+from ..switch_off import Trial
+from .comparison import Comparison, Difference, ResultComparator
+from .ranges import first_out_of_range, loss_scales
+
+MOST_NAMED = 4  # results, in a message
+ROUNDS = "No rule is wrong: the result is as near to float64 as the reference is. Raise --tolerance."
+
+
+@dataclass
+class ProgramChecks:
+    program: WholeProgram
+    steps: Sequence[Step]
+    context: TriageContext
+    is_strict: bool
+    findings: TriageFindings
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        self.comparator = ResultComparator(self.program, self.context, self.is_strict)
+        # From the one after the last that is right, to the first that is wrong. Those between cannot be run.
+        self.guilty: Sequence[Checkpoint] = ()
+
+    def run(self) -> float | None:
+        """Gives the distance of the result that is furthest off."""
+        self.findings.notes += self.program.notes
+        if self.steps[-1].status is Status.FAILED:
+            self.guilty = self.program.checkpoints[-1:]
+            self.findings.blame(self._origin(self.steps[-1].name), Kind.CRASH, self.steps[-1].reason)
+            return None
+        self.progress(0.1, "Comparing the compiled results")
+        comparison = self.comparator.compare(self.program.results)
+        self._note(comparison)
+        if comparison.differences and self.program.checkpoints:
+            self._localise(sorted(comparison.differences, key=lambda each: each.kind is Kind.ROUNDING))
+        elif ranges := self.program.ranges(self.context.cancel):
+            self._check_ranges(ranges)
+        return comparison.distance
+
+    def suspects(self) -> list[str]:
+        """The rules to switch off first. A lowering is suspect only if no rule on the graph is."""
+        nodes = set(self.findings.culprit.nodes if self.findings.culprit else ())
+        checkpoints = [each for each in self.guilty if each.rules and not each.is_generated] or self.guilty
+        rules = [pair for each in reversed(checkpoints) for pair in each.rules.items()]
+        near = [rule for rule, met in rules if nodes.intersection(met)]
+        return list(dict.fromkeys(near or (rule for rule, _ in rules)))
+
+    def rewrites_of(self, checkpoint: Checkpoint) -> dict[int, Rewrite]:
+        step = self.steps[self._origin(checkpoint.step).position]
+        return {index: step.rewrites[index] for index in checkpoint.rewrites}
+
+    def _origin(self, step: str, rewrite: int = -1) -> Origin:
+        return Origin([each.name for each in self.steps].index(step), rewrite, step)
+
+    def _note(self, comparison: Comparison) -> None:
+        last = self._origin(self.steps[-1].name)
+        for reason, names in comparison.unchecked.items():
+            self.findings.skip(last, f"{_some(names)}: {reason}")
+        for reason in self.program.unchecked:
+            self.findings.skip(last, reason)
+        if not self.program.checkpoints:
+            self.findings.skip(last, "nothing was compiled, so there was nothing to check")
+        elif not self.program.results:
+            self.findings.skip(last, "the model gives nothing to compare")
+        if comparison.excused:
+            self.findings.notes.append(
+                f"{_some(comparison.excused)}: beyond the tolerance, but as near to float64 as the reference"
+            )
+
+    def _check_ranges(self, ranges: Sequence[TensorRange]) -> None:
+        if found := first_out_of_range(self.program, ranges, self.context):
+            source, name = self.steps[0], found.tensor.node
+            nodes = [node for node in source.graph if node.name == name]
+            self.findings.blame(
+                self._origin(source.name), found.kind, found.message, nodes, name, None, found.advice
+            )
+        if any(each.is_gradient for each in ranges) and not (found and found.tensor.is_gradient):
+            self.findings.notes.append(loss_scales(ranges, self.context.tolerance))
+
+    def _localise(self, differences: Sequence[Difference]) -> None:
+        first, names = differences[0], [each.name for each in differences]
+        right, wrong = self._bisect(names[:1])
+        self.guilty = self.program.checkpoints[right + 1 : wrong + 1]
+        last, is_certain = self.guilty[-1], len(self.guilty) == 1
+        is_wrong = first.kind is Kind.WRONG_REWRITE
+        kind = Kind.KERNEL if is_wrong and last.is_generated and is_certain else first.kind
+        message = first.message + (f". Also wrong: {_some(names[1:])}" if names[1:] else "")
+        index, rewrite = self._guilty_rewrite(wrong) if is_certain and not last.is_generated else (-1, None)
+        nodes = _replaced(rewrite) if rewrite else []
+        shown = (
+            next((x for x in (*rewrite.added, *rewrite.updated) if x.id == rewrite.root), None)
+            if rewrite
+            else None
+        )
+        advice = ROUNDS if kind is Kind.ROUNDING else ""
+        self.findings.blame(self._origin(last.step, index), kind, message, nodes, first.name, shown, advice)
+
+    def _bisect(self, names: list[str]) -> tuple[int, int]:
+        """A checkpoint that is right, or -1, and the next that can be run, which is wrong."""
+        right, wrong = -1, len(self.program.checkpoints) - 1
+        untried, skipped = list(range(wrong)), dict[str, str]()
+        while untried := [each for each in untried if right < each < wrong]:
+            middle = untried.pop(len(untried) // 2)
+            step = self.program.checkpoints[middle].step
+            self.progress(0.5, f"Running the graphs of {step}")
+            try:
+                results = self.program.run(middle, names, self.context.cancel)
+            except RunError as error:
+                skipped.setdefault(str(error), step)
+                continue
+            is_wrong = self.comparator.compare(results, names).differences
+            right, wrong = (right, middle) if is_wrong else (middle, wrong)
+        self.findings.notes += [
+            f"the graph of {x} cannot be run op by op: {why}" for why, x in skipped.items()
+        ]
+        return right, wrong
+
+    def _guilty_rewrite(self, checkpoint: int) -> tuple[int, Rewrite | None]:
+        """The first of the checkpoint's after which a tensor is not what it was, with its index."""
+        rewrites = self.rewrites_of(self.program.checkpoints[checkpoint])
+        if len(rewrites) < 2:
+            return next(iter(rewrites.items()), (-1, None))
+        roots = {index: [each.root] for index, each in rewrites.items() if each.root is not None}
+        readers = {index: [node.id for node in each.updated] for index, each in rewrites.items()}
+        for watched in (roots, readers):
+            with suppress(RunError):
+                if (index := self._first_to_differ(checkpoint, watched)) is not None:
+                    return index, rewrites[index]
+        return -1, None
+
+    def _first_to_differ(self, checkpoint: int, watched: dict[int, list[int]]) -> int | None:
+        ids = {id for each in watched.values() for id in each}
+        old, new = (self.program.record(x, ids, self.context.cancel) for x in (checkpoint - 1, checkpoint))
+
+        def differs(key: str) -> bool:
+            if key not in old or key not in new or (was := old[key]) is None or (now := new[key]) is None:
+                return False
+            return bool(was.dtype != now.dtype or not self.comparator.is_near(now, was))
+
+        return next((index for index, each in watched.items() if any(map(differs, map(str, each)))), None)
+
+
+def trial_of(program: WholeProgram, context: TriageContext, is_strict: bool, cancel: CancelToken) -> Trial:
+    """What these checks find in a variant or an excerpt, and whom they suspect."""
+    steps, findings = list(steps_of(program.stages, context.registry, cancel)), TriageFindings(None)
+    checks = ProgramChecks(program, steps, replace(context, cancel=cancel), is_strict, findings, no_progress)
+    checks.run()
+    return Trial(findings.culprit, checks.suspects())
+
+
+def _replaced(rewrite: Rewrite) -> list[Node]:
+    """The operators that it has removed; or else those that it has added or altered."""
+    groups = (rewrite.removed, rewrite.added, rewrite.updated)
+    return next(filter(None, ([x for x in group if x.is_operator and x.origins] for group in groups)), [])
+
+
+def _some(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more

@@ -1,0 +1,97 @@
+"""Confirms a program's suspects by compiling without them, and says how to avoid the fault."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from compiler_core.rewrite import Rewrite
+from compiler_core.support.errors import CancelledError, CancelToken, Deadline
+
+from ..findings import OF_PRECISION, SEND_A_CASE, source_names
+from ..reduce.cuts import ReductionCase
+from ..report import Culprit, Kind
+from ..switch_off import RuleSearch, Trial
+from .checks import ProgramChecks, trial_of
+
+SECONDS = 600.0  # each trial compiles the whole model
+SECONDS_FOR_PARTNERS = 45.0
+MOST_PARTNERS = 3
+UNCONFIRMED = "No rule was found without which it is right, so run this part without the compiler."
+
+
+def with_rules(culprit: Culprit, checks: ProgramChecks) -> Culprit:
+    if culprit.kind in OF_PRECISION:
+        return culprit
+    trials = _Trials(culprit, checks)
+    found = RuleSearch(culprit, trials.attempt, checks.context.cancel, SECONDS).explained(checks.suspects())
+    if not found.rules:
+        return _unconfirmed(culprit, checks)
+    found = _at_its_rule(found, checks)
+    message = found.message + "".join(
+        f". It takes {rule} too, earlier in {step}: the result is right with either switched off"
+        for rule, step in trials.partners(found)
+    )
+    advice = f"{found.advice} In your own program, put these lines before the model is compiled:"
+    return replace(found, message=message, advice=advice, workaround=checks.program.workaround(found.rules))
+
+
+class _Trials:
+    def __init__(self, culprit: Culprit, checks: ProgramChecks) -> None:
+        self._culprit, self._checks = culprit, checks
+        self._known: dict[frozenset[str], Trial] = {}
+
+    def attempt(self, case: ReductionCase | None, off: Collection[str], cancel: CancelToken) -> Trial:
+        checks = self._checks
+        if (key := frozenset(off)) not in self._known:
+            checks.progress(0.9, f"Compiling without {', '.join(off)}")
+            trial = trial_of(checks.program.variant(off, cancel), checks.context, checks.is_strict, cancel)
+            has_crashed = trial.culprit and trial.culprit.kind is Kind.CRASH
+            is_no_cure = has_crashed and self._culprit.kind is not Kind.CRASH
+            self._known[key] = Trial(self._culprit, ()) if is_no_cure else trial
+        return self._known[key]
+
+    def partners(self, culprit: Culprit) -> list[tuple[str, str]]:
+        """The earlier rules, with their steps, that have changed the same nodes and that the fault needs."""
+        checks, nearby = self._checks, {}
+        for checkpoint in checks.program.checkpoints:
+            if checkpoint is checks.guilty[0]:
+                break
+            changed = (
+                x for each in checks.rewrites_of(checkpoint).values() for x in (*each.removed, *each.updated)
+            )
+            if checkpoint.rule and not set(culprit.nodes).isdisjoint(source_names(changed)):
+                nearby[checkpoint.rule] = checkpoint.step
+        found, deadline = [], Deadline(SECONDS_FOR_PARTNERS, checks.context.cancel)
+        with suppress(CancelledError):
+            for rule in [each for each in nearby if each not in culprit.rules][-MOST_PARTNERS:]:
+                found += [] if self.attempt(None, [rule], deadline).culprit else [(rule, nearby[rule])]
+        deadline.parent.check()
+        return found
+
+
+def _at_its_rule(culprit: Culprit, checks: ProgramChecks) -> Culprit:
+    """The rule tells what running the checkpoints could not: which of several it was, and its nodes."""
+    own = [each for each in checks.guilty if culprit.rule in each.rules]
+    if not own or culprit.rule is None:
+        return culprit
+    checkpoint, met = own[0], own[0].rules[culprit.rule]
+    if checkpoint.is_generated and culprit.kind is Kind.WRONG_REWRITE:
+        culprit = replace(culprit, kind=Kind.KERNEL)
+    if culprit.kind is Kind.KERNEL:
+        message = f"the graph is right, but not the code generated for it: {culprit.message}"
+        culprit = replace(culprit, message=message)
+    if set(culprit.nodes).isdisjoint(met):
+        rewrite = _first_rewrite(met, checks.rewrites_of(checkpoint))
+        culprit = replace(culprit, nodes=tuple(met), rewrite=rewrite, node=None)
+    return replace(culprit, step=checkpoint.step)
+
+
+def _first_rewrite(nodes: Sequence[str], rewrites: Mapping[int, Rewrite]) -> int | None:
+    made = {index: source_names(each.added or each.removed) for index, each in rewrites.items()}
+    return next((index for index, names in made.items() if not set(nodes).isdisjoint(names)), None)
+
+
+def _unconfirmed(culprit: Culprit, checks: ProgramChecks) -> Culprit:
+    steps = list(dict.fromkeys(each.step for each in checks.guilty))
+    doubt = f". It may be the work of any step from {steps[0]} on" if steps[1:] else ""
+    return replace(culprit, message=culprit.message + doubt, advice=f"{UNCONFIRMED} {SEND_A_CASE}")
