@@ -28,7 +28,7 @@ from compiler_core.metadef import Trait, Value
 from compiler_core.support.errors import UnsupportedError
 
 from ..findings import Origin
-from ..regions.comparator import LAST_BITS, Fault
+from ..regions.comparator import CLEARLY_WRONG, LAST_BITS, Fault
 from ..regions.judge import FEW_NODES, Judge
 from ..regions.lowering import Lowering
 from ..regions.quantization import is_quantized
@@ -336,6 +336,9 @@ class Alignment:
     def _compare(self, doubt: Suspect | None, pair: Pair, at: int, new: Value, old: Value) -> Suspect | None:
         check = self.check_for(self.after.tensors[pair[0]], pair[1])
         fault = self.judge.fault(check, self.values.read, [new])
+        if fault and doubt and doubt.is_hidden and distance(new, old) <= CLEARLY_WRONG:
+            self._blame_hidden(doubt, pair)  # its small error has grown until these inputs show it
+            return None
         if fault and fault.kind is not Kind.ROUNDING:
             has_faded = doubt and not doubt.is_hidden and not fault.violation
             self.suspects.append(

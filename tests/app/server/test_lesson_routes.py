@@ -33,7 +33,7 @@ def test_a_student_mends_a_rule_until_the_last_lesson_accepts_it(ask, plugin):
     place = {"lesson": "plugins", "paragraph": len(ask("lesson/text", lesson="plugins")["paragraphs"])}
     view = {"model": ask("lesson/go", **place)["status"]["model"]}
     graded = ask("lesson/check", view=view, **place)
-    assert not graded["passed"] and "after careless_abs" in graded["html"]
+    assert not graded["passed"] and "Neg, Max became Abs" in graded["html"]
     save(plugin, CARELESS.replace('"y"', '"x"'))
     view = {"model": ask("watch", view=view)["status"]["model"]}
     assert ask("lesson/check", view=view, **place)["passed"]
