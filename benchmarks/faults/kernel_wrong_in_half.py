@@ -5,7 +5,7 @@ import numpy as np
 from compiler_core.ops import fused
 from passlens.plugin import DType
 
-MODEL, CULPRIT = "minilm", ("assign_precision", "lower_region", "wrong-rewrite")
+MODEL, CULPRIT = "minilm", ("assign_precision", None, "wrong-rewrite")  # no rule is to blame
 
 
 class FusedMatMul(fused.FusedMatMul):

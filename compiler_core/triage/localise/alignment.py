@@ -419,6 +419,11 @@ class Alignment:
 
     def _doubt(self, node: Node, suspect: Suspect) -> None:
         """Of several, a tensor keeps the one that is hardest to make up for."""
+        is_of_values = not suspect.is_hidden and not (
+            suspect.fault and suspect.fault.kind is Kind.DESCRIPTOR_MISMATCH
+        )
+        if node.op in ("Shape", "Size") and is_of_values:  # that its sizes agree must not excuse it
+            return
         for ref in _refs_of(node):
             known = self.doubts.get(ref, suspect)
             self.doubts[ref] = min(

@@ -16,7 +16,7 @@ from ..findings import Origin, changes_of
 from ..regions.changes import odd_attributes, what_changed
 from ..regions.comparator import Fault
 from ..regions.entries import Entry, Recording
-from ..regions.judge import Judge
+from ..regions.judge import Judge, computes_sizes
 from ..regions.quantization import quantizes
 from ..regions.terms import Check, Term, TermOutput, essence
 from ..report import Kind
@@ -64,12 +64,9 @@ def blame_dead_end(alignment: Alignment) -> None:
         more = [f"as a result {alignment.harm(dead_end)}"]
     elif is_further and 0 < alignment.apart < math.inf:
         more.append(f"the outputs move by {alignment.apart:.2g}")
-    judge.blame(
-        fault,
-        more=more,
-        before=alignment.before.graph,
-        innocent={x.node.id for each in alignment.regions for x in each.check.old},
-    )
+    agreed = (x.check for x in alignment.regions if not computes_sizes(x.check.claims[0].old.term.node))
+    innocent = {term.node.id for check in agreed for term in check.old}
+    judge.blame(fault, more=more, before=alignment.before.graph, innocent=innocent)
 
 
 def cause_of(alignment: Alignment, dead_end: Suspect) -> Suspect:

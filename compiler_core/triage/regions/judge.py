@@ -186,10 +186,10 @@ def _without_dropped(old: list[Term], check: Check) -> list[Term]:
 def guilty_among(old: list[Term]) -> list[Term]:
     """A region that was found by its values may have taken in nodes that have no part in the fault."""
     old = [term for term in old if term.node.op != "Identity"] or old
-    return [term for term in old if len(old) <= FEW_NODES or not _computes_sizes(term.node)] or old
+    return [term for term in old if len(old) <= FEW_NODES or not computes_sizes(term.node)] or old
 
 
-def _computes_sizes(node: Node) -> bool:
+def computes_sizes(node: Node) -> bool:
     descs = [desc for desc in node.outputs or () if desc]
     return all(x.dtype.is_integer and (x.value is not None or len(x.shape or ()) <= 1) for x in descs)
 

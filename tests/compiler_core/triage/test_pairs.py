@@ -390,3 +390,14 @@ def test_a_mask_that_overflows_is_not_blamed_for_a_fault_after_it():
     assert triage(before, after.format("Softmax(m)"), ends, inputs=inputs).verdict == "ok"
     culprit = triage(before, after.format("Softmax <axis = 0> (m)"), ends, inputs=inputs).culprit
     assert culprit.kind == "wrong-rewrite" and "axis -1 → 0" in culprit.message
+
+
+def test_a_wrong_tensor_is_not_excused_by_its_shape():
+    body = (
+        "[a] a = Mul(x, {}) [b] b = Tanh(a) [s] s = Shape{}(b) [r] r = Reshape(b, s) "
+        "[c] c = Sin(r) [t] t = Shape(c) [q] q = Reshape(c, t) [y] y = Cos(q)"
+    )
+    report = triage(
+        body.format("two", ""), body.format("three", "<start = 0>"), "(float[N,8] x) => (float[N,8] y)"
+    )
+    assert blamed(report) == ("diverged", "wrong-rewrite", ("a",))
