@@ -151,6 +151,7 @@ def _fault_on_probe(comparator: Comparator, counts_overflow: bool) -> Fault | No
     except (UnsupportedError, MismatchError):
         raise
     except PasslensError as error:
+        comparator.context.cancel.check()  # the old region may have used up the work that a probe is allowed
         return Fault(
             Kind.WRONG_REWRITE, check, comparator.read, check.claims[0], f"can no longer be computed: {error}"
         )

@@ -81,7 +81,7 @@ def test_triage_runs_a_step_that_only_raises_the_opset(old, new, verdict):
     report = passlens.compile([old, new]).triage()
     assert report.verdict == verdict
     assert verdict == "ok" or (
-        report.culprit.nodes == ("n",) and "from opset 11 to 13" in report.culprit.message
+        report.culprit.nodes == ("n",) and "the opset 11 → 13" in report.culprit.message
     )
 
 
