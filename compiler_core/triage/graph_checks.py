@@ -22,10 +22,11 @@ from ..passes.precision.assign_precision import AssignPrecision
 from ..support.progress import Progress
 from ..trace import Status, Step
 from .findings import WRONG_INFERER, Origin, StepChange, changes_of
-from .localise.alignment import LOSSY, Alignment
+from .localise.alignment import Alignment
 from .localise.causes import settle, to_align
 from .localise.counterparts import Lookalikes
 from .localise.fused_overflow import FusedOverflowCheck
+from .localise.outcomes import LOSSY
 from .localise.quantized import check_quantization
 from .localise.sweep import Sweep
 from .localise.views import with_calls_inlined

@@ -17,7 +17,7 @@ from compiler_core.onnx import read_outline, save_model
 from compiler_core.support.errors import CancelToken, Deadline, PasslensError
 from compiler_core.support.progress import Progress, no_progress
 from compiler_core.trace import Status
-from compiler_core.triage.localise.alignment import Region
+from compiler_core.triage.localise.outcomes import Region
 from compiler_core.triage.regions.values import TriageContext
 from compiler_core.triage.repair.ranking import SECONDS, Ranking, WorkLimit, names_of, rank_step
 from compiler_core.triage.repair.search import RestoreSearch, must_be_restored

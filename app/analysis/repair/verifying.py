@@ -13,7 +13,7 @@ from compiler_core.metadef import Trait
 from compiler_core.onnx import save_model
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.progress import Progress
-from compiler_core.triage.localise.alignment import Region
+from compiler_core.triage.localise.outcomes import Region
 from compiler_core.triage.outputs import Outputs, furthest
 from compiler_core.triage.repair.hybrids import HybridRuns, Hybrids
 from compiler_core.triage.repair.writing import graph_of

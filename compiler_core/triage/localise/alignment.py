@@ -36,39 +36,14 @@ from ..regions.terms import Check, Claim, Term, TermOutput, computes_the_same, e
 from ..regions.values import Run
 from ..report import Kind
 from .counterparts import CONVERSIONS, Hints, Lookalikes, is_telling, walk_back
+from .outcomes import Pair, Region, Suspect
 
-LOSSY = 1e-5  # a region that is further off has lost more than float32 does
 COLLAPSE = 30  # an error that has shrunk so many times has been made up for, and has not merely faded
 MOST_LOSSY = 24  # nodes of a lowered region that is tried though its error has not collapsed
 NEAR = 0.3  # a tensor that is further off is unlikely to be the one that was meant
 KEPT_FOR = 32  # nodes after its last reader, as a region may reach back for a tensor
 
-Pair = tuple[Ref, Ref]  # a tensor of the later graph, and one of the earlier
 Enter = Callable[["Alignment", Term, Node], bool]  # checks a node's nested graphs, and says if it could
-
-
-@dataclass(eq=False)
-class Suspect:
-    pair: Pair
-    at: int  # the node of the later graph where it showed
-    error: float
-    fault: Fault | None = None  # None if it only follows from another
-    is_hidden: bool = False  # it differs only on probes
-    is_excused: bool = False  # a tensor after it has agreed
-
-    @property
-    def is_out_of_range(self) -> bool:
-        return self.fault is not None and self.fault.violation is not None
-
-
-@dataclass(frozen=True, eq=False)
-class Region:
-    """One that agrees but for rounding, or is taken to."""
-
-    check: Check
-    pair: Pair
-    error: float
-    kind: Kind | None = None  # what is wrong with it
 
 
 @dataclass(frozen=True)

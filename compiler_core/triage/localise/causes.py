@@ -20,8 +20,9 @@ from ..regions.judge import Judge, computes_sizes
 from ..regions.quantization import quantizes
 from ..regions.terms import Check, Term, TermOutput, essence
 from ..report import Kind
-from .alignment import Alignment, StepToAlign, Suspect
+from .alignment import Alignment, StepToAlign
 from .counterparts import ALIKE, Lookalikes, is_telling
+from .outcomes import Suspect
 from .views import with_calls_inlined, with_floats_between
 
 MOST_REPAIRS = 8

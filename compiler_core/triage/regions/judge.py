@@ -33,8 +33,8 @@ class Judge:
     free: Collection[int] | None = None  # the ids of the inputs that a user can set; by default, all
     _probed: set[Any] = field(default_factory=set)  # the kinds of region that have passed
 
-    def within(self, context: TriageContext, findings: TriageFindings | None = None) -> "Judge":
-        return replace(self, context=context, findings=findings or self.findings)
+    def within(self, context: TriageContext) -> "Judge":
+        return replace(self, context=context)
 
     def nested(self, findings: TriageFindings, is_made_up: bool) -> "Judge":
         """For a nested graph, whose inputs are what the outer one makes them."""

@@ -13,7 +13,7 @@ from compiler_core.metadef import Value
 from compiler_core.support.errors import Deadline
 from compiler_core.support.progress import Progress
 
-from ..localise.alignment import Region
+from ..localise.outcomes import Region
 from ..regions.terms import upstream
 from .hybrids import HybridRuns, Hybrids
 from .ranking import Ranking, error_of

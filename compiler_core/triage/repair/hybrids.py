@@ -17,7 +17,7 @@ from compiler_core.ir.dims import shapes_conflict
 from compiler_core.metadef import Value
 from compiler_core.metadef.validation import validate_node
 
-from ..localise.alignment import Pair, Region
+from ..localise.outcomes import Pair, Region
 from ..regions.lowering import is_float_cast
 from ..regions.terms import Term, TermOutput, upstream
 from ..regions.values import Values

@@ -22,7 +22,7 @@ from compiler_core.support.progress import Progress
 from compiler_core.trace import Step
 
 from ..findings import source_names
-from ..localise.alignment import LOSSY, Region
+from ..localise.outcomes import LOSSY, Region
 from ..regions.judge import guilty_among
 from ..regions.values import TriageContext
 from ..report import Culprit, Share

@@ -7,7 +7,7 @@ from compiler_core.execute.distances import distance, floats
 from compiler_core.ir import Array
 from compiler_core.metadef import Value
 
-from ..localise.alignment import Region
+from ..localise.outcomes import Region
 from ..regions.quantization import is_quantized, moved_by_a_step
 from ..regions.terms import Check, Term, TermOutput
 from ..regions.values import Read, run_region

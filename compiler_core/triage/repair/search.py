@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from compiler_core.support.errors import Deadline
 
-from ..localise.alignment import LOSSY, Region
+from ..localise.outcomes import LOSSY, Region
 from ..regions.lowering import is_float_cast
 from ..report import Kind
 from .ranking import Ranking, bytes_of

@@ -11,9 +11,10 @@ from compiler_core.metadef import Value
 from compiler_core.trace import Step
 
 from ..findings import Origin, TriageFindings
-from ..localise.alignment import Alignment, Pair, Region, Suspect
+from ..localise.alignment import Alignment
 from ..localise.causes import cause_of, looks_moved, to_align
 from ..localise.counterparts import Lookalikes
+from ..localise.outcomes import Pair, Region, Suspect
 from ..localise.views import with_calls_inlined
 from ..regions.entries import Entry, Recording
 from ..regions.judge import Judge

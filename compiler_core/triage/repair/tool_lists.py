@@ -9,7 +9,7 @@ from compiler_core.execute.distances import distance
 from compiler_core.ir import CONSTANT, DType, Graph, Node
 
 from ..findings import source_names
-from ..localise.alignment import Region
+from ..localise.outcomes import Region
 from ..regions.lowering import Lowering
 from ..regions.quantization import is_quantized
 from ..report import Kind

@@ -8,8 +8,8 @@ from compiler_core.ir import CONSTANT, INPUT, Graph, Node, Ref, TensorDesc, Weig
 from compiler_core.ir.names import Names
 from compiler_core.metadef.validation import validate_graph
 
-from ..localise.alignment import Region
 from ..localise.counterparts import CONVERSIONS
+from ..localise.outcomes import Region
 from ..regions.terms import Term, TermOutput, upstream
 from .hybrids import Hybrids
 
