@@ -16,9 +16,12 @@ import "./features/int8.js";
 import "./features/precision.js";
 import "./features/triage.js";
 
-import { startCanvas } from "./canvas/canvas.js";
-import { mountedInstance } from "./canvas/cytoscape_internals.js";
+import { onScene, startCanvas } from "./canvas/canvas.js";
+import { mountInstance } from "./canvas/cytoscape_internals.js";
 import { startPicking } from "./canvas/picking.js";
+import { showError } from "./lib/api.js";
+import { startDash } from "./lib/dash.js";
+import { query } from "./lib/dom.js";
 import { listenToClicks } from "./shell/commands.js";
 import { listenToDrawer } from "./shell/drawer.js";
 import { listenToKeys } from "./shell/keys.js";
@@ -27,8 +30,9 @@ import { startPanels } from "./shell/panels.js";
 import { listenToSearch } from "./shell/search.js";
 import { followPoint, followRow, isSelected, startTables } from "./shell/table_selection.js";
 import { DiffLine } from "./shell/tables.js";
-import { starters } from "./state/hooks.js";
+import { runStarters } from "./state/hooks.js";
 import { startView } from "./state/startup.js";
+import { isCompiled } from "./state/status.js";
 import { update, view, watch } from "./state/view.js";
 
 startView();
@@ -38,15 +42,30 @@ listenToFiles();
 listenToSearch();
 listenToDrawer();
 
-/** Dash may put the shell and its canvas on the page before this script runs, or after. */
-function startWhenMounted() {
-  const cy = mountedInstance();
-  if (!cy) return void setTimeout(startWhenMounted, 10);
+const PATIENCE_MS = 2500; // for the first graph, before the panels come to say what is keeping it
+
+/** The first graph is drawn before Dash is even asked for. */
+async function start() {
+  const cy = await mountInstance(query("#canvas-root"));
   startCanvas(cy);
   startPicking(cy);
-  startPanels();
+  await new Promise((resolve) => {
+    onScene(() => requestAnimationFrame(() => setTimeout(resolve)));
+    setTimeout(resolve, isCompiled() && !view.lesson ? PATIENCE_MS : 0);
+  });
+  startPanels(await dashWiring());
   startTables();
-  for (const action of starters) action();
+  runStarters();
+  document.body.classList.add("started");
+}
+
+/** @returns {Promise<DashWiring>} */
+function dashWiring() {
+  return startDash().catch(async (error) => {
+    showError(error);
+    await new Promise((resolve) => addEventListener("reconnected", resolve, { once: true }));
+    return dashWiring();
+  });
 }
 
 window.passlens = {
@@ -59,4 +78,4 @@ window.passlens = {
 window.dash_clientside = { ...window.dash_clientside, passlens: { followPoint } };
 window.dashAgGridFunctions = { ...window.dashAgGridFunctions, followRow, isSelected };
 window.dashAgGridComponentFunctions = { ...window.dashAgGridComponentFunctions, DiffLine };
-startWhenMounted();
+start();

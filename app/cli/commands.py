@@ -1,10 +1,11 @@
 """One function for each command, in the order of `--help`. The longer ones have files of their own."""
 
+import os
 import sys
 from enum import StrEnum
-from importlib import metadata
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,6 +19,9 @@ from .streams import add_to_json
 from .triage import triage
 from .tune import tune
 
+if TYPE_CHECKING:
+    from ..driver.compilation import Compilation
+
 DEFAULT_PORT = 8050
 
 app = typer.Typer(
@@ -30,6 +34,8 @@ app = typer.Typer(
 
 def _print_version(is_requested: bool) -> None:
     if is_requested:
+        from importlib import metadata
+
         print(f"passlens {metadata.version('passlens')}")
         raise typer.Exit
 
@@ -66,19 +72,25 @@ def open_page(
     lessons: LessonFolders = None,
 ) -> None:
     """Step through a model's compilation in the browser."""
+    from ..server.options import Browser, ServerOptions
+    from ..server.serving import serve
+    from .options import one_or_list
+
+    values = {"expected": one_or_list(expected), "tensors": one_or_list(tensors)}
+    browser = Browser.AT_ONCE if all(map(os.path.exists, sources or ())) else Browser.WHEN_OPEN
+    load = partial(_to_open, sources, options, values)
+    serve(
+        load, host, port, Browser.NEVER if no_browser else browser, ServerOptions(tuple(lessons or ()), watch)
+    )
+
+
+def _to_open(sources: list[str] | None, options: Keywords, values: Keywords) -> "Compilation":
     from ..driver.compilation import Compilation
     from ..loading.settings import Settings
     from ..loading.sources import DEFAULT_SAMPLE, load_sample, load_source
-    from .options import one_or_list
 
     model = load_source(sources, scripts=True, options=options) if sources else load_sample(DEFAULT_SAMPLE)
-    values = {"expected": one_or_list(expected), "tensors": one_or_list(tensors)}
-    compilation = Compilation(model, Settings.of(options | values, model.settings))
-
-    from ..server.options import ServerOptions
-    from ..server.serving import serve  # after the checks, so that bad input is reported at once
-
-    serve(compilation, host, port, not no_browser, ServerOptions(tuple(lessons or ()), watch))
+    return Compilation(model, Settings.of(options | values, model.settings))
 
 
 @app.command("compile")

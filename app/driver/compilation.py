@@ -32,6 +32,7 @@ from ..loading.overwriting import is_same_file, require_unread
 from ..loading.plugins import load_plugins
 from ..loading.settings import PathLike, Settings
 from ..loading.sources import Source, SourceLike, load_source
+from ..loading.switches import rules_of, switchable
 from ..loading.torch_sources import is_torch_module
 from .compilers import Compiler, OwnPasses
 from .external_compilers import ExternalCompiler, external_compiler
@@ -94,6 +95,13 @@ class Compilation:
     def is_external(self) -> bool:
         """Whether its steps are those of another compiler."""
         return isinstance(self.compiler, ExternalCompiler)
+
+    @property
+    def switched_off(self) -> list[str]:
+        """The passes and rules that an option, a fusion switch file or the device's file has switched off."""
+        named = self.settings.disabled if self.compiler.capture or self.compiler.whole_program else ()
+        off = frozenset(name for name in switchable(self.passes) if not self.context.is_enabled(name))
+        return sorted({*named, *(off - (rules_of(off, self.passes) - self.settings.disabled))})
 
     @property
     def name(self) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from compiler_core.ir import INPUT, OUTPUT, Graph
+from compiler_core.onnx.syntax_errors import TOKEN
 from compiler_core.support.errors import MalformedModelError, PasslensError, RedefinedTensorError
 
 from .kept_weights import KEPT
 
 DEEPEST = 100  # the parser recurses, and would overflow its stack
-_TOKEN = re.compile(r'#[^\n]*|"(?:[^"\\]|\\.)*"|[\w.]+|=>|\S', re.DOTALL)
 _OPENING, _CLOSING = set("([{<"), set(")]}>")
 
 
@@ -41,7 +41,7 @@ class Token(NamedTuple):
 
 def tokens(text: str) -> Iterator[Token]:
     line, at, around = 1, 0, ""
-    for found in _TOKEN.finditer(text):
+    for found in TOKEN.finditer(text):
         line, at, word = line + text.count("\n", at, found.start()), found.start(), found[0]
         around = around[:-1] if word in _CLOSING else around
         if not word.startswith("#"):

@@ -38,6 +38,7 @@ from compiler_core.support.errors import MalformedModelError, PasslensError
 from compiler_core.support.file_kinds import FROM_TENSORFLOW, ONLY_WEIGHTS
 from compiler_core.support.text_files import did_you_mean
 
+from .pairs import by_name, in_order
 from .scripts import Built, run_module, run_script
 from .settings import Settings
 from .torch_sources import CODE_SUFFIXES, is_torch_file, is_torch_module
@@ -83,6 +84,8 @@ class Source:
     ops: tuple[type[Op], ...] = ()  # that a built graph brings with it
     weights: WeightsLike | None = None  # that a script gives its graph, unless the options give others
     settings: Settings | None = None  # those that a script shows it with
+    order: str = ""  # why a pair is this way round, if that was our choice
+    swapped_from: Source | None = None  # an upload's files live as long as that does
     # Shared with its edited and reloaded versions, between which the page keeps its place.
     lineage: object = field(default_factory=object)
 
@@ -274,7 +277,7 @@ def _load_path(path: Path) -> Source:
     if len(files) < 2:
         holds = f"one model only; name {files[0]}" if files else "no .onnx or .onnxtxt file, and no GE dump"
         raise PasslensError(f"{path} is a folder with {holds}{'' if files else _other_framework(path)}")
-    return replace(_load_steps(files), name=path_in_full.name, paths=(path_in_full,))
+    return replace(in_order(_load_steps(by_name(files))), name=path_in_full.name, paths=(path_in_full,))
 
 
 def _other_framework(folder: Path) -> str:

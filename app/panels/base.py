@@ -11,8 +11,8 @@ one of the view's fields that it `follows` changes (session/view.py), and a tab 
     TAB = Tab("example", "Example", draw, follows=(*POSITION, "node"))
 
 Placing     Put the module in the folder of its subject (see __init__.py), and list it in catalog.py: a `Tab`
-            in TABS, a `Section` of the inspector in SECTIONS, or a `Panel` in PANELS. A `Panel` also needs
-            an element of its name in server/layout.py. widgets/elements.py has `empty` and other parts.
+            in TAB_GROUPS, a `Section` of the inspector in SECTIONS, or a `Panel` in PANELS. A `Panel`
+            needs an element of its name in server/index.html. widgets/elements.py has `empty` and more.
 Reading     `page.compilation`, `page.view`, `page.position` (the step or rewrite in view, with its graphs and
             their diff), `page.selected` and `page.selected_at(position)`. `LoweredProgram.of(page)`
             (lowered_program.py) has the simulated program. `page.colours` and `graph` (widgets/plotting.py)
@@ -40,6 +40,7 @@ from dash import ClientsideFunction, Dash, Input
 
 from compiler_core.ir import Node
 
+from ..driver.compilation import Compilation
 from ..session.state import Page
 
 VIEW = "view"  # the id of the store that mirrors the view
@@ -70,6 +71,8 @@ class Tab:
     follows: tuple[str, ...] = ()
     count: Callable[[Page], int] | None = None  # shown beside the title
     register: Callable[[Dash, PageOf], None] | None = None
+    can_fill: Callable[[Compilation], bool] = lambda compilation: True  # or else it is not offered
+    view_title: str = ""  # among the views of its group, if it is the first of them
 
 
 def goes_to(**changes: Any) -> dict[str, Any]:

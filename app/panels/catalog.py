@@ -1,11 +1,11 @@
 """Every panel, tab and section of the inspector, in the order in which they stand on the page."""
 
 from ..session.state import Page
-from .base import POSITION, Panel, Section, Tab
+from .base import POSITION, Children, Panel, Section, Tab
 from .inspector import node_tensors
 from .inspector import sections as inspector
 from .memory import tab as memory
-from .passes import baseline_menu, changes, layout, node_history, problems, rule, source
+from .passes import baseline_menu, changes, layout, node_history, problems, rule, source, why_not
 from .precision import int8
 from .precision import score as precision_score
 from .precision import tab as precision
@@ -13,23 +13,20 @@ from .shell import caption, colour_menu, dialogs, header, search, steps, tab_bar
 from .timeline import kernel_details, schedule
 from .timeline import tab as timeline
 from .triage import tab as triage
+from .triage import verdict
 from .tuning import advisor, compare
 
-TABS: tuple[Tab, ...] = (
-    changes.TAB,
-    rule.TAB,
-    problems.TAB,
-    timeline.TAB,
-    memory.TAB,
-    schedule.TAB,
-    triage.TAB,
-    precision.TAB,
-    int8.TAB,
-    compare.TAB,
-    advisor.TAB,
-    layout.TAB,
-    source.TAB,
+# Each group is one tab, which is named after the first of its views.
+TAB_GROUPS: tuple[tuple[Tab, ...], ...] = (
+    (changes.TAB,),
+    (rule.TAB,),
+    (problems.TAB,),
+    (timeline.TAB, schedule.TAB, compare.TAB, advisor.TAB),
+    (memory.TAB, layout.TAB),
+    (triage.TAB, precision.TAB, int8.TAB),
+    (source.TAB,),
 )
+TABS = tuple(tab for group in TAB_GROUPS for tab in group)
 
 SECTIONS: tuple[Section, ...] = (
     inspector.problems,
@@ -39,7 +36,7 @@ SECTIONS: tuple[Section, ...] = (
     node_tensors.attributes,
     precision_score.node_table,
     int8.in_inspector,
-    node_history.why_not,
+    why_not.why_not,
     inspector.placement,
     kernel_details.lowered_to,
     node_history.history,
@@ -49,14 +46,18 @@ SECTIONS: tuple[Section, ...] = (
 )
 
 
-def active_tab(page: Page) -> Tab:
-    return next((tab for tab in TABS if tab.name == page.view.tab), TABS[0])
+def _draw_tab(page: Page) -> Children:
+    """With no tab, the drawer is closed."""
+    tab = next((tab for tab in TABS if tab.name == page.view.tab), TABS[0])
+    return tab.draw(page) if page.view.tab else None
 
 
-TAB_BODY = Panel("tab-body", lambda page: active_tab(page).draw(page), ("tab",))
+TAB_BODY = Panel("tab-body", _draw_tab, ("tab",))
 
 PANELS: tuple[Panel, ...] = (
     header.PANEL,
+    header.SHARE,
+    verdict.PANEL,
     search.PANEL,
     steps.PANEL,
     caption.AWAITED,
@@ -64,7 +65,7 @@ PANELS: tuple[Panel, ...] = (
     colour_menu.PANEL,
     baseline_menu.PANEL,
     Panel("inspector", lambda page: inspector.draw(page, SECTIONS), (*POSITION, "node", "opened", "done")),
-    Panel("tabs", lambda page: tab_bar.draw(page, TABS, active_tab(page)), ("tab", "progress")),
+    Panel("tabs", lambda page: tab_bar.draw(page, TAB_GROUPS), ("tab", "progress"), is_urgent=True),
     TAB_BODY,
     dialogs.SHAPES,
 )

@@ -9,10 +9,17 @@ from compiler_core.ir import CONSTANT, OUTPUT, Node
 from compiler_core.ir.diff import NodeIndex
 from compiler_core.program import ArenaBuffer, MemoryPlan, Program, TaskKind
 from compiler_core.support.errors import InvalidGraphError, PasslensError
+from compiler_core.trace import Status
 from device_sim import Profile, TaskRun
 
 from ..drawing.labels import is_kernel
+from ..driver.compilation import Compilation
 from ..session.state import NotReadyError, Page
+
+
+def may_have_program(compilation: Compilation) -> bool:
+    """Only our own passes make one, and only of a valid graph."""
+    return not compilation.is_external and all(step.status is not Status.FAILED for step in compilation.steps)
 
 
 def is_computation(run: TaskRun) -> bool:
@@ -97,9 +104,11 @@ class LoweredProgram:
         return self.index.by_id[run.node].name
 
     def why_no_kernel(self) -> str:
-        node = self.selected
-        if node is None:
-            return "It was removed, as nothing needs its result."
+        node, positions = self.selected, self.page.positions
+        seen = positions.last_seen(self.page.view.node, self.page.position)
+        if node is None or (node.op == CONSTANT and seen and seen[0].is_operator):
+            why = positions.why_absent(*seen, positions.steps[-1]) if seen else "There is no such node."
+            return f"{why} It needs no kernel."
         if node.op == CONSTANT:
             return "It is lowered to a weight, which is known at compile time and needs no kernel."
         if node.placement and node.placement.unit == "view":

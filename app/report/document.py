@@ -5,36 +5,28 @@ import posixpath
 import re
 from base64 import b64encode
 from html import escape
-from importlib import resources
 from pathlib import Path, PurePosixPath
 from string import Template
 
 from plotly.offline import get_plotlyjs
 
-from ..drawing.theme import css_variables
+from ..drawing.styles import ASSETS, stylesheet
 from .serialization import Json, to_json
 
 HERE = Path(__file__).parent
-ASSETS = Path(str(resources.files("passlens.assets").joinpath("main.js"))).parent
 IMPORT = re.compile(r'(?<=from )"(\.[\w./]+)"')
 
 
 def document(title: str, contents: Json) -> str:
-    styles = "".join(_read(path) for path in (*_stylesheets(), HERE / "report.css"))
+    styles = stylesheet() + _read(HERE / "report.css")
     has_figures = any('"figure":' in text for text in contents["pool"])
     return Template(_read(HERE / "report.html")).substitute(
         title=escape(title),
-        styles=css_variables()
-        + styles.replace("../logo.svg", _address("image/svg+xml", _read(ASSETS / "logo.svg"))),
+        styles=styles.replace("../logo.svg", _address("image/svg+xml", _read(ASSETS / "logo.svg"))),
         modules=to_json({"imports": _modules("app/report/report.js")}),
         contents=_packed(to_json(contents)),
         plotly=_packed(get_plotlyjs() if has_figures else ""),
     )
-
-
-def _stylesheets() -> list[Path]:
-    """In the order in which Dash loads them: css/, and then css/features/, which may override it."""
-    return sorted(ASSETS.rglob("*.css"), key=lambda path: (path.parent, path.name))
 
 
 def _modules(first: str) -> dict[str, str]:

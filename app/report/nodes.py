@@ -3,10 +3,12 @@
 from typing import Any
 
 from compiler_core.ir import CONSTANT, Graph, Node, Ref, TensorDesc, Weight
+from compiler_core.ir.diff import is_inserted
 from compiler_core.ir.printer import format_attribute
 
 from ..drawing.labels import count, shorten
 from ..panels.inspector.node_tensors import MOST_TENSORS, descriptors, input_before
+from ..panels.shell.search import FIELDS, Problems, problems_by_node
 from ..session.state import Page
 from .serialization import Json, Pool, serialize
 
@@ -20,9 +22,10 @@ class NodeWriter:
 
     def nodes_of(self, page: Page) -> dict[str, int]:
         nodes = (node for node in page.position.after.index.by_id.values() if node.op != CONSTANT)
-        return {node.name: self._pool.add(self._node(page, node)) for node in nodes}
+        problems = problems_by_node(page)
+        return {node.name: self._pool.add(self._node(page, node, problems)) for node in nodes}
 
-    def _node(self, page: Page, node: Node) -> Json:
+    def _node(self, page: Page, node: Node, problems: Problems) -> Json:
         old = page.position.before.index.by_id.get(node.id)
         outputs = [
             {"name": name, "fields": self._fields(_output(old, index), _output(node, index))}
@@ -33,7 +36,8 @@ class NodeWriter:
         attributes = {name: value for name, value in node.attrs.items() if not isinstance(value, Graph)}
         return {
             "op": node.op,
-            "origins": node.origins,
+            "origins": () if is_inserted(node) else node.origins,
+            "searched": {name: read(node, problems).strip().lower() for name, read in FIELDS.items()},
             "outputs": outputs,
             "inputs": [self._input(page, node, index, ref) for index, ref in inputs if ref],
             "placement": _placement(node),

@@ -5,6 +5,9 @@ type Pooled<T> = number & { readonly valueType?: T };
 
 interface ReportContents {
   about: string[];
+  /** The view that was shared. */
+  start: Pick<View, "step" | "node" | "inside" | "tab">;
+  verdict: Part;
   steps: ReportStep[];
   tabs: ReportTab[];
   hasErrors: boolean;
@@ -18,7 +21,9 @@ interface ReportStep {
   changes: Pooled<Part>;
   pictures: Record<string, Pooled<Picture>>;
   nodes: Pooled<Record<string, Pooled<ReportNode>>>;
+  /** By name, for the nodes that the step removes and adds; empty where there is none. */
   successors: Record<string, string>;
+  predecessors: Record<string, string>;
 }
 
 interface ReportTab {
@@ -32,6 +37,8 @@ interface ReportTab {
 interface ReportNode {
   op: string;
   origins: string[];
+  /** What a search looks at, by field (app/panels/shell/search.py). */
+  searched: Record<string, string>;
   outputs: { name: string; fields: Pooled<Part> }[];
   inputs: { name: string; isWeight: boolean; fields: Pooled<Part> }[];
   placement: Record<string, string>;

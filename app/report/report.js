@@ -24,15 +24,15 @@ let shownTab;
 
 function readAddress() {
   const address = Object.fromEntries(new URLSearchParams(location.hash.slice(1) || location.search));
-  const { step = "", node = "", inside = "", tab = contents.hasErrors ? "problems" : "changes" } = address;
-  update({ step, node, inside, tab });
+  const { step = "", node = "", inside = "", tab } = Object.keys(address).length ? address : contents.start;
+  update({ step, node, inside, tab: tab || (contents.hasErrors ? "problems" : "changes") });
 }
 
 /** @param {Partial<ReportView>} changes */
 function update(changes) {
   if (changes.tab && changes.tab !== view.tab) view.variant = 0;
   Object.assign(view, changes);
-  const step = steps.find((each) => each.name === view.step) ?? steps[0];
+  const step = stepInView();
   const selected = nameAt(step, view.node);
   view.step = step.name;
   document.documentElement.dataset.theme = view.theme;
@@ -45,6 +45,10 @@ function update(changes) {
   const fields = Object.entries({ step: view.step, node: view.node, inside: view.inside, tab: view.tab });
   history.replaceState(null, "", `#${new URLSearchParams(fields.filter(([, value]) => value))}`);
   document.body.dataset.step = step.name;
+}
+
+function stepInView() {
+  return steps.find((each) => each.name === view.step) ?? steps[0];
 }
 
 /** @param {ReportStep} step */
@@ -77,7 +81,10 @@ const KEYS = {
   Home: () => moveStep(-Infinity),
   End: () => moveStep(Infinity),
   Escape: () => update({ node: "" }),
-  "/": () => search.focus(),
+  "/": () => {
+    search.focus();
+    search.select();
+  },
 };
 
 /** @type {Record<string, () => void>} */
@@ -101,7 +108,7 @@ addEventListener("click", (event) => {
   if (changes) update(JSON.parse(changes));
   else BUTTONS[closest(event, "button")?.id ?? ""]?.();
 });
-search.oninput = () => fill(query("#results"), results(search.value), update);
+search.oninput = () => fill(query("#results"), results(search.value, stepInView()), update);
 search.onkeydown = ({ key }) => key === "Enter" && queryAll("#results .result")[0]?.click();
 addEventListener("hashchange", readAddress);
 listenToPicture(update);
@@ -110,4 +117,5 @@ fill(
   ["report", ...contents.about].map((text) => element("span", "tag", text)),
   update,
 );
+fill(query("#verdict"), contents.verdict, update);
 readAddress();

@@ -1,7 +1,7 @@
 // A report's inspector and its search, from what nodes.py says of each node.
 
 import { element } from "./report_panels.js";
-import { contents, nodeAt, pooled } from "./unpacking.js";
+import { nearestFirst, nodeAt, pooled } from "./unpacking.js";
 
 const MOST_RESULTS = 50;
 const HOW_TO_READ = [
@@ -39,25 +39,46 @@ export function inspector(step, name) {
 }
 
 /**
- * Nodes of every step, so that one which was fused away is found too.
+ * Nodes of every step, so that one which was fused away is found too. It leads to the nearest that has it.
  * @param {string} query
+ * @param {ReportStep} shown
  */
-export function results(query) {
-  const words = query.trim().toLowerCase();
-  /** @type {Map<string, string>} Each node's op. */
+export function results(query, shown) {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  /** @type {Map<string, {node: ReportNode, step: ReportStep}>} */
   const found = new Map();
-  for (const step of words ? contents.steps : [])
+  for (const step of words.length ? nearestFirst(shown) : [])
     for (const [name, number] of Object.entries(pooled(step.nodes))) {
-      if (found.size === MOST_RESULTS) break;
-      const { op } = pooled(number);
-      if (`${op} ${name}`.toLowerCase().includes(words)) found.set(name, found.get(name) ?? op);
+      const node = pooled(number);
+      if (!found.has(name) && words.every((word) => matches(node, word))) found.set(name, { node, step });
     }
-  /** @param {[string, string]} entry */
-  const result = ([name, op]) =>
-    element("button", "result", [element("strong", "", op), element("span", "clipped muted", name)], {
-      node: name,
+  const bare = words.map((word) => word.replace(/^(op|name):/, ""));
+  /** @param {[string, {node: ReportNode}]} entry */
+  const isExact = ([name, { node }]) =>
+    Number([name, node.op].some((each) => bare.includes(each.toLowerCase())));
+  const buttons = [...found]
+    .sort((a, b) => isExact(b) - isExact(a))
+    .slice(0, MOST_RESULTS)
+    .map(([name, { node, step }]) => {
+      const when = step === shown ? "" : element("span", "tag figure", `in ${step.name}`);
+      const parts = [element("strong", "", node.op), element("span", "result-name muted", name), when];
+      return element("button", "result", parts, { node: name, step: step.name });
     });
-  return words && !found.size ? element("small", "results-hint", "No node matches.") : [...found].map(result);
+  return words.length && !found.size ? element("small", "results-hint", "No node matches.") : buttons;
+}
+
+/**
+ * As in the page, a word such as `op:conv` looks at one field, and any other word at all.
+ * @param {ReportNode} node
+ * @param {string} word
+ */
+function matches({ searched }, word) {
+  const [field] = word.split(":");
+  const isNarrow = word.includes(":") && Object.hasOwn(searched, field);
+  const text = isNarrow ? word.slice(field.length + 1) : word;
+  const ours = text.replace(/^fp(16|32)$/, "f$1").replaceAll("×", "x");
+  const texts = isNarrow ? [searched[field]] : Object.values(searched);
+  return texts.some((each) => each && (each.includes(text) || each.includes(ours)));
 }
 
 /** @param {ReportNode["inputs"][number]} each */

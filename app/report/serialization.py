@@ -11,7 +11,7 @@ from plotly.utils import PlotlyJSONEncoder
 from ..panels.base import Children
 
 OFFLINE = {"step", "node", "tab"}  # the fields of the view that a report has
-KEPT = ("className", "title", "style", "data-name", "aria-current")
+KEPT = ("className", "title", "style", "data-name", "aria-current", "open")
 
 Json = Any
 Goal = Callable[[dict[str, Any]], dict[str, Any] | None]  # from a change of the view to the report's own
@@ -48,7 +48,7 @@ def serialize(part: Children, goal: Goal = offline) -> Json:
     props = part.to_plotly_json()["props"]
     if isinstance(part, AgGrid):
         return {"rows": props["rowData"], "columns": props["columnDefs"]}
-    attributes = {name: props[name] for name in KEPT if props.get(name) is not None}
+    attributes = {name: props[name] for name in KEPT if props.get(name) not in (None, False)}
     if isinstance(part, dcc.Graph):
         return {"figure": props["figure"], "config": props.get("config"), "attributes": attributes}
     if not type(part).__module__.startswith("dash.html") or "data-command" in props:

@@ -44,12 +44,25 @@ export function nodeAt(step, name) {
  */
 export function nameAt(step, name) {
   if (!name || nodeAt(step, name)) return name;
-  let successor = name;
-  for (const { successors } of contents.steps.slice(0, contents.steps.indexOf(step) + 1))
-    if (Object.hasOwn(successors, successor)) successor = successors[successor];
-  if (nodeAt(step, successor)) return successor;
-  const origins = contents.steps.map((each) => nodeAt(each, name)).find(Boolean)?.origins ?? [name];
-  /** @param {string} other */
-  const shares = (other) => nodeAt(step, other)?.origins.some((origin) => origins.includes(origin));
-  return Object.keys(pooled(step.nodes)).find(shares) ?? "";
+  const [home] = nearestFirst(step).filter((each) => nodeAt(each, name));
+  const [from, to] = [home, step].map((each) => contents.steps.indexOf(each));
+  const links =
+    from < to
+      ? contents.steps.slice(from + 1, to + 1).map((each) => each.successors)
+      : contents.steps
+          .slice(to + 1, from + 1)
+          .map((each) => each.predecessors)
+          .reverse();
+  const found = links.reduce((last, names) => (Object.hasOwn(names, last) ? names[last] : last), name);
+  return nodeAt(step, found) ? found : "";
+}
+
+/**
+ * All steps, from this one outwards. Of two that are equally far, the earlier comes first.
+ * @param {ReportStep} step
+ */
+export function nearestFirst(step) {
+  /** @param {ReportStep} other */
+  const distance = (other) => Math.abs(contents.steps.indexOf(other) - contents.steps.indexOf(step) + 0.1);
+  return contents.steps.toSorted((a, b) => distance(a) - distance(b));
 }

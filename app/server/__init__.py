@@ -1,4 +1,4 @@
-"""The Dash application, its routes, and the HTTP server.
+"""The HTTP server, the Dash application and its routes.
 
-serving.py starts waitress on the application of application.py. A tab's own routes live with its panel.
+serving.py starts waitress on site.py, which passes each request on. A tab's own routes live with its panel.
 """

@@ -1,19 +1,15 @@
-"""Joins the shell, the panels and the routes into a Dash app."""
+"""Joins the panels and the routes into a Dash app."""
 
 from __future__ import annotations
 
-import json
 import logging
 from functools import partial
-from importlib import resources
-from pathlib import Path
 from typing import Any
 
-from dash import Dash, Input, Output, _dash_renderer
+from dash import Dash, Input, Output
 
 from compiler_core.support.errors import PasslensError
 
-from ..drawing.theme import css_variables
 from ..panels.base import VIEW, Children, Panel
 from ..panels.catalog import PANELS, TAB_BODY, TABS
 from ..panels.widgets.elements import empty, sentence
@@ -26,58 +22,20 @@ from .layout import shell, store_of
 from .lesson_routes import teaching_routes
 from .options import ServerOptions
 from .playback_routes import playback_routes
-from .routes import routes, status
+from .routes import routes
 
-REACT = "19.2.4"  # under an older one, Mantine leaves the page blank
-
-INDEX = """<!DOCTYPE html>
-<html lang="en">
-<head>
-{metas}<title>passlens</title><link rel="icon" href="/assets/logo.svg">
-<style>{variables}</style>{css}
-<script id="start" type="application/json">{start}</script>
-<script type="module" src="/assets/main.js"></script>{modules}
-</head>
-<body>
-{app_entry}
-<input id="file" type="file" multiple hidden>
-<div id="drop-hint">Drop an ONNX model to open it, or tensors to run it on</div>
-<div id="toast" role="alert" hidden></div>
-<footer>{config}{scripts}{renderer}</footer>
-</body>
-</html>"""
+SCRIPTS = "{%app_entry%}{%config%}{%scripts%}{%renderer%}"  # in place of Dash's page, as front.py has ours
 
 
-class Application(Dash):
-    def __init__(self, sessions: Sessions) -> None:
-        super().__init__(
-            "passlens",
-            assets_folder=str(resources.files("passlens.assets").joinpath("main.js")).removesuffix("main.js"),
-            assets_ignore=r"\.js$",  # they are modules, which main.js imports
-            suppress_callback_exceptions=True,
-            update_title=None,
-            add_log_handler=False,
-            enable_mcp=False,
-        )
-        self._sessions = sessions
-
-    def interpolate_index(self, *unused: Any, **parts: Any) -> str:
-        """The steps' names come with the page, so that keys work before anything else has loaded."""
-        self._sessions.revive_first()
-        start = {
-            "status": status(self._sessions.first),
-            "server": self._sessions.run,
-            "panels": [_panel_entry(panel) for panel in PANELS],
-            "tabs": {tab.name: _follows(tab.follows) for tab in TABS},
-            "tabPanel": TAB_BODY.name,
-            "viewStore": VIEW,
-        }
-        return INDEX.format(
-            **parts,
-            modules=_preloads(self.config.assets_folder),
-            variables=css_variables(),
-            start=json.dumps(start).replace("<", "\\u003c"),
-        )
+def _wiring(app: Dash) -> dict[str, Any]:
+    """What assets/lib/dash.js asks for, once the first graph is drawn."""
+    return {
+        "html": app.index(),  # type: ignore[no-untyped-call]
+        "panels": [_panel_entry(panel) for panel in PANELS],
+        "tabs": {tab.name: _follows(tab.follows) for tab in TABS},
+        "tabPanel": TAB_BODY.name,
+        "viewStore": VIEW,
+    }
 
 
 def _panel_entry(panel: Panel) -> dict[str, Any]:
@@ -91,17 +49,17 @@ def _follows(names: tuple[str, ...]) -> dict[str, list[str]]:
     return {"fields": [name for name in names if not name.startswith("choices.")], "choices": choices}
 
 
-def _preloads(folder: str) -> str:
-    """Without these, the browser learns of each script only from the one that imports it."""
-    scripts = sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*.js"))
-    return "".join(f'<link rel="modulepreload" href="/assets/{script}">' for script in scripts)
-
-
 def create_app(sessions: Sessions, loopback_only: bool, options: ServerOptions | None = None) -> Dash:
-    # REACT_VERSION cannot do this. Dash reads it only when first imported, which a notebook may have done
-    # already, and then prints a warning to the standard output of every command.
-    _dash_renderer._set_react_version(REACT)  # type: ignore[no-untyped-call]
-    app = Application(sessions)
+    app = Dash(
+        "passlens",
+        index_string=SCRIPTS,
+        include_assets_files=False,
+        suppress_callback_exceptions=True,
+        update_title=None,
+        add_log_handler=False,
+        enable_mcp=False,
+    )
+    app.server.add_url_rule("/api/dash", "dash", partial(_wiring, app), methods=["POST"])
     app.layout = shell()
     guard(app.server, loopback_only)
     prioritise_drawing(app.server)

@@ -55,7 +55,7 @@ def editor_routes(sessions: Sessions) -> Blueprint:
         session = sessions.add(compilation, old.session.file_bytes)
         sessions.abandon(old.session, old.view.client)
         return {
-            "status": status(session),
+            "status": status(sessions, session),
             "version": _version(_draft(compilation)),
             "note": without_folders(note),
         }

@@ -106,14 +106,17 @@ class LessonHandlers:
             latest = session and self._watcher.latest(session)
         except PasslensError as error:
             return answer | {"broken": str(error)}
-        return answer | ({"status": status(latest)} if latest and latest is not session else {})
+        return answer | (
+            {"status": status(self._sessions, latest)} if latest and latest is not session else {}
+        )
 
     def _entry(self, name: str) -> Json:
+        entry = {"name": name, "number": self._library.number(name)}
         try:
             lesson = self._library.compilations(name).lesson
         except PasslensError as error:  # one that is being written must not take the others with it
-            return {"name": name, "kind": "lesson", "title": name, "summary": str(error)}
-        return {"name": name, "kind": lesson.kind, "title": lesson.title, "summary": lesson.summary}
+            return entry | {"kind": "lesson", "title": name, "summary": str(error)}
+        return entry | {"kind": lesson.kind, "title": lesson.title, "summary": lesson.summary}
 
     def _lesson_name(self) -> str:
         return str(request_body().get("lesson", ""))
@@ -145,7 +148,7 @@ class LessonHandlers:
                 self._watcher.latest(session)  # notes how its files are now
         current = self._current()
         is_same = current and current.compilation.source.lineage is compilation.source.lineage
-        return {"status": status(session), "isSameGraph": bool(is_same)}
+        return {"status": status(self._sessions, session), "isSameGraph": bool(is_same)}
 
 
 def _numbered(items: list[Any], key: str, first: int) -> Any:

@@ -6,7 +6,6 @@ import json
 from itertools import chain, repeat
 
 from flask import Blueprint, Response, request
-from plotly.io.json import to_json_plotly
 
 from compiler_core.ir.printer import print_graph
 from compiler_core.support.errors import PasslensError
@@ -14,22 +13,29 @@ from compiler_core.support.errors import PasslensError
 from ..driver.compilation import Compilation
 from ..editing.suspended_settings import forget_suspended
 from ..loading.config_file import read_config
+from ..loading.pairs import swapped
 from ..loading.settings import VALUES
 from ..loading.sources import Source
-from ..panels.canvas.scene import scene
+from ..panels.canvas.scene import at_the_same_rewrite, scene
 from ..panels.canvas.side_by_side import scene_beside
-from ..panels.shell import caption
-from ..session.permalinks import for_another_model, open_permalink, permalink_of, sample, session_for
+from ..session.permalinks import (
+    PERMALINK,
+    for_another_model,
+    open_permalink,
+    permalink_of,
+    sample,
+    session_for,
+)
 from ..session.requests import Json, blueprint, error_response, request_body, requested_view
 from ..session.sessions import ExpiredError, Session, Sessions
 from ..session.setting_changes import OPTION_FILES, checked_changes
 from ..session.state import NotReadyError, Page
-from ..session.uploaded_values import UploadedFile, changed, ports_of, with_values
+from ..session.uploaded_values import OutputsError, UploadedFile, changed, ports_of, with_values
 from ..session.uploads import OptionFile, read_upload
 from ..session.view import View
 
 
-def status(session: Session) -> Json:
+def status(sessions: Sessions, session: Session) -> Json:
     compiling = session.is_compiling  # read first, so that the last step is never missed
     compilation = session.compilation
     return {
@@ -41,6 +47,7 @@ def status(session: Session) -> Json:
         "compiling": compiling,
         "mayGrow": bool(compilation.settings.with_),
         "progress": compilation.progress,
+        "permalink": permalink_of(session, sessions.first.compilation),
     }
 
 
@@ -53,8 +60,7 @@ def routes(sessions: Sessions) -> Blueprint:
     @api.post("/status")
     def get_status() -> Json:
         view = page().view
-        session = sessions.visit(view.model, view.client)
-        return status(session) | {"permalink": permalink_of(session, sessions.first.compilation)}
+        return status(sessions, sessions.visit(view.model, view.client))
 
     @api.post("/leave")
     def leave() -> Json:
@@ -64,7 +70,7 @@ def routes(sessions: Sessions) -> Blueprint:
     @api.post("/restore")
     def restore() -> Json:
         view = View.of(requested_view())
-        return status(open_permalink(sessions, view.get("source", ""), view.get("options", "")))
+        return status(sessions, open_permalink(sessions, *(view.get(name, "") for name in PERMALINK)))
 
     @api.post("/beside")
     def get_scene_beside() -> Json:
@@ -72,13 +78,18 @@ def routes(sessions: Sessions) -> Blueprint:
 
     @api.post("/scene")
     def get_scene() -> Json:
-        shown = page()
-        drawn = scene(shown, _previous(sessions, request_body().get("previous")))
-        return drawn | {"caption": json.loads(to_json_plotly(caption.draw(shown)))}
+        shown, previous = page(), _previous(sessions, request_body().get("previous"))
+        shown = at_the_same_rewrite(shown, previous)
+        drawn = scene(shown, previous) | {"rewrite": shown.position.number}
+        return drawn | (_caption(shown) if request_body().get("captioned") else {})
+
+    @api.post("/caption")
+    def get_caption() -> Json:
+        return _caption(page())
 
     @api.post("/cancel")
     def cancel() -> Json:
-        return status(sessions.cancel(page().session, page().view.client))
+        return status(sessions, sessions.cancel(page().session, page().view.client))
 
     @api.post("/recompile")
     def recompile() -> Json:
@@ -87,7 +98,7 @@ def routes(sessions: Sessions) -> Blueprint:
         changes = checked_changes(changes if isinstance(changes, dict) else {}, *settings)
         new = changed(old.compilation, changes)
         forget_suspended(new, changes)
-        return status(_switch_session(sessions, old, new))
+        return status(sessions, _switch_session(sessions, old, new))
 
     @api.post("/option-file")
     def open_option_file() -> Json:
@@ -97,7 +108,7 @@ def routes(sessions: Sessions) -> Blueprint:
         file = OptionFile(request.args.get("name", ""), request.stream)
         has_inputs = old.compilation.settings.inputs is not None
         changes = read_config(file, has_inputs) if setting == "config" else {setting: file}
-        return status(_switch_session(sessions, old, changed(old.compilation, changes)))
+        return status(sessions, _switch_session(sessions, old, changed(old.compilation, changes)))
 
     @api.post("/values")
     def open_values() -> Json:
@@ -107,24 +118,42 @@ def routes(sessions: Sessions) -> Blueprint:
         labels = (chain(request.form.getlist(name), repeat("")) for name in ("ports", "sets"))
         parts = list(map(UploadedFile, request.files.getlist("files"), *labels))
         try:
-            return status(_switch_session(sessions, old, with_values(old.compilation, setting, parts)))
+            new = with_values(old.compilation, setting, parts, are_dropped="dropped" in request.args)
+            return status(sessions, _switch_session(sessions, old, new))
+        except OutputsError as error:
+            return error_response(error) | {"outputs": error.places}
         except PasslensError as error:  # with the names, the user can say which file is for which
             return error_response(error) | {"ports": ports_of(old.compilation, setting)}
 
     @api.post("/sample")
     def open_sample() -> Json:
-        return status(_open(sessions, sample(str(request_body().get("name"))), 0, is_sample=True))
+        return status(sessions, _open(sessions, sample(str(request_body().get("name"))), 0, is_sample=True))
 
     @api.post("/upload")
     def upload() -> Json:
         source, size, unused = read_upload(request.files.getlist("files"))
-        return status(_open(sessions, source, size)) | {"unused": unused}
+        return status(sessions, _open(sessions, source, size)) | {"unused": unused, "order": source.order}
+
+    @api.post("/swap")
+    def swap() -> Json:
+        old = page().session
+        new = Compilation(swapped(old.compilation.source), old.compilation.settings)
+        return status(sessions, _switch_session(sessions, old, new))
 
     @api.post("/export")
     def export() -> Response:
         return Response(_exported(page(), request_body().get("format")), mimetype="application/octet-stream")
 
     return api
+
+
+def _caption(page: Page) -> Json:
+    """It needs Dash, which the first graph does not wait for."""
+    from plotly.io.json import to_json_plotly
+
+    from ..panels.shell import caption
+
+    return {"caption": json.loads(to_json_plotly(caption.draw(page)))}
 
 
 def _previous(sessions: Sessions, data: object) -> Page | None:
@@ -159,9 +188,9 @@ def _exported(page: Page, format: object) -> bytes:
 
         if not page.compilation.done:
             raise NotReadyError
-        return report_html(page.sessions, page.session).encode()
+        return report_html(page).encode()
     if format == "text":
-        return print_graph(page.position.after.graph).encode()
+        return print_graph(page.position.step.graph).encode()
     model = page.compilation.export(after=page.position.step.name)
     try:
         return model.SerializeToString() if model else b""

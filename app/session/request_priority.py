@@ -5,14 +5,20 @@ For the same reason, the priority holds across the whole process. Without it, th
 about a tenth longer on BERT, and a sixth longer on SmolLM2.
 """
 
+from __future__ import annotations
+
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from flask import Flask, request
 
-from ..driver.compilation import Compilation
+if TYPE_CHECKING:
+    from ..driver.compilation import Compilation
 
-PAGE_PARTS = ("/assets/", "/_dash-component-suites/", "/_dash-layout")
+PAGE_PARTS = ("/assets/", "/_dash-component-suites/", "/_dash-layout", "/api/dash")
 SCENES = ("/api/scene", "/api/beside")
 BETWEEN_PARTS = 0.4  # seconds that a loading page is given to ask for more
 LONGEST_SCENE = 3.0  # seconds; a scene may itself be waiting for a compilation
@@ -24,6 +30,15 @@ _deadlines: dict[int | None, float] = {}  # of the pauses: by thread for a scene
 
 def expect_page_load() -> None:
     _deadlines[None] = time.monotonic() + BETWEEN_PARTS
+
+
+@contextmanager
+def compilers_paused() -> Iterator[None]:
+    _deadlines[threading.get_ident()] = time.monotonic() + LONGEST_SCENE
+    try:
+        yield
+    finally:
+        del _deadlines[threading.get_ident()]
 
 
 def prioritise_drawing(server: Flask) -> None:

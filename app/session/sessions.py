@@ -10,6 +10,7 @@ from __future__ import annotations
 import logging
 import secrets
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Collection, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,7 +22,7 @@ from compiler_core.support.errors import PasslensError
 
 from ..driver.compilation import Compilation
 from .positions import TracePosition, TracePositions
-from .request_priority import advance_at_low_priority
+from .request_priority import POLL_SECONDS, advance_at_low_priority
 
 COMPILING_AT_ONCE = 3
 MOST_UNSEEN = 48  # compilations that no tab is looking at, but may go back to
@@ -63,7 +64,7 @@ class Session:
         """`later`, compared with `earlier`. It is kept, as its diff is costly."""
         with self._lock:
             if (earlier, later) not in self._spans:
-                self._spans[earlier, later] = replace(later, before=earlier.after)
+                self._spans[earlier, later] = replace(later, before=earlier.after, start=earlier.end)
             return self._spans[earlier, later]
 
     @property
@@ -77,6 +78,11 @@ class Session:
             return ""
         error = None if self._work.cancelled() else self._work.exception()
         return f"The compilation failed: {error}" if error else "The compilation was cancelled."
+
+    def wait_for_a_step(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self.is_compiling and not self.compilation.steps and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
 
     def cancel(self) -> None:
         if self.is_compiling:  # a finished one may still be run by the script that made it

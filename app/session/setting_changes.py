@@ -68,8 +68,13 @@ def _checked(name: str, value: Any, known_devices: Mapping[str, Any]) -> Any:
 
 def _sizes(input: str, text: str) -> tuple[int, ...]:
     try:
-        return parse_input_shape(f"input:{text.replace(';', '?').replace(':', '?')}")["input"]
+        sizes = parse_input_shape(f"input:{text.replace(';', '?').replace(':', '?')}")["input"]
     except PasslensError:
         raise PasslensError(
             f"the shape of {input} must be sizes such as 1, 3, 224, 224, not {text!r}"
         ) from None
+    if sizes[:1] == (0,):  # a later size may well be 0, as that of an empty cache is
+        raise PasslensError(
+            f"the first size of {input} is 0, which leaves nothing to compute; give 1 or more"
+        )
+    return sizes

@@ -17,7 +17,9 @@ from compiler_core.support.errors import PasslensError
 
 from ..driver.compilation import Compilation
 from ..loading.settings import Settings
+from ..loading.tensor_io.files import read_file
 from ..loading.tensor_io.paths import Argument, arguments_in
+from ..loading.tensor_io.ports import as_file_name
 from .uploads import delete_with, naming_files, save, upload_folder
 
 FORMATS = ".npz, .npy, ONNX's .pb, raw .bin, Polygraphy's JSON, or a folder of them"
@@ -40,12 +42,20 @@ class ValueFiles(list[str]):
         if not parts:
             raise PasslensError("No file was chosen.")
         with upload_folder() as folder:
-            paths = [save(part.file, folder) for part in parts]
+            self.paths = paths = [save(part.file, folder) for part in parts]
             tops = [folder.joinpath(*path.relative_to(folder).parts[:2]) for path in paths]
             self += [_argument(top, part, ports) for top, part in dict(zip(tops, parts, strict=True)).items()]
             if sum(map(_unpacked_size, paths)) > MOST_BYTES:
                 raise PasslensError(f"{label(self)} holds more than 2 GiB. Give it to the command instead.")
         delete_with(self, folder)
+
+
+class OutputsError(PasslensError):
+    """Some dropped files, which their own names did not give away, hold outputs."""
+
+    def __init__(self, places: list[int]) -> None:
+        super().__init__("These files hold outputs, and no inputs.")
+        self.places = places
 
 
 class ExpectedOutputs(dict[str, Value]):
@@ -87,8 +97,24 @@ def ports_of(compilation: Compilation, setting: str) -> list[str]:
     ]
 
 
-def with_values(compilation: Compilation, setting: str, parts: Sequence[UploadedFile]) -> Compilation:
+def _holds_outputs(path: Path, compilation: Compilation) -> bool:
+    """Whether it, or a tensor in it, has the name of an output, and none has that of an input."""
+    inputs, outputs = ({*map(as_file_name, ports_of(compilation, each))} for each in ("inputs", "expected"))
+    try:
+        names = {as_file_name(each.label) for _, stored in read_file(path) for each in stored}
+    except PasslensError:  # its reader will say so again
+        return False
+    return not names.isdisjoint(outputs) and names.isdisjoint(inputs)
+
+
+def with_values(
+    compilation: Compilation, setting: str, parts: Sequence[UploadedFile], are_dropped: bool = False
+) -> Compilation:
     files = ValueFiles(parts, ports_of(compilation, setting))
+    if places := [
+        n for n, path in enumerate(files.paths) if are_dropped and _holds_outputs(path, compilation)
+    ]:
+        raise OutputsError(places)
     with naming_files(*(each.path.name for each in arguments_in(files))):
         if setting == "expected":
             expected = ExpectedOutputs(read_expected(compilation, files))

@@ -18,6 +18,7 @@ from compiler_core.onnx import external_files
 from compiler_core.support.errors import AmbiguousValuesError, PasslensError
 
 from ..drawing.labels import shorten
+from ..loading.pairs import by_name, in_order
 from ..loading.sources import MODEL_SUFFIXES, Source, in_natural_order, load_source, reader_of
 
 LARGEST_OPTION_FILE = 4 << 20
@@ -101,7 +102,7 @@ def read_upload(files: Sequence[FileStorage]) -> UploadedModel:
         saved = [save(file, folder) for file in files]
         models = _the_models(saved)
         with naming_files(*(path.name for path in models)):
-            source = load_source(models)
+            source = in_order(load_source(by_name(models)))
         graphs = filter(None, [source.graph, *(stage.graph for stage in source.stages)])
         weights = {path.resolve() for graph in graphs for path in external_files(graph)}
         _require_distinct(models, weights, saved, folder)

@@ -26,6 +26,8 @@ STYLES: dict[str, Callable[[float], str]] = {
 }
 _UNITS = {"%": 0.01, "×": 1, "x": 1, "us": 1, "µs": 1, "μs": 1, "ms": 1e3, "b": 1, "bytes": 1, "": 1}
 _UNITS |= {"kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_UNITS |= {"ns": 1e-3, "s": 1e6, "percent": 0.01, "k": 1e3, "thousand": 1e3, "million": 1e6, "billion": 1e9}
+_UNITS |= {"nanoseconds": 1e-3, "milliseconds": 1e3, "seconds": 1e6, "kilobytes": 1e3, "megabytes": 1e6}
 _NUMBER = re.compile(r"([-+]?(?:\d{1,3}(?:[, _]\d{3})+|\d*)(?:\.\d*)?(?:e[-+]?\d+)?)\s*(\D*)")
 
 
@@ -62,6 +64,16 @@ def as_number(value: object) -> float | None:
         return float(re.sub("[, _]", "", found[1])) * _UNITS[found[2]] if found else None
     except (ValueError, KeyError):
         return None
+
+
+def typed_number(text: str) -> float | None:
+    """As a reader answers: also a fraction such as -3/2, and with words after it, as in "2 buffers"."""
+    found = re.fullmatch(r"([^/]*?\d)(?:\s*/\s*([^/]*?\d))?\s*([^\d\s.]*)(?:\s+[^\W\d]+)*\.?", text.strip())
+    if found is None:
+        return as_number(text)
+    above, below, unit = as_number(found[1]), as_number(found[2] or "1"), found[3].lower()
+    scale = _UNITS.get(unit, _UNITS.get(f"{unit}s", 1 if unit.isalpha() and len(unit) > 2 else None))
+    return None if above is None or not below or scale is None else above / below * scale
 
 
 def number(value: object) -> float:

@@ -11,7 +11,7 @@ from compiler_core.support.errors import PasslensError
 
 from ..driver.compilation import Compilation
 from ..editing.drafts import draft_of, edited
-from .amounts import Amount, as_number, shown
+from .amounts import Amount, as_number, shown, typed_number
 from .calls import LessonError, Text
 from .compilation_cache import CompilationCache, check_node_name, compiled
 from .figures import FigureContext, evaluate
@@ -56,11 +56,13 @@ def _wrong_answer(exercise: Exercise, typed: str, at: FigureContext) -> Text | N
     right = evaluate(exercise.answer, at)
     if not typed.strip():
         return ("Choose an answer first." if exercise.choices else "Type an answer first.",)
-    if as_number(right) is not None and as_number(typed) is None and not exercise.choices:
-        return ("The answer is a number, such as 1,024 or 2.5.",)
-    if isinstance(right, Amount) and right.style == "percent" and "%" not in typed:
-        typed += "%"
-    is_right = _equal(typed, right, exercise.within) or _equal(typed, shown(right))
+    given: object = typed
+    if as_number(right) is not None and not exercise.choices:
+        if (given := typed_number(typed)) is None:
+            return ("The answer is a number, such as 1,024, 2.5 or 3/2.",)
+        is_share = isinstance(right, Amount) and right.style == "percent"
+        given = given / 100 if is_share and not re.search("%|percent|/", typed) else given
+    is_right = _equal(given, right, exercise.within) or _equal(given, shown(right))
     return None if is_right else exercise.otherwise or ("That is not it. Look again.",)
 
 

@@ -67,6 +67,13 @@ class Library:
             self._paths = self._find()
         return list(self._paths)
 
+    def number(self, name: str) -> int | None:
+        """Its place among the built-in lessons, or among the built-in bugs. A teacher's own has none."""
+        for folder in built_in_folders():
+            if name in (names := [name_of(path) for path in _files_below(folder)]):
+                return names.index(name) + 1
+        return None
+
     def lessons(self) -> list[Lesson]:
         return [self.compilations(name).lesson for name in self.names()]
 
@@ -96,4 +103,4 @@ class Library:
             if own.setdefault(name_of(path), path) != path:
                 raise PasslensError(f"{path} and {own[name_of(path)]} have the same name; rename one")
         built_in = {name_of(path): path for folder in built_in_folders() for path in _files_below(folder)}
-        return own | {name: path for name, path in built_in.items() if name not in own}
+        return {name: path for name, path in own.items() if name not in built_in} | built_in | own

@@ -12,11 +12,12 @@ from . import graph_functions, layout_functions, number_functions, run_functions
 from .amounts import Amount, as_number, shown
 from .calls import FunctionCall, Text
 from .figures import CodeBlock, FigureContext, Table, evaluate
+from .images import render_image
 from .lesson import LessonView, Paragraph
 
 LINK = "link"
-# A lesson's own HTML is shown as text. Images are left out, as the page loads nothing from elsewhere.
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")  # a lesson's own HTML is shown as text
+_MARKDOWN.add_render_rule("image", render_image)
 _SLOT = re.compile("<p>\ue000(\\d+)\ue001</p>|\ue000(\\d+)\ue001")
 
 
@@ -69,7 +70,7 @@ def as_html(text: Text, at: FigureContext) -> str:
             f"<p>{_html(value)}</p>" if slot[1] and not isinstance(value, Table | CodeBlock) else _html(value)
         )
 
-    html = _with_nodes_marked(_MARKDOWN.render(marked), at)
+    html = _with_nodes_marked(_MARKDOWN.render(marked, {"folder": at.compilations.lesson.path.parent}), at)
     return _SLOT.sub(filled, html.replace('<a href="http', '<a target="_blank" rel="noreferrer" href="http'))
 
 

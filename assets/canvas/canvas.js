@@ -1,11 +1,11 @@
 // Keeps the canvas on the view: fetches each scene (app/panels/canvas/scene.py) and shows it.
 
 import { request, showError } from "../lib/api.js";
+import { hasDashStarted } from "../lib/dash.js";
 import { isCompiled, status, stepIndex } from "../state/status.js";
 import { update, view, watch } from "../state/view.js";
 import { isAnimating, show } from "./animation.js";
 import { startCamera } from "./camera.js";
-import { detachFromReact } from "./cytoscape_internals.js";
 import { showLegend } from "./legend.js";
 import { showInMinimap, startMinimap } from "./minimap.js";
 import { drawLabels } from "./overlay.js";
@@ -19,7 +19,7 @@ const waiting = new Set();
 const prefetched = new Map();
 /** @type {cytoscape.Core} */
 let cy;
-/** @type {{key: string, view: View, scene: Scene} | undefined} What is on the canvas. */
+/** @type {{key: string, view: View, scene: CaptionedScene} | undefined} What is on the canvas. */
 let drawn;
 let isFetching = false;
 let hasShownProblem = false;
@@ -30,7 +30,6 @@ watch(() => cy || !isCompiled() || fetchScene(view));
 /** @param {cytoscape.Core} instance */
 export function startCanvas(instance) {
   cy = instance;
-  detachFromReact(cy);
   drawLabels(cy);
   startCamera(cy, selectedElement);
   startMinimap(cy);
@@ -114,7 +113,9 @@ async function catchUp() {
 /** @param {View} wanted */
 function fetchScene(wanted) {
   const key = keyOf(wanted);
-  const answer = prefetched.get(key) ?? request("scene", { view: wanted, previous: drawn?.view });
+  const answer =
+    prefetched.get(key) ??
+    request("scene", { view: wanted, previous: drawn?.view, captioned: hasDashStarted() });
   prefetched.set(key, answer);
   answer.catch(() => prefetched.delete(key));
   return answer;
@@ -136,9 +137,11 @@ async function fetchNeighbours() {
 
 /**
  * What a selection has opened stays open when it moves on, and a group that it has led out of stays left.
- * @param {Scene} scene
+ * After a change of settings, the scene also says which number the rewrite in view has now.
+ * @param {CaptionedScene} scene
  */
-function keepRevealed({ aroundSelected, selected, inside }) {
+function keepRevealed({ aroundSelected, selected, inside, rewrite }) {
+  if (rewrite !== view.rewrite) update({ rewrite }, "same");
   const revealed = notYetOpened(aroundSelected);
   if (revealed.length || (selected && inside !== view.inside))
     update({ opened: [...revealed, ...view.opened], ...(selected && { inside }) }, "same");

@@ -8,17 +8,41 @@
  *   extent: cytoscape.BoundingBox12) => void} drawLayeredElements
  */
 
+const OPTIONS = {
+  id: "canvas",
+  elements: [],
+  layout: { name: "preset", fit: false },
+  autoRefreshLayout: false,
+  autoungrabify: true,
+  autounselectify: true,
+  boxSelectionEnabled: false,
+  minZoom: 0.03,
+  maxZoom: 3,
+  style: { position: "absolute", inset: 0 },
+  setProps: () => {},
+};
+
+/**
+ * Cytoscape comes inside dash-cytoscape's component, which is mounted here without Dash. The scripts fill it
+ * themselves, as they must move each node from where it was.
+ * @param {HTMLElement} root
+ */
+export async function mountInstance(root) {
+  if (!window.dash_cytoscape)
+    await new Promise((resolve) =>
+      document.getElementById("canvas-libraries")?.addEventListener("load", resolve),
+    );
+  const { React, ReactDOM, dash_cytoscape } = window;
+  const component = React.createElement(dash_cytoscape.Cytoscape, OPTIONS);
+  ReactDOM.flushSync(() => ReactDOM.createRoot(root).render(component));
+  const cy = /** @type {cytoscape.Core} */ (mountedInstance());
+  cy.off("add remove dragfree viewport resize tap tapstart mouseover mouseout"); // or React would hear of each
+  return cy;
+}
+
 /** dash-cytoscape leaves its instance on the window, once React has mounted it. */
 export function mountedInstance() {
   return /** @type {{cy?: cytoscape.Core}} */ (window).cy;
-}
-
-/**
- * dash-cytoscape would copy every change back into React, and from there onto the canvas again.
- * @param {cytoscape.Core} cy
- */
-export function detachFromReact(cy) {
-  cy.off("add remove dragfree viewport resize tap tapstart mouseover mouseout");
 }
 
 /**

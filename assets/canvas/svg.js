@@ -7,6 +7,7 @@ import { fillOf, haloOf } from "./style.js";
 const MARGIN = 24;
 const LEGEND_ROW = 16;
 const ARROW = 7;
+const HEADING = 30;
 
 /** @typedef {Record<string, string | number | null>} Attributes A null one is left out. */
 
@@ -19,15 +20,22 @@ const ARROW = 7;
 export function toSvg(scene, title = "") {
   const { legend = [], selected } = scene;
   const key = legendOf(legend, scene.width + MARGIN);
-  const width = Math.ceil(scene.width + key.width + 2 * MARGIN);
-  const height = Math.ceil(Math.max(scene.height, LEGEND_ROW * legend.length) + 2 * MARGIN);
+  const heading = text(title, 0, -HEADING / 2, themeValue("text"), {
+    anchor: "start",
+    size: 14,
+    weight: 600,
+  });
+  const top = title ? -MARGIN - HEADING : -MARGIN;
+  const width = Math.ceil(Math.max(scene.width + key.width, widthOf(heading)) + 2 * MARGIN);
+  const height = Math.ceil(Math.max(scene.height, LEGEND_ROW * legend.length) + MARGIN - top);
   const frames = scene.nodes.filter((node) => node.kind === "frame").sort((a, b) => a.depth - b.depth);
   const others = scene.nodes.filter((node) => node.kind !== "frame");
   /** @param {SceneNode} node */
   const drawNode = (node) => nodeOf(node, node.id === selected);
   const parts = [
     title && tag("title", {}, escaped(title)),
-    tag("rect", { x: -MARGIN, y: -MARGIN, width, height, fill: themeValue("canvas") }),
+    tag("rect", { x: -MARGIN, y: top, width, height, fill: themeValue("canvas") }),
+    title && shapeOf(heading),
     ...frames.map(drawNode),
     ...scene.edges.map((edge) => edgeOf(edge, edge.source === selected || edge.target === selected)),
     ...others.map(drawNode),
@@ -37,7 +45,7 @@ export function toSvg(scene, title = "") {
     xmlns: "http://www.w3.org/2000/svg",
     width,
     height,
-    viewBox: `${-MARGIN} ${-MARGIN} ${width} ${height}`,
+    viewBox: `${-MARGIN} ${top} ${width} ${height}`,
     "font-family": themeValue("font"),
     "stroke-linecap": "round",
     "stroke-linejoin": "round",

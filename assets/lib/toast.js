@@ -2,7 +2,8 @@
 
 import { button, make, query } from "./dom.js";
 
-const DONE_MS = 2500;
+/** @type {Record<string, number>} */
+const SHOWN_MS = { done: 2500, hint: 8000 };
 
 const toast = query("#toast");
 const message = make("span");
@@ -12,7 +13,7 @@ let hasProgressBar = false;
 /**
  * An "error" or a "note" stays until it is dismissed, and "working" until the next message.
  * @param {string} text
- * @param {"done" | "working" | "note" | "error"} [kind]
+ * @param {"done" | "hint" | "working" | "note" | "error"} [kind]
  * @param {() => void} [onCancel]
  */
 export function showToast(text, kind = "done", onCancel = undefined) {
@@ -26,7 +27,7 @@ export function showToast(text, kind = "done", onCancel = undefined) {
   toast.style.removeProperty("--share");
   toast.replaceChildren(message, dismiss);
   Object.assign(toast, { hidden: false, className: `toast-${kind}` });
-  if (kind === "done") timer = setTimeout(hideToast, DONE_MS);
+  if (kind in SHOWN_MS) timer = setTimeout(hideToast, SHOWN_MS[kind]);
 }
 
 /**
@@ -40,6 +41,11 @@ export function showProgressToast(text, share, onCancel) {
   else showToast(text, "working", onCancel);
   hasProgressBar = true;
   toast.style.setProperty("--share", String(share));
+}
+
+/** An error is stale once the user's next try has worked. */
+export function hideError() {
+  if (toast.classList.contains("toast-error")) hideToast();
 }
 
 /** @param {string} [text] hides it only if it says this */

@@ -15,9 +15,9 @@ import {
   recompile,
   save,
   saveText,
+  swap,
 } from "../state/models.js";
 import { update, view } from "../state/view.js";
-import { toggleDrawer } from "./drawer.js";
 import { savePicture } from "./pictures.js";
 import { moveRewrite, moveStep, pause, togglePlay } from "./stepping.js";
 
@@ -33,7 +33,7 @@ addCommands({
   save,
   savePicture,
   saveText,
-  toggleDrawer,
+  swap,
   togglePlay,
   zoom,
   showSection: (title) => document.querySelector(`#inspector [data-section="${title}"]`)?.scrollIntoView(),

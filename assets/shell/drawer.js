@@ -1,26 +1,31 @@
 // The tabs at the bottom: their height, and their keys.
 
 import { blur, closest, query, queryAll } from "../lib/dom.js";
-import { addCommands, addKeys } from "../state/hooks.js";
-import { start, update, view } from "../state/view.js";
+import { addCommands, addKeys, onStart } from "../state/hooks.js";
+import { chooseTab, update, view, watch } from "../state/view.js";
 import { setKeyboardMode } from "./keyboard_mode.js";
 
-const LEAST = 34; // the tab bar alone
+const LEAST = 100;
+const RETRY_MS = 50; // until the names of the tabs have come
 const LEAST_ABOVE = 200;
 /** @type {Record<string, number>} */
 const KEY_PIXELS = { ArrowUp: 40, ArrowDown: -40 };
 
 let isWide = false;
+let lastTab = "changes";
 
-addCommands({ toggleWide });
+addCommands({ showTab: chooseTab, toggleDrawer, toggleDrawerSize, toggleWide });
 addKeys({ t: () => turnTab(1), y: () => turnTab(-1) }, "Next tab, and back", { group: "Panels" });
 addKeys({ r: () => update({ tab: "rule" }) }, "The rule or pass, with its code", { group: "Panels" });
 addKeys({ d: toggleDiff }, "Changes as text, or as a table", { group: "Panels" });
 addKeys({ g: enterTab }, "Go into the tab; Esc leaves it", { group: "Panels" });
-addKeys({ m: toggleDrawer }, "Enlarge or shrink the tabs", { group: "Panels" });
+addKeys({ h: toggleDrawer }, "Open or close the tabs", { group: "Panels" });
+addKeys({ m: toggleDrawerSize }, "Enlarge or shrink the tabs", { group: "Panels" });
 addKeys({ w: toggleWide }, "Give the graph the whole window", { group: "Panels" });
 
 export function listenToDrawer() {
+  watch(arrange);
+  arrange();
   addEventListener("pointerdown", (event) => {
     const handle = closest(event, "#drawer-handle");
     if (!handle) return;
@@ -39,8 +44,18 @@ export function listenToDrawer() {
   });
 }
 
-export function toggleDrawer() {
+function arrange() {
+  lastTab = view.tab || lastTab;
+  document.body.classList.toggle("drawer-open", Boolean(view.tab));
+}
+
+function toggleDrawer() {
+  chooseTab(view.tab ? "" : lastTab);
+}
+
+function toggleDrawerSize() {
   const isLarge = height() > innerHeight / 2;
+  if (!view.tab) toggleDrawer();
   if (isLarge) document.body.style.removeProperty("--drawer-height");
   else resize(innerHeight * 0.62);
 }
@@ -57,11 +72,14 @@ function toggleDiff() {
 
 /** @param {number} by */
 function turnTab(by) {
-  const names = Object.keys(start.tabs);
-  update({ tab: names.at((names.indexOf(view.tab) + by) % names.length) });
+  const groups = queryAll("#tabs [role=tab]").map((tab) => tab.dataset.tabs?.split(" ") ?? []);
+  if (!groups.length) return onStart(() => setTimeout(turnTab, RETRY_MS, by));
+  const index = groups.findIndex((names) => names.includes(view.tab));
+  chooseTab(groups.at(index < 0 ? Math.min(by, 0) : (index + by) % groups.length)?.[0] ?? "");
 }
 
 function enterTab() {
+  if (!view.tab) return toggleDrawer();
   setKeyboardMode(true);
   const places = [
     ".selected-row .ag-cell",
@@ -78,7 +96,7 @@ function enterTab() {
 /** @param {string} key */
 function onHandle(key) {
   const by = KEY_PIXELS[key];
-  if (by) resize(height() + by);
+  if (by) resize(view.tab && height() <= LEAST && by < 0 ? 0 : height() + by);
 }
 
 /** @param {string} key @param {HTMLElement} tab */
@@ -97,6 +115,7 @@ function height() {
 
 /** @param {number} height */
 function resize(height) {
+  if (Boolean(view.tab) !== height >= LEAST / 2) toggleDrawer();
   const allowed = Math.max(LEAST, Math.min(height, innerHeight - LEAST_ABOVE));
   document.body.style.setProperty("--drawer-height", `${(100 * allowed) / innerHeight}vh`);
 }

@@ -5,6 +5,21 @@ import { topOf } from "../lib/dropping.js";
 export const MODEL = /\.onnx(te?xt)?$/i;
 export const TENSORS = /\.(npz|npy|pb|bin|raw|json)$/i;
 
+const OF_OUTPUTS = /^(out(put)?s?|expect(ed)?|golden|results?|pred(iction)?s?)\d*$/;
+const OF_INPUTS = /^in(put)?s?\d*$/;
+
+/**
+ * Such as output_0.pb, model_outputs.npz or golden.npy, but not golden_inputs.npz.
+ * @param {string} name
+ */
+export function isExpected(name) {
+  const words = name
+    .replace(/(?<=[a-z])(?=[A-Z])/g, " ")
+    .toLowerCase()
+    .split(/[\W_]+/);
+  return words.some((word) => OF_OUTPUTS.test(word)) && !words.some((word) => OF_INPUTS.test(word));
+}
+
 /**
  * What nothing else can be is tried as a model, as the server can then say what it is.
  * @param {ChosenFile[]} files

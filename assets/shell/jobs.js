@@ -2,8 +2,9 @@
 
 import { request, showError } from "../lib/api.js";
 import { defined } from "../lib/assert.js";
-import { onSubmit, queryAll } from "../lib/dom.js";
+import { closest, onSubmit, queryAll } from "../lib/dom.js";
 import { ConnectionError } from "../lib/errors.js";
+import { hideError } from "../lib/toast.js";
 import { addCommands } from "../state/hooks.js";
 import { update, view, watch } from "../state/view.js";
 
@@ -37,7 +38,8 @@ export function followJobs(name, wanted, onAnswer = () => {}) {
    */
   function ask(action) {
     const number = ++latest;
-    /** @param {unknown} error */
+    if (action !== "follow") hideError();
+    /** @param {Error} error */
     const refused = (error) => {
       showError(error);
       if (action !== "follow" && !(error instanceof ConnectionError)) ask("follow");
@@ -70,7 +72,7 @@ export function followJobs(name, wanted, onAnswer = () => {}) {
 /** @param {JobTab} tab @param {JobStatus["jobs"]} jobs */
 function moveBars(tab, jobs) {
   for (const [job, { share, doing }] of Object.entries(jobs)) {
-    for (const bar of queryAll(`#${tab} progress[data-job="${job}"]`)) {
+    for (const bar of queryAll(`:is(#${tab}, #verdict) progress[data-job="${job}"]`)) {
       bar.setAttribute("value", String(share));
       // React keeps hold of this text node, so it must not be replaced.
       defined(bar.nextElementSibling?.firstChild).nodeValue = `${doing}…`;
@@ -79,13 +81,17 @@ function moveBars(tab, jobs) {
 }
 
 /**
- * Sending the form keeps its fields among the view's choices, where the server reads them, and asks for
- * `action`.
+ * The form's fields are kept among the view's choices as they are typed, and the server reads them there.
+ * Sending it asks for `action`.
  * @param {string} form
  * @param {(action: string) => void} ask
  * @param {string} action
  */
 export function askOnSubmit(form, ask, action) {
+  addEventListener("input", (event) => {
+    const { name, value } = /** @type {HTMLInputElement} */ (event.target);
+    if (closest(event, `#${form}`)) update({ choices: { [name]: value } }, "same");
+  });
   onSubmit(form, (choices) => {
     update({ choices }, "same");
     ask(action);

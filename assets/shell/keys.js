@@ -8,6 +8,7 @@ import { addKeys, commands, keys, onStart } from "../state/hooks.js";
 import { update, view } from "../state/view.js";
 import { listKeys } from "./help.js";
 import { isKeyboardMode, setKeyboardMode } from "./keyboard_mode.js";
+import { startSearch } from "./search.js";
 import { togglePlay } from "./stepping.js";
 
 // Keys that an element needs for itself while it has the focus.
@@ -62,7 +63,7 @@ addKeys({ Escape: () => commands.deselect() }, "Deselect", graph);
 addKeys({ "+": () => zoom(1.25), "-": () => zoom(0.8) }, "Zoom in and out", graph);
 addKeys({ "=": () => zoom(1.25) }, "", graph);
 addKeys({ 0: () => zoom(1 / camera.pose().zoom), f: () => fit() }, "Zoom to 100%, and to fit", graph);
-addKeys({ "/": () => document.getElementById("search")?.focus() }, "Search");
+addKeys({ "/": startSearch }, "Search");
 addKeys({ o: () => commands.chooseFile() }, "Open a model");
 addKeys({ "?": () => commands.showDialog("help-dialog") }, "This help");
 

@@ -3,14 +3,14 @@
 import { showError, throwIfFailed, upload } from "../lib/api.js";
 import { closest, query } from "../lib/dom.js";
 import { onDrop, topOf, withoutFolder } from "../lib/dropping.js";
+import { showToast } from "../lib/toast.js";
 import { addCommands, openers } from "../state/hooks.js";
 import { queueChange, showModel } from "../state/models.js";
 import { view } from "../state/view.js";
-import { hasModel, MODEL, TENSORS } from "./file_kinds.js";
+import { hasModel, isExpected, MODEL, TENSORS } from "./file_kinds.js";
 import { openValues } from "./values.js";
 
 const MAY_BE_WEIGHTS = /\.(pb|bin|raw)$/i;
-const EXPECTED = /^(outputs?[_-]?\d*|expected.*)\.\w+$/i;
 const DATA_SET = /^(.*\/)?test_data_set[^/]*\//i;
 
 const input = /** @type {HTMLInputElement} */ (query("#file"));
@@ -53,8 +53,9 @@ async function openModel(files) {
   const isForLater = ({ path }) => DATA_SET.test(path) || (TENSORS.test(path) && !MAY_BE_WEIGHTS.test(path));
   const sent = files.filter((each) => MODEL.test(each.path) || !isForLater(each));
   const unused = await queueChange(async () => {
-    const { unused, ...status } = throwIfFailed(await upload("upload", { model: view.model }, sent));
+    const { unused, order, ...status } = throwIfFailed(await upload("upload", { model: view.model }, sent));
     showModel(status);
+    if (order) showToast(`${order}. ⇄ swaps the two.`, "hint");
     return unused;
   });
   const used = sent.filter((_, index) => !unused.includes(index));
@@ -70,11 +71,15 @@ async function openModel(files) {
   return inFirst.map(({ file }) => ({ file, path: `${first.split("/").at(-2)}/${file.name}` }));
 }
 
-/** @param {ChosenFile[]} files */
-function openTensors(files) {
-  const expected = files.filter(({ file }) => EXPECTED.test(file.name));
+/**
+ * Files are told apart by their own names here, and by the names of the tensors in them by the server.
+ * @param {ChosenFile[]} files
+ */
+async function openTensors(files, expected = files.filter(({ file }) => isExpected(file.name))) {
   const inputs = files.filter((each) => !expected.includes(each));
   /** @param {FileChoices | undefined} sets */
-  const openExpected = (sets) => expected.length && openValues("expected", expected, { sets });
-  return inputs.length ? openValues("inputs", inputs, { next: openExpected }) : openExpected(undefined);
+  const next = (sets) => expected.length && openValues("expected", expected, { sets });
+  /** @param {ChosenFile[]} outputs @returns {Promise<unknown>} */
+  const ifOutputs = (outputs) => openTensors(files, [...expected, ...outputs]);
+  return inputs.length ? openValues("inputs", inputs, { next, ifOutputs }) : next(undefined);
 }

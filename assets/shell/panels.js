@@ -1,10 +1,11 @@
 // Tells each of Dash's panels when to draw itself again.
 
-import { currentScene, onScene, whenIdle } from "../canvas/canvas.js";
-import { setProps } from "../lib/dash.js";
+import { currentScene, drawnView, onScene, whenIdle } from "../canvas/canvas.js";
+import { request, showError } from "../lib/api.js";
+import { loadTables, setProps } from "../lib/dash.js";
 import { query, queryAll } from "../lib/dom.js";
 import { isCompiled, status } from "../state/status.js";
-import { start, view, watch } from "../state/view.js";
+import { view, watch } from "../state/view.js";
 
 const PATIENCE_MS = 300; // a step that arrives within this time is never shown as missing
 
@@ -27,16 +28,31 @@ const DERIVED = {
 const sent = new Map();
 let timer = 0;
 
-export function startPanels() {
+/** @type {DashWiring} */
+let wiring;
+let hasTables = false;
+
+/** @param {DashWiring} given */
+export function startPanels(given) {
+  wiring = given;
   watch(schedule);
   addEventListener("reconnected", () => sent.clear()); // some may never have been drawn
   watch(markStep);
   watch(showProgress);
-  onScene((scene) => setProps("caption", { children: scene.caption }));
+  onScene(showCaption);
+  showCaption(currentScene());
   scrollToMarks();
-  // The first picture is painted before any panel is asked for.
-  timer = setTimeout(publish, PATIENCE_MS);
-  whenIdle(() => currentScene() && requestAnimationFrame(schedule));
+  publish();
+}
+
+/**
+ * A scene that was asked for before Dash had started has none.
+ * @param {CaptionedScene | undefined} scene
+ */
+async function showCaption(scene) {
+  if (!scene) return;
+  const answer = scene.caption ? scene : await request("caption", { view: drawnView() }).catch(showError);
+  if (answer && scene === currentScene()) setProps("caption", { children: answer.caption });
 }
 
 /** Several changes in a row are sent as one. */
@@ -50,16 +66,23 @@ function schedule() {
 function publish() {
   timer = 0;
   if (status.model !== view.model) return;
-  for (const panel of start.panels) if (panel.urgent) send(panel.name, panel.store, [panel.follows]);
+  for (const panel of wiring.panels) if (panel.urgent) send(panel.name, panel.store, [panel.follows]);
   whenIdle(publishTheRest);
 }
 
 /** Drawing these would make the graph stutter, so they wait until it has stopped moving. */
 function publishTheRest() {
-  const ofTab = start.tabs[view.tab] ?? Object.values(start.tabs)[0];
-  for (const { name, store, follows } of start.panels)
-    send(name, store, name === start.tabPanel ? [follows, ofTab] : [follows]);
-  send("", start.viewStore, [{ fields: Object.keys(view), choices: [] }]);
+  const ofTab = wiring.tabs[view.tab] ?? Object.values(wiring.tabs)[0];
+  for (const { name, store, follows } of wiring.panels)
+    if (name !== wiring.tabPanel) send(name, store, [follows]);
+    else if (hasTables) send(name, store, view.tab ? [follows, ofTab] : [follows]);
+    else if (view.tab) loadTables().then(withTables);
+  send("", wiring.viewStore, [{ fields: Object.keys(view), choices: [] }]);
+}
+
+function withTables() {
+  hasTables = true;
+  schedule();
 }
 
 function markStep() {

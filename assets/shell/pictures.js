@@ -22,9 +22,14 @@ export function savePicture(format) {
 async function save(format) {
   const [scene, drawn] = [currentScene(), drawnView()];
   if (!scene || !drawn) return showToast("There is no graph on the canvas yet.", "error");
-  const { step, rewrite } = drawn;
+  const { step, rewrite, since } = drawn;
   const name = fileName(`${step}${rewrite ? `.${rewrite}` : ""}.${format}`);
-  const svg = new Blob([toSvg(scene, `${status.name} after ${step}`)], { type: "image/svg+xml" });
+  const title = [
+    `${status.name} after ${step}`,
+    rewrite && `rewrite ${rewrite}`,
+    since && `compared with ${since}`,
+  ];
+  const svg = new Blob([toSvg(scene, title.filter(Boolean).join(", "))], { type: "image/svg+xml" });
   if (format === "svg") return saveAs(name, svg);
   showToast(`Drawing ${name}…`, "working");
   const { png, scale } = await rasterised(svg).catch(() => ({ png: null, scale: 0 }));

@@ -12,7 +12,13 @@ import { switchCompilation } from "../state/status.js";
 import { view } from "../state/view.js";
 
 /** @typedef {keyof typeof TITLES} Setting */
-/** @typedef {{ports: FileChoices, sets: FileChoices, next?: (sets: FileChoices) => unknown}} Answers */
+/**
+ * @typedef {object} Answers
+ * @property {FileChoices} ports
+ * @property {FileChoices} sets
+ * @property {(sets: FileChoices) => unknown} [next] follows a success
+ * @property {(files: ChosenFile[]) => unknown} [ifOutputs] takes over if some of the files are no inputs
+ */
 
 const TITLES = {
   inputs: "inputs",
@@ -29,21 +35,32 @@ function choose(open) {
 }
 
 /**
- * `ports` and `sets` hold what the user has said of each chosen file or folder. `next` follows a success.
+ * `ports` and `sets` hold what the user has said of each chosen file or folder.
  * @param {Setting} setting
  * @param {ChosenFile[]} files
  * @param {Partial<Answers>} [answers]
  * @returns {Promise<void>}
  */
-export async function openValues(setting, files, { ports = new Map(), sets = new Map(), next } = {}) {
+export async function openValues(
+  setting,
+  files,
+  { ports = new Map(), sets = new Map(), next, ifOutputs } = {},
+) {
   /** @param {FileChoices} answers */
   const said = (answers) => files.map((each) => answers.get(keyOf(each)) ?? "");
   const answer = await queueChange(async () => {
-    const parameters = { model: view.model, client: view.client, setting };
+    const parameters = {
+      model: view.model,
+      client: view.client,
+      setting,
+      ...(ifOutputs && { dropped: "yes" }),
+    };
     const answer = await upload("values", parameters, files, { ports: said(ports), sets: said(sets) });
-    if (!isFailure(answer)) switchCompilation(answer, { rewrite: 0, tab: view.tab });
+    if (!isFailure(answer)) switchCompilation(answer);
     return answer;
   });
+  const outputs = isFailure(answer) ? files.filter((_, index) => answer.outputs?.includes(index)) : [];
+  if (outputs.length && ifOutputs) return void (await ifOutputs(outputs));
   if (isFailure(answer) && answer.ports) {
     const failure = { error: answer.error, ports: answer.ports };
     if (files.some((each) => mayNeedName(each, failure.ports) || mayHoldSets(each, setting)))

@@ -13,8 +13,8 @@ export const fields = new Map();
 export const sharedChoices = new Set();
 /** @type {Map<string, (file: File) => Promise<unknown>>} */
 export const openers = new Map();
-/** @type {(() => void)[]} */
-export const starters = [];
+/** @type {(() => void)[] | null} */
+let starters = [];
 
 /**
  * Python's `does("name", argument)` makes a click run one.
@@ -67,9 +67,15 @@ export function addOpener(ending, open) {
 }
 
 /**
- * Runs once the shell and the canvas are on the page.
+ * Runs once the canvas and the panels are on the page, or at once if they are.
  * @param {() => void} action
  */
 export function onStart(action) {
-  starters.push(action);
+  if (starters) starters.push(action);
+  else action();
+}
+
+export function runStarters() {
+  for (const action of starters ?? []) action();
+  starters = null;
 }

@@ -27,10 +27,13 @@ export function queueChange(change) {
 /** @param {Record<string, unknown>} changes */
 export function recompile(changes) {
   return queueChange(async () => {
-    switchCompilation(await request("recompile", { view, changes }), { rewrite: 0 });
-    hideToast();
+    switchCompilation(await request("recompile", { view, changes }));
     return true;
   }).catch(showError);
+}
+
+export function swap() {
+  queueChange(() => request("swap", { view }).then(showModel)).catch(showError);
 }
 
 export function cancel() {
@@ -62,7 +65,7 @@ export function chooseOptionFile(setting) {
 function openOptionFile(file, setting) {
   return queueChange(async () => {
     const parameters = { model: view.model, client: view.client, setting };
-    switchCompilation(await sendFile("option-file", parameters, file), { rewrite: 0 });
+    switchCompilation(await sendFile("option-file", parameters, file));
   });
 }
 

@@ -3,7 +3,7 @@
 import { readAddress } from "./address.js";
 import { recover } from "./recovery.js";
 import { refreshStatus, setStatus, status } from "./status.js";
-import { update, view } from "./view.js";
+import { start, update, view } from "./view.js";
 
 export function startView() {
   followAddress();
@@ -12,9 +12,15 @@ export function startView() {
   document.addEventListener("visibilitychange", () => document.hidden || refreshStatus());
 }
 
+/** Whether the address is the permalink of the model that came with the page. */
+function isFirstModel() {
+  const { source, options, version } = start.status.permalink;
+  return view.source === source && view.options === options && [version, ""].includes(view.version);
+}
+
 function followAddress() {
   update(readAddress(location.search), "same");
-  if (!view.model && (view.source || view.options)) recover();
+  if (!view.model && (view.source || view.options) && !isFirstModel()) recover();
   else if (view.model === status.model) setStatus(status);
   else refreshStatus();
 }

@@ -1,6 +1,7 @@
 // How far the compilation in view has got. It is polled, and keeps the view on a step that exists.
 
 import { request, showError } from "../lib/api.js";
+import { hideError } from "../lib/toast.js";
 import { setDefaultTab, start, update, view, watch } from "./view.js";
 
 const POLL_MS = 120;
@@ -46,9 +47,9 @@ export function isCompiled(step = view.step) {
 
 /** @param {Status} newStatus @param {ViewChanges} [changes] @param {HistoryEntry} [entry] */
 export function switchCompilation(newStatus, changes = {}, entry = "new") {
+  hideError();
   const hasStep = status.mayGrow || newStatus.steps.includes(view.step);
-  const compilation = { model: newStatus.model, source: "", options: "" };
-  setStatus(newStatus, { ...compilation, ...(!hasStep && { step: "" }), ...changes }, entry);
+  setStatus(newStatus, { model: newStatus.model, ...(!hasStep && { step: "" }), ...changes }, entry);
 }
 
 /** @param {Status} newStatus @param {ViewChanges} [changes] @param {HistoryEntry} [entry] */
@@ -56,7 +57,7 @@ export function setStatus(newStatus, changes = {}, entry = "same") {
   if (newStatus.model !== (changes.model ?? view.model)) return; // the tab has moved on
   status = newStatus;
   document.title = `${status.name} · passlens`;
-  setDefaultTab(status.hasErrors ? "problems" : "changes");
+  setDefaultTab(status.hasErrors);
   const index = "step" in changes ? null : awaited;
   const step = existingStep(index === null ? (changes.step ?? view.step) : stepAt(index));
   const setsStep = "step" in changes || step !== view.step;

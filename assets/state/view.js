@@ -7,17 +7,19 @@ import { addField, fields, shareChoices } from "./hooks.js";
 import { withChanges } from "./view_changes.js";
 
 const THEME_KEY = "mantine-color-scheme-value"; // Mantine's widgets read it too
+const DRAWER_KEY = "passlens-drawer";
 
 /** @type {PageStart} */
 export const start = JSON.parse(query("#start").textContent);
 
-// The permalink: the model's name, and the options that were changed (app/session/permalinks.py).
+// The permalink: the model's name and version, and the changed options (app/session/permalinks.py).
 addField("source", "", { minor: true });
 addField("options", "", { minor: true });
+addField("version", "", { minor: true });
 addField("step", ""); // `setStatus` replaces one that the model lacks
 addField("rewrite", 0, { ofModel: true });
 addField("node", "", { ofModel: true });
-addField("tab", "");
+addField("tab", ""); // with none, the drawer is closed
 addField("colour", "family");
 addField("model", "");
 addField("opened", [], { ofModel: true, minor: true });
@@ -44,7 +46,7 @@ export let view = /** @type {Readonly<View>} */ (
 /** @type {((changes: ViewChanges) => unknown)[]} */
 const watchers = [];
 let isTabChosen = false;
-let defaultTab = "changes";
+let defaultTab = "";
 
 /** @param {(changes: ViewChanges) => unknown} watcher */
 export function watch(watcher) {
@@ -66,11 +68,22 @@ export function update(changes = {}, entry = "auto") {
 }
 
 /**
- * From the next `update` on, this tab shows until the user chooses one.
- * @param {string} name
+ * From the next `update` on, a tab shows by itself if it has news, or if the reader keeps the drawer open.
+ * @param {boolean} hasErrors
  */
-export function setDefaultTab(name) {
-  defaultTab = name;
+export function setDefaultTab(hasErrors) {
+  const choice = readStorage("localStorage", DRAWER_KEY);
+  defaultTab = choice === "closed" ? "" : hasErrors ? "problems" : choice ? "changes" : "";
+}
+
+/**
+ * The reader's own choice, which holds for other models and visits too.
+ * @param {string} tab
+ */
+export function chooseTab(tab) {
+  writeStorage("localStorage", DRAWER_KEY, tab ? "open" : "closed");
+  defaultTab = tab && (defaultTab || "changes");
+  update({ tab });
 }
 
 /**

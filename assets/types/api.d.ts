@@ -8,7 +8,10 @@ interface Routes {
   sample: Status;
   values: Status;
   "option-file": Status;
-  upload: Status & { unused: number[] };
+  swap: Status;
+  upload: Status & { unused: number[]; order: string };
+  dash: DashWiring & { html: string };
+  caption: { caption: object };
   scene: CaptionedScene | Waiting;
   beside: SceneBeside | Waiting;
   export: Blob | Waiting;
@@ -42,6 +45,8 @@ interface Failure {
   restarted?: boolean;
   /** The inputs or outputs that uploaded values may be for. */
   ports?: string[];
+  /** The places of the dropped files that hold outputs. */
+  outputs?: number[];
 }
 
 /** The step has not been compiled yet. */
@@ -60,18 +65,22 @@ interface Status {
   /** Another compiler names its steps as it goes. */
   mayGrow: boolean;
   progress: [number, string] | null;
-  permalink?: Permalink;
+  permalink: Permalink;
 }
 
 interface Permalink {
   source: string;
   options: string;
+  version: string;
 }
 
 /** It comes inside the page. */
 interface PageStart {
   status: Status;
   server: string;
+}
+
+interface DashWiring {
   panels: PanelEntry[];
   tabs: Record<string, Follows>;
   tabPanel: string;
@@ -117,6 +126,8 @@ interface LineMark {
 interface LessonEntry {
   name: string;
   kind: "lesson" | "bug";
+  /** Among the built-in ones of its kind; null for a teacher's own. */
+  number: number | null;
   title: string;
   summary: string;
 }

@@ -70,7 +70,18 @@ interface PlotlyLibrary {
 
 interface Window {
   Plotly: PlotlyLibrary;
-  React: { createElement(tag: string, props: object | null, ...children: unknown[]): object };
+  React: {
+    createElement(tag: string | object, props: object | null, ...children: unknown[]): object;
+    useEffect(effect: () => void, dependencies: unknown[]): void;
+  };
+  ReactDOM: {
+    createPortal(children: unknown, parent: Element): object;
+    createRoot(parent: Element): { render(component: object): void };
+    flushSync(action: () => void): void;
+  };
+  dash_cytoscape: { Cytoscape: object };
+  dash_component_api: { useDashContext(): { useLoading(): boolean } };
+  passlensComponents: object;
   dash_clientside: { set_props(id: string, props: object): void; passlens?: object };
   dashAgGridFunctions?: object;
   dashAgGridComponentFunctions?: object;

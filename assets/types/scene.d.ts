@@ -84,6 +84,8 @@ interface SceneBeside extends Scene {
 }
 
 interface CaptionedScene extends Scene {
-  /** Dash's components. */
-  caption: unknown;
+  /** The number that the rewrite in view has now. */
+  rewrite: number;
+  /** Dash's components, once Dash has started. */
+  caption?: unknown;
 }

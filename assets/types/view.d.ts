@@ -24,6 +24,7 @@ interface View extends AddedFields {
 interface AddedFields {
   source: string;
   options: string;
+  version: string;
   lesson: string;
   paragraph: number;
 }

@@ -1,4 +1,4 @@
-"""What differs between two graphs of one compilation, and which node of one stands for a node of the other.
+"""What differs between two graphs of one compilation.
 
 Only what a reader would call a change counts: not a new opset, and not an input that comes from another
 node with the same descriptor. Constants are no nodes here; they show as their users' inputs.
@@ -6,8 +6,9 @@ node with the same descriptor. Constants are no nodes here; they show as their u
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import zip_longest
 from typing import Literal
 
@@ -16,8 +17,7 @@ from .graph import CONSTANT, INPUT, Graph, Node
 from .printer import format_attribute
 from .tensor_desc import TensorDesc
 
-Part = Literal["input", "output", "attribute", "placement"]
-Heirs = Mapping[int, int]  # for a node that a rewrite removed, the one that took over
+Part = Literal["input", "output", "attribute", "placement", "origins"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,18 +29,12 @@ class FieldChange:
     after: str
 
 
-@dataclass(frozen=True, slots=True)
-class Removal:
-    node: Node
-    successor: Node | None  # a Constant if it was folded; None if nothing needs its result
-
-
 @dataclass(frozen=True)
 class Diff:
     """By node id. A replacement that keeps its root's id is both added and removed."""
 
     added: dict[int, Node] = field(default_factory=dict)
-    removed: dict[int, Removal] = field(default_factory=dict)
+    removed: dict[int, Node] = field(default_factory=dict)
     changed: dict[int, tuple[FieldChange, ...]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
@@ -54,15 +48,11 @@ class NodeIndex:
         self.graph = graph
         self.by_id: dict[int, Node] = {}
         self.by_name: dict[str, Node] = {}
-        self._by_origin: dict[str, Node] = {}
         self._nested: dict[int, tuple[Node, Graph]] = {}
         for node in graph.walk():
             self.by_id[node.id] = self.by_name[node.name] = node
             for body in node.bodies.values():
                 self._nested |= dict.fromkeys(body.nodes, (node, body))
-        # A conversion or a weight borrows its neighbour's origins, so it has the weakest claim to them.
-        for node in sorted(self.by_id.values(), key=lambda node: node.is_operator and not is_inserted(node)):
-            self._by_origin |= dict.fromkeys(node.origins, node)
 
     def graph_of(self, node: Node) -> Graph:
         return self._nested[node.id][1] if node.id in self._nested else self.graph
@@ -71,29 +61,32 @@ class NodeIndex:
         """The node whose nested graph holds this one."""
         return self._nested[node.id][0] if node.id in self._nested else None
 
-    def counterpart(self, node: Node, heirs: Heirs) -> Node | None:
-        """The node here that stands for one of an earlier or a later step."""
-        if node.name in self.by_name:
-            return self.by_name[node.name]
-        id, seen = node.id, set()
-        while id not in self.by_id and id in heirs and id not in seen:
-            seen.add(id)
-            id = heirs[id]
-        by_origin = (self._by_origin[name] for name in node.origins if name in self._by_origin)
-        return self.by_id.get(id) or next(by_origin, None)
+    def lookalike(self, node: Node) -> Node | None:
+        """The node here that best stands for one of another compilation, to which no rewrite leads."""
+        names = () if is_inserted(node) else node.origins
+        return self.by_name.get(node.name) or next(filter(None, map(self._by_origin.get, names)), None)
+
+    @cached_property
+    def _by_origin(self) -> dict[str, Node]:
+        own = (node for node in self.by_id.values() if node.is_operator and not is_inserted(node))
+        return {name: node for node in own for name in node.origins}
 
 
-def diff_graphs(before: Graph, after: Graph, heirs: Heirs | None = None) -> Diff:
+def diff_graphs(before: Graph, after: Graph, is_replaced: Callable[[int], bool] = lambda id: True) -> Diff:
+    """`is_replaced` tells a node that has absorbed others from one that a duplicate was merged into."""
+
+    def survives(old: Node | None, new: Node | None) -> bool:
+        return bool(old and new and old.op == new.op and (is_same_work(old, new) or not is_replaced(old.id)))
+
     diff = Diff()
-    if before is after:
-        return diff
-    gone = _compare(before, after, diff)
-    index = NodeIndex(after) if gone else None
-    for node in gone:
-        successor = index.counterpart(node, heirs or {}) if index else None
-        owner = index.owner(successor) if index and successor else None
-        diff.removed[node.id] = Removal(node, owner if owner and owner.id in diff.added else successor)
+    if before is not after:
+        _compare(before, after, diff, survives)
     return diff
+
+
+def is_same_work(node: Node, other: Node | None) -> bool:
+    """A node that has absorbed others is a new one, even if its op is that of the old."""
+    return other is not None and (node.op, node.origins) == (other.op, other.origins)
 
 
 def is_inserted(node: Node) -> bool:
@@ -116,13 +109,16 @@ def desc_fields(desc: TensorDesc | None) -> dict[str, str]:
     }
 
 
-def _compare(before: Graph, after: Graph, diff: Diff) -> list[Node]:
-    """Fills in what was added and changed, and gives the nodes that are gone."""
-    gone = [old for old in before if old.op != CONSTANT and not _same_node(old, after.nodes.get(old.id))]
+def _compare(
+    before: Graph, after: Graph, diff: Diff, survives: Callable[[Node | None, Node | None], bool]
+) -> None:
+    for old in before:
+        if old.op != CONSTANT and not survives(old, after.nodes.get(old.id)):
+            diff.removed[old.id] = old
     for new in after:
         if new.op == CONSTANT:
             continue
-        if not _same_node(new, before.nodes.get(new.id)):
+        if not survives(before.nodes.get(new.id), new):
             diff.added[new.id] = new
             continue
         old = before[new.id]
@@ -131,19 +127,19 @@ def _compare(before: Graph, after: Graph, diff: Diff) -> list[Node]:
         if old is not new:
             for name, body in new.bodies.items():
                 if name in old.bodies and old.attrs[name] is not body:
-                    gone += _compare(old.attrs[name], body, diff)
-    return gone
-
-
-def _same_node(node: Node, other: Node | None) -> bool:
-    """A node that has absorbed others is a new one, even if its op is that of the old."""
-    return other is not None and (node.op, node.origins) == (other.op, other.origins)
+                    _compare(old.attrs[name], body, diff, survives)
 
 
 def _changes(old: Node, before: Graph, new: Node, after: Graph) -> Iterator[FieldChange]:
     yield from _desc_changes("input", before.input_descs(old), after.input_descs(new))
-    if old is new:
-        return
+    if old is not new:
+        yield from own_changes(old, new)
+
+
+def own_changes(old: Node, new: Node) -> Iterator[FieldChange]:
+    """Those of the node itself, without its inputs'."""
+    if gained := new.origins[len(old.origins) :]:
+        yield FieldChange("origins", None, "also stands for", "", ", ".join(gained))
     yield from _desc_changes("output", list(old.outputs or ()), list(new.outputs or ()))
     yield from _field_changes("attribute", None, _attributes(old), _attributes(new))
     yield from _field_changes("placement", None, _placement(old), _placement(new))

@@ -17,6 +17,7 @@ from ..support.text_files import decode_text, read_text
 from .importer import import_model
 from .large_files import LARGE, read_apart
 from .random_weights import fill_random_weights
+from .syntax_errors import Mistake, find_mistake
 from .tensors import WeightReader
 
 TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
@@ -100,9 +101,15 @@ def _syntax_error(error: Exception, text: str, name: str) -> str:
     place = re.search(r"line: (\d+) column: (\d+)", said)
     if place is None:
         return f"{name} is not valid ONNX text: {said}"
-    line = "".join(text.split("\n")[int(place[1]) - 1 :][:1]).strip()[:120]
-    problem = said.strip().splitlines()[-1].rstrip(".")
-    return f"{name}, line {place[1]}, column {place[2]}: {problem}" + (f", in `{line}`" if line else "")
+    lines, number = text.split("\n"), int(place[1])
+    start = (
+        "".join(lines[number - 1 : number]).encode()[: int(place[2]) - 1].decode(errors="ignore")
+    )  # in bytes
+    offset = sum(len(line) + 1 for line in lines[: number - 1]) + len(start)
+    offset, problem = find_mistake(text, Mistake(offset, said.strip().splitlines()[-1].rstrip(".")))
+    number, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+    line = lines[number - 1].strip()[:120]
+    return f"{name}, line {number}, column {column}: {problem}" + (f", in `{line}`" if line else "")
 
 
 def _read_bytes(path: Path) -> bytes:

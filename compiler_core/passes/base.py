@@ -1,12 +1,15 @@
 """What a pass is."""
 
 import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 from ..context import Context
+from ..ir import Node
 from ..program import Program
 from ..rewrite import Editor, Rule, apply_rules
+from ..rewrite.near_misses import Obstacle, near_misses
 
 
 @dataclass(frozen=True)
@@ -33,3 +36,7 @@ class Pass:
         """Changes the graph through the editor. The last passes also give the program so far."""
         apply_rules(editor, self.all_rules, context)
         return None
+
+    def why_apart(self, editor: Editor, producer: Node, user: Node) -> Iterator[Obstacle]:
+        """For the page: what keeps its rules from fusing two nodes, where it would record no refusal."""
+        return near_misses(editor, self.all_rules, producer, user)

@@ -133,21 +133,24 @@ def _install(
 ) -> None:
     root = consumed[0]
     heir = _heir(staged, results)
+    namesakes = _namesakes(editor, staged, heir, consumed)
     ids: dict[int, int] = {}
 
     def real(ref: Ref | None) -> Ref | None:
         return ref and Ref(ids.get(ref.node, ref.node), ref.output)
 
     for node in staged:
-        inputs = tuple(map(real, node.inputs))
+        inputs, namesake = tuple(map(real, node.inputs)), namesakes.get(node.id)
         if node is heir:
             ids[node.id] = root.id
-            editor.substitute(_as_successor(editor, replace(node, inputs=inputs), consumed))
+            editor.substitute(_as_successor(editor, replace(node, inputs=inputs), root, namesake))
         else:
             count = len(node.tensor_names)
             ids[node.id] = editor.add(
                 node.op, inputs, node.attrs, near=root, count=count, name=node.name, device=node.device
             ).id
+            if namesake:
+                editor.update(ids[node.id], name=namesake.name, line=namesake.line)
     if heir is None:
         for index, result in enumerate(map(real, results)):
             if result:
@@ -167,14 +170,29 @@ def _heir(staged: list[Node], results: list[Ref | None]) -> Node | None:
     return last if in_place and any(results) else None
 
 
-def _as_successor(editor: Editor, node: Node, consumed: list[Node]) -> Node:
-    """A fused convolution is named after the convolution, and its result after the last op's."""
-    root = consumed[0]
-    family = editor.registry.of(node).op.family
-    namesake = next((old for old in consumed if editor.registry.of(old).op.family is family), root)
+def _namesakes(
+    editor: Editor, staged: list[Node], heir: Node | None, consumed: list[Node]
+) -> dict[int, Node]:
+    """By staged id, the consumed node whose name a new one takes, so that a name stays with its work.
+
+    An op that is only moved or wrapped keeps its name. A fused convolution is named after the convolution.
+    """
+    if heir is None:  # the root may have to stay for a wide reader
+        return {}
+    free, found = {old.id: old for old in consumed}, {}
+    for node in reversed(staged):
+        if node.is_operator and (same := [id for id, old in free.items() if old.op == node.op]):
+            found[node.id] = free.pop(same[0])
+    if heir.id not in found and free:
+        family = editor.registry.of(heir).op.family
+        found[heir.id] = max(free.values(), key=lambda old: editor.registry.of(old).op.family is family)
+    return found
+
+
+def _as_successor(editor: Editor, node: Node, root: Node, namesake: Node | None) -> Node:
+    """It takes the root's id, and its results take the names of the root's."""
+    name = namesake.name if namesake else editor.log.new_name(f"{root.name}/{node.op.rpartition('.')[2]}")
     wishes = root.tensor_names + ("",) * len(node.tensor_names)
-    names = tuple(
-        wishes[i] or editor.log.new_name(f"{namesake.name}:{i}") for i in range(len(node.tensor_names))
-    )
-    node = replace(node, line=namesake.line, side_stream=root.side_stream)
-    return replace(node, id=root.id, name=namesake.name, tensor_names=names, outputs=None)
+    names = tuple(wishes[i] or editor.log.new_name(f"{name}:{i}") for i in range(len(node.tensor_names)))
+    node = replace(node, line=(namesake or root).line, side_stream=root.side_stream)
+    return replace(node, id=root.id, name=name, tensor_names=names, outputs=None)

@@ -15,6 +15,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Placement, Ref, TensorDesc, Weight
+from ..ir.diff import is_inserted
 from ..ir.graph import in_order, input_descs
 from ..metadef import Diagnostic, Registry, Trait
 from ..metadef.validation import same_outputs, validate_node
@@ -285,7 +286,8 @@ class Editor:
         if not sources:
             return
         ordered = sorted(sources, key=lambda node: (self._rank.get(node.id, 0), node.id))
-        origins = tuple(dict.fromkeys(name for node in ordered for name in node.origins))
+        own = [node for node in ordered if not is_inserted(node)]  # a conversion borrows its neighbour's
+        origins = tuple(dict.fromkeys(name for node in own or ordered for name in node.origins))
         scope = _common_prefix([node.scope for node in ordered])
         for node in (self.nodes[id] for id in self._new if id in self.nodes):
             if (node.origins, node.scope) != (origins, scope):

@@ -38,14 +38,21 @@ def test_cytoscape(open_tab):
     assert run(tab, f"return {sibling}.nodes().map((node) => node.id())") == ["only"]
 
 
-def test_dash_cytoscape_no_longer_listens(show):
-    """Its listeners would copy the canvas's elements into React."""
-    tab = show("conv_bn_relu")
+def test_the_first_graph_needs_neither_dash_nor_the_tables(open_tab):
+    """The canvas's libraries are found among Dash's files, and its other scripts are told apart by name."""
+    tab = open_tab("conv_bn_relu")
     tab.at("import")
-    tab.click("node:conv")
-    tab.shows("#inspector h2", "Conv")
-    props = tab.page.evaluate("dash_component_api.getLayout('canvas').props")
-    assert props["elements"] == [] and "tapNode" not in props
+    tab.settled()
+    assert tab.page.evaluate(
+        "[React.version.split('.')[0], 'dash_ag_grid' in window, 'Plotly' in window]"
+    ) == ["19", False, False]
+    with tab.page.context.new_page() as page:
+        page.route("**/api/dash", lambda route: None)  # it is never answered
+        page.goto(tab.url)
+        page.wait_for_selector("body[data-step=import]:not(.started)")
+        page.keyboard.press("ArrowRight")
+        page.wait_for_selector("body[data-step=normalize]:not(.started)")
+        page.unroute_all(behavior="ignoreErrors")
 
 
 def test_plotly(show):

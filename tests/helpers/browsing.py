@@ -11,7 +11,7 @@ from passlens.loading.sources import Source
 from passlens.server.serving import start
 from tests.helpers.support import parse
 
-PATIENCE_MS = 90_000  # only a failing test waits this long
+PATIENCE_MS = 15_000  # only a failing test waits this long
 
 GO_TO = """address => {
     delete document.body.dataset.step;
@@ -21,6 +21,7 @@ GO_TO = """address => {
 # What the page keeps besides its address.
 TIDY = """async () => {
     (await import("/assets/lib/toast.js")).hideToast();
+    localStorage.removeItem("passlens-drawer");
     (await import("/assets/shell/keyboard_mode.js")).setKeyboardMode(false);
     document.querySelector(".playing #play")?.click();
     document.activeElement.blur();
@@ -58,7 +59,7 @@ class Tab:
     def settled(self):
         """Waits until the compilation has ended and no panel is about to be drawn again."""
         busy = ".step.running, .step.waiting, body.fetching, .page [data-dash-is-loading=true]"
-        self.until("busy => !document.querySelector(busy)", busy)
+        self.until("busy => !document.querySelector(busy)", f"body:not(.started), {busy}")
 
     def press(self, key, times=1):
         for _ in range(times):
@@ -180,7 +181,7 @@ class LoadedPage:
 
     def show(self, compilation, query, **looks):
         compilation.advance()  # or the panels would be drawn again for each step
-        tab, key = self._tab, self._tab.server._sessions.add(compilation).key
+        tab, key = self._tab, self._tab.server.site.sessions.result().add(compilation).key
         tab.look(**looks)
         tab.page.evaluate("resumeFrames()")
         tab.page.evaluate(GO_TO, f"?model={key}&{query.removeprefix('?')}")

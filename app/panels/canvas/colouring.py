@@ -14,7 +14,6 @@ from ...drawing.colourings import COLOURINGS, Colouring, Swatch, by_family
 from ...drawing.theme import HEAT
 from ...session.state import NotReadyError, Page
 from ..lowered_program import LoweredProgram
-from ..precision.colours import by_error
 
 
 def colouring_of(page: Page) -> Colouring:
@@ -49,10 +48,10 @@ def by_time(page: Page) -> Colouring:
     times: dict[int, float] = defaultdict(float)
     for run in lowered.profile.kernels:
         times[run.node] += run.duration_us * run.repeats
-    band = scale(max(times.values(), default=0), _round_time, _time)
+    band, last = scale(max(times.values(), default=0), _round_time, _time), page.positions.steps[-1]
 
     def colouring(node: Node, registry: Registry) -> Swatch:
-        final = lowered.index.counterpart(node, page.positions.successors)
+        final = last.counterpart(node, page.position)
         time = times.get(lowered.as_scheduled(final).id) if final else None
         return band(time) if time else ("no kernel", "grey")
 
@@ -77,6 +76,12 @@ def by_memory(page: Page) -> Colouring:
         return ("size not known", "grey") if size is None else band(size)
 
     return colouring
+
+
+def by_error(page: Page) -> Colouring:
+    from ..precision import colours  # it brings the triage engine, which the first graph does not wait for
+
+    return colours.by_error(page)
 
 
 def scale(

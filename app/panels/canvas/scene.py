@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from compiler_core.ir import Node
+from compiler_core.rewrite import Rewrite
 
 from ...drawing.labels import shorten, title_of
 from ...drawing.outline import Outline, key_of
@@ -46,6 +48,23 @@ def scene(page: Page, previous: Page | None) -> dict[str, Any]:
         "mergesInto": last.counterparts(viewport) if last else {},
         "growsFrom": viewport.counterparts(last) if last else {},
     }
+
+
+def at_the_same_rewrite(page: Page, previous: Page | None) -> Page:
+    """Other settings give a step other rewrites, so the one in view may have a new number, or none."""
+    if previous is None or previous.session is page.session or not previous.position.rewrite:
+        return page
+    if (page.view.step, page.view.rewrite) != (previous.view.step, previous.view.rewrite):
+        return page
+    wanted, rewrites = _identity(previous.position.rewrite), page.position.step.rewrites
+    numbers = (number for number, each in enumerate(rewrites, 1) if _identity(each) == wanted)
+    nearest = min(numbers, key=lambda number: abs(number - page.view.rewrite), default=0)
+    return replace(page, view=replace(page.view, rewrite=nearest))
+
+
+def _identity(rewrite: Rewrite) -> tuple[str, list[str]]:
+    nodes = (*rewrite.added, *rewrite.updated, *rewrite.removed)
+    return rewrite.rule, [node.name for node in nodes if node.id == rewrite.root][:1]
 
 
 def node_maker(page: Page) -> SceneNodeMaker:

@@ -47,12 +47,10 @@ class Viewport:
 
     def counterparts(self, other: Viewport) -> dict[str, str]:
         """For each scene node that the other viewport lacks, the one there that stands for it."""
-        index, found = other.page.position.after.index, {}
+        here, there, found = self.page.position, other.page.position, {}
         for key in self.ids - other.ids:
             nodes = members(self.outline.items[key])[:20]
-            candidates = (
-                other.shown_as(index.counterpart(node, self.page.positions.successors)) for node in nodes
-            )
+            candidates = (other.shown_as(there.counterpart(node, here)) for node in nodes)
             if shown := other.outline.shown_as(key, other.opened) or next(filter(None, candidates), None):
                 found[key] = shown
         return found

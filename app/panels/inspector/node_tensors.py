@@ -13,10 +13,11 @@ from compiler_core.metadef import Attribute, Port, Tier
 from ...drawing.labels import shorten
 from ...session.state import Page
 from ..base import Children
-from ..widgets.elements import and_more, breakable, link, section
+from ..widgets.elements import and_more, link, section
 from .weight_summary import summary_of
 
 MOST_TENSORS = 16
+SIDE_BY_SIDE = 20  # characters
 
 
 def outputs(page: Page, node: Node) -> Children:
@@ -170,20 +171,29 @@ def _comparison(old: Mapping[str, str], new: Mapping[str, str], more: Mapping[st
     for name in old:
         was, now = old[name], new.get(name, "")
         if was or now:
-            kind = "changed" if was != now else ""
-            cells += [
-                html.Dfn(name, className=kind),
-                html.Span(_wrapping(was or "–")),
-                (html.Mark if kind else html.Span)(_wrapping(now or "–")),
-            ]
+            cells += [html.Dfn(name, className="changed" if was != now else ""), *_values(was, now)]
     for name, value in more.items():
         cells += [html.Dfn(name), html.Span(value, className="wide")]
     return html.Div(cells, className="fields compared")
 
 
+def _values(was: str, now: str) -> list[Children]:
+    """Side by side if they fit, and else one above the other."""
+    old, new = _wrapping(was or "–"), _wrapping(now or "–")
+    if len(was) + len(now) <= SIDE_BY_SIDE:
+        return [html.Span(old), (html.Span if was == now else html.Mark)(new)]
+    if was == now:
+        return [html.Span(old, className="wide")]
+    return [
+        html.Span(old, className="wide"),
+        html.Dfn("→", className="becomes"),
+        html.Mark(new, className="wide"),
+    ]
+
+
 def _wrapping(text: str) -> Children:
-    """Symbols make a shape too long for one line."""
-    return breakable(text) if re.search(r"×[^\W\d]|[^\W\d]×", text) else text
+    """A shape that is too long for its line wraps between its sizes, and never inside one."""
+    return [html.Span(each, className="size") for each in re.split("(?<=×)", text)] if "×" in text else text
 
 
 def _dtype_named(name: str, value: object) -> str:

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from dash import html
 
 from compiler_core.ir import Node
-from compiler_core.ir.diff import is_inserted
+from compiler_core.ir.diff import Diff, is_inserted
 from compiler_core.metadef import Tier
 from compiler_core.trace import GENERATED_CODE
 
 from ...drawing.colourings import by_family
 from ...drawing.groups import Item
-from ...drawing.labels import count, is_kernel, shorten, title_of
+from ...drawing.labels import count, fused_ops, is_kernel, shorten, title_of
 from ...drawing.outline import key_of
+from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import Children, Section, does, goes_to, recompiles
 from ..passes.node_history import history
@@ -39,13 +40,11 @@ JUMPS = ("Inputs", "Attributes", "Why not?", "Lowered to", "History")
 def draw(page: Page, sections: Sequence[Section]) -> Children:
     if page.selected:
         drawn = [each(page, page.selected) for each in sections]
-        return [_head(page, page.selected), _jumps(drawn), *drawn]
-    if known := page.positions.last_seen(page.view.node, page.position) if page.view.node else None:
-        return [
-            _head(page, known),
-            empty(f"It is not in the graph after {page.view.step}."),
-            history(page, known),
-        ]
+        return [_head(page, page.selected, page.position), _jumps(drawn), *drawn]
+    if seen := page.positions.last_seen(page.view.node, page.position) if page.view.node else None:
+        known, position = seen
+        why = page.positions.why_absent(known, position, page.position)
+        return [_head(page, known, position), empty(why), history(page, known, position)]
     return _overview(page)
 
 
@@ -56,8 +55,8 @@ def _jumps(sections: list[Children]) -> Children:
     return html.Nav(buttons, className="jumps") if len(buttons) > 2 else None
 
 
-def _head(page: Page, node: Node) -> html.Header:
-    diff = page.position.diff
+def _head(page: Page, node: Node, seen_at: TracePosition) -> html.Header:
+    diff = page.position.diff if seen_at is page.position else Diff()
     kind = "added" if node.id in diff.added else "changed" if node.id in diff.changed else ""
     family, colour = by_family(node, page.compilation.registry)
     title = [
@@ -78,7 +77,8 @@ def _head(page: Page, node: Node) -> html.Header:
             html.Div(title, className="inspector-title"),
             html.Div(breakable(node.name), className="node-name"),
             html.Div(about, className="muted") if node.is_operator else None,
-            _made_from(page, node),
+            _made_from(page, node, seen_at),
+            _made_by(page, node, seen_at),
             _written_at(node),
         ],
         className="inspector-head",
@@ -94,23 +94,37 @@ def _written_at(node: Node) -> Children:
     return facts(rows) if any(each not in (None, "") for each in rows.values()) else None
 
 
-def _made_from(page: Page, node: Node) -> Children:
+def _made_from(page: Page, node: Node, seen_at: TracePosition) -> Children:
+    """The source's nodes and, in a kernel, the conversions among them."""
     first = page.positions.steps[0]
-    sources = [first.after.index.by_name[name] for name in node.origins if name in first.after.index.by_name]
-    if (
-        not node.is_operator
-        or not sources
-        or [(each.name, each.op) for each in sources] == [(node.name, node.op)]
-    ):
+    is_fused = is_kernel(node, page.compilation.registry) and not is_inserted(node)
+    parts: dict[str, Children] = {}
+    for member in (fused_ops(node) if is_fused else None) or [node]:
+        if is_fused and is_inserted(member):
+            parts[member.name] = link(title_of(member), member.name, node=member.name, open=key_of(node))
+            continue
+        for source in filter(None, map(first.after.index.by_name.get, member.origins)):
+            if seen_at.counterpart(source, first):  # another compiler's rewrite may have only dropped it
+                there = {"step": first.step.name, "node": source.name}
+                parts[source.name] = link(title_of(source), source.name, **there)
+    is_itself = list(parts) == [node.name] and first.after.index.by_name[node.name].op == node.op
+    if not node.is_operator or not parts or is_itself:
         return None
-    parts: list[Children] = []
-    shown = sources if len(sources) <= MOST_LISTED + 2 else sources[:MOST_LISTED]
-    for each in shown:
-        parts += [" + ", link(title_of(each), each.name, step=first.step.name, node=each.name)]
-    more = f" and {len(sources) - len(shown)} more" if shown != sources else ""
+    shown = list(parts.values())[: MOST_LISTED if len(parts) > MOST_LISTED + 2 else None]
+    more = f" and {len(parts) - len(shown)} more" if len(shown) < len(parts) else ""
+    joined = [part for each in shown for part in (" + ", each)][1:]
     return html.Div(
-        ["inserted next to " if is_inserted(node) else "from ", *parts[1:], more], className="made-from"
+        ["inserted next to " if is_inserted(node) else "from ", *joined, more], className="made-from"
     )
+
+
+def _made_by(page: Page, node: Node, seen_at: TracePosition) -> Children:
+    making = seen_at.provenance.arrivals(node.id, 0, seen_at.end)
+    if not making:
+        return None
+    there = page.positions.view_at(making[0].time)
+    rule = link(making[0].rule, "Show the rewrite that made it", node=node.name, **there)
+    return html.Div(["made by ", rule, f" in {there['step']}"], className="made-by")
 
 
 def problems(page: Page, node: Node) -> Children:

@@ -12,7 +12,7 @@ from compiler_core.program import ArenaBuffer, MemoryPlan
 from ...drawing.labels import count
 from ...session.state import Page
 from ..base import Children, PageOf, Tab, goes_to, select_on_click
-from ..lowered_program import LoweredProgram
+from ..lowered_program import LoweredProgram, may_have_program
 from ..widgets.elements import and_more, chosen, empty, frame, link, segments, stat, switcher
 from ..widgets.formatting import brief, size
 from ..widgets.plotting import MOST_MARKS
@@ -150,4 +150,12 @@ def register(app: Dash, page_of: PageOf) -> None:
 
 
 CHOICES = tuple(f"choices.{name}" for name in ("memory", "arena", "assertions", "memoryStamp"))
-TAB = Tab("memory", "Memory", draw, ("done", "node", "theme", *CHOICES), register=register)
+TAB = Tab(
+    "memory",
+    "Memory",
+    draw,
+    ("done", "node", "theme", *CHOICES),
+    register=register,
+    can_fill=may_have_program,
+    view_title="Plan",
+)

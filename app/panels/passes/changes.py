@@ -1,10 +1,9 @@
 """The Changes tab: each node that was added, removed or changed between two steps, as a table or as text."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from compiler_core.ir import CONSTANT, Node
-from compiler_core.ir.diff import Removal
+from compiler_core.ir import Node
+from compiler_core.rewrite.provenance import Fate
 from compiler_core.trace import Status
 
 from ...drawing.labels import shorten
@@ -44,21 +43,10 @@ def _table(page: Page) -> Children:
     is_one_step = not page.view.since
     if not position.diff:
         return empty(why_empty(position) if is_one_step else "No node differs between the two.")
-    rows = list(_rows(position if is_one_step else _with_all_rewrites(page)))
+    rows = list(rows_of(position))
     if len(rows) > MOST_ROWS:
         rows[MOST_ROWS:] = [{"what": f"and {len(rows) - MOST_ROWS:,} more"}]
     return grid("changes-grid", rows, COLUMNS)
-
-
-def _with_all_rewrites(page: Page) -> TracePosition:
-    """So that a node's rule is found in whichever step of the span it was applied."""
-    span, steps = page.span, page.positions.steps
-    first = min(page.other.step_index, page.position.step_index) + (
-        not page.position.number or page.other.step_index < page.position.step_index
-    )
-    rewrites = [rewrite for each in steps[first : span.step_index] for rewrite in each.step.rewrites]
-    rewrites += span.step.rewrites[: span.number or None]
-    return replace(span, step=replace(span.step, rewrites=tuple(rewrites)), number=0)
 
 
 def why_empty(position: TracePosition) -> str:
@@ -72,38 +60,54 @@ def why_empty(position: TracePosition) -> str:
     return f"{'This rewrite' if position.number else step.name} changed no node."
 
 
-def _rows(position: TracePosition) -> Iterator[dict[str, str]]:
+def rows_of(position: TracePosition) -> Iterator[dict[str, str]]:
     """In the order of flow, with what was removed under the node that took over."""
     diff = position.diff
-    taken_over: dict[int | None, list[Removal]] = {}
-    for removal in diff.removed.values():
-        taken_over.setdefault(removal.successor.id if removal.successor else None, []).append(removal)
+    by_heir: dict[int | None, list[Node]] = {}
+    for old in diff.removed.values():
+        heir = position.heir_of(old)
+        by_heir.setdefault(heir.id if heir else None, []).append(old)
     for node in position.after.index.by_id.values():
-        removals = taken_over.get(node.id, [])
+        olds = by_heir.get(node.id, [])
         if node.id in diff.added:
-            replaced = " + ".join(each.node.op for each in removals)
-            yield _row(position, "added", node, f"from {shorten(replaced, 120)}" if replaced else node.note)
+            yield _added(position, node, olds)
         elif node.id in diff.changed:
-            yield _row(position, "changed", node, summarise(diff.changed[node.id]))
-        yield from (_row(position, "removed", each.node, _fate(position, each)) for each in removals)
-    yield from (
-        _row(position, "removed", each.node, _fate(position, each)) for each in taken_over.get(None, [])
-    )
+            rules = position.rules_at(position.edits_of(node))
+            yield _row("changed", node, summarise(diff.changed[node.id]), rules)
+        yield from (_removed(position, old) for old in olds)
+    yield from (_removed(position, old) for old in by_heir.get(None, []))
 
 
-def _fate(position: TracePosition, removal: Removal) -> str:
-    successor = removal.successor
-    if successor is None:
-        return "nothing needs its result"
-    if successor.op == CONSTANT:
-        return "computed at compile time"
-    if successor.id in position.diff.added:
-        return f"merged into {successor.op}"
-    return f"its users now read {successor.name}"
+def _added(position: TracePosition, node: Node, olds: list[Node]) -> dict[str, str]:
+    making = position.making_of(node)
+    olds = olds or [each.old for each in making[-1:] if each.old]
+    replaced = shorten(" + ".join(old.op for old in olds), 120)
+    times = [each.time for path in (making, *map(position.fate_of, olds * bool(making))) for each in path]
+    return _row("added", node, f"from {replaced}" if olds else node.note, position.rules_at(times))
 
 
-def _row(position: TracePosition, change: str, node: Node, what: str) -> dict[str, str]:
-    rule = position.removed_by(node) if change == "removed" else position.made_by(node)
+def _removed(position: TracePosition, node: Node) -> dict[str, str]:
+    path, heir = position.fate_of(node), position.heir_of(node)
+    folding = [each for each in path if each.fate is Fate.FOLDED]
+    if folding:
+        what, path = "computed at compile time", folding[:1]
+    elif heir:
+        what = f"merged into {heir.op if heir.id in position.diff.added else heir.name}"
+    else:
+        what, path = _what_users_read(position, node), path[-1:]
+    return _row("removed", node, what, position.rules_at(each.time for each in path[:1]))
+
+
+def _what_users_read(position: TracePosition, node: Node) -> str:
+    graph, now = position.before.index.graph_of(node), position.after.index.by_id
+    for user in (graph[id] for id in graph.users[node.id] if id in now and id not in position.diff.removed):
+        for old, new in zip(user.inputs, now[user.id].inputs, strict=False):
+            if old and new and old.node == node.id:
+                return f"its users now read {now[new.node].name}"
+    return "nothing needs its result"
+
+
+def _row(change: str, node: Node, what: str, rule: str) -> dict[str, str]:
     return {"change": change, "op": node.op, "node": node.name, "what": with_brief_paths(what), "rule": rule}
 
 

@@ -1,67 +1,52 @@
-"""What each step did to a node, and what each refused to do."""
+"""What each step did to a node."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dash import html
 
 from compiler_core.ir import CONSTANT, Node
-from compiler_core.ir.diff import FieldChange, is_inserted
-from compiler_core.rewrite import Refusal
+from compiler_core.ir.diff import FieldChange
+from compiler_core.rewrite.provenance import Fate, Succession
 
 from ...drawing.labels import shorten, title_of
 from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import Children, goes_to
-from ..widgets.elements import link, node_link, section
-from ..widgets.formatting import with_brief_paths
-from .rule import reads_rule
-
-MOST_REFUSALS = 20
+from ..widgets.elements import section
 
 
-def lineage(page: Page, node: Node) -> Iterator[tuple[TracePosition, Node | None]]:
-    """Each finished step, with the node in it that is, or stands for, this one."""
-    for position in page.positions.steps:
-        index = position.after.index
-        yield (
-            position,
-            index.by_name.get(node.name)
-            if is_inserted(node)
-            else index.counterpart(node, position.successors),
-        )
+class Event(NamedTuple):
+    step: str
+    text: str
+    time: int | None = None  # of the rewrite that did it
 
 
-def history(page: Page, node: Node) -> Children:
-    rows, before = [], None
-    for position, after in lineage(page, node):
-        if event := _event(position, before, after):
-            name = position.step.name
-            kind = "event current" if name == page.view.step else "event"
-            rows.append(html.Button([html.Strong(name), event], className=kind, **goes_to(step=name)))
-        before = after
+def history(page: Page, node: Node, seen_at: TracePosition | None = None) -> Children:
+    rows = []
+    for step, text, time in events(page, node, seen_at or page.position):
+        kind = "event current" if step == page.view.step else "event"
+        view = {"step": step} if time is None else page.positions.view_at(time)
+        title = None if time is None else "Show this rewrite"
+        rows.append(html.Button([html.Strong(step), text], className=kind, title=title, **goes_to(**view)))
     return section("History", *rows) if rows else None
 
 
-def why_not(page: Page, node: Node) -> Children:
-    if page.compilation.is_external:
-        return None  # another compiler does not tell what it refused
-    found: dict[tuple[str, str], html.Div] = {}
-    for position, counterpart in lineage(page, node):
-        for refusal in position.refusals.get(counterpart.id, ()) if counterpart else ():
-            if len(found) < MOST_REFUSALS:
-                found.setdefault((refusal.rule, refusal.message), _refusal(position, refusal))
-    if not found:
-        return (
-            section("Why not?", html.P("No rule was refused at this node.", className="muted"))
-            if node.is_operator
-            else None
-        )
-    return section("Why not?", *found.values())
+def events(page: Page, node: Node, seen_at: TracePosition) -> Iterator[Event]:
+    before = None
+    for position in page.positions.steps:
+        after = position.counterpart(node, seen_at)
+        text, time = _event(position, before, after)
+        if text:
+            yield Event(position.step.name, text, time)
+        if before and before.is_operator and not (after and after.is_operator):
+            return  # what becomes of a folded constant is no longer this node's story
+        before = after
 
 
 def summarise(changes: tuple[FieldChange, ...]) -> str:
     """The most telling changes in a few words: those of the outputs before those of the inputs."""
-    order = ("output", "attribute", "placement", "input")
+    order = ("origins", "output", "attribute", "placement", "input")
     telling = [each for each in changes if each.field not in ("bytes", "origin")] or list(changes)
     packed = {(each.part, each.index) for each in telling if each.field == "format"}
     telling = [each for each in telling if each.field != "shape" or (each.part, each.index) not in packed]
@@ -79,38 +64,25 @@ def _describe_change(change: FieldChange) -> str:
     return f"{what} {was}{shorten(change.after)}"
 
 
-def _event(position: TracePosition, before: Node | None, after: Node | None) -> str:
+def _event(position: TracePosition, before: Node | None, after: Node | None) -> tuple[str, int | None]:
     if position.step_index == 0:
-        return f"Read as {after.op}" if after else ""
-    if before and before.id in position.diff.removed:
-        became = f"Became {title_of(after)}" if after else "Removed"
-        is_new = after is not None and after.id in position.diff.added
-        return became + _by(position.made_by(after) if after and is_new else position.removed_by(before))
-    if before and before.op == CONSTANT and not after:  # a diff leaves weights out
-        return "Dropped, as no node here reads it any more"
-    if after and after.id in position.diff.added:
-        return "Inserted" + _by(position.made_by(after))
-    return summarise(position.diff.changed[after.id]) if after and after.id in position.diff.changed else ""
+        return f"Read as {after.op}" if after else "", None
+    path = position.fate_of(before) if before else []
+    if end := next((each for each in path if each.fate is not Fate.REPLACED), None):
+        return _last_event(end), end.time
+    making = position.making_of(after) if after else []
+    if after and (making or path):
+        what = f"Became {title_of(after)}" if making else f"Merged into {shorten(after.name, keep_end=True)}"
+        times = [each.time for each in (*path, *making)]
+        return f"{what if before else 'Inserted'} by {position.rules_at(times)}", max(times)
+    if before and not after:
+        return "Removed with the node that held it", None
+    if after and after.id in position.diff.changed:
+        return summarise(position.diff.changed[after.id]), max(position.edits_of(after), default=None)
+    return "", None
 
 
-def _by(rules: str) -> str:
-    return f" by {rules}" if rules else ""
-
-
-def _refusal(position: TracePosition, refusal: Refusal) -> html.Div:
-    step = position.step
-    summary = next((rule.summary for rule in step.rules if rule.name == refusal.rule), None)
-    at = position.after.index.by_id.get(refusal.at) or position.before.index.by_id.get(refusal.at)
-    head = [
-        html.Button(
-            html.Strong(refusal.rule),
-            title=f"{summary} Click to read it.",
-            className="link clipped",
-            **goes_to(**reads_rule(step.name, refusal.rule)),
-        ),
-        link(step.name, step=step.name),
-        html.Span(str(refusal.reason), className="tag"),
-    ]
-    message = html.P(with_brief_paths(refusal.message), title=refusal.message)
-    fault = html.Div(["at ", node_link(at, step=step.name)], className="muted") if at else None
-    return html.Div([html.Div(head, className="card-head"), message, fault], className="card refusal")
+def _last_event(end: Succession) -> str:
+    if end.old and end.old.op == CONSTANT:
+        return f"Replaced by {end.rule}" if end.new else "Dropped, as no node here reads it any more"
+    return f"{'Computed at compile time' if end.fate is Fate.FOLDED else 'Removed'} by {end.rule}"

@@ -36,11 +36,11 @@ def _row(diagnostic: Diagnostic) -> dict[str, object]:
     row: dict[str, object] = {
         name: getattr(diagnostic, name) or "" for name in ("severity", "code", "node", "step")
     }
+    row["view"] = {"step": diagnostic.step}
     message = diagnostic.message.removesuffix(".")
     if diagnostic.code is Code.DEFAULT_SIZE:
         return row | {"message": f"{message}. Click to set it.", "dialog": "shapes-dialog"}
-    row["message"] = f"{message}. {diagnostic.hint}"
-    return row if diagnostic.node else row | {"view": {"step": diagnostic.step}}
+    return row | {"message": f"{message}. {diagnostic.hint}"}
 
 
 def problem_card(diagnostic: Diagnostic, with_node: bool = False) -> html.Div:

@@ -14,6 +14,7 @@ from compiler_core.support.source_lines import source_file
 from compiler_core.trace import Step
 
 from ...drawing.labels import count, shorten
+from ...driver.compilation import Compilation
 from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import POSITION, Children, Tab
@@ -156,4 +157,9 @@ def _frame(words: list[Children], listing: Children) -> html.Div:
     return html.Div(sides, id="rule", style=room, key=str(words[0]))  # another rule starts from the top
 
 
-TAB = Tab("rule", "Rule", draw, (*POSITION, "choices.rule"))
+def _has_code(compilation: Compilation) -> bool:
+    rules = (rule for step in compilation.steps for rule in step.rules)
+    return not compilation.is_external or any(rule.listings for rule in rules)
+
+
+TAB = Tab("rule", "Rule", draw, (*POSITION, "choices.rule"), can_fill=_has_code)

@@ -14,6 +14,7 @@ from ...drawing.labels import count, shorten
 from ...session.state import NotReadyError, Page
 from ...session.uploaded_values import FORMATS, label
 from ..base import Children, PageOf, Tab, does, goes_to, recompiles, select_on_click
+from ..lowered_program import may_have_program
 from ..widgets.elements import (
     button,
     chosen,
@@ -184,4 +185,11 @@ def register(app: Dash, page_of: PageOf) -> None:
     select_on_click(app, int8_figures.RANKING_FIGURE)
 
 
-TAB = Tab("int8", "int8", draw, ("progress", "node", "theme", "choices.int8"), register=register)
+TAB = Tab(
+    "int8",
+    "int8",
+    draw,
+    ("progress", "node", "theme", "choices.int8"),
+    register=register,
+    can_fill=may_have_program,
+)

@@ -201,4 +201,11 @@ FOLLOWS = (
     "colour",
     *(f"choices.{name}" for name in ("precision", "precisionStamp", "tensor")),
 )
-TAB = Tab("precision", "Precision", draw, FOLLOWS, register=register)
+TAB = Tab(
+    "precision",
+    "Precision",
+    draw,
+    FOLLOWS,
+    register=register,
+    can_fill=lambda compilation: not compilation.source.is_opaque,
+)

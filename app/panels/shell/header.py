@@ -12,11 +12,12 @@ from compiler_core.adapters.onnx_tools.runtime import CPU, short_name
 from compiler_core.adapters.onnx_tools.tools import TOOLS, is_installed
 from compiler_core.options import LAYOUTS, PLACEMENTS, PRECISIONS, SCHEDULERS
 
-from ...drawing.labels import count, shorten
+from ...drawing.labels import shorten
+from ...loading.pairs import can_swap
 from ...loading.sources import list_samples
 from ...session.setting_changes import devices
 from ...session.state import Page
-from ...session.uploaded_values import label
+from ...session.uploaded_values import TITLES, label
 from ..base import Children, Panel, does, recompiles
 from ..widgets.elements import button, icon
 from ..widgets.menus import item, menu
@@ -46,6 +47,7 @@ TOOL_HINTS = {
 def draw(page: Page) -> Children:
     return [
         _models(page),
+        _swap(page),
         button(
             [icon("open"), "Open"],
             does("chooseFile"),
@@ -55,7 +57,62 @@ def draw(page: Page) -> Children:
         None if page.compilation.source.stages or page.compilation.source.is_opaque else _compilers(page),
         _providers(page),
         *(_input_shapes(page) if page.compilation.is_external else _for_the_device(page)),
+        _inputs(page),
+        _switched_off(page),
     ]
+
+
+def draw_share(page: Page) -> Children:
+    items = [
+        item("Copy link", does("copyLink"), "To this very view"),
+        item("Save as SVG", does("savePicture", "svg"), "The graph as it is drawn"),
+        item("Save as PNG", does("savePicture", "png"), "The graph as it is drawn"),
+        item("Save a report", does("save", "report"), "One HTML file, without weights, that opens here"),
+        item("Export as ONNX", does("save", "onnx"), "After the whole step, if it is not lowered yet"),
+        item("Save as text", does("save", "text"), "After the whole step, one line a node"),
+    ]
+    return menu("share-menu", "Share", "Share", items)
+
+
+def _swap(page: Page) -> Children:
+    source = page.compilation.source
+    if not can_swap(source):
+        return None
+    about = f"{source.stages[0].name} is the source, which is taken to be right. Swap the two"
+    return html.Button("⇄", id="swap", className="button", title=about, **does("swap"))
+
+
+def _inputs(page: Page) -> Children:
+    """Values that the user gave decide every result, so they stay in view."""
+    settings = page.compilation.settings
+    given = {name: label(each) for name in TITLES if (each := getattr(settings, name)) is not None}
+    items = [
+        item(f"Remove the {TITLES[name]}", recompiles(**{name: None}), shorten(files, 50))
+        for name, files in given.items()
+    ]
+    return (
+        menu("values-menu", "Data", f"Your {', '.join(map(TITLES.__getitem__, given))}", items)
+        if items
+        else None
+    )
+
+
+def _switched_off(page: Page) -> Children:
+    names, settings = page.compilation.switched_off, page.compilation.settings
+    if not names:
+        return None
+    items = [
+        item(name, recompiles(switch=name), "Switch it on again")
+        if name in settings.disabled
+        else item(name, {"disabled": True}, "The device file or the fusion switch file has switched it off")
+        for name in names
+    ]
+    if len(settings.disabled) > 1:
+        items.append(item("Switch all on again", recompiles(disable=[])))
+    if settings.fusion_switch_file:
+        items.append(_option_file(page, "fusion_switch_file", ATC_FILES["fusion_switch_file"]))
+    title = f"Switched off: {', '.join(names)}"
+    return menu("off-menu", f"{len(names)} off", title, [dmc.MenuLabel("Switched off"), *items])
 
 
 def _compilers(page: Page) -> dmc.Menu:
@@ -108,7 +165,9 @@ def _models(page: Page) -> dmc.Menu:
         items.insert(
             0, item(first, does("openFirst"), "The model that passlens was started with", first == name)
         )
-    return menu("model-menu", html.Strong(shorten(name)), "Model", items, width=420)
+    return menu(
+        "model-menu", html.Strong(" → ".join(map(shorten, name.split(" → ")))), "Model", items, width=420
+    )
 
 
 def _devices(page: Page) -> dmc.Menu:
@@ -150,9 +209,6 @@ def _options(page: Page) -> list[Any]:
     actions.append(item("Open a configuration…", does("chooseOptionFile", "config")))
     if page.compilation.open_sizes:
         actions.append(item("Set input shapes…", does("showDialog", "shapes-dialog")))
-    if settings.disabled:
-        text = f"Switch {count(len(settings.disabled), 'name')} on again"
-        actions.append(item(text, recompiles(disable=[]), shorten(", ".join(sorted(settings.disabled)), 50)))
     return [*rows, dmc.MenuDivider(), *actions]
 
 
@@ -186,3 +242,4 @@ def _choice(page: Page, setting: str, title: str, hint: str, values: Mapping[str
 
 
 PANEL = Panel("menus", draw)
+SHARE = Panel("share", draw_share)

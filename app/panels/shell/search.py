@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
+from typing import Any
 
 from dash import html
 
@@ -14,7 +15,7 @@ from ...drawing.outline import key_of
 from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import Children, Panel, goes_to
-from ..widgets.elements import empty, swatch
+from ..widgets.elements import breakable, swatch
 
 MOST_RESULTS = 40
 
@@ -39,18 +40,23 @@ def draw(page: Page) -> Children:
         return None
     found = list(islice(matches(page, words), MOST_RESULTS + 1))
     hint = "Narrow it with " + " ".join(f"{name}:" for name in FIELDS)
-    if not found:
-        return empty(f"No node matches “{shorten(page.view.query)}” in any step.")
     more = f"The first {MOST_RESULTS}. " if len(found) > MOST_RESULTS else ""
+    text = more + hint if found else f"No node matches “{shorten(page.view.query)}” in any step."
     results = [_result(page, position, node) for position, node in found[:MOST_RESULTS]]
-    return [*results, html.Small(more + hint, className="results-hint")]
+    asked: dict[str, Any] = {"data-query": page.view.query}  # tells Enter that these are the latest
+    return [*results, html.Small(text, className="results-hint", **asked)]
+
+
+def problems_by_node(page: Page) -> Problems:
+    problems: dict[str, str] = defaultdict(str)
+    for each in page.compilation.diagnostics:
+        problems[each.node or ""] += f"{each.code} {each.severity} {each.message} "
+    return problems
 
 
 def matches(page: Page, words: list[str]) -> Iterator[tuple[TracePosition, Node]]:
     """Matches by op or whole name, then other operators, then weights. Of each, those in view come first."""
-    problems: dict[str, str] = defaultdict(str)
-    for each in page.compilation.diagnostics:
-        problems[each.node or ""] += f"{each.code} {each.severity} {each.message} "
+    problems = problems_by_node(page)
     tests = [_test(word, problems) for word in words]
     bare = {word.removeprefix("op:").removeprefix("name:") for word in words}
     shown: set[str] = set()
@@ -110,11 +116,17 @@ def _result(page: Page, position: TracePosition, node: Node) -> html.Button:
     parts = [
         swatch(by_family(node, page.compilation.registry)[1]),
         html.Strong(shorten(node.op, 24)),
-        html.Span(shorten(node.name, 48, keep_end=True), className="clipped muted"),
+        html.Span(breakable(_full_name(node)), className="result-name muted"),
         html.Span(_remark(page, position, node), className="figure"),
         html.Span(_when(page, position), className="tag") if "step" in view else None,
     ]
     return html.Button(parts, className="result", title=node.name, tabIndex=-1, **goes_to(**view))
+
+
+def _full_name(node: Node) -> str:
+    """What tells one layer's node from the next may stand anywhere in its name, or only in its scope."""
+    scope = "/".join(node.scope)
+    return shorten(node.name if scope in node.name else f"{scope} · {node.name}", 200, keep_end=True)
 
 
 def _when(page: Page, position: TracePosition) -> str:

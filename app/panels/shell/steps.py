@@ -1,6 +1,7 @@
 """The list of steps, with the rules of the one in view."""
 
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from dash import html
 
@@ -12,25 +13,51 @@ from ...session.positions import TracePosition
 from ...session.state import Page
 from ..base import POSITION, Children, Panel, goes_to, recompiles
 from ..passes.rule import reads_rule
+from ..triage.jobs import triage_of
 from ..widgets.elements import sentence
+
+
+class Row(NamedTuple):
+    name: str
+    summary: str
+    state: str
+    position: TracePosition | None
 
 
 def draw(page: Page) -> Children:
     finished = page.positions.steps
-    rows: list[Children] = []
+    report = triage_of(page).report
+    culprit = report.culprit.step if report and report.culprit else None
+    rows = []
     for index, (name, summary) in enumerate(page.compilation.planned):
         position = finished[index] if index < len(finished) else None
         state = step_state(position) if position else _pending(page, is_next=index == len(finished))
-        title = sentence(position.step.reason) if position and position.step.reason else summary
-        figure = html.Span(_figure(position), className="figure") if position else None
-        text = [html.Span(name, className="clipped"), figure]
-        current = name == page.view.step
-        marks: dict[str, Any] = {"data-name": name, "aria-current": str(current).lower()}
-        go = html.Button(text, className="step-name", title=f"{name}: {title}", **goes_to(step=name))
-        rows.append(html.Div([go, _tick(page, name)], className=f"step {state}", key=name, **marks))
-        if current and position and position.step.rules and position.step.status is not Status.SKIPPED:
-            rows.append(html.Div(_rules(page, position), className="rules"))
-    return rows
+        rows.append(Row(name, summary, "guilty" if name == culprit else state, position))
+    runs = [list(run) for _, run in groupby(rows, lambda row: row.state == "no-op" or row.name)]
+    return [part for run in runs for part in (_folded(page, run) if run[1:] else _step(page, run[0]))]
+
+
+def _step(page: Page, row: Row) -> list[Children]:
+    name, summary, state, position = row
+    title = sentence(position.step.reason) if position and position.step.reason else summary
+    figure = html.Span(_figure(position), className="figure") if position else None
+    current = name == page.view.step
+    marks: dict[str, Any] = {"data-name": name, "aria-current": str(current).lower()}
+    text = [html.Span(name, className="clipped"), figure]
+    go = html.Button(text, className="step-name", title=f"{name}: {title}", **goes_to(step=name))
+    parts = [html.Div([go, _tick(page, name)], className=f"step {state}", key=name, **marks)]
+    if current and position and position.step.rules and position.step.status is not Status.SKIPPED:
+        parts.append(html.Div(_rules(page, position), className="rules", key=f"{name} rules"))
+    return parts
+
+
+def _folded(page: Page, run: list[Row]) -> list[Children]:
+    """It is open while the reader is in it."""
+    names = [row.name for row in run]
+    head = html.Summary(f"{len(run)} no-op passes", title=", ".join(names))
+    steps = [part for row in run for part in _step(page, row)]
+    is_open = page.view.step in names
+    return [html.Details([head, *steps], className="no-ops", open=is_open, key=f"{names[0]} {is_open}")]
 
 
 def _pending(page: Page, is_next: bool) -> str:
@@ -109,4 +136,4 @@ def _tick(page: Page, name: str) -> html.Button | None:
     )
 
 
-PANEL = Panel("steps", draw, (*POSITION, "progress"))
+PANEL = Panel("steps", draw, (*POSITION, "progress", "choices.triageStamp"))

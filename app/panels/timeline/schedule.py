@@ -9,6 +9,7 @@ from ...drawing.labels import count
 from ...session.requests import Json
 from ...session.state import NotReadyError, Page
 from ..base import Children, Tab, recompiles
+from ..lowered_program import may_have_program
 from ..widgets.elements import button, empty, facts, frame, invitation, primary, stat
 from ..widgets.formatting import microseconds
 from ..widgets.plotting import graph, key_entry, line
@@ -115,4 +116,4 @@ def _side(findings: DescentReport) -> list[Children]:
     ]
 
 
-TAB = Tab("schedule", "Schedule", draw, ("done", "theme"))
+TAB = Tab("schedule", "Schedule", draw, ("done", "theme"), can_fill=may_have_program)

@@ -9,7 +9,7 @@ from device_sim import Profile
 from ...drawing.labels import count
 from ...session.state import Page
 from ..base import Children, PageOf, Tab, does, goes_to, select_on_click
-from ..lowered_program import LoweredProgram
+from ..lowered_program import LoweredProgram, may_have_program
 from ..widgets.elements import chosen, empty, frame, icon_button, sentence, stat, switcher
 from ..widgets.formatting import brief, microseconds
 from ..widgets.menus import item, menu
@@ -156,4 +156,6 @@ def register(app: Dash, page_of: PageOf) -> None:
 
 
 FOLLOWS = ("done", "node", "theme", "choices.timeline", "choices.measured")
-TAB = Tab("timeline", "Timeline", draw, FOLLOWS, register=register)
+TAB = Tab(
+    "timeline", "Timeline", draw, FOLLOWS, register=register, can_fill=may_have_program, view_title="Kernels"
+)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from flask import Blueprint, Response, send_file
 
@@ -95,15 +96,37 @@ def _new_state(page: Page) -> TriageState:
 
 
 triage_of = JobStore(_new_state).of
+_unasked: WeakValueDictionary[str, TriageState] = WeakValueDictionary()  # by client
 
 
 def start(page: Page) -> None:
-    state, tolerance = triage_of(page), typed_number(page, TOLERANCE, "tolerance")
+    _start(page, triage_of(page), typed_number(page, TOLERANCE, "tolerance"))
+
+
+def _start(page: Page, state: TriageState, tolerance: float | None) -> None:
     state.clear()
     state.tolerance = tolerance
     state.checking = state.in_turn(
         partial(_checked, page.compilation, page.sessions.first.compilation.settings, tolerance)
     )
+
+
+def wants_verdict(page: Page) -> bool:
+    """Whoever opens these has come for one. In a lesson, it would give the answer away."""
+    compilation, settings = page.compilation, page.compilation.settings
+    has_records = settings.expected is not None or settings.tensors is not None
+    has_steps = compilation.is_external and (settings.with_ or len(compilation.source.stages) > 1)
+    return bool(has_records or has_steps) and not page.view.get("lesson", "")
+
+
+def start_by_itself(page: Page, state: TriageState) -> None:
+    """What has started by itself also stops when its tab moves on, and starts again if that comes back."""
+    left = _unasked.get(page.view.client)
+    if left is not state and left and left.checking and left.checking.is_running:
+        left.clear()
+    if state.checking is None and wants_verdict(page):
+        _start(page, state, state.tolerance)
+        _unasked[page.view.client] = state
 
 
 def _checked(
@@ -176,13 +199,15 @@ def routes(page_of: PageOf) -> Blueprint:
         state = triage_of(page)
         if action == "start":
             start(page)
+        elif action == "follow":
+            start_by_itself(page, state)
         elif action in ("reduce", "reduce-random", "repair"):
             start_making(page, state, action)
         elif action == "measure":
             state.ranking, state.plotting = state.ranking if state.shares else None, None
         answer = follow(action, state.jobs)
         # The script stops asking once nothing runs, so the next job must be in this answer.
-        while not answer["running"] and start_measuring(page, state):
+        while not answer["running"] and page.view.tab == "triage" and start_measuring(page, state):
             answer = follow("follow", state.jobs)
         return answer | {"files": {job: file.name for job, file in state.files.items()}}
 

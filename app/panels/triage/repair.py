@@ -21,8 +21,10 @@ ABOUT = (
 )
 
 
-def repair_button() -> html.Button:
-    return primary("Repair", does("makeFile", "repair") | goes_to(choices={VIEW: REPAIR}), ABOUT)
+def repair_button(is_primary: bool = True) -> html.Button:
+    return (primary if is_primary else button)(
+        "Repair", does("makeFile", "repair") | goes_to(choices={VIEW: REPAIR}), ABOUT
+    )
 
 
 def ranking_view(page: Page, state: TriageState, report: Report) -> Children:
@@ -63,7 +65,7 @@ def _outcome(repair: Repair) -> list[Children]:
         save = does("saveText", {"ending": "keep_dtype.txt", "text": repair.text})
         actions.append(button("Save keep_dtype file", save, "For --keep-dtype"))
     return [
-        html.Div([html.Span("✓ repaired", className="tag ok"), title], className="verdict"),
+        html.Div([html.Span("✓ repaired", className="tag verdict-tag ok"), title], className="verdict"),
         html.P(repair.outcome),
         html.Div(actions, className="actions"),
         html.P(["Restored: ", *source_links(repair.nodes)]) if repair.nodes else None,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dash import Dash, html
 
 from compiler_core.triage.findings import OF_PRECISION
-from compiler_core.triage.report import Culprit, Kind, Report, Verdict
+from compiler_core.triage.report import Culprit, Kind, Report
 
 from ...analysis.after_verdict import is_repairable
 from ...drawing.labels import count, shorten
@@ -19,9 +19,9 @@ from .figures import RANKING_FIGURE
 from .jobs import TOLERANCE, TriageState, routes, triage_of
 from .links import source_links
 from .repair import RANKING, REPAIR, VERDICT, VIEW, ranking_view, repair_button, repair_view
+from .verdict import headline, place_of, reduce_button, switch_off_button, verdict_tag
 
 MOST_LINES = 50
-SIGNS = {Verdict.OK: "✓", Verdict.DIVERGED: "✕", Verdict.INVALID: "✕", Verdict.UNCHECKED: "?"}
 ABOUT = {
     "inputs": "What the model runs on",
     "expected": "The outputs that it should give",
@@ -103,8 +103,8 @@ def _values(page: Page, setting: str, title: str, without: str) -> list[html.But
 
 
 def _report(page: Page, state: TriageState, report: Report) -> html.Div:
-    verdict = html.Span(f"{SIGNS[report.verdict]} {report.verdict}", className=f"tag {report.verdict}")
-    head = html.Div([verdict, html.Strong(sentence(report.headline))], className="verdict")
+    title = report.headline if report.culprit else headline(page, report)
+    head = html.Div([verdict_tag(page, report), html.Strong(sentence(title))], className="verdict")
     main: list[Children] = [head]
     side: list[Children] = []
     if culprit := report.culprit:
@@ -126,9 +126,8 @@ def _report(page: Page, state: TriageState, report: Report) -> html.Div:
 
 
 def _about(culprit: Culprit) -> dict[str, Children]:
-    number = 0 if culprit.rewrite is None else culprit.rewrite + 1
-    there = {"step": culprit.step, "rewrite": number, "node": culprit.node or next(iter(culprit.nodes), "")}
-    rule = ", ".join([*culprit.rules, *[f"rewrite {number}"] * bool(number)])
+    there = place_of(culprit)
+    rule = ", ".join([*culprit.rules, *[f"rewrite {there['rewrite']}"] * bool(there["rewrite"])])
     places = [
         link(culprit.step, "Show the whole step", step=culprit.step, node=there["node"]),
         *([" › ", link(rule, "Show this rewrite", **there)] if rule else []),
@@ -151,20 +150,11 @@ def _actions(page: Page, state: TriageState, report: Report, culprit: Culprit) -
         actions.append(button("Keep in fp32…", view, "Find the nodes to keep in float32"))
         if page.compilation.context.options.precision in ("fp16", "bf16", "mixed"):
             about = "--precision auto returns the nodes that matter to float32"
-            actions.append(button("Try auto", recompiles(precision="auto"), about))
-    if culprit.switches:
-        disabled = sorted({*page.compilation.settings.disabled, *culprit.switches})
-        title = "Switch them off" if len(culprit.switches) > 1 else "Switch it off"
-        actions.append(button(title, recompiles(disable=disabled), f"--disable {','.join(culprit.switches)}"))
+            actions.append(button("Try auto", does("triageWith", {"precision": "auto"}), about))
+    actions += [switch_off_button(page, culprit), reduce_button(culprit)]
     if culprit.kind is not Kind.UNEXPECTED_OUTPUT:
-        actions += [
-            button(
-                "Reduce", does("makeFile", "reduce"), "Download a minimal graph that fails in the same way"
-            ),
-            button(
-                "Reduce, random weights", does("makeFile", "reduce-random"), "The same, without your weights"
-            ),
-        ]
+        about = "The same, without your weights"
+        actions.append(button("Reduce, random weights", does("makeFile", "reduce-random"), about))
     return html.Div([*actions, _reduction(state)], className="actions")
 
 
@@ -190,5 +180,10 @@ def register(app: Dash, page_of: PageOf) -> None:
 
 
 TAB = Tab(
-    "triage", "Triage", draw, ("choices.triageStamp", f"choices.{VIEW}", "node", "theme"), register=register
+    "triage",
+    "Triage",
+    draw,
+    ("choices.triageStamp", f"choices.{VIEW}", "node", "theme"),
+    register=register,
+    view_title="Culprit",
 )

@@ -21,6 +21,7 @@ from ...session.job_store import BackgroundJob, JobStore, LatestJob
 from ...session.requests import Json, requested_view
 from ...session.state import NotReadyError, Page
 from ..base import Children, PageOf, Tab, does, recompiles
+from ..lowered_program import may_have_program
 from ..widgets.elements import button, frame, invitation, link, relative_change, sentence, submit
 from ..widgets.formatting import brief, microseconds, size
 from ..widgets.job_controls import follow, inputs_of, number_field, tab_routes, typed_number, working
@@ -186,4 +187,6 @@ def register(app: Dash, page_of: PageOf) -> None:
     app.server.register_blueprint(api)
 
 
-TAB = Tab("advisor", "Advisor", draw, ("done", "choices.advisorStamp"), register=register)
+TAB = Tab(
+    "advisor", "Advisor", draw, ("done", "choices.advisorStamp"), register=register, can_fill=may_have_program
+)

@@ -12,7 +12,7 @@ from ...session.job_store import JobCache, JobStore
 from ...session.requests import Json, requested_view
 from ...session.state import Page
 from ..base import Children, PageOf, Tab, does, goes_to
-from ..lowered_program import LoweredProgram
+from ..lowered_program import LoweredProgram, may_have_program
 from ..widgets.elements import button, empty, primary, relative_change, sentence
 from ..widgets.formatting import brief, microseconds, size
 from ..widgets.job_controls import follow, inputs_of, tab_routes, working
@@ -171,4 +171,4 @@ def register(app: Dash, page_of: PageOf) -> None:
 
 
 FOLLOWS = ("done", "node", "choices.against", "choices.picking", "choices.compareStamp")
-TAB = Tab("compare", "Compare", draw, FOLLOWS, register=register)
+TAB = Tab("compare", "Compare", draw, FOLLOWS, register=register, can_fill=may_have_program)

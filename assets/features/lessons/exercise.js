@@ -19,6 +19,7 @@ export function isSolved(name) {
  */
 export function exerciseBox(lesson, number, { reset, solve, hold }) {
   const { hasAnswer, choices } = defined(lesson.paragraphs[number - 1].exercise);
+  const shownKey = `passlens-shown-${lesson.name}-${number}`; // to check the solution is not to solve it
   const verdict = make("div.verdict", { role: "status" });
   const typed = make("input", {
     name: "answer",
@@ -39,8 +40,7 @@ export function exerciseBox(lesson, number, { reset, solve, hold }) {
   const answerField = () =>
     /** @type {HTMLInputElement | RadioNodeList | null} */ (form.elements.namedItem("answer"));
 
-  /** @param {boolean} isOwnWork */
-  async function check(isOwnWork) {
+  async function check() {
     hold();
     say("checking", "Checking…");
     if (!(await whenCompiled()))
@@ -50,21 +50,22 @@ export function exerciseBox(lesson, number, { reset, solve, hold }) {
     if (!judged) return say("", "");
     say(judged.passed ? "passed" : "failed", judged.html);
     const isLast = !lesson.paragraphs.slice(number).some((each) => each.exercise);
-    if (judged.passed && isOwnWork && isLast)
+    if (judged.passed && isLast && !readStorage("sessionStorage", shownKey))
       writeStorage("localStorage", `passlens-solved-${lesson.name}`, "yes");
   }
 
   async function showSolution() {
     const solved = await solve();
     if (!solved) return;
+    writeStorage("sessionStorage", shownKey, "yes");
     if (hasAnswer) defined(answerField()).value = solved.answer ?? "";
-    check(false);
+    check();
   }
 
   /** @param {SubmitEvent} event */
   function submit(event) {
     event.preventDefault();
-    check(true);
+    check();
   }
 
   function startOver() {

@@ -73,7 +73,7 @@ async function follow() {
   if (view.lesson === (lesson?.name ?? "")) return mark();
   if (!view.lesson) return hide();
   if (view.lesson === wanted) return;
-  const hasPlace = view.model || view.source;
+  const hasPlace = view.model || (view.source && !view.version);
   if (!(await show(view.lesson))) return closeLesson();
   const number = Math.max(1, Math.min(view.paragraph, defined(lesson).paragraphs.length));
   if (hasPlace) update({ paragraph: number }, "same");

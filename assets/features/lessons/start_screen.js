@@ -13,9 +13,10 @@ const screen = make("dialog", { id: "start-screen", role: "dialog", ariaLabel: "
 addCommands({ showStart });
 addKeys({ l: showStart }, "The start screen: lessons, bugs and samples");
 
+document.body.append(screen);
+screen.onclick = (event) => event.target === screen && screen.close();
+
 onStart(() => {
-  document.body.append(screen);
-  screen.onclick = (event) => event.target === screen && screen.close();
   if (status.name === "tour" && !view.model && !view.lesson && !view.node) welcome();
 });
 
@@ -40,10 +41,12 @@ function welcome() {
 }
 
 async function showStart() {
+  await new Promise((resolve) => onStart(() => resolve(null)));
   const listed = await request("start", {}).catch(showError);
   if (!listed) return;
   /** @param {LessonEntry["kind"]} kind */
-  const ofKind = (kind) => listed.lessons.filter((each) => each.kind === kind);
+  const ofKind = (kind) => listed.lessons.filter((each) => each.kind === kind && each.number);
+  const own = listed.lessons.filter((each) => !each.number);
   const filter = make("input", {
     type: "search",
     placeholder: "Filter",
@@ -68,6 +71,7 @@ async function showStart() {
     make(
       "div.catalog",
       {},
+      own.length > 0 && section("This course", "Your teacher’s own lessons and bugs.", own.map(lessonEntry)),
       section(
         "Lessons",
         "Read along while the page moves, then try it yourself.",
@@ -86,9 +90,9 @@ function section(title, about, entries) {
   return make("section", {}, heading, make("p.muted", {}, about), make("div.entries", {}, entries));
 }
 
-/** @param {LessonEntry} lesson @param {number} index */
-function lessonEntry({ name, kind, title, summary }, index) {
-  const sign = isSolved(name) ? "✓" : kind === "bug" ? "?" : String(index + 1);
+/** @param {LessonEntry} lesson */
+function lessonEntry({ name, kind, number, title, summary }) {
+  const sign = isSolved(name) ? "✓" : kind === "bug" ? "?" : String(number ?? "•");
   const mark = make(`span.sign.${isSolved(name) ? "is-solved" : `is-${kind}`}`, {}, sign);
   return entry(name, mark, title, summary, () => {
     screen.close();

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from compiler_core.ir import CONSTANT, Graph, Node, Ref
+from compiler_core.ir.diff import is_inserted
 from compiler_core.metadef.changed_defaults import have_other_defaults
 from compiler_core.rewrite import Rewrite, Rule
 
@@ -168,7 +169,8 @@ class _Deriver:
         return has_new_attributes and is_alone and any(node.is_operator for node in draft.removed)
 
     def _inherit(self, draft: _Draft, sources: list[Node], is_insertion: bool) -> None:
-        origins = tuple(dict.fromkeys(name for node in sources for name in node.origins))
+        own = [node for node in sources if not is_inserted(node)]  # a conversion borrows its neighbour's
+        origins = tuple(dict.fromkeys(name for node in own or sources for name in node.origins))
         for id, node in draft.added.items():
             was = self.old.nodes.get(id)
             is_told = has_own_origins(node) and not (was and was.origins == node.origins)

@@ -11,7 +11,7 @@ A kernel grows backwards from its last node. It takes in a producer if
 4. the cost model says that this is faster than running them apart.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from compiler_core.backend.conversions import editors, with_cost
@@ -21,7 +21,8 @@ from compiler_core.ir import INPUT, OUTPUT, Graph, Node, Placement, Ref
 from compiler_core.metadef import Trait
 from compiler_core.passes.base import Pass
 from compiler_core.rewrite import Editor, Reason, Refusal, Rule
-from compiler_core.target import CUBE, KernelChoice, NoKernel
+from compiler_core.rewrite.near_misses import Obstacle
+from compiler_core.target import CUBE, HOST, KernelChoice, NoKernel
 
 MOST_NODES, MOST_INPUTS = 16, 32
 CONVERSIONS = ("TransData", "QuantizeLinear", "DequantizeLinear")
@@ -64,6 +65,14 @@ class FuseKernels(Pass):
                         rule = _rules_for(group.members)[0]
                         rule.function(each, group.members, group.kernel)
                         each.commit(rule.name, rule.source, last.id, group.members)
+
+    def why_apart(self, editor: Editor, producer: Node, user: Node) -> Iterator[Obstacle]:
+        rule = _rules_for([producer, user])[0].name
+        for node in (producer, user):
+            if why := _why_unfusable(editor, node):
+                yield Obstacle(rule, f"{node.name} {why}", node.id, 0.5)
+        if _is_cube(user) and producer.op != "TransData":
+            yield Obstacle(rule, f"{user.name} is a cube op, which can only start a kernel", user.id, 0.5)
 
 
 @dataclass
@@ -153,11 +162,19 @@ class GroupBuilder:
 
 
 def _is_fusable(editor: Editor, node: Node) -> bool:
-    if not runs_kernel(node) or len(node.tensor_names) != 1 or node.after or len(node.inputs) > MOST_INPUTS:
-        return False
+    return not _why_unfusable(editor, node)
+
+
+def _why_unfusable(editor: Editor, node: Node) -> str:
+    if not runs_kernel(node):
+        return "runs on the host" if node.placement and node.placement.unit == HOST else "runs no kernel"
+    if len(node.tensor_names) != 1 or len(node.inputs) > MOST_INPUTS:
+        return f"has several results, or over {MOST_INPUTS} inputs"
     traits = editor.traits(node)
+    if node.after or traits & (Trait.RANDOM | Trait.EFFECTS):
+        return "draws random numbers, or is ordered by an effect"
     by_element = Trait.ELEMENTWISE in traits or node.op in CONVERSIONS or _is_quantized_norm(editor, node)
-    return (by_element or _is_cube(node)) and not traits & (Trait.RANDOM | Trait.EFFECTS)
+    return "" if by_element or _is_cube(node) else f"is {node.op}, which is not elementwise"
 
 
 def _is_quantized_norm(editor: Editor, node: Node) -> bool:

@@ -74,7 +74,7 @@ def test_rules_show_applied_against_matched():
 def test_a_node_that_is_gone_says_when_it_went():
     model = parse("g (float[4] x) => (float[4] y) { [dead] a = Sin(x) y = Cos(x) }")
     text = drawn("inspector", passlens.compile(model), step="fuse_ops", node="dead")
-    assert "not in the graph after fuse_ops" in text
+    assert "It was removed by remove_dead_node, in prune." in text
     assert "prune Removed" in text
 
 

@@ -159,5 +159,5 @@ def test_a_built_node_shows_its_line_scope_device_and_stream(small):
     node = replace(
         page.position.after.graph.operators[0], line="net.py:12", scope=("a", "b"), device=1, side_stream=2
     )
-    text = text_of([inspector._head(page, node), inspector.placement(page, node)])
+    text = text_of([inspector._head(page, node, page.position), inspector.placement(page, node)])
     assert "scope a/b line net.py:12" in text and "device 1 side stream 2" in text

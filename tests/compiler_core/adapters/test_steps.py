@@ -124,7 +124,7 @@ def test_a_change_inside_a_nested_graph():
     long = branching("[i] i = Identity(x) [n] p = Mul(i, x)")
     first, same, second = follow(long, long, branching("[n] p = Mul(x, x)"))
     assert same.graph is first.graph
-    assert [each.node.name for each in diff_graphs(first.graph, second.graph).removed.values()] == ["i"]
+    assert [each.name for each in diff_graphs(first.graph, second.graph).removed.values()] == ["i"]
 
 
 def test_equal_weights_are_held_once():

@@ -23,19 +23,18 @@ def edited(graph, name, **fields):
     return replace(graph, nodes={**graph.nodes, node.id: replace(node, **fields)})
 
 
-def test_a_fusion_adds_one_node_that_succeeds_all_it_removed(trace):
+def test_a_fusion_adds_one_node_and_removes_its_parts(trace):
     diff = diff_graphs(trace["import"].graph, trace["fuse_ops"].graph)
     [fused] = diff.added.values()
     assert fused.op == "FusedConv"
-    successors = {each.node.name: each.successor for each in diff.removed.values()}
-    assert successors == {"conv": fused, "bn": fused, "relu": fused}
+    assert [node.name for node in diff.removed.values()] == ["conv", "bn", "relu"]
     assert not diff.changed
 
 
 def test_steps_can_be_compared_backwards(trace):
     diff = diff_graphs(trace["fuse_ops"].graph, trace["import"].graph)
     assert {node.name for node in diff.added.values()} == {"conv", "bn", "relu"}
-    assert [each.successor.op for each in diff.removed.values()] == ["Conv"]
+    assert [node.op for node in diff.removed.values()] == ["FusedConv"]
 
 
 def test_the_changed_fields_of_each_descriptor_are_named(trace):
@@ -57,19 +56,11 @@ def test_a_new_opset_is_no_change(trace):
     assert not diff_graphs(before, after)
 
 
-def test_rewiring_is_no_change_and_the_heir_is_the_successor():
+def test_rewiring_is_no_change():
     text = "g (float[4] x) => (float[4] y) { [sin] a = Sin(x) [copy] b = Identity(a) [cos] y = Cos(b) }"
-    before, after = graph_of(text), graph_of(text, "simplify")
-    copy, sin = before.find("copy"), after.find("sin")
-    diff = diff_graphs(before, after, heirs={copy.id: sin.id})
+    diff = diff_graphs(graph_of(text), graph_of(text, "simplify"))
     assert not diff.added and not diff.changed
-    assert diff.removed[copy.id].successor is sin
-
-
-def test_dead_code_has_no_successor():
-    text = "g (float[4] x) => (float[4] y) { [dead] a = Sin(x) y = Cos(x) }"
-    [removal] = diff_graphs(graph_of(text), graph_of(text, "prune")).removed.values()
-    assert (removal.node.name, removal.successor) == ("dead", None)
+    assert [node.name for node in diff.removed.values()] == ["copy"]
 
 
 def test_attributes_and_placement_are_compared(trace):
@@ -84,17 +75,10 @@ def test_attributes_and_placement_are_compared(trace):
 
 def test_nested_graphs_are_compared_too():
     diff = diff_graphs(graph_of(BRANCHES), graph_of(BRANCHES, "simplify"))
-    assert [each.node.name for each in diff.removed.values()] == ["copy"]
+    assert [node.name for node in diff.removed.values()] == ["copy"]
     assert not diff.added
-
-
-def test_nodes_that_move_into_a_kernel_are_succeeded_by_it():
-    text = "g (float[4096] x) => (float[4096] y) { [exp] a = Exp(x) [abs] y = Abs(a) }"
-    before, after = (graph_of(text, step, precision="origin") for step in ("assign_layout", "fuse_kernels"))
-    diff = diff_graphs(before, after)
-    assert [each.successor.op for each in diff.removed.values()] == ["FusedKernel", "FusedKernel"]
 
 
 def test_a_conversion_does_not_stand_for_its_neighbour(trace):
     index = NodeIndex(trace["assign_precision"].graph)
-    assert index.counterpart(trace["import"].graph.find("bn"), {}).op == "FusedConv"
+    assert index.lookalike(trace["import"].graph.find("bn")).op == "FusedConv"
