@@ -105,7 +105,7 @@ function showProgress() {
  */
 function send(panel, store, follows) {
   const names = follows.flatMap((each) => each.fields);
-  const choices = follows.flatMap((each) => each.choices).map((name) => view.choices[name]);
+  const choices = follows.flatMap((each) => each.choices).map((name) => view.choices[name] ?? "");
   /** @param {string[]} some */
   const signatureOf = (some) => JSON.stringify([view.model, some.map(followedValue), choices]);
   const signature = signatureOf(names);

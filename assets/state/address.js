@@ -13,7 +13,8 @@ export function readAddress(search) {
   const address = new URLSearchParams(search);
   const values = [...fields].map(([name, { initial }]) => [name, parsed(address.getAll(name), initial)]);
   const choices = [...sharedChoices].map((name) => [name, address.get(name) ?? undefined]);
-  return { ...Object.fromEntries(values), choices: Object.fromEntries(choices) };
+  const tab = address.get("tab") ?? (address.has("changes") ? "changes" : ""); // that choice implies its tab
+  return { ...Object.fromEntries(values), tab, choices: Object.fromEntries(choices) };
 }
 
 /** @param {View} view @param {HistoryEntry} entry */

@@ -12,10 +12,6 @@ const DRAWER_KEY = "passlens-drawer";
 /** @type {PageStart} */
 export const start = JSON.parse(query("#start").textContent);
 
-// The permalink: the model's name and version, and the changed options (app/session/permalinks.py).
-addField("source", "", { minor: true });
-addField("options", "", { minor: true });
-addField("version", "", { minor: true });
 addField("step", ""); // `setStatus` replaces one that the model lacks
 addField("rewrite", 0, { ofModel: true });
 addField("node", "", { ofModel: true });
@@ -28,6 +24,10 @@ addField("inside", "", { ofModel: true });
 addField("focus", 0, { ofModel: true });
 addField("since", "", { ofModel: true });
 addField("split", false);
+// The permalink: the model's name and version, and the changed options (app/session/permalinks.py).
+addField("source", "", { minor: true });
+addField("options", "", { minor: true });
+addField("version", "", { minor: true });
 shareChoices("changes", "rule", "timeline", "memory", "precision", "against");
 
 const systemTheme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";

@@ -148,7 +148,7 @@ def test_each_device_and_link_has_a_lane_and_the_descent_is_plotted(show):
     for lane in ("device 0 · stream 0", "link 0", "device 1 · stream 0", "link 1"):
         expect(tab.page.locator("#timeline .ytick", has_text=lane)).to_have_count(1)
 
-    tab.page.get_by_role("tab", name="Schedule").click()
+    tab.page.click(".tab-views >> text=Schedule")
     press_button(tab, "Try the gradient scheduler")
     tab.page.wait_for_selector("#schedule-figure .point")
     tab.shows("#schedule .stats", "gradient, simulated")

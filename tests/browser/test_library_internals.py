@@ -13,6 +13,7 @@ def run(tab, script):
 def test_cytoscape(open_tab):
     tab = open_tab("conv_bn_relu")
     tab.at("import")
+    tab.settled()
     drawn = run(
         tab,
         f"""const renderer = ({CYTOSCAPE}).mountedInstance().renderer();

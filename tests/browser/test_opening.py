@@ -44,7 +44,7 @@ def test_bad_files_keep_the_view_and_good_ones_open(open_tab):
         tab.shows("#toast.toast-error", name)
         tab.shows("#toast.toast-error", cause)
     assert tab.ops() == ["FusedConv"]
-    assert tab.page.url.endswith("?step=fuse_ops&node=conv")
+    assert "?step=fuse_ops&node=conv&source=conv_bn_relu" in tab.page.url
 
     dropped = tab.page.evaluate_handle(
         """files => {

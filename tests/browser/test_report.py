@@ -99,4 +99,4 @@ def test_the_page_saves_a_report(show, open_report, tmp_path):
         tab.page.click("text=Save a report")
     assert saved.value.suggested_filename == "conv_bn_relu.html"
     saved.value.save_as(tmp_path / "report.html")
-    open_report().at("import")
+    open_report().at("plan_memory")

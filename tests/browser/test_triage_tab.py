@@ -46,7 +46,6 @@ def test_own_inputs_show_an_overflow_which_is_reduced(open_tab, tmp_path):
         assert "reduced/reduced.onnx" in archive.namelist()
     page.click("#triage .button:text-is('Try auto')")
     tab.shows("#precision-menu", "auto")
-    page.click("#triage-button")
     tab.shows("#triage .verdict", "✓ ok")
 
 
@@ -68,7 +67,6 @@ def test_dropped_tensors_name_a_kernel(show, tmp_path):
     tab.shows("#triage", "Tensorsnone")
     tab.drop([tmp_path / "dump.npz"], on="#triage .button:has-text('Tensors')")
     tab.shows("#triage", "Inputsrecorded")
-    tab.page.click("#triage .primary")
     tab.shows("#triage .triage-report", "Enginethe runtime that recorded the tensors")
     tab.page.click("#triage .link:text-is('t')")
     tab.until("passlens.view.node === 't'")
@@ -77,7 +75,6 @@ def test_dropped_tensors_name_a_kernel(show, tmp_path):
 def test_a_quantized_pair_is_ranked_and_repaired(show):
     tab = show("coarse_int8", "?tab=triage")
     page = tab.page
-    page.click("#triage .primary")
     page.click("#triage .segments :text-is('Ranking')")
     tab.shows("#triage-ranking", "coarse weights")
     page.wait_for_selector("#triage-curve .point")

@@ -39,7 +39,7 @@ def test_side_by_side_has_one_selection_and_linked_cameras(open_tab):
 
 
 def test_back_and_forward_go_through_the_views(open_tab):
-    tab = open_tab("conv_bn_relu", "?step=fuse_ops&rewrite=1")
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops&rewrite=1&tab=changes")
     tab.at("fuse_ops")
     tab.press("r")
     tab.shows("#rule", "def conv_batchnorm")
@@ -69,7 +69,7 @@ def test_a_small_window_shows_whole_sketches_and_menus_and_the_legend_under_the_
 
 
 def test_tabs_tables_and_menus_need_no_mouse(open_tab):
-    tab = open_tab("conv_bn_relu", "?step=fuse_ops", size=(1280, 720))
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops&tab=changes", size=(1280, 720))
     tab.at("fuse_ops")
     tab.shows("#changes-grid", "BatchNormalization")
     # The grid hides its rows until it has sized the columns, and a hidden cell takes no focus.

@@ -92,7 +92,7 @@ def test_scenes_and_the_status_are_declared_as_python_sends_them(source, view):
     page = page_of(compilation, **view)
     assert check(scene(page, page_of(compilation)), "Scene") == []
     assert check(scene_beside(page), "SceneBeside") == []
-    assert check(status(page.session), "Status") == []
+    assert check(status(page.sessions, page.session), "Status") == []
 
 
 def test_every_kind_and_mark_is_declared():

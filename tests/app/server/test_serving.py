@@ -20,6 +20,7 @@ import passlens
 from benchmarks.page.classroom import Log, Student, hold_round
 from passlens.server import guard
 from passlens.server.application import create_app
+from passlens.server.front import front
 from passlens.server.serving import start
 from passlens.session import job_store
 from passlens.session import sessions as sessions_module
@@ -86,7 +87,8 @@ def test_a_request_too_large_to_hold_is_refused(client, monkeypatch):
     assert client.post("/api/status", json={"view": "x" * 100}).status_code == 413
 
 
-def test_only_the_pages_own_files_are_served(client):
+def test_only_the_pages_own_files_are_served():
+    client = front(dict).test_client()
     assert client.get("/assets/main.js").status_code == 200
     assert client.get("/assets/../pyproject.toml").status_code == 404
     assert client.get("/assets/..%2fpyproject.toml").status_code == 404

@@ -135,7 +135,7 @@ def test_a_permalink_gives_the_same_settings(site):
 def test_an_uploaded_file_has_no_permalink(site):
     query = {"setting": "device", "name": "mine.toml"}
     key = site.client.post("/api/option-file", query_string=query, data=b'base = "toy"').json["model"]
-    assert site.ask("status", "a", key)["permalink"] == {"source": "", "options": ""}
+    assert site.ask("status", "a", key)["permalink"] == {"source": "", "options": "", "version": ""}
 
 
 @pytest.mark.parametrize(

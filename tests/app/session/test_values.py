@@ -234,7 +234,7 @@ def test_the_command_hands_expected_outputs_to_the_page(tmp_path, monkeypatch):
     np.savez(tmp_path / "x.npz", a=A, b=B)
     np.save(tmp_path / "wrong.npy", -Y)
     served = []
-    monkeypatch.setattr(server, "serve", lambda compilation, *_: served.append(compilation))
+    monkeypatch.setattr(server, "serve", lambda load, *_: served.append(load()))
     with pytest.raises(SystemExit):
         main(["open", str(model), f"--inputs={tmp_path}/x.npz", f"--expected=y={tmp_path}/wrong.npy"])
     assert own_triage(served[0]).verdict == "diverged"

@@ -187,7 +187,8 @@ def test_a_teachers_lessons_come_first_in_order_and_replace_built_in_ones(tmp_pa
     for name in ("10_later.md", "2_layout.md", "README.md", "_draft.md"):
         saved(tmp_path, name=name)
     library = Library([tmp_path])
-    assert library.names()[:3] == ["layout", "later", "graphs"]
+    assert library.names()[:3] == ["later", "graphs", "metadef"]
+    assert [library.number(name) for name in ("later", "graphs", "layout", "memory")] == [None, 1, 5, 9]
     assert library.compilations("layout").lesson.title == "Folding a BatchNorm"
     saved(tmp_path, name="3_later.md")
     with pytest.raises(PasslensError, match="the same name"):

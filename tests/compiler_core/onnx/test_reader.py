@@ -95,7 +95,7 @@ def test_a_syntax_error_shows_its_line():
     [
         (TEXT.replace("1, 2", "1, 1e999"), "not valid ONNX text|line 2"),
         (TEXT.replace("Add", "Ädd"), "line 3"),
-        (TEXT.replace("\n}", ""), "line 4"),
+        (TEXT.replace("\n}", ""), "line 3.*closing `}` is missing"),
         (TEXT + "z = Relu(y)", "line 5"),
         ("# only a comment", "line 1"),
     ],
