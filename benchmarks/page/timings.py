@@ -171,7 +171,8 @@ def main():
     arguments = parser.parse_intermixed_args()
     for package in ("app", "compiler_core", "device_sim"):  # as installing does, and did for Netron
         compileall.compile_dir(Path(__file__).parents[2] / package, quiet=2)
-    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    programs = ("chromium", "chromium-headless-shell", "chromium-browser", "google-chrome")
+    chromium = next(filter(None, map(shutil.which, programs)), None)
     flags = ["--disable-background-networking", f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}"]
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -27,6 +27,7 @@ def test_a_lesson_is_walked_and_solved_and_leads_to_the_next(open_tab):
         if paragraph.exercise:
             judged(section, "[type=submit]", "failed")
             judged(section, ".solve", "passed")
+            judged(section, "[type=submit]", "passed")
         tab.page.click("#lesson footer .primary")
     tab.shows("#lesson > header", second.title)
     tab.in_paragraph(1)

@@ -91,12 +91,20 @@ def test_a_report_is_the_same_whatever_the_weights(tmp_path):
     assert first == second
 
 
-def test_the_page_saves_a_report(show, open_report, tmp_path):
-    tab = show("conv_bn_relu", "?step=plan_memory")
-    tab.at("plan_memory")
+def test_the_page_saves_a_report_that_opens_at_its_view_and_searches_alike(show, open_report, tmp_path):
+    tab = show("conv_bn_relu", "?step=fuse_ops&rewrite=1&node=conv")
+    tab.at("fuse_ops")
     tab.page.click("text=Share")
     with tab.page.expect_download() as saved:
         tab.page.click("text=Save a report")
     assert saved.value.suggested_filename == "conv_bn_relu.html"
     saved.value.save_as(tmp_path / "report.html")
-    open_report().at("plan_memory")
+    report = open_report()
+    report.shows("#caption", "rewrite 1 of 2")
+    report.shows("#inspector .node-name >> nth=0", "conv")
+    report.page.fill("#search", "op:batch dtype:fp32")
+    report.press("Enter")
+    report.at("recognize")
+    report.shows("#inspector h2", "BatchNormalization")
+    report.press("End")
+    report.shows("#inspector .node-name >> nth=0", "conv")

@@ -59,7 +59,7 @@ def test_the_selected_node_stays_put_while_others_merge_into_it(show):
     tab.at("recognize")
     tab.click("node:bn")
     tab.shows("#inspector h2", "BatchNormalization")
-    tab.press("h")
+    tab.page.click("#tabs >> text=Changes")
     tab.shows("#tab-body", "This is the model as it was read")
     place = tab.place_of("node:bn")
     tab.page.evaluate("""() => {

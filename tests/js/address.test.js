@@ -5,6 +5,7 @@ import { addField, shareChoices } from "../../assets/state/hooks.js";
 
 addField("opened", []);
 addField("node", "");
+addField("tab", "");
 addField("rewrite", 0);
 addField("split", false);
 shareChoices("memory");
@@ -15,6 +16,7 @@ test("a view comes back from its address", () => {
   const view = {
     opened: ["a&b", "c,d"],
     node: "/x?y=#",
+    tab: "memory",
     rewrite: 3,
     split: true,
     choices: { memory: "Run" },

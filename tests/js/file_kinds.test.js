@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { hasModel } from "../../assets/shell/file_kinds.js";
+import { hasModel, isExpected } from "../../assets/shell/file_kinds.js";
 
 const chosen = (path, ...bytes) => ({ path, file: new Blob([new Uint8Array(bytes)]) });
 
@@ -23,3 +23,9 @@ for (const [name, expected, files] of CASES)
   test(`${name} is ${expected ? "" : "not "}opened as a model`, async () => {
     assert.equal(await hasModel(files), expected);
   });
+
+test("outputs are told from inputs by a word of the file's name", () => {
+  const outputs = ["output_0.pb", "model_outputs.npz", "golden.npy", "expectedLogits.npy", "OUT.bin"];
+  const inputs = ["input_0.pb", "golden_inputs.npz", "x.npy", "layout.npy", "dropout_mask.npy"];
+  assert.deepEqual([...outputs, ...inputs].filter(isExpected), outputs);
+});

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import CancelledError
 from contextlib import closing, suppress
 
+import onnx
 import pytest
 
 import passlens
@@ -11,6 +12,7 @@ from passlens.driver.compilers import OwnPasses
 from passlens.server.application import create_app
 from passlens.session import sessions as sessions_module
 from passlens.session.sessions import Sessions
+from tests.helpers.support import parse
 
 
 class Site:
@@ -148,3 +150,21 @@ def test_an_uploaded_file_has_no_permalink(site):
 )
 def test_a_bad_permalink_is_refused(site, view, cause):
     assert cause in site.ask("restore", view=view)["error"]
+
+
+def test_a_link_to_the_first_model_opens_no_other_of_its_name(tmp_path):
+    def site_of(op):
+        onnx.save(parse(f"g (float[4] x) => (float[4] y) {{ y = {op}(x) }}"), tmp_path / "model.onnx")
+        return Site(Sessions(passlens.compile(tmp_path / "model.onnx")))
+
+    link = site_of("Sin").ask("status")["permalink"]
+    assert site_of("Sin").ask("restore", view=link)["model"] == ""
+    assert "another version of model.onnx" in site_of("Cos").ask("restore", view=link)["error"]
+
+
+def test_a_budget_does_not_carry_over_and_a_batch_of_none_is_refused(site):
+    model = site.ask("recompile", changes={"error_budget": 0.5, "device": "toy"})["model"]
+    opened = site.client.post(f"/api/sample?model={model}", json={"name": "tour"}).json
+    assert opened["permalink"]["options"] == '{"device":"toy"}'
+    refused = site.ask("recompile", model=opened["model"], changes={"input_shape": {"image": "0,3,32,32"}})
+    assert "first size of image is 0" in refused["error"]

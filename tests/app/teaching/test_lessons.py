@@ -4,6 +4,7 @@ import pytest
 
 from compiler_core.support.errors import PasslensError
 from passlens.editing.drafts import draft_of, edited
+from passlens.teaching.amounts import typed_number
 from passlens.teaching.calls import parse_text
 from passlens.teaching.checker import check_lesson
 from passlens.teaching.compilation_cache import CompilationCache, compiled
@@ -168,7 +169,11 @@ def test_a_lessons_html_is_shown_as_text_and_a_nodes_name_selects_it(compilation
     [
         ("Sin", "2", "but not a Sin"),
         ("Sin", " 2.0 ", "but not a Sin"),
+        ("Sin", "2 buffers", "but not a Sin"),
+        ("Sin", "4 / 2", "but not a Sin"),
         ("Sin", "1", "not it"),
+        ("Sin", "2 million", "not it"),
+        ("Sin", "2 or 3", "is a number"),
         ("Sin", "two", "is a number"),
         ("Sin", "", "Type an answer"),
         ("Cos", "2", "no Sin in the graph"),
@@ -207,3 +212,36 @@ def test_keys_are_read_in_any_letter_case(tmp_path):
     loud = re.sub(r"\b(format|title|summary|graph|step)(?= ?=)", lambda key: key[0].upper(), EXAMPLE)
     assert "TITLE" in loud and "STEP=" in loud
     assert check_lesson(saved(tmp_path, loud)).text == check_lesson(saved(tmp_path)).text
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("-3/2", -1.5),
+        ("−1.5.", -1.5),
+        ("1,024 bytes each", 1024),
+        ("2 KiB", 2048),
+        ("1e-3", 0.001),
+        ("40%", 0.4),
+        ("1 024", 1024),
+        (".5", 0.5),
+        ("3 ms", 3000),
+        ("1/0", None),
+        ("2 q", None),
+    ],
+)
+def test_answers_as_readers_type_them(text, value):
+    assert typed_number(text) == value
+
+
+def test_an_image_beside_the_lesson_is_shown_and_nothing_else_is_read(tmp_path):
+    (tmp_path / "my plot.png").write_bytes(b"PNG")
+    (tmp_path / "notes.txt").write_text("private")
+    cache = CompilationCache(read_lesson(saved(tmp_path)))
+    at = FigureContext(cache, cache.lesson.paragraphs[0].place)
+    html = as_html(
+        ('![a "plot"](<my plot.png>) ![b](notes.txt) ![c](lost.png) ![d](https://x.test/d.png)',), at
+    )
+    assert '<img src="data:image/png;base64,UE5H" alt="a &quot;plot&quot;">' in html
+    assert "notes.txt is not an image" in html and "there is no file lost.png" in html
+    assert 'href="https://x.test/d.png">d</a>' in html and html.count("<img") == 1

@@ -47,6 +47,12 @@ def in_true_types(model, values):
         return {"y": ReferenceEvaluator(model).run(None, values)[0]}
 
 
+def int8_saturates():
+    """On x86 without VNNI, ONNX Runtime adds each two products of uint8 and int8 in 16 bits."""
+    model = parse("g (uint8[1,2] a) => (int32[1,1] y) <int8[2,1] b = {127, 127}> { y = MatMulInteger(a, b) }")
+    return run_onnxruntime(model, {"a": np.full((1, 2), 255, np.uint8)})["y"].item() != 2 * 255 * 127
+
+
 class Reader(quantization.CalibrationDataReader):
     def __init__(self):
         self.sets = iter([inputs()])

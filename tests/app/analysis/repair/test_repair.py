@@ -15,6 +15,7 @@ from tests.app.analysis.repair.lowered_models import (
     error,
     in_true_types,
     inputs,
+    int8_saturates,
     network,
     quantized,
     repaired,
@@ -83,7 +84,8 @@ def test_one_model_is_lowered_and_verified(precision, dtype, tmp_path):
     fixed = onnx.load(repaired(source, tmp_path / "out.onnx", 0.05, precision=precision)[1].path)
     assert_is_tidy(fixed)
     assert {node.domain for node in fixed.graph.node} == {""} and not fixed.functions
-    assert sum(each.data_type == dtype and len(each.dims) == 2 for each in fixed.graph.initializer) >= 4
+    lowered = sum(each.data_type == dtype and len(each.dims) == 2 for each in fixed.graph.initializer)
+    assert lowered >= 4 or (precision == "int8" and int8_saturates())  # then the runtime needs all restored
     assert error(fixed, source, {"t0": inputs()["t0"][:8]}) < 0.06
 
 
