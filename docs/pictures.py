@@ -60,6 +60,9 @@ def screenshots(browser, folder):
     with opened(browser, "residual_net", plugin=plugin) as page:
         page.click("#triage-button")
         page.click("#verdict >> text=Show")
+        page.locator("#triage p", has_text=str(folder)).evaluate(
+            "(p, path) => { p.innerText = p.innerText.replace(path, '…') }", str(folder)
+        )
         picture(page).save(DOCS / "start/triage.png", optimize=True)
 
 

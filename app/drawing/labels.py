@@ -121,7 +121,9 @@ def _character_width(character: str) -> float:
         return 0.36
     if character in "mwMW" or ord(character) > 0x2E00:
         return 1.0
-    return 0.72 if character.isupper() else 0.6
+    if character == "×":
+        return 0.84
+    return 0.72 if character.isupper() else 0.64 if character.isdigit() else 0.6
 
 
 def _size(size: Dim) -> str:

@@ -1,7 +1,7 @@
 // A second canvas with another step on it (app/panels/canvas/side_by_side.py). The two cameras move together.
 
 import { listenToWheel } from "../canvas/camera.js";
-import { isUpToDate, keyOf, onScene, selectedElement } from "../canvas/canvas.js";
+import { isUpToDate, keyOf, onScene, selectedElement, whenIdle } from "../canvas/canvas.js";
 import { createSibling, mountedInstance } from "../canvas/cytoscape_internals.js";
 import { replaceElements } from "../canvas/elements.js";
 import { showLegend } from "../canvas/legend.js";
@@ -17,6 +17,8 @@ import { update, view, watch } from "../state/view.js";
 
 const NEAR = 80; // nodes within this distance of the middle count about alike
 const SELECTED_WEIGHT = 200;
+const MARGIN = 40;
+const LEGIBLE = 0.45; // a zoom
 
 /** @type {cytoscape.Core} */
 let main;
@@ -29,6 +31,7 @@ let scene;
 /** @type {[SceneNode, SceneNode][]} Each node of the main canvas, with the one that stands for it here. */
 let pairs = [];
 let drawnKey = "";
+let framed = ""; // the rewrite that the cameras were last moved to
 let isSplit = false; // as the page is laid out, which trails the view
 let isFetching = false;
 let isFollowing = false;
@@ -68,7 +71,7 @@ function arrange() {
     const selected = selectedElement().filter("[kind != 'frame']");
     if (isSplit && selected.nonempty()) main.center(selected);
     if (mainScene) showLegend(mainScene);
-    drawnKey = "";
+    drawnKey = framed = "";
     delete document.body.dataset.beside;
   }
   catchUp();
@@ -124,7 +127,26 @@ function pairUp() {
   if (!scene || !mainScene || !cy) return;
   pairs = pairsOf(mainScene, scene);
   follow(main, cy, 0);
+  if (view.rewrite && framed !== `${view.step} ${view.rewrite}`) whenIdle(frameRemoved);
+  framed = `${view.step} ${view.rewrite}`;
   showLegend(mainScene, scene);
+}
+
+/**
+ * A rewrite's other side is all the nodes that it removed. The main canvas follows.
+ */
+function frameRemoved() {
+  const [canvas, { nodes }] = [defined(cy), defined(scene)];
+  const ids = new Set(nodes.filter(({ marks, kind }) => marks.removed && kind === "op").map(({ id }) => id));
+  const removed = canvas.nodes().filter((node) => ids.has(node.id()));
+  if (removed.empty()) return;
+  const { x1, y1, x2, y2, w, h } = removed.boundingBox();
+  const seen = canvas.extent();
+  if (x1 > seen.x1 && x2 < seen.x2 && y1 > seen.y1 + MARGIN && y2 < seen.y2) return;
+  const fitting = Math.min((canvas.width() - MARGIN) / w, (canvas.height() - 2 * MARGIN) / h);
+  if (fitting < LEGIBLE) return;
+  canvas.zoom(Math.min(canvas.zoom(), fitting));
+  canvas.center(removed);
 }
 
 /** @param {Scene} first @param {Scene} second @returns {[SceneNode, SceneNode][]} */

@@ -26,7 +26,7 @@ def test_a_dropped_pair_is_ordered_triaged_and_shown(show, tmp_path):
     tab.drop([after, before])
     tab.shows("#toast", "before.onnx is taken as the source, by its name")
     tab.shows("#model-menu", "before.onnx → after.onnx")
-    tab.shows("#verdict", "after broke r")
+    tab.shows("#verdict", "replace_Relu broke r, in after")
     tab.shows(".step.guilty", "after")
     expect(tab.page.locator("#tabs [role=tab]")).to_have_text(["Changes", "Problems", "Triage", "Source"])
     stage = tab.page.locator("#stage").bounding_box()
@@ -36,7 +36,7 @@ def test_a_dropped_pair_is_ordered_triaged_and_shown(show, tmp_path):
     tab.until("passlens.beside.$('[label=\"Relu\"]').nonempty() && cy.$('[label=\"Tanh\"]').nonempty()")
     tab.page.click("#swap")
     tab.shows("#model-menu", "after.onnx → before.onnx")
-    tab.shows("#verdict", "before broke r")
+    tab.shows("#verdict", "replace_Tanh broke r, in before")
 
 
 def test_an_ok_with_a_rule_off_says_so_and_can_be_undone(show):

@@ -94,7 +94,7 @@ def _rules(page: Page, position: TracePosition) -> list[Children]:
     has_patterns = any(each.rule.pattern for each in counts)
     busy = [each for each in counts if each.matched or not has_patterns or not is_enabled(each.rule.name)]
     quiet = [_rule(page, position, each) for each in counts if each not in busy]
-    summary = html.Summary(f"{count(len(quiet), 'rule')} with no match")
+    summary = html.Summary(f"{len(quiet)} with no match")
     return [
         *(_rule(page, position, each) for each in busy),
         html.Details([summary, *quiet]) if quiet else None,

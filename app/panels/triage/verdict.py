@@ -62,11 +62,17 @@ def headline(page: Page, report: Report) -> str:
     culprit = report.culprit
     if not (culprit and _names_the_harm(report)):
         return report.headline
-    who = " + ".join(culprit.rules) or culprit.step
+    who = " + ".join(culprit.rules) or _derived_name(page, culprit) or culprit.step
     harm = HARMS[culprit.kind].format(shorten(culprit.tensor or "", 48, keep_end=True))
-    where = f", in {culprit.step}" if culprit.rules else ""
+    where = f", in {culprit.step}" if who != culprit.step else ""
     far = f" (the outputs are off by {number_text(report.distance)})" if report.distance else ""
     return f"{who} {harm}{where}{far}"
+
+
+def _derived_name(page: Page, culprit: Culprit) -> str:
+    """Two files do not say which rule it was, but their rewrite is named for what it does."""
+    position = None if culprit.rewrite is None else page.positions.at(culprit.step)
+    return position.step.rewrites[culprit.rewrite or 0].rule if position else ""
 
 
 def _names_the_harm(report: Report) -> bool:
