@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from compiler_core.backend.device_residency import is_resident, kept_results
+from compiler_core.backend.kv_cache import cache_tensors
 from compiler_core.backend.memory.arenas import end_to_end
 from compiler_core.backend.memory.lifetimes import overwritable_inputs, read_by, works_in_arena, written_by
 from compiler_core.backend.schedule.jobs import needs_no_task
@@ -57,7 +58,7 @@ def run_in_arena(
 ) -> list[Value]:
     """The graph's outputs. `order` holds the ids of the tasks; without it they run as they are listed.
 
-    Like weights, the `buffers` that outlive a run lie outside the array. `on_fault` is told of each fault,
+    Like weights, a KV cache and the `buffers` that outlive a run lie outside the array. `on_fault` is told of each fault,
     which then does not stop the run.
     """
     program = end_to_end(program)
@@ -124,6 +125,7 @@ class _ProgramRun:
         assert program.memory is not None
         self.interpreter, self.tasks, self.graph = interpreter, program.tasks, program.graph
         self.roots = view_roots(self.graph)
+        self.cache = cache_tensors(self.graph, self.roots)  # it lies outside the array
         self.buffers = {ref: buffer for buffer in program.memory.buffers for ref in buffer.tensors}
         self.workspaces = {buffer.first: buffer for buffer in program.memory.buffers if not buffer.tensors}
         self.on_host = {Ref(id): value for id, value in zip(self.graph.inputs, inputs, strict=True)}
@@ -172,7 +174,12 @@ class _ProgramRun:
         for index in overwritable_inputs(node, self.graph, self.roots, self.interpreter.registry):
             root = self.roots.get(ref, ref) if (ref := node.inputs[index]) else None
             is_last = root in self.live.spans and self.readers[root] == {task.id}
-            if root and is_last and self.live.spans[root][0] == self.buffers[Ref(node.id)].offset:
+            if (
+                root
+                and is_last
+                and Ref(node.id) not in self.cache
+                and self.live.spans[root][0] == self.buffers[Ref(node.id)].offset
+            ):
                 self.live.drop(root)  # in place: each element is read before it is written
         for ref in written_by(task, self.graph):
             self._store(task, ref, results[ref.output])
@@ -200,7 +207,7 @@ class _ProgramRun:
         root = self.roots.get(ref, ref)
         producer = self.graph[root.node]
         is_argument = producer.op == INPUT and is_resident(producer)  # the caller read it from its own block
-        if producer.op == CONSTANT or is_argument or is_handle(self.graph.desc(ref)):
+        if producer.op == CONSTANT or is_argument or root in self.cache or is_handle(self.graph.desc(ref)):
             return self._host_value(ref, reader)
         if root not in self.live.spans:
             self.interpreter.fault(self._too_early(reader, root))
@@ -212,6 +219,9 @@ class _ProgramRun:
         return MissingEventError(f"missing event: {reader} reads {name} before it has arrived", reader, name)
 
     def _store(self, task: Task, ref: Ref, value: Value) -> None:
+        if ref in self.cache:
+            self.on_host[ref] = value
+            return
         desc, name, buffer = self.graph.desc(ref), tensor_name(self.graph, ref), self.buffers[ref]
         real = TensorDesc.of(np.asarray(value))
         if (real.dtype, real.shape) != (desc.dtype, desc.shape):

@@ -21,9 +21,7 @@ def blocks(page):
 
 def test_the_tutorial_can_be_followed(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        serving, "serve", lambda load, *others: load().simulate()
-    )  # it would wait
+    monkeypatch.setattr(serving, "serve", lambda load, *others: load().simulate())  # it would wait
     for file, language, text in blocks("start/tutorial.md"):
         if file:
             Path(file).write_text(text, encoding="utf-8")

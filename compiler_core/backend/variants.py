@@ -11,8 +11,10 @@ from ..ir.handles import is_buffer, opened
 from ..metadef import Tier, Trait
 from ..metadef.checks import check_inputs
 from ..metadef.validation import validate_node
+from ..support.errors import UnsupportedError
 from ..target import CUBE, LINK, SCALAR, VECTOR, Inputs, KernelChoice, NoKernel, OperandLayout
 from .device_residency import STRUCTURE, is_resident
+from .kv_cache import is_cache
 from .views import bytes_agree
 
 AIPP = "aipp"  # the unit of what the image preprocessor does
@@ -55,7 +57,7 @@ def uses_links(node: Node) -> bool:
 
 def is_on_device(node: Node) -> bool:
     """Whether it reads and writes its tensors in the device's memory."""
-    return runs_kernel(node) or uses_links(node) or is_resident(node)
+    return runs_kernel(node) or uses_links(node) or is_resident(node) or is_cache(node)
 
 
 def placed(kernel: KernelChoice, old: Placement | None = None) -> Placement:
@@ -98,6 +100,11 @@ def any_kernel(node: Node, inputs: Inputs, context: Context) -> KernelChoice | N
     """The kernel for the node as it is, or else one that needs another layout."""
     if reason := why_never_on_device(node, inputs, context):
         return NoKernel(reason)
+    metadef = context.registry.of(node)
+    try:
+        metadef.op.require_native(metadef.site(node, inputs))
+    except UnsupportedError as error:
+        return NoKernel(f"only the host computes {error.what}")
     kernel = context.target.kernel_for(node, inputs)
     if isinstance(kernel, KernelChoice) or not layouts_are_chosen(context):
         return kernel

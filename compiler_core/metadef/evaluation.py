@@ -22,6 +22,7 @@ def evaluate(metadef: MetaDef, site: Site, values: Sequence[Value]) -> list[Valu
     """The stored values of the outputs of `site.node`, from those of its inputs."""
     outputs = site.node.outputs or ()
     traits = metadef.op.traits
+    metadef.op.require_native(site)
     if Trait.RAW not in traits:
         widen = Trait.MOVES_DATA not in traits
         values = [_logical(value, desc, widen) for value, desc in zip(values, site.inputs, strict=True)]

@@ -34,6 +34,7 @@ def infer(metadef: MetaDef, site: Site, registry: Registry) -> Outputs:
         metadef = registry.on_host(node) or metadef  # ONNX can still tell the dtype, and sometimes the rank
     inputs = site.inputs if raw else [desc and opened(desc.logical) for desc in site.inputs]
     try:
+        metadef.op.require_native(site)
         result = metadef.op.infer(site, *arguments(metadef, site, inputs, TensorDesc.of))
     except UnsupportedError:  # a mode that the native op leaves to the host
         host = registry.on_host(node)

@@ -117,12 +117,18 @@ class Op:
     formats: ClassVar[Mapping[str, tuple[Format, ...]]] = {}  # by port; elementwise ops take any
     deprecated: ClassVar[str] = ""  # what to use instead
     deprecated_attributes: ClassVar[Mapping[str, str]] = {}
+    caches: ClassVar[
+        Mapping[int, int]
+    ] = {}  # each input that is a KV cache, and the output that continues it
 
     # For a standard op.
     since: ClassVar[int] = 1  # before this opset it meant something else, and runs on the host
     moved: ClassVar[Mapping[str, str]] = {}  # attributes of old opsets, and the inputs that they became
 
-    # For an op that ONNX does not define.
+    # For an op that ONNX Runtime defines. It takes its ports and attributes from there, and keeps its opset.
+    is_contrib: ClassVar[bool] = False
+
+    # For an op that neither defines.
     inputs: ClassVar[tuple[Port, ...] | None] = None
     outputs: ClassVar[tuple[Port, ...]] = (Port("Y"),)
     attributes: ClassVar[Mapping[str, Attribute]] = {}
@@ -148,6 +154,9 @@ class Op:
             if desc and not desc.format.is_plain and desc.format is not Format.FRACTAL_Z:
                 return desc.format if desc.format.fits_rank(output.rank) else Format.ND
         return Format.ND
+
+    def require_native(self, site: Site) -> None:
+        """Raises `UnsupportedError` if the node uses a mode that only the host computes."""
 
     def traits_of(self, site: Site) -> Trait:
         """For an op whose traits depend on its use, as Dropout is random only in training."""

@@ -99,7 +99,7 @@ class Registry:
 
     def is_outdated(self, node: Node) -> bool:
         """Whether it is a native op that `normalize` has not brought to the current version."""
-        return node.opset is not None and node.op in self.native
+        return node.opset is not None and node.op in self.native and not self.native[node.op].is_contrib
 
     def traits(self, node: Node, inputs: Sequence[TensorDesc | None] = ()) -> Trait:
         """A node's traits. Nested graphs pass on their randomness and effects; an unknown op may have any."""
@@ -119,6 +119,8 @@ class Registry:
         if op is not None and op.inputs is not None:
             return _own_metadef(name, op, opset)
         version = CURRENT_OPSET if opset is None else opset
+        if op is not None and op.is_contrib and (host := self._find_fallback(name, version)):
+            return MetaDef(host.primitive, _refined(host.schema, host.primitive, op), op)
         definition = find_definition(name, version)
         if op is None or definition is None or version < op.since or definition.since_version > CURRENT_OPSET:
             return self._find_fallback(name, version)

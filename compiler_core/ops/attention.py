@@ -32,16 +32,16 @@ def _head_shape(site: Site, desc: TensorDesc, where: str, heads: str) -> Shape:
     return batch, site[heads], length, divided(hidden, site[heads], where, f"the hidden size of {where}")
 
 
-def _split_heads(x: Array, heads: int) -> Array:
+def split_heads(x: Array, heads: int) -> Array:
     return x if x.ndim == 4 else x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
 
 
-def _join_heads(x: Array) -> Array:
+def join_heads(x: Array) -> Array:
     batch, heads, length, size = x.shape
     return x.swapaxes(1, 2).reshape(batch, length, heads * size)
 
 
-def _by_head(a: Array, b: Array) -> Any:
+def by_head(a: Array, b: Array) -> Any:
     """A product in which several heads of `a` share each head of `b`, which is not copied for them."""
     batch, heads, rows, inner = a.shape
     y = a.reshape(batch, b.shape[1], heads // b.shape[1] * rows, inner) @ b
@@ -52,6 +52,7 @@ class Attention(Op):
     """softmax(scale × Q·Kᵀ + mask)·V for each head. Heads may share keys, and earlier keys may be cached."""
 
     family = Family.ATTENTION
+    caches = {4: 1, 5: 2}
     ranges = {
         "is_causal": FLAG,
         "q_num_heads": at_least(1),
@@ -111,8 +112,8 @@ class Attention(Op):
         past_value: Array | None = None,
         lengths: Array | None = None,
     ) -> tuple[Array, ...]:
-        queries = _split_heads(q, site["q_num_heads"])
-        k, v = _split_heads(k, site["kv_num_heads"]), _split_heads(v, site["kv_num_heads"])
+        queries = split_heads(q, site["q_num_heads"])
+        k, v = split_heads(k, site["kv_num_heads"]), split_heads(v, site["kv_num_heads"])
         past = 0
         if past_key is not None and past_value is not None:
             k, v, past = (
@@ -120,7 +121,7 @@ class Attention(Op):
                 np.concatenate([past_value, v], 2),
                 past_key.shape[2],
             )
-        scores = _by_head(queries * site.get("scale", 1 / sqrt(queries.shape[3])), k.mT)
+        scores = by_head(queries * site.get("scale", 1 / sqrt(queries.shape[3])), k.mT)
         capped = site["softcap"] * np.tanh(scores / site["softcap"]) if site["softcap"] > 0 else scores
         bias = np.where(
             _visible(site, queries.shape[2], k.shape[2], past, lengths), _bias(site, mask, scores), -np.inf
@@ -128,9 +129,9 @@ class Attention(Op):
         masked = capped + bias
         sees_nothing = np.isneginf(bias).all(-1, keepdims=True)
         weights = np.where(sees_nothing, 0, softmax(masked, -1))
-        y = _by_head(weights, v)
+        y = by_head(weights, v)
         stage = (scores, capped, masked, weights)[site["qk_matmul_output_mode"]]
-        return y if q.ndim == 4 else _join_heads(y), k, v, stage
+        return y if q.ndim == 4 else join_heads(y), k, v, stage
 
 
 def _bias(site: Site, mask: Array | None, scores: Array) -> Array:
@@ -183,12 +184,17 @@ class RotaryEmbedding(Op):
     def evaluate(self, site: Site, x: Array, cos: Array, sin: Array, positions: Array | None = None) -> Array:
         if positions is not None:
             cos, sin = cos[np.atleast_2d(positions)], sin[np.atleast_2d(positions)]
-        cos, sin, pairs = cos[:, None], sin[:, None], cos.shape[-1]  # every head turns alike
-        first, second = slice(0, pairs, 1), slice(pairs, 2 * pairs, 1)
-        if site["interleaved"]:
-            first, second = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
-        heads = _split_heads(x, site["num_heads"])
-        y = heads.copy()
-        y[..., first] = heads[..., first] * cos - heads[..., second] * sin
-        y[..., second] = heads[..., first] * sin + heads[..., second] * cos
-        return y if x.ndim == 4 else _join_heads(y)
+        y = rotate(split_heads(x, site["num_heads"]), cos, sin, site["interleaved"])
+        return y if x.ndim == 4 else join_heads(y)
+
+
+def rotate(heads: Array, cos: Array, sin: Array, is_interleaved: bool) -> Array:
+    """The tables have a row for each token, and a column for each pair of elements that is to turn."""
+    cos, sin, pairs = cos[:, None], sin[:, None], cos.shape[-1]  # every head turns alike
+    first, second = slice(0, pairs, 1), slice(pairs, 2 * pairs, 1)
+    if is_interleaved:
+        first, second = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
+    y = heads.copy()
+    y[..., first] = heads[..., first] * cos - heads[..., second] * sin
+    y[..., second] = heads[..., first] * sin + heads[..., second] * cos
+    return y

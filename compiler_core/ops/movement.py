@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import UNKNOWN, Array, DType, Shape, TensorDesc
-from ..metadef import Family, InferenceError, Op, Site, Trait, at_least, one_of
+from ..metadef import Attribute, Family, InferenceError, Op, Port, Site, Trait, at_least, one_of
 from .operands import (
     FLAG,
     IMAGE_FORMATS,
@@ -86,6 +86,14 @@ class Concat(_Movement):
 
     def evaluate(self, site: Site, *inputs: Array) -> Array:
         return np.concatenate(inputs, site["axis"])
+
+
+class AppendToCache(Concat):
+    """A Concat of a KV cache and new tokens, which writes them behind the cached ones and copies nothing."""
+
+    inputs = (Port("cache"), Port("tokens"))
+    attributes = {"axis": Attribute(int, required=True)}
+    formats = {}
 
 
 class Expand(_Movement):

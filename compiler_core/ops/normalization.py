@@ -28,7 +28,7 @@ def _mean(x: Array, axes: tuple[int, ...]) -> Any:
     return x.sum(axes, keepdims=True) / prod(x.shape[axis] for axis in axes)
 
 
-def _standardized(x: Array, first_axis: int, epsilon: float) -> tuple[Array, Array, Array]:
+def standardized(x: Array, first_axis: int, epsilon: float) -> tuple[Array, Array, Array]:
     """`x` with mean 0 and variance 1 over the axes from `first_axis` on, its mean, and 1 / deviation."""
     axes = tuple(range(first_axis, x.ndim))
     mean = _mean(x, axes)
@@ -83,9 +83,7 @@ class InstanceNormalization(_Normalization):
         return image(x.dtype, x.dims)
 
     def evaluate(self, site: Site, x: Array, scale: Array, bias: Array) -> Any:
-        return _standardized(x, 2, site["epsilon"])[0] * per_channel(scale, x.ndim) + per_channel(
-            bias, x.ndim
-        )
+        return standardized(x, 2, site["epsilon"])[0] * per_channel(scale, x.ndim) + per_channel(bias, x.ndim)
 
 
 class GroupNormalization(_Normalization):
@@ -106,7 +104,7 @@ class GroupNormalization(_Normalization):
         groups = site["num_groups"]
         if is_before(site, 21):
             scale, bias = scale.repeat(x.shape[1] // groups), bias.repeat(x.shape[1] // groups)
-        y = _standardized(x.reshape(len(x), groups, prod(x.shape[1:]) // groups), 2, site["epsilon"])[0]
+        y = standardized(x.reshape(len(x), groups, prod(x.shape[1:]) // groups), 2, site["epsilon"])[0]
         return y.reshape(x.shape) * per_channel(scale, x.ndim) + per_channel(bias, x.ndim)
 
 
@@ -125,7 +123,7 @@ class LayerNormalization(_Normalization):
         return [x, statistic, statistic]
 
     def evaluate(self, site: Site, x: Array, scale: Array, bias: Array | None = None) -> tuple[Array, ...]:
-        y, mean, inverse = _standardized(x, axis_of(site["axis"], x.ndim), site["epsilon"])
+        y, mean, inverse = standardized(x, axis_of(site["axis"], x.ndim), site["epsilon"])
         y *= scale
         if bias is not None:
             y += bias

@@ -34,6 +34,7 @@ class UnsupportedError(PasslensError):
 
     def __init__(self, what: str) -> None:
         super().__init__(f"unsupported: {what}")
+        self.what = what
 
 
 class MissingWeightsError(PasslensError):

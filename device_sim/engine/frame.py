@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import simpy
 
+from compiler_core.backend.kv_cache import APPENDS
 from compiler_core.backend.variants import runs_kernel
 from compiler_core.ir import Node, Ref
 from compiler_core.program import Program
@@ -34,7 +35,7 @@ class Frame:
         self.uses.subtract(filter(None, tensors))
         reads = {ref: nbytes for ref, nbytes in zip(tensors, kernel.reads, strict=True) if ref}
         missed = sum(
-            l2.missing(ref, nbytes) * (spill if runs_kernel(graph[ref.node]) else 1)
+            l2.missing(ref, nbytes) * (spill if _is_fresh(graph[ref.node]) else 1)
             for ref, nbytes in reads.items()
         )
         for ref in reads:
@@ -42,5 +43,13 @@ class Frame:
                 l2.drop(ref)
         written = sum(l2.put(ref, nbytes) for ref, nbytes in reads.items() if self.uses[ref])
         for output, desc in enumerate(node.outputs or ()):
-            written += l2.put(Ref(node.id, output), known_bytes(desc), is_result=True)
+            nbytes = known_bytes(desc)
+            if APPENDS in node.attrs:  # the earlier tokens stay in DRAM
+                nbytes = min(nbytes, kernel.written // len(node.tensor_names))
+            written += l2.put(Ref(node.id, output), nbytes, is_result=True)
         return Traffic(missed, written * spill)
+
+
+def _is_fresh(producer: Node) -> bool:
+    """Whether all of its results were written in this run, so that L2 may have kept some by chance."""
+    return runs_kernel(producer) and APPENDS not in producer.attrs

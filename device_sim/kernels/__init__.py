@@ -5,7 +5,18 @@ A new kernel subclasses `KernelFactory` (factory.py) and joins the list in `buil
 
 from functools import cache
 
-from . import attention, buffers, convolution, elementwise, matrix, microscaling, movement, recurrent, rows
+from . import (
+    attention,
+    buffers,
+    convolution,
+    decoders,
+    elementwise,
+    matrix,
+    microscaling,
+    movement,
+    recurrent,
+    rows,
+)
 from .elementwise import ElementwiseKernel
 from .factory import KernelCall, KernelFactory, UnsuitableError
 from .registry import KernelRegistry
@@ -63,5 +74,14 @@ def builtin_kernels() -> KernelRegistry:
             movement.Resize,
             movement.Fill,
             buffers.BufferCopy,
+            decoders.CubeMatMulNBits,
+            decoders.VectorMatMulNBits,
+            decoders.GatherBlockQuantized,
+            decoders.AppendToCache,
+            decoders.MultiHeadAttention,
+            decoders.GroupQueryAttention,
+            decoders.ContribRotary,
+            decoders.SkipLayerNorm,
+            decoders.SkipRmsNorm,
         ]
     )

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from compiler_core.ir import Format
+from compiler_core.backend.kv_cache import APPENDS
+from compiler_core.ir import Format, TensorDesc
 from compiler_core.ir.formats import BLOCK
 from compiler_core.target import OperandLayout
 
@@ -18,21 +19,19 @@ from .streaming import vector_cycles
 MASK, PAST_KEY = 3, 4
 
 
-class _Sizes(NamedTuple):
+class AttentionSizes(NamedTuple):
     heads: int  # of the whole batch
     queries: int
     keys: int
     key_size: int
     value_size: int
+    is_causal: bool
+    mask: TensorDesc | None
 
-
-def _sizes(call: KernelCall) -> _Sizes:
-    q, past = call.shape(), call.optional(PAST_KEY)
-    keys = call.shape(1)[-2] + (past.origin.sizes[-2] if past else 0)
-    if len(q) == 4:
-        return _Sizes(q[0] * q[1], q[2], keys, q[3], call.output_shape[3])
-    heads = call["heads"] or call["q_num_heads"]  # they lie side by side in the last axis
-    return _Sizes(q[0] * heads, q[1], keys, q[2] // heads, call.output_shape[2] // heads)
+    def without_hidden_tiles(self) -> "AttentionSizes":
+        """Tiles above the diagonal are skipped."""
+        is_square = self.is_causal and self.queries == self.keys
+        return self._replace(keys=min(self.keys, self.keys // 2 + 4 * BLOCK)) if is_square else self
 
 
 class Attention(CubeKernel):
@@ -44,10 +43,24 @@ class Attention(CubeKernel):
     def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return [call.layout(), call.layout(*[Format.FRACTAL_NZ] * 3)]
 
+    def sizes(self, call: KernelCall) -> AttentionSizes:
+        q, past, rest = call.shape(), call.optional(PAST_KEY), (bool(call["is_causal"]), call.optional(MASK))
+        keys = call.shape(1)[-2] + (past.origin.sizes[-2] if past else 0)
+        if len(q) == 4:
+            return AttentionSizes(q[0] * q[1], q[2], keys, q[3], call.output_shape[3], *rest)
+        heads = call["heads"] or call["q_num_heads"]  # they lie side by side in the last axis
+        return AttentionSizes(q[0] * heads, q[1], keys, q[2] // heads, call.output_shape[2] // heads, *rest)
+
+    def weights(self, call: KernelCall) -> Sequence[int]:
+        """A whole run passes between two reads of a cache, so it is as cold as a weight."""
+        return [port for port in call.metadef.op.caches if call.optional(port)]
+
     def create(self, call: KernelCall) -> Kernel:
-        sizes, device = _sizes(call), call.device
-        if call["is_causal"] and sizes.queries == sizes.keys:  # tiles above the diagonal are skipped
-            sizes = sizes._replace(keys=min(sizes.keys, sizes.keys // 2 + 4 * BLOCK))
+        sizes, device = self.sizes(call).without_hidden_tiles(), call.device
+        plain = call.operands
+        if call[APPENDS]:  # the cache is kept packed, and only the new tokens are written
+            call = replace(call, written=call.written - sum(call.reads[each] for each in self.weights(call)))
+            plain = [call.input(), call.output]
         first, second = self._scores(call, sizes), self._weighted_values(call, sizes)
         kernel = replace(
             first,
@@ -61,10 +74,10 @@ class Attention(CubeKernel):
             notes=("Scores, then their softmax:", *first.notes, "Weighted values:", *second.notes),
         )
         is_ready = not call.input().format.is_plain or device.cube.packs_on_load
-        return kernel if is_ready else with_repacking(kernel, call)
+        return kernel if is_ready else with_repacking(kernel, call, plain)
 
-    def _scores(self, call: KernelCall, sizes: _Sizes) -> Kernel:
-        q, mask = call.input(), call.optional(MASK)
+    def _scores(self, call: KernelCall, sizes: AttentionSizes) -> Kernel:
+        q, mask = call.input(), sizes.mask
         scores = q.with_shape((sizes.heads, sizes.queries, sizes.keys))
         cycles = softmax_cycles(sizes.heads * sizes.queries, sizes.keys, q.dtype, call.device)
         cycles += vector_cycles(2 if mask else 1, scores, call.device)  # the scale and the mask
@@ -77,7 +90,7 @@ class Attention(CubeKernel):
             [FusedStep("Softmax", cycles, SOFTMAX_INSTRUCTIONS * scores.elements)],
         )
 
-    def _weighted_values(self, call: KernelCall, sizes: _Sizes) -> Kernel:
+    def _weighted_values(self, call: KernelCall, sizes: AttentionSizes) -> Kernel:
         scores = call.input().with_shape((sizes.heads, sizes.queries, sizes.keys))
         values = call.input().with_shape((sizes.heads, sizes.keys, sizes.value_size))
         return tile_product(

@@ -175,10 +175,10 @@ def _drain(blocks: int, share: float, steps: Sequence[FusedStep], device: Device
     return {Pipe.FIXPIPE: blocks * FIXPIPE_CYCLES, Pipe.VECTOR: cycles / device.vectors_per_cube}
 
 
-def with_repacking(kernel: Kernel, call: KernelCall) -> Kernel:
+def with_repacking(kernel: Kernel, call: KernelCall, only: Sequence[TensorDesc] = ()) -> Kernel:
     """For plain operands. Each is packed or unpacked in a pass of its own, through a workspace."""
     device, cycles = call.device, 0.0
-    operands = [desc for desc in call.operands if desc.rank > 1]
+    operands = [desc for desc in only or call.operands if desc.rank > 1]
     for desc in operands:
         copy = replace(call, reads=(desc.nbytes,), written=desc.nbytes)
         packing = single_buffered(stream(copy, shuffle_cycles(desc, device)))

@@ -102,7 +102,7 @@ class AddLayerNorm(LayerNorm):
 
 class RmsNorm(LayerNorm):
     name = "rms_norm"
-    ops = ("RMSNormalization",)
+    ops = ("RMSNormalization", "SimplifiedLayerNormalization")
     instructions, folds = 5, 1
 
 

@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from compiler_core.backend.device_residency import is_resident, kept_results
+from compiler_core.backend.kv_cache import cache_tensors
 from compiler_core.backend.schedule.streams import Clocks, with_fewest_events
 from compiler_core.backend.views import view_roots
 from compiler_core.ir import Graph, Node, Ref, TensorDesc
@@ -83,6 +84,8 @@ def lifetimes_of(program: Program) -> dict[Ref, Lifetime]:
             name = graph[ref.node].tensor_names[ref.output]
             size = block_size(graph.desc(ref).nbytes)
             found[ref] = Lifetime(name, size, [task.id], [ref], device_of(ref, graph.nodes))
+    for ref in cache_tensors(graph, roots):
+        found.pop(ref, None)
     for ref in kept_results(graph, roots) & found.keys():
         found[ref].users.append(program.tasks[-1].id)
     for view, root in roots.items():

@@ -19,7 +19,7 @@ GREY_FAMILIES |= {Family.COMMUNICATION}
 GREY_OPS = {
     *("Abs", "Add", "Cast", "Clip", "Div", "Erf", "Max", "Mean", "Min", "Mul", "MulAdd", "Neg"),
     *("Sign", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Resize", "Upsample", "Softmax"),
-    *("Rotary", "RotaryEmbedding"),
+    *("Rotary", "RotaryEmbedding", "com.microsoft.RotaryEmbedding"),
     *("ArgMax", "ArgMin", "ReduceMax", "ReduceMean", "ReduceMin", "TopK", "QuantizeLinear"),
 }
 
@@ -83,7 +83,7 @@ def data_ports(node: Node, inputs: Inputs, registry: Registry) -> list[int]:
     ports = [primitive.output_port(0), None if node.op == "OneHot" else primitive.input_port(0)]
     types = {port.type for port in ports if port} | {"TZ"}  # the last is an int8 layer's residual
     if metadef.op.family is Family.ATTENTION:
-        types.add("T2")  # V has a type of its own
+        types |= {"T2", "T_CACHE"}  # V and the cache have types of their own
     return [
         index
         for index, desc in enumerate(inputs)

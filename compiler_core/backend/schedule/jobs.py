@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from compiler_core.backend.kv_cache import is_cache
 from compiler_core.backend.variants import AIPP, is_on_device, runs_kernel, uses_links
 from compiler_core.backend.views import is_view, view_roots
 from compiler_core.ir import CONSTANT, OUTPUT, Graph, Node, Ref
@@ -43,7 +44,7 @@ def pool_on(device: int, pool: str) -> str:
 
 
 def needs_no_task(node: Node) -> bool:
-    return not node.is_operator or node.op == BUFFER or is_view(node) or _by_aipp(node)
+    return not node.is_operator or node.op == BUFFER or is_view(node) or _by_aipp(node) or is_cache(node)
 
 
 def _by_aipp(node: Node) -> bool:

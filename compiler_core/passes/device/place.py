@@ -26,6 +26,7 @@ from compiler_core.passes.base import Pass
 from compiler_core.rewrite import Editor, Reason, Refusal, Rule
 from compiler_core.target import HOST, VIEW, KernelChoice, NoKernel
 
+from .place_cache import update_cache_in_place
 from .place_calls import keep_on_device
 
 
@@ -64,7 +65,7 @@ class Place(Pass):
     """Gives each node to one of the device's units, or leaves it to the host and says why."""
 
     name = "place"
-    rules = (TRANSFER, ALIAS, DELEGATE, FALL_BACK, keep_on_device)
+    rules = (TRANSFER, ALIAS, DELEGATE, FALL_BACK, keep_on_device, update_cache_in_place)
 
     def run(self, editor: Editor, context: Context) -> None:
         resident = resident_nodes(editor.freeze())
@@ -74,6 +75,8 @@ class Place(Pass):
             _place(each, context, resident)
         if context.is_enabled(keep_on_device.name):
             keep_on_device.function(editor)
+        if context.is_enabled(update_cache_in_place.name):
+            update_cache_in_place.function(editor, context)
 
 
 def _bring_operands(editor: Editor) -> None:

@@ -150,8 +150,8 @@ def _share_in_place(editor: Editor, program: Program, by_tensor: dict[Ref, Lifet
             ref = node.inputs[index]
             root = ref and roots.get(ref, ref)
             old = by_tensor.get(root) if root and root not in kept else None
-            if old is None:
-                continue  # a weight, or a result that the caller will read
+            if old is None or Ref(node.id) not in by_tensor:
+                continue  # a weight, a cache, or a result that the caller will read
             rivals = (program.tasks[id] for id in reversed(old.users) if not clocks.precedes(id, task.id))
             if rival := next((each for each in rivals if each is not task), None):
                 message = f"{rival.name} may still have to read {old.name}"
