@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from .support.errors import PasslensError
 
 PRECISIONS = ("auto", "origin", "fp16", "bf16", "mixed", "int8", "score")
+# Two more that ATC has: `mixed` in bfloat16, and float16 for the cube's ops alone.
+ATC_PRECISIONS = ("mixed_bf16", "cube_fp16")
+BY_LISTS = ("mixed", *ATC_PRECISIONS)
 PLACEMENTS = ("all", "cost")
 LAYOUTS = ("optimal", "greedy", "nd")
 RANGES = ("mse", "percentile", "minmax")
@@ -21,6 +24,11 @@ PRECISION_ALIASES = {
     "allow_mix_precision": "mixed",
     "allow_mix_precision_fp16": "mixed",
     "mixed_float16": "mixed",
+    "mixed_hif8": "mixed",
+    "allow_mix_precision_bf16": "mixed_bf16",
+    "mixed_bfloat16": "mixed_bf16",
+    **dict.fromkeys(("allow_fp32_to_fp16", "force_fp32", "cube_fp16in_fp32out", "cube_hif8"), "cube_fp16"),
+    "allow_fp32_to_bf16": "origin",
 }
 
 
@@ -49,6 +57,7 @@ class Options:
     precision: str = "auto"  # an alias is turned into our name
     keep_dtype: KeepDtype = field(default_factory=KeepDtype)
     modify_mixlist: MixList = field(default_factory=MixList)
+    source_ops: Mapping[str, str] = field(default_factory=dict, repr=False)  # by node, for those two
     placement: str = "all"
     layout: str = "optimal"
     memory_reuse: bool = True
@@ -75,7 +84,7 @@ class Options:
 
 def precision_mode(name: str) -> str:
     """Our name for a precision mode, from any of its names."""
-    name = _choice("precision", name, (*PRECISIONS, *PRECISION_ALIASES))
+    name = _choice("precision", name, (*PRECISIONS, *ATC_PRECISIONS, *PRECISION_ALIASES))
     return PRECISION_ALIASES.get(name, name)
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import device_sim
+from compiler_core.adapters.ge.pairing import paired_records
 from compiler_core.adapters.steps import steps_of
 from compiler_core.ir import Ref
 from compiler_core.metadef import Code, Value
@@ -36,6 +37,7 @@ from compiler_core.triage.request import Abilities, Inputs, TriageRequest
 from device_sim.arena import random_order, run_in_arena
 
 from ..loading.inputs import InputsLike, shapes_of
+from ..loading.sources import ge_names
 from ..loading.switches import switchable
 
 if TYPE_CHECKING:
@@ -135,30 +137,36 @@ def _triage_records(
     cancel: CancelToken,
 ) -> Report:
     """Another runtime has made them, so our own passes have no part in it."""
+    finished = None
+    if original := compilation.source.original:  # its opaque steps only help to pair the tensors
+        finished = compilation.compiler.source.stages[-1].graph
+        compilation = type(compilation)(original, replace(compilation.settings, graph=None))
     compiler, given = compilation.compiler, compilation.inputs
     compiler.require_runnable()
     if inputs is None and given.given is None:
         raise PasslensError(NEEDS_INPUTS)
     values = compilation.input_values(inputs)
-    if compilation.is_external:
+    if compilation.is_external and not given.kernel_dumps:
         steps = compilation.finished().steps
     else:
         steps = tuple(steps_of([(IMPORT, compiler.graph)], compilation.registry, cancel))
+    request = TriageRequest(
+        lambda: values,
+        _expected(compilation, expected, steps[0], lambda: values, cancel),
+        is_strict=tolerance is not None,
+        bound=compilation.settings.shapes,
+    )
     last = next(step for step in reversed(steps) if step.file_names is not None)
+    limit = usual_tolerance([steps[0].graph, last.graph]) if tolerance is None else tolerance
+    context = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
+    if given.kernel_dumps:
+        device = paired_records(given.kernel_dumps, last.graph, ge_names(compilation.source), finished)
+        return Engine(steps, context, replace(request, device=device), Abilities(), progress).report()
     records = given.records(last.graph, last.file_names or {})
     for node in last.graph.input_nodes:
         if (name := (last.file_names or {}).get(Ref(node.id))) and node.attrs["name"] in values:
             records.require_same(name, values[node.attrs["name"]])
-    request = TriageRequest(
-        lambda: values,
-        _expected(compilation, expected, steps[0], lambda: values, cancel),
-        records,
-        is_strict=tolerance is not None,
-        bound=compilation.settings.shapes,
-    )
-    limit = usual_tolerance([steps[0].graph, last.graph]) if tolerance is None else tolerance
-    context = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
-    report = Engine(steps, context, request, Abilities(), progress).report()
+    report = Engine(steps, context, replace(request, recorded=records), Abilities(), progress).report()
     return replace(report, notes=(*report.notes, *records.notes(given.recorded_model)))
 
 

@@ -14,6 +14,7 @@ from compiler_core.support.errors import InvalidGraphError, PasslensError
 from compiler_core.support.garbage_collection import OBJECTS_BETWEEN_SEARCHES
 from compiler_core.support.text_files import closest
 
+from .atc_words import ATC, translated
 from .commands import COMMANDS, app
 from .status import FINDING, MISUSE, OK, SIGNALLED
 from .streams import add_to_json, one_json_object, print_error, take_over_streams
@@ -53,7 +54,9 @@ def _exit_cleanly_on_signals() -> None:
 
 def _run(words: list[str]) -> int:
     try:
-        return app(_with_a_command(words), prog_name="passlens", standalone_mode=False) or OK
+        return (
+            app(_with_atc_options(_with_a_command(words)), prog_name="passlens", standalone_mode=False) or OK
+        )
     except PasslensError as error:
         return _fail(str(error), FINDING if isinstance(error, InvalidGraphError) else MISUSE)
     except typer.TyperException as error:
@@ -81,6 +84,8 @@ def _with_a_command(words: list[str]) -> list[str]:
     """Without a command the words are for `open`, unless they look like a typo."""
     if words[:1] == ["help"] and not os.path.exists("help"):
         return [*words[1:], "--help"]
+    if words[:1] == ["atc"] and not os.path.exists("atc"):  # a whole command line has been pasted
+        return ["open", *words[1:]]
     if words and words[0] in (*COMMANDS, "--help", "-h", "--version"):
         return words
     first = words[0] if words else ""
@@ -94,6 +99,14 @@ def _with_a_command(words: list[str]) -> list[str]:
         if word in COMMANDS and not is_value and not os.path.exists(word):
             raise PasslensError(f"the command comes first, as in `passlens {word} model.onnx --device toy`")
     return ["open", *words]
+
+
+def _with_atc_options(words: list[str]) -> list[str]:
+    if not any(word.startswith("--") for word in words[1:]) or words[0] not in COMMANDS:
+        return words
+    command = typer.main.get_group(app).commands[words[0]]
+    own = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+    return [words[0], *translated(words[1:], own)] if ATC in own else words
 
 
 def _fail(message: str, status: int) -> int:

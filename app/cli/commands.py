@@ -90,7 +90,12 @@ def _to_open(sources: list[str] | None, options: Keywords, values: Keywords) -> 
     from ..loading.sources import DEFAULT_SAMPLE, load_sample, load_source
 
     model = load_source(sources, scripts=True, options=options) if sources else load_sample(DEFAULT_SAMPLE)
-    return Compilation(model, Settings.of(options | values, model.settings))
+    compilation = Compilation(model, Settings.of(options | values, model.settings))
+    if compilation.option_warnings:
+        from .printing import print_diagnostics
+
+        print_diagnostics(compilation.option_warnings, to_stderr=True)
+    return compilation
 
 
 @app.command("compile")
@@ -107,14 +112,16 @@ def compile_model(
     """Run the passes, and show what each did."""
     from ..driver.dumps import write_dumps
     from . import printing
+    from .chip import chip_json, print_chip
 
     compilation = compile_for([], sources, options)
     for note in write_dumps(compilation, dump) if dump else ():
         print(note, file=sys.stderr)
     if as_json:
-        add_to_json(printing.compilation_json(compilation))
+        add_to_json(printing.compilation_json(compilation) | chip_json(compilation))
     else:
         printing.print_steps(compilation)
+        print_chip(compilation)
         printing.print_diagnostics(compilation.diagnostics)
     if any(each.is_error for each in compilation.diagnostics):
         raise typer.Exit(FINDING)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from .atc_words import ATC
 from .outputs import file_to_write
 
 
@@ -129,6 +130,10 @@ def _shared(
     backward: Annotated[
         bool | None, _option("--backward", None, "With inductor: the backward pass and the gradients too.")
     ] = None,
+    graph: Annotated[
+        str | None, _option("--graph", "NAME", "Which graph to open, if GE's dumps hold several.")
+    ] = None,
+    atc: Annotated[list[str] | None, typer.Option(ATC, hidden=True)] = None,
 ) -> None:
     """Only its signature is used."""
 
@@ -150,6 +155,7 @@ def compiles(command: Callable[..., None]) -> Callable[..., None]:
         options["outputs"] = ",".join(options["outputs"] or ()) or None
         for name in ("inputs", "calibration"):
             options[name] = one_or_list(options[name])
+        options["atc"] = {name: value for name, _, value in (x.partition("=") for x in options["atc"] or ())}
         command(options, **given)
 
     parameters = [*own, *shared.values()]

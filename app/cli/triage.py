@@ -42,6 +42,9 @@ def triage(
         Path | None,
         written(metavar="FILE", help="Write the nodes to keep in float32 for the tolerance."),
     ] = None,
+    write_fusion_switch: Annotated[
+        Path | None, written(metavar="FILE", help="With a chip's dumps: write the switch file to try.")
+    ] = None,
     repair: Annotated[
         Path | None,
         typer.Option(
@@ -57,6 +60,7 @@ def triage(
     from ..analysis import triage as finder
     from ..analysis.reduce import reduction
     from ..loading.inputs import files_of
+    from .printing import print_diagnostics
     from .triage_extras import Extras
 
     if random_weights and not reduce:
@@ -68,11 +72,16 @@ def triage(
     options |= {"tensors": one_or_list(tensors)}
     try:
         compilation = compile_for(
-            [write_keep_dtype, repair], sources, options, options["keep_dtype"], files_of(expected)
+            [write_keep_dtype, write_fusion_switch, repair],
+            sources,
+            options,
+            options["keep_dtype"],
+            files_of(expected),
         )
     except MissingWeightsError as error:
         _print(Report.of(None, (Unchecked("import", str(error)),)), {}, [], as_json)
         raise typer.Exit(UNCHECKED) from None
+    print_diagnostics(compilation.option_warnings, to_stderr=True)
     with ExitStack() as afterwards, _progress_bar() as progress:
         report = finder.triage(compilation, None, one_or_list(expected), tolerance, progress)
         extras = Extras(compilation, report, progress)
@@ -85,6 +94,8 @@ def triage(
             extras.repair(repair)
         if write_keep_dtype:
             extras.write_keep_dtype(write_keep_dtype, tolerance)
+        if write_fusion_switch:
+            extras.write_suggestion("fusion_switch_file", write_fusion_switch)
         if not (repair or write_keep_dtype):
             extras.suggest_repair()
     if extras.failures:
@@ -110,6 +121,7 @@ def _lines(report: Report) -> Iterator[str]:
             "step": culprit.step,
             "rule": ", ".join(culprit.rules),
             "kind": culprit.kind,
+            "kernel": culprit.kernel,
             "nodes": some(culprit.nodes),
             "lines": some(culprit.lines),
             "tensor": culprit.tensor,

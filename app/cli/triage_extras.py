@@ -4,7 +4,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from compiler_core.adapters.recorded_kernels import KEEP_DTYPE
 from compiler_core.support.progress import Progress
+from compiler_core.support.text_files import atomic_path
 from compiler_core.triage.findings import OF_PRECISION
 from compiler_core.triage.report import Report
 
@@ -51,6 +53,9 @@ class Extras:
     def write_keep_dtype(self, path: Path, tolerance: float | None) -> None:
         """Our own passes are searched by compiling again. For another compiler's, the repair tells."""
         with keeping_the_verdict(self.failures):
+            if self._compilation.inputs.kernel_dumps:
+                self.write_suggestion(KEEP_DTYPE, path)
+                return
             if self._compilation.is_external:
                 self._write_restored(path)
                 return
@@ -59,6 +64,15 @@ class Extras:
             self.lines.append(kept.summary)
             if kept.meets:
                 kept.write(path)
+
+    def write_suggestion(self, option: str, path: Path) -> None:
+        """A file for the device's own compiler."""
+        if not (text := self._report.culprit and self._report.culprit.files.get(option)):
+            print(f"Triage has no {option} to suggest, so {path} was not written.", file=sys.stderr)
+            return
+        with keeping_the_verdict(self.failures), atomic_path(path) as partial:
+            partial.write_text(text, encoding="utf-8")
+            self.lines.append(f"Wrote {path}.")
 
     def _write_restored(self, path: Path) -> None:
         done = self._repair or self._searched(None)

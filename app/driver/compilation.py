@@ -53,7 +53,7 @@ class Compilation:
         self.source = source
         extensions = load_plugins(settings.plugins)
         kind = TorchCompiler if source.torch else external_compiler(source, settings) or OwnPasses
-        self.compiler: Compiler = kind(source, settings, extensions)
+        self.compiler: Compiler = kind(source.with_graph(settings.graph), settings, extensions)
         self.settings = self.compiler.settings
         self._graph = self.compiler.graph
         self.passes = self.compiler.passes
@@ -63,6 +63,8 @@ class Compilation:
         self.target = device_sim.DeviceTarget(device, self.registry, kernels)
         self.inputs = ModelInputs(self.compiler)
         self._warnings = [*self.compiler.binding.warnings, *extensions.stray_kernels(self.registry)]
+        self.option_warnings = [replace(x, step=IMPORT) for x in (*settings.warnings, *self.inputs.warnings)]
+        self._warnings += self.option_warnings
         options = self.compiler.options(self.inputs.shapes, self._warnings)
         self.context = Context(
             self.registry,

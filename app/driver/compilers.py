@@ -159,7 +159,9 @@ class OwnPasses(Compiler):
         for name, empty in (("keep_dtype", KeepDtype()), ("modify_mixlist", MixList())):
             if getattr(options, name) == empty and getattr(self.settings, name) not in (None, empty):
                 warnings.append(no_effect(name, "Its file names nothing."))
-        return options
+        return replace(
+            options, source_ops={node.name: node.op for node in self.graph.walk() if node.is_operator}
+        )
 
     def program(self, step: Step) -> Program:
         if step.program is None or step.program.memory is None:

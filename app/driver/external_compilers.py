@@ -18,7 +18,7 @@ from compiler_core.context import Context
 from compiler_core.ir import Graph
 from compiler_core.ir.dims import is_static, shapes_conflict
 from compiler_core.ir.names import Names
-from compiler_core.metadef import Diagnostic, Value
+from compiler_core.metadef import Code, Diagnostic, Severity, Value
 from compiler_core.onnx import cut_graph
 from compiler_core.options import Options, precision_mode
 from compiler_core.pipeline import IMPORT, IMPORT_SUMMARY
@@ -34,6 +34,7 @@ from ..loading.settings import Settings, Shapes
 from ..loading.sources import Source
 from .compilers import Compiler, unused_runtime_options
 
+MOST_LISTED = 12
 _NAMES = """device precision fusion_switch_file keep_dtype modify_mixlist placement layout streams aipp
     scheduler calibration ranges score_weights error_budget search_seconds"""
 FOR_OUR_PASSES = {name: flag_of(name) for name in _NAMES.split()} | {
@@ -144,10 +145,21 @@ class OpaqueDumps(Dumps):
 
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
         warnings += unused_runtime_options(self.settings)
+        if self.source.graphs and not self.settings.graph:
+            warnings.append(_other_graphs(self.source))
         return super().options(shapes, warnings)
 
     def require_semantics(self) -> None:
         raise PasslensError(self.source.limit)
+
+
+def _other_graphs(source: Source) -> Diagnostic:
+    shown, names = source.stages[-1].graph_name, list(source.graphs)
+    others = [name for name in names if name != shown]
+    listed = ", ".join(others[:MOST_LISTED]) + ", …" * (len(others) > MOST_LISTED)
+    message = f"{source.name} holds {len(names):,} unrelated graphs; this is {shown}, and not {listed}"
+    hint = f"Choose another with --graph {others[0]}, or in the page's header."
+    return Diagnostic(Code.OTHER_GRAPHS, message, hint=hint, severity=Severity.WARNING)
 
 
 class ToolCompiler(ExternalCompiler):

@@ -9,21 +9,22 @@ import numpy as np
 from compiler_core.adapters.matching.node_matching import match_nodes
 from compiler_core.adapters.matching.renumbering import file_names
 from compiler_core.execute.examples import Examples
-from compiler_core.ir import DType, Graph, Ref, TensorDesc
-from compiler_core.ir.dims import is_static, shapes_conflict
-from compiler_core.metadef import Value
+from compiler_core.ir import UNKNOWN, Dim, DType, Graph, Ref, Shape, TensorDesc
+from compiler_core.ir.dims import format_shape, is_static, shapes_conflict
+from compiler_core.metadef import Code, Diagnostic, Severity, Value
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.passes.graph.specialize import bind_sizes
 from compiler_core.support.errors import PasslensError
 
 from ..loading.calibration import examples_for, read_calibration
+from ..loading.input_shapes import OpenShape, SizeRange, fixed_only, read_shapes
 from ..loading.inputs import InputsLike, check_inputs, declared_shapes, files_of, gather_sequences, shapes_of
 from ..loading.random_inputs import random_inputs
 from ..loading.settings import Shapes
 from ..loading.tensor_io.casts import converted
 from ..loading.tensor_io.paths import RAW_SUFFIXES
 from ..loading.tensor_io.ports import INPUT, OUTPUT, Ports
-from ..loading.tensor_io.records import Records, stored_records
+from ..loading.tensor_io.records import Records, kernel_dumps, stored_records
 from ..loading.tensor_io.sets import one_set
 from .compilers import Compiler
 
@@ -37,14 +38,19 @@ class ModelInputs:
     def __init__(self, compiler: Compiler) -> None:
         self._compiler, self._graph, settings = compiler, compiler.graph, compiler.settings
         self._cut_away = input_names(compiler.source.graph) - input_names(self._graph)  # by `outputs`
-        self._last = (compiler.source.stages and compiler.source.stages[-1].graph) or compiler.source.graph
-        self._stored = None if settings.tensors is None else stored_records(settings.tensors)
+        source = compiler.source.original or compiler.source
+        self._last = (source.stages and source.stages[-1].graph) or source.graph
+        self.kernel_dumps = kernel_dumps(settings.tensors)
+        self._stored = (
+            None if settings.tensors is None or self.kernel_dumps else stored_records(settings.tensors)
+        )
         self.given = self._recorded_inputs() if settings.inputs is None else self.checked(settings.inputs)
         if self._stored is not None and not settings.with_:  # a tool has yet to name its tensors
             self.records(self._last, file_names(self._last))
         sets = settings.calibration
         self.calibration = [] if sets is None else read_calibration(sets, self._graph, self._input_ports)
-        self.shapes = self._agreed(settings.shapes)
+        self.warnings: list[Diagnostic] = []
+        self.shapes = self._agreed(read_shapes(settings.input_shape))
 
     def checked(self, inputs: InputsLike) -> dict[str, Value]:
         """A value of the model's dtype for each of its inputs."""
@@ -172,9 +178,10 @@ class ModelInputs:
         ]
         return Ports.of(INPUT, descs, needed, self._compiler.source.graph)
 
-    def _agreed(self, named: Shapes) -> Shapes:
+    def _agreed(self, named: Mapping[str, OpenShape]) -> Shapes:
         """The shapes of `input_shape` and of the given values together; or else the calibration's."""
-        shapes = {name: sizes for name, sizes in named.items() if name not in self._cut_away}
+        named = {name: sizes for name, sizes in named.items() if name not in self._cut_away}
+        shapes = fixed_only(named)
         for name, sizes in shapes_of(self._graph, self.given).items() if self.given else ():
             if shapes.setdefault(name, sizes) != sizes:
                 raise PasslensError(
@@ -182,8 +189,41 @@ class ModelInputs:
                 )
         if self.calibration and not shapes:
             shapes = shapes_of(self._graph, self.calibration[0])
+        shapes |= self._closed({name: x for name, x in named.items() if name not in shapes}, shapes)
         bind_sizes(self._graph, shapes)  # a shape that does not fit is the user's mistake, not a finding
+        for name, wanted in named.items():
+            ranges = [x if isinstance(x, SizeRange) else SizeRange(x, x) for x in wanted]
+            if len(ranges) != len(shapes[name]) or not all(map(SizeRange.holds, ranges, shapes[name])):
+                given = ",".join(map(str, wanted))
+                raise PasslensError(f"the shape of {name} is given as {given}, but it has {shapes[name]}")
         return shapes
+
+    def _closed(self, named: Mapping[str, OpenShape], known: Shapes) -> Shapes:
+        """A size that nothing else settles is the largest of its range, or else the usual default."""
+        declared, chosen = declared_shapes(self._graph), dict[Dim, int]()
+        shapes = {x: declared.get(x) or (UNKNOWN,) * len(sizes) for x, sizes in named.items()}
+        for name, sizes in named.items():
+            for symbol, size in zip(shapes[name], sizes, strict=False):
+                if (most := size if isinstance(size, int) else size.most) is not None:
+                    chosen[symbol] = min(most, chosen.get(symbol, most))
+        chosen |= {
+            x: size for name in known for x, size in zip(declared.get(name) or (), known[name], strict=False)
+        }
+        partly = {name: tuple(chosen.get(x, x) for x in shape) for name, shape in shapes.items()}
+        usual = bind_sizes(_with_sizes(self._graph, partly), {}).shapes if named else {}
+        closed = {}
+        for name, sizes in named.items():
+            defaults = usual[name] if len(usual.get(name, ())) == len(sizes) else (1,) * len(sizes)
+            closed[name] = tuple(map(_size_within, sizes, defaults))
+            given = ",".join(map(str, sizes))
+            message = f"{name} is given as {given}, and compiled for {format_shape(closed[name])}"
+            hint = "The device passes need real sizes. --inputs or --input-shape set others."
+            self.warnings.append(Diagnostic(Code.DEFAULT_SIZE, message, hint=hint, severity=Severity.WARNING))
+        return closed
+
+
+def _size_within(size: int | SizeRange, usual: int) -> int:
+    return size if isinstance(size, int) else max(size.least, usual)
 
 
 def input_names(graph: Graph) -> set[str]:
@@ -212,7 +252,7 @@ def _fits(value: Value, desc: TensorDesc | None) -> bool:
     return not (desc and isinstance(value, np.ndarray) and shapes_conflict(value.shape, desc.shape))
 
 
-def _with_sizes(graph: Graph, shapes: Shapes) -> Graph:
+def _with_sizes(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
     """Its inputs with the open sizes that these shapes settle. The others stay open."""
     declared = declared_shapes(graph)
     pairs = (zip(declared.get(name) or (), sizes, strict=False) for name, sizes in shapes.items())

@@ -1,8 +1,6 @@
 """Every option of a compilation, as the user gave it, and how it becomes the compiler's `Options`."""
 
-import operator
 import os
-import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, fields, replace
@@ -12,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from compiler_core.backend.precision.overrides import read_keep_dtype, read_mixlist
+from compiler_core.metadef import Code, Diagnostic, Severity
 from compiler_core.options import KeepDtype, MixList, Options, precision_mode
 from compiler_core.passes.base import Pass
 from compiler_core.passes.sequence import PASSES
@@ -21,12 +20,14 @@ from compiler_core.strategies.precision_score.weights import ScoreWeights, read_
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import did_you_mean
 
+from .atc import INEXACT_PRECISIONS, KEYWORDS, from_atc
 from .config_file import NEED_A_PATH, is_built_in, read_config
+from .input_shapes import Shapes as Shapes
+from .input_shapes import fixed_only, read_shapes
 from .inputs import InputsLike
 from .tensor_io.paths import arguments_in, files_of
 
 PathLike = str | os.PathLike[str]
-Shapes = dict[str, tuple[int, ...]]
 
 _CHOICES = ("precision", "placement", "layout", "scheduler", "ranges")
 VALUES = ("inputs", "expected", "tensors", "calibration")  # their paths may be written NAME=PATH
@@ -38,7 +39,7 @@ _TYPES: dict[str, tuple[str, Any]] = {
     **dict.fromkeys(("aipp", "memory_reuse", "overlap", "backward"), ("True or False", int)),
     **dict.fromkeys(("outputs", "disable"), ("names", str)),
     "python": ("an interpreter's path", _PATH),
-    "provider": ("a name", str),
+    **dict.fromkeys(("provider", "graph"), ("a name", str)),
     "device": ("a name or a file's path", _PATH),
     "input_shape": ('sizes by name, as in {"x": (1, 3, 224, 224)}', str | Mapping),
     "keep_dtype": ("a file's path", (*_PATH, KeepDtype)),
@@ -80,12 +81,15 @@ class Settings:
     python: PathLike | None = None  # it is run, so only the command line and Python may set it
     provider: str | None = None
     backward: bool = False
+    graph: str | None = None  # which of several in a folder of dumps
+    unhonoured: tuple[tuple[str, str], ...] = ()  # what to say of atc's options, each with a hint
 
     @staticmethod
     def of(keywords: Mapping[str, Any], base: "Settings | None" = None) -> "Settings":
         """`base` has those that are not given, such as the ones that a script shows its graph with."""
         keywords = {"with_" if name == "with" else name: value for name, value in keywords.items()}
-        names = ["config", *(each.name for each in fields(Settings))]
+        keywords = from_atc(keywords)
+        names = ["config", *KEYWORDS, *(each.name for each in fields(Settings))]
         for name in keywords.keys() - names:
             raise TypeError(f"there is no option {name!r}{did_you_mean(name, names)}")
         given = {name: value for name, value in keywords.items() if value is not None}
@@ -102,9 +106,8 @@ class Settings:
 
     @property
     def shapes(self) -> Shapes:
-        if isinstance(self.input_shape, str):
-            return parse_input_shape(self.input_shape)
-        return {name: _sizes(name, sizes) for name, sizes in (self.input_shape or {}).items()}
+        """Those that leave no size open."""
+        return fixed_only(read_shapes(self.input_shape))
 
     @property
     def disabled(self) -> frozenset[str]:
@@ -131,6 +134,14 @@ class Settings:
     @property
     def score(self) -> ScoreWeights:
         return read_score_weights(self.score_weights)
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        """Of atc's options that are not honoured, or not exactly."""
+        found = list(self.unhonoured)
+        if why := INEXACT_PRECISIONS.get(str(self.precision).lower()):
+            found.append((f"{self.precision} is not honoured exactly: {why}", ""))
+        return [Diagnostic(Code.NO_EFFECT, what, hint=x, severity=Severity.WARNING) for what, x in found]
 
     def passes(self) -> tuple[Pass, ...]:
         """The built-in passes, with the chosen strategies in their places."""
@@ -186,29 +197,3 @@ def is_path(name: str, value: object) -> bool:
 def _names(given: str | Iterable[str] | None) -> list[str]:
     texts = [given] if isinstance(given, str) else given or ()
     return [name.strip() for text in texts for name in text.split(",") if name.strip()]
-
-
-def parse_input_shape(text: str) -> Shapes:
-    """Reads "a:1,3,224,224;b:1,10". A name may hold colons, as TensorFlow's "input:0" does."""
-    shapes: Shapes = {}
-    for part in filter(str.strip, text.split(";")):
-        name, colon, sizes = (each.strip() for each in part.rpartition(":"))
-        words = [word for word in re.split(r"[,x×\s]+", sizes.strip("[]()")) if word]
-        if not name or not colon or not all(re.fullmatch(r"-?[0-9]{1,18}", word) for word in words):
-            raise PasslensError(
-                f'cannot read the input shape {part.strip()!r}; write it as "name:1,3,224,224"'
-            )
-        if name in shapes:
-            raise PasslensError(f"the shape of {name} is given twice")
-        shapes[name] = _sizes(name, [int(word) for word in words])
-    return shapes
-
-
-def _sizes(name: str, given: Sequence[int]) -> tuple[int, ...]:
-    try:
-        sizes = tuple(map(operator.index, given))
-    except TypeError:
-        raise PasslensError(f"the shape of {name} must be whole numbers, not {given!r}") from None
-    if any(size < 0 for size in sizes):
-        raise PasslensError(f"the shape of {name} has a negative size; the device passes need real sizes")
-    return sizes

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
+from itertools import groupby
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,8 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 from compiler_core import builder
-from compiler_core.adapters.ge.dumps import GeReader
+from compiler_core.adapters.ge.dumps import GeReader, ge_registry, is_ge_dump, read_ge_dumps
+from compiler_core.adapters.ge.source_model import names_in_ge, traced_to
 from compiler_core.adapters.malformed import MalformedModel
 from compiler_core.adapters.protocols import Reader
 from compiler_core.adapters.pytorch.exporting import Export, export_file, export_module
@@ -32,12 +34,23 @@ from compiler_core.builder.external import externals
 from compiler_core.builder.freezing import freeze, own_ops
 from compiler_core.ir import Graph
 from compiler_core.metadef import Op, Registry
+from compiler_core.metadef.validation import validate_graph
 from compiler_core.onnx import external_files, import_model, parse_text, read_graph, read_outline
 from compiler_core.onnx.reader import TEXT_SUFFIXES
+from compiler_core.ops import builtin_registry
+from compiler_core.pipeline import IMPORT
 from compiler_core.support.errors import MalformedModelError, PasslensError
 from compiler_core.support.file_kinds import FROM_TENSORFLOW, ONLY_WEIGHTS
 from compiler_core.support.text_files import did_you_mean
 
+from .measurements import (
+    Measurements,
+    SourceParts,
+    graph_of_profile,
+    measurements_in,
+    read_measurements,
+    split_measurements,
+)
 from .pairs import by_name, in_order
 from .scripts import Built, run_module, run_script
 from .settings import Settings
@@ -86,6 +99,9 @@ class Source:
     settings: Settings | None = None  # those that a script shows it with
     order: str = ""  # why a pair is this way round, if that was our choice
     swapped_from: Source | None = None  # an upload's files live as long as that does
+    graphs: Mapping[str, tuple[ExternalStep, ...]] = field(default_factory=dict)  # if it has several, by name
+    original: Source | None = None  # the model that opaque steps were made from, which can be run
+    measured: Measurements = field(default_factory=Measurements)  # by a real chip and its compiler
     # Shared with its edited and reloaded versions, between which the page keeps its place.
     lineage: object = field(default_factory=object)
 
@@ -120,6 +136,18 @@ class Source:
         steps = [each for each in inner if each.suffix.lower() in (*MODEL_SUFFIXES, ".txt", ".pbtxt")]
         graphs = [self.graph, *(stage.graph for stage in self.stages if stage.graph)]
         return [*steps, *(file for graph in graphs for file in external_files(graph))]
+
+    def with_graph(self, name: str | None) -> Source:
+        """The stages of one of its graphs. A name may also be the graph's number."""
+        if not name:
+            return self
+        known = self.graphs or {self.stages[-1].graph_name: self.stages} if self.stages else {}
+        spellings = (name.lower(), f"graph_{name}", f"aclop_{name.lower()}", f"aclop_graph_{name}")
+        stages = next((known[each] for wish in spellings for each in known if each.lower() == wish), None)
+        if stages is None:
+            others = f"its graphs are {', '.join(known)}" if any(known) else "only GE's dumps have several"
+            raise PasslensError(f"{self.name} has no graph {name!r}; {others}")
+        return replace(self, graph=stages[0].graph or self.graph, stages=stages)
 
     @staticmethod
     def of(model: onnx.ModelProto, name: str, folder: Path | None = None) -> Source:
@@ -183,6 +211,8 @@ def load_source(source: SourceLike, *, scripts: bool = False, options: Mapping[s
         return source
     if isinstance(source, onnx.ModelProto):
         return Source.of(source, source.graph.name or "model")
+    if (parts := split_measurements(source, _holds_a_model)).measurements:
+        return _with_measurements(parts, scripts, options)
     if isinstance(source, list | tuple) and source:
         return (
             load_source(source[0], scripts=scripts, options=options)
@@ -209,6 +239,24 @@ def load_source(source: SourceLike, *, scripts: bool = False, options: Mapping[s
         return _from_torch_file(path, options)
     made, modules = run_script(path)
     return replace(_built(made, path.name), paths=(path.absolute(),), modules=tuple(modules))
+
+
+def _holds_a_model(folder: Path) -> bool:
+    return bool(reader_of([folder])) or any(next(folder.glob(f"*{each}"), None) for each in MODEL_SUFFIXES)
+
+
+def _with_measurements(parts: SourceParts, scripts: bool, options: Mapping[str, Any]) -> Source:
+    measured, paths = read_measurements(parts.measurements), [x.absolute() for x in parts.measurements]
+    if not parts.models:
+        stage = ExternalStep(IMPORT, graph_of_profile(measured), "The kernels of a profile, as they ran.")
+        source = Source.of_stages(paths[0].name, [stage])
+        source = replace(source, opaque_ops=ge_registry(), limit="a profile alone can only be shown")
+    else:
+        source = load_source(parts.models, scripts=scripts, options=options)
+    measured = measured.with_defaults(source.measured)
+    return replace(
+        source, measured=measured, paths=(*source.paths, *paths) if source.paths or not parts.models else ()
+    )
 
 
 def _is_for_inductor(options: Mapping[str, Any]) -> bool:
@@ -292,14 +340,58 @@ def reader_of(paths: Sequence[Path]) -> Reader | None:
 
 
 def _load_dumps(reader: Reader, paths: Sequence[Path], name: str) -> Source:
-    source = Source.of_stages(name, reader.read(paths), [path.absolute() for path in paths])
-    return replace(source, opaque_ops=reader.opaque_ops(), limit=reader.limit)
+    return _of_dumps(name, reader.read(paths), reader, paths)
+
+
+def _of_dumps(
+    name: str,
+    stages: Sequence[ExternalStep],
+    reader: Reader,
+    paths: Sequence[Path],
+    first: Sequence[ExternalStep] = (),
+) -> Source:
+    """Of several graphs it opens one with an error, or else the largest. `first` stands before each."""
+    graphs = {key: (*first, *own) for key, own in groupby(stages, lambda stage: stage.graph_name)}
+    source = Source.of_stages(name, max(graphs.values(), key=_interest), [path.absolute() for path in paths])
+    return replace(
+        source,
+        opaque_ops=reader.opaque_ops(),
+        limit=reader.limit,
+        graphs=graphs if len(graphs) > 1 else {},
+        measured=measurements_in(paths),
+    )
+
+
+def _interest(stages: Sequence[ExternalStep]) -> tuple[bool, int]:
+    has_error = any(each.is_error for stage in stages for each in stage.diagnostics)
+    return has_error, sum(len(list(stage.graph.walk())) for stage in stages if stage.graph)
+
+
+def _load_compiled(model: Source, paths: Sequence[Path]) -> Source:
+    """A model, and what GE has made of it: an .om, or dumps."""
+    if model.stages:
+        raise PasslensError(f"{model.name} holds steps of its own, so it must be the only source")
+    graph, _ = validate_graph(model.graph, builtin_registry())
+    stages = read_ge_dumps(*paths, types={node.name: node.op for node in graph.operators})
+    first = ExternalStep(IMPORT, graph, f"The graph in {model.name}.")
+    name = f"{model.name} → {Path(os.path.abspath(paths[-1])).name}"  # noqa: PTH100
+    source = _of_dumps(name, traced_to(ge_names(model), stages, model.name), GeReader(), paths, [first])
+    return replace(source, original=model, paths=(*model.paths, *source.paths) if model.paths else ())
+
+
+def ge_names(model: Source) -> dict[str, str]:
+    """Our name for each operator, by the one that GE gives it."""
+    return names_in_ge(model.graph, _outline(model.as_given) if model.as_given else None)
 
 
 def _load_steps(given: Sequence[OneSource]) -> Source:
     paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
     if len(paths) == len(given) and (reader := reader_of(paths)):
         return _load_dumps(reader, paths, f"{paths[0].name} → {paths[-1].name}")
+    compiled = [path for path in paths if is_ge_dump(path)]
+    if compiled and len(given) == len(compiled) + 1:
+        [first] = [x for x in given if not (isinstance(x, str | os.PathLike) and Path(x) in compiled)]
+        return _load_compiled(load_source(first), compiled)
     pool, stages, names = WeightPool(), list[ExternalStep](), []
     for each, name in zip(given, _step_names(given), strict=True):
         file = Path(each).name if isinstance(each, str | os.PathLike) else name

@@ -24,6 +24,8 @@ ATC_NAMES = {
     "AutomaticUbFusion": ("fuse_elementwise", "fuse_epilogue"),
     "TbeEltwiseFusionPass": ("fuse_elementwise",),
 }
+# GE's names end like this. Any other may be a slip for one that we have.
+_GE_PASS = re.compile(r"(?i:\w*[a-z0-9](pass|fusion)(v?[0-9]+)?)")
 
 Switch = tuple[str | None, str, bool]  # its section if it is in one, its name, and whether it is on
 
@@ -69,6 +71,13 @@ def unmatched(name: str, where: str, known: Iterable[str]) -> Diagnostic:
     return Diagnostic(Code.NO_EFFECT, message, actual=name, hint=hint, severity=Severity.WARNING)
 
 
+def _lacking(name: str, where: str) -> Diagnostic:
+    """GE has hundreds, and one with a similar name does something else."""
+    message = f"{name} in {where} is not among the passes of GE that passlens has, so it has no effect"
+    hint = f"It has {', '.join(ATC_NAMES)}. `passlens list rules` names its own rules."
+    return Diagnostic(Code.NO_EFFECT, message, actual=name, hint=hint, severity=Severity.WARNING)
+
+
 def read_fusion_switches(path: Path, passes: Sequence[Pass]) -> tuple[set[str], list[Diagnostic]]:
     """The rules that the file switches off, and a warning for each name in it that means nothing here."""
     names = {name: (name,) for name in switchable(passes)} | ATC_NAMES
@@ -86,6 +95,8 @@ def read_fusion_switches(path: Path, passes: Sequence[Pass]) -> tuple[set[str], 
             state |= {rule: on for rule, home in _homes(passes).items() if home in steps}
         elif name.lower() in by_lower_case:
             state |= dict.fromkeys(by_lower_case[name.lower()], on)
+        elif _GE_PASS.fullmatch(name):
+            warnings.append(_lacking(name, path.name))
         else:
             warnings.append(unmatched(name, path.name, names))
     return {name for name, on in state.items() if not on}, warnings

@@ -8,7 +8,8 @@ import device_sim
 from compiler_core.options import KeepDtype
 from compiler_core.support.errors import PasslensError
 
-from ..loading.settings import VALUES, Settings, parse_input_shape
+from ..loading.input_shapes import OpenShape, parse_input_shape
+from ..loading.settings import VALUES, Settings
 
 _PLAIN: dict[str, tuple[type, ...]] = {
     "precision": (str,),
@@ -24,6 +25,7 @@ _PLAIN: dict[str, tuple[type, ...]] = {
     "error_budget": (int, float, type(None)),
     "with_": (str, type(None)),
     "provider": (str, type(None)),
+    "graph": (str, type(None)),
 }
 
 
@@ -66,7 +68,7 @@ def _checked(name: str, value: Any, known_devices: Mapping[str, Any]) -> Any:
     raise PasslensError(f"the page cannot set {name} to {value!r}")
 
 
-def _sizes(input: str, text: str) -> tuple[int, ...]:
+def _sizes(input: str, text: str) -> OpenShape:
     try:
         sizes = parse_input_shape(f"input:{text.replace(';', '?').replace(':', '?')}")["input"]
     except PasslensError:

@@ -6,6 +6,7 @@ from ..ir import Array, TensorDesc, Weight
 from ..metadef import Family, MetaDef, Op, Registry, Tier
 from ..metadef.schema import Primitive, Schema
 from ..ops import builtin_registry
+from ..ops.host import find_on_host
 from ..support.errors import PasslensError
 
 
@@ -14,7 +15,9 @@ def opaque_registry(family_of: Callable[[str], Family | None]) -> Registry:
 
     def find(name: str, opset: int) -> MetaDef | None:
         if (family := family_of(name)) is None:
-            return None
+            return find_on_host(
+                name, opset
+            )  # of a source model that stands before the other compiler's steps
         op = type(name, (Op,), {"name": name, "family": family})
         return MetaDef(Primitive(name, (), (), ()), Schema(1, {}, {}, is_open=True), op(), Tier.EXTERNAL)
 

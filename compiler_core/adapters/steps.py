@@ -1,7 +1,7 @@
 """Turns the graphs that another compiler wrote into the steps of a trace."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from ..metadef.diagnostics import Severity
 from ..metadef.validation import validate_graph
 from ..onnx.bound_sizes import with_bound_sizes_of
 from ..pipeline import IMPORT, IMPORT_SUMMARY
+from ..program import Program
 from ..rewrite import Rewrite, Rule
 from ..support.errors import CancelToken
 from ..trace import Status, Step
@@ -41,6 +42,9 @@ class ExternalStep(NamedTuple):
     rewrites: tuple[Rewrite, ...] | None = None
     rules: tuple[Rule, ...] = ()
     details: Mapping[str, Any] = {}
+    graph_name: str = ""  # which of several unrelated graphs it is a stage of
+    is_traced: bool = False  # its nodes' origins are complete, and are names in the first step
+    plan: Callable[[Graph], Program | None] | None = None  # reads a memory plan from the nodes' attributes
 
 
 def steps_of(
@@ -63,17 +67,19 @@ def steps_of(
     renumberer = Renumberer(graph, registry, cancel, is_described)
     step = Step(names.take(IMPORT), first.summary or IMPORT_SUMMARY, graph, next_id=renumberer.next_id)
     own_names = file_names(graph)
-    yield _with_status(replace(step, file_names=own_names), first.diagnostics, found, start)
+    step = replace(step, file_names=own_names, program=first.plan(graph) if first.plan else None)
+    yield _with_status(step, first.diagnostics, found, start)
     for stage in waiting:
         start = time.perf_counter()
         new, found = graph, []
         given = stage.malformed.diagnostics(graph, own_names) if stage.malformed else stage.diagnostics
         if stage.graph:
-            new, found, own_names = renumberer.renumber(graph, pool.share(stage.graph))
-        graph, rewrites = derive_rewrites(graph, new)
+            new, found, own_names = renumberer.renumber(graph, pool.share(stage.graph), stage.is_traced)
+        graph, rewrites = derive_rewrites(graph, new, stage.is_traced)
         graph = with_bound_sizes_of(stage.graph, graph) if stage.graph and rewrites else graph
         step = Step(names.take(stage.name), stage.summary, graph, rules=_rules(rewrites), rewrites=rewrites)
         step = replace(step, next_id=renumberer.next_id, fired=stage.fired, file_names=own_names)
+        step = replace(step, program=stage.plan(graph)) if stage.plan else step
         yield _with_status(step, given, found, start)
 
 

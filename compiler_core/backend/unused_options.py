@@ -8,7 +8,7 @@ from ..ir import Graph, Node
 from ..metadef import Code, Diagnostic, Severity
 from ..options import KeepDtype, MixList, Options
 from ..support.text_files import did_you_mean
-from .precision.mixlist import names_of
+from .precision.mixlist import op_key, op_names
 from .precision.overrides import OP_TYPE
 
 
@@ -37,21 +37,25 @@ def unused_overrides(
     for node in (node for node in graph.walk() if node.is_operator):
         for name in (node.name, *node.origins):
             by_name[name].append(node)
-        for name in names_of(node.op):
+        for name in op_names(node, options):
             by_op[name].append(node)
+    ops = {node.op for node in graph.walk() if node.is_operator}.union(options.source_ops.values())
     keep, mix = options.keep_dtype, options.modify_mixlist
     entries = [(f"keep_dtype: {name}", name, by_name) for name in keep.nodes]
     entries += [(f"keep_dtype: {OP_TYPE}{op}", op, by_op) for op in keep.ops]
     entries += [(f"modify_mixlist: {op} joining the {to} list", op, by_op) for op, to in mix.added.items()]
     entries += [(f"modify_mixlist: {op} leaving the {of} list", op, by_op) for op, of in mix.removed.items()]
     for title, name, known in entries:
-        nodes = known.get(name.lower() if known is by_op else name)
+        nodes = known.get(op_key(name) if known is by_op else name)
         if not nodes:
-            close = did_you_mean(name, known) or "; an earlier pass may have folded or fused it."
+            close = (
+                did_you_mean(name, known if known is by_name else ops)
+                or "; an earlier pass may have folded or fused it."
+            )
             yield no_effect(title, f"Nothing in the graph is called {name}{close}")
         elif options.precision == "origin":
             yield no_effect(title, "The precision origin lowers nothing.")
-        elif options.precision != "mixed" and title.startswith("modify_mixlist"):
+        elif options.precision not in ("mixed", "mixed_bf16") and title.startswith("modify_mixlist"):
             yield no_effect(title, "The lists count only under the precisions auto and mixed.")
         elif all((node.id in lowered) == (node.id in usually) for node in nodes):
             dtype = "half precision" if nodes[0].id in lowered else "its own dtype"

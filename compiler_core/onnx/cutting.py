@@ -1,5 +1,6 @@
 """Cuts a graph short, which is the way past an op that is not known."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -37,8 +38,22 @@ def _find(graph: Graph, tensors: dict[str, Ref], name: str) -> tuple[str, Ref]:
                 raise PasslensError(f"{name} is inside a nested graph; cut at the node that holds it")
             first = next(filter(None, node.tensor_names))
             return first, tensors[first]
+    if ref := _numbered_output(graph, name):
+        return graph[ref.node].tensor_names[ref.output], ref
     known = [*tensors, *(node.name for node in graph.operators)]
     raise PasslensError(f"the graph has no tensor {name!r} to cut at{did_you_mean(name, known)}")
+
+
+def _numbered_output(graph: Graph, name: str) -> Ref | None:
+    """The tensor that GE calls "node:0"."""
+    if not (parts := re.fullmatch(r"(.+):([0-9]{1,9})", name)):
+        return None
+    named = [node for node in graph if node.name == parts[1] and node.tensor_names]
+    for node in named or [node for node in graph if node.tensor_names[:1] == (parts[1],)]:
+        if not any(node.tensor_names[int(parts[2]) :][:1]):
+            raise PasslensError(f"{node.name} has no output {parts[2]} to cut at; they count from 0")
+        return Ref(node.id, int(parts[2]))
+    return None
 
 
 def _declared(graph: Graph, ref: Ref) -> TensorDesc | None:

@@ -124,7 +124,7 @@ class Engine:
             self.is_lossy = outputs.graphs.is_lossy
             self.context = replace(self.context, tolerance=outputs.tolerance)  # records may be in half
             del outputs  # and all its tensors
-            if not findings.culprit and not self.request.recorded:
+            if not findings.culprit and not self.request.is_recorded:
                 self._try_other_inputs(inputs)
         finally:
             if self.abilities.executor:
@@ -186,7 +186,7 @@ class Engine:
     def _rank(self, culprit: Culprit | None) -> Ranking | None:
         """Of the step that has lowered the graph. Our own default has seen to that if all is well."""
         request, is_harmed = self.request, culprit is not None and culprit.kind in OF_PRECISION
-        if self.failed or request.recorded or request.is_trial or self.whole_runs:
+        if self.failed or request.is_recorded or request.is_trial or self.whole_runs:
             return None
         if not self.is_ours:
             ends = (

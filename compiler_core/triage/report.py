@@ -46,6 +46,8 @@ class Culprit:
     others: tuple[str, ...] = ()  # rules that would make the same mistake in the place of `rule`
     lines: tuple[str, ...] = ()  # where the source is Python, those that made the nodes: "model.py:12"
     workaround: str = ""  # the code that `advice` ends by announcing
+    kernel: str | None = None  # its name on a device that has dumped its tensors
+    files: Mapping[str, str] = field(default_factory=dict)  # the texts of files to try, by their options
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -63,6 +65,7 @@ class Culprit:
             "message": self.message,
             "lines": list(self.lines),
             "advice": f"{self.advice}\n{self.workaround}" if self.workaround else self.advice,
+            **({"kernel": self.kernel, "files": dict(self.files)} if self.kernel or self.files else {}),
         }
 
 
@@ -133,6 +136,8 @@ class Report:
             rules = self.culprit.rules
             rule = f", rule{'s' * (len(rules) > 1)} {', '.join(rules)}" if rules else ""
             kind = "wrong kernel" if self.culprit.kind is Kind.KERNEL else self.culprit.kind.replace("-", " ")
+            if self.culprit.kernel:
+                return f"{kind} {'' if self.culprit.kind is Kind.KERNEL else 'in '}{self.culprit.kernel}"
             return f"{kind} in {self.culprit.step}{rule}"
         count = f"{self.checked:,} rewrite{'' if self.checked == 1 else 's'}"
         found = f"no fault in {count}" if self.checked else "no fault was found"

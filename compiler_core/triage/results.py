@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from .kernel_checks import DEVICE, check_kernels
 from .outputs import OutputChecks, Outputs, furthest
 from .program import check_program
 from .record_checks import RECORDING_RUNTIME, check_user_records
@@ -22,7 +23,10 @@ class Results:
         abilities, last = graphs.abilities, len(graphs.steps) - 1
         outputs.note_nans()
         deployed: Outputs | None = None
-        if request.recorded:
+        if request.device:
+            self.engine = f"{DEVICE}, beside {INTERPRETER}"
+            deployed = check_kernels(outputs, request.device) if is_finished else None
+        elif request.recorded:
             self.engine = f"{RECORDING_RUNTIME}, beside {INTERPRETER}"
             deployed = check_user_records(outputs, last) if is_finished and graphs.is_fed(last) else None
         elif abilities.arena and is_finished and not findings.culprit:
@@ -34,7 +38,7 @@ class Results:
                 abilities.executor.engine if deployed is not None or findings.culprit else INTERPRETER
             )
         self.distance = furthest(deployed, outputs.source)[1] if deployed and outputs.source else None
-        is_open = is_finished and not abilities.arena and not request.recorded
+        is_open = is_finished and not abilities.arena and not request.is_recorded
         interpreted = self._interpret(outputs, deployed) if is_open else None
         if request.expected and (interpreted or deployed):
             outputs.check_expected(interpreted or {}, deployed)

@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import FORMULA_STARTS, read_text
@@ -17,12 +19,16 @@ from compiler_core.target import CUBE, HOST, VECTOR
 from ..timing import Pipe
 from .op_summary import CORES, DURATION, NAME, PIPES, START, STREAM, TASK_TYPE, TYPE
 
+RUN = "Run"  # which inference or training step a row is of
+LINK, OTHER = "link", "other"  # the units of communication, and of a task whose type says nothing
 _OTHER_NAMES = {
     "name": NAME,
     "type": TYPE,
     "acceleratorcore": TASK_TYPE,
     "starttime": START,
     "duration": DURATION,
+    "blocknum": CORES,
+    **dict.fromkeys(("inferid", "stepid", "iterationid"), RUN),
 }
 _MICROSECONDS: dict[str, int | Decimal] = {
     "": 1,
@@ -31,6 +37,7 @@ _MICROSECONDS: dict[str, int | Decimal] = {
     "ms": 1000,
     "s": 1_000_000,
 }
+_PIPE_COLUMNS = ("{}_time", "{}_exe_time", "aic_{}_time", "aiv_{}_time")
 _SUMS = ("", "total", "sum", "合计", "总计")  # the name is empty where the label is in another column
 _BLANK = ("", "n/a")
 _DELIMITERS = ",;\t"
@@ -39,13 +46,26 @@ _AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")  # the mark may also sep
 _USUAL_MARKS = {",": ".", ";": ","}  # by delimiter; spreadsheets use semicolons where 12,5 is a number
 
 
+class MeasuredTensor(NamedTuple):
+    """Without its shape, as a Reshape runs no kernel."""
+
+    elements: int
+    dtype: str
+    format: str
+
+    @property
+    def stored(self) -> "MeasuredTensor":
+        """Formats that only name the axes are all the same bytes, and GE relabels them freely."""
+        return self._replace(format="ND") if re.fullmatch("[NCHWD]+", self.format) else self
+
+
 @dataclass(frozen=True)
 class MeasuredKernel:
     """One row of a real profile."""
 
     name: str
     op: str
-    unit: str  # "cube", "vector" or "host", as far as the row tells
+    unit: str  # "cube", "vector", "host", "link", "copy" or "other", as far as the row tells
     stream: int
     start_us: float  # from the first kernel's start
     duration_us: float
@@ -53,6 +73,23 @@ class MeasuredKernel:
     input_shapes: str
     output_shapes: str
     pipes_us: Mapping[str, float]
+    inputs: tuple[MeasuredTensor, ...] = ()
+    outputs: tuple[MeasuredTensor, ...] = ()
+    run: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredProfile:
+    name: str
+    kernels: tuple[MeasuredKernel, ...]
+
+    @cached_property
+    def runs(self) -> int:
+        return len({kernel.run for kernel in self.kernels})
+
+    @cached_property
+    def span_us(self) -> float:
+        return max(kernel.start_us + kernel.duration_us for kernel in self.kernels)
 
 
 def read_op_summary(path: Path | str) -> list[MeasuredKernel]:
@@ -136,16 +173,46 @@ def _decimal_mark(times: Iterable[str], delimiter: str) -> str | None:
 def _measured(row: _Row, duration: float) -> MeasuredKernel:
     pipes = {}
     for pipe, name in PIPES.items():  # a 910B lists its cube cores and its vector cores apart
-        if busy := max(row.time(f"{core}{name}_time") or 0 for core in ("", "aic_", "aiv_")):
+        if busy := max(row.time(column.format(name)) or 0 for column in _PIPE_COLUMNS):
             pipes[pipe.value] = float(busy)
-    kind = row.text(TASK_TYPE).upper()
-    on_cube = Pipe.CUBE in pipes if pipes else "VECTOR" not in kind and "AIV" not in kind
-    unit = HOST if "CPU" in kind else CUBE if on_cube else VECTOR
+    unit = _unit(row.text(TASK_TYPE).upper(), row.text(TYPE), pipes)
     stream, cores = (int(row.number(column) or 0) for column in (STREAM, CORES))
     shapes = row.text("Input Shapes"), row.text("Output Shapes")
-    return MeasuredKernel(row.text(NAME), row.text(TYPE), unit, stream, 0, duration, cores, *shapes, pipes)
+    tensors, run = (_tensors(row, "Input"), _tensors(row, "Output")), re.match("[0-9]{1,18}", row.text(RUN))
+    name, op = row.text(NAME), row.text(TYPE)
+    return MeasuredKernel(
+        name, op, unit, stream, 0, duration, cores, *shapes, pipes, *tensors, int(run[0]) if run else 0
+    )
 
 
+def _unit(kind: str, op: str, pipes: Mapping[str, float]) -> str:
+    if re.search("HCCL|COMMUNICATION", kind) or op.lower().startswith("hcom"):
+        return LINK
+    if "CPU" in kind:
+        return HOST
+    if pipes:
+        return CUBE if Pipe.CUBE in pipes else VECTOR
+    if re.search("VECTOR|AIV", kind):
+        return VECTOR
+    if re.search("AI_?C", kind):
+        return CUBE
+    return "copy" if "DMA" in kind or "MEMCPY" in kind else OTHER
+
+
+def _tensors(row: _Row, side: str) -> tuple[MeasuredTensor, ...]:
+    columns = (row.text(f"{side} {what}").upper().split(";") for what in ("Shapes", "Data Types", "Formats"))
+    tensors = []
+    for shape, dtype, format in zip(*columns, strict=False):
+        sizes, format = re.findall("[0-9]{1,18}", shape)[:64], format.strip().removeprefix("FORMAT_")
+        if dtype.strip().lower() not in _BLANK:
+            dtype = dtype.strip().removeprefix("DT_").lower()
+            tensors.append(
+                MeasuredTensor(math.prod(map(int, sizes)), "float32" if dtype == "float" else dtype, format)
+            )
+    return tuple(tensors)
+
+
+@lru_cache(maxsize=1024)
 def _key(column: str) -> str:
     """A column's name without its case, spaces or unit."""
     key = re.sub(r"\(.*\)|[^a-z0-9]", "", column.lower())

@@ -1,11 +1,13 @@
 """Writes GE dumps for the tests, in both forms. `python -m tests.ge_writer FOLDER` writes the sample."""
 
+import json
 import sys
 from dataclasses import dataclass, field, replace
+from math import prod
 from pathlib import Path
 
 from google.protobuf import text_encoding, text_format
-from onnx import GraphProto, ModelProto, helper
+from onnx import AttributeProto, GraphProto, ModelProto, helper
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class Desc:
     dtype: str = "DT_FLOAT"
     layout: str = "NCHW"
     origin: "Desc | None" = None
+    source: str = ""  # the node of the source whose first output it is
 
 
 @dataclass
@@ -27,6 +30,8 @@ class GeOp:
     stream: int = 0
     subgraphs: list[str] = field(default_factory=list)
     data: bytes = b""
+    offsets: list[int] = field(default_factory=list)  # of its outputs, in a finished graph
+    workspaces: dict[int, int] = field(default_factory=dict)  # sizes by offset
 
 
 def input_descs(op: GeOp, ops: list[GeOp]) -> list[Desc]:
@@ -45,15 +50,24 @@ def _scalar(value) -> str:
 
 
 def _attr(key: str, value) -> str:
+    if isinstance(value, dict):
+        return f'attr {{ key: "{key}" value {{ func {{ {" ".join(_attr(*x) for x in value.items())} }} }} }}'
     text = (
         f"list {{ {' '.join(map(_scalar, value))} }}" if isinstance(value, list | tuple) else _scalar(value)
     )
     return f'attr {{ key: "{key}" value {{ {text} }} }}'
 
 
-def _desc(name: str, desc: Desc) -> list[str]:
+def planned_size(desc: Desc) -> int:
+    """Rounded up to 32 bytes, plus 32."""
+    return -(-prod(desc.dims) * {"DT_FLOAT16": 2, "DT_INT64": 8}.get(desc.dtype, 4) // 32) * 32 + 32
+
+
+def _desc(name: str, desc: Desc, is_planned: bool = False) -> list[str]:
     dims = "".join(f"dim: {size} " for size in desc.dims)
     head = f'{name} {{ dtype: {desc.dtype} shape {{ {dims}}} layout: "{desc.layout}"'
+    head += f" size: {planned_size(desc)}" * is_planned
+    head += f" {_attr('_datadump_origin_name', desc.source)}" * bool(desc.source)
     if desc.origin is None:
         return [f"{head} }}"]
     origin = {"shape": desc.origin.dims, "format": desc.origin.layout, "data_type": desc.origin.dtype}
@@ -71,12 +85,21 @@ def proto_text(ops: list[GeOp], **subgraphs: list[GeOp]) -> str:
                 data = text_encoding.CEscape(op.data, False)
                 fields += [f'attr {{ key: "value" value {{ t {{ data: "{data}" }} }} }}']
             fields += [line for desc in input_descs(op, graph) for line in _desc("input_desc", desc)]
-            fields += [line for desc in op.outputs for line in _desc("output_desc", desc)]
+            fields += [line for desc in op.outputs for line in _desc("output_desc", desc, bool(op.offsets))]
+            fields += [f"output_i: {each}" for each in op.offsets]
+            fields += [f"workspace: {at} workspace_bytes: {size}" for at, size in op.workspaces.items()]
             fields += [f"stream_id: {op.stream}"] if op.stream else []
             fields += [f'subgraph_name: "{each}"' for each in op.subgraphs]
             lines += ["  op {", *(f"    {each}" for each in fields), "  }"]
         lines.append("}")
     return "\n".join(lines) + "\n"
+
+
+def _json_desc(name: str, desc: Desc) -> AttributeProto:
+    fields = {}
+    for prefix, each in (("", desc), ("origin_", desc.origin or desc)):
+        fields |= {f"{prefix}dtype": each.dtype, f"{prefix}shape": each.dims, f"{prefix}layout": each.layout}
+    return helper.make_attribute(name, json.dumps(fields))
 
 
 def _onnx_graph(name: str, ops: list[GeOp]) -> GraphProto:
@@ -86,7 +109,9 @@ def _onnx_graph(name: str, ops: list[GeOp]) -> GraphProto:
         node = helper.make_node(f"ge:{op.type}", op.inputs, [f"{op.name}:0"], op.name, **attrs)
         for side, descs in (("input", input_descs(op, ops)), ("output", op.outputs)):
             node.attribute.append(helper.make_attribute(f"{side}_desc_nums", len(descs)))
-            for index, stored in enumerate(descs):
+            if len(descs) >= 20:
+                node.attribute.extend(_json_desc(f"{side}_desc_{n}", each) for n, each in enumerate(descs))
+            for index, stored in enumerate(descs if len(descs) < 20 else ()):
                 for prefix, desc in (("", stored), ("origin_", stored.origin or stored)):
                     key = f"{side}_desc_{prefix}{{}}:{index}".format
                     node.attribute.add(name=key("dtype"), s=desc.dtype.encode(), type="STRING")

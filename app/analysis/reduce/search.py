@@ -92,7 +92,7 @@ class Reducer:
     def run(self, random_weights: bool) -> int:
         """How many operators are left."""
         if self.compilation.source.is_opaque:
-            return self._cut_dumps(self.compilation.source.paths)
+            return self._cut_dumps()
         earlier = len(self.notes)
         with self.limit.allowing(self.notes, "a smaller graph may fail too"):
             self._search()
@@ -286,10 +286,10 @@ class Reducer:
             f"The real weights are kept: it did not fail in the same way with random ones ({ATTEMPTS} sets)."
         )
 
-    def _cut_dumps(self, paths: Sequence[Path]) -> int:
+    def _cut_dumps(self) -> int:
         self.progress(0, "Cutting the dumps")
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        texts = cut_dumps(paths, self.culprit)
+        texts = cut_dumps(self.compilation.compiler.source.stages, self.culprit)
         for name, text in texts.items():
             (folder / name).write_text(text, "utf-8")
         self.limit.restart()

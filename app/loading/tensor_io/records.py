@@ -14,6 +14,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from compiler_core.adapters.ge.tensor_dumps import MAPPING, KernelDump, is_tensor_dump, read_tensor_dumps
 from compiler_core.execute.distances import describe, output_error
 from compiler_core.ir import DType, TensorDesc
 from compiler_core.ir.dtypes import HALVES
@@ -23,7 +24,7 @@ from compiler_core.support.text_files import did_you_mean
 
 from .casts import converted
 from .files import HOW_TO_SAVE, StoredTensor
-from .paths import Argument, files_below
+from .paths import Argument, arguments_in, files_below
 from .ports import as_file_name
 from .sets import chosen, from_file, single
 
@@ -37,6 +38,16 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
     as_file_name,
     lambda name: as_file_name(name).replace("_", ""),
 )
+
+
+def kernel_dumps(given: Any) -> list[KernelDump]:
+    """Empty unless they are the dumps of an Ascend chip, which has a file for each kernel."""
+    paths = [each.path for each in arguments_in(given)]
+    if not any(map(is_tensor_dump, paths)):
+        return []
+    for path in (path for path in paths if not is_tensor_dump(path) and path.name != MAPPING):
+        raise PasslensError(f"{path} is not a chip's dump as the other {SIDE}s are; give one kind at a time")
+    return read_tensor_dumps([path for path in paths if path.name != MAPPING])
 
 
 def stored_records(given: Any) -> list[StoredTensor]:
@@ -60,7 +71,9 @@ def _in_folder(folder: Path) -> list[StoredTensor]:
     """The `/` in a tensor's name may have made folders."""
     files = files_below(folder)
     if not files:
-        raise PasslensError(f"{folder} holds no .npy, .npz, .pb, .bin or .json file; {HOW_TO_SAVE}")
+        raise PasslensError(
+            f"{folder} holds no .npy, .npz, .pb, .bin or .json file, and no chip's dump; {HOW_TO_SAVE}"
+        )
     stored = (each for file in files for each in single(file, from_file(file, "", all_at_once=False), SIDE))
     return [
         replace(x, name=x.file.relative_to(folder).with_suffix("").as_posix()) if x.file and not x.name else x

@@ -1,24 +1,28 @@
 """Compares each producer's `output_desc` with its consumer's `input_desc`.
 
-A healthy compilation has edges that disagree too: GE chooses formats in one stage and inserts TransData in
-a later one, and it drops a Reshape between plain tensors. Where the other stages show that this is what
-happened, the mismatch is a warning.
+A healthy compilation has edges that disagree too. Some are no mismatch at all: GE reads the same bytes under
+another shape, and some ops get their dtype later. Others are warnings: GE chooses formats in one stage and
+inserts TransData in a later one. What is left needs a Cast or a TransData that is not there.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from compiler_core.ir import Format, TensorDesc
 from compiler_core.ir.dims import shapes_conflict
-from compiler_core.metadef import Code, Diagnostic, Family, Severity
+from compiler_core.metadef import Code, Diagnostic, Severity
 
-from .ops import family_named
-from .records import GraphRecord
+from .ops import converts
+from .records import GraphRecord, OpRecord
 from .tensors import desc_text, is_blocked
 
 LASTING = "No later stage fixes it: a Cast or a TransData is missing, or one of the two descriptors is wrong."
+
+_ON_THE_HOST = re.compile(r"(Host|HostCpuOp|RollBack|QuantBiasOptimization)$")
+_CHOOSES_FORMATS = re.compile(r"Judge|HeavyFormat", re.IGNORECASE)  # in a stage's name
 
 Port = tuple[str, int]  # a consumer, and which of its inputs
 
@@ -45,17 +49,66 @@ def disagreement(given: TensorDesc, taken: TensorDesc) -> str:
     return ", ".join(name for name, found in differs.items() if found)
 
 
+def _same_bytes(given: TensorDesc, taken: TensorDesc) -> bool:
+    """Whether the two only count the same elements differently, as where GE has dropped a Reshape."""
+    if not (given.is_static and taken.is_static and given.elements == taken.elements):
+        return False
+    if given.format == taken.format:
+        return not is_blocked(given.format) or given.sizes[-1:] == taken.sizes[-1:]
+    if is_blocked(given.format) or is_blocked(taken.format):
+        return _is_row_major(given) and _is_row_major(taken)
+    if Format.ND in (given.format, taken.format):
+        return True
+    if set(given.format) != set(taken.format) or not given.rank == taken.rank == len(given.format):
+        return given.shape != taken.shape or given.rank < 2
+    moved = tuple(given.sizes[given.format.index(axis)] for axis in taken.format)  # by a TransData
+    orders = ([x for x, size in zip(d.format, d.sizes, strict=True) if size > 1] for d in (given, taken))
+    return next(orders) == next(orders) or taken.sizes not in (moved, given.sizes)
+
+
+def _is_row_major(desc: TensorDesc) -> bool:
+    """A blocked format moves nothing if there is one block, or one position in each."""
+    if desc.format is Format.NC1HWC0 and desc.rank == 5:
+        return desc.sizes[2] * desc.sizes[3] == 1 or (
+            desc.sizes[1] == 1 and desc.origin.format is Format.NHWC
+        )
+    if desc.format is Format.FRACTAL_NZ and desc.rank >= 4:
+        return desc.sizes[-4] == 1
+    return not is_blocked(desc.format)
+
+
+def _mismatch(given: TensorDesc, taken: TensorDesc, producer: OpRecord, has_late_dtype: bool) -> str:
+    """In what the two ends differ, less what GE allows."""
+    differs = disagreement(given, taken)
+    is_packed_later = producer.type == "Aipp" and {given.format, taken.format} == {"NC1HWC0", "NC1HWC0_C04"}
+    # A weight's plain format is only the parser's default, until its reader's is copied to it.
+    is_relabelled = producer.type in ("Const", "Constant") and given.shape == taken.shape
+    is_relabelled = is_relabelled and not (is_blocked(given.format) or is_blocked(taken.format))
+    fits = differs and (is_packed_later or is_relabelled or _same_bytes(given, taken))
+    allowed = {*(("shape", "format") if fits else ()), *(("dtype",) if has_late_dtype else ())}
+    return ", ".join(each for each in differs.split(", ") if each not in allowed)
+
+
+def _with_late_dtypes(record: GraphRecord) -> set[str]:
+    """Ops that GE computes on the host once their readers' dtypes are known, and the layers that it has
+    returned from int8 to float16, whose neighbours follow later."""
+    rolled_back = {op.name for op in record.ops if op.type.endswith("RollBack")}
+    layers = {op.name for op in record.ops if any(each and each[0] in rolled_back for each in op.inputs)}
+    return layers | {op.name for op in record.ops if _ON_THE_HOST.search(op.type)}
+
+
 def edges_of(records: Sequence[GraphRecord]) -> dict[Port, DumpEdge]:
     """Those that have a descriptor at both ends."""
     edges: dict[Port, DumpEdge] = {}
     for record in records:
-        ops = {op.name: op for op in record.ops}
+        ops, late = {op.name: op for op in record.ops}, _with_late_dtypes(record)
         for op in record.ops:
             for port, tensor in enumerate(op.inputs):
                 given = ops[tensor[0]].output_descs.get(tensor[1]) if tensor else None
                 if tensor and given and (taken := op.input_descs.get(port)):
                     producer = ops[tensor[0]]
-                    name, differs = f"{producer.unique_name}:{tensor[1]}", disagreement(given, taken)
+                    differs = _mismatch(given, taken, producer, op.name in late or producer.name in late)
+                    name = f"{producer.unique_name}:{tensor[1]}"
                     edges[op.unique_name, port] = DumpEdge(name, producer.type, given, taken, differs)
     return edges
 
@@ -71,7 +124,7 @@ def check_edges(stages: Sequence[tuple[str, dict[Port, DumpEdge]]]) -> Iterator[
                 later = ((name, each[port]) for name, each in stages[index + 1 :] if port in each)
                 fixed = next(((name, each) for name, each in later if not each.differs), None)
                 if not (fixed and _is_blank(edge)):  # or else it only came before shape inference
-                    found.append(_diagnostic(name, port, edge, before, fixed))
+                    found.append(_diagnostic(name, port, edge, fixed))
         yield found
 
 
@@ -86,35 +139,18 @@ def _is_blank(edge: DumpEdge) -> bool:
     )
 
 
-def _is_conversion(type: str) -> bool:
-    return family_named(type) is Family.CONVERSION or type.startswith("Transpose") or _is_view(type)
-
-
-def _is_view(type: str) -> bool:
-    return type.startswith(("Reshape", "ReFormat", "Squeeze", "Unsqueeze", "ExpandDims", "Flatten"))
-
-
-def _lost_a_view(edge: DumpEdge, before: DumpEdge | None) -> bool:
-    if before is None or not _is_view(before.producer_type) or before.tensor == edge.tensor:
-        return False
-    ends = (edge.given, edge.taken)
-    is_plain = all(desc.is_static and not is_blocked(desc.format) for desc in ends)
-    return is_plain and "dtype" not in edge.differs and edge.given.elements == edge.taken.elements
-
-
-def _diagnostic(
-    stage: str, port: Port, edge: DumpEdge, before: DumpEdge | None, fixed: tuple[str, DumpEdge] | None
-) -> Diagnostic:
+def _diagnostic(stage: str, port: Port, edge: DumpEdge, fixed: tuple[str, DumpEdge] | None) -> Diagnostic:
     severity = Severity.WARNING
-    if fixed and fixed[1].tensor != edge.tensor and _is_conversion(fixed[1].producer_type):
+    if fixed and fixed[1].tensor != edge.tensor and converts(fixed[1].producer_type):
         hint = f"{fixed[0]} inserts a {fixed[1].producer_type} here, as GE does after it has chosen formats."
-    elif before and _lost_a_view(edge, before):
-        hint = f"This stage dropped a {before.producer_type}, which moves no bytes."
+    elif fixed:
+        hint = f"They agree again in {fixed[0]}."
     elif _is_blank(edge):
         hint = "One end has no sizes, so it may not have been inferred yet."
+    elif _CHOOSES_FORMATS.search(stage):
+        hint = "This stage chooses dtypes and formats. GE inserts the conversions in a later one."
     else:
-        severity = Severity.ERROR
-        hint = f"They agree again in {fixed[0]}." if fixed else LASTING
+        severity, hint = Severity.ERROR, LASTING
     given, taken = _ends(edge)
     message = f"{edge.tensor} is written as {given} but read as {taken}: they differ in {edge.differs}"
     details = {"where": edge.tensor, "expected": taken, "actual": given, "hint": hint}

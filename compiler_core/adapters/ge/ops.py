@@ -8,6 +8,7 @@ from compiler_core.metadef import Family, Registry
 from ..opaque_ops import opaque_registry
 
 DOMAIN = "ge."
+INSERTED_NOTE = "GE inserted it."
 
 # GE has some 1,500 ops, whose names are regular. The first pattern that fits the start of a name wins.
 _FAMILIES = {
@@ -33,8 +34,18 @@ _FAMILIES = {
 }
 
 
+@cache
 def family_named(type: str) -> Family:
     return next((family for family, pattern in _FAMILIES.items() if re.match(pattern, type)), Family.OTHER)
+
+
+def is_view(type: str) -> bool:
+    return type.startswith(("Reshape", "ReFormat", "Squeeze", "Unsqueeze", "ExpandDims", "Flatten"))
+
+
+def converts(type: str) -> bool:
+    """Whether GE inserts such ops where two neighbours want a tensor in different forms."""
+    return type.startswith(("TransData", "TransShape", "Transpose", "Cast")) or is_view(type)
 
 
 @cache

@@ -1,7 +1,8 @@
-"""What a dump says of its ops, the same for `ge_proto` and for `ge_onnx`."""
+"""What a dump says of its ops, the same for `ge_proto`, for `ge_onnx` and for an .om."""
 
 from __future__ import annotations
 
+import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -9,31 +10,43 @@ from typing import Any
 
 from compiler_core.ir import TensorDesc
 
-from .tensors import DumpedWeight, describe
-from .text import TextMessage
+from .attributes import attributes_of, onnx_value, proto_desc, proto_value, with_named_numbers
+from .file_spans import FileSpan
+from .message import Message
+from .tensors import describe
+from .text import parse
 
 CONTROL = -1  # the output index of a control edge
 
+# Fields of an op or of its output descriptors, which become attributes so that the inspector shows them.
+OFFSETS, SIZES, REUSES = "output_i", "output_size", "output_reuses_input"
+WORKSPACES, WORKSPACE_SIZES = "workspace", "workspace_bytes"
+ORIGIN_TENSORS = "output_origin"  # for each output, the source's "node:index", or ""
+_ORIGIN_NAME, _ORIGIN_INDEX = "_datadump_origin_name", "_datadump_origin_output_index"
+
 # `ge_onnx` lists these among the attributes. They repeat the edges, or change whenever GE sorts the graph.
 _BOOKKEEPING = re.compile(
-    r"id|(src|dst)_(name|index)|input_(name|i)|is_input_const|workspace(_bytes)?|_input_name_(key|value)"
+    r"id|(src|dst)_(name|index)|input_(name|i)|is_input_const|_(in|out)put_name_(idx_)?(key|value)"
 )
 _DESC_FIELD = re.compile(r"(input|output)_desc_(.+?)(?::(\d{1,5}))?")
-_DESC_FIELDS = ("dtype", "shape", "layout", "origin_dtype", "origin_shape", "origin_layout")
-_LONGEST_TEXT = 2000
+_DESC_FIELDS = {
+    *("dtype", "shape", "layout", "origin_dtype", "origin_shape", "origin_layout"),
+    *("size", "reuse_input", _ORIGIN_NAME, _ORIGIN_INDEX),
+}
+_JSON_DESC = re.compile(r"(input|output)_desc_([0-9]{1,5})")
 
 
 @dataclass
 class OpRecord:
     name: str
     type: str
-    source: TextMessage
+    source: Message
     inputs: list[tuple[str, int] | None]  # producer and output index; None: not connected
     after: list[str]  # the other ends of its control edges
     attrs: dict[str, Any] = field(default_factory=dict)
     input_descs: dict[int, TensorDesc] = field(default_factory=dict)
     output_descs: dict[int, TensorDesc] = field(default_factory=dict)
-    weight: tuple[TensorDesc | None, bytes] = (None, b"")
+    weight: tuple[TensorDesc | None, bytes | FileSpan] = (None, b"")
     stream: int = 0
     subgraphs: list[str] = field(default_factory=list)
     unique_name: str = ""  # its node's name, once there is one: two subgraphs may use the same
@@ -42,18 +55,19 @@ class OpRecord:
 @dataclass
 class GraphRecord:
     name: str
-    source: TextMessage
+    source: Message
     ops: list[OpRecord]
     outputs: list[tuple[str, int]]
+    attrs: dict[str, Any] = field(default_factory=dict)
 
 
-def read_records(root: TextMessage) -> list[GraphRecord]:
-    """The main graph and then its subgraphs. The content tells which of the two forms it is."""
+def read_records(root: Message, weights: FileSpan | None = None) -> list[GraphRecord]:
+    """The main graph and then its subgraphs. `weights` are those that an .om keeps apart."""
     graphs = root.messages("graph") or ([root] if "op" in root.fields else [])
     if not any("op" in graph.fields or "node" in graph.fields for graph in graphs):
         raise root.error("this is not a GE dump: it has no `graph { op { … } }` or `graph { node { … } }`")
     if "node" not in graphs[0].fields:
-        return [_proto_graph(graph) for graph in graphs]
+        return [_proto_graph(graph, weights) for graph in graphs]
     records = []
     for graph in graphs:  # the list grows: `ge_onnx` writes each subgraph as a node
         nodes = graph.messages("node")
@@ -72,7 +86,7 @@ def _tensor(text: str) -> tuple[str, int]:
     return (name, int(index)) if name and re.fullmatch(r"-1|[0-9]{1,5}", index) else (text, 0)
 
 
-def _op(source: TextMessage, type: str, edges: list[str]) -> OpRecord:
+def _op(source: Message, type: str, edges: list[str]) -> OpRecord:
     if not source.text("name") or not type:
         raise source.error("this op has no name or no type")
     tensors = [_tensor(text) if text else None for text in edges]
@@ -81,126 +95,111 @@ def _op(source: TextMessage, type: str, edges: list[str]) -> OpRecord:
     return OpRecord(source.text("name"), type, source, inputs, after)
 
 
-def _proto_graph(graph: TextMessage) -> GraphRecord:
-    ops = [_proto_op(op) for op in graph.messages("op")]
-    return GraphRecord(graph.text("name"), graph, ops, [_tensor(text) for text in graph.texts("output")])
+def _proto_graph(graph: Message, weights: FileSpan | None) -> GraphRecord:
+    ops = [_proto_op(op, weights) for op in graph.messages("op")]
+    attrs = {key: proto_value(value) for key, value in attributes_of(graph).items()}
+    return GraphRecord(graph.text("name"), graph, ops, list(map(_tensor, graph.texts("output"))), attrs)
 
 
-def _proto_op(source: TextMessage) -> OpRecord:
+def _proto_op(source: Message, weights: FileSpan | None) -> OpRecord:
     older = zip(source.texts("src_name"), source.integers("src_index"), strict=False)
     edges = source.texts("input") or [name and f"{name}:{index}" for name, index in older]
     op = _op(source, source.text("type"), edges)
-    for key, value in _attributes(source).items():
+    for key, value in attributes_of(source).items():
         if key == "value" and "t" in value.fields:
-            tensor = value.message("t")
-            desc = _proto_desc(tensor.message("desc")) if "desc" in tensor.fields else None
-            op.weight = (desc, b"".join(tensor.blobs("data")))
+            op.weight = _weight(op.name, value.message("t"), weights)
         if not _BOOKKEEPING.fullmatch(key):
-            op.attrs[key] = _proto_value(value)
-    if offsets := source.integers("output_i"):
-        op.attrs["output_i"] = tuple(offsets)
-    op.input_descs = dict(enumerate(map(_proto_desc, source.messages("input_desc"))))
-    op.output_descs = dict(enumerate(map(_proto_desc, source.messages("output_desc"))))
-    op.stream = next(iter(source.integers("stream_id")), 0)
+            op.attrs[key] = with_named_numbers(key, proto_value(value))
+    op.attrs |= {name: tuple(source.integers(name)) for name in (OFFSETS, WORKSPACES, WORKSPACE_SIZES)}
+    outputs = source.messages("output_desc")
+    op.input_descs = dict(enumerate(map(proto_desc, source.messages("input_desc"))))
+    op.output_descs = dict(enumerate(map(proto_desc, outputs)))
+    op.stream = source.integer("stream_id")
     op.subgraphs = list(filter(None, source.texts("subgraph_name")))
+    return _with_output_details(op, list(map(_proto_details, outputs)))
+
+
+def _weight(
+    name: str, tensor: Message, weights: FileSpan | None
+) -> tuple[TensorDesc | None, bytes | FileSpan]:
+    stored, data = tensor.message("desc"), b"".join(tensor.blobs("data"))
+    desc = proto_desc(stored) if "desc" in tensor.fields else None
+    if data or weights is None or not (size := stored.integer("weight_size")):
+        return desc, data
+    return desc, weights.part(stored.integer("data_offset"), size, f"the weight {name}")
+
+
+def _proto_details(desc: Message) -> dict[str, Any]:
+    attrs = attributes_of(desc)
+    origin = {name: proto_value(attrs[name]) for name in (_ORIGIN_NAME, _ORIGIN_INDEX) if name in attrs}
+    return {"size": desc.integer("size"), "reuse_input": any(desc.flags("reuse_input")), **origin}
+
+
+def _with_output_details(op: OpRecord, details: list[dict[str, Any]]) -> OpRecord:
+    """`details` are what each output's descriptor says beside its dtype, shape and format."""
+    origins = (x.get(_ORIGIN_NAME) and f"{x[_ORIGIN_NAME]}:{x.get(_ORIGIN_INDEX) or 0}" for x in details)
+    op.attrs[ORIGIN_TENSORS] = tuple(each or "" for each in origins)
+    op.attrs[SIZES] = tuple(each.get("size", 0) for each in details) if op.attrs.get(OFFSETS) else ()
+    op.attrs[REUSES] = tuple(bool(each.get("reuse_input")) for each in details)
+    unset = [name for name in (OFFSETS, WORKSPACES) if not op.attrs.get(name)]
+    unset += [name for name in (ORIGIN_TENSORS, SIZES, REUSES) if not any(op.attrs[name])]
+    for name in [*unset, *[WORKSPACE_SIZES] * (WORKSPACES in unset)]:
+        op.attrs.pop(name, None)
     return op
 
 
-def _attributes(source: TextMessage) -> dict[str, TextMessage]:
-    return {each.text("key"): each.message("value") for each in source.messages("attr")}
-
-
-def _proto_desc(source: TextMessage) -> TensorDesc:
-    attrs = _attributes(source)
-    dtype, dims, layout = (attrs.get(f"origin_{name}") for name in ("data_type", "shape", "format"))
-    return describe(
-        source.text("dtype", "DT_UNDEFINED"),
-        source.message("shape").integers("dim"),
-        source.text("layout"),
-        dtype.text("s") or dtype.text("dt") if dtype else "",
-        dims.message("list").integers("i") if dims else None,
-        layout.text("s") if layout else "",
-    )
-
-
-def _proto_value(value: TextMessage) -> Any:
-    if "list" in value.fields:
-        return tuple(_proto_values(value.message("list")))
-    return next(iter(_proto_values(value)), "")
-
-
-def _proto_values(value: TextMessage) -> list[Any]:
-    """An attribute and a list of attributes have the same fields."""
-    fields = value.fields
-    if "i" in fields or "f" in fields:
-        return [*value.integers("i"), *value.floats("f")]
-    if "b" in fields:
-        return [word in ("true", "True", "t", "1") for word in value.words("b")]
-    if "s" in fields or "dt" in fields:
-        return [*map(_readable, value.blobs("s")), *value.words("dt")]
-    if "bt" in fields:
-        return [f"<{len(blob):,} bytes>" for blob in value.blobs("bt")]
-    if "td" in fields:
-        return [_proto_desc(each) for each in value.messages("td")]
-    if "t" in fields:
-        tensors = [
-            (_proto_desc(each.message("desc")), b"".join(each.blobs("data"))) for each in value.messages("t")
-        ]
-        return [DumpedWeight(*each) for each in tensors]
-    if "list_list_int" in fields:
-        rows = value.message("list_list_int").messages("list_list_i")
-        return [tuple(tuple(row.integers("list_i")) for row in rows)]
-    return [f"<{name}>" for name, values in fields.items() if name != "val_type" for _ in values]
-
-
-def _readable(blob: bytes) -> str:
-    text = blob.decode(errors="replace")
-    return text if len(text) <= _LONGEST_TEXT and "\ufffd" not in text else f"<{len(blob):,} bytes>"
-
-
-def _onnx_op(source: TextMessage) -> OpRecord:
+def _onnx_op(source: Message) -> OpRecord:
     op = _op(source, source.text("op_type").removeprefix("ge:"), source.texts("input"))
-    attributes = {each.text("name"): each for each in source.messages("attribute")}
-    ports: dict[tuple[str, int], dict[str, TextMessage]] = defaultdict(dict)
-    for name, each in attributes.items():
-        if part := _DESC_FIELD.fullmatch(name):
-            if part[3] and part[2] in _DESC_FIELDS:
-                ports[part[1], int(part[3])][part[2]] = each
+    ports: dict[tuple[str, int], dict[str, Any]] = defaultdict(dict)
+    for each in source.messages("attribute"):
+        name = each.text("name")
+        if whole := _JSON_DESC.fullmatch(name):
+            ports[whole[1], int(whole[2])] = _json_desc(each)
+        elif part := _DESC_FIELD.fullmatch(name):
+            if part[3] and (key := part[2].removeprefix("attr_")) in _DESC_FIELDS:
+                ports[part[1], int(part[3])].setdefault(key, onnx_value(each))
         elif name == "stream_id":
-            op.stream = next(iter(each.integers("i")), 0)
+            op.stream = each.integer("i")
         elif name == "subgraph_name":
             op.subgraphs = list(filter(None, each.texts("strings") or each.texts("s")))
         elif name == "value_data":
             op.weight = (None, b"".join(each.blobs("s")))
-        elif not _BOOKKEEPING.fullmatch(name) and (name != "output_i" or "ints" in each.fields):
-            op.attrs[name] = _onnx_value(each)
+        elif not _BOOKKEEPING.fullmatch(name):
+            op.attrs[name] = with_named_numbers(name, onnx_value(each))
     for (side, index), fields in ports.items():
-        (op.input_descs if side == "input" else op.output_descs)[index] = _onnx_desc(fields)
-    return op
+        (op.input_descs if side == "input" else op.output_descs)[index] = _onnx_desc(source, fields)
+    count = max(op.output_descs, default=-1) + 1
+    return _with_output_details(op, [ports.get(("output", index), {}) for index in range(count)])
 
 
-def _onnx_desc(fields: dict[str, TextMessage]) -> TensorDesc:
-    texts = {name: each.text("s") for name, each in fields.items()}
-    sizes = {name: each.integers("ints") for name, each in fields.items()}
+def _json_desc(attribute: Message) -> dict[str, Any]:
+    """An op with 20 ports or more has one JSON object for each, whose own attributes are protobuf text."""
+    try:
+        fields = json.loads(attribute.text("s"))
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise attribute.error(f"{attribute.text('name')} should be a descriptor as a JSON object")
+    for name in fields.keys() & {_ORIGIN_NAME, _ORIGIN_INDEX}:
+        fields[name] = proto_value(parse(str(fields[name]), f"{attribute.text('name')} of a dump"))
+    return fields
+
+
+def _onnx_desc(op: Message, fields: dict[str, Any]) -> TensorDesc:
+    def text(name: str) -> str:
+        return str(fields.get(name) or "")
+
+    def sizes(name: str) -> list[int] | None:
+        value = fields.get(name)
+        if value and not (isinstance(value, list | tuple) and all(type(each) is int for each in value)):
+            raise op.error(f"a descriptor's {name} in this op is not a list of whole numbers")
+        return None if value is None else list(value or ())
+
     return describe(
-        texts.get("dtype") or "DT_UNDEFINED",
-        sizes.get("shape", []),
-        texts.get("layout", ""),
-        texts.get("origin_dtype", ""),
-        sizes.get("origin_shape"),
-        texts.get("origin_layout", ""),
+        text("dtype") or "DT_UNDEFINED",
+        sizes("shape") or [],
+        text("layout"),
+        text("origin_dtype"),
+        sizes("origin_shape"),
+        text("origin_layout"),
     )
-
-
-def _onnx_value(attribute: TextMessage) -> Any:
-    """A writer may leave out a value that is zero or empty, and then only the type tells what it was."""
-    one = [*attribute.integers("i"), *attribute.floats("f"), *map(_readable, attribute.blobs("s"))]
-    if one:
-        return one[0]
-    many = (
-        *attribute.integers("ints"),
-        *attribute.floats("floats"),
-        *map(_readable, attribute.blobs("strings")),
-    )
-    kind = attribute.text("type")
-    return many or {"INT": 0, "FLOAT": 0.0, "STRING": "", "TENSOR": "<t>", "GRAPH": "<g>"}.get(kind, ())

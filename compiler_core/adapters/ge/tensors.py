@@ -11,6 +11,10 @@ import numpy as np
 from compiler_core.ir import UNKNOWN, Array, DType, Format, Shape, TensorDesc, Weight
 from compiler_core.ir.tensor_desc import SMALL
 from compiler_core.support.errors import PasslensError
+from compiler_core.support.limits import MOST_AXES
+
+from .enums import STORED_DTYPES, dtype_name
+from .file_spans import FileSpan
 
 UNKNOWN_RANK = -2
 RESERVED = "FORMAT_RESERVED"  # the layout of an optional input that is not used
@@ -26,10 +30,12 @@ _ALIASES = {
 def dtype_named(name: str) -> DType:
     """A type that ONNX lacks, such as DT_QINT8 or DT_RESOURCE, becomes an extra member under GE's name."""
     name = name.upper().removeprefix("DT_")
-    name = _ALIASES.get(name, f"DT_{name}" if name.isdigit() else name)  # a newer GE's type is a number
+    if name.isascii() and name.isdigit() and len(name) < 10:  # as bytes have it, or text for a new type
+        name = dtype_name(int(name), STORED_DTYPES).removeprefix("DT_")
+    name = _ALIASES.get(name, f"DT_{name}" if name.isdigit() else name)
     if name in DType.__members__:
         return DType[name]
-    width = re.search(r"(?:INT|FLOAT|COMPLEX)(\d+)", name)
+    width = re.search(r"(?:INT|FLOAT|COMPLEX)([0-9]{1,3})", name)
     extra = object.__new__(DType)
     extra._name_, extra._value_ = name, (0, "void", name.lower(), int(width[1]) if width else 8)
     DType.__init__(extra, *extra._value_)
@@ -39,7 +45,7 @@ def dtype_named(name: str) -> DType:
 @cache
 def format_named(name: str) -> Format:
     """A layout that we cannot pack, such as HWCN or NDC1HWC0, becomes an extra member under GE's name."""
-    name = "RESERVED" if name == RESERVED else name.removeprefix("FORMAT_") or "ND"
+    name = name if re.fullmatch("FORMAT_[0-9]+", name) else name.removeprefix("FORMAT_") or "ND"
     if name in Format.__members__:
         return Format[name]
     extra = str.__new__(Format, name)
@@ -88,21 +94,25 @@ def desc_text(desc: TensorDesc) -> str:
 class DumpedWeight(Weight):
     """A weight of which the dump may hold only the descriptor."""
 
-    def __init__(self, desc: TensorDesc, data: bytes) -> None:
+    def __init__(self, desc: TensorDesc, data: bytes | FileSpan) -> None:
         dtype = desc.dtype
-        is_whole = desc.is_static and dtype.numpy.kind != "O" and dtype.numpy.itemsize * 8 == dtype.bits
-        self._array = None
-        if is_whole and len(data) == desc.nbytes:
-            self._array = np.frombuffer(data, dtype.numpy).reshape(desc.sizes)
+        is_whole = (
+            desc.is_static
+            and desc.rank <= MOST_AXES
+            and dtype.numpy.kind != "O"
+            and dtype.numpy.itemsize * 8 == dtype.bits
+        )
+        self.desc, self._data = desc, data if is_whole and len(data) == desc.nbytes else None
         self._why = "its bytes in the dump do not fit its descriptor" if data else "left out of the dump"
-        shown = self._array is not None and self._array.size <= SMALL and not is_blocked(desc.format)
-        value = self._array if shown else None
+        shown = self._data is not None and 0 < desc.elements <= SMALL and not is_blocked(desc.format)
+        value = self.load() if shown else None
         self.desc = TensorDesc(dtype, desc.shape, desc.format, desc.lowered_from, value=value)
 
     def load(self, keep: bool = True) -> Array:
-        if self._array is None:
+        if self._data is None:
             raise PasslensError(self._why)
-        return self._array
+        data = self._data.read() if isinstance(self._data, FileSpan) else self._data
+        return np.frombuffer(data, self.desc.dtype.numpy).reshape(self.desc.sizes)
 
     @cached_property
     def range(self) -> tuple[float, float]:

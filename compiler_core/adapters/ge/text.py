@@ -9,11 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from google.protobuf import text_encoding  # type: ignore[import-untyped]
 
 from compiler_core.support.errors import PasslensError
+
+from .message import Message
 
 DEEPEST = 100  # protobuf's own limit on nesting
 
@@ -43,24 +45,24 @@ class File:
         return PasslensError(f"{self.name}, line {self.line(offset)}: {problem}")
 
 
-class TextMessage:
+class TextMessage(Message):
     """The fields between two braces. A scalar stays as it was written until it is asked for."""
 
     __slots__ = ("fields", "file", "offset")
 
     def __init__(self, file: File, offset: int, fields: dict[str, list[Any]]) -> None:
-        self.file, self.offset, self.fields = file, offset, fields
+        self.file, self.offset = file, offset
+        self.fields: dict[str, list[Any]] = fields
 
     def error(self, problem: str) -> PasslensError:
         return self.file.error(self.offset, problem)
 
-    def messages(self, name: str) -> list[TextMessage]:
+    def messages(self, name: str) -> list[Self]:
         return self._all(name, TextMessage, "a block in braces")
 
-    def message(self, name: str) -> TextMessage:
-        """As in protobuf, a field that is left out reads as an empty one."""
+    def message(self, name: str) -> Self:
         found = self.messages(name)
-        return found[-1] if found else TextMessage(self.file, self.offset, {})
+        return found[-1] if found else type(self)(self.file, self.offset, {})
 
     def words(self, name: str) -> list[str]:
         return self._all(name, str, "a plain value")
@@ -70,12 +72,6 @@ class TextMessage:
             return [_unquoted(word) for word in self.words(name)]
         except ValueError:
             raise self.error(f"`{name}` in this block has a broken escape sequence") from None
-
-    def texts(self, name: str) -> list[str]:
-        return [blob.decode(errors="replace") for blob in self.blobs(name)]
-
-    def text(self, name: str, default: str = "") -> str:
-        return self.texts(name)[-1] if self.fields.get(name) else default
 
     def integers(self, name: str) -> list[int]:
         try:

@@ -16,12 +16,18 @@ MOST_RENAMED = 256  # more inputs or outputs than this are paired by their order
 LOOK_AHEAD = 24  # how many old nodes are searched for one that lies behind some that were fused away
 
 
-def match_nodes(old: Graph, new: Graph, registry: Registry) -> dict[int, int]:
-    """The id in `old` for ids in `new`, constants aside. Equal weights must be the same object."""
+def match_nodes(old: Graph, new: Graph, registry: Registry, is_traced: bool = False) -> dict[int, int]:
+    """The id in `old` for ids in `new`, constants aside. Equal weights must be the same object.
+
+    With `is_traced`, the origins of both graphs' nodes are complete, and leave nothing to guess.
+    """
     matcher = _Matcher(old, new, registry)
     matcher.by_interface(old.input_nodes, new.input_nodes)
     matcher.by_interface(old.output_nodes, new.output_nodes)
     matcher.by_name_or_signature()
+    if is_traced:
+        matcher.by_origins()
+        return matcher.pairs
     matcher.from_the_outputs()
     matcher.by_weights()
     matcher.by_result_name()
@@ -132,6 +138,13 @@ class _Matcher:
                     old, new = self.old[was.node], self.new[now.node]
                     if old.is_operator and new.is_operator and (any_op or old.op == new.op):
                         self._pair(new, old)
+
+    def by_origins(self) -> None:
+        """A node takes the place of the last one that it stands for. Of several such, the last does."""
+        last = {name: (place, node) for place, node in enumerate(self.old.operators) for name in node.origins}
+        for node in reversed(self._unmatched()):
+            if found := [last[name] for name in node.origins if name in last]:
+                self._pair(node, max(found, key=lambda each: each[0])[1])
 
     def by_weights(self) -> None:
         """The only node with this op and these weights."""

@@ -26,13 +26,17 @@ class Renumberer:
     def __init__(self, first: Graph, registry: Registry, cancel: CancelToken, is_described: bool) -> None:
         self.registry, self.cancel = registry, cancel
         self.is_described = is_described  # the graphs come with their descriptors, so none is inferred
+        self.is_traced = False  # the origins in the present step are complete, so none is handed on
         self.next_id = 1 + max((node.id for node in first.walk()), default=0)
         self.names = Names()
         for node in first.walk():
             self.names.take(node.name)
 
-    def renumber(self, old: Graph, new: Graph) -> tuple[Graph, list[Diagnostic], dict[Ref, str]]:
+    def renumber(
+        self, old: Graph, new: Graph, is_traced: bool = False
+    ) -> tuple[Graph, list[Diagnostic], dict[Ref, str]]:
         """`new` restated, what is wrong with the nodes that have changed, and its tensors' own names."""
+        self.is_traced = is_traced
         restater = _Restater(self, old, new, is_top=True)
         return restater.run(), restater.diagnostics, file_names(new, restater.ids)
 
@@ -60,8 +64,8 @@ def file_names(graph: Graph, ids: Mapping[int, int] | None = None) -> dict[Ref, 
 
 
 def has_own_origins(node: Node) -> bool:
-    """Whether the file said where the node comes from."""
-    return node.origins not in ((), (node.name,))
+    """Whether the file said where the node comes from, or that its compiler inserted it."""
+    return node.origins != (node.name,) if node.origins else bool(node.note)
 
 
 def _uninferred(node: Node) -> Node:
@@ -87,7 +91,7 @@ class _Restater:
         self.renumberer, self.old, self.new, self.is_top = renumberer, old, new, is_top
         self.registry = renumberer.registry
         self.infers = is_top and not renumberer.is_described  # a nested graph is inferred with its owner
-        self.pairs = match_nodes(old, new, self.registry)
+        self.pairs = match_nodes(old, new, self.registry, renumberer.is_traced)
         self.diagnostics: list[Diagnostic] = []
         self.nodes: dict[int, Node] = {}
         self.ids: dict[int, int] = {}  # for each id in `new`
@@ -176,7 +180,7 @@ class _Restater:
         if before and before.op == node.op:
             return self._continued(moved, before)
         name = self.renumberer.name_for(node, before)
-        origins = node.origins if has_own_origins(node) else (name,)
+        origins = node.origins if self._has_origins(node) else (name,)
         return replace(moved, name=name, origins=origins, tensor_names=self._tensor_names(moved))
 
     def _continued(self, node: Node, before: Node) -> Node:
@@ -194,10 +198,13 @@ class _Restater:
             attrs=before.attrs if same_attributes else node.attrs,
             tensor_names=before.tensor_names if is_same else self._tensor_names(node),
             outputs=node.outputs if self.renumberer.is_described else before.outputs,
-            origins=node.origins if has_own_origins(node) else before.origins,
+            origins=node.origins if self._has_origins(node) else before.origins,
             scope=before.scope,
-            note=before.note,
+            note=node.note or before.note,
         )
+
+    def _has_origins(self, node: Node) -> bool:
+        return self.renumberer.is_traced or has_own_origins(node)
 
     def _continued_input(self, node: Node, before: Node) -> Node:
         was, now = before.attrs.get("desc"), node.attrs.get("desc")

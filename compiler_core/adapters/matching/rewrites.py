@@ -26,11 +26,14 @@ def derived_rule(name: str) -> Rule:
     return Rule(name, summary, DERIVED, derive_rewrites)
 
 
-def derive_rewrites(old: Graph, new: Graph) -> tuple[Graph, tuple[Rewrite, ...]]:
-    """The rewrites from `old` to `new`, whose ids must be those of `old`; and `new` with its provenance."""
+def derive_rewrites(old: Graph, new: Graph, is_traced: bool = False) -> tuple[Graph, tuple[Rewrite, ...]]:
+    """The rewrites from `old` to `new`, whose ids must be those of `old`; and `new` with its provenance.
+
+    With `is_traced`, the nodes of `new` have their origins already.
+    """
     if new is old:
         return old, ()
-    deriver = _Deriver(old, new)
+    deriver = _Deriver(old, new, is_traced)
     for node in new:
         if node.op != CONSTANT:
             deriver.place(node)
@@ -53,8 +56,8 @@ class _Draft:
 
 
 class _Deriver:
-    def __init__(self, old: Graph, new: Graph) -> None:
-        self.old, self.new = old, new
+    def __init__(self, old: Graph, new: Graph, is_traced: bool) -> None:
+        self.old, self.new, self.is_traced = old, new, is_traced
         self.nodes = dict(old.nodes)  # the graph as the rewrites so far leave it
         self.drafts: list[_Draft] = []
         self._readers = Counter(id for node in old for id in node.predecessors)
@@ -174,7 +177,7 @@ class _Deriver:
         for id, node in draft.added.items():
             was = self.old.nodes.get(id)
             is_told = has_own_origins(node) and not (was and was.origins == node.origins)
-            if origins and not is_told:
+            if origins and not (is_told or self.is_traced):
                 note = "the other compiler inserted it" if is_insertion and node.is_operator else node.note
                 scope = sources[-1].scope
                 draft.added[id] = self.nodes[id] = replace(node, origins=origins, scope=scope, note=note)

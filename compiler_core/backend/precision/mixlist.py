@@ -1,11 +1,12 @@
 """The white, grey and black lists of mixed precision, and the user's changes to them."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 
 from compiler_core.ir import Node
 from compiler_core.metadef import Family, Registry, Trait
-from compiler_core.options import KeepDtype, MixList
+from compiler_core.options import Options
 from compiler_core.target import Inputs
 
 from .overrides import BLACK, GREY, WHITE
@@ -36,26 +37,70 @@ OTHER_NAMES = {
     "MulAdd": ("Mul", "Add"),
     "AddLayerNormalization": ("LayerNormalization",),
     "Conv": ("Conv2D", "Conv3D", "DepthwiseConv2D"),
-    "ConvTranspose": ("Conv2DTranspose", "Deconvolution"),
-    "MatMul": ("MatMulV2", "BatchMatMul", "BatchMatMulV2"),
-    "Gemm": ("MatMulV2",),
-    "BatchNormalization": ("BatchNorm", "BNInference"),
+    "ConvTranspose": ("Conv2DTranspose", "Conv3DTranspose", "Deconvolution", "Conv2DBackpropInput"),
+    "MatMul": ("BatchMatMul",),
+    "Gemm": ("MatMul", "FullyConnection"),
+    "BatchNormalization": ("BatchNorm", "BatchNorm3D", "BNInference", "BNInfer"),
+    "InstanceNormalization": ("InstanceNorm", "INInfer", "INTrainingReduce", "INTrainingUpdate"),
     "LayerNormalization": ("LayerNorm",),
-    "Softmax": ("SoftmaxV2",),
+    "GroupNormalization": ("GroupNorm",),
+    "RMSNormalization": ("RmsNorm",),
+    "LpNormalization": ("LpNorm", "L2Normalize"),
+    "MeanVarianceNormalization": ("MVN",),
+    "AveragePool": ("AvgPool", "AvgPool3D", "Pooling"),
+    "GlobalAveragePool": ("ReduceMean", "Pooling"),
+    "MaxPool": ("MaxPool3D", "MaxPoolWithArgmax", "Pooling"),
+    "GlobalMaxPool": ("ReduceMax", "Pooling"),
+    "Resize": ("ResizeNearestNeighbor", "ResizeBilinear", "Upsample"),
     "Div": ("RealDiv",),
+    "Mul": ("Muls",),
+    "Add": ("Adds", "BiasAdd"),
+    "Sum": ("AddN", "AccumulateNV2"),
+    "Pow": ("Power", "Square"),
+    "Max": ("Maximum", "MaxN"),
+    "Min": ("Minimum",),
+    "Clip": ("ClipByValue", "Relu6"),
+    "Gelu": ("FastGelu",),
+    "Silu": ("Swish",),
+    "Where": ("Select",),
+    "Slice": ("StridedSlice",),
+    "Split": ("SplitV",),
+    "Expand": ("BroadcastTo",),
+    "Unsqueeze": ("ExpandDims",),
+    "ReduceL1": ("LpNorm",),
+    "ReduceL2": ("LpNorm",),
+    "ReduceSumSquare": ("SquareSum",),
+    "GreaterOrEqual": ("GreaterEqual",),
+    "LessOrEqual": ("LessEqual",),
+    "ScatterND": ("ScatterNdUpdate",),
+    "GridSample": ("GridSampler2D", "GridSampler3D"),
+    "LSTM": ("DynamicRNN", "CommonLSTM"),
+    "GRU": ("DynamicGRU", "CommonGRU"),
 }
+
+
+def op_key(name: str) -> str:
+    """Without case, and without what GE adds for an op's versions: ReduceMeanD, SoftmaxV2, GatherV2D."""
+    # Letter case may be lost, so the d goes from every name, as from Pad and PadD.
+    return re.sub(r"(?<!con)v[0-9]d?$", "", name.lower()).rstrip("d")
 
 
 @cache
 def names_of(op: str) -> tuple[str, ...]:
-    """In lower case, as the user's files may have any."""
-    return (op.lower(), *(name for other in OTHER_NAMES.get(op, ()) for name in names_of(other)))
+    return (op_key(op), *(name for other in OTHER_NAMES.get(op, ()) for name in names_of(other)))
 
 
-def is_kept(node: Node, keep: KeepDtype) -> bool:
-    """Whether the user has named it, a node that it stands for, or its op."""
+def op_names(node: Node, options: Options) -> tuple[str, ...]:
+    """Its own, and then those of the source's ops that it stands for, as a Softmax inside an attention."""
+    inside = (options.source_ops[name] for name in node.origins if name in options.source_ops)
+    return tuple(dict.fromkeys(name for op in (node.op, *inside) for name in names_of(op)))
+
+
+def is_kept(node: Node, options: Options) -> bool:
+    """Whether the user has named it, a node that it stands for, or the op of either."""
+    keep = options.keep_dtype
     is_named = not {node.name, *node.origins}.isdisjoint(keep.nodes)
-    return is_named or any(op.lower() in names_of(node.op) for op in keep.ops)
+    return is_named or any(op_key(op) in op_names(node, options) for op in keep.ops)
 
 
 def usual_list(node: Node, registry: Registry) -> str:
@@ -65,12 +110,15 @@ def usual_list(node: Node, registry: Registry) -> str:
     return WHITE if op.family in WHITE_FAMILIES else BLACK
 
 
-def chosen_list(node: Node, registry: Registry, changes: MixList) -> str | None:
+def chosen_list(node: Node, registry: Registry, options: Options) -> str | None:
     """The list that the user has moved the node's op to, if any."""
 
     def lists_in(changed: Mapping[str, str]) -> list[str]:
-        return [each for name in names_of(node.op) for op, each in changed.items() if op.lower() == name]
+        return [
+            each for name in op_names(node, options) for op, each in changed.items() if op_key(op) == name
+        ]
 
+    changes = options.modify_mixlist
     if added := lists_in(changes.added):
         return added[0]
     return GREY if usual_list(node, registry) in lists_in(changes.removed) else None

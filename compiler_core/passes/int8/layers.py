@@ -72,7 +72,7 @@ def is_quantized(layer: Tensor) -> bool:
 def as_layer(root: Tensor, context: Context, made: dict[tuple[Ref, int], IntegerWeight]) -> Layer:
     """Raises `RefusedError` for a node that cannot be one. Layers share what is `made` of a weight."""
     node = root.node
-    require(not is_kept(node, context.options.keep_dtype), Reason.WRONG_DTYPE, "keep_dtype names it", root)
+    require(not is_kept(node, context.options), Reason.WRONG_DTYPE, "keep_dtype names it", root)
     require(root.op in LAYER_OPS, Reason.NO_KERNEL, f"there is no int8 kernel for {root.op}", root)
     lacking = why_not_on_cube(DType.INT8, DType.INT8, context)
     require(not lacking, Reason.NO_KERNEL, lacking, root)

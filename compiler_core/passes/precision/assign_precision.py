@@ -31,7 +31,7 @@ from compiler_core.backend.variants import NodeVariant
 from compiler_core.context import Context
 from compiler_core.ir import CONSTANT, DType, Graph, Node, Ref
 from compiler_core.metadef import Diagnostic
-from compiler_core.options import KeepDtype, MixList
+from compiler_core.options import BY_LISTS, KeepDtype, MixList
 from compiler_core.passes.base import Pass
 from compiler_core.rewrite import Editor, Reason, Refusal, Rule
 from compiler_core.target import NoKernel
@@ -39,6 +39,7 @@ from compiler_core.target import NoKernel
 from .check_precision import PrecisionCheck
 
 HALF_TYPES = {"fp16": DType.FLOAT16, "bf16": DType.BFLOAT16, "mixed": DType.FLOAT16}
+HALF_TYPES |= {"mixed_bf16": DType.BFLOAT16, "cube_fp16": DType.FLOAT16}
 
 
 def lower_region(converter: Converter, region: dict[int, NodeVariant]) -> None:
@@ -141,8 +142,10 @@ def levels(graph: Graph) -> list[Graph]:
 
 
 def _list_of(node: Node, context: Context) -> str:
-    chosen = chosen_list(node, context.registry, context.options.modify_mixlist)
-    return chosen or usual_list(node, context.registry)
+    usual = usual_list(node, context.registry)
+    if context.options.precision == "cube_fp16":
+        return WHITE if usual == WHITE else BLACK
+    return chosen_list(node, context.registry, context.options) or usual
 
 
 def plan_by_lists(graph: Graph, context: Context) -> PrecisionPlan:
@@ -163,7 +166,7 @@ def plan_by_lists(graph: Graph, context: Context) -> PrecisionPlan:
                 continue
             elif why := why_kept(node, context, list_of, exact, out_of_range):
                 plan.kept[node.id] = why
-            elif options.precision == "mixed":
+            elif options.precision in BY_LISTS:
                 candidates[node.id] = variant, list_of(node)
             else:
                 candidates[node.id] = variant, GREY if is_indifferent(node, context) else WHITE
@@ -188,13 +191,13 @@ def why_kept(
     out_of_range: dict[int, str],
 ) -> tuple[Reason, str] | None:
     options = context.options
-    if is_kept(node, options.keep_dtype):
+    if is_kept(node, options):
         return Reason.WRONG_DTYPE, "keep_dtype names it"
     if node.id in exact and not (node.op == "Cast" and node.desc().dtype.is_integer):
         return Reason.WRONG_VALUE, f"{exact[node.id]} makes a size or an integer of its result"
-    if options.precision == "mixed" and list_of(node) == BLACK:
+    if options.precision in BY_LISTS and list_of(node) == BLACK:
         return Reason.WRONG_DTYPE, f"{node.op} is on the black list"
-    if node.id in out_of_range and not chosen_list(node, context.registry, options.modify_mixlist):
+    if node.id in out_of_range and not chosen_list(node, context.registry, options):
         return Reason.WRONG_VALUE, out_of_range[node.id]
     return None
 

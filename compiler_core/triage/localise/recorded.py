@@ -49,7 +49,7 @@ class RecordedTerm(Term):
 
 
 @dataclass(frozen=True)
-class _Record:
+class Record:
     check: Check  # `old` is the region, and its claim's `new` the record
     distance: float
     largest: float
@@ -60,7 +60,7 @@ class _Record:
 class RecordedRun:
     def __init__(self, judge: Judge, graph: Graph, origin: Origin, inputs: Mapping[Ref, Value]) -> None:
         self.judge, self.graph, self.origin, self._inputs = judge, graph, origin, inputs
-        self.records: list[_Record] = []
+        self.records: list[Record] = []
         self._values = Values(judge.context.interpreter)
 
     def compare(self, recorded: Mapping[Ref, Callable[[], Value]]) -> None:
@@ -90,19 +90,26 @@ class RecordedRun:
         want = self._values.read(tensor) if is_known else got
         is_flat = got.ndim == 1 and got.size == want.size  # as a dump of raw bytes is
         shape = want.shape if is_flat or np.squeeze(want).shape == np.squeeze(got).shape else got.shape
+        record = self.recorded_term(tensor, shape, load)
+        if not is_known:
+            self.judge.findings.skip(self.origin, "it is random, or cannot be computed", [tensor.term.node])
+            return record
+        stored_in, got = _narrowest(got), with_masks_of(want, record.term.node.weight.load(keep=False))
+        computes = any(not each & (Trait.VIEW | Trait.MOVES_DATA) for each in traits)
+        errors = unmasked_distance(got, want), max_relative_error(got, want)
+        check = Check(self.origin, region, [], [Claim(tensor, record, tensor)], may_lower=True)
+        self.records.append(Record(check, *errors, stored_in, computes and want.dtype.kind in "fV"))
+        return record
+
+    def recorded_term(
+        self, tensor: TermOutput, shape: tuple[int, ...], load: Callable[[], Value]
+    ) -> TermOutput:
+        assert tensor.desc is not None
         dtype = tensor.desc.dtype
         weight = Weight(TensorDesc(dtype, shape), lambda: _in_dtype(load(), dtype).reshape(shape))
         node = replace(tensor.term.node, op=CONSTANT, attrs={"value": weight}, outputs=(weight.desc,))
         record = TermOutput(RecordedTerm(replace(node, tensor_names=(tensor.name,)), (), (), self.origin), 0)
         record.term.is_fixed = tensor.term.is_fixed  # so it is an input of a reduced case, and no weight
-        if not is_known:
-            self.judge.findings.skip(self.origin, "it is random, or cannot be computed", [tensor.term.node])
-            return record
-        stored_in, got = _narrowest(got), _with_masks_of(want, weight.load(keep=False))
-        computes = any(not each & (Trait.VIEW | Trait.MOVES_DATA) for each in traits)
-        errors = unmasked_distance(got, want), max_relative_error(got, want)
-        check = Check(self.origin, region, [], [Claim(tensor, record, tensor)], may_lower=True)
-        self.records.append(_Record(check, *errors, stored_in, computes and want.dtype.kind in "fV"))
         return record
 
     def outputs(self) -> dict[str, Value]:
@@ -140,13 +147,13 @@ class RecordedRun:
                 passed.update(record.check.old)
         return None
 
-    def _is_rounding(self, record: _Record, dtype: DType, limit: float) -> bool:
+    def _is_rounding(self, record: Record, dtype: DType, limit: float) -> bool:
         limit = max(limit, 2 * epsilon(dtype))
         if record.distance <= limit and record.largest <= ONE_ELEMENT * limit:
             return True
         [claim] = record.check.claims
         want = self._values.read(claim.old)
-        got = _with_masks_of(want, self._values.read(claim.new))
+        got = with_masks_of(want, self._values.read(claim.new))
         if want.shape != got.shape:
             return False
         if want.dtype.kind in "iu" and want.itemsize == 1:
@@ -180,15 +187,27 @@ class RecordedRun:
         interpreter = context.rounding(partial(with_digits_of, dtype)) if dtype in HALVES else context.exact()
         return run_region(interpreter, terms, [check.claims[0].old], self._values.read)[0]
 
-    def _blame(self, record: _Record, dtype: DType, runtime: str, passed: set[Term]) -> None:
+    def blame_range(self, record: Record, dtype: DType) -> bool:
+        """Whether a tensor that has left the range of the dtype is the cause, which is then blamed."""
         check, read = record.check, self._values.read
         [claim] = check.claims
         want, got = read(claim.old), read(claim.new)
         lowering = Lowering(self.judge.context, check, read, dtype)
         violation = lowering.violation(want, got) if dtype in HALVES and want.shape == got.shape else None
-        is_lost = np.isinf(floats(got)).any() if violation else False
-        if violation and (is_lost or FEW_BITS * distance(got, lowering.in_range) < record.distance):
-            return self.judge.blame(Fault(violation.kind, check, read, claim, describe(got, want), violation))
+        if violation is None:
+            return False
+        is_lost = np.isinf(floats(with_masks_of(want, got))).any()
+        simulated = () if is_lost else (lowering.in_range, lowering.saturated)
+        if not (is_lost or any(FEW_BITS * distance(got, each) < record.distance for each in simulated)):
+            return False
+        self.judge.blame(Fault(violation.kind, check, read, claim, describe(got, want), violation))
+        return True
+
+    def _blame(self, record: Record, dtype: DType, runtime: str, passed: set[Term]) -> None:
+        if self.blame_range(record, dtype):
+            return None
+        check, [claim] = record.check, record.check.claims
+        want, got = self._values.read(claim.old), self._values.read(claim.new)
         terms = guilty_among([term for term in check.old if term not in passed] or check.old)
         made = (
             f"{terms[-1].node.op} {terms[-1].node.name}" if len(terms) == 1 else f"one of {len(terms)} nodes"
@@ -209,7 +228,7 @@ def _in_dtype(record: Array, dtype: DType) -> Array:
         return record.astype(dtype.numpy, copy=False) if dtype in FLOATS else record
 
 
-def _with_masks_of(want: Array, got: Array) -> Array:
+def with_masks_of(want: Array, got: Array) -> Array:
     """A mask that has become −inf, or the least float16, masks as well as it did."""
     if want.shape != got.shape or want.dtype.kind != "f" or got.dtype.kind not in "fV":
         return got

@@ -105,6 +105,12 @@ class Lowering:
     def in_range(self) -> Value:
         return self._simulated(partial(stored_as, self.dtype))
 
+    @cached_property
+    def saturated(self) -> Value:
+        """As on a chip that gives the largest number in the place of infinity."""
+        largest = float(float_info(self.dtype).max)
+        return self._simulated(lambda value: stored_as(self.dtype, np.clip(value, -largest, largest)))
+
     def _simulated(self, rounded: Rounding) -> Value:
         return run_region(self.context.rounding(rounded), *self.check.side(old=True), self.read)[0]
 

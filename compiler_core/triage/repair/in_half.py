@@ -48,7 +48,7 @@ def in_half(graph: Graph, half: DType, context: Context) -> Graph:
 
 
 def _ports_to_lower(node: Node, graph: Graph, context: Context) -> set[int]:
-    if not node.is_operator or node.bodies or is_kept(node, context.options.keep_dtype):
+    if not node.is_operator or node.bodies or is_kept(node, context.options):
         return set()
     descs = graph.input_descs(node)
     is_quantizer = context.registry.of(node).op.family is Family.CONVERSION and node.op != "Cast"

@@ -1,0 +1,132 @@
+"""A real profile beside a compilation: the nodes that each kernel stands for, and why it converts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from compiler_core.adapters.ge.names import NameSplitter
+from compiler_core.ir import Node
+from device_sim.profiles.measured_conversions import CONVERSIONS, ConversionFinder, Neighbours
+from device_sim.profiles.measured_kernels import MeasuredKernel, MeasuredProfile
+
+from ..loading.sources import ge_names
+
+if TYPE_CHECKING:
+    from ..driver.compilation import Compilation
+
+
+@dataclass(frozen=True)
+class MatchedKernel:
+    kernel: MeasuredKernel
+    node: str  # the name to select, in the last step or the source; empty if nothing matches
+    origins: tuple[str, ...]  # the source's nodes that it stands for
+
+
+class MatchedProfile:
+    def __init__(self, profile: MeasuredProfile, compilation: Compilation) -> None:
+        self.profile, self._source = profile, compilation.steps[0].graph
+        model = compilation.source.original or compilation.source
+        self._is_real = compilation.source.is_opaque  # so its last graph is the one that ran
+        self._last = {node.name: node for node in compilation.steps[-1].graph.walk() if node.is_operator}
+        self._first = {node.name: node for node in self._source.walk() if node.is_operator}
+        self._names = {name: name for name in self._first} if model.is_opaque else ge_names(model)
+        self._splitter = NameSplitter(self._names)
+        matches = {name: self._match(name) for name in {kernel.name for kernel in profile.kernels}}
+        self.kernels = [MatchedKernel(kernel, *matches[kernel.name]) for kernel in profile.kernels]
+
+    def _match(self, name: str) -> tuple[str, tuple[str, ...]]:
+        if name in self._last and (self._is_real or name not in self._names):
+            return name, self._last[name].origins
+        members = [self._names[each.node] for each in self._splitter.split(name) if each.node]
+        members = [name for name in members if name in self._first]  # or else it has been cut away
+        origins = tuple(dict.fromkeys(each for name in members for each in self._first[name].origins))
+        return next(iter(members), ""), origins
+
+    @cached_property
+    def times(self) -> dict[str, float]:
+        """Of each kernel by its name, in one run."""
+        times: dict[str, float] = defaultdict(float)
+        for kernel in self.profile.kernels:
+            times[kernel.name] += kernel.duration_us / self.profile.runs
+        return times
+
+    @cached_property
+    def _by_node(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for each in self.kernels:
+            for name in filter(None, (each.node, *each.origins)):
+                found[name].add(each.kernel.name)
+        return found
+
+    def kernels_of(self, node: Node) -> set[str]:
+        """The names of those that a node of any step has become a part of."""
+        if self._is_real and node.name in self.times:
+            return {node.name}
+        names = (node.name, *(() if node.note and not node.bodies else node.origins))  # not if it is inserted
+        return {kernel for name in names for kernel in self._by_node.get(name, ())}
+
+    def time_of(self, node: Node) -> float:
+        return sum(self.times[name] for name in self.kernels_of(node))
+
+    @cached_property
+    def conversions(self) -> dict[str, str]:
+        """For each Cast and TransData by its name, the two nodes that made it necessary."""
+        finder, found = ConversionFinder(self.profile.kernels, self._is_inserted), dict[str, str]()
+        for place, each in enumerate(self.kernels):
+            if self._is_inserted(place) and each.kernel.name not in found:
+                node = self._last.get(each.kernel.name) if self._is_real else None
+                known = node.note if node and node.inputs else ""
+                found[each.kernel.name] = known or self._guess(
+                    each.kernel, finder.neighbours(place, self._feeds)
+                )
+        return found
+
+    def _is_inserted(self, place: int) -> bool:
+        each = self.kernels[place]
+        is_in_source = (
+            each.origins and bool(self._source.inputs) and not each.kernel.name.startswith("trans_")
+        )
+        return each.kernel.op.startswith(CONVERSIONS) and not is_in_source
+
+    def _feeds(self, pair: Neighbours) -> bool:
+        """Whether the source has an edge between the two, perhaps through nodes that run no kernel."""
+        writers, readers = (None if x is None else set(self.kernels[x].origins) for x in pair)
+        graph = self._source
+        own = [self._first[name].id for name in writers or () if name in self._first]
+        waiting = list(graph.inputs) if writers is None else [id for id in own if id in graph.nodes]
+        seen = set(waiting)
+        for id in waiting:  # the list grows
+            for node in (graph[user] for user in graph.users[id] if user not in seen):
+                seen.add(node.id)
+                if node.id in graph.outputs if readers is None else node.name in readers:
+                    return True
+                waiting += [node.id] if node.name not in self._by_node and node.op != "Shape" else []
+        return False
+
+    def _guess(self, kernel: MeasuredKernel, pair: Neighbours) -> str:
+        if not kernel.inputs or not kernel.outputs:
+            return "The profile has no shapes, so open the .om beside it to see why this is here."
+        before, after = kernel.inputs[0], kernel.outputs[0]
+        have, want = (x.dtype if before.dtype != after.dtype else x.format for x in (before, after))
+        writer = "the model's input is" if pair.writer is None else f"{self._name(pair.writer, -1)} gives"
+        reader = (
+            "The model's output must be" if pair.reader is None else f"{self._name(pair.reader, 0)} reads"
+        )
+        return f"{reader} {want}, but {writer} {have}. This is inferred from the profile's shapes and order."
+
+    def _name(self, place: int, member: int) -> str:
+        each = self.kernels[place]
+        return each.origins[member] if each.origins else each.kernel.name
+
+    def to_json(self) -> dict[str, Any]:
+        keys = ("name", "op", "unit", "stream", "start_us", "duration_us", "cores")
+        kernels = [
+            {key: getattr(each.kernel, key) for key in keys}
+            | {"pipes_us": dict(each.kernel.pipes_us), "origins": list(each.origins)}
+            | {"why": self.conversions.get(each.kernel.name)}
+            for each in self.kernels
+        ]
+        return {"name": self.profile.name, "runs": self.profile.runs, "kernels": kernels}

@@ -1,0 +1,75 @@
+"""The value of `--input-shape`, in which a size may be left open as atc has it: `-1`, or a range `1~64`."""
+
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from compiler_core.support.errors import PasslensError
+
+Shapes = dict[str, tuple[int, ...]]
+
+_SIZE = re.compile(r"(-?[0-9]{1,18})(?:~(-1|[0-9]{1,18}))?")
+
+
+class SizeRange(NamedTuple):
+    least: int = 0
+    most: int | None = None
+
+    def holds(self, size: int) -> bool:
+        return self.least <= size and (self.most is None or size <= self.most)
+
+    def __str__(self) -> str:
+        return "-1" if self == SizeRange() else f"{self.least}~{-1 if self.most is None else self.most}"
+
+
+OpenShape = tuple[int | SizeRange, ...]
+
+
+def read_shapes(given: str | Mapping[str, Sequence[int]] | None) -> dict[str, OpenShape]:
+    if isinstance(given, str):
+        return parse_input_shape(given)
+    return {name: _checked(name, sizes) for name, sizes in (given or {}).items()}
+
+
+def fixed_only(shapes: Mapping[str, OpenShape]) -> Shapes:
+    numbers = {name: tuple(x for x in sizes if isinstance(x, int)) for name, sizes in shapes.items()}
+    return {name: sizes for name, sizes in numbers.items() if len(sizes) == len(shapes[name])}
+
+
+def parse_input_shape(text: str) -> dict[str, OpenShape]:
+    """Reads "a:1,3,224,224;b:-1,1~64". A name may hold colons, as TensorFlow's "input:0" does."""
+    shapes: dict[str, OpenShape] = {}
+    for part in filter(str.strip, text.split(";")):
+        name, colon, sizes = (each.strip() for each in part.rpartition(":"))
+        words = filter(None, re.split(r"[,x×\s]+", re.sub(r"\s*~\s*", "~", sizes.strip("[]()"))))
+        found = [_SIZE.fullmatch(word) for word in words]
+        if not name or not colon or not all(found):
+            raise PasslensError(
+                f'cannot read the input shape {part.strip()!r}; write it as "name:1,3,224,224"'
+            )
+        if name in shapes:
+            raise PasslensError(f"the shape of {name} is given twice")
+        shapes[name] = _checked(name, [_size(each) for each in found if each])
+    return shapes
+
+
+def _size(word: re.Match[str]) -> int | SizeRange:
+    return (
+        int(word[1])
+        if word[2] is None
+        else SizeRange(int(word[1]), None if word[2] == "-1" else int(word[2]))
+    )
+
+
+def _checked(name: str, given: Sequence[int | SizeRange]) -> OpenShape:
+    try:
+        sizes = [each if isinstance(each, SizeRange) else operator.index(each) for each in given]
+    except TypeError:
+        raise PasslensError(f"the shape of {name} must be whole numbers, not {given!r}") from None
+    for size in sizes:
+        if isinstance(size, int) and size < -1:
+            raise PasslensError(f"the shape of {name} has a negative size, {size}; only -1 leaves one open")
+        if isinstance(size, SizeRange) and (size.least < 0 or not size.holds(size.least)):
+            raise PasslensError(f"the shape of {name} has the range {size}, which holds no size")
+    return tuple(SizeRange() if size == -1 else size for size in sizes)
