@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from compiler_core.adapters.ge.names import NameSplitter
 from compiler_core.ir import Node
+from compiler_core.ir.diff import is_inserted
 from device_sim.profiles.measured_conversions import CONVERSIONS, ConversionFinder, Neighbours
 from device_sim.profiles.measured_kernels import MeasuredKernel, MeasuredProfile
 
@@ -54,6 +55,14 @@ class MatchedProfile:
         return times
 
     @cached_property
+    def slowest(self) -> list[MatchedKernel]:
+        """Each kernel once."""
+        kernels = {each.kernel.name: each for each in reversed(self.kernels)}
+        return sorted(
+            kernels.values(), key=lambda each: (-self.times[each.kernel.name], each.kernel.start_us)
+        )
+
+    @cached_property
     def _by_node(self) -> dict[str, set[str]]:
         found = defaultdict(set)
         for each in self.kernels:
@@ -61,11 +70,11 @@ class MatchedProfile:
                 found[name].add(each.kernel.name)
         return found
 
-    def kernels_of(self, node: Node) -> set[str]:
+    def kernels_of(self, node: Node | None) -> set[str]:
         """The names of those that a node of any step has become a part of."""
-        if self._is_real and node.name in self.times:
-            return {node.name}
-        names = (node.name, *(() if node.note and not node.bodies else node.origins))  # not if it is inserted
+        if node is None or (self._is_real and node.name in self.times):
+            return {node.name} if node else set()
+        names = (node.name, *(() if is_inserted(node) else node.origins))
         return {kernel for name in names for kernel in self._by_node.get(name, ())}
 
     def time_of(self, node: Node) -> float:

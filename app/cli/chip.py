@@ -57,7 +57,7 @@ def print_chip(compilation: Compilation) -> None:
 
 def _print_profile(matched: MatchedProfile) -> None:
     profile, times = matched.profile, matched.times
-    kernels = {each.kernel.name: each for each in matched.kernels}
+    kernels = {each.kernel.name: each for each in matched.slowest}
     units = Counter[str]()
     for name, each in kernels.items():
         units[each.kernel.unit] += round(times[name])
@@ -66,7 +66,7 @@ def _print_profile(matched: MatchedProfile) -> None:
     print(f"\n{profile.name}: {sum(times.values()):,.1f} µs measured in {len(kernels):,} kernels{runs}.")
     print(f"{named:,} are matched to nodes or are conversions. By unit, in µs: ", end="")
     print(", ".join(f"{unit} {time:,}" for unit, time in units.most_common()), end=".\n\n")
-    slowest = sorted(kernels, key=lambda name: -times[name])
+    slowest = list(kernels)
     rows = [
         (name, kernels[name].kernel.op, kernels[name].kernel.unit, f"{times[name]:,.1f}") for name in slowest
     ]

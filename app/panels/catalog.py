@@ -10,7 +10,7 @@ from .precision import int8
 from .precision import score as precision_score
 from .precision import tab as precision
 from .shell import caption, colour_menu, dialogs, header, search, steps, tab_bar
-from .timeline import kernel_details, schedule
+from .timeline import kernel_details, measured, schedule
 from .timeline import tab as timeline
 from .triage import tab as triage
 from .triage import verdict
@@ -38,6 +38,7 @@ SECTIONS: tuple[Section, ...] = (
     int8.in_inspector,
     why_not.why_not,
     inspector.placement,
+    measured.in_inspector,
     kernel_details.lowered_to,
     node_history.history,
     inspector.nesting,
@@ -64,7 +65,11 @@ PANELS: tuple[Panel, ...] = (
     caption.NOTICES,
     colour_menu.PANEL,
     baseline_menu.PANEL,
-    Panel("inspector", lambda page: inspector.draw(page, SECTIONS), (*POSITION, "node", "opened", "done")),
+    Panel(
+        "inspector",
+        lambda page: inspector.draw(page, SECTIONS),
+        (*POSITION, "node", "opened", "done", "choices.measured"),
+    ),
     Panel("tabs", lambda page: tab_bar.draw(page, TAB_GROUPS), ("tab", "progress"), is_urgent=True),
     TAB_BODY,
     dialogs.SHAPES,

@@ -22,6 +22,12 @@ def may_have_program(compilation: Compilation) -> bool:
     return not compilation.is_external and all(step.status is not Status.FAILED for step in compilation.steps)
 
 
+def may_have_plan(compilation: Compilation) -> bool:
+    return may_have_program(compilation) or any(
+        step.program for step in compilation.steps[-1:] if compilation.is_external
+    )
+
+
 def is_computation(run: TaskRun) -> bool:
     return run.kind in (TaskKind.KERNEL, TaskKind.HOST)
 
@@ -36,7 +42,6 @@ def where_it_runs(run: TaskRun, profile: Profile) -> str:
 @dataclass(frozen=True)
 class LoweredProgram:
     page: Page
-    profile: Profile
     program: Program
     memory: MemoryPlan
     index: NodeIndex  # of the last step
@@ -52,7 +57,19 @@ class LoweredProgram:
             raise PasslensError(f"there is no program for the device, as {error}") from None
         last = page.positions.steps[-1]
         assert last.step.program is not None and profile.memory is not None
-        return LoweredProgram(page, profile, last.step.program, profile.memory, last.after.index)
+        return LoweredProgram(page, last.step.program, profile.memory, last.after.index)
+
+    @staticmethod
+    def planned(page: Page) -> LoweredProgram:
+        """Likewise, but it may be another compiler's, which has a memory plan and no simulated times."""
+        last = page.positions.steps[-1] if page.compilation.done else None
+        if last and page.compilation.is_external and (program := last.step.program) and program.memory:
+            return LoweredProgram(page, program, program.memory, last.after.index)
+        return LoweredProgram.of(page)
+
+    @property
+    def profile(self) -> Profile:
+        return self.page.compilation.simulate()
 
     def final(self, name: str) -> Node | None:
         """What a node of any step is lowered to. For the ops in a fused kernel, it is that kernel."""
@@ -72,7 +89,7 @@ class LoweredProgram:
     def runs(self) -> list[TaskRun]:
         """The selected node's tasks: its kernel first, then its copies and prefetches."""
         node = self.selected
-        if node is None:
+        if node is None or self.page.compilation.is_external:
             return []
         if node.op == OUTPUT:
             sent = {task.id for task in self.program.tasks if task.tensor and task.tensor in node.inputs}
@@ -87,7 +104,7 @@ class LoweredProgram:
         if self.selected is None:
             return []
         node = self.selected
-        while owner := self.index.owner(node):
+        while node.id not in self.program.graph.nodes and (owner := self.index.owner(node)):
             node = owner
         if node.op == OUTPUT:
             return [each for each in self.memory.buffers if node.inputs[0] in each.tensors]

@@ -34,6 +34,8 @@ from ..session.uploaded_values import OutputsError, UploadedFile, changed, ports
 from ..session.uploads import OptionFile, read_upload
 from ..session.view import View
 
+MOST_FORM_PARTS = 300_000  # a chip dumps a file for each kernel, and each file comes with two labels
+
 
 def status(sessions: Sessions, session: Session) -> Json:
     compiling = session.is_compiling  # read first, so that the last step is never missed
@@ -44,6 +46,7 @@ def status(sessions: Sessions, session: Session) -> Json:
         "steps": [name for name, _ in compilation.planned],
         "rewrites": [len(step.rewrites) for step in compilation.steps],
         "hasErrors": any(each.is_error for each in compilation.diagnostics),
+        "hasProfile": compilation.source.measured.profile is not None,
         "compiling": compiling,
         "mayGrow": bool(compilation.settings.with_),
         "progress": compilation.progress,
@@ -115,6 +118,7 @@ def routes(sessions: Sessions) -> Blueprint:
         old, setting = page().session, request.args.get("setting", "")
         if setting not in VALUES:
             raise PasslensError(f"the page cannot set {setting} from files of tensors")
+        request.max_form_parts = MOST_FORM_PARTS
         labels = (chain(request.form.getlist(name), repeat("")) for name in ("ports", "sets"))
         parts = list(map(UploadedFile, request.files.getlist("files"), *labels))
         try:

@@ -19,6 +19,7 @@ from compiler_core.support.errors import PasslensError
 
 from ..drawing.labels import shorten
 from ..driver.compilation import Compilation
+from ..loading.input_shapes import read_shapes
 from ..loading.settings import Settings
 from ..loading.sources import list_samples, load_sample
 from .sessions import Session, Sessions
@@ -26,6 +27,7 @@ from .setting_changes import checked_changes
 from .uploaded_values import changed
 
 MODEL_SETTINGS = (
+    "graph",
     "outputs",
     "inputs",
     "expected",
@@ -47,7 +49,7 @@ def for_another_model(settings: Settings) -> Settings:
     """The device and options carry over; the settings that describe the old model do not."""
     settings = replace(settings, with_=None, disable=None, backward=False) if settings.with_ else settings
     dropped: dict[str, Any] = dict.fromkeys(MODEL_SETTINGS)
-    return replace(settings, **dropped)
+    return replace(settings, **dropped, unhonoured=())
 
 
 def session_for(
@@ -135,7 +137,9 @@ def _differences(settings: Settings, base: Settings) -> dict[str, Any]:
 
 def _as_requested(settings: Settings, name: str, value: Any) -> Any:
     if name == "input_shape":
-        return {input: ",".join(map(str, sizes)) for input, sizes in settings.shapes.items()}
+        return {
+            input: ",".join(map(str, sizes)) for input, sizes in read_shapes(settings.input_shape).items()
+        }
     if name in ("disable", "outputs"):
         return sorted(settings.disabled) if name == "disable" else settings.output_names
     if isinstance(value, KeepDtype):

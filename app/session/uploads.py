@@ -117,7 +117,7 @@ def _the_models(paths: list[Path]) -> list[Path]:
     models = [path for path in paths if path.suffix.lower() in MODEL_SUFFIXES or reader_of([path])]
     if not models and len(paths) != 1:
         raise PasslensError(
-            "Choose .onnx or .onnxtxt files with any files that hold their weights, or GE dumps."
+            "Choose .onnx or .onnxtxt files with any files that hold their weights, an .om, or GE dumps."
         )
     return in_natural_order(models or paths)
 

@@ -83,7 +83,9 @@ function settle() {
  */
 export function keyOf({ model, step, rewrite, node, opened, closed, inside, focus, since, colour, choices }) {
   const measured =
-    colour === "error" ? choices.errors : ["time", "memory"].includes(colour) && status.compiling;
+    colour === "error"
+      ? choices.errors
+      : ["time", "measured", "memory"].includes(colour) && [status.compiling, choices.measured];
   const position = [model, step, rewrite, since, since && isCompiled(since)];
   const part = [node, opened, closed, inside, focus];
   return JSON.stringify([position, part, colour, measured, status.hasErrors]);

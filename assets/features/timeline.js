@@ -2,17 +2,24 @@
 
 import { request, sendFile, showError } from "../lib/api.js";
 import { pickFiles, saveAs } from "../lib/files.js";
-import { addCommands, addOpener } from "../state/hooks.js";
+import { FUSION_RESULT } from "../shell/file_kinds.js";
+import { addCommands, addOpener, onStart } from "../state/hooks.js";
 import { fileName } from "../state/models.js";
+import { status } from "../state/status.js";
 import { update, view } from "../state/view.js";
 
 const ENDINGS = { trace: "trace.json", summary: "op_summary.csv" };
+const SHOWS_PROFILE = { tab: "timeline", colour: "measured" };
 
 addCommands({
   saveProfile: (kind) => saveProfile(kind).catch(showError),
   chooseMeasured: () => pickFiles(".csv,.tsv,.txt", openMeasured),
+  chooseFusions: () => pickFiles(".json", openFusions),
 });
 addOpener(".csv", openMeasured);
+addOpener(FUSION_RESULT, openFusions);
+// Whoever names a profile on the command line has come to see it.
+onStart(() => status.hasProfile && !view.tab && view.colour === "family" && update(SHOWS_PROFILE));
 
 /** @param {keyof typeof ENDINGS} kind */
 async function saveProfile(kind) {
@@ -22,5 +29,11 @@ async function saveProfile(kind) {
 /** @param {File} file */
 async function openMeasured(file) {
   const { key } = await sendFile("timeline/measured", { model: view.model }, file);
-  update({ tab: "timeline", choices: { measured: key, timeline: "Lanes" } });
+  update({ ...SHOWS_PROFILE, choices: { measured: key, timeline: "Lanes" } });
+}
+
+/** @param {File} file */
+async function openFusions(file) {
+  const { key } = await sendFile("timeline/fusions", { model: view.model }, file);
+  update({ choices: { fusions: key } });
 }

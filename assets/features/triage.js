@@ -16,6 +16,7 @@ let ready = {};
 let ask = (action) => onStart(() => ask(action));
 
 addCommands({ makeFile, saveFile, startTriage, triageWith });
+addCommands({ saveText: ({ name, text }) => saveAs(name, new Blob([text])) });
 
 onStart(() => {
   ask = followJobs("triage", wanted, ({ files = {} }) => {

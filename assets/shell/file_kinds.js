@@ -2,8 +2,42 @@
 
 import { topOf } from "../lib/dropping.js";
 
-export const MODEL = /\.onnx(te?xt)?$/i;
+export const MODEL = /\.(onnx(te?xt)?|om)$/i;
 export const TENSORS = /\.(npz|npy|pb|bin|raw|json)$/i;
+export const FUSION_RESULT = "fusion_result.json";
+const PROFILE = /(^|\/)(op_summary|kernel_details)[^/]*\.csv$/i;
+const KERNEL_DUMP = /^[^.]+\..+\.\d{11,20}(\.\d+){0,4}$/;
+const RENAMED_DUMP = /^(\d+|mapping\.csv)$/;
+
+/**
+ * What a feature's opener knows it by. In a folder, only the names that a chip's tools give are trusted.
+ * @param {string} path
+ */
+export function endingOf(path) {
+  if (/fusion_result[^/]*\.json$/i.test(path)) return FUSION_RESULT;
+  return path.includes("/") && !PROFILE.test(path) ? "" : (path.match(/\.\w+$/)?.[0].toLowerCase() ?? "");
+}
+
+/**
+ * The files in which a chip has dumped its kernels' tensors.
+ * @param {ChosenFile[]} files
+ */
+export function kernelDumps(files) {
+  const names = files.map(({ path }) => path.slice(path.lastIndexOf("/") + 1));
+  if (!names.some((name) => KERNEL_DUMP.test(name))) return [];
+  return files.filter((_, index) => KERNEL_DUMP.test(names[index]) || RENAMED_DUMP.test(names[index]));
+}
+
+/**
+ * Without the other files of a profiler's folder, unless there is a model among them.
+ * @param {ChosenFile[]} files
+ */
+export function withoutProfilerFiles(files) {
+  const tops = new Set(files.filter(({ path }) => PROFILE.test(path)).map(topOf));
+  for (const each of files)
+    if (MODEL.test(each.path) || /ge_(proto|onnx)_/.test(each.path)) tops.delete(topOf(each));
+  return files.filter((each) => !tops.has(topOf(each)) || PROFILE.test(each.path));
+}
 
 const OF_OUTPUTS = /^(out(put)?s?|expect(ed)?|golden|results?|pred(iction)?s?)\d*$/;
 const OF_INPUTS = /^in(put)?s?\d*$/;

@@ -7,7 +7,15 @@ import { showToast } from "../lib/toast.js";
 import { addCommands, openers } from "../state/hooks.js";
 import { queueChange, showModel } from "../state/models.js";
 import { view } from "../state/view.js";
-import { hasModel, isExpected, MODEL, TENSORS } from "./file_kinds.js";
+import {
+  endingOf,
+  hasModel,
+  isExpected,
+  kernelDumps,
+  MODEL,
+  TENSORS,
+  withoutProfilerFiles,
+} from "./file_kinds.js";
 import { openValues } from "./values.js";
 
 const MAY_BE_WEIGHTS = /\.(pb|bin|raw)$/i;
@@ -30,18 +38,21 @@ export function listenToFiles() {
 
 /**
  * The model comes first, as the other files are for it.
- * @param {ChosenFile[]} files
+ * @param {ChosenFile[]} chosen
  */
-async function openFiles(files) {
+async function openFiles(chosen) {
+  const dumps = new Set(kernelDumps(chosen));
+  const files = withoutProfilerFiles(chosen.filter((each) => !dumps.has(each)));
   const rest = files.filter((each) => !openerOf(each));
   const tensors = (await hasModel(rest)) ? await openModel(rest) : rest;
   for (const each of files) await openerOf(each)?.(each.file);
   await openTensors(tensors.filter(({ path }) => TENSORS.test(path)));
+  if (dumps.size) await openValues("tensors", [...dumps]);
 }
 
 /** @param {ChosenFile} chosen */
 function openerOf({ path }) {
-  return path.includes("/") ? undefined : openers.get(path.match(/\.\w+$/)?.[0].toLowerCase() ?? "");
+  return openers.get(endingOf(path));
 }
 
 /**

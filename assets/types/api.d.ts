@@ -30,6 +30,7 @@ interface Routes {
   "timeline/trace": Blob;
   "timeline/summary": Blob;
   "timeline/measured": { key: string };
+  "timeline/fusions": { key: string };
   "triage/file": Blob;
 }
 
@@ -61,6 +62,7 @@ interface Status {
   /** How many each finished step has. */
   rewrites: number[];
   hasErrors: boolean;
+  hasProfile: boolean;
   compiling: boolean;
   /** Another compiler names its steps as it goes. */
   mayGrow: boolean;

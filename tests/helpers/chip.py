@@ -4,9 +4,11 @@ It fuses an ONNX model as GE does, has ONNX Runtime compute each node, stores ea
 and in the chip's formats, and writes the dumps and the .om of that run.
 """
 
+import csv
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -195,6 +197,26 @@ class Chip:
                 path.write_bytes(dump_bytes(name, [each.stored for each in reads] * inputs, outputs))
         return folder
 
+    def profile(self, path: Path, runs: int = 1) -> Path:
+        """The n-th kernel takes n µs, counted from 1."""
+        sides = [f"{side} {x}" for side in ("Input", "Output") for x in ("Shapes", "Data Types", "Formats")]
+        rows = [["Infer ID", "Op Name", "OP Type", "Task Type", "Task Duration(us)", *sides]]
+        for run, (place, (name, type, *tensors)) in product(range(runs), enumerate(self.kernels, 1)):
+            cells = [cell for each in tensors for cell in _profiled([held.desc for held in each])]
+            rows.append(
+                [
+                    run + 1,
+                    name,
+                    type,
+                    "AI_CORE" if type in TYPES.values() else "AI_VECTOR_CORE",
+                    place,
+                    *cells,
+                ]
+            )
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+        return path
+
     def om(self, path: Path) -> Path:
         """Each tensor has bytes of its own."""
         end = 0
@@ -210,6 +232,11 @@ def _with_a_short_name(folder: Path, name: str, task: int) -> Path:
     with (folder / "mapping.csv").open("a") as mapping:
         mapping.write(f"{10**15 + task},{name}\n")
     return folder / str(10**15 + task)
+
+
+def _profiled(descs: list[Desc]) -> list[str]:
+    shapes = ";".join(",".join(map(str, each.dims)) for each in descs)
+    return [f'"{shapes}"', ";".join(x.dtype[3:] for x in descs), ";".join(x.layout for x in descs)]
 
 
 def _plain(value: np.ndarray) -> str:

@@ -14,6 +14,7 @@ from ...drawing.colourings import COLOURINGS, Colouring, Swatch, by_family
 from ...drawing.theme import HEAT
 from ...session.state import NotReadyError, Page
 from ..lowered_program import LoweredProgram
+from ..measurements import matched_profile_of, measurements_of
 
 
 def colouring_of(page: Page) -> Colouring:
@@ -43,6 +44,8 @@ def by_time(page: Page) -> Colouring:
     try:
         lowered = LoweredProgram.of(page)
     except (NotReadyError, PasslensError):
+        if measurements_of(page).profile:
+            return by_measured_time(page)
         words = "still compiling" if page.session.is_compiling else "not simulated"
         return lambda node, registry: (words, "grey")
     times: dict[int, float] = defaultdict(float)
@@ -56,6 +59,17 @@ def by_time(page: Page) -> Colouring:
         return band(time) if time else ("no kernel", "grey")
 
     return colouring
+
+
+def by_measured_time(page: Page) -> Colouring:
+    try:
+        matched = matched_profile_of(page)
+    except NotReadyError:
+        return lambda node, registry: ("still compiling", "grey")
+    if matched is None:
+        return lambda node, registry: ("no profile is open", "grey")
+    band, time_of = scale(max(matched.times.values()), _round_time, _time), matched.time_of
+    return lambda node, registry: band(time) if (time := time_of(node)) else ("no measured kernel", "grey")
 
 
 def by_memory(page: Page) -> Colouring:
@@ -122,4 +136,10 @@ def _bytes(nbytes: float) -> str:
     return f"{nbytes / 1024**power:,g} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
-_OF_A_PAGE = {"change": by_change, "time": by_time, "memory": by_memory, "error": by_error}
+_OF_A_PAGE = {
+    "change": by_change,
+    "time": by_time,
+    "measured": by_measured_time,
+    "memory": by_memory,
+    "error": by_error,
+}

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from dash import html
 
+from compiler_core.metadef import Family
 from compiler_core.program import ArenaBuffer, TaskKind
 
+from ...drawing.labels import family_of
 from ...session.requests import Json
 from ..base import Children
 from ..lowered_program import LoweredProgram
@@ -24,6 +26,7 @@ from ..widgets.plotting import (
     tooltip,
     unit_colour,
 )
+from . import overlaps
 from .usage import earlier_owners, end_of, usual_height
 
 BUFFERS, LIVE = "memory-figure", "live-figure"
@@ -42,15 +45,17 @@ def buffers(lowered: LoweredProgram, live: Sequence[int]) -> Children:
     traces = [_rectangles(lowered, kind, own, scale) for kind, own in sorted(groups.items())]
     traces.append(_level(memory.lower_bound_bytes / scale, len(live), colours["muted"], "dash"))
 
-    def box(buffer: ArenaBuffer, dash: str) -> Json:
+    def box(buffer: ArenaBuffer, dash: str, colour: str = "text") -> Json:
         heights = buffer.offset / scale, (buffer.offset + buffer.size) / scale
-        return outline(colours["text"], (buffer.first, end_of(buffer)), heights, dash)
+        return outline(colours[colour], (buffer.first, end_of(buffer)), heights, dash)
 
     earlier = earlier_owners(memory, lowered.buffers[0]) if lowered.buffers else []
     layout = _layout(lowered, live, height)
     layout["meta"] = {"fitsHeight": HEADROOM * height / scale}  # for assets/features/figures.js
     layout["shapes"] += [box(each, "dot") for each, _ in earlier[:MOST_OUTLINED]]
     layout["shapes"] += [box(each, "solid") for each in lowered.buffers[:MOST_OUTLINED]]
+    colliding = {name for each in overlaps.found(lowered.page) for name in (each.where, each.actual)}
+    layout["shapes"] += [box(each, "solid", "error") for each in memory.buffers if each.name in colliding]
     why = "A few buffers reach far above the rest. Zoom in on them, or look at Live bytes."
     cut = html.Span("top cut off", className="warning", title=why)
     key = [
@@ -60,6 +65,7 @@ def buffers(lowered: LoweredProgram, live: Sequence[int]) -> Children:
         ),
         key_entry("lower bound", "dash", "muted") if height == memory.peak_bytes else cut,
         key_entry("had its bytes", "box", "text") if earlier else None,
+        key_entry("overlap", "box", "error") if colliding else None,
     ]
     return graph(lowered.page, BUFFERS, traces, layout, key)
 
@@ -99,7 +105,12 @@ def _kind(lowered: LoweredProgram, buffer: ArenaBuffer) -> str:
         return WORKSPACE
     is_copied = lowered.program.tasks[buffer.first].kind is TaskKind.TO_DEVICE
     placement = lowered.writer(buffer).placement
-    return "copy" if is_copied or placement is None else placement.unit
+    if is_copied or placement is None:
+        return "copy"
+    if lowered.page.compilation.is_external:  # its graph does not say, but its op does
+        family = family_of(lowered.writer(buffer), lowered.page.compilation.registry)
+        return "cube" if family in (Family.CONVOLUTION, Family.MATRIX, Family.ATTENTION) else "vector"
+    return placement.unit
 
 
 def _rectangles(lowered: LoweredProgram, kind: str, own: Sequence[ArenaBuffer], scale: int) -> Json:

@@ -12,11 +12,11 @@ from compiler_core.program import ArenaBuffer, MemoryPlan
 from ...drawing.labels import count
 from ...session.state import Page
 from ..base import Children, PageOf, Tab, goes_to, select_on_click
-from ..lowered_program import LoweredProgram, may_have_program
+from ..lowered_program import LoweredProgram, may_have_plan
 from ..widgets.elements import and_more, chosen, empty, frame, link, segments, stat, switcher
 from ..widgets.formatting import brief, size
 from ..widgets.plotting import MOST_MARKS
-from . import arena_run, figures
+from . import arena_run, figures, overlaps
 from .usage import earlier_owners, end_of, live_at, live_bytes
 
 VIEWS = ("Buffers", "Live bytes", arena_run.RUN)
@@ -25,27 +25,29 @@ HOW_TO_READ = "Buffers at one height use the same bytes in turn. Their colour te
 
 
 def draw(page: Page) -> Children:
-    lowered = LoweredProgram.of(page)
+    lowered = LoweredProgram.planned(page)
+    views = VIEWS[:2] if page.compilation.is_external else VIEWS  # another compiler's ops cannot be run
     if not lowered.memory.buffers:
         return empty(
             "There are no buffers to show: no kernel runs on the device, and nothing is copied to it."
         )
-    if chosen(page, "memory", VIEWS) == arena_run.RUN:
+    if chosen(page, "memory", views) == arena_run.RUN:
         rest, main, side = arena_run.draw(lowered)
-        return frame("memory", [switcher(page, "memory", VIEWS), *rest], main, side)
+        return frame("memory", [switcher(page, "memory", views), *rest], main, side)
     devices, shown = lowered.memory.devices, _device_shown(lowered)
     lowered = replace(lowered, memory=lowered.memory.by_device[shown])
     live = live_bytes(lowered.memory, len(lowered.program.tasks))
-    figure = figures.buffers if chosen(page, "memory", VIEWS) == "Buffers" else figures.curve
+    figure = figures.buffers if chosen(page, "memory", views) == "Buffers" else figures.curve
     stats = _headline(lowered.memory)
+    stats += [overlaps.tag(page)] if page.compilation.is_external else []
     if lowered.program.partial:
         reasons = "\n".join(lowered.program.partial[:MOST_LISTED])
         stats.append(html.Span("partial", className="tag warning", title=reasons))
-    bar = [switcher(page, "memory", VIEWS), html.Div(stats, className="stats")]
+    bar = [switcher(page, "memory", views), html.Div(stats, className="stats")]
     if devices:
         actions = {f"Device {each}": goes_to(choices={"arena": str(each)}, node="") for each in devices}
         bar.insert(1, segments(actions, [f"Device {shown}"]))
-    return frame("memory", bar, figure(lowered, live), _side(lowered, live))
+    return frame("memory", bar, figure(lowered, live), [*overlaps.listed(page), *_side(lowered, live)])
 
 
 def _device_shown(lowered: LoweredProgram) -> int:
@@ -120,7 +122,15 @@ def _details(lowered: LoweredProgram, buffer: ArenaBuffer) -> list[Children]:
 
 def _tensor_row(lowered: LoweredProgram, buffer: ArenaBuffer, ref: Ref) -> html.Div:
     node = lowered.index.by_id[ref.node]
-    how = "" if ref == buffer.tensors[0] else "view" if is_view(node) else "in place"
+    how = (
+        ""
+        if ref == buffer.tensors[0]
+        else "view"
+        if is_view(node)
+        else "shared"
+        if lowered.page.compilation.is_external
+        else "in place"
+    )
     name = [
         _node_link(node.tensor_names[ref.output], node.name),
         html.Span(how, className="tag") if how else None,
@@ -156,6 +166,6 @@ TAB = Tab(
     draw,
     ("done", "node", "theme", *CHOICES),
     register=register,
-    can_fill=may_have_program,
+    can_fill=may_have_plan,
     view_title="Plan",
 )

@@ -4,6 +4,7 @@ import dash_mantine_components as dmc
 
 from ...session.state import Page
 from ..base import Children, Panel, goes_to
+from ..measurements import measurements_of
 from ..widgets.menus import item, menu
 
 HINTS = {
@@ -14,6 +15,7 @@ HINTS = {
     "unit": "The part of the chip that runs it",
     "device": "Which of several devices it is on",
     "time": "Of the kernel that it is lowered to; simulated",
+    "measured": "The time of its kernel in a real profile",
     "memory": "The bytes of its results",
     "error": "Its distance from the source model; runs the model",
 }
@@ -29,11 +31,12 @@ def draw(page: Page) -> Children:
             name == current,
         )
         for name, hint in HINTS.items()
+        if name != "measured" or name == current or measurements_of(page).profile
     ]
-    label = "simulated time" if current == "time" else current
+    label = {"time": "simulated time", "measured": "measured time"}.get(current, current)
     return menu(
         "colour-menu", f"Colour: {label}", "What the colours mean (V)", [dmc.MenuLabel("Colour by"), *items]
     )
 
 
-PANEL = Panel("colours", draw, ("colour",))
+PANEL = Panel("colours", draw, ("colour", "choices.measured"))

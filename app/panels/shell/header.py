@@ -10,7 +10,7 @@ from dash import html
 
 from compiler_core.adapters.onnx_tools.runtime import CPU, short_name
 from compiler_core.adapters.onnx_tools.tools import TOOLS, is_installed
-from compiler_core.options import LAYOUTS, PLACEMENTS, PRECISIONS, SCHEDULERS
+from compiler_core.options import ATC_PRECISIONS, LAYOUTS, PLACEMENTS, PRECISIONS, SCHEDULERS
 
 from ...drawing.labels import shorten
 from ...loading.pairs import can_swap
@@ -21,6 +21,7 @@ from ...session.uploaded_values import TITLES, label
 from ..base import Children, Panel, does, recompiles
 from ..widgets.elements import button, icon
 from ..widgets.menus import item, menu
+from . import graph_menu
 
 PRECISION_HINTS = {
     "auto": "mixed, with float32 wherever your inputs need it",
@@ -30,6 +31,8 @@ PRECISION_HINTS = {
     "mixed": "Half precision by lists of ops, with no check",
     "int8": "Quantise, and keep harmful or slower layers in fp16",
     "score": "Measure each node, and choose its dtype by a score",
+    "mixed_bf16": "mixed in bfloat16, as ATC’s mixed_bfloat16",
+    "cube_fp16": "Only the cube’s ops, as ATC’s allow_fp32_to_fp16",
 }
 ATC_FILES = {
     "fusion_switch_file": "fusion switch",
@@ -55,6 +58,7 @@ def draw(page: Page) -> Children:
         ),
         html.Span(className="divider"),
         None if page.compilation.source.stages or page.compilation.source.is_opaque else _compilers(page),
+        graph_menu.draw(page),
         _providers(page),
         *(_input_shapes(page) if page.compilation.is_external else _for_the_device(page)),
         _inputs(page),
@@ -182,7 +186,7 @@ def _precisions(page: Page) -> dmc.Menu:
     current = page.compilation.context.options.precision
     items = [
         item(name, recompiles(precision=name), PRECISION_HINTS.get(name, ""), name == current)
-        for name in PRECISIONS
+        for name in (*PRECISIONS, *ATC_PRECISIONS)
     ]
     return menu("precision-menu", current, "Precision", [dmc.MenuLabel("Precision"), *items])
 

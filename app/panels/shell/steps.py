@@ -15,6 +15,7 @@ from ..base import POSITION, Children, Panel, goes_to, recompiles
 from ..passes.rule import reads_rule
 from ..triage.jobs import triage_of
 from ..widgets.elements import sentence
+from . import fusion_counts
 
 
 class Row(NamedTuple):
@@ -34,7 +35,8 @@ def draw(page: Page) -> Children:
         state = step_state(position) if position else _pending(page, is_next=index == len(finished))
         rows.append(Row(name, summary, "guilty" if name == culprit else state, position))
     runs = [list(run) for _, run in groupby(rows, lambda row: row.state == "no-op" or row.name)]
-    return [part for run in runs for part in (_folded(page, run) if run[1:] else _step(page, run[0]))]
+    steps = [part for run in runs for part in (_folded(page, run) if run[1:] else _step(page, run[0]))]
+    return [*steps, *filter(None, [fusion_counts.draw(page)])]
 
 
 def _step(page: Page, row: Row) -> list[Children]:
@@ -136,4 +138,4 @@ def _tick(page: Page, name: str) -> html.Button | None:
     )
 
 
-PANEL = Panel("steps", draw, (*POSITION, "progress", "choices.triageStamp"))
+PANEL = Panel("steps", draw, (*POSITION, "progress", "choices.triageStamp", "choices.fusions"))

@@ -1,77 +1,41 @@
-"""The timeline's files: a trace and a table to save, and a real op_summary.csv to set beside it."""
+"""The timeline's files: a trace and a table to save, and a real chip's profile and fusion counts to open."""
 
 from __future__ import annotations
 
 import json
-import secrets
-import threading
-from dataclasses import dataclass
-from weakref import WeakKeyDictionary, ref
 
-from cachetools import LRUCache
 from flask import Blueprint, Response, request
 
-from compiler_core.ir import Node
+from compiler_core.adapters.ge.fusion_result import parse_fusion_result
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import decode_text
-from device_sim import MeasuredKernel, parse_op_summary
+from device_sim import parse_op_summary
+from device_sim.profiles.measured_kernels import MeasuredProfile
 from device_sim.profiles.op_summary import op_summary_text
 from device_sim.profiles.perfetto import trace_events
 
-from ...loading.sources import Source
+from ...loading.measurements import Measurements
 from ...session.requests import Json, requested_view
-from ...session.sessions import Sessions
 from ...session.state import Page
 from ..base import PageOf
 from ..lowered_program import LoweredProgram
+from ..measurements import keep
 from ..widgets.formatting import size
 from ..widgets.job_controls import tab_routes
 
 LARGEST_FILE = 32 << 20
-MOST_KEPT = 8
-
-
-@dataclass(frozen=True)
-class MeasuredProfile:
-    name: str
-    kernels: tuple[MeasuredKernel, ...]
-    source: ref[Source]  # it is shown with this model, under any device or precision
-
-    @property
-    def span_us(self) -> float:
-        return max(kernel.start_us + kernel.duration_us for kernel in self.kernels)
-
-    def nodes(self, lowered: LoweredProgram) -> list[Node | None]:
-        """For each kernel, what the node of its name is lowered to here."""
-        source = lowered.page.positions.steps[0].after.index
-        names = {kernel.name for kernel in self.kernels}
-        known = {name for name in names if name in lowered.index.by_name or name in source.by_name}
-        found = {name: lowered.final(name) for name in known}
-        return [found.get(kernel.name) for kernel in self.kernels]
-
-
-# For each server, by the key that the view holds.
-_uploads: WeakKeyDictionary[Sessions, LRUCache[str, MeasuredProfile]] = WeakKeyDictionary()
-_lock = threading.Lock()
-
-
-def measured_profile_of(page: Page) -> MeasuredProfile | None:
-    with _lock:
-        kept = _uploads.get(page.sessions)
-        found = kept.get(page.view.choices.get("measured", "")) if kept else None
-    return found if found and found.source() is page.compilation.source else None
 
 
 def keep_measured_profile(page: Page, name: str, data: bytes) -> str:
     """Reads an op_summary.csv, and gives the key under which the view can ask for it."""
+    kernels = parse_op_summary(_text(name, data), name)
+    return keep(page, Measurements(profile=MeasuredProfile(name, tuple(kernels))))
+
+
+def _text(name: str, data: bytes) -> str:
     if len(data) > LARGEST_FILE:
         raise PasslensError(f"{name} is larger than {size(LARGEST_FILE)}; keep the rows of one inference")
-    kernels = parse_op_summary(decode_text(data, name), name)
-    measurement = MeasuredProfile(name, tuple(kernels), ref(page.compilation.source))
-    key = secrets.token_urlsafe(9)
-    with _lock:
-        _uploads.setdefault(page.sessions, LRUCache(MOST_KEPT))[key] = measurement
-    return key
+    return decode_text(data, name)
 
 
 def routes(page_of: PageOf) -> Blueprint:
@@ -90,6 +54,12 @@ def routes(page_of: PageOf) -> Blueprint:
         page = page_of(requested_view())
         name = request.args.get("name") or "the file"
         return {"key": keep_measured_profile(page, name, request.stream.read(LARGEST_FILE + 1))}
+
+    @api.post("/fusions")
+    def fusions() -> Json:
+        page, name = page_of(requested_view()), request.args.get("name") or "the file"
+        counts = parse_fusion_result(_text(name, request.stream.read(LARGEST_FILE + 1)), name)
+        return {"key": keep(page, Measurements(fusions=tuple(counts)))}
 
     return api
 

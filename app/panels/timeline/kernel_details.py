@@ -74,6 +74,13 @@ def _pipes(run: TaskRun, device: Device) -> Children:
     return html.Div(cells, className="pipes", title=f"The busiest core, over {microseconds(shown_us)}")
 
 
+def share_cells(name: str, share: float, title: str, colour: str = "faint") -> list[Children]:
+    """One row of a `pipes` grid: a name, a bar and a percentage."""
+    fill = f"linear-gradient(to right, var(--{colour}) {share:.1%}, transparent 0)"
+    bar = html.Span(className="tiles", style={"backgroundImage": fill}, title=title)
+    return [html.Span(name), bar, html.Span(f"{share:.0%}")]
+
+
 def _tile_count(run: TaskRun) -> str:
     if run.timing is None:
         return ""
@@ -98,9 +105,10 @@ def stripes(spans: Sequence[Span], whole: float, colour: str) -> str:
 def lowered_to(page: Page, node: Node) -> Children:
     """The inspector's section. The tabs say why there is no program, so it stays silent about that."""
     try:
-        lowered = LoweredProgram.of(page)
+        lowered = LoweredProgram.planned(page)
     except (NotReadyError, PasslensError):
         return None
+    is_real = page.compilation.is_external
     rows: dict[str, Children] = {}
     final = lowered.selected
     if final and final.is_operator and (final.name, final.op) != (node.name, node.op):
@@ -125,5 +133,7 @@ def lowered_to(page: Page, node: Node) -> Children:
             )
             for each in lowered.buffers[:MOST_BUFFERS]
         ]
+    if is_real:
+        return section(["Lowered to", html.Small("by the chip’s own plan")], facts(rows)) if rows else None
     why = None if lowered.runs else html.P(lowered.why_no_kernel(), className="muted")
     return section(["Lowered to", html.Small("simulated")], why, facts(rows) if rows else None)

@@ -1,45 +1,40 @@
 """The table of kernels, with their measured times beside them where a real profile names them."""
 
-from collections import defaultdict
-
 from device_sim import TaskRun
 
+from ...analysis.measured import MatchedProfile
 from ...session.requests import Json
 from ..base import Children
 from ..lowered_program import LoweredProgram
 from ..widgets.formatting import brief
 from ..widgets.tables import grid, names, number
-from .files import MeasuredProfile
 
 GRID = "kernel-grid"
 
 
-def draw(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> Children:
+def draw(lowered: LoweredProgram, matched: MatchedProfile | None) -> Children:
     columns = [
         names("Name"),
         {"field": "kernel", "flex": 3, "minWidth": 80, "tooltipField": "kernel"},
         number("duration", "µs", 60),
-        *([number("measured", "Measured", 84)] if measurement else []),
+        *([number("measured", "Measured", 84)] if matched else []),
         number("share", "Share", 58, ".1%"),
         {"field": "bound", "width": 68, "filter": False},
         {"field": "unit", "width": 58, "filter": False},
         *([{"field": "device", "width": 72}] if lowered.profile.has_several_devices else []),
         number("start", "Start", 62, ",.0f"),
     ]
-    return grid(GRID, rows(lowered, measurement), columns)
+    return grid(GRID, rows(lowered, matched), columns)
 
 
-def rows(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> list[Json]:
-    measured: dict[int, float] = defaultdict(float)
-    if measurement:
-        for kernel, node in zip(measurement.kernels, measurement.nodes(lowered), strict=True):
-            if node:
-                measured[node.id] += kernel.duration_us
+def rows(lowered: LoweredProgram, matched: MatchedProfile | None) -> list[Json]:
+    def measured(run: TaskRun) -> float | None:
+        return (matched and matched.time_of(lowered.index.by_id[run.node])) or None
+
     kernels = [*lowered.profile.kernels, *lowered.profile.collectives]
     total = sum(run.duration_us * run.repeats for run in kernels) or 1
     return [
-        _row(lowered, run)
-        | {"share": run.duration_us * run.repeats / total, "measured": measured.get(run.node)}
+        _row(lowered, run) | {"share": run.duration_us * run.repeats / total, "measured": measured(run)}
         for run in kernels
     ]
 

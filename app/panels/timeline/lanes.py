@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
@@ -12,11 +13,13 @@ from compiler_core.program import TaskKind
 from device_sim import Profile, TaskRun
 from device_sim.profiles.profile import Event
 
+from ...analysis.measured import MatchedProfile
 from ...drawing.labels import fused_ops, is_kernel, title_of
 from ...session.requests import Json
+from ...session.state import Page
 from ..base import Children
 from ..lowered_program import LoweredProgram, is_computation
-from ..widgets.formatting import microseconds
+from ..widgets.formatting import microseconds, with_brief_paths
 from ..widgets.plotting import (
     MOST_MARKS,
     band,
@@ -29,7 +32,6 @@ from ..widgets.plotting import (
     tooltip,
     unit_colour,
 )
-from .files import MeasuredProfile
 from .rows import Lane, lane_of, lanes_of, link_lane
 
 GRAPH = "timeline-figure"
@@ -55,34 +57,46 @@ class Bar(NamedTuple):
 Rows = Mapping[Lane, int]
 
 
-def draw(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> Children:
+def draw(lowered: LoweredProgram, matched: MatchedProfile | None) -> Children:
     profile, colours = lowered.profile, lowered.page.colours
-    bars = [*_simulated(lowered), *(_measured(lowered, measurement) if measurement else ())]
-    rows = {lane: row for row, lane in enumerate(sorted({bar.lane for bar in bars}))}
+    bars = [*_simulated(lowered), *(_measured(lowered.page, matched) if matched else ())]
+    rows = _rows(bars)
     own = {run.index for run in lowered.runs}
     events = _arrows(profile, profile.events[:MOST_MARKS], rows, colours["faint"], 1)
     own_events = [event for event in profile.events if own.intersection(event)]
     traces = [
-        *_bar_traces(bars, rows, colours),
         *([_exposed(profile, rows, colours["error"])] if profile.collectives else []),
         _critical_path(profile, rows, colours["text"]),
         events | {"name": "events"},
         _arrows(profile, own_events, rows, colours["accent"], 1.5) | {"name": "selected events"},
     ]
-    whole = from_to(min(bar.start_us for bar in bars), max(bar.start_us + bar.duration_us for bar in bars))
-    layout = {
-        "xaxis": {"ticksuffix": " µs", "tickformat": ",~f", **whole},
-        "yaxis": _lane_axis(rows),
-        "shapes": [*_backgrounds(rows, colours), *_selection(bars, rows, colours)],
-    }
     key = [
         key_entry("uncalibrated", "hatched", "grey") if any(bar.is_uncalibrated for bar in bars) else None,
         key_entry("exposed", "thick", "error") if profile.collectives else None,
         key_entry("critical path", "thick", "text"),
         key_entry("event", "arrow", "faint") if profile.events else None,
     ]
+    return _figure(lowered.page, bars, traces, key)
+
+
+def draw_measured(page: Page, matched: MatchedProfile) -> Children:
+    return _figure(page, list(_measured(page, matched)), [], [])
+
+
+def _rows(bars: Sequence[Bar]) -> Rows:
+    return {lane: row for row, lane in enumerate(sorted({bar.lane for bar in bars}))}
+
+
+def _figure(page: Page, bars: Sequence[Bar], marks: Sequence[Json], key: list[Children]) -> Children:
+    rows, colours = _rows(bars), page.colours
+    whole = from_to(min(bar.start_us for bar in bars), max(bar.start_us + bar.duration_us for bar in bars))
+    layout = {
+        "xaxis": {"ticksuffix": " µs", "tickformat": ",~f", **whole},
+        "yaxis": _lane_axis(rows),
+        "shapes": [*_backgrounds(rows, colours), *_selection(bars, rows, colours)],
+    }
     least, most = (AXIS_PIXELS + each * max(len(rows), FEWEST_LANES) for each in LANE_PIXELS)
-    return graph(lowered.page, GRAPH, traces, layout, key, (least, most))
+    return graph(page, GRAPH, [*_bar_traces(bars, rows, colours), *marks], layout, key, (least, most))
 
 
 def _lane_axis(rows: Rows) -> Json:
@@ -132,16 +146,19 @@ def _label(lowered: LoweredProgram, run: TaskRun) -> str:
     return " › ".join(title_of(each).removeprefix("Fused") for each in inner[:4]) + " …" * (len(inner) > 4)
 
 
-def _measured(lowered: LoweredProgram, measurement: MeasuredProfile) -> Iterable[Bar]:
-    for kernel, node in zip(measurement.kernels[:MOST_MARKS], measurement.nodes(lowered), strict=False):
+def _measured(page: Page, matched: MatchedProfile) -> Iterable[Bar]:
+    selected = matched.kernels_of(page.selected)
+    longest = heapq.nlargest(MOST_MARKS, matched.kernels, key=lambda each: each.kernel.duration_us)
+    for each in sorted(longest, key=lambda each: each.kernel.start_us):
+        kernel, why = each.kernel, matched.conversions.get(each.kernel.name, "")
         text = tooltip(
             kernel.name,
             f"{kernel.op} {kernel.input_shapes}".strip(),
             f"{microseconds(kernel.duration_us)} from {microseconds(kernel.start_us)}, measured",
+            *textwrap.wrap(with_brief_paths(why), 70),
         )
         where = lane_of(kernel), kernel.start_us, kernel.duration_us, kernel.unit
-        is_selected = node is not None and node is lowered.selected
-        yield Bar(*where, kernel.op or kernel.name, text, node.name if node else "", False, is_selected)
+        yield Bar(*where, kernel.op or kernel.name, text, each.node, False, kernel.name in selected)
 
 
 def _bar_traces(bars: Sequence[Bar], rows: Rows, colours: Mapping[str, str]) -> list[Json]:

@@ -10,7 +10,7 @@ from compiler_core.ir.devices import MOST_DEVICES
 from compiler_core.program import TaskKind
 from device_sim import MeasuredKernel, Profile, TaskRun
 
-UNITS = ("cube", "vector", "scalar", "host", "copy", "prefetch", "link")
+UNITS = ("cube", "vector", "scalar", "host", "copy", "prefetch", "link", "other")
 
 
 class Lane(NamedTuple):

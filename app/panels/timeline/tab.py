@@ -6,41 +6,50 @@ from dash import Dash, html
 
 from device_sim import Profile
 
+from ...analysis.measured import MatchedProfile
 from ...drawing.labels import count
+from ...driver.compilation import Compilation
 from ...session.state import Page
-from ..base import Children, PageOf, Tab, does, goes_to, select_on_click
+from ..base import Children, PageOf, Tab, does, select_on_click
 from ..lowered_program import LoweredProgram, may_have_program
-from ..widgets.elements import chosen, empty, frame, icon_button, sentence, stat, switcher
+from ..measurements import matched_profile_of
+from ..widgets.elements import chosen, empty, frame, sentence, stat, switcher
 from ..widgets.formatting import brief, microseconds
 from ..widgets.menus import item, menu
 from ..widgets.plotting import MOST_MARKS
-from . import files, kernel_table, lanes, roofline
-from .files import MeasuredProfile, measured_profile_of
-from .kernel_details import details
+from . import files, kernel_table, lanes, measured, roofline
+from .kernel_details import details, share_cells
 
 VIEWS = ("Lanes", "Roofline", "Table")
 MOST_REASONS = 5
 
 
 def draw(page: Page) -> Children:
-    lowered, measurement = LoweredProgram.of(page), measured_profile_of(page)
+    matched = matched_profile_of(page)
+    if not may_have_program(page.compilation) and (matched or page.compilation.source.is_opaque):
+        return measured.draw(page, matched)
+    lowered, views = LoweredProgram.of(page), (*VIEWS, *[measured.TABLE] * bool(matched))
     if not lowered.profile.kernels and not lowered.profile.collectives:
         return empty(
             "There are no kernels to time: each output is a constant, or an input under another name."
         )
-    view = chosen(page, "timeline", VIEWS)
+    view = chosen(page, "timeline", views)
     if view == "Lanes":
-        main = lanes.draw(lowered, measurement)
+        main = lanes.draw(lowered, matched)
     elif view == "Table":
-        main = kernel_table.draw(lowered, measurement)
+        main = kernel_table.draw(lowered, matched)
+    elif matched and view == measured.TABLE:
+        main = measured.table(page, matched)
     else:
         main = roofline.draw(lowered)
     bar = [
-        switcher(page, "timeline", VIEWS),
-        html.Div([*_headline(lowered.profile), *_measured(measurement)], className="stats"),
+        switcher(page, "timeline", views),
+        html.Div(
+            [*_headline(lowered.profile), *(measured.stats(matched) if matched else ())], className="stats"
+        ),
         _files(),
     ]
-    return frame("timeline", bar, main, _side(lowered, measurement))
+    return frame("timeline", bar, main, _side(lowered, matched))
 
 
 def _headline(profile: Profile) -> list[Children]:
@@ -69,32 +78,29 @@ def uncalibrated(profile: Profile) -> str:
     return "uncalibrated" if share == 1 else f"{max(share, 0.01):.0%} uncalibrated"
 
 
-def _measured(measurement: MeasuredProfile | None) -> list[Children]:
-    if measurement is None:
-        return []
-    about = f"{measurement.name}: {count(len(measurement.kernels), 'kernel')}, from first start to last end"
-    return [
-        stat(microseconds(measurement.span_us), "measured", about),
-        icon_button("close", f"Close {measurement.name}", goes_to(choices={"measured": ""})),
-    ]
-
-
 def _files() -> Children:
     items = [
         item("Save the trace", does("saveProfile", "trace"), "Opens in Perfetto"),
         item("Save op_summary.csv", does("saveProfile", "summary"), "The simulated kernels"),
         item("Open a real op_summary.csv…", does("chooseMeasured"), "Shown beside the simulated timeline"),
+        item("Open a fusion_result.json…", does("chooseFusions"), "ATC’s counts, below the steps"),
     ]
     return menu("timeline-files", "Files", "Save this timeline, or open a measured one", items)
 
 
-def _side(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> list[Children]:
+def _side(lowered: LoweredProgram, matched: MatchedProfile | None) -> list[Children]:
+    real = measured.details(lowered.page, matched) if matched else []
     if lowered.runs:
-        return details(lowered.runs[0], lowered.profile.device)
+        return [*real, *details(lowered.runs[0], lowered.profile.device)]
     name = lowered.page.view.node
     why: list[Children] = [html.Strong(brief(name)), html.Br(), lowered.why_no_kernel()]
     summaries = [*_communication(lowered.profile), *_summary(lowered.profile)]
-    return [html.P(why) if name else None, *summaries, *_notes(lowered, measurement)]
+    return [
+        html.P(why) if name else None,
+        *(real or (measured.summary(matched) if matched else ())),
+        *summaries,
+        *_notes(lowered),
+    ]
 
 
 def _summary(profile: Profile) -> list[Children]:
@@ -104,7 +110,7 @@ def _summary(profile: Profile) -> list[Children]:
     total = sum(times.values()) or 1
     cells: list[Children] = []
     for bound, time_us in sorted(times.items(), key=lambda each: -each[1]):
-        cells += _share(bound, time_us / total, microseconds(time_us), "faint")
+        cells += share_cells(bound, time_us / total, microseconds(time_us))
     return [html.H3("Kernel time, by what bounds it"), html.Div(cells, className="pipes")]
 
 
@@ -113,18 +119,12 @@ def _communication(profile: Profile) -> list[Children]:
     for device, use in profile.links.items():
         if use.busy_us:
             times = f"{microseconds(use.exposed_us)} of {microseconds(use.busy_us)}"
-            cells += _share(f"link {device}", use.exposed_us / use.busy_us, times, "error")
+            cells += share_cells(f"link {device}", use.exposed_us / use.busy_us, times, "error")
     why = "The share of a link's busy time in which its device runs no kernel."
     return [html.H3("Exposed communication", title=why), html.Div(cells, className="pipes")] if cells else []
 
 
-def _share(name: str, share: float, title: str, colour: str) -> list[Children]:
-    fill = f"linear-gradient(to right, var(--{colour}) {share:.1%}, transparent 0)"
-    bar = html.Span(className="tiles", style={"backgroundImage": fill}, title=title)
-    return [html.Span(name), bar, html.Span(f"{share:.0%}")]
-
-
-def _notes(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> list[Children]:
+def _notes(lowered: LoweredProgram) -> list[Children]:
     profile, counters = lowered.profile, lowered.profile.counters
     gaps = [f"Partial: {reason}" for reason in profile.partial[:MOST_REASONS]]
     if len(profile.runs) > MOST_MARKS:
@@ -132,11 +132,6 @@ def _notes(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> list
     notes = [f"Copying inputs in and outputs out takes {microseconds(profile.transfer_us)} more."]
     if profile.collectives:
         notes.append("The links' speed is assumed: no measurement stands behind a collective's time.")
-    if measurement:
-        total, named = len(measurement.kernels), sum(map(bool, measurement.nodes(lowered)))
-        notes.append(f"{measurement.name}: {named:,} of {total:,} matched to nodes by name.")
-        if total > MOST_MARKS:
-            gaps.append(f"the first {MOST_MARKS:,} measured kernels are drawn")
     notes.append(
         f"Kernel registry: {count(counters.lookups, 'look-up')}, {counters.creations:,} created "
         f"in {counters.creation_seconds * 1000:,.0f} ms."
@@ -149,6 +144,14 @@ def _notes(lowered: LoweredProgram, measurement: MeasuredProfile | None) -> list
     ]
 
 
+def _can_fill(compilation: Compilation) -> bool:
+    """A graph that is for a real chip can be given that chip's profile."""
+    source = compilation.source
+    return may_have_program(compilation) or bool(
+        source.measured.profile or any(each.plan for each in source.stages)
+    )
+
+
 def register(app: Dash, page_of: PageOf) -> None:
     select_on_click(app, lanes.GRAPH)
     select_on_click(app, roofline.GRAPH)
@@ -156,6 +159,4 @@ def register(app: Dash, page_of: PageOf) -> None:
 
 
 FOLLOWS = ("done", "node", "theme", "choices.timeline", "choices.measured")
-TAB = Tab(
-    "timeline", "Timeline", draw, FOLLOWS, register=register, can_fill=may_have_program, view_title="Kernels"
-)
+TAB = Tab("timeline", "Timeline", draw, FOLLOWS, register=register, can_fill=_can_fill, view_title="Kernels")

@@ -25,7 +25,7 @@ MOST_LINES = 50
 ABOUT = {
     "inputs": "What the model runs on",
     "expected": "The outputs that it should give",
-    "tensors": "Inner tensors that another runtime has recorded for these inputs",
+    "tensors": "Inner tensors that another runtime has recorded for these inputs, or a chip’s dump folder",
 }
 INVITATION = (
     "Triage runs each rewrite's old and new nodes on the tensors that really reach them, and names the first "
@@ -82,7 +82,9 @@ def _bar(page: Page, state: TriageState, shown: str) -> list[Children]:
     if shown != VERDICT:
         is_next = shown == RANKING and REPAIR in _views(page, state) and "repair" not in state.files
         return [form, repair_button() if is_next else None]
-    if page.compilation.source.is_opaque:  # it takes no values from us
+    if (
+        page.compilation.source.is_opaque and not page.compilation.source.original
+    ):  # it takes no values from us
         return [form]
     return [
         form,
@@ -140,11 +142,21 @@ def _about(culprit: Culprit) -> dict[str, Children]:
     nodes = source_links(culprit.nodes)
     if culprit.node and not nodes:  # the source has no such node
         nodes = [link(shorten(culprit.node, 44, keep_end=True), culprit.node, **there), ", which is new"]
-    return {"Where": places, "Nodes": nodes or None, "Lines": ", ".join(culprit.lines) or None}
+    return {
+        "Kernel": culprit.kernel,
+        "Where": places,
+        "Nodes": nodes or None,
+        "Lines": ", ".join(culprit.lines) or None,
+    }
 
 
 def _actions(page: Page, state: TriageState, report: Report, culprit: Culprit) -> html.Div:
     actions: list[Children] = [repair_button()] if is_repairable(page.compilation, report) else []
+    if page.compilation.inputs.kernel_dumps:  # the remedy is a file for the chip's own compiler
+        files = [{"name": f"{option}.cfg", "text": text} for option, text in culprit.files.items()]
+        return html.Div(
+            [button(f"Save {x['name']}", does("saveText", x)) for x in files], className="actions"
+        )
     if culprit.kind in OF_PRECISION and not page.compilation.is_external:
         view = goes_to(tab="precision", step=culprit.step, choices={"precision": "Keep in fp32"})
         actions.append(button("Keep in fp32…", view, "Find the nodes to keep in float32"))

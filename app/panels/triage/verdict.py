@@ -62,9 +62,10 @@ def headline(page: Page, report: Report) -> str:
     culprit = report.culprit
     if not (culprit and _names_the_harm(report)):
         return report.headline
-    who = " + ".join(culprit.rules) or _derived_name(page, culprit) or culprit.step
+    kernel = shorten(culprit.kernel or "", 60, keep_end=True)
+    who = " + ".join(culprit.rules) or kernel or _derived_name(page, culprit) or culprit.step
     harm = HARMS[culprit.kind].format(shorten(culprit.tensor or "", 48, keep_end=True))
-    where = f", in {culprit.step}" if who != culprit.step else ""
+    where = f", in {culprit.step}" if who not in (culprit.step, kernel) else ""
     far = f" (the outputs are off by {number_text(report.distance)})" if report.distance else ""
     return f"{who} {harm}{where}{far}"
 
@@ -97,7 +98,7 @@ def reduce_button(culprit: Culprit) -> Children:
     about = "Download a minimal graph that fails in the same way"
     return (
         None
-        if culprit.kind is Kind.UNEXPECTED_OUTPUT
+        if culprit.kind is Kind.UNEXPECTED_OUTPUT or culprit.kernel
         else button("Reduce", does("makeFile", "reduce"), about)
     )
 

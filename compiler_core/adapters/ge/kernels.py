@@ -18,7 +18,7 @@ from .records import OFFSETS, ORIGIN_TENSORS
 
 SCOPE, PASS, ORIGIN_TYPES = "fusion_scope", "pass_name", "_datadump_original_op_types"
 _OF_COMPILED_OPS = (OFFSETS, "_tbe_kernel_name", "tvm_magic", "tvm_blockdim", "_is_compiled_fusion_op")
-_ONLY_NAMES = "GE keeps the names and the order of a kernel's ops, but not the edges between them."
+_ONLY_NAMES = {"inner edges": "not known, as GE keeps only the names and the order of a kernel's ops"}
 
 
 def fuse_kernels(graph: Graph, ids: Iterator[int], names: Names, types: Mapping[str, str]) -> Graph:
@@ -29,7 +29,11 @@ def fuse_kernels(graph: Graph, ids: Iterator[int], names: Names, types: Mapping[
 
 def own_op(node: Node) -> Node:
     """The op as GE wrote it, which for a compiled kernel stands first in its body."""
-    return node.attrs["body"].operators[0] if node.op == "FusedKernel" and node.note == _ONLY_NAMES else node
+    return (
+        node.attrs["body"].operators[0]
+        if node.op == "FusedKernel" and _ONLY_NAMES.keys() <= node.attrs.keys()
+        else node
+    )
 
 
 def _fuse_scopes(graph: Graph, ids: Iterator[int], names: Names) -> Graph:
@@ -85,11 +89,13 @@ def _opened(node: Node, graph: Graph, ids: Iterator[int], names: Names, types: M
         replace(each, tensor_names=(), origins=(name,) * (name in node.origins), scope=node.scope)
         for each, name in zip(chain, members, strict=True)
     ]
+    folded = tuple(name for name in node.origins if name not in members)  # as a BatchNorm is into a Conv
+    chain[0] = replace(chain[0], origins=(*chain[0].origins, *folded))
     chain[-1] = replace(chain[-1], tensor_names=node.tensor_names, outputs=node.outputs)
     body = _body(str(node.attrs.get(PASS, "")), ports, chain, ids, names)
     attrs = {name: node.attrs[name] for name in (PASS, ORIGIN_TENSORS) if name in node.attrs}
-    kernel = replace(node, op="FusedKernel", inputs=tuple(_reads(node)), note=_ONLY_NAMES)
-    return replace(kernel, attrs={"body": body, **attrs})
+    kernel = replace(node, op="FusedKernel", inputs=tuple(_reads(node)))
+    return replace(kernel, attrs={"body": body, **attrs, **_ONLY_NAMES})
 
 
 def _reads(node: Node) -> list[Ref]:

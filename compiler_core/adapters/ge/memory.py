@@ -251,5 +251,12 @@ def _diagnostic(earlier: _Block, later: _Block, nodes: Sequence[Node], user: int
     hint = "Convert the model again with --disable_reuse_memory=1, and report the plan to Huawei."
     severity = Severity.WARNING if is_race else Severity.ERROR
     return Diagnostic(
-        Code.MEMORY_OVERLAP, message, writer.name, None, earlier.name, hint=hint, severity=severity
+        Code.MEMORY_OVERLAP,
+        message,
+        writer.name,
+        None,
+        earlier.name,
+        actual=later.name,
+        hint=hint,
+        severity=severity,
     )

@@ -114,7 +114,9 @@ def as_in_file_name(name: str) -> str:
 
 def is_tensor_dump(path: Path) -> bool:
     """Whether it is a dump, or a folder that has some at any depth."""
-    return next(_runs_in(path), None) is not None if os.path.isdir(path) else bool(_FILE.fullmatch(path.name))
+    if os.path.isdir(path):
+        return next(_runs_in(path), None) is not None
+    return bool(_FILE.fullmatch(path.name)) or (path.name.isdigit() and os.path.isfile(path.parent / MAPPING))
 
 
 def read_tensor_dumps(paths: Sequence[Path]) -> list[KernelDump]:
@@ -133,7 +135,7 @@ def read_tensor_dumps(paths: Sequence[Path]) -> list[KernelDump]:
 def _files_of(path: Path) -> dict[Path, str]:
     """With the name that each stands for."""
     if not os.path.isdir(path):
-        return {path: path.name}
+        return {path: _mapping(path.parent).get(path.name, path.name) if path.name.isdigit() else path.name}
     first, *others = _runs_in(path)
     if others:
         listed = ", ".join(str(each.relative_to(path)) for each in [first, *others][:8])

@@ -14,7 +14,14 @@ from itertools import islice
 import numpy as np
 
 from compiler_core.adapters.recorded_kernels import KernelTensor, RecordedKernel, UnreadableTensorError
-from compiler_core.execute.distances import describe, epsilon, float_info, floats, max_relative_error
+from compiler_core.execute.distances import (
+    MASKS_FROM,
+    describe,
+    epsilon,
+    float_info,
+    floats,
+    max_relative_error,
+)
 from compiler_core.ir import Array, DType, Ref
 from compiler_core.metadef import Value
 
@@ -63,8 +70,10 @@ def range_fault(before: Value, dtype: DType) -> str:
     values, largest = floats(before), float(float_info(dtype).max)
     beyond = values[np.isfinite(values) & (np.abs(values) > largest * (1 + epsilon(dtype) / 4))]
     beyond = beyond[beyond > SURELY_A_MASK]
-    is_mask = beyond.size > 1 and beyond.max() < 0 and np.ptp(beyond) < -0.01 * beyond.max()  # one constant
-    if not beyond.size or is_mask:
+    if not beyond.size:
+        return ""
+    low = values[(values < -MASKS_FROM) & (values > SURELY_A_MASK)]
+    if beyond.max() < 0 and low.size > 1 and np.ptp(low) < -0.01 * low.max():  # a constant, plus some scores
         return ""
     return f"reaches {beyond[np.abs(beyond).argmax()]:.5g}, but {dtype} ends at {largest:.5g}"
 
