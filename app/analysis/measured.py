@@ -120,10 +120,15 @@ class MatchedProfile:
             return "The profile has no shapes, so open the .om beside it to see why this is here."
         before, after = kernel.inputs[0], kernel.outputs[0]
         have, want = (x.dtype if before.dtype != after.dtype else x.format for x in (before, after))
-        writer = "the model's input is" if pair.writer is None else f"{self._name(pair.writer, -1)} gives"
-        reader = (
-            "The model's output must be" if pair.reader is None else f"{self._name(pair.reader, 0)} reads"
+        # A side without a kernel is the model's end only if the graph bears that out.
+        writer, reader = (
+            "what it reads, which no kernel here wrote, is",
+            "Something outside the profile reads",
         )
+        if self._feeds(pair):
+            writer, reader = "the model's input is", "The model's output must be"
+        writer = writer if pair.writer is None else f"{self._name(pair.writer, -1)} gives"
+        reader = reader if pair.reader is None else f"{self._name(pair.reader, 0)} reads"
         return f"{reader} {want}, but {writer} {have}. This is inferred from the profile's shapes and order."
 
     def _name(self, place: int, member: int) -> str:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import device_sim
-from compiler_core.adapters.ge.pairing import paired_records
 from compiler_core.adapters.steps import steps_of
 from compiler_core.ir import Ref
 from compiler_core.metadef import Code, Value
@@ -137,10 +136,8 @@ def _triage_records(
     cancel: CancelToken,
 ) -> Report:
     """Another runtime has made them, so our own passes have no part in it."""
-    finished = None
-    if original := compilation.source.original:  # its opaque steps only help to pair the tensors
-        finished = compilation.compiler.source.stages[-1].graph
-        compilation = type(compilation)(original, replace(compilation.settings, graph=None))
+    finished = compilation.compiler.source.stages[-1].graph if compilation.source.original else None
+    compilation = compilation.of_original()  # an .om only helps to pair the tensors
     compiler, given = compilation.compiler, compilation.inputs
     compiler.require_runnable()
     if inputs is None and given.given is None:
@@ -160,6 +157,8 @@ def _triage_records(
     limit = usual_tolerance([steps[0].graph, last.graph]) if tolerance is None else tolerance
     context = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
     if given.kernel_dumps:
+        from compiler_core.adapters.ge.pairing import paired_records
+
         device = paired_records(given.kernel_dumps, last.graph, ge_names(compilation.source), finished)
         return Engine(steps, context, replace(request, device=device), Abilities(), progress).report()
     records = given.records(last.graph, last.file_names or {})

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 
-ATC = "--atc"  # the hidden option that carries each of them, as NAME=VALUE
+ATC = "--atc"  # the option that carries each of them, as NAME=VALUE
 SOURCES = ("model", "om")
 
 # Those whose meaning passlens has under another name.

@@ -133,7 +133,10 @@ def _shared(
     graph: Annotated[
         str | None, _option("--graph", "NAME", "Which graph to open, if GE's dumps hold several.")
     ] = None,
-    atc: Annotated[list[str] | None, typer.Option(ATC, hidden=True)] = None,
+    atc: Annotated[
+        list[str] | None,
+        _option(ATC, "NAME=VALUE", "An option of atc. It may also be pasted, as --soc_version=…."),
+    ] = None,
 ) -> None:
     """Only its signature is used."""
 

@@ -183,6 +183,11 @@ class Compilation:
             changes.setdefault("inputs", None)  # their shapes would contradict it
         return type(self)(self.source, replace(self.settings, **changes))
 
+    def of_original(self) -> Self:
+        """The same for the model alone, if it stands before steps that cannot be run."""
+        model = self.source.original
+        return type(self)(model, replace(self.settings, graph=None)) if model else self
+
     def run(
         self,
         inputs: InputsLike | None = None,

@@ -9,7 +9,7 @@ import numpy as np
 from compiler_core.adapters.matching.node_matching import match_nodes
 from compiler_core.adapters.matching.renumbering import file_names
 from compiler_core.execute.examples import Examples
-from compiler_core.ir import UNKNOWN, Dim, DType, Graph, Ref, Shape, TensorDesc
+from compiler_core.ir import DType, Graph, Ref, TensorDesc
 from compiler_core.ir.dims import format_shape, is_static, shapes_conflict
 from compiler_core.metadef import Code, Diagnostic, Severity, Value
 from compiler_core.metadef.validation import validate_graph
@@ -17,7 +17,7 @@ from compiler_core.passes.graph.specialize import bind_sizes
 from compiler_core.support.errors import PasslensError
 
 from ..loading.calibration import examples_for, read_calibration
-from ..loading.input_shapes import OpenShape, SizeRange, fixed_only, read_shapes
+from ..loading.input_shapes import OpenShape, closed_shapes, fixed_only, read_shapes, require_within
 from ..loading.inputs import InputsLike, check_inputs, declared_shapes, files_of, gather_sequences, shapes_of
 from ..loading.random_inputs import random_inputs
 from ..loading.settings import Shapes
@@ -189,41 +189,20 @@ class ModelInputs:
                 )
         if self.calibration and not shapes:
             shapes = shapes_of(self._graph, self.calibration[0])
-        shapes |= self._closed({name: x for name, x in named.items() if name not in shapes}, shapes)
+        if still_open := {name: sizes for name, sizes in named.items() if name not in shapes}:
+            usual = bind_sizes(self._graph, {}).shapes
+            shapes = closed_shapes(still_open, shapes, declared_shapes(self._graph), usual)
+            self.warnings += [_chosen_size(name, sizes, shapes[name]) for name, sizes in still_open.items()]
         bind_sizes(self._graph, shapes)  # a shape that does not fit is the user's mistake, not a finding
         for name, wanted in named.items():
-            ranges = [x if isinstance(x, SizeRange) else SizeRange(x, x) for x in wanted]
-            if len(ranges) != len(shapes[name]) or not all(map(SizeRange.holds, ranges, shapes[name])):
-                given = ",".join(map(str, wanted))
-                raise PasslensError(f"the shape of {name} is given as {given}, but it has {shapes[name]}")
+            require_within(name, wanted, shapes[name])
         return shapes
 
-    def _closed(self, named: Mapping[str, OpenShape], known: Shapes) -> Shapes:
-        """A size that nothing else settles is the largest of its range, or else the usual default."""
-        declared, chosen = declared_shapes(self._graph), dict[Dim, int]()
-        shapes = {x: declared.get(x) or (UNKNOWN,) * len(sizes) for x, sizes in named.items()}
-        for name, sizes in named.items():
-            for symbol, size in zip(shapes[name], sizes, strict=False):
-                if (most := size if isinstance(size, int) else size.most) is not None:
-                    chosen[symbol] = min(most, chosen.get(symbol, most))
-        chosen |= {
-            x: size for name in known for x, size in zip(declared.get(name) or (), known[name], strict=False)
-        }
-        partly = {name: tuple(chosen.get(x, x) for x in shape) for name, shape in shapes.items()}
-        usual = bind_sizes(_with_sizes(self._graph, partly), {}).shapes if named else {}
-        closed = {}
-        for name, sizes in named.items():
-            defaults = usual[name] if len(usual.get(name, ())) == len(sizes) else (1,) * len(sizes)
-            closed[name] = tuple(map(_size_within, sizes, defaults))
-            given = ",".join(map(str, sizes))
-            message = f"{name} is given as {given}, and compiled for {format_shape(closed[name])}"
-            hint = "The device passes need real sizes. --inputs or --input-shape set others."
-            self.warnings.append(Diagnostic(Code.DEFAULT_SIZE, message, hint=hint, severity=Severity.WARNING))
-        return closed
 
-
-def _size_within(size: int | SizeRange, usual: int) -> int:
-    return size if isinstance(size, int) else max(size.least, usual)
+def _chosen_size(name: str, given: OpenShape, sizes: tuple[int, ...]) -> Diagnostic:
+    message = f"{name} is given as {','.join(map(str, given))}, and compiled for {format_shape(sizes)}"
+    hint = "The device passes need real sizes. --inputs or --input-shape set others."
+    return Diagnostic(Code.DEFAULT_SIZE, message, hint=hint, severity=Severity.WARNING)
 
 
 def input_names(graph: Graph) -> set[str]:
@@ -252,7 +231,7 @@ def _fits(value: Value, desc: TensorDesc | None) -> bool:
     return not (desc and isinstance(value, np.ndarray) and shapes_conflict(value.shape, desc.shape))
 
 
-def _with_sizes(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
+def _with_sizes(graph: Graph, shapes: Shapes) -> Graph:
     """Its inputs with the open sizes that these shapes settle. The others stay open."""
     declared = declared_shapes(graph)
     pairs = (zip(declared.get(name) or (), sizes, strict=False) for name, sizes in shapes.items())

@@ -58,9 +58,7 @@ class _Translator:
         return (*self._inexact, *ignored)
 
     def add(self, name: str, value: str) -> None:
-        if name in _HANDLERS and not value:
-            raise PasslensError(f"--{name} needs a value")
-        if name in _HANDLERS:
+        if name in _HANDLERS and value:
             _HANDLERS[name](self, name, value)
         elif value.lower() not in _AS_ALWAYS.get(name, ()):
             self._ignored.append(f"--{name}={value}" if value else f"--{name}")

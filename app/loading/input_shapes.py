@@ -2,9 +2,11 @@
 
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
+from compiler_core.ir import Shape, Sym
 from compiler_core.support.errors import PasslensError
 
 Shapes = dict[str, tuple[int, ...]]
@@ -35,6 +37,45 @@ def read_shapes(given: str | Mapping[str, Sequence[int]] | None) -> dict[str, Op
 def fixed_only(shapes: Mapping[str, OpenShape]) -> Shapes:
     numbers = {name: tuple(x for x in sizes if isinstance(x, int)) for name, sizes in shapes.items()}
     return {name: sizes for name, sizes in numbers.items() if len(sizes) == len(shapes[name])}
+
+
+def closed_shapes(
+    named: Mapping[str, OpenShape],
+    known: Shapes,
+    declared: Mapping[str, Shape | None],
+    usual: Mapping[str, tuple[int, ...]],
+) -> Shapes:
+    """Both together. An open size is the model's own, the largest allowed, or the usual one."""
+
+    def key(name: str, axis: int) -> Hashable:
+        """Inputs that share a symbol share its range."""
+        own = (declared.get(name) or ())[axis : axis + 1]
+        return own[0] if own and isinstance(own[0], Sym) else (name, axis)
+
+    ranges: dict[Hashable, list[SizeRange]] = defaultdict(list)
+    for name, sizes in {**named, **known}.items():
+        for axis, size in enumerate(sizes):
+            ranges[key(name, axis)].append(_as_range(size))
+
+    def chosen(name: str, axis: int, size: int | SizeRange) -> int:
+        own, allowed = (declared.get(name) or ())[axis : axis + 1], ranges[key(name, axis)]
+        if fixed := [each for each in (size, *own) if isinstance(each, int)]:
+            return fixed[0]
+        default = max([*usual.get(name, ())[axis : axis + 1], *(each.least for each in allowed), 1])
+        return min((each.most for each in allowed if each.most is not None), default=default)
+
+    return known | {name: tuple(chosen(name, *x) for x in enumerate(sizes)) for name, sizes in named.items()}
+
+
+def require_within(name: str, given: OpenShape, sizes: tuple[int, ...]) -> None:
+    if len(given) != len(sizes) or not all(map(SizeRange.holds, map(_as_range, given), sizes)):
+        raise PasslensError(
+            f"the shape of {name} is given as {','.join(map(str, given))}, but it has {sizes}"
+        )
+
+
+def _as_range(size: int | SizeRange) -> SizeRange:
+    return size if isinstance(size, SizeRange) else SizeRange(size, size)
 
 
 def parse_input_shape(text: str) -> dict[str, OpenShape]:

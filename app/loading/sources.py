@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 from compiler_core import builder
-from compiler_core.adapters.ge.dumps import GeReader, ge_registry, is_ge_dump, read_ge_dumps
+from compiler_core.adapters.ge.reader import GeReader
 from compiler_core.adapters.ge.source_model import names_in_ge, traced_to
 from compiler_core.adapters.malformed import MalformedModel
 from compiler_core.adapters.protocols import Reader
@@ -61,8 +61,9 @@ if TYPE_CHECKING:
 
 DEFAULT_SAMPLE = "tour"
 MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
+GE = GeReader()
 # Of other compilers' dumps. What none accepts is ONNX.
-READERS: tuple[Reader, ...] = (RecordingReader(), GeReader())
+READERS: tuple[Reader, ...] = (RecordingReader(), GE)
 _OTHER_FOLDERS = {
     "onnx/*.onnx": "Name that file.",
     "saved_model.pb*": FROM_TENSORFLOW,
@@ -250,7 +251,7 @@ def _with_measurements(parts: SourceParts, scripts: bool, options: Mapping[str, 
     if not parts.models:
         stage = ExternalStep(IMPORT, graph_of_profile(measured), "The kernels of a profile, as they ran.")
         source = Source.of_stages(paths[0].name, [stage])
-        source = replace(source, opaque_ops=ge_registry(), limit="a profile alone can only be shown")
+        source = replace(source, opaque_ops=GE.opaque_ops(), limit="a profile alone can only be shown")
     else:
         source = load_source(parts.models, scripts=scripts, options=options)
     measured = measured.with_defaults(source.measured)
@@ -372,10 +373,10 @@ def _load_compiled(model: Source, paths: Sequence[Path]) -> Source:
     if model.stages:
         raise PasslensError(f"{model.name} holds steps of its own, so it must be the only source")
     graph, _ = validate_graph(model.graph, builtin_registry())
-    stages = read_ge_dumps(*paths, types={node.name: node.op for node in graph.operators})
+    stages = GE.read(paths, types={node.name: node.op for node in graph.operators})
     first = ExternalStep(IMPORT, graph, f"The graph in {model.name}.")
     name = f"{model.name} → {Path(os.path.abspath(paths[-1])).name}"  # noqa: PTH100
-    source = _of_dumps(name, traced_to(ge_names(model), stages, model.name), GeReader(), paths, [first])
+    source = _of_dumps(name, traced_to(ge_names(model), stages, model.name), GE, paths, [first])
     return replace(source, original=model, paths=(*model.paths, *source.paths) if model.paths else ())
 
 
@@ -388,7 +389,7 @@ def _load_steps(given: Sequence[OneSource]) -> Source:
     paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
     if len(paths) == len(given) and (reader := reader_of(paths)):
         return _load_dumps(reader, paths, f"{paths[0].name} → {paths[-1].name}")
-    compiled = [path for path in paths if is_ge_dump(path)]
+    compiled = [path for path in paths if GE.accepts(path)]
     if compiled and len(given) == len(compiled) + 1:
         [first] = [x for x in given if not (isinstance(x, str | os.PathLike) and Path(x) in compiled)]
         return _load_compiled(load_source(first), compiled)

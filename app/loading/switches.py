@@ -25,7 +25,7 @@ ATC_NAMES = {
     "TbeEltwiseFusionPass": ("fuse_elementwise",),
 }
 # GE's names end like this. Any other may be a slip for one that we have.
-_GE_PASS = re.compile(r"(?i:\w*[a-z0-9](pass|fusion)(v?[0-9]+)?)")
+_GE_PASS = re.compile(r"(?i:\w*[a-z0-9](pass|fusion)(v?[0-9]+)?)|[A-Z]\w*[0-9]")
 
 Switch = tuple[str | None, str, bool]  # its section if it is in one, its name, and whether it is on
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ..adapters.recorded_kernels import FUSION_SWITCHES, KEEP_DTYPE, DeviceRecords
 from ..execute.distances import describe
 from ..ir import DType, Node, Ref
@@ -36,7 +38,8 @@ def check_kernels(outputs: OutputChecks, device: DeviceRecords) -> Outputs:
     tolerance = outputs.tolerance if outputs.request.is_strict else None
     run = KernelRun(graphs.judge, graph, graphs.origin(0), inputs, device, tolerance)
     graphs.progress(1, "Checking each kernel")
-    run.check()
+    with np.errstate(all="ignore"):  # a wrong kernel may have written any bits
+        run.check()
     if not run.records and not run.guilty:
         raise PasslensError(_nothing_paired(run))
     outputs.tolerance = max(outputs.tolerance, TOLERANCE) if tolerance is None else tolerance

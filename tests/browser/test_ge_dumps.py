@@ -1,3 +1,9 @@
+import json
+
+import numpy as np
+import onnx
+
+from tests.helpers.chip import Chip, small_model
 from tests.helpers.ge_writer import Desc, GeOp, small_network, write_stages
 
 
@@ -22,3 +28,30 @@ def test_what_only_ge_has_is_drawn_and_inspected(show, tmp_path):
     tab.at("B")
     assert tab.ops() == ["Const", "Conv3D", "MyOwnOp"]
     tab.shows("body", "qint8 · 1×4×1×2×2×16 · NDC1HWC0")
+
+
+def test_a_chips_files_are_dropped_together(open_tab, tmp_path):
+    model, inputs = small_model()
+    chip = Chip({"/fc": np.negative}).run(model, inputs)
+    onnx.save(model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "x.npz", **inputs)
+    (tmp_path / "op_summary.csv").write_text(chip.profile())
+    counts = {"ub_fusion": {"TbeTestFusionPass": {"match_times": "3", "effect_times": "2"}}}
+    (tmp_path / "fusion_result.json").write_text(json.dumps(counts))
+    chip.om(tmp_path / "model.om"), chip.dump(tmp_path / "dump")
+    tab = open_tab("ge_stages")
+    tab.at("import")
+    tab.drop(tmp_path.iterdir())
+    tab.shows(".verdict-line", "/fc computes m wrongly")
+    tab.shows("#fusion-counts", "TbeTestFusionPass2/3")
+    tab.shows("#timeline", "66.0 µs measured")
+    tab.shows("#legend", "≥ 10 µs")
+
+
+def test_another_graph_of_a_folder_is_chosen_in_the_header(show, tmp_path):
+    write_stages(tmp_path, small_network(), graph=1)
+    write_stages(tmp_path, {"Init": [GeOp("seed", "Variable", [], [Desc((1,))])]}, graph=2)
+    tab = show(tmp_path, "?step=Build")
+    tab.page.click("#graph-menu")
+    tab.page.get_by_role("menuitem", name="graph_2").click()
+    tab.has_ops(["Variable"])

@@ -5,6 +5,7 @@ and in the chip's formats, and writes the dumps and the .om of that run.
 """
 
 import csv
+import io
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -17,12 +18,37 @@ from onnx import helper, numpy_helper
 
 from tests.helpers.chip_files import NUMPY_DTYPES, Stored, dump_bytes, om_bytes
 from tests.helpers.ge_writer import Desc, GeOp, planned_size
+from tests.helpers.support import parse
 
 TYPES = {"Conv": "Conv2D", "MatMul": "MatMulV2", "Gemm": "MatMulV2", "Softmax": "SoftmaxV2"}
 FORMATS = {"Conv": "NC1HWC0", "MaxPool": "NC1HWC0", "MatMul": "FRACTAL_NZ", "Gemm": "FRACTAL_NZ"}
 FOLDED = ("BatchNormalization",)  # by graph fusion, which leaves no trace in the name
 ELEMENTWISE = ("Relu", "Add", "Mul", "Sigmoid", "Clip", "Div", "Erf", "Sub", "Pow", "Sqrt", "Exp")
 VIEWS = ("Reshape", "Flatten", "Identity", "Unsqueeze", "Squeeze")
+
+
+def small_model():
+    """Convolutions with a residual, then a classifier. With its inputs."""
+    model = parse("""g (float[n,3,6,6] x) => (float[n,20] y) {
+        ["/a.0/Conv"] c = Conv <pads = [1, 1, 1, 1]> (x, w1)
+        ["/a.0/Norm"] b = BatchNormalization(c, scale, shift, shift, scale)
+        ["/a.0/Relu"] r = Relu(b)
+        ["/b/Conv"] d = Conv(r, w2)
+        ["/b/Add"] s = Add(d, r)
+        ["/pool"] p = GlobalAveragePool(s)
+        ["/flat"] f = Flatten(p)
+        ["/fc"] m = MatMul(f, w3)
+        ["/soft"] y = Softmax(m)
+    }""")
+    dice = np.random.default_rng(0)
+    shapes = {"w1": (18, 3, 3, 3), "w2": (18, 18, 1, 1), "w3": (18, 20), "shift": (18,)}
+    weights = {name: dice.normal(0, 0.3, shape) for name, shape in shapes.items()} | {
+        "scale": np.full(18, 1.5)
+    }
+    model.graph.initializer.extend(
+        numpy_helper.from_array(x.astype("f"), name) for name, x in weights.items()
+    )
+    return model, {"x": dice.standard_normal((2, 3, 6, 6), np.float32)}
 
 
 def packed(array: np.ndarray, format: str) -> np.ndarray:
@@ -197,8 +223,8 @@ class Chip:
                 path.write_bytes(dump_bytes(name, [each.stored for each in reads] * inputs, outputs))
         return folder
 
-    def profile(self, path: Path, runs: int = 1) -> Path:
-        """The n-th kernel takes n µs, counted from 1."""
+    def profile(self, runs: int = 1) -> str:
+        """The text of an op_summary.csv in which the first kernel takes 1 µs, the second 2 µs, and so on."""
         sides = [f"{side} {x}" for side in ("Input", "Output") for x in ("Shapes", "Data Types", "Formats")]
         rows = [["Infer ID", "Op Name", "OP Type", "Task Type", "Task Duration(us)", *sides]]
         for run, (place, (name, type, *tensors)) in product(range(runs), enumerate(self.kernels, 1)):
@@ -213,16 +239,18 @@ class Chip:
                     *cells,
                 ]
             )
-        with path.open("w", newline="") as file:
-            csv.writer(file).writerows(rows)
-        return path
+        csv.writer(text := io.StringIO()).writerows(rows)
+        return text.getvalue()
 
-    def om(self, path: Path) -> Path:
+    def planned(self) -> list[GeOp]:
         """Each tensor has bytes of its own."""
         end = 0
         for op in self.ops:
             op.offsets = [(end := end + planned_size(each)) - planned_size(each) for each in op.outputs]
-        path.write_bytes(om_bytes(self.ops, newer=True))
+        return self.ops
+
+    def om(self, path: Path) -> Path:
+        path.write_bytes(om_bytes(self.planned(), newer=True))
         return path
 
 

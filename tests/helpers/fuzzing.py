@@ -15,6 +15,10 @@ import passlens
 from compiler_core.backend.memory.buffer_csv import allocate_csv
 from device_sim.profiles.measured_kernels import read_op_summary
 from device_sim.profiles.op_summary import op_summary_text
+from passlens.api import Compilation
+from passlens.cli.chip import chip_json
+from tests.helpers.chip import Chip, small_model
+from tests.helpers.chip_files import dump_bytes, om_bytes
 from tests.helpers.ge_writer import onnx_text, proto_text, small_network
 from tests.helpers.support import parse
 from tests.helpers.tensor_writers import polygraphy_inputs, polygraphy_outputs
@@ -29,11 +33,17 @@ ODD_WORDS = [
     "{", "}", "[" * 2000, "a {" * 2000, '"\\ud800"', '"\\777"', "x" * 200_000, "1979-05-27",
 ]  # fmt: skip
 ODD_NUMBERS = ["0", "1", "2", "7", "-1", "0.5", "1e-300", "1e300", "4097", "2147483648", "9" * 18, "9" * 30]
+ODD_BYTES = b"\0\1\2\3\4\x08\x10\x1d\x7f\x80\xff"
 PIECES = re.compile(rb'"[^"\n]*"|[\w.+-]+|\s+|.', re.DOTALL)
 
 
 def corrupted(data, dice):
     """One to three changes, each to a word, a run of words, or a byte."""
+    if b"\0" in data and dice.random() < 0.5:  # a binary file's lengths stay right if no byte moves
+        changed = bytearray(data)
+        for _ in range(dice.choice([1, 1, 2, 3])):
+            changed[dice.randrange(min(len(data), dice.choice([400, len(data)])))] = dice.choice(ODD_BYTES)
+        return bytes(changed)
     pieces = PIECES.findall(data)
     keeps_syntax = dice.random() < 0.5  # or few would get past the parser
     for _ in range(dice.choice([1, 1, 2, 3])):
@@ -80,6 +90,21 @@ def expected(path):
     passlens.compile(parse(MODEL), precision="origin").triage(expected=path)
 
 
+def opened(path):
+    """Beside its source, and with all that `compile` prints."""
+    chip_json(compiled([small_model()[0], path]))
+
+
+def dumped(path):
+    model, inputs = small_model()
+    Compilation.of(model, {"inputs": inputs, "tensors": path.parent}).triage()
+
+
+def pasted(path):
+    options = dict(each.partition("=")[::2] for each in path.read_bytes().decode(errors="replace").split())
+    compiled(parse(MODEL), atc=options)
+
+
 def with_large_weight():
     model = parse("g (float[2,64] x) => (float[2,64] y) { [product] y = MatMul(x, w) }")
     model.graph.initializer.append(
@@ -99,7 +124,18 @@ def readers():
     buffers = "id,lower,upper,size\na,0,3,16\nb,2,5,32\nc,4,9,8\n"
     x, npy = np.ones((2, 3, 4, 4), np.float32), io.BytesIO()
     np.save(npy, x[:1])
+    chip = Chip().run(*small_model())
+    kernel, _, reads, writes = next(each for each in chip.kernels if each[1] == "Conv2D")
+    dump = dump_bytes(kernel, [each.stored for each in reads], [each.stored for each in writes])
+    counts = {"session_and_graph_id": "0_1", "ub_fusion": {"A": {"match_times": "2", "effect_times": "1"}}}
+    atc = "soc_version=Ascend310B4 input_shape_range=x:[-1,3,2~4,4] dynamic_batch_size=1,2 out_nodes=conv:0"
     return {
+        ".om": ("model.om", om_bytes(chip.planned()), opened),
+        "compressed .om": ("model.om", om_bytes(chip.planned(), newer=True), opened),
+        "tensor dump": ("Conv2D.conv.2.1.1704081600000000", dump, dumped),
+        "fusion_result": ("fusion_result.json", json.dumps([counts]), lambda x: compiled([parse(MODEL), x])),
+        "real profile": ("op_summary.csv", chip.profile(), opened),
+        "atc's options": ("options", atc, pasted),
         "GE dump": ("ge_proto_00000000_graph_0_Build.txt", proto_text(ops), compiled),
         "GE dump as ONNX": ("ge_onnx_00000000_graph_0_Build.pbtxt", onnx_text(ops), compiled),
         "ONNX text": ("model.onnxtxt", onnx.printer.to_text(parse(MODEL)), compiled),

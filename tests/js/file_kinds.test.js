@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { hasModel, isExpected } from "../../assets/shell/file_kinds.js";
+import { endingOf, hasModel, isExpected, kernelDumps, withoutProfilerFiles } from "../../assets/shell/file_kinds.js";
 
 const chosen = (path, ...bytes) => ({ path, file: new Blob([new Uint8Array(bytes)]) });
 
@@ -28,4 +28,16 @@ test("outputs are told from inputs by a word of the file's name", () => {
   const outputs = ["output_0.pb", "model_outputs.npz", "golden.npy", "expectedLogits.npy", "OUT.bin"];
   const inputs = ["input_0.pb", "golden_inputs.npz", "x.npy", "layout.npy", "dropout_mask.npy"];
   assert.deepEqual([...outputs, ...inputs].filter(isExpected), outputs);
+});
+
+test("a chip's files are known by their names", () => {
+  const chosen = (...paths) => paths.map((path) => ({ path, file: new Blob() }));
+  const paths = (files) => files.map(({ path }) => path);
+  const dumps = ["d/0/Conv2D.a_b.3.2.1704081600000000", "d/0/42", "d/0/mapping.csv"];
+  assert.deepEqual(paths(kernelDumps(chosen("m.onnx", ...dumps, "d/notes.txt"))), dumps);
+  assert.deepEqual(kernelDumps(chosen("m.onnx", "42")), []);
+  const profiled = chosen("m.om", "PROF/out/op_summary_1.csv", "PROF/out/msprof.json");
+  assert.deepEqual(paths(withoutProfilerFiles(profiled)), ["m.om", "PROF/out/op_summary_1.csv"]);
+  const endings = ["a/fusion_result.json", "a/op_summary_1.csv", "a/labels.csv", "x.CSV"].map(endingOf);
+  assert.deepEqual(endings, ["fusion_result.json", ".csv", "", ".csv"]);
 });

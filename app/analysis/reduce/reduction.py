@@ -79,6 +79,8 @@ def reduce(
     if culprit.kind is Kind.UNEXPECTED_OUTPUT:
         raise PasslensError("this cannot be reduced, as nothing says what is expected of the inner tensors")
     check_folder(folder)
+    if compilation.settings.tensors is not None:
+        compilation = compilation.of_original()
     if compilation.compiler.whole_program:
         return _reduce_to_script(compilation, report, folder, random_weights, progress, cancel, seconds)
     with _scratch_folder(folder) as scratch:

@@ -53,6 +53,10 @@ def repair(
     cancel = cancel or CancelToken()
     if path is not None:
         require_unread(Path(path), compilation.files)
+    if compilation.inputs.kernel_dumps:
+        raise PasslensError(
+            "a chip's kernels cannot be repaired in the model; try the suggested file with atc"
+        )
     compilation.compiler.require_runnable()
     progress(0, "Lowering the model")
     sets = InputSets.of(compilation, report.inputs)

@@ -3,18 +3,19 @@
 A dump may be larger than the memory, so each tensor is read only when it is asked for, and is not kept.
 """
 
+from __future__ import annotations
+
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import numpy as np
 
-from compiler_core.adapters.ge.tensor_dumps import MAPPING, KernelDump, is_tensor_dump, read_tensor_dumps
 from compiler_core.execute.distances import describe, output_error
 from compiler_core.ir import DType, TensorDesc
 from compiler_core.ir.dtypes import HALVES
@@ -27,6 +28,9 @@ from .files import HOW_TO_SAVE, StoredTensor
 from .paths import Argument, arguments_in, files_below
 from .ports import as_file_name
 from .sets import chosen, from_file, single
+
+if TYPE_CHECKING:
+    from compiler_core.adapters.ge.tensor_dumps import KernelDump
 
 SIDE = "recorded tensor"
 MOST_NAMED = 3
@@ -42,7 +46,10 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
 
 def kernel_dumps(given: Any) -> list[KernelDump]:
     """Empty unless they are the dumps of an Ascend chip, which has a file for each kernel."""
-    paths = [each.path for each in arguments_in(given)]
+    if not (paths := [each.path for each in arguments_in(given)]):
+        return []
+    from compiler_core.adapters.ge.tensor_dumps import MAPPING, is_tensor_dump, read_tensor_dumps
+
     if not any(map(is_tensor_dump, paths)):
         return []
     for path in (path for path in paths if not is_tensor_dump(path) and path.name != MAPPING):

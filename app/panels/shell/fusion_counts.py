@@ -19,7 +19,7 @@ def draw(page: Page) -> Children:
     counts = totals(fusions, stages[-1].graph_name if stages else "")
     applied = sum(bool(each.applied) for each in counts)
     about = "From fusion_result.json: applied / matched. It leaves out the passes that are switched off."
-    head = html.Summary(f"ATC applied {applied:,} of {len(counts):,} fusions", title=about)
+    head = html.Summary(f"ATC’s fusions: {applied:,}/{len(counts):,}", title=about)
     rows = html.Div([_row(page, each) for each in counts[:MOST_LISTED]], className="rules")
     return html.Details([head, rows], id="fusion-counts", className="no-ops", open=True, key="fusion counts")
 

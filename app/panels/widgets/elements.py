@@ -71,7 +71,7 @@ def breakable(name: str) -> list[Children]:
 
 def with_flags(text: str) -> list[Children]:
     """Sets the command line's flags as code, which does not wrap at their hyphens."""
-    pieces = re.split(r"(?<!\S)(--[a-z][a-z0-9-]*)", text)
+    pieces = re.split(r"(?<!\S)(--[a-z][a-z0-9_-]*)", text)
     return [html.Code(each, className="flag") if index % 2 else each for index, each in enumerate(pieces)]
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from compiler_core.adapters.steps import ExternalStep
-from compiler_core.metadef import Registry
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.garbage_collection import collecting_rarely
 from compiler_core.support.text_files import read_text
@@ -20,20 +19,7 @@ from .ops import ge_registry
 from .records import GraphRecord, read_records
 from .text import parse
 
-__all__ = ["GeReader", "ge_registry", "is_ge_dump", "read_ge_dumps"]
-
-
-class GeReader:
-    limit = "GE's graphs can be shown and checked, but not run, exported or simulated"
-
-    def accepts(self, path: Path) -> bool:
-        return is_ge_dump(path)
-
-    def read(self, paths: Sequence[Path]) -> list[ExternalStep]:
-        return read_ge_dumps(*paths)
-
-    def opaque_ops(self) -> Registry:
-        return ge_registry()
+__all__ = ["ge_registry", "is_ge_dump", "read_ge_dumps"]
 
 
 def read_ge_dumps(*paths: Path, types: Mapping[str, str] = {}) -> list[ExternalStep]:

@@ -33,6 +33,8 @@ _OP_NAME = re.compile(rf"\bop\s*:?\s*[{{<]\s*name{_TEXT}|\bname{_TEXT}\s*op_type
 _ANY_TEXT = re.compile(rf"\bs(?:trings)?{_TEXT}")
 _GRAPH_ID = re.compile(r"""_session_graph_id["'][^"']{0,80}["']-?[0-9]+_([0-9]+)["']""")
 _PARTITION = re.compile(r"""\bname\s*:\s*["'](partition[0-9]+_rank[0-9]+_\w+)["']""")
+_GRAPH_NAME = re.compile(rf"\bgraph\s*:?\s*[{{<]\s*name{_TEXT}")
+_OF_A_SUBGRAPH = re.compile(r"(^|_)sub_?graph(_|$)", re.IGNORECASE)  # a stage that is dumped for one alone
 _IN_EVERY_GRAPH = re.compile(rf"{INSERTED.pattern}|Node_Output|ge_global_step|(PlaceHolder|End|Data)_?[0-9]*")
 
 
@@ -67,7 +69,8 @@ class _Dump:
             texts = frozenset(each for values in lists for each in values if isinstance(each, str))
             return replace(self, ops=_telling([op.name for op in ops]), texts=texts)
         text = read_text(self.path)
-        id, partition = _GRAPH_ID.search(text), _PARTITION.search(text)
+        id = _GRAPH_ID.search(text)
+        partition = (_GRAPH_NAME if _OF_A_SUBGRAPH.search(self.stage) else _PARTITION).search(text)
         return replace(
             self,
             graph=self.graph or (f"graph_{id[1]}" if id else ""),

@@ -76,6 +76,7 @@ def _member_names(node: Node) -> list[str]:
 def _opened(node: Node, graph: Graph, ids: Iterator[int], names: Names, types: Mapping[str, str]) -> Node:
     if not (members := _member_names(node)) or node.bodies or not node.tensor_names:
         return node
+    node = replace(node, scope=tuple(filter(None, members[0].split("/")[:-1])))
     listed = node.attrs.get(ORIGIN_TYPES)
     own = zip(node.origins, listed, strict=False) if isinstance(listed, tuple) else ()
     ops = {name: DOMAIN + str(type) for name, type in own}

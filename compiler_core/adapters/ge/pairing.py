@@ -50,19 +50,43 @@ class _Pairer:
         name = op.name if op else dump.name
         members = self._members(name, dump.is_spelled_out or op is not None)
         kernel = RecordedKernel(name, dump.type, dump.inputs, dump.outputs, {}, (), dump.has_overflowed)
-        is_inserted = (
-            not op.origins if op else INSERTED.match(name) or not (members or dump.outputs[0].origin)
-        )
-        if converts(dump.type) and is_inserted and (not members or name.startswith("trans_")):
+        if dump.type == "Data":  # an input, as the chip was given it
+            return replace(kernel, converts=True, converted=self._input(name))
+        if self._only_converts(dump, name, members):
             ends = partial(_both_ends, dump) if dump.inputs else None
             return replace(kernel, converts=True, both_ends=ends, converted=self._converted(op))
         nodes = [node for _, node in members]
         nodes += [self.by_name[each] for each in (op.origins if op else ()) if each in self.by_name]
+        nodes += self._folded(nodes)
         pairings = self._pairings(dump, op, nodes)
         ids = tuple(
             dict.fromkeys([*(node.id for node in nodes), *(x.tensor.node for x in pairings.values())])
         )
         return replace(kernel, pairings=pairings, members=ids, unfused=_switches(op, len(members), len(ids)))
+
+    def _only_converts(self, dump: KernelDump, name: str, members: Sequence[tuple[Member, Node]]) -> bool:
+        """A Cast may be the source's own, or the first op of a fused kernel."""
+        is_inserted, output = bool(INSERTED.match(name)), dump.outputs[0]
+        if members and (is_inserted or len(members) > 1 or members[0][0].is_exact):
+            return False
+        if dump.type.startswith("Cast") and not is_inserted:
+            origins = self._members(output.origin[0], True) if output.origin else []
+            return output.dtype.is_float and all(node.op != "Cast" for _, node in (*members, *origins))
+        if dump.type.startswith("Transpose"):  # without two formats, nothing says how it should permute
+            return is_inserted and any(each.format != output.format for each in dump.inputs[:1])
+        return dump.type.startswith("TransData") or (is_inserted and converts(dump.type))
+
+    def _input(self, name: str) -> Ref | None:
+        inputs = self.source.input_nodes
+        return next(
+            (Ref(x.id) for x in inputs if as_in_file_name(x.attrs["name"]) == as_in_file_name(name)), None
+        )
+
+    def _folded(self, members: Sequence[Node]) -> list[Node]:
+        """The nodes between two members, as a BatchNorm is between a Conv and its Relu."""
+        inside, users = {node.id for node in members}, self.source.users
+        between = (id for each in inside for id in users[each] if id not in inside and inside & {*users[id]})
+        return [self.source[id] for id in between]
 
     def _members(self, name: str, is_spelled_out: bool) -> list[tuple[Member, Node]]:
         splitter, nodes = (
@@ -102,7 +126,7 @@ class _Pairer:
         while op and self.finished and op.inputs and (ref := op.inputs[0]):
             op = self.finished[ref.node]
             if op.op == INPUT:
-                return next((Ref(x.id) for x in self.source.input_nodes if x.attrs["name"] == op.name), None)
+                return self._input(op.name)
             if not is_view(own_op(op).op.removeprefix(DOMAIN)):
                 return op.name, ref.output
         return None

@@ -68,9 +68,10 @@ class _Tracer:
             return node
         members = (each for name in (*node.origins, node.name) for each in self._splitter.split(name))
         origins = tuple(dict.fromkeys(self._names[each.node] for each in members if each.node))
+        is_kernel = node.op == "FusedKernel"
         self.found += bool(origins)
-        self.unknown += [node.name] if counts and not origins and not node.bodies else []
-        bodies = {name: self.graph(body, node.op != "FusedKernel") for name, body in node.bodies.items()}
+        self.unknown += [node.name] if counts and not origins and (is_kernel or not node.bodies) else []
+        bodies = {name: self.graph(body, not is_kernel) for name, body in node.bodies.items()}
         return replace(node, origins=origins, attrs={**node.attrs, **bodies})
 
 

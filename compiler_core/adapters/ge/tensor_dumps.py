@@ -186,8 +186,6 @@ def _read(path: Path, file_name: str) -> KernelDump:
             rest = rest.after(data.size)
             if side in found:
                 found[side].append(_tensor(each, data, f"its {side} {index}"))
-    if rest.size:
-        raise header.error(f"it is corrupted: its header does not account for its last {rest.size:,} bytes")
     name, task = header.text("op_name"), (int(parts[3]), int(parts[4] or 0))
     tensors = tuple(found["input"]), tuple(found["output"])
     return KernelDump(name or parts[2], bool(name), parts[1], task, int(parts[5]), *tensors)

@@ -118,7 +118,8 @@ def chosen_list(node: Node, registry: Registry, options: Options) -> str | None:
             each for name in op_names(node, options) for op, each in changed.items() if op_key(op) == name
         ]
 
-    changes = options.modify_mixlist
+    if not ((changes := options.modify_mixlist).added or changes.removed):
+        return None
     if added := lists_in(changes.added):
         return added[0]
     return GREY if usual_list(node, registry) in lists_in(changes.removed) else None

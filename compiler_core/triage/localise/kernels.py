@@ -22,7 +22,7 @@ from compiler_core.adapters.recorded_kernels import (
     UnreadableTensorError,
 )
 from compiler_core.execute.distances import describe, epsilon, floats, unmasked_distance
-from compiler_core.ir import Array, DType, Graph, Node, Ref
+from compiler_core.ir import INPUT, Array, DType, Graph, Node, Ref
 from compiler_core.ir.dims import format_shape
 from compiler_core.ir.dtypes import HALVES
 from compiler_core.metadef import Family, Trait, Value
@@ -278,6 +278,11 @@ class KernelRun(RecordedRun):
         self.judge.findings.blame(
             self.origin, kind, message, nodes, claim.old.name, region=self.evidence(record.check)
         )
+        inputs = {Ref(x.term.node.id) for x in record.check.leaves(old=True) if x.term.node.op == INPUT}
+        if not kernel.inputs and inputs - self.conversions.seen_inputs:
+            self.judge.findings.notes.append(
+                "no dump shows that --inputs are those of that run; see that they are"
+            )
         self.guilty = kernel
 
     def _blame_inputs(self, kernel: RecordedKernel, own: _OwnInputs) -> None:

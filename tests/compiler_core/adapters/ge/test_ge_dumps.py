@@ -6,7 +6,9 @@ import pytest
 from google.protobuf import text_format
 from onnx import ModelProto
 
+import passlens
 from compiler_core.adapters.ge.dumps import ge_registry, is_ge_dump, read_ge_dumps
+from compiler_core.adapters.ge.names import NameSplitter
 from compiler_core.adapters.ge.text import parse
 from compiler_core.adapters.steps import steps_of
 from compiler_core.ir import DType, Format, Ref
@@ -215,7 +217,7 @@ def test_files_are_ordered_by_index_within_each_graph(tmp_path):
     (folder / "notes.txt").write_text("not a dump")
     assert is_ge_dump(tmp_path) and not is_ge_dump(folder / "notes.txt")
     stages = read_ge_dumps(tmp_path)
-    assert [stage.name for stage in stages] == [
+    assert [f"{stage.graph_name}_{stage.name}" for stage in stages] == [
         f"graph_{x}" for x in ("1_A", "1_B", "1_OnlyTwin", "1_B_1", "0_A")
     ]
     assert "ge_proto" in stages[0].summary
@@ -265,7 +267,8 @@ def test_malformed_files_name_file_and_line(read, old, new, message):
     ("taken", "differs"),
     [
         (replace(X, dtype="DT_FLOAT16"), "dtype"),
-        (replace(X, dims=(8, 1)), "shape"),
+        (replace(X, dims=(8, 2)), "shape"),
+        (replace(X, dims=(1, 8, 1, 1)), None),
         (replace(X, layout="NHWC"), "format"),
         (Desc((1, 1, 16, 16), layout="FRACTAL_NZ"), "shape, format"),
         (Desc((-1, 8), layout="ND"), None),
@@ -297,16 +300,150 @@ def test_stages_before_inference_and_dropped_reshapes_are_no_fault(tmp_path):
     write_stages(
         tmp_path, {"Parsed": chain(taken=Desc(())), "Inferred": reshaped, "Built": chain(taken=flat)}
     )
-    assert [[x.severity for x in stage.diagnostics] for stage in read_ge_dumps(tmp_path)] == [
-        [],
-        [],
-        ["warning"],
-    ]
+    assert [stage.diagnostics for stage in read_ge_dumps(tmp_path)] == [(), (), ()]
 
 
 def test_triage_names_the_stage_where_a_lasting_mismatch_starts(tmp_path):
-    passing, lasting = chain(taken=replace(X, dims=(2, 4))), chain(taken=replace(X, dtype="DT_INT8"))
+    passing, lasting = chain(taken=replace(X, dims=(2, 5))), chain(taken=replace(X, dtype="DT_INT8"))
     write_stages(tmp_path, {"A": chain(), "B": passing, "C": chain(), "D": lasting, "E": lasting})
     culprit = report_of(tmp_path).culprit
     assert (culprit.step, culprit.kind, culprit.tensor) == ("D", "descriptor-mismatch", "x:0")
     assert culprit.nodes == ("x", "relu")
+
+
+IMAGE = Desc((1, 3, 4, 4), "DT_FLOAT16")
+PACKED = Desc((1, 1, 4, 4, 16), "DT_FLOAT16", "NC1HWC0")
+
+
+@pytest.mark.parametrize(
+    ("producer", "given", "taken", "is_error"),
+    [
+        ("Aipp", PACKED, Desc((1, 1, 4, 4, 4), "DT_FLOAT16", "NC1HWC0_C04"), False),
+        ("Relu", PACKED, Desc((1, 1, 4, 4, 4), "DT_FLOAT16", "NC1HWC0_C04"), True),
+        ("RequantHostCpuOp", X, replace(X, dtype="DT_FLOAT16"), False),
+        ("ConvBnFilterHost", X, replace(X, dims=(1, 9)), True),
+        ("Relu", Desc((1, 2, 1, 1, 16), layout="NC1HWC0"), Desc((1, 32, 1, 1)), False),
+        ("Relu", PACKED, replace(IMAGE, dims=(1, 16, 4, 4)), True),  # as many elements, in another order
+        ("Relu", IMAGE, Desc((1, 4, 4, 3), "DT_FLOAT16", "NHWC"), True),
+        ("Relu", IMAGE, Desc((3, 16), "DT_FLOAT16", "NHWC"), False),
+        ("Relu", IMAGE, Desc((48,)), True),
+    ],
+)
+def test_what_ge_allows_on_an_edge_and_what_needs_a_conversion(read, producer, given, taken, is_error):
+    ops = [GeOp("a", producer, [], [given]), GeOp("b", "Conv2D", ["a:0"], [X], takes={0: taken})]
+    assert [each.is_error for each in read(proto_text(ops)).diagnostics] == [True] * is_error
+
+
+@pytest.mark.parametrize("lost", ["trans_Cast_0", "trans_TransData_1", "trans_TransData_2", "trans_Cast_3"])
+def test_a_lost_conversion_is_an_error(read, lost):
+    ops = {op.name: op for op in small_network()["Build"]}
+    gone = ops.pop(lost)
+    for op in (op for op in ops.values() if f"{lost}:0" in op.inputs):
+        op.takes, op.inputs = {0: gone.outputs[0]}, [*gone.inputs, *op.inputs[1:]]
+    assert any(each.is_error for each in read(proto_text(list(ops.values()))).diagnostics)
+
+
+def named(prefix, **changes):
+    return [GeOp(f"{prefix}x", "Data", [], [X]), GeOp(f"{prefix}y", "Relu", [f"{prefix}x:0"], [X], **changes)]
+
+
+def test_twins_are_one_step_and_unrelated_graphs_are_never_diffed(tmp_path):
+    (folder := tmp_path / "370_0").mkdir()
+    graphs = {1: named("init/"), 11: [*named("train/"), GeOp("z", "Abs", ["train/y:0"], [X])]}
+    for index, (id, ops) in enumerate(graphs.items()):
+        (folder / f"ge_proto_{index:08}_Build.txt").write_text(proto_text(ops))
+        (folder / f"ge_onnx_{index:08}_graph_{id}_Build.pbtxt").write_text(onnx_text(ops))
+    largest = passlens.compile(tmp_path)
+    assert [(step.nodes, step.rewrites) for step in largest.steps] == [(2, ())]
+    assert "ge_proto" in largest.steps[0].summary
+    assert [(x.code, x.is_error) for x in largest.diagnostics] == [("other-graphs", False)]
+    other = passlens.compile(folder, graph="1")
+    assert ([x.name for x in other.steps[0].graph.operators], other.diagnostics) == (["init/y"], [])
+    with pytest.raises(PasslensError, match="no graph '2'; its graphs are graph_1, graph_11"):
+        passlens.compile(folder, graph="2")
+
+
+def test_a_graph_with_an_error_is_opened_first_and_single_ops_are_graphs(tmp_path):
+    broken = named("b/", takes={0: replace(X, dtype="DT_INT8")})
+    for index, ops in enumerate([[*named("a/"), *named("c/")], broken]):
+        (tmp_path / f"ge_proto_{index:08}_aclop_graph_{index}_Build.txt").write_text(proto_text(ops))
+    compilation = passlens.compile(tmp_path)
+    assert list(compilation.source.graphs) == ["aclop_graph_0", "aclop_graph_1"]
+    assert compilation.triage().culprit.nodes == ("b/x", "b/y")
+
+
+@pytest.mark.parametrize(
+    ("attrs", "kernels"), [({}, [["a", "b"], ["d", "e"]]), ({"tvm_magic": "compiled"}, [])]
+)
+def test_a_scope_that_recurs_is_another_kernel(read, attrs, kernels):
+    scopes = {"a": 1, "b": 1, "c": -1, "d": 1, "e": 1}
+    ops = [
+        GeOp(name, "Relu", [f"{before}:0"], [X], {"fusion_scope": scope, **attrs})
+        for before, (name, scope) in zip("xabcd", scopes.items(), strict=True)
+    ]
+    graph = read(proto_text([GeOp("x", "Data", [], [X]), *ops])).graph
+    assert [[x.name for x in body.operators] for node in graph for body in node.bodies.values()] == kernels
+
+
+def test_a_compiled_kernel_shows_its_members(read):
+    attrs = {"_datadump_original_op_names": ["res2", "bn2", "res2_relu"], "pass_name": "TbeConvPass"}
+    ops = [GeOp("x", "Data", [], [X]), GeOp("res2res2_relu", "Conv2D", ["x:0", ""], [X], attrs)]
+    [kernel] = read(proto_text(ops)).graph.operators
+    assert (kernel.op, kernel.origins) == ("FusedKernel", ("res2", "bn2", "res2_relu"))
+    members = [(each.name, each.origins) for each in kernel.attrs["body"].operators]
+    assert members == [("res2", ("res2", "bn2")), ("res2_relu", ("res2_relu",))]
+
+
+@both_forms
+def test_a_partition_has_inputs_weights_and_outputs(read, write):
+    ops = [
+        GeOp("PlaceHolder0", "PlaceHolder", [], [X], {"parentOpType": "Data"}),
+        GeOp("PlaceHolder1", "PlaceHolder", [], [X], {"parentOpType": "Const"}),
+        GeOp("add", "Add", ["PlaceHolder0:0", "PlaceHolder1:0"], [X]),
+        GeOp("End2", "End", ["add:0"]),
+    ]
+    assert [node.op for node in read(write(ops)).graph] == ["Input", "Constant", "ge.Add", "Output"]
+
+
+def test_an_inserted_op_has_no_origin_and_says_who_needs_it(tmp_path):
+    *_, built = passlens.compile(write_stages(tmp_path, small_network())).steps
+    cast, back = built.graph.find("trans_Cast_0"), built.graph.find("trans_TransData_2")
+    assert (cast.origins, cast.attrs["dst_type"]) == ((), "float16")
+    assert "pool" in cast.note and "read float16, but the input image is float32" in cast.note
+    assert "Node_Output reads NCHW, but convreluadd gives NC1HWC0" in back.note
+
+
+def test_aipps_settings_and_dtype_numbers_are_spelled_out(read):
+    attrs = {"aipp": {"mean_chn_0": 104, "csc_switch": True}, "SrcT": 0, "dst_type": 27, "output_format": 3}
+    text = proto_text([GeOp("a", "Aipp", [], [X], attrs | {"T": 99})]).replace("i: 99", "dt: 3")
+    assert read(text).graph.find("a").attrs == {
+        "aipp": ("csc_switch=True", "mean_chn_0=104"),
+        "SrcT": "float32",
+        "dst_type": "bfloat16",
+        "output_format": "NC1HWC0",
+        "T": "int32",
+    }
+
+
+def test_twenty_ports_keep_their_descriptors(read):
+    parts = [Desc((1, size)) for size in range(1, 21)]
+    join = GeOp("join", "ConcatD", [f"split:{n}" for n in range(20)], [X], takes={19: X})
+    stage = read(onnx_text([GeOp("split", "SplitVD", [], parts), join]))
+    assert [desc.shape for desc in stage.graph.find("split").outputs] == [each.dims for each in parts]
+    assert [each.where for each in stage.diagnostics] == ["split:19"]
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes"),
+    [
+        ("/m.0/Conv/m.0/Add_1/m.0/Add", ["/m.0/Conv", "/m.0/Add_1", "/m.0/Add"]),
+        ("/m.0/Add/m.0/Div/Muls/m.0/Add_1", ["/m.0/Add", "/m.0/Div", "/m.0/Add_1"]),
+        ("PartitionedCall_/m.0/Div_Relu_1", ["/m.0/Div"]),
+        ("Relu_1Relu_12trans_Cast_1", ["Relu_1", "Relu_12", ""]),
+        ("Relu_13", []),
+        ("/other/m.0/Conv", []),
+    ],
+)
+def test_joined_names_are_split(name, nodes):
+    splitter = NameSplitter(["/m.0/Conv", "/m.0/Add", "/m.0/Add_1", "/m.0/Div", "Relu_1", "Relu_12"])
+    assert [each.node for each in splitter.split(name)] == nodes
