@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from compiler_core.adapters.ge.names import NameSplitter
 from compiler_core.ir import Node
 from compiler_core.ir.diff import is_inserted
-from device_sim.profiles.measured_conversions import CONVERSIONS, ConversionFinder, Neighbours
+from device_sim.profiles.measured_conversions import CONVERSIONS, ConversionFinder, Neighbours, has_tensors
 from device_sim.profiles.measured_kernels import MeasuredKernel, MeasuredProfile
 
 from ..loading.sources import ge_names
@@ -35,6 +35,7 @@ class MatchedProfile:
         self._first = {node.name: node for node in self._source.walk() if node.is_operator}
         self._names = {name: name for name in self._first} if model.is_opaque else ge_names(model)
         self._splitter = NameSplitter(self._names)
+        self._fed: dict[tuple[str, ...] | None, set[int]] = {}
         matches = {name: self._match(name) for name in {kernel.name for kernel in profile.kernels}}
         self.kernels = [MatchedKernel(kernel, *matches[kernel.name]) for kernel in profile.kernels]
 
@@ -84,12 +85,17 @@ class MatchedProfile:
     def conversions(self) -> dict[str, str]:
         """For each Cast and TransData by its name, the two nodes that made it necessary."""
         finder, found = ConversionFinder(self.profile.kernels, self._is_inserted), dict[str, str]()
-        for place, each in enumerate(self.kernels):
-            if self._is_inserted(place) and each.kernel.name not in found:
-                node = self._last.get(each.kernel.name) if self._is_real else None
-                known = node.note if node and node.inputs else ""
-                found[each.kernel.name] = known or self._guess(
-                    each.kernel, finder.neighbours(place, self._feeds)
+        for place, kernel in enumerate(self.profile.kernels):
+            if not self._is_inserted(place) or kernel.name in found:
+                continue
+            node = self._last.get(kernel.name) if self._is_real else None
+            if node and node.inputs and node.note:
+                found[kernel.name] = node.note
+            elif has_tensors(kernel):
+                found[kernel.name] = self._inferred(kernel, finder.neighbours(place, self._feeds))
+            else:
+                found[kernel.name] = (
+                    "The profile has no shapes; open the .om beside it to see why this is here."
                 )
         return found
 
@@ -102,24 +108,28 @@ class MatchedProfile:
 
     def _feeds(self, pair: Neighbours) -> bool:
         """Whether the source has an edge between the two, perhaps through nodes that run no kernel."""
-        writers, readers = (None if x is None else set(self.kernels[x].origins) for x in pair)
-        graph = self._source
+        writers, readers = (None if x.place is None else self.kernels[x.place].origins for x in pair)
+        if writers not in self._fed:
+            self._fed[writers] = self._fed_by(writers)
+        if readers is None:
+            return not self._fed[writers].isdisjoint(self._source.outputs)
+        return any(self._first[name].id in self._fed[writers] for name in readers if name in self._first)
+
+    def _fed_by(self, writers: tuple[str, ...] | None) -> set[int]:
+        """None stands for the model's inputs."""
+        graph, fed = self._source, set[int]()
         own = [self._first[name].id for name in writers or () if name in self._first]
         waiting = list(graph.inputs) if writers is None else [id for id in own if id in graph.nodes]
-        seen = set(waiting)
         for id in waiting:  # the list grows
-            for node in (graph[user] for user in graph.users[id] if user not in seen):
-                seen.add(node.id)
-                if node.id in graph.outputs if readers is None else node.name in readers:
-                    return True
-                waiting += [node.id] if node.name not in self._by_node and node.op != "Shape" else []
-        return False
+            users = [graph[user] for user in graph.users[id] if user not in fed and user not in own]
+            fed.update(node.id for node in users)
+            waiting += [node.id for node in users if node.name not in self._by_node and node.op != "Shape"]
+        return fed
 
-    def _guess(self, kernel: MeasuredKernel, pair: Neighbours) -> str:
-        if not kernel.inputs or not kernel.outputs:
-            return "The profile has no shapes, so open the .om beside it to see why this is here."
-        before, after = kernel.inputs[0], kernel.outputs[0]
-        have, want = (x.dtype if before.dtype != after.dtype else x.format for x in (before, after))
+    def _inferred(self, kernel: MeasuredKernel, pair: Neighbours) -> str:
+        is_cast = kernel.inputs[0].dtype != kernel.outputs[0].dtype
+        have, want = (end.tensor.dtype if is_cast else end.tensor.format for end in pair)
+        want += " of another shape" * (have == want)
         # A side without a kernel is the model's end only if the graph bears that out.
         writer, reader = (
             "what it reads, which no kernel here wrote, is",
@@ -127,8 +137,8 @@ class MatchedProfile:
         )
         if self._feeds(pair):
             writer, reader = "the model's input is", "The model's output must be"
-        writer = writer if pair.writer is None else f"{self._name(pair.writer, -1)} gives"
-        reader = reader if pair.reader is None else f"{self._name(pair.reader, 0)} reads"
+        writer = writer if pair.writer.place is None else f"{self._name(pair.writer.place, -1)} gives"
+        reader = reader if pair.reader.place is None else f"{self._name(pair.reader.place, 0)} reads"
         return f"{reader} {want}, but {writer} {have}. This is inferred from the profile's shapes and order."
 
     def _name(self, place: int, member: int) -> str:

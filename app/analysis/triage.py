@@ -73,10 +73,10 @@ def triage(
         return _triage(
             compilation, TriageRequest(dict, is_strict=tolerance is not None), tolerance, progress, cancel
         )
-    if any(stage.rewrites is not None for stage in compilation.source.stages):  # a recording of one
-        return Report.of(None, (Unchecked(IMPORT, compilation.source.limit),), engine="none")
-    if compilation.source.is_opaque:
+    if any(stage.plan for stage in compilation.source.stages):  # a chip's graphs say what they expect
         return ge_report(trace.steps)
+    if compilation.source.is_opaque:  # a recording, or a profile
+        return Report.of(None, (Unchecked(IMPORT, compilation.source.limit),), engine="none")
     if known := _before_unknown_ops(compilation):
         return _triage_part(compilation, known, inputs, expected, tolerance, progress, cancel)
     precision, values = (
@@ -139,6 +139,8 @@ def _triage_records(
     finished = compilation.compiler.source.stages[-1].graph if compilation.source.original else None
     compilation = compilation.of_original()  # an .om only helps to pair the tensors
     compiler, given = compilation.compiler, compilation.inputs
+    if given.kernel_dumps and compilation.source.is_opaque:
+        raise PasslensError("a chip's dumps are compared with the source; name the .onnx model too")
     compiler.require_runnable()
     if inputs is None and given.given is None:
         raise PasslensError(NEEDS_INPUTS)

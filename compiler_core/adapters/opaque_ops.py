@@ -18,7 +18,7 @@ def opaque_registry(family_of: Callable[[str], Family | None]) -> Registry:
             return find_on_host(
                 name, opset
             )  # of a source model that stands before the other compiler's steps
-        op = type(name, (Op,), {"name": name, "family": family})
+        op = type("OpaqueOp", (Op,), {"name": name, "family": family})
         return MetaDef(Primitive(name, (), (), ()), Schema(1, {}, {}, is_open=True), op(), Tier.EXTERNAL)
 
     return Registry(map(type, builtin_registry().native.values()), find)

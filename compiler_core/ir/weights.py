@@ -98,6 +98,10 @@ class Weight:
                     _cache[self._key] = array
         return array
 
+    def unpacked(self) -> Array:
+        """The values in the source's order, without the padding of their format."""
+        return self.desc.unpack(self.load(keep=False))
+
     def sample(self) -> Array | None:
         """Some thousands of elements from all over; None if the whole would have to be computed for that."""
         if self._depth:

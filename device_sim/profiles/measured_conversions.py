@@ -13,15 +13,20 @@ from typing import NamedTuple
 from .measured_kernels import MeasuredKernel, MeasuredTensor
 
 CONVERSIONS = ("TransData", "Cast")
-MOST_TRIED = 8  # kernels on either side
-LONGEST_RUN = 4  # of conversions, as in TransData → Cast → TransData
+MOST_TRIED = 16  # kernels on either side
+LONGEST_RUN = 2  # of further conversions, as in TransData → Cast → TransData
+
+
+class End(NamedTuple):
+    """One side of a run of conversions."""
+
+    place: int | None  # in the profile; None if no kernel is there, as at the model's input or output
+    tensor: MeasuredTensor
 
 
 class Neighbours(NamedTuple):
-    """Places in the profile. None where the model's input or output is on that side."""
-
-    writer: int | None
-    reader: int | None
+    writer: End
+    reader: End
 
 
 class ConversionFinder:
@@ -36,21 +41,27 @@ class ConversionFinder:
 
     def neighbours(self, place: int, feeds: Callable[[Neighbours], bool]) -> Neighbours:
         """The nearest pair that the model has an edge between, or else the nearest."""
-        sides = [[*islice(self._beside(place, side), MOST_TRIED), None] for side in (-1, 1)]
+        sides = [list(islice(self._beside(place, side), MOST_TRIED)) for side in (-1, 1)]
+        sides = [sorted(each, key=lambda end: end.place is None) for each in sides]
         ranks = sorted(product(*map(enumerate, sides)), key=lambda pair: pair[0][0] + pair[1][0])
         pairs = [Neighbours(writer, reader) for (_, writer), (_, reader) in ranks]
         return next(filter(feeds, pairs), pairs[0])
 
-    def _beside(self, place: int, side: int, depth: int = 0) -> Iterator[int]:
+    def _beside(self, place: int, side: int, depth: int = 0) -> Iterator[End]:
         """The kernels that may have written its input (−1) or read its output (1), the nearest first."""
         kernel = self._kernels[place]
-        for tensor in (kernel.inputs if side < 0 else kernel.outputs)[:1]:
-            places = (self._writers if side < 0 else self._readers).get((kernel.run, tensor.stored), [])
-            start = bisect_left(places, place) - 1 if side < 0 else bisect_right(places, place)
-            for other in (
-                places[at] for at in range(start, start + side * MOST_TRIED, side) if 0 <= at < len(places)
+        tensor = (kernel.inputs if side < 0 else kernel.outputs)[0]
+        places = (self._writers if side < 0 else self._readers).get((kernel.run, tensor.stored), [])
+        at = bisect_left(places, place) if side < 0 else bisect_right(places, place)
+        for other in places[max(at - MOST_TRIED, 0) : at][::-1] if side < 0 else places[at : at + MOST_TRIED]:
+            if not self._is_inserted(other):
+                yield End(other, tensor)
+            elif (
+                depth < LONGEST_RUN and abs(other - place) <= MOST_TRIED and has_tensors(self._kernels[other])
             ):
-                if not self._is_inserted(other):
-                    yield other
-                elif depth < LONGEST_RUN and self._kernels[other].op != kernel.op:
-                    yield from self._beside(other, side, depth + 1)
+                yield from self._beside(other, side, depth + 1)
+        yield End(None, tensor)
+
+
+def has_tensors(kernel: MeasuredKernel) -> bool:
+    return bool(kernel.inputs and kernel.outputs)

@@ -36,7 +36,7 @@ def _summary(weight: Weight) -> dict[str, Children]:
         return {}
     remarks = [f"the first of {len(each)} calls"] if len(each) > 1 else []
     if desc.elements <= WHOLE_UP_TO:
-        values = desc.unpack(each[0].load(keep=False))
+        values = each[0].unpacked()
     elif (sample := each[0].sample()) is not None:
         values = sample
         remarks.append(f"a sample of {sample.size:,}")

@@ -6,6 +6,7 @@ from compiler_core.ir import INPUT, OUTPUT, Graph, Node, TensorDesc
 
 from .kernels import own_op
 from .ops import DOMAIN, INSERTED_NOTE, converts
+from .tensors import desc_text
 
 MOST_NAMED = 3
 
@@ -22,31 +23,29 @@ def _is_inserted_conversion(node: Node) -> bool:
 
 def _why(node: Node, graph: Graph) -> str:
     """Conversions come in runs, as in Conv → TransData → Cast → Softmax. The run's two ends are the cause."""
-    producer = node
-    while _is_inserted_conversion(producer):
-        producer = graph[producer.predecessors[0]]
-    readers = _readers(node, graph)
-    have, want = graph.input_descs(node)[0], node.desc()
-    if not readers or have is None:
+    first = node
+    while _is_inserted_conversion(producer := graph[first.predecessors[0]]):
+        first = producer
+    readers, have, before = _readers(node, graph), graph.input_descs(first)[0], graph.input_descs(node)[0]
+    if not readers or have is None or before is None:
         return node.note
     source = f"the input {producer.name} is" if producer.op == INPUT else f"{producer.name} gives"
-    names = [f"the output {each.name}" if each.op == OUTPUT else each.name for each in readers]
+    names = [f"the output {each.name}" if each.op == OUTPUT else each.name for each, _ in readers]
     more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
     sink = f"{', '.join(names[:MOST_NAMED])}{more} {'reads' if len(names) == 1 else 'read'}"
-    return f"GE inserted it, as {sink} {_difference(want, have)}, but {source} {_difference(have, want)}."
+    ends = have, readers[0][1]
+    gives, reads = (str(x.format if before.dtype is node.desc().dtype else x.dtype) for x in ends)
+    gives, reads = (gives, reads) if gives != reads else map(desc_text, ends)  # as around a Reshape
+    return f"GE inserted it, as {sink} {reads}, but {source} {gives}."
 
 
-def _readers(node: Node, graph: Graph) -> list[Node]:
+def _readers(node: Node, graph: Graph) -> list[tuple[Node, TensorDesc]]:
+    """With the form in which the tensor reaches each."""
     readers, waiting = {}, [node]
     for each in waiting:  # the list grows
         for user in map(graph.__getitem__, graph.users[each.id]):
             if _is_inserted_conversion(user) and user.predecessors[0] == each.id:
                 waiting.append(user)
             elif any(ref and ref.node == each.id for ref in user.inputs):
-                readers[user.id] = user
+                readers[user.id] = user, each.desc()
     return list(readers.values())
-
-
-def _difference(desc: TensorDesc, other: TensorDesc) -> str:
-    dtype = [str(desc.dtype)] if desc.dtype is not other.dtype else []
-    return " ".join([*dtype, *([desc.format] if desc.format != other.format or not dtype else [])])

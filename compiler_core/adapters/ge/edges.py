@@ -15,9 +15,10 @@ from compiler_core.ir import Format, TensorDesc
 from compiler_core.ir.dims import shapes_conflict
 from compiler_core.metadef import Code, Diagnostic, Severity
 
+from .layouts import is_blocked
 from .ops import converts
 from .records import GraphRecord, OpRecord
-from .tensors import desc_text, is_blocked
+from .tensors import desc_text
 
 LASTING = "No later stage fixes it: a Cast or a TransData is missing, or one of the two descriptors is wrong."
 

@@ -3,6 +3,7 @@
 The sizes of blocks are taken from the stored shape, as they vary with the dtype and the chip.
 """
 
+import re
 from collections.abc import Sequence
 from math import prod
 
@@ -12,11 +13,15 @@ from compiler_core.ir import Array, Format
 from compiler_core.ir.formats import unpack
 
 from ..recorded_kernels import UnreadableTensorError
-from .tensors import is_blocked
 
 # The axes of each format that splits the channels, once C1 and C0 are joined again.
 _CHANNEL_BLOCKS = {"NC1HWC0": "NCHW", "NC1HWC0_C04": "NCHW", "NDC1HWC0": "NDCHW"}
 _USUAL_ORDERS = {"NCHW": ("NCHW", "NHWC"), "NDCHW": ("NCDHW", "NDHWC")}
+
+
+def is_blocked(format: Format) -> bool:
+    """Whether it splits axes into blocks. The others only name the axes, as NHWC and HWCN do."""
+    return not re.fullmatch("[NCHWD]+", format)
 
 
 def unpacked(array: Array, format: Format, shape: Sequence[int] | None, order: str, groups: int = 1) -> Array:

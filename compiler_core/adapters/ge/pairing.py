@@ -14,11 +14,11 @@ from compiler_core.ir import INPUT, Array, Format, Graph, Node, Ref
 
 from ..recorded_kernels import DeviceRecords, Pairing, RecordedKernel
 from .kernels import PASS, own_op
+from .layouts import is_blocked
 from .names import INSERTED, Member, NameSplitter
 from .ops import DOMAIN, converts, is_view
 from .records import ORIGIN_TENSORS
 from .tensor_dumps import KernelDump, as_in_file_name
-from .tensors import is_blocked
 
 _QUANTIZERS = ("AscendQuant", "AscendDequant", "AscendRequant")
 
@@ -39,6 +39,9 @@ class _Pairer:
         self.by_name = {node.name: node for node in source.operators}
         self.places = {id: place for place, id in enumerate(source.nodes)}
         self.nodes = {theirs: self.by_name[ours] for theirs, ours in names.items() if ours in self.by_name}
+        self.tensors = {
+            x: Ref(node.id, n) for node in source.operators for n, x in enumerate(node.tensor_names)
+        }
         self.splitter = NameSplitter(self.nodes)
         self.in_file_names = _unambiguous(self.nodes)
         self.file_splitter = NameSplitter(self.in_file_names)
@@ -108,6 +111,8 @@ class _Pairer:
 
     def _named(self, name: str, output: int) -> Pairing | None:
         """An origin may also be one of the ops that the parser or a pass has made of a node."""
+        if name not in self.nodes and name in self.tensors:
+            return Pairing(self.tensors[name], True)
         if not (members := self._members(name, True)):
             return None
         member, node = members[-1]

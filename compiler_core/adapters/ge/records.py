@@ -16,6 +16,7 @@ from .message import Message
 from .tensors import describe
 from .text import parse
 
+MOST_PORTS = 100_000
 CONTROL = -1  # the output index of a control edge
 
 # Fields of an op or of its output descriptors, which become attributes so that the inspector shows them.
@@ -111,6 +112,8 @@ def _proto_op(source: Message, weights: FileSpan | None) -> OpRecord:
         if not _BOOKKEEPING.fullmatch(key):
             op.attrs[key] = with_named_numbers(key, proto_value(value))
     op.attrs |= {name: tuple(source.integers(name)) for name in (OFFSETS, WORKSPACES, WORKSPACE_SIZES)}
+    if max(len(source.fields.get(name, ())) for name in ("input_desc", "output_desc")) > MOST_PORTS:
+        raise source.error(f"{op.name} has more than {MOST_PORTS:,} inputs or outputs, the limit")
     outputs = source.messages("output_desc")
     op.input_descs = dict(enumerate(map(proto_desc, source.messages("input_desc"))))
     op.output_descs = dict(enumerate(map(proto_desc, outputs)))

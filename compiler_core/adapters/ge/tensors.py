@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 
 import numpy as np
@@ -13,8 +14,10 @@ from compiler_core.ir.tensor_desc import SMALL
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.limits import MOST_AXES
 
+from ..recorded_kernels import UnreadableTensorError
 from .enums import STORED_DTYPES, dtype_name
 from .file_spans import FileSpan
+from .layouts import is_blocked, unpacked
 
 UNKNOWN_RANK = -2
 RESERVED = "FORMAT_RESERVED"  # the layout of an optional input that is not used
@@ -51,11 +54,6 @@ def format_named(name: str) -> Format:
     extra = str.__new__(Format, name)
     extra._name_ = extra._value_ = name
     return extra
-
-
-def is_blocked(format: Format) -> bool:
-    """Whether it splits axes into blocks. The others only name the axes, as NHWC and HWCN do."""
-    return not re.fullmatch("[NCHWD]+", format)
 
 
 def _shape(dims: Sequence[int]) -> Shape | None:
@@ -113,6 +111,18 @@ class DumpedWeight(Weight):
             raise PasslensError(self._why)
         data = self._data.read() if isinstance(self._data, FileSpan) else self._data
         return np.frombuffer(data, self.desc.dtype.numpy).reshape(self.desc.sizes)
+
+    def unpacked(self) -> Array:
+        """As it is stored, if its format is not one that we can undo."""
+        array, origin = self.load(), self.desc.origin
+        with suppress(UnreadableTensorError):
+            return unpacked(
+                array, self.desc.format, origin.sizes if origin.is_static else None, origin.format
+            )
+        return array
+
+    def sample(self) -> Array | None:
+        return (flat := self.load().ravel())[:: flat.size // 4096 | 1]
 
     @cached_property
     def range(self) -> tuple[float, float]:

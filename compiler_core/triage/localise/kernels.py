@@ -273,6 +273,8 @@ class KernelRun(RecordedRun):
         if others:
             message = f"the kernel {kernel.name} is wrong, or else a node before it that has no dump: "
         kind = Kind.KERNEL if want.shape == got.shape else Kind.DESCRIPTOR_MISMATCH
+        if kind is Kind.KERNEL and (kernel.has_overflowed or _is_saturated(got, want)):
+            kind, message = Kind.OVERFLOW, f"a sum or a product inside the kernel {kernel.name} overflows: "
         nodes = [term.node for term in (terms if others else own)]
         message += f"{claim.old.name} {describe(got, want)}"
         self.judge.findings.blame(
@@ -356,6 +358,13 @@ def _read(tensor: KernelTensor, shape: tuple[int, ...] | None, dtype: DType) -> 
     value = value.reshape(shape) if shape is not None and value.size == prod(shape) else value
     with np.errstate(all="ignore"):
         return value if dtype.is_float else value.astype(dtype.numpy)
+
+
+def _is_saturated(got: Array, want: Array) -> bool:
+    """Whether it is at the end of float16's range, or beyond, where it should be well inside."""
+    largest = float(np.finfo(np.float16).max)
+    is_at_the_end = (np.abs(floats(got)) == largest) | np.isinf(floats(got))
+    return got.dtype.kind == "f" and bool((is_at_the_end & (np.abs(floats(want)) < largest / 2)).any())
 
 
 def _members(region: Sequence[Term], kernel: RecordedKernel, end: Term) -> list[Term]:

@@ -38,6 +38,7 @@ def test_fused_kernels_find_their_nodes_and_conversions_their_cause(files, model
     assert by_name["/b/Conv/b/Add"]["origins"] == ["/b/Conv", "/b/Add"]
     assert [name for name, each in by_name.items() if bool(each["origins"]) == bool(each["why"])] == []
     reasons = [each["why"] for each in by_name.values() if each["why"]]
+    assert "reads NC1HWC0, but the" in reasons[1]
     assert "/a.0/Conv" in reasons[0] and "float16, but the" in reasons[0] and "input" in reasons[0]
     assert "/pool reads NCHW, but " in reasons[2] and "/b/Add gives NC1HWC0" in reasons[2]
     assert "/fc reads FRACTAL_NZ, but /pool gives" in reasons[3]

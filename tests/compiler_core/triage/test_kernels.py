@@ -141,3 +141,8 @@ def test_a_kernel_that_cannot_be_compared_is_never_ok_and_the_chips_flag_counts(
     (run / "Opdebug.Node_OpDebug.90.2.1704081600000091").write_bytes(dump_bytes("", [], [status]))
     culprit = compilation.recompiled().triage().culprit
     assert (culprit.kind, culprit.nodes) == ("overflow", ("/soft",))
+
+
+def test_a_sum_that_overflows_inside_a_kernel_is_an_overflow(triage):
+    culprit = triage(Chip({"/fc": lambda value: np.where(value > 0, np.inf, value)})).culprit
+    assert (culprit.kind, culprit.kernel, culprit.workaround) == ("overflow", "/fc", "/fc")

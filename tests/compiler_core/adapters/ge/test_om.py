@@ -174,3 +174,11 @@ def test_nodes_without_names_are_numbered_as_ge_does(tmp_path):
     (tmp_path / "m.om").write_bytes(om_bytes(ops[:4]))
     first, last = passlens.compile([model, tmp_path / "m.om"]).steps
     assert [first.graph.find(x.origins[0]).tensor_names for x in last.graph.operators] == [("a",), ("b",)]
+
+
+def test_a_weight_is_unpacked_by_its_own_origin(compiled):
+    stored = np.arange(2 * 16 * 16, dtype=np.float16).reshape(2, 1, 16, 16)
+    desc = Desc(stored.shape, "DT_FLOAT16", "FRACTAL_Z", Desc((2, 1, 3, 5), layout="HWCN"))
+    ops = [GeOp("w", "Const", [], [desc], data=stored.tobytes()), GeOp("relu", "Relu", ["w:0"], [desc])]
+    weight = compiled(ops).steps[0].graph.find("w").weight
+    np.testing.assert_array_equal(weight.unpacked(), stored[:, :, :5, :3].swapaxes(2, 3))
