@@ -36,6 +36,7 @@ from compiler_core.triage.request import Abilities, Inputs, TriageRequest
 from device_sim.arena import random_order, run_in_arena
 
 from ..loading.inputs import InputsLike, shapes_of
+from ..loading.sources import ge_names
 from ..loading.switches import switchable
 
 if TYPE_CHECKING:
@@ -72,10 +73,10 @@ def triage(
         return _triage(
             compilation, TriageRequest(dict, is_strict=tolerance is not None), tolerance, progress, cancel
         )
-    if any(stage.rewrites is not None for stage in compilation.source.stages):  # a recording of one
-        return Report.of(None, (Unchecked(IMPORT, compilation.source.limit),), engine="none")
-    if compilation.source.is_opaque:
+    if any(stage.plan for stage in compilation.source.stages):  # a chip's graphs say what they expect
         return ge_report(trace.steps)
+    if compilation.source.is_opaque:  # a recording, or a profile
+        return Report.of(None, (Unchecked(IMPORT, compilation.source.limit),), engine="none")
     if known := _before_unknown_ops(compilation):
         return _triage_part(compilation, known, inputs, expected, tolerance, progress, cancel)
     precision, values = (
@@ -135,30 +136,38 @@ def _triage_records(
     cancel: CancelToken,
 ) -> Report:
     """Another runtime has made them, so our own passes have no part in it."""
+    finished = compilation.compiler.source.stages[-1].graph if compilation.source.original else None
+    compilation = compilation.of_original()  # an .om only helps to pair the tensors
     compiler, given = compilation.compiler, compilation.inputs
+    if given.kernel_dumps and compilation.source.is_opaque:
+        raise PasslensError("a chip's dumps are compared with the source; name the .onnx model too")
     compiler.require_runnable()
     if inputs is None and given.given is None:
         raise PasslensError(NEEDS_INPUTS)
     values = compilation.input_values(inputs)
-    if compilation.is_external:
+    if compilation.is_external and not given.kernel_dumps:
         steps = compilation.finished().steps
     else:
         steps = tuple(steps_of([(IMPORT, compiler.graph)], compilation.registry, cancel))
+    request = TriageRequest(
+        lambda: values,
+        _expected(compilation, expected, steps[0], lambda: values, cancel),
+        is_strict=tolerance is not None,
+        bound=compilation.settings.shapes,
+    )
     last = next(step for step in reversed(steps) if step.file_names is not None)
+    limit = usual_tolerance([steps[0].graph, last.graph]) if tolerance is None else tolerance
+    context = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
+    if given.kernel_dumps:
+        from compiler_core.adapters.ge.pairing import paired_records
+
+        device = paired_records(given.kernel_dumps, last.graph, ge_names(compilation.source), finished)
+        return Engine(steps, context, replace(request, device=device), Abilities(), progress).report()
     records = given.records(last.graph, last.file_names or {})
     for node in last.graph.input_nodes:
         if (name := (last.file_names or {}).get(Ref(node.id))) and node.attrs["name"] in values:
             records.require_same(name, values[node.attrs["name"]])
-    request = TriageRequest(
-        lambda: values,
-        _expected(compilation, expected, steps[0], lambda: values, cancel),
-        records,
-        is_strict=tolerance is not None,
-        bound=compilation.settings.shapes,
-    )
-    limit = usual_tolerance([steps[0].graph, last.graph]) if tolerance is None else tolerance
-    context = TriageContext(compilation.registry, compilation.settings.seed, cancel, limit)
-    report = Engine(steps, context, request, Abilities(), progress).report()
+    report = Engine(steps, context, replace(request, recorded=records), Abilities(), progress).report()
     return replace(report, notes=(*report.notes, *records.notes(given.recorded_model)))
 
 

@@ -10,20 +10,21 @@ from compiler_core.adapters.matching.node_matching import match_nodes
 from compiler_core.adapters.matching.renumbering import file_names
 from compiler_core.execute.examples import Examples
 from compiler_core.ir import DType, Graph, Ref, TensorDesc
-from compiler_core.ir.dims import is_static, shapes_conflict
-from compiler_core.metadef import Value
+from compiler_core.ir.dims import format_shape, is_static, shapes_conflict
+from compiler_core.metadef import Code, Diagnostic, Severity, Value
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.passes.graph.specialize import bind_sizes
 from compiler_core.support.errors import PasslensError
 
 from ..loading.calibration import examples_for, read_calibration
+from ..loading.input_shapes import OpenShape, closed_shapes, fixed_only, read_shapes, require_within
 from ..loading.inputs import InputsLike, check_inputs, declared_shapes, files_of, gather_sequences, shapes_of
 from ..loading.random_inputs import random_inputs
 from ..loading.settings import Shapes
 from ..loading.tensor_io.casts import converted
 from ..loading.tensor_io.paths import RAW_SUFFIXES
 from ..loading.tensor_io.ports import INPUT, OUTPUT, Ports
-from ..loading.tensor_io.records import Records, stored_records
+from ..loading.tensor_io.records import Records, kernel_dumps, stored_records
 from ..loading.tensor_io.sets import one_set
 from .compilers import Compiler
 
@@ -37,14 +38,19 @@ class ModelInputs:
     def __init__(self, compiler: Compiler) -> None:
         self._compiler, self._graph, settings = compiler, compiler.graph, compiler.settings
         self._cut_away = input_names(compiler.source.graph) - input_names(self._graph)  # by `outputs`
-        self._last = (compiler.source.stages and compiler.source.stages[-1].graph) or compiler.source.graph
-        self._stored = None if settings.tensors is None else stored_records(settings.tensors)
+        source = compiler.source.original or compiler.source
+        self._last = (source.stages and source.stages[-1].graph) or source.graph
+        self.kernel_dumps = kernel_dumps(settings.tensors)
+        self._stored = (
+            None if settings.tensors is None or self.kernel_dumps else stored_records(settings.tensors)
+        )
         self.given = self._recorded_inputs() if settings.inputs is None else self.checked(settings.inputs)
         if self._stored is not None and not settings.with_:  # a tool has yet to name its tensors
             self.records(self._last, file_names(self._last))
         sets = settings.calibration
         self.calibration = [] if sets is None else read_calibration(sets, self._graph, self._input_ports)
-        self.shapes = self._agreed(settings.shapes)
+        self.warnings: list[Diagnostic] = []
+        self.shapes = self._agreed(read_shapes(settings.input_shape))
 
     def checked(self, inputs: InputsLike) -> dict[str, Value]:
         """A value of the model's dtype for each of its inputs."""
@@ -172,9 +178,10 @@ class ModelInputs:
         ]
         return Ports.of(INPUT, descs, needed, self._compiler.source.graph)
 
-    def _agreed(self, named: Shapes) -> Shapes:
+    def _agreed(self, named: Mapping[str, OpenShape]) -> Shapes:
         """The shapes of `input_shape` and of the given values together; or else the calibration's."""
-        shapes = {name: sizes for name, sizes in named.items() if name not in self._cut_away}
+        named = {name: sizes for name, sizes in named.items() if name not in self._cut_away}
+        shapes = fixed_only(named)
         for name, sizes in shapes_of(self._graph, self.given).items() if self.given else ():
             if shapes.setdefault(name, sizes) != sizes:
                 raise PasslensError(
@@ -182,8 +189,20 @@ class ModelInputs:
                 )
         if self.calibration and not shapes:
             shapes = shapes_of(self._graph, self.calibration[0])
+        if still_open := {name: sizes for name, sizes in named.items() if name not in shapes}:
+            usual = bind_sizes(self._graph, {}).shapes
+            shapes = closed_shapes(still_open, shapes, declared_shapes(self._graph), usual)
+            self.warnings += [_chosen_size(name, sizes, shapes[name]) for name, sizes in still_open.items()]
         bind_sizes(self._graph, shapes)  # a shape that does not fit is the user's mistake, not a finding
+        for name, wanted in named.items():
+            require_within(name, wanted, shapes[name])
         return shapes
+
+
+def _chosen_size(name: str, given: OpenShape, sizes: tuple[int, ...]) -> Diagnostic:
+    message = f"{name} is given as {','.join(map(str, given))}, and compiled for {format_shape(sizes)}"
+    hint = "The device passes need real sizes. --inputs or --input-shape set others."
+    return Diagnostic(Code.DEFAULT_SIZE, message, hint=hint, severity=Severity.WARNING)
 
 
 def input_names(graph: Graph) -> set[str]:

@@ -3,13 +3,15 @@
 A dump may be larger than the memory, so each tensor is read only when it is asked for, and is not kept.
 """
 
+from __future__ import annotations
+
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -23,9 +25,12 @@ from compiler_core.support.text_files import did_you_mean
 
 from .casts import converted
 from .files import HOW_TO_SAVE, StoredTensor
-from .paths import Argument, files_below
+from .paths import Argument, arguments_in, files_below
 from .ports import as_file_name
 from .sets import chosen, from_file, single
+
+if TYPE_CHECKING:
+    from compiler_core.adapters.ge.tensor_dumps import KernelDump
 
 SIDE = "recorded tensor"
 MOST_NAMED = 3
@@ -37,6 +42,19 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
     as_file_name,
     lambda name: as_file_name(name).replace("_", ""),
 )
+
+
+def kernel_dumps(given: Any) -> list[KernelDump]:
+    """Empty unless they are the dumps of an Ascend chip, which has a file for each kernel."""
+    if not (paths := [each.path for each in arguments_in(given)]):
+        return []
+    from compiler_core.adapters.ge.tensor_dumps import MAPPING, is_tensor_dump, read_tensor_dumps
+
+    if not any(map(is_tensor_dump, paths)):
+        return []
+    for path in (path for path in paths if not is_tensor_dump(path) and path.name != MAPPING):
+        raise PasslensError(f"{path} is not a chip's dump as the other {SIDE}s are; give one kind at a time")
+    return read_tensor_dumps([path for path in paths if path.name != MAPPING])
 
 
 def stored_records(given: Any) -> list[StoredTensor]:
@@ -60,7 +78,9 @@ def _in_folder(folder: Path) -> list[StoredTensor]:
     """The `/` in a tensor's name may have made folders."""
     files = files_below(folder)
     if not files:
-        raise PasslensError(f"{folder} holds no .npy, .npz, .pb, .bin or .json file; {HOW_TO_SAVE}")
+        raise PasslensError(
+            f"{folder} holds no .npy, .npz, .pb, .bin or .json file, and no chip's dump; {HOW_TO_SAVE}"
+        )
     stored = (each for file in files for each in single(file, from_file(file, "", all_at_once=False), SIDE))
     return [
         replace(x, name=x.file.relative_to(folder).with_suffix("").as_posix()) if x.file and not x.name else x
