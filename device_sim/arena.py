@@ -58,8 +58,8 @@ def run_in_arena(
 ) -> list[Value]:
     """The graph's outputs. `order` holds the ids of the tasks; without it they run as they are listed.
 
-    Like weights, a KV cache and the `buffers` that outlive a run lie outside the array. `on_fault` is told of each fault,
-    which then does not stop the run.
+    Like weights, a KV cache and the `buffers` that outlive a run lie outside the array. `on_fault` is told
+    of each fault, which then does not stop the run.
     """
     program = end_to_end(program)
     if program.memory is None:

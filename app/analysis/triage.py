@@ -27,7 +27,7 @@ from compiler_core.support.progress import Progress, no_progress
 from compiler_core.trace import Status, Step, Trace
 from compiler_core.triage.engine import Engine
 from compiler_core.triage.findings import OF_PRECISION, Origin
-from compiler_core.triage.inputs import other_shapes
+from compiler_core.triage.inputs import BATCH, other_shapes
 from compiler_core.triage.localise.ge_edges import ge_report
 from compiler_core.triage.outputs import Outputs, furthest, usual_tolerance
 from compiler_core.triage.regions.values import Run, TriageContext, Values
@@ -35,14 +35,18 @@ from compiler_core.triage.report import Report, Unchecked
 from compiler_core.triage.request import Abilities, Inputs, TriageRequest
 from device_sim.arena import random_order, run_in_arena
 
+from ..loading.decoders import Phase
+from ..loading.input_shapes import Shapes
 from ..loading.inputs import InputsLike, shapes_of
 from ..loading.sources import ge_names
 from ..loading.switches import switchable
 
 if TYPE_CHECKING:
     from ..driver.compilation import Compilation
+    from ..driver.model_sizes import ModelSizes
 
 OTHER_ORDERS = 2
+FEW_TOKENS = 5
 NEEDS_INPUTS = (
     "the recorded tensors do not hold all of the model's inputs, and mean nothing on random ones; "
     "give the inputs of that run too, with --inputs"
@@ -59,7 +63,60 @@ def triage(
 ) -> Report:
     """Raises `CancelledError` once `cancel` is set."""
     check_tolerance(tolerance)
-    cancel = cancel or CancelToken()
+    cancel, sizes = cancel or CancelToken(), compilation.inputs.sizes
+    phase = sizes.phase
+    if inputs is not None or not sizes.is_phase_open or phase is None or phase.cached:
+        return _triage_once(compilation, inputs, expected, tolerance, progress, cancel)
+    first = _triage_once(compilation, None, expected, tolerance, _half(progress, 0), cancel)
+    if first.culprit or (not first.checked and first.unchecked):
+        return first
+    return _with_decoding(first, compilation, phase, tolerance, _half(progress, 1), cancel)
+
+
+def _half(progress: Progress, which: int) -> Progress:
+    return lambda share, what: progress((which + share) / 2, what)
+
+
+def _with_decoding(
+    first: Report,
+    compilation: Compilation,
+    prefill: Phase,
+    tolerance: float | None,
+    progress: Progress,
+    cancel: CancelToken,
+) -> Report:
+    """An empty cache leaves out whatever reads the cache, and other kernels serve a single token."""
+    decode = Phase(1, prefill.tokens)
+    try:
+        shapes = compilation.inputs.sizes.shapes_for(decode)
+    except PasslensError as error:
+        second = Report.of(None, (Unchecked(IMPORT, str(error)),))
+    else:
+        values = compilation.inputs.random(compilation.steps[0].graph, shapes)
+        second = _triage_once(compilation, values, None, tolerance, progress, cancel)
+        if second.culprit:
+            note = f"this shows only when {decode}, and not in {prefill}; --decode {decode.cached} opens it"
+            return replace(second, notes=(note, *second.notes), inputs=second.inputs or values)
+    unchecked = tuple(dict.fromkeys((*first.unchecked, *second.unchecked)))
+    return replace(
+        first,
+        verdict=Report.of(None, unchecked).verdict,
+        unchecked=unchecked,
+        distance=max((x for x in (first.distance, second.distance) if x is not None), default=None),
+        notes=tuple(
+            dict.fromkeys((f"it was tried on {prefill}, and on {decode}", *first.notes, *second.notes))
+        ),
+    )
+
+
+def _triage_once(
+    compilation: Compilation,
+    inputs: InputsLike | None,
+    expected: InputsLike | None,
+    tolerance: float | None,
+    progress: Progress,
+    cancel: CancelToken,
+) -> Report:
     progress(0, "Compiling")
     expected = compilation.settings.expected if expected is None and inputs is None else expected
     if compilation.settings.tensors is not None:
@@ -89,7 +146,7 @@ def triage(
         is_strict=tolerance is not None,
         are_random=inputs is None and compilation.settings.inputs is None,
         resized=lambda: _resized(compilation, values()),
-        bound=compilation.settings.shapes,
+        bound=compilation.inputs.sizes.bound,
         wants_equal_integers=precision == "auto" or compilation.is_external,
     )
     is_unseen = precision == "auto" and (inputs is not None or compilation.inputs.given is None)
@@ -153,7 +210,7 @@ def _triage_records(
         lambda: values,
         _expected(compilation, expected, steps[0], lambda: values, cancel),
         is_strict=tolerance is not None,
-        bound=compilation.settings.shapes,
+        bound=compilation.inputs.sizes.bound,
     )
     last = next(step for step in reversed(steps) if step.file_names is not None)
     limit = usual_tolerance([steps[0].graph, last.graph]) if tolerance is None else tolerance
@@ -258,10 +315,21 @@ def compiled_for_sizes(compilation: Compilation, inputs: InputsLike) -> Compilat
 
 def _resized(compilation: Compilation, inputs: dict[str, Value]) -> list[dict[str, Value]]:
     graphs, found = [compilation.steps[0].graph, compilation.steps[-1].graph], []
-    for shapes in other_shapes(graphs, shapes_of(graphs[0], inputs), compilation.settings.shapes):
+    sizes, own = compilation.inputs.sizes, shapes_of(graphs[0], inputs)
+    for shapes in _other_batch(sizes, own) if sizes.decoder else other_shapes(graphs, own, sizes.bound):
         with suppress(PasslensError):  # such as text, or sizes that depend on each other
             found.append(compilation.inputs.random(graphs[0], shapes))
     return found
+
+
+def _other_batch(sizes: ModelSizes, own: Shapes) -> list[Shapes]:
+    """A decoder's lengths hold only together."""
+    phase = sizes.phase_of(own)
+    assert phase is not None
+    with suppress(PasslensError):  # the model fixes a length
+        short = Phase(1, FEW_TOKENS) if phase.cached else Phase(FEW_TOKENS, 0)
+        return [] if sizes.bound else [sizes.shapes_for(short, BATCH)]
+    return []
 
 
 def _usual_tolerance(compilation: Compilation) -> float:

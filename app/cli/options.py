@@ -49,6 +49,15 @@ def _shared(
     input_shape: Annotated[
         list[str] | None, _option("--input-shape", "SHAPES", 'Binds symbolic sizes: "a:1,3,224,224;b:1,10".')
     ] = None,
+    dim: Annotated[
+        list[str] | None, _option("--dim", "NAME=N", "Binds a symbolic size by its name. Repeatable.")
+    ] = None,
+    prefill: Annotated[
+        int | None, _option("--prefill", "N", "For a decoder with a KV cache: N tokens and an empty cache.")
+    ] = None,
+    decode: Annotated[
+        int | None, _option("--decode", "N", "For a decoder with a KV cache: one token after N cached.")
+    ] = None,
     inputs: Annotated[
         list[str] | None,
         _option("--inputs", "[NAME=]PATH", "Input values, which bind sizes too. Repeatable."),

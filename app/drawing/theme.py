@@ -74,6 +74,7 @@ _MEANINGS = {
     "aipp": "teal",
     "call": "ink",
     "memory": "olive",
+    "cache": "olive",
 }
 
 

@@ -30,7 +30,7 @@ from ..loading.calibration import shape_mismatch
 from ..loading.inputs import InputsLike, declared_shapes
 from ..loading.overwriting import is_same_file, require_unread
 from ..loading.plugins import load_plugins
-from ..loading.settings import PathLike, Settings
+from ..loading.settings import SIZES, PathLike, Settings
 from ..loading.sources import Source, SourceLike, load_source
 from ..loading.switches import rules_of, switchable
 from ..loading.torch_sources import is_torch_module
@@ -179,8 +179,8 @@ class Compilation:
 
     def recompiled(self, **changes: Any) -> Self:
         """A compilation of the same model with other settings, not yet advanced."""
-        if "input_shape" in changes:
-            changes.setdefault("inputs", None)  # their shapes would contradict it
+        if changes.keys() & set(SIZES):  # the other ways to bind sizes would contradict it
+            changes = dict.fromkeys(("inputs", *SIZES)) | changes
         return type(self)(self.source, replace(self.settings, **changes))
 
     def of_original(self) -> Self:

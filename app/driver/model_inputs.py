@@ -1,4 +1,4 @@
-"""What one compilation runs on: the values and sizes that its settings give, and else random ones."""
+"""What one compilation runs on: the values that its settings give, and else random ones."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,15 +10,15 @@ from compiler_core.adapters.matching.node_matching import match_nodes
 from compiler_core.adapters.matching.renumbering import file_names
 from compiler_core.execute.examples import Examples
 from compiler_core.ir import DType, Graph, Ref, TensorDesc
-from compiler_core.ir.dims import format_shape, is_static, shapes_conflict
-from compiler_core.metadef import Code, Diagnostic, Severity, Value
+from compiler_core.ir.dims import is_static, shapes_conflict
+from compiler_core.metadef import Value
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.passes.graph.specialize import bind_sizes
 from compiler_core.support.errors import PasslensError
 
 from ..loading.calibration import examples_for, read_calibration
-from ..loading.input_shapes import OpenShape, closed_shapes, fixed_only, read_shapes, require_within
-from ..loading.inputs import InputsLike, check_inputs, declared_shapes, files_of, gather_sequences, shapes_of
+from ..loading.decoders import settled_inputs
+from ..loading.inputs import InputsLike, check_inputs, declared_shapes, files_of, gather_sequences
 from ..loading.random_inputs import random_inputs
 from ..loading.settings import Shapes
 from ..loading.tensor_io.casts import converted
@@ -27,6 +27,7 @@ from ..loading.tensor_io.ports import INPUT, OUTPUT, Ports
 from ..loading.tensor_io.records import Records, kernel_dumps, stored_records
 from ..loading.tensor_io.sets import one_set
 from .compilers import Compiler
+from .model_sizes import ModelSizes
 
 # Reads values for these ports, and gives them these other names.
 Reading = Callable[[Ports, Mapping[str, str]], dict[str, Value]]
@@ -49,8 +50,8 @@ class ModelInputs:
             self.records(self._last, file_names(self._last))
         sets = settings.calibration
         self.calibration = [] if sets is None else read_calibration(sets, self._graph, self._input_ports)
-        self.warnings: list[Diagnostic] = []
-        self.shapes = self._agreed(read_shapes(settings.input_shape))
+        self.sizes = ModelSizes(compiler, self.given, self.calibration)
+        self.shapes, self.warnings = self.sizes.shapes, self.sizes.warnings
 
     def checked(self, inputs: InputsLike) -> dict[str, Value]:
         """A value of the model's dtype for each of its inputs."""
@@ -156,6 +157,8 @@ class ModelInputs:
         """`imported` has its descriptors, which say how large an index may be."""
         compiler = self._compiler
         values = random_inputs(imported, compiler.registry, shapes, compiler.settings.seed)
+        if phase := self.sizes.phase_of(shapes):
+            values |= settled_inputs(imported, compiler.registry, dict(shapes), phase)
         return check_inputs(self._graph, values, self._cut_away)
 
     def examples(self, graph: Graph) -> Examples:
@@ -177,32 +180,6 @@ class ModelInputs:
             if "default" not in node.attrs and not (desc and desc.container[:1] == ("optional",))
         ]
         return Ports.of(INPUT, descs, needed, self._compiler.source.graph)
-
-    def _agreed(self, named: Mapping[str, OpenShape]) -> Shapes:
-        """The shapes of `input_shape` and of the given values together; or else the calibration's."""
-        named = {name: sizes for name, sizes in named.items() if name not in self._cut_away}
-        shapes = fixed_only(named)
-        for name, sizes in shapes_of(self._graph, self.given).items() if self.given else ():
-            if shapes.setdefault(name, sizes) != sizes:
-                raise PasslensError(
-                    f"the shape of {name} is given as {shapes[name]}, but its value has {sizes}"
-                )
-        if self.calibration and not shapes:
-            shapes = shapes_of(self._graph, self.calibration[0])
-        if still_open := {name: sizes for name, sizes in named.items() if name not in shapes}:
-            usual = bind_sizes(self._graph, {}).shapes
-            shapes = closed_shapes(still_open, shapes, declared_shapes(self._graph), usual)
-            self.warnings += [_chosen_size(name, sizes, shapes[name]) for name, sizes in still_open.items()]
-        bind_sizes(self._graph, shapes)  # a shape that does not fit is the user's mistake, not a finding
-        for name, wanted in named.items():
-            require_within(name, wanted, shapes[name])
-        return shapes
-
-
-def _chosen_size(name: str, given: OpenShape, sizes: tuple[int, ...]) -> Diagnostic:
-    message = f"{name} is given as {','.join(map(str, given))}, and compiled for {format_shape(sizes)}"
-    hint = "The device passes need real sizes. --inputs or --input-shape set others."
-    return Diagnostic(Code.DEFAULT_SIZE, message, hint=hint, severity=Severity.WARNING)
 
 
 def input_names(graph: Graph) -> set[str]:

@@ -12,11 +12,11 @@ from compiler_core.support.errors import CancelToken, PasslensError
 
 from ..loading.config_file import flag_of
 from ..loading.plugins import Extensions
-from ..loading.settings import Settings
+from ..loading.settings import SIZES, Settings
 from ..loading.sources import Source
 from .external_compilers import ExternalCompiler
 
-SCRIPT_GIVES = ("inputs", "expected", "tensors", "input_shape", "outputs", "weights", "provider")
+SCRIPT_GIVES = ("inputs", "expected", "tensors", *SIZES, "outputs", "weights", "provider")
 AUTOCAST = {"fp16": "float16", "bf16": "bfloat16"}
 
 

@@ -64,8 +64,8 @@ KEYS: dict[str, Kind] = {
 NEED_A_PATH = ("plugin", "inputs", "calibration", "weights", "fusion_switch_file", "modify_mixlist")
 
 
-def read_config(path: str | os.PathLike[str], has_inputs: bool = False) -> dict[str, Any]:
-    """Keywords of `compile`. Inputs bind the sizes themselves, so they replace the file's shapes."""
+def read_config(path: str | os.PathLike[str], has_sizes: bool = False) -> dict[str, Any]:
+    """Keywords of `compile`. Sizes that are given beside the file replace its shapes."""
     from .settings import Settings  # which imports this module
 
     path = Path(path)
@@ -82,7 +82,7 @@ def read_config(path: str | os.PathLike[str], has_inputs: bool = False) -> dict[
     usual = [name for name, value in document.items() if value in (None, [], {})]
     usual += ["score_weights"] if "score_weights" in document and weights == ScoreWeights() else []
     keywords |= {name: getattr(Settings(), name) for name in usual}
-    return {name: value for name, value in keywords.items() if not (has_inputs and name == "input_shape")}
+    return {name: value for name, value in keywords.items() if not (has_sizes and name == "input_shape")}
 
 
 def _keywords(document: object) -> dict[str, Any]:

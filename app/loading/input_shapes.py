@@ -1,13 +1,14 @@
-"""The value of `--input-shape`, in which a size may be left open as atc has it: `-1`, or a range `1~64`."""
+"""The values of `--dim` and `--input-shape`, where a size may be open as atc has it: `-1`, or `1~64`."""
 
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from compiler_core.ir import Shape, Sym
+from compiler_core.ir import Dim, Shape, Sym
 from compiler_core.support.errors import PasslensError
+from compiler_core.support.text_files import did_you_mean
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -114,3 +115,35 @@ def _checked(name: str, given: Sequence[int | SizeRange]) -> OpenShape:
         if isinstance(size, SizeRange) and (size.least < 0 or not size.holds(size.least)):
             raise PasslensError(f"the shape of {name} has the range {size}, which holds no size")
     return tuple(SizeRange() if size == -1 else size for size in sizes)
+
+
+def read_dims(given: str | Iterable[str] | Mapping[str, int] | None) -> dict[str, int]:
+    """Reads "batch=2", several of those, or a mapping."""
+    if isinstance(given, Mapping):
+        pairs = [(name, str(size)) for name, size in given.items()]
+    else:
+        parts = (
+            x for text in ([given] if isinstance(given, str) else given or ()) for x in re.split("[,;]", text)
+        )
+        pairs = [part.rpartition("=")[::2] for part in parts if part.strip()]
+    dims: dict[str, int] = {}
+    for name, size in ((name.strip(), size.strip()) for name, size in pairs):
+        if not name or not re.fullmatch("[0-9]{1,18}", size):
+            raise PasslensError(f"cannot read the size {f'{name}={size}'.lstrip('=')!r}; write it as batch=2")
+        if dims.setdefault(name, int(size)) != int(size):
+            raise PasslensError(f"the size {name} is given twice")
+    return dims
+
+
+def symbols_of(declared: Mapping[str, Shape | None]) -> dict[str, Dim]:
+    """The open sizes that the model has named."""
+    sizes = (size for shape in declared.values() for size in shape or ())
+    return {repr(size): size for size in sizes if isinstance(size, Sym) and not size.is_anonymous}
+
+
+def named_sizes(dims: Mapping[str, int], declared: Mapping[str, Shape | None]) -> dict[Dim, int]:
+    symbols = symbols_of(declared)
+    for name in dims.keys() - symbols.keys():
+        hint = did_you_mean(name, symbols) or f"; those of its inputs are {', '.join(symbols) or 'none'}"
+        raise PasslensError(f"the model has no size named {name!r}{hint}")
+    return {symbols[name]: size for name, size in dims.items()}

@@ -16,7 +16,8 @@ BELOW_ONE = {("Asin", 0), ("Acos", 0), ("Atanh", 0)}
 COUNTS = {("Expand", 1), ("Tile", 1), ("ConstantOfShape", 0), ("TopK", 1), ("Range", 2), ("Slice", 4)}
 DIVISORS = {("Div", 1), ("Mod", 1)}
 SIGNED = {("Div", 0), ("Mod", 0), ("Abs", 0), ("Neg", 0), ("Sign", 0), ("Relu", 0), ("Clip", 0)}
-INDEXING = ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND")
+INDEXING = {"Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"}
+INDEXING |= {"com.microsoft.GatherBlockQuantized"}
 
 
 def random_inputs(
@@ -36,7 +37,7 @@ def random_inputs(
         if len(shapes[name]) > MOST_AXES:
             raise PasslensError(f"the input {name} has over {MOST_AXES} axes, which is the limit")
         require_room(8 * prod(shapes[name]), f"generating the input {name}")
-        uses = list(_uses(graph, registry, node))
+        uses = list(uses_of(graph, registry, node))
         if desc.dtype.is_float:
             array = _random_floats(random, shapes[name], {(user.op, port) for user, port in uses})
         else:
@@ -45,7 +46,7 @@ def random_inputs(
     return values
 
 
-def _uses(graph: Graph, registry: Registry, start: Node) -> Iterator[tuple[Node, int]]:
+def uses_of(graph: Graph, registry: Registry, start: Node) -> Iterator[tuple[Node, int]]:
     """The nodes that read an input's elements, and at which port. It looks through those that move them."""
     waiting, seen = [start.id], {start.id}
     for id in waiting:
@@ -101,6 +102,6 @@ def _index_limit(graph: Graph, user: Node, port: int) -> int | None:
     table = graph.input_descs(user)[0]
     if port != 1 or user.op not in INDEXING or not table or not table.shape:
         return None
-    axis = user.attrs.get("axis", 0)
+    axis = user.attrs.get("axis", user.attrs.get("gather_axis", 0))
     sizes = table.shape if user.op.endswith("ND") else table.shape[axis:][:1]
     return min((size for size in sizes if isinstance(size, int)), default=None)

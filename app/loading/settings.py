@@ -31,6 +31,8 @@ PathLike = str | os.PathLike[str]
 
 _CHOICES = ("precision", "placement", "layout", "scheduler", "ranges")
 VALUES = ("inputs", "expected", "tensors", "calibration")  # their paths may be written NAME=PATH
+SIZES = ("input_shape", "dim", "prefill", "decode")  # each way to bind sizes, but for `inputs`
+_LISTS = ("outputs", "disable", "plugin", "dim")
 _PATH = (str, os.PathLike)
 # What a keyword takes, in words and as a type, where nothing that reads it later would say so.
 _TYPES: dict[str, tuple[str, Any]] = {
@@ -42,6 +44,7 @@ _TYPES: dict[str, tuple[str, Any]] = {
     **dict.fromkeys(("provider", "graph"), ("a name", str)),
     "device": ("a name or a file's path", _PATH),
     "input_shape": ('sizes by name, as in {"x": (1, 3, 224, 224)}', str | Mapping),
+    "dim": ('sizes by name, as in {"batch": 2}', str | Mapping),
     "keep_dtype": ("a file's path", (*_PATH, KeepDtype)),
     "plugin": ("paths of files", _PATH),
 }
@@ -54,6 +57,9 @@ class Settings:
     device: PathLike = "ascend310p3"
     precision: str = Options.precision
     input_shape: str | Mapping[str, Sequence[int]] | None = None
+    dim: str | Iterable[str] | Mapping[str, int] | None = None
+    prefill: int | None = None
+    decode: int | None = None
     inputs: InputsLike | None = None
     expected: InputsLike | None = None  # the outputs for `inputs`, with which triage compares
     tensors: InputsLike | None = None  # inner tensors that another runtime has recorded for `inputs`
@@ -100,7 +106,7 @@ class Settings:
         for name, value in given.items():
             _check_type(name, value)
         if (config := given.pop("config", None)) is not None:  # what is given beside the file wins
-            given = read_config(config, has_inputs="inputs" in given) | given
+            given = read_config(config, has_sizes=bool(given.keys() & {"inputs", *SIZES})) | given
         given |= {name: given[name].lower() for name in _CHOICES if given.get(name)}
         return replace(base or Settings(), **given)
 
@@ -180,7 +186,7 @@ def _check_type(name: str, value: object) -> None:
     if name not in _TYPES or value is False or (isinstance(value, Sized) and not len(value)):
         return
     expected, kind = _TYPES[name]
-    parts = value if name in ("outputs", "disable", "plugin") and isinstance(value, Iterable) else [value]
+    parts = value if name in _LISTS and isinstance(value, Iterable) else [value]
     if not all(isinstance(each, kind) for each in parts):
         raise PasslensError(f"{name} takes {expected}, not {reprlib.repr(value)}")
 

@@ -53,7 +53,7 @@ from .measurements import (
 )
 from .pairs import by_name, in_order
 from .scripts import Built, run_module, run_script
-from .settings import Settings
+from .settings import SIZES, Settings
 from .torch_sources import CODE_SUFFIXES, is_torch_file, is_torch_module
 
 if TYPE_CHECKING:
@@ -284,7 +284,7 @@ def _from_module(module: object, options: Mapping[str, Any]) -> Source:
 
 def _exported(export: Export, name: str, options: Mapping[str, Any]) -> Source:
     """Eager's outputs are expected, unless the options ask for other inputs or outputs."""
-    has_own_inputs = all(options.get(each) is None for each in ("inputs", "input_shape"))
+    has_own_inputs = all(options.get(each) is None for each in ("inputs", *SIZES))
     inputs = export.inputs if has_own_inputs and export.inputs else None
     expected = export.expected if inputs and export.expected and not options.get("outputs") else None
     return Source(name, export.graph, export=export, settings=Settings(inputs=inputs, expected=expected))

@@ -19,8 +19,8 @@ from compiler_core.support.errors import PasslensError
 
 from ..drawing.labels import shorten
 from ..driver.compilation import Compilation
-from ..loading.input_shapes import read_shapes
-from ..loading.settings import Settings
+from ..loading.input_shapes import read_dims, read_shapes
+from ..loading.settings import SIZES, Settings
 from ..loading.sources import list_samples, load_sample
 from .sessions import Session, Sessions
 from .setting_changes import checked_changes
@@ -32,7 +32,7 @@ MODEL_SETTINGS = (
     "inputs",
     "expected",
     "tensors",
-    "input_shape",
+    *SIZES,
     "keep_dtype",
     "calibration",
     "weights",
@@ -140,6 +140,8 @@ def _as_requested(settings: Settings, name: str, value: Any) -> Any:
         return {
             input: ",".join(map(str, sizes)) for input, sizes in read_shapes(settings.input_shape).items()
         }
+    if name == "dim":
+        return ",".join(f"{symbol}={size}" for symbol, size in read_dims(value).items()) or None
     if name in ("disable", "outputs"):
         return sorted(settings.disabled) if name == "disable" else settings.output_names
     if isinstance(value, KeepDtype):

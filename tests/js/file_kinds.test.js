@@ -1,6 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { endingOf, hasModel, isExpected, kernelDumps, withoutProfilerFiles } from "../../assets/shell/file_kinds.js";
+import {
+  endingOf,
+  hasModel,
+  isExpected,
+  kernelDumps,
+  withoutProfilerFiles,
+} from "../../assets/shell/file_kinds.js";
 
 const chosen = (path, ...bytes) => ({ path, file: new Blob([new Uint8Array(bytes)]) });
 

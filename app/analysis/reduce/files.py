@@ -27,7 +27,7 @@ from ...driver.compilation import Compilation
 from ...loading.config_file import flag_of
 from ...loading.inputs import write_outputs
 from ...loading.plugins import load_plugins
-from ...loading.settings import Settings, is_path
+from ...loading.settings import SIZES, Settings, is_path
 
 SCRIPT = "reproduce.sh"
 VALUE_FILES = {"inputs.npz": "inputs", "tensors.npz": "tensors"}  # and the setting that each is for
@@ -70,9 +70,7 @@ def settings_for(settings: Settings) -> Settings:
     """Without what the cut has made needless. The case is run from its own folder."""
     python = settings.python
     python = Path(python).absolute() if python and os.path.dirname(python) else python  # noqa: PTH120
-    needless: dict[str, Any] = dict.fromkeys(
-        ("inputs", "expected", "tensors", "input_shape", "outputs", "weights")
-    )
+    needless: dict[str, Any] = dict.fromkeys(("inputs", "expected", "tensors", *SIZES, "outputs", "weights"))
     return replace(settings, **needless, python=python)
 
 

@@ -16,12 +16,12 @@ from compiler_core.trace import Status
 from compiler_core.triage.repair.in_half import in_half
 
 from ...driver.compilation import Compilation
-from ...loading.settings import Settings
+from ...loading.settings import SIZES, Settings
 from ...loading.sources import Source
 from .input_sets import InputSets
 
 ANY_ERROR = 1e9  # as an error budget: the repair chooses what to give back
-OF_A_PAIR = ("inputs", "input_shape", "seed", "plugin", "python", "provider")
+OF_A_PAIR = ("inputs", *SIZES, "seed", "plugin", "python", "provider")
 
 
 def as_pair(compilation: Compilation, sets: InputSets, cancel: CancelToken) -> Compilation:

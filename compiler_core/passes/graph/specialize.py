@@ -33,8 +33,8 @@ class SizeBinding:
     defaulted: Mapping[str, Shape]  # the inputs with a size that nobody gave, and their open shapes
 
 
-def bind_sizes(graph: Graph, given: Mapping[str, Sizes]) -> SizeBinding:
-    """Raises `PasslensError` if the given shapes do not fit the graph's inputs."""
+def given_sizes(graph: Graph, given: Mapping[str, Sizes]) -> dict[Dim, int]:
+    """What these shapes make each size. Raises `PasslensError` if they do not fit the graph's inputs."""
     inputs = {node.attrs["name"]: node for node in graph.input_nodes}
     known: dict[Dim, tuple[int, str]] = {}
     for name, sizes in given.items():
@@ -42,8 +42,16 @@ def bind_sizes(graph: Graph, given: Mapping[str, Sizes]) -> SizeBinding:
             hint = did_you_mean(name, inputs) or f"; its inputs are {', '.join(inputs) or 'none'}"
             raise PasslensError(f"the model has no input {name!r}{hint}")
         _learn(name, _open_shape(inputs[name]), sizes, known)
+    return {symbol: size for symbol, (size, _) in known.items()}
+
+
+def bind_sizes(
+    graph: Graph, given: Mapping[str, Sizes], named: Mapping[Dim, int] | None = None
+) -> SizeBinding:
+    """`named` are for the sizes that no given shape has."""
+    inputs = {node.attrs["name"]: node for node in graph.input_nodes}
     shapes = {name: shape for name, node in inputs.items() if (shape := _open_shape(node)) is not None}
-    values = {symbol: size for symbol, (size, _) in known.items()}
+    values = {**(named or {}), **given_sizes(graph, given)}
     for name, node in inputs.items():
         if name in shapes and name not in given and "default" in node.attrs:
             values = dict(zip(shapes[name], node.attrs["default"].desc.sizes, strict=False)) | values
@@ -197,7 +205,7 @@ class Specialize(Pass):
         binding = bind_sizes(graph, context.options.input_shape)
         for node in graph.input_nodes:
             if node.attrs["name"] in binding.defaulted:
-                editor.report(_default_warning(node, binding))
+                editor.report(default_warning(node, binding))
         bind_input_sizes(editor, binding)
         editor.commit(BIND.name, BIND.source)
         _bind_subgraphs(editor)
@@ -212,7 +220,7 @@ def _blame_defaults(editor: Editor, binding: SizeBinding) -> None:
         found[:] = [replace(each, hint=hint) if each.is_error else each for each in found]
 
 
-def _default_warning(node: Node, binding: SizeBinding) -> Diagnostic:
+def default_warning(node: Node, binding: SizeBinding) -> Diagnostic:
     name = node.attrs["name"]
     shape, sizes = format_shape(binding.defaulted[name]), binding.shapes[name]
     return Diagnostic(
