@@ -16,6 +16,7 @@ from .loading.settings import PathLike
 if TYPE_CHECKING:
     from .analysis.advisor.tuning import Tuning
     from .analysis.after_verdict import TriageReport
+    from .analysis.generation import Generation
 
 
 class Compilation(compilation.Compilation):
@@ -45,6 +46,12 @@ class Compilation(compilation.Compilation):
                     inputs=compilation.input_values(inputs), input_shape=None
                 )
         return with_repair(compilation, triage(compilation, inputs, expected, tolerance), path)
+
+    def generation(self) -> Generation:
+        """A decoder's time to its first token, and its tokens a second against the length of its cache."""
+        from .analysis.generation import generation
+
+        return generation(self)
 
     def tune(self, seconds: float = 60) -> Tuning:
         """Tries other options, and gives the fastest that stay within the error budget."""

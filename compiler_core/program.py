@@ -57,13 +57,15 @@ class ArenaBuffer:
 
 @dataclass(frozen=True)
 class MemoryPlan:
-    """Activations and workspaces. Weights live elsewhere."""
+    """Activations and workspaces. Weights and a KV cache live elsewhere."""
 
     buffers: tuple[ArenaBuffer, ...]
     peak_bytes: int
     lower_bound_bytes: int  # the most that is live at once when the tasks run one by one, in their order
     no_reuse_bytes: int
     devices: Mapping[int, MemoryPlan] = field(default_factory=dict)  # if several: the plans that this sums
+    weight_bytes: int = 0  # of the whole program, like the next
+    cache_bytes: int = 0  # a decoder's keys and values, after a run
 
     @property
     def by_device(self) -> Mapping[int, MemoryPlan]:

@@ -165,6 +165,9 @@ def simulate(
     csv: Annotated[
         Path | None, written(metavar="FILE.csv", help="Write the kernels as op_summary.csv.")
     ] = None,
+    generation: Annotated[
+        bool, typer.Option("--generation", help="For a decoder: tokens a second against the cache's length.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Simulate the compiled program: latency, kernels and memory."""
@@ -179,10 +182,13 @@ def simulate(
         write_trace(profile, trace)
     if csv:
         write_op_summary(profile, csv)
+    speeds = compilation.generation() if generation else None
     if as_json:
-        add_to_json(profile.to_json())
+        add_to_json(profile.to_json() | ({"generation": speeds.to_json()} if speeds else {}))
     else:
         printing.print_profile(compilation, profile)
+        if speeds:
+            printing.print_generation(speeds)
 
 
 app.command()(triage)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from device_sim.profiles.exposure import LinkUse
     from device_sim.profiles.profile import Profile
 
+    from ..analysis.generation import Generation
     from ..driver.compilation import Compilation
 
 SHOWN = 10  # rows of a table that could be long
@@ -106,6 +107,8 @@ def some(names: Sequence[str]) -> str:
 
 
 def print_profile(compilation: "Compilation", profile: "Profile") -> None:
+    from ..analysis.generation import own_speed
+
     kernels = profile.kernels
     print(f"{compilation.name} on {profile.device.name}, {compilation.context.options.precision} (simulated)")
     transfers = f"transfers {profile.transfer_us:,.1f} µs more"
@@ -114,6 +117,12 @@ def print_profile(compilation: "Compilation", profile: "Profile") -> None:
         peak, bound, apart = map(size, (memory.peak_bytes, memory.lower_bound_bytes, memory.no_reuse_bytes))
         over = f" (sums over {len(memory.devices)} devices)" if len(memory.devices) > 1 else ""
         print(f"memory   {peak} at the peak; lower bound {bound}; without reuse {apart}{over}")
+        if memory.cache_bytes:
+            weights, cache = size(memory.weight_bytes), size(memory.cache_bytes)
+            print(f"         besides {weights} of weights and {cache} of KV cache")
+    if speed := own_speed(compilation):
+        figure = f"{speed.tokens_per_s:,.0f} tokens/s" if speed.phase.cached else "the first token's latency"
+        print(f"phase    {speed.phase}: {figure}; {speed.why}")
     if profile.has_several_devices:
         _print_devices(profile)
     if kernels and (share := 1 - profile.calibrated_share) >= 0.005:
@@ -125,6 +134,16 @@ def print_profile(compilation: "Compilation", profile: "Profile") -> None:
         print()
         rows = [(run.name, run.op, run.unit, f"{run.duration_us:,.1f}", run.bound) for run in slowest]
         print_table(("slowest kernels", "op", "unit", ">µs", "bound by"), rows)
+
+
+def print_generation(found: "Generation") -> None:
+    rows = [
+        (str(x.phase), *(f"{n:,.0f}" for n in (x.latency_us, x.tokens_per_s, x.most_tokens_per_s)), x.bound)
+        for x in (found.prefill, *found.decode)
+        if x
+    ]
+    print()
+    print_table(("phase", ">µs", ">tokens/s", ">DRAM allows", "mostly bound by"), rows)
 
 
 def _print_devices(profile: "Profile") -> None:

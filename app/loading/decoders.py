@@ -86,16 +86,20 @@ class Decoder:
             longest=min(_position_limits(graph, registry), default=None),
         )
 
+    @property
+    def usual_length(self) -> int:
+        """Of a prompt, with room for a token after it."""
+        return min(DEFAULT_LENGTH, (self.longest or DEFAULT_LENGTH + 1) - 1) or 1
+
     def phase(self, known: Mapping[Dim, int]) -> Phase:
         """The one that these sizes imply. With none, it is a prefill, if the model takes several tokens."""
         tokens, cached, total = (_first(each, known) for each in (self.tokens, self.cached, self.total))
-        usual = min(DEFAULT_LENGTH, (self.longest or DEFAULT_LENGTH + 1) - 1) or 1
         if cached is None and total is not None:
             cached = max(total - (tokens or total), 0)
         if cached is None:
-            cached = usual if self.tokens[0] == 1 else 0
+            cached = self.usual_length if self.tokens[0] == 1 else 0
         if tokens is None:
-            tokens = max(total - cached, 1) if total is not None else 1 if cached else usual
+            tokens = max(total - cached, 1) if total is not None else 1 if cached else self.usual_length
         return Phase(tokens, cached)
 
     def sizes(self, phase: Phase, batch: int) -> dict[Dim, int]:

@@ -1,5 +1,6 @@
 """The settings that a browser may change. None of them can name a file on the server."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,10 +46,26 @@ def devices(current: Settings, started_with: Settings) -> dict[str, Any]:
 def checked_changes(
     requested: Mapping[str, Any], current: Settings, started_with: Settings
 ) -> dict[str, Any]:
-    """Settings, whose values a compilation checks. "switch" flips a pass or rule."""
+    """Settings, whose values a compilation checks. "switch" flips a pass or rule; "sizes" is their form."""
+    if isinstance(requested.get("sizes"), dict):
+        requested = _from_form({name: str(text).strip() for name, text in requested["sizes"].items()})
     if "switch" in requested:
         return {"disable": sorted(current.disabled ^ {str(requested["switch"])})}
     return {name: _checked(name, value, devices(current, started_with)) for name, value in requested.items()}
+
+
+def _from_form(fields: Mapping[str, str]) -> dict[str, Any]:
+    def under(prefix: str) -> dict[str, str]:
+        return {x.removeprefix(prefix): text for x, text in fields.items() if x.startswith(prefix) and text}
+
+    def count(name: str) -> int | None:
+        if not re.fullmatch("[0-9]{0,18}", text := fields.get(name, "")):
+            raise PasslensError(f"{name} takes a whole number, not {text!r}")
+        return int(text) if text else None
+
+    dims = ",".join(f"{name}={size}" for name, size in under("dim:").items())
+    lengths = {name: count(name) for name in ("prefill", "decode")}
+    return {"input_shape": under("shape:"), "dim": dims or None, **lengths}
 
 
 def _checked(name: str, value: Any, known_devices: Mapping[str, Any]) -> Any:

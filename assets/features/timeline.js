@@ -3,6 +3,7 @@
 import { request, sendFile, showError } from "../lib/api.js";
 import { pickFiles, saveAs } from "../lib/files.js";
 import { FUSION_RESULT } from "../shell/file_kinds.js";
+import { followJobs } from "../shell/jobs.js";
 import { addCommands, addOpener, onStart } from "../state/hooks.js";
 import { fileName } from "../state/models.js";
 import { status } from "../state/status.js";
@@ -37,3 +38,11 @@ async function openFusions(file) {
   const { key } = await sendFile("timeline/fusions", { model: view.model }, file);
   update({ choices: { fusions: key } });
 }
+
+// The Tokens view (app/panels/timeline/tokens.py) simulates other lengths once it is shown.
+onStart(() =>
+  followJobs("timeline", () => {
+    const isShown = view.tab === "timeline" && view.choices.timeline === "Tokens";
+    return isShown ? JSON.stringify([view.model, status.compiling]) : "";
+  }),
+);

@@ -63,8 +63,8 @@ async function copy(text, done, otherwise) {
 
 export function listenToClicks() {
   addEventListener("click", onClick, { capture: true });
-  onSubmit("shapes-form", async (shapes) => {
-    if (await recompile({ input_shape: shapes })) setProps("shapes-dialog", { opened: false });
+  onSubmit("shapes-form", async (sizes) => {
+    if (await recompile({ sizes })) setProps("shapes-dialog", { opened: false });
   });
 }
 

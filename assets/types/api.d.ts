@@ -34,7 +34,7 @@ interface Routes {
   "triage/file": Blob;
 }
 
-type JobTab = "advisor" | "compare" | "memory" | "precision" | "triage";
+type JobTab = "advisor" | "compare" | "memory" | "precision" | "timeline" | "triage";
 type JobRoute = `${JobTab}/${string}`;
 type Route = keyof Routes | JobRoute;
 type AnswerTo<R extends Route> = R extends keyof Routes ? Routes[R] : JobStatus;

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True, slots=True)
 class Placement:
     # "cube", "vector", "scalar" or "host". Others need no kernel: "view", for a node that only renames its
-    # input's bytes; "aipp", for what the image preprocessor does on the way in; "cache", for a KV cache's ends.
+    # input's bytes; "aipp", for what the image preprocessor does on the way in; "cache", for a cache's ends.
     unit: str
     kernel: str = ""
     reason: str = ""  # why here, and not elsewhere

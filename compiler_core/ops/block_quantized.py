@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import Array, DType, TensorDesc
-from ..metadef import Family, InferenceError, Site, at_least, one_of
+from ..metadef import Family, Site, at_least, one_of
 from ..support.errors import UnsupportedError
 from .contrib import MICROSOFT, _Contrib
 from .operands import MATRIX_FORMATS, axis_of, require_rank_from, require_shape, same_size
@@ -115,9 +115,8 @@ class GatherBlockQuantized(_Contrib):
         self, site: Site, data: TensorDesc, at: TensorDesc, scales: TensorDesc, *zeros: Any
     ) -> TensorDesc:
         length = data.dims[-1] * (8 // site["bits"] if data.dtype is DType.UINT8 else 1)
-        if not isinstance(length, int):
-            raise InferenceError("the rows of data must have a known length", where="data", actual=data)
-        require_shape(scales, "scales", (*data.dims[:-1], -(-length // site["block_size"])))
+        if isinstance(length, int):
+            require_shape(scales, "scales", (*data.dims[:-1], -(-length // site["block_size"])))
         return TensorDesc(scales.dtype, (*at.dims, *data.dims[1:-1], length))
 
     def evaluate(

@@ -108,8 +108,9 @@ class GroupQueryAttention(_Contrib):
             scores = site["softcap"] * np.tanh(scores / site["softcap"])
         if bias is not None:
             scores[..., : bias.shape[-1]] += bias
-        scores = np.where(_visible(site, own, ends, k.shape[2]), scores, -np.inf)
-        return join_heads(by_head(_weights(site, scores, sink), v)), k, v
+        visible = _visible(site, own, ends, k.shape[2])
+        weights = np.where(visible, _weights(site, np.where(visible, scores, -np.inf), sink), 0)
+        return join_heads(by_head(weights, v)), k, v
 
 
 def _check_total(total: Dim, past: Dim, tokens: Dim) -> None:
@@ -141,12 +142,11 @@ def _appended(past: Array | None, new: Array, starts: Array, length: int) -> Arr
     return present
 
 
-def _visible(site: Site, own: Array, ends: Array, keys: int) -> Array:
+def _visible(site: Site, own: Array, ends: Array, keys: int) -> Any:
     """A token sees itself and those before it, as far back as the window goes, but no padding."""
-    behind = np.minimum(own, ends - 1)[:, None, :, None] - np.arange(keys)
-    window = site["local_window_size"]
-    visible: Array = (behind >= 0) & (behind < (window if window >= 0 else keys))
-    return visible
+    behind, window = own[:, None, :, None] - np.arange(keys), site["local_window_size"]
+    is_near = (behind >= 0) & (behind < (window if window >= 0 else keys))
+    return is_near & (np.arange(keys) < ends[:, None, None])
 
 
 def _weights(site: Site, scores: Array, sink: Array | None) -> Any:

@@ -1,5 +1,6 @@
 """What a simulation found. Time 0 is when the inputs have arrived, so their copies have negative times."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -129,6 +130,14 @@ class Profile:
         total = sum(run.duration_us * run.repeats for run in self.kernels)
         return sum(run.duration_us * run.repeats for run in self.kernels if run.calibrated) / (total or 1)
 
+    @cached_property
+    def time_by_bound(self) -> Mapping[str, float]:
+        """The kernels' time by what bounds them, the most first."""
+        times: dict[str, float] = defaultdict(float)
+        for run in self.kernels:
+            times[run.bound] += run.duration_us * run.repeats
+        return dict(sorted(times.items(), key=lambda each: -each[1]))
+
     def to_json(self) -> dict[str, Any]:
         plans = self.memory.by_device if self.memory else {}
         return {
@@ -136,7 +145,7 @@ class Profile:
             "latency_us": self.latency_us,
             "transfer_us": self.transfer_us,
             "kernels": [_kernel_json(run) for run in self.kernels],
-            "memory": _memory_json(self.memory),
+            "memory": _memory_json(self.memory, "weight_bytes", "cache_bytes"),
             "partial": list(self.partial),
             **_link_json(self.communication),
             "collectives": [_collective_json(run) for run in self.collectives],
@@ -163,5 +172,6 @@ def _link_json(use: LinkUse) -> dict[str, float]:
     return {"communication_us": use.busy_us, "exposed_communication_us": use.exposed_us}
 
 
-def _memory_json(plan: MemoryPlan | None) -> dict[str, int | None]:
-    return {key: getattr(plan, key, None) for key in ("peak_bytes", "lower_bound_bytes", "no_reuse_bytes")}
+def _memory_json(plan: MemoryPlan | None, *more: str) -> dict[str, int | None]:
+    keys = ("peak_bytes", "lower_bound_bytes", "no_reuse_bytes", *more)
+    return {key: getattr(plan, key, None) for key in keys}

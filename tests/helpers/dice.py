@@ -8,6 +8,7 @@ import onnx
 from onnx import helper
 
 from compiler_core.metadef.onnx_defs import CURRENT_OPSET, find_definition
+from compiler_core.ops.runtime_internals import runtime_schemas
 
 GENERATORS = {}
 NUMBERS = ("float32", "float32", "float64", "int32", "int64")
@@ -32,7 +33,7 @@ class Case:
     opset: int
     inputs: list
     attrs: dict = field(default_factory=dict)
-    outputs: int = 1
+    outputs: int | tuple[int, ...] = 1  # how many, or which
 
     @property
     def feeds(self):
@@ -41,16 +42,19 @@ class Case:
     def model(self, constants=()):
         """The inputs whose names are in `constants` become initializers."""
         names = ["" if value is None else f"x{index}" for index, value in enumerate(self.inputs)]
-        results = [f"y{index}" for index in range(self.outputs)]
-        domain = None if find_definition(self.op, self.opset) else "passlens"
-        node = helper.make_node(self.op, names, results, domain=domain, **self.attrs)
+        wanted = range(self.outputs) if isinstance(self.outputs, int) else self.outputs
+        ports = [f"y{index}" if index in wanted else "" for index in range(max(wanted, default=-1) + 1)]
+        results, (domain, _, op) = list(filter(None, ports)), self.op.rpartition(".")
+        is_known = find_definition(self.op, self.opset) or self.op in runtime_schemas()
+        node = helper.make_node(op, names, ports, domain=domain if is_known else "passlens", **self.attrs)
         feeds = self.feeds
         inputs = [helper.make_value_info(name, _type(feeds[name])) for name in feeds if name not in constants]
         weights = [onnx.numpy_helper.from_array(feeds[name], name) for name in constants]
         graph = helper.make_graph(
             [node], "g", inputs, list(map(helper.make_empty_tensor_value_info, results)), weights
         )
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+        opsets = [helper.make_opsetid(*each) for each in {domain: 1, "": self.opset}.items()]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
 def _type(value):
@@ -64,8 +68,9 @@ def _type(value):
 @cache
 def versions(op):
     """The first opset of each version that the importer reads, the newest first."""
+    usual = 21 if op in runtime_schemas() else CURRENT_OPSET  # ONNX Runtime does not load the newest
     found = filter(None, (find_definition(op, opset) for opset in range(7, CURRENT_OPSET + 1)))
-    return sorted({max(each.since_version, 7) for each in found}, reverse=True) or [CURRENT_OPSET]
+    return sorted({max(each.since_version, 7) for each in found}, reverse=True) or [usual]
 
 
 class Dice:

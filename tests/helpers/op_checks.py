@@ -14,7 +14,7 @@ from compiler_core.onnx import import_model
 from compiler_core.ops import builtin_registry
 from compiler_core.passes.graph.normalize import Normalize
 from compiler_core.rewrite import Editor
-from tests.helpers import math_cases, shape_cases  # noqa: F401  (they fill GENERATORS)
+from tests.helpers import contrib_cases, math_cases, shape_cases  # noqa: F401  (they fill GENERATORS)
 from tests.helpers.support import run_onnxruntime, run_reference
 
 REGISTRY = builtin_registry()

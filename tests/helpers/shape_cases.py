@@ -67,6 +67,12 @@ def concat(d):
     return d.case(x, *others, axis=axis)
 
 
+@generates("AppendToCache")
+def append_to_cache(d):
+    batch, heads, size = d.ints(3, 1, 3)
+    return d.case(*(d.array([batch, heads, d.int(1, 3), size]) for _ in range(2)), axis=d.pick(2, -2))
+
+
 @generates("Expand")
 def expand(d):
     sizes = d.shape(1, empty=False)

@@ -34,11 +34,12 @@ def draw(page: Page) -> Children:
     if chosen(page, "memory", views) == arena_run.RUN:
         rest, main, side = arena_run.draw(lowered)
         return frame("memory", [switcher(page, "memory", views), *rest], main, side)
+    outside = _outside(lowered.memory)
     devices, shown = lowered.memory.devices, _device_shown(lowered)
     lowered = replace(lowered, memory=lowered.memory.by_device[shown])
     live = live_bytes(lowered.memory, len(lowered.program.tasks))
     figure = figures.buffers if chosen(page, "memory", views) == "Buffers" else figures.curve
-    stats = _headline(lowered.memory)
+    stats = [*_headline(lowered.memory), *outside]
     stats += [overlaps.tag(page)] if page.compilation.is_external else []
     if lowered.program.partial:
         reasons = "\n".join(lowered.program.partial[:MOST_LISTED])
@@ -59,9 +60,7 @@ def _device_shown(lowered: LoweredProgram) -> int:
 def _headline(memory: MemoryPlan) -> list[Children]:
     peak, bound, apart = memory.peak_bytes, memory.lower_bound_bytes, memory.no_reuse_bytes
     return [
-        stat(
-            size(peak), "planned peak", f"{peak:,} B of activations and workspaces. Weights live elsewhere."
-        ),
+        stat(size(peak), "planned peak", f"{peak:,} B of activations and workspaces."),
         stat(
             size(bound),
             "lower bound",
@@ -69,6 +68,14 @@ def _headline(memory: MemoryPlan) -> list[Children]:
         ),
         stat(size(apart), "without reuse", f"{apart:,} B. The peak is {peak / apart:.1%} of that."),
     ]
+
+
+def _outside(memory: MemoryPlan) -> list[Children]:
+    parts = {
+        "weights": (memory.weight_bytes, "They are loaded once, and lie outside the arena."),
+        "KV cache": (memory.cache_bytes, "It stays on the device, and each run appends to it in place."),
+    }
+    return [stat(size(count), name, f"{count:,} B. {why}") for name, (count, why) in parts.items() if count]
 
 
 def _side(lowered: LoweredProgram, live: Sequence[int]) -> list[Children]:

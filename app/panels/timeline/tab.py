@@ -1,7 +1,5 @@
 """The Timeline tab: the simulated tasks as lanes, a roofline or a table, and one of them up close."""
 
-from collections import defaultdict
-
 from dash import Dash, html
 
 from device_sim import Profile
@@ -17,7 +15,7 @@ from ..widgets.elements import chosen, empty, frame, sentence, stat, switcher
 from ..widgets.formatting import brief, microseconds
 from ..widgets.menus import item, menu
 from ..widgets.plotting import MOST_MARKS
-from . import files, kernel_table, lanes, measured, roofline
+from . import files, kernel_table, lanes, measured, roofline, tokens
 from .kernel_details import details, share_cells
 
 VIEWS = ("Lanes", "Roofline", "Table")
@@ -28,13 +26,16 @@ def draw(page: Page) -> Children:
     matched = matched_profile_of(page)
     if not may_have_program(page.compilation) and (matched or page.compilation.source.is_opaque):
         return measured.draw(page, matched)
-    lowered, views = LoweredProgram.of(page), (*VIEWS, *[measured.TABLE] * bool(matched))
+    lowered, is_decoder = LoweredProgram.of(page), bool(page.compilation.inputs.sizes.decoder)
+    views = (*VIEWS, *[tokens.TOKENS] * is_decoder, *[measured.TABLE] * bool(matched))
     if not lowered.profile.kernels and not lowered.profile.collectives:
         return empty(
             "There are no kernels to time: each output is a constant, or an input under another name."
         )
-    view = chosen(page, "timeline", views)
-    if view == "Lanes":
+    view, side = chosen(page, "timeline", views), None
+    if view == tokens.TOKENS:
+        main, side = tokens.draw(page)
+    elif view == "Lanes":
         main = lanes.draw(lowered, matched)
     elif view == "Table":
         main = kernel_table.draw(lowered, matched)
@@ -42,14 +43,13 @@ def draw(page: Page) -> Children:
         main = measured.table(page, matched)
     else:
         main = roofline.draw(lowered)
-    bar = [
-        switcher(page, "timeline", views),
-        html.Div(
-            [*_headline(lowered.profile), *(measured.stats(matched) if matched else ())], className="stats"
-        ),
-        _files(),
+    stats = [
+        *tokens.headline(page),
+        *_headline(lowered.profile),
+        *(measured.stats(matched) if matched else ()),
     ]
-    return frame("timeline", bar, main, _side(lowered, matched))
+    bar = [switcher(page, "timeline", views), html.Div(stats, className="stats"), _files()]
+    return frame("timeline", bar, main, side or _side(lowered, matched))
 
 
 def _headline(profile: Profile) -> list[Children]:
@@ -104,12 +104,9 @@ def _side(lowered: LoweredProgram, matched: MatchedProfile | None) -> list[Child
 
 
 def _summary(profile: Profile) -> list[Children]:
-    times: dict[str, float] = defaultdict(float)
-    for run in profile.kernels:
-        times[run.bound] += run.duration_us * run.repeats
-    total = sum(times.values()) or 1
+    total = sum(profile.time_by_bound.values()) or 1
     cells: list[Children] = []
-    for bound, time_us in sorted(times.items(), key=lambda each: -each[1]):
+    for bound, time_us in profile.time_by_bound.items():
         cells += share_cells(bound, time_us / total, microseconds(time_us))
     return [html.H3("Kernel time, by what bounds it"), html.Div(cells, className="pipes")]
 
@@ -155,8 +152,10 @@ def _can_fill(compilation: Compilation) -> bool:
 def register(app: Dash, page_of: PageOf) -> None:
     select_on_click(app, lanes.GRAPH)
     select_on_click(app, roofline.GRAPH)
-    app.server.register_blueprint(files.routes(page_of))
+    api = files.routes(page_of)
+    tokens.add_routes(api, page_of)
+    app.server.register_blueprint(api)
 
 
-FOLLOWS = ("done", "node", "theme", "choices.timeline", "choices.measured")
+FOLLOWS = ("done", "node", "theme", "choices.timeline", "choices.measured", "choices.timelineStamp")
 TAB = Tab("timeline", "Timeline", draw, FOLLOWS, register=register, can_fill=_can_fill, view_title="Kernels")

@@ -18,6 +18,7 @@ from collections import Counter
 from dataclasses import replace
 
 from compiler_core.backend.device_residency import kept_results, last_callers
+from compiler_core.backend.kv_cache import cache_bytes
 from compiler_core.backend.memory.arenas import joined, with_bodies_moved
 from compiler_core.backend.memory.lifetimes import (
     Lifetime,
@@ -32,7 +33,7 @@ from compiler_core.backend.memory.packing import Block, Budget, most_live, pack,
 from compiler_core.backend.schedule.streams import Clocks
 from compiler_core.backend.views import view_roots
 from compiler_core.context import Context
-from compiler_core.ir import Node, Ref
+from compiler_core.ir import CONSTANT, Node, Ref
 from compiler_core.ir.handles import SUBGRAPH
 from compiler_core.passes.base import Pass
 from compiler_core.program import MemoryPlan, Program, Task, TaskKind
@@ -60,7 +61,12 @@ class PlanMemory(Pass):
 
     def run(self, editor: Editor, context: Context) -> Program:
         assert context.program is not None, "schedule cannot be switched off"
-        return _plan(editor, context.program, context)[0].on(editor.freeze())
+        program, memory = _plan(editor, context.program, context)
+        graph = editor.freeze()
+        weights = {node.weight for node in graph.walk() if node.op == CONSTANT}
+        weight_bytes = sum(each.desc.nbytes for weight in weights for each in weight.each)
+        memory = replace(memory, weight_bytes=weight_bytes, cache_bytes=cache_bytes(graph))
+        return replace(program, memory=memory).on(graph)
 
 
 def _plan(editor: Editor, program: Program, context: Context) -> tuple[Program, MemoryPlan]:

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from compiler_core.execute.distances import MASKS_FROM, floats
-from compiler_core.ir import CONSTANT, Array, DType, Weight
+from compiler_core.ir import CONSTANT, Array, DType, Sym, Weight
 from compiler_core.ir.dtypes import FLOATS
 from compiler_core.metadef import Registry, Tier, Trait
 
@@ -34,9 +34,7 @@ class Draws:
     def __iter__(self) -> Iterator[tuple[str, float, dict[TermOutput, Array]]]:
         for what, size, draw in self._kinds() if self._roots else ():
             with np.errstate(all="ignore"):
-                values = {
-                    x: self._fitted(x, draw([n or 3 for n in real.shape])) for x, real in self._roots.items()
-                }
+                values = {x: self._fitted(x, draw(_sizes(x, real))) for x, real in self._roots.items()}
             yield what, size, values
 
     def _kinds(self) -> Iterator[tuple[str, float, Draw]]:
@@ -129,6 +127,13 @@ class Draws:
         )
         is_native = all(each and each.tier is Tier.NATIVE for each in metadefs)
         return has_mask or not is_native or any("Attention" in node.op for node in operators)
+
+
+def _sizes(root: TermOutput, real: Array) -> Shape:
+    """What is empty by chance is given a few elements. An empty cache, which the user has sized, is not."""
+    dims = (root.desc and root.desc.shape) or real.shape
+    by_chance = (root.term.node.is_operator and isinstance(x, Sym) and x.is_anonymous for x in dims)
+    return [size or 3 * is_free for size, is_free in zip(real.shape, by_chance, strict=True)]
 
 
 def _is_number(value: Array) -> bool:

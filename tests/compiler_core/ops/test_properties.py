@@ -29,6 +29,8 @@ def test_what_the_inferer_claims_holds_when_the_op_runs(op):
     for_random_uses(op, check_inferer)
 
 
-@pytest.mark.parametrize("op", [op for op in GENERATORS if find_definition(op, CURRENT_OPSET)])
+@pytest.mark.parametrize(
+    "op", [op for op in GENERATORS if find_definition(op, CURRENT_OPSET) or REGISTRY.native[op].is_contrib]
+)
 def test_every_version_agrees_with_the_oracle_before_and_after_normalize(op):
     for_random_uses(op, check_numbers)
