@@ -13,6 +13,7 @@ import numpy as np
 
 import device_sim
 from compiler_core.adapters.steps import steps_of
+from compiler_core.backend.kv_cache import cache_updates
 from compiler_core.ir import Ref
 from compiler_core.metadef import Code, Value
 from compiler_core.ops import builtin_registry
@@ -93,6 +94,7 @@ def _with_decoding(
         second = Report.of(None, (Unchecked(IMPORT, str(error)),))
     else:
         values = compilation.inputs.random(compilation.steps[0].graph, shapes)
+        values |= _filled_cache(compilation, values, cancel)
         second = _triage_once(compilation, values, None, tolerance, progress, cancel)
         if second.culprit:
             note = f"this shows only when {decode}, and not in {prefill}; --decode {decode.cached} opens it"
@@ -107,6 +109,16 @@ def _with_decoding(
             dict.fromkeys((f"it was tried on {prefill}, and on {decode}", *first.notes, *second.notes))
         ),
     )
+
+
+def _filled_cache(compilation: Compilation, like: Inputs, cancel: CancelToken) -> dict[str, Value]:
+    """As the prefill leaves it. Random keys are unlike any that the model makes, and amplify its rounding."""
+    source = compilation.steps[0]
+    outputs = source_outputs(compilation, source, compilation.input_values(), cancel)
+    names = {node.inputs[0]: node.attrs["name"] for node in source.graph.output_nodes}
+    updates = cache_updates(source.graph, compilation.registry)
+    found = {each.past.attrs["name"]: outputs.get(names.get(each.present, "")) for each in updates}
+    return {name: x for name, x in found.items() if x is not None and x.shape == like[name].shape}
 
 
 def _triage_once(

@@ -162,3 +162,17 @@ def _wide(desc: TensorDesc | None) -> TensorDesc | None:
     if desc is None or desc.dtype not in FLOATS:
         return desc and desc.logical
     return TensorDesc(DType.FLOAT64, desc.logical.shape, container=desc.container)
+
+
+class LeastAccurateInterpreter(StepInterpreter):
+    """Rounds wherever a node permits a runtime to, as MatMulNBits does with its `accuracy_level`."""
+
+    def compute_node(self, node: Node, descs: Descs, inputs: list[Value]) -> list[Value]:
+        if rounded := permitted_rounding(node, self.registry):
+            inputs = [rounded(inputs[0]), *inputs[1:]]
+        return super().compute_node(node, descs, inputs)
+
+
+def permitted_rounding(node: Node, registry: Registry) -> Rounding | None:
+    metadef = registry.find(node.op, node.opset)
+    return metadef.op.permitted_rounding(metadef.site(node)) if metadef else None

@@ -158,6 +158,10 @@ class Op:
     def require_native(self, site: Site) -> None:
         """Raises `UnsupportedError` if the node uses a mode that only the host computes."""
 
+    def permitted_rounding(self, site: Site) -> Callable[[Array], Array] | None:
+        """How a runtime may round input 0 for speed, where the node allows that. We never do."""
+        return None
+
     def traits_of(self, site: Site) -> Trait:
         """For an op whose traits depend on its use, as Dropout is random only in training."""
         return self.traits

@@ -6,6 +6,8 @@ Codes are packed into bytes, the first in the lowest bits. Without zero points, 
 Activations stay floats, so a weight is widened on its way to the product, and never stored that way.
 """
 
+from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -41,6 +43,12 @@ def dequantize_blocks(codes: Array, scales: Array, zeros: Array | int, block: in
     return weights.reshape(*scales.shape[:-1], blocks * block)[..., :length]
 
 
+def _as_int8_blocks(block: int, a: Array) -> Array:
+    peaks = np.maximum.reduceat(np.abs(a.astype(np.float32)), np.arange(0, a.shape[-1], block), -1)
+    steps = np.where(peaks > 0, peaks / 127, 1).repeat(block, -1)[..., : a.shape[-1]]
+    return np.asarray(np.rint(a / steps) * steps, a.dtype)
+
+
 def _require_elements(desc: TensorDesc | None, where: str, *sizes: int) -> None:
     """Some exporters flatten these tensors."""
     if desc and desc.is_static and desc.elements != prod(sizes):
@@ -55,13 +63,17 @@ class MatMulNBits(_Contrib):
     formats = {"A": MATRIX_FORMATS}
     ranges = {"bits": one_of(2, 4, 8), "block_size": at_least(16), "K": at_least(1), "N": at_least(1)}
     most_inputs = 6
-    # `accuracy_level` allows a kernel to round A, to int8 at level 4. It does not ask for that.
     honoured = ("K", "N", "bits", "block_size", "accuracy_level")
 
     def require_native(self, site: Site) -> None:
         super().require_native(site)
         if any(site.node.inputs[4:5]):
             raise UnsupportedError("MatMulNBits with g_idx")
+
+    def permitted_rounding(self, site: Site) -> Callable[[Array], Array] | None:
+        if half := {2: DType.FLOAT16, 3: DType.BFLOAT16}.get(site["accuracy_level"]):
+            return lambda a: a.astype(half.numpy).astype(a.dtype)
+        return partial(_as_int8_blocks, site["block_size"]) if site["accuracy_level"] == 4 else None
 
     def infer(self, site: Site, a: TensorDesc, b: TensorDesc, scales: TensorDesc, *others: Any) -> TensorDesc:
         zeros, _, bias = (*others, None, None, None)[:3]

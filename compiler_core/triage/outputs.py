@@ -16,6 +16,7 @@ from ..support.errors import PasslensError
 from .graph_checks import GraphChecks
 from .localise.causes import blame_rounding
 from .localise.quantized import advice_for
+from .localise.recorded import PERMITTED
 from .regions.comparator import SLACK
 from .regions.quantization import quantizes
 from .report import RANDOM_INPUTS, Kind
@@ -90,6 +91,22 @@ class OutputChecks:
         self.findings.notes += [] if any("amplifies" in each for each in self.findings.notes) else [note]
         return False
 
+    def is_permitted(self, apart: float) -> bool:
+        """Whether a runtime's outputs are this far off only as the source's nodes permit it to round."""
+        if self.request.is_strict or not apart <= PERMITTED * self._permitted_noise < np.inf:
+            return False
+        note = (
+            "the accuracy_level of MatMulNBits lets a runtime round its activations, which moves the outputs "
+            f"by {self._permitted_noise:.2g}; level 0 avoids that, and --tolerance makes it a finding"
+        )
+        self.findings.notes.append(note)
+        return True
+
+    @cached_property
+    def _permitted_noise(self) -> float:
+        interpreter = self.context.least_accurate(self.first.graph.operators)
+        return furthest(self._run(interpreter), self.source)[1] if interpreter else 0
+
     @cached_property
     def _noise(self) -> float:
         """Against float64. Ops of the host have none, and lose their last bit instead."""
@@ -150,7 +167,8 @@ class OutputChecks:
         elif apart <= self.tolerance:
             notes.append(f"the outputs are at most {apart:.2g} from the expected ones ({name})")
         elif from_source > self.tolerance:
-            self._blame_source(from_source)
+            if not self.is_permitted(from_source):
+                self._blame_source(from_source)
         elif not self.blame_rounding(expected, True) and results:
             self.blame_rounding_in(len(self.graphs.steps) - 1, results[0], expected, True)
 

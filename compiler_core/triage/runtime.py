@@ -115,7 +115,9 @@ class RuntimeChecks:
             return self._explain_failure(position, got)
         whole, ours = outputs.request.wants_equal_integers, self.graphs.outputs(position)
         apart, own = furthest(got, outputs.source, whole)[1], furthest(ours, outputs.source, whole)[1]
-        is_too_far = outputs.is_too_far(got)
+        is_too_far = outputs.is_too_far(got) and not (
+            own <= outputs.tolerance and outputs.is_permitted(apart)
+        )
         if is_too_far and own > outputs.tolerance and apart <= FEW_BITS * own:
             return outputs.blame_rounding_in(position, got, outputs.source, whole)
         plain = self._unoptimised(position)

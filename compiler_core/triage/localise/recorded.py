@@ -37,6 +37,7 @@ from ..report import Kind
 IN_FLOAT32 = 1e-4  # the distance that a kernel may be off by, as it approximates functions
 IN_DOUBT = 1e-3  # if there are too few records to tell that it computes in float32
 QUANTIZED = 1e-2  # a few values fall on the other side of a step
+PERMITTED = 2  # times the error of the rounding that a node permits, as a kernel may do it another way
 ONE_ELEMENT = 16  # how many times the distance a single element may be off
 ENOUGH = 3  # regions, to tell a runtime's precision from its usual error
 ADVICE = (
@@ -159,6 +160,9 @@ class RecordedRun:
         if want.dtype.kind in "iu" and want.itemsize == 1:
             moves = np.abs(got.astype(np.int16) - want)
             return bool(moves.max() <= 1 and moves.sum() <= 2 + FEW_IN_HALF * want.size)
+        if rough := self.judge.context.least_accurate(term.node for term in record.check.old):
+            permitted = run_region(rough, record.check.old, [claim.old], self._values.read)[0]
+            limit = max(limit, PERMITTED * unmasked_distance(permitted, want))
         if quantizes(term.node for term in record.check.old):
             return record.distance <= max(limit, QUANTIZED)
         return self._is_amplified(record.check, got, want, dtype, limit)

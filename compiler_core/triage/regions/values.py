@@ -10,14 +10,16 @@ from typing import Protocol, TypeVar
 from compiler_core.execute.buffers import Buffers
 from compiler_core.execute.step_interpreters import (
     Float64Interpreter,
+    LeastAccurateInterpreter,
     Rounding,
     RoundingInterpreter,
     StepInterpreter,
     loaded,
+    permitted_rounding,
     unpacked,
 )
 from compiler_core.execute.tensor_store import TensorStore
-from compiler_core.ir import CONSTANT, DType, Graph, Ref, TensorDesc
+from compiler_core.ir import CONSTANT, DType, Graph, Node, Ref, TensorDesc
 from compiler_core.metadef import Registry, Value
 from compiler_core.support.errors import CancelToken, PasslensError
 
@@ -53,6 +55,11 @@ class TriageContext:
     def exact(self, unrounded: frozenset[DType] = frozenset()) -> StepInterpreter:
         interpreter = Float64Interpreter(self.registry, self.seed, self.cancel, unrounded)
         return interpreter.recalling(self.buffers_before)
+
+    def least_accurate(self, nodes: Iterable[Node]) -> StepInterpreter | None:
+        """None unless one of the nodes permits a runtime to round."""
+        permits = any(permitted_rounding(node, self.registry) for node in nodes)
+        return LeastAccurateInterpreter(self.registry, self.seed, self.cancel) if permits else None
 
     def rounding(self, rounded: Rounding) -> StepInterpreter:
         interpreter = RoundingInterpreter(self.registry, self.seed, self.cancel, rounded)
