@@ -22,10 +22,13 @@ MIDDLE = f"""node => {{
 
 
 def click_mark(tab, node):
-    """Plotly takes a click for what it last saw under the pointer, so that comes first."""
+    """Plotly takes a click for what it last saw under the pointer, and looks only every 50 ms.
+
+    So any tooltip is not enough: it may be that of a mark which the pointer crossed on its way.
+    """
     place = tab.page.wait_for_function(MIDDLE, arg=node).json_value()
     tab.page.mouse.move(*place, steps=2)
-    tab.page.wait_for_selector(".hovertext", state="attached")
+    tab.until(f"node => [{PLOT}._hoverdata?.[0].customdata].flat()[0] === node", node)
     tab.page.mouse.click(*place)
     tab.until("node => passlens.view.node === node", node)
 

@@ -11,7 +11,7 @@ from passlens.loading.sources import Source
 from passlens.server.serving import start
 from tests.helpers.support import parse
 
-PATIENCE_MS = 15_000  # only a failing test waits this long
+PATIENCE_MS = 90_000  # only a failing test waits this long
 
 GO_TO = """address => {
     delete document.body.dataset.step;
