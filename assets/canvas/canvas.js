@@ -15,6 +15,8 @@ import { stylesheet } from "./style.js";
 const listeners = [];
 /** @type {Set<() => unknown>} */
 const waiting = new Set();
+/** @type {(() => unknown)[]} What was asked of the canvas before it had a scene. */
+const early = [];
 /** @type {Map<string, Promise<Routes["scene"]>>} The scenes that may follow the one that is drawn, by key. */
 const prefetched = new Map();
 /** @type {cytoscape.Core} */
@@ -55,9 +57,13 @@ export function selectedElement() {
   return cy.getElementById(drawn?.scene.selected ?? "").nodes();
 }
 
-/** @param {(scene: CaptionedScene) => unknown} listener */
+/**
+ * Most listeners start after the first scene has been drawn, so they are told of that one at once.
+ * @param {(scene: CaptionedScene) => unknown} listener
+ */
 export function onScene(listener) {
   listeners.push(listener);
+  if (drawn) listener(drawn.scene);
 }
 
 export function isUpToDate() {
@@ -68,6 +74,16 @@ export function isUpToDate() {
 export function whenIdle(action) {
   waiting.add(action);
   settle();
+}
+
+/**
+ * For what acts on the scene of the current view, which may still be on its way. Actions keep their order.
+ * @param {() => unknown} action
+ */
+export function whenDrawn(action) {
+  if (!drawn) early.push(action);
+  else if (isUpToDate()) action();
+  else whenIdle(() => action());
 }
 
 function settle() {
@@ -164,6 +180,7 @@ function draw(scene, wanted) {
   showInMinimap(scene);
   showLegend(scene);
   for (const listener of listeners) listener(scene);
+  for (const action of early.splice(0)) whenDrawn(action);
   const hiding = hasShownProblem ? [] : notYetOpened(scene.problem?.around ?? []);
   if (hiding.length) update({ opened: [...hiding, ...view.opened] }, "same");
   else requestAnimationFrame(() => setTimeout(catchUp)); // once this scene has been painted
@@ -182,13 +199,14 @@ function intentOf(scene, shown) {
   const asked = [...shown.opened.slice(0, 1), ...shown.closed.slice(-1), ...last.view.opened];
   const hasStepped = last.view.step !== shown.step || last.view.rewrite !== shown.rewrite;
   const isNewNode = !scene.continues || last.view.node !== shown.node;
+  const hasLostSelection = Boolean(last.scene.selected && shown.node) && last.view.model !== shown.model;
   const left = last.scene.path.findLast(({ id }) => scene.nodes.some((node) => node.id === id))?.id;
   const hasMoved = last.scene.inside !== scene.inside && !hasStepped;
   return {
     toggled: (!hasStepped && asked.find((key) => isFrame(scene, key) !== isFrame(last.scene, key))) || "",
     anchor: drawn?.scene.selected ?? "",
     reveal: unseenProblem(scene) || ((isNewNode || hasMoved) && scene.selected) || (hasMoved && left) || "",
-    seekChange: hasStepped && !scene.selected,
+    seekChange: (hasStepped || hasLostSelection) && !scene.selected,
     enters: hasMoved && !left && !scene.selected,
     refocuses: scene.hops > 0 && (isNewNode || scene.hops !== last.scene.hops),
   };

@@ -41,6 +41,7 @@ addKeys({ s: toggleSplit }, "Two steps side by side", { group: "Panels" });
 
 onStart(() => {
   main = defined(mountedInstance());
+  arrange();
   onScene((shown) => {
     mainScene = shown;
     pairs = [];
@@ -50,7 +51,6 @@ onStart(() => {
     if ("theme" in changes) cy?.style(stylesheet());
     arrange();
   });
-  arrange();
 });
 
 function toggleSplit() {

@@ -1,7 +1,7 @@
 // The keyboard: the keys of the shell and the canvas, and when a key belongs to a control instead.
 
 import { camera, fit, zoom } from "../canvas/camera.js";
-import { currentScene, isUpToDate, whenIdle } from "../canvas/canvas.js";
+import { whenDrawn } from "../canvas/canvas.js";
 import { selectNeighbour, toggleSelected } from "../canvas/picking.js";
 import { closest } from "../lib/dom.js";
 import { addKeys, commands, keys, onStart } from "../state/hooks.js";
@@ -87,9 +87,9 @@ function onKey(event) {
   const binding = keys.get(event.key.length === 1 ? event.key.toLowerCase() : event.key);
   if (!binding) return;
   const { action, onCanvas } = binding;
-  if (onCanvas && (!currentScene() || closest(event, "[role=menu], [aria-expanded=true], .search"))) return;
+  if (onCanvas && closest(event, "[role=menu], [aria-expanded=true], .search")) return;
   event.preventDefault();
-  if (onCanvas && !isUpToDate()) whenIdle(() => action());
+  if (onCanvas) whenDrawn(action);
   else action();
 }
 

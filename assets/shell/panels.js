@@ -40,17 +40,15 @@ export function startPanels(given) {
   watch(markStep);
   watch(showProgress);
   onScene(showCaption);
-  showCaption(currentScene());
   scrollToMarks();
   publish();
 }
 
 /**
  * A scene that was asked for before Dash had started has none.
- * @param {CaptionedScene | undefined} scene
+ * @param {CaptionedScene} scene
  */
 async function showCaption(scene) {
-  if (!scene) return;
   const answer = scene.caption ? scene : await request("caption", { view: drawnView() }).catch(showError);
   if (answer && scene === currentScene()) setProps("caption", { children: answer.caption });
 }

@@ -23,7 +23,7 @@ addField("closed", [], { ofModel: true, minor: true });
 addField("inside", "", { ofModel: true });
 addField("focus", 0, { ofModel: true });
 addField("since", "", { ofModel: true });
-addField("split", false);
+addField("split", false, { ofModel: true });
 // The permalink: the model's name and version, and the changed options (app/session/permalinks.py).
 addField("source", "", { minor: true });
 addField("options", "", { minor: true });

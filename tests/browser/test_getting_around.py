@@ -74,3 +74,19 @@ def test_what_is_saved_during_a_rewrite_is_named_for_what_it_holds(show):
     name, text = saved("Save as text")
     assert name == "conv_bn_relu.fuse_ops.txt" and "FusedConv" in text
     assert ">conv_bn_relu after fuse_ops, rewrite 1</text>" in saved("Save as SVG")[1]
+
+
+def test_a_link_to_two_steps_side_by_side_draws_both(open_tab):
+    tab = open_tab("conv_bn_relu", "?step=fuse_ops&split=true")
+    tab.until("passlens.beside?.$('[label=\"BatchNormalization\"]').nonempty()")
+
+
+def test_keys_that_come_before_the_first_graph_are_not_lost(open_tab):
+    tab = open_tab("conv_bn_relu")
+    held = []
+    tab.page.route("**/canvas-libraries.js", lambda route: held.append(route))
+    tab.page.goto(f"{tab.url}?step=fuse_ops", wait_until="domcontentloaded")
+    tab.until("window.passlens")
+    tab.press("n")
+    held[0].continue_()
+    tab.shows("#inspector h2", "FusedConv")

@@ -37,6 +37,7 @@ def test_a_dropped_pair_is_ordered_triaged_and_shown(show, tmp_path):
     tab.page.click("#swap")
     tab.shows("#model-menu", "after.onnx → before.onnx")
     tab.shows("#verdict", "replace_Tanh broke r, in before")
+    expect(tab.page.locator("#beside")).to_be_hidden()  # it would show `import` beside itself
 
 
 def test_an_ok_with_a_rule_off_says_so_and_can_be_undone(show):
