@@ -19,8 +19,14 @@ if TYPE_CHECKING:
     from .sources import Source
 
 # Words of a file's name. The first say which file is which; the others only say what a file is.
-EARLIER = re.compile(r"before|pre|orig(inal)?|source|src|ref(erence)?|baseline|old|raw|good|(un|no)opt\w*")
-LATER = re.compile(r"after|post|new|bad|broken|opt(imi[sz]ed)?|sim(plified)?|slim(med)?|fused|converted")
+EARLIER = re.compile(
+    r"(before|pre|orig(inal)?|source|src|ref(erence)?|baseline|old|raw|good|correct|expected|golden|input"
+    r"|(un|no[nt]?)(opt\w*|fused|simplified))\d*"
+)
+LATER = re.compile(
+    r"(after|post|new|bad|broken|buggy|wrong|actual|output"
+    r"|opt(imi[sz]ed)?|sim(plified)?|slim(med)?|fused|converted)\d*"
+)
 WIDE = re.compile(r"(fp|f|float)(32|64)")
 NARROW = re.compile(r"(fp|f|bf|b?float)(8|16)|half|u?int[48]|q[48]|qdq|quant(i[sz]ed)?")
 QUANTISED = re.compile("Quantize|QLinear|Integer|NBits")  # of ops
@@ -81,7 +87,7 @@ def _stage_by_name(path: Path) -> tuple[int, int, int]:
     """Lower for an earlier file. A folder's name counts too, as in before/model.onnx."""
 
     def stage(name: str, early: re.Pattern[str], late: re.Pattern[str]) -> int:
-        words = re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+        words = _words(name)
         return any(map(late.fullmatch, words)) - any(map(early.fullmatch, words))
 
     return (
@@ -89,6 +95,12 @@ def _stage_by_name(path: Path) -> tuple[int, int, int]:
         stage(path.stem, WIDE, NARROW),
         stage(path.parent.name, EARLIER, LATER),
     )
+
+
+def _words(name: str) -> list[str]:
+    """A negation stays with its word, or not_optimized.onnx would pass for optimised."""
+    spaced = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return re.sub(r"\b(un|no[nt]?) ", r"\1", spaced).split()
 
 
 def _are_numbered(paths: Sequence[Path]) -> bool:
