@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from cachetools import LRUCache
 
+from compiler_core.adapters.matching.rewrites import DERIVED, derive_rewrites
 from compiler_core.ir import Graph, Node
 from compiler_core.ir.diff import Diff, NodeIndex, diff_graphs, own_changes
 from compiler_core.metadef import Diagnostic
@@ -218,7 +219,7 @@ class TracePositions:
         before = self._whole[-1].after if self._whole else Snapshot(step.graph, self._grouper)
         after = before if step.graph is before.graph else Snapshot(step.graph, self._grouper)
         start = len(self._provenance.rewrites)
-        self._provenance.extend(step.rewrites)
+        self._provenance.extend(step.rewrites, partial(_inside_bodies, before))
         times = start, start + len(step.rewrites)
         program = self._whole[-1].step.program if self._whole else None
         self._whole.append(
@@ -234,3 +235,13 @@ class TracePositions:
         after = Snapshot(replay(before.graph, rewrites[number - 1 : number]), self._grouper)
         end = whole.start + number
         return replace(whole, number=number, before=before, after=after, start=end - 1, end=end)
+
+
+def _inside_bodies(before: Snapshot, rewrite: Rewrite) -> Iterator[Rewrite]:
+    """Another compiler's rewrite changes an If or a Loop as a whole. These are the changes in its bodies."""
+    for new in rewrite.updated if rewrite.source == DERIVED else ():
+        old = before.index.by_id.get(new.id) if new.bodies else None
+        for name, body in old.bodies.items() if old else ():
+            for part in derive_rewrites(body, new.bodies.get(name, body))[1]:
+                named = replace(part, rule=rewrite.rule)
+                yield from (named, *_inside_bodies(before, named))

@@ -11,13 +11,15 @@ Time is counted in rewrites: at time t, the first t of a compilation's rewrites 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 from ..ir import CONSTANT, Node
 from ..ir.diff import is_inserted, is_same_work
 from .records import Rewrite
+
+PASS_THROUGH = ("Identity", "Dropout")  # in inference they do no work, so no operator can take it over
 
 
 class Fate(StrEnum):
@@ -48,11 +50,15 @@ class Provenance:
         self._departures: dict[int, list[Succession]] = defaultdict(list)  # by the old node's id, in order
         self._arrivals: dict[int, list[Succession]] = defaultdict(list)  # by the new node's
 
-    def extend(self, rewrites: Iterable[Rewrite]) -> None:
+    def extend(
+        self, rewrites: Iterable[Rewrite], parts_of: Callable[[Rewrite], Iterable[Rewrite]] = lambda _: ()
+    ) -> None:
+        """`parts_of` gives what a rewrite did inside the nested graphs that it changed as a whole."""
         for rewrite in rewrites:
             self.rewrites.append(rewrite)
-            if rewrite.removed or rewrite.added:
-                self._record(rewrite, len(self.rewrites))
+            for each in (rewrite, *parts_of(rewrite)):
+                if each.removed or each.added:
+                    self._record(each, len(self.rewrites))
 
     def follow(self, id: int, start: int, end: int) -> int | None:
         """The id at `end` of the node that has this one at `start`. `end` may be the earlier."""
@@ -93,6 +99,8 @@ class Provenance:
         added = {node.id: node for node in rewrite.added}
         for node in gone:
             heir = _heir(node, added, heirs, rewrite.root)
+            if heir and heir.id != node.id and _is_only_bypassed(node, heir, rewrite):
+                heir = None
             self._departures[node.id].append(Succession(node, heir, rewrite.rule, time))
         sources = _by_origin(gone)
         for node in made:
@@ -134,6 +142,15 @@ def _heir(node: Node, added: dict[int, Node], heirs: dict[str, list[Node]], root
     operators = [each for each in related if _is_known(each) or not _is_known(node)]
     constants = [each for name in node.origins for each in heirs.get(name, ()) if each.id in added]
     return _nearest(node, operators if related else constants, root) or added.get(node.id)
+
+
+def _is_only_bypassed(node: Node, heir: Node, rewrite: Rewrite) -> bool:
+    """Two graphs of another compiler show only that nodes went together, and not that they went one way."""
+    if heir.is_operator:
+        return node.op in PASS_THROUGH and heir.op != node.op
+    # A Pad of nothing goes with the arithmetic on its sizes, but its users now read its input.
+    data = node.inputs[0] if node.inputs and not _is_known(node) else None
+    return data is not None and any(data in user.inputs for user in rewrite.updated)
 
 
 def _is_known(node: Node) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dash import html
 
 from compiler_core.ir import CONSTANT, Node
-from compiler_core.ir.diff import FieldChange
+from compiler_core.ir.diff import FieldChange, is_inserted
 from compiler_core.rewrite.provenance import Fate, Succession
 
 from ...drawing.labels import shorten, title_of
@@ -72,14 +72,26 @@ def _event(position: TracePosition, before: Node | None, after: Node | None) -> 
         return _last_event(end), end.time
     making = position.making_of(after) if after else []
     if after and (making or path):
-        what = f"Became {title_of(after)}" if making else f"Merged into {shorten(after.name, keep_end=True)}"
-        times = [each.time for each in (*path, *making)]
+        became = shorten(" + ".join(map(title_of, _parts(position, path) or [after])), 120)
+        what = f"Became {became}" if making else f"Merged into {shorten(after.name, keep_end=True)}"
+        times = [each.time for each in path or making]  # an op that joins late had no part in earlier rules
         return f"{what if before else 'Inserted'} by {position.rules_at(times)}", max(times)
     if before and not after:
         return "Removed with the node that held it", None
     if after and after.id in position.diff.changed:
         return summarise(position.diff.changed[after.id]), max(position.edits_of(after), default=None)
     return "", None
+
+
+def _parts(position: TracePosition, path: list[Succession]) -> list[Node]:
+    """The ops that a node was broken into. Its heir is only one of them, and often a mere view."""
+    old, new = (path[-1].old, path[-1].new) if path else (None, None)
+    if not old or not new or old.op == new.op:
+        return []
+    added = position.provenance.rewrites[path[-1].time - 1].added
+    own = (each for each in added if each.is_operator and not is_inserted(each))
+    ids = {each.id for each in own if {*each.origins} & {*old.origins}}
+    return [each for each in position.diff.added.values() if each.id in ids] if len(ids) > 1 else []
 
 
 def _last_event(end: Succession) -> str:

@@ -1,5 +1,6 @@
 """What the panels say of a node must agree with the rewrites, replayed one by one."""
 
+import onnx
 import pytest
 
 import passlens
@@ -15,6 +16,7 @@ from passlens.panels.passes.why_not import why_not
 from passlens.session.sessions import Sessions
 from passlens.session.state import Page
 from tests.helpers.page import SHARED_CONV, page_of, text_of
+from tests.helpers.paths import ROOT
 from tests.helpers.support import parse
 
 SAMPLES = [each.name for each in list_samples()]
@@ -103,6 +105,50 @@ def test_another_compilers_fusion_is_not_credited_with_a_folded_weight():
     assert "Transpose" not in inspector(compilation, "basic", "bias").partition("made by")[0]
     assert "Became Gemm" in inspector(compilation, "import", "fc")
     assert "Became" not in inspector(compilation, "import", "transpose")
+    assert "Removed by fuse_into_Gemm" in inspector(compilation, "import", "dropout")
+    assert "from MatMul + Add made by" in inspector(compilation, "basic", "bias")
+
+
+def test_a_node_that_is_bypassed_beside_a_fold_is_not_said_to_be_folded(tmp_path):
+    head = "g (float[2,2] x) => (float[2,2] y)"
+    before = "<float[2] w = {1, 2}> { [pass] p = Relu(x) [flip] n = Neg(w) [scale] y = Mul(p, n) }"
+    after = "<float[2] n = {-1, -2}> { [scale] y = Mul(x, n) }"
+    paths = [tmp_path / "before.onnx", tmp_path / "after.onnx"]
+    for path, body in zip(paths, (before, after), strict=True):
+        onnx.save(parse(f"{head} {body}"), path)
+    told = {x["node"]: x["what"] for x in rows(passlens.compile(paths), step="after")}
+    assert told["pass"] == "its users now read x"
+    assert told["flip"] == "computed at compile time"
+
+
+def test_a_node_that_is_broken_up_became_all_of_its_parts():
+    compilation = passlens.compile(ROOT / "sample_graphs/other_compilers/inductor_attention")
+    linear = next(node for node in compilation.steps[0].graph.operators if node.op == "torch.linear")
+    assert (
+        "addmm" in inspector(compilation, "import", linear.name).partition("Became")[2].partition(" by ")[0]
+    )
+
+
+FUSED_IN_A_BRANCH = """
+g (float[2,2] x, bool c) => (float[2,2] y) {
+  [choose] y = If(c) <
+    then_branch = t () => (float[2,2] p) <float[2,2] w = {1, 2, 3, 4}, float[2] b = {1, 2}> {
+      [copy] q = Identity(x) [product] m = MatMul(q, w) [bias] a = Add(m, b) [sine] p = Sin(a) },
+    else_branch = e () => (float[2,2] z) { [negate] z = Neg(x) }>
+}"""
+
+
+def test_what_another_compiler_does_inside_a_branch_is_followed_too():
+    compilation = passlens.compile(parse(FUSED_IN_A_BRANCH), with_="onnxruntime")
+    assert "Removed by change_If" in inspector(compilation, "import", "copy")
+    assert "Became Gemm by change_If" in inspector(compilation, "import", "product")
+    told = {x["node"]: (x["what"], x["rule"]) for x in rows(compilation, step="basic")}
+    assert told["product"] == told["bias"] == ("merged into Gemm", "change_If")
+
+
+def test_a_node_is_not_credited_to_the_rules_that_came_before_it_joined(tour):
+    assert "Became FusedConv by conv_activation" in inspector(tour, "import", "relu")
+    assert "Became FusedConv by conv_batchnorm, " in inspector(tour, "import", "conv2")
 
 
 def lives(compilation):
