@@ -81,9 +81,17 @@ def _switched_off(page: Page, node: Node, other: Node | None = None) -> Iterator
         theirs = other and before.counterpart(other, page.position)
         if run is None or own is None or (other and not (theirs and run.fuses(own, theirs))):
             continue
-        for rule, switch in run.rules_at(own).items():
-            message = f"It would match here, but {'it' if switch == rule else switch} is switched off"
-            yield Answer(position, rule, OFF, message, None, switch, 3)
+        rules = run.rules_at(own)
+        joining = [rule for rule in rules if theirs and rule in run.rules_at(theirs)]
+        for rule in joining or rules:
+            yield Answer(position, rule, OFF, _would_match(run, rule, each), None, rules[rule], 3)
+
+
+def _would_match(run: DryRun, rule: str, within: Pass) -> str:
+    """The dry run has all rules on, and one of them may match only what another has made."""
+    switch, is_alone = run.switches[rule], len({*run.switches.values()}) == 1
+    start = "It" if is_alone else f"With all of {within.name} on, it"
+    return f"{start} would match here, but {'it' if switch == rule else switch} is switched off"
 
 
 def _neighbours(page: Page, node: Node) -> list[Node]:
