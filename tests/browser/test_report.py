@@ -101,6 +101,7 @@ def test_the_page_saves_a_report_that_opens_at_its_view_and_searches_alike(show,
     saved.value.save_as(tmp_path / "report.html")
     report = open_report()
     report.shows("#caption", "rewrite 1 of 2")
+    assert report.page.inner_text("#caption h2") == "fuse_ops"
     report.shows("#inspector .node-name >> nth=0", "conv")
     report.page.fill("#search", "op:batch dtype:fp32")
     report.press("Enter")
