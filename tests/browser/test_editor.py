@@ -69,8 +69,13 @@ def test_watch_follows_a_model_a_plugin_and_a_lesson(open_tab, tmp_path):
     compilation = Compilation(load_source(model), Settings(plugin=plugin))
     tab = open_tab(compilation, "?step=simplify", options=ServerOptions((tmp_path,), watch=True))
     tab.has_ops(["Abs", "MatMul"])
+    tab.page.click("#triage-button")
+    verdict = tab.page.locator(".verdict-line:has(.verdict-tag)")
+    caveat = "line => getComputedStyle(line, '::before').content"
+    assert verdict.evaluate(caveat) == "none"
     plugin.write_text(RULE.replace("return", "return return"))
     tab.shows("#broken-save", "p.py:5")
+    assert "Before your last change" in verdict.evaluate(caveat)
     plugin.write_text(RULE.replace("Abs", "Neg"))
     tab.has_ops(["MatMul", "Neg"])
     expect(tab.page.locator("#broken-save")).to_be_hidden()
