@@ -60,7 +60,7 @@ def test_the_selected_node_stays_put_while_others_merge_into_it(show):
     tab.click("node:bn")
     tab.shows("#inspector h2", "BatchNormalization")
     tab.page.click("#tabs >> text=Changes")
-    tab.shows("#tab-body", "This is the model as it was read")
+    tab.shows("#tab-body", "recognize changed no node")
     place = tab.place_of("node:bn")
     tab.page.evaluate("""() => {
         window.merged = [];
