@@ -104,3 +104,18 @@ def test_no_size_is_broken_and_the_inspectors_links_are_apart(open_tab, query):
     assert tab.page.eval_on_selector_all(
         ".jumps button", "all => all.every(it => it.scrollWidth <= it.clientWidth)"
     )
+
+
+def test_a_verdict_is_greyed_only_while_the_typed_text_does_not_compile(open_tab, tmp_path):
+    tab = open_tab(parse(SOURCE))
+    tab.page.click("#triage-button")
+    tab.shows("#verdict", "✓ ok")
+    tab.page.click("#tabs >> text=Source")
+    expect(tab.page.locator("#editor")).to_have_attribute("data-state", "ok")
+    tab.page.fill("#editor textarea", "g (")
+    verdict = tab.page.locator(".verdict-line")
+    expect(verdict).to_have_css("filter", "grayscale(1)")
+    tab.drop([saved(tmp_path, "before.onnx"), saved(tmp_path, "after.onnx", SOURCE.replace("Exp", "Sin"))])
+    tab.shows("#verdict", "✕ diverged")
+    expect(tab.page.locator("#editor textarea")).not_to_be_editable()
+    expect(verdict).to_have_css("filter", "none")

@@ -204,6 +204,7 @@ function draw() {
   const [name, words] = stateOf(marks);
   state.textContent = words;
   query("#editor").dataset.state = name;
+  query("#editor").classList.toggle("ahead", Boolean(mistake)); // of the graph, and so of its verdict
   revert.hidden = !compiled.isEdited && !isDirty();
   bringBack.hidden = !compiled.version || !lastEdit();
   if (compiled.version) markUnfinished(isDirty() ? compiled.version : null);
