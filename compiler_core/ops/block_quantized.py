@@ -7,7 +7,7 @@ Activations stay floats, so a weight is widened on its way to the product, and n
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from math import prod
 from typing import Any
 
@@ -23,13 +23,11 @@ AT_ONCE = 1 << 21  # weights that are widened together, so that a vocabulary's w
 
 
 def unpack_codes(packed: Array, bits: int) -> Array:
-    """Along the last axis."""
-    if bits == 8:
-        return packed
-    codes = np.empty((*packed.shape, 8 // bits), np.uint8)
-    for place in range(8 // bits):
-        codes[..., place] = (packed >> place * bits) & (2**bits - 1)
-    return codes.reshape(*packed.shape[:-1], packed.shape[-1] * (8 // bits))
+    """Along the last axis. Each byte is spread over a word, in whose bytes its codes then lie apart."""
+    count = 8 // bits
+    words = packed.astype(f"<u{count}", order="C")
+    spread = reduce(np.bitwise_or, (words << place * (8 - bits) for place in range(1, count)), words)
+    return np.asarray(spread.view(np.uint8) & (2**bits - 1))
 
 
 def dequantize_blocks(codes: Array, scales: Array, zeros: Array | int, block: int) -> Array:

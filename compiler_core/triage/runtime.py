@@ -47,12 +47,13 @@ class RuntimeChecks:
         positions = self._positions()
         if not (every_level and self.executor.is_compiler) and positions and self._is_right(positions[-1]):
             positions = positions[-1:]  # the user deploys only the last
-        final = None
+        final, excused = None, None
         for position in positions:
             final = self._result(position)
             is_settled = self.findings.position is not None and self.findings.position <= position
-            if not is_settled and not self._is_right(position):
+            if not is_settled and not self._is_right(position) and not _are_equal(final, excused):
                 self._explain(position)
+                excused = final
             if self.findings.position is not None and self.findings.position <= position:
                 break
         if every_level and positions and not isinstance(final, RunError) and not self.findings.culprit:
@@ -199,6 +200,10 @@ class RuntimeChecks:
         except RunError:
             return
         compare_records(self.outputs, position, records, self.executor.engine.partition(",")[0])
+
+
+def _are_equal(a: Outputs | RunError, b: Outputs | RunError | None) -> bool:
+    return isinstance(a, Mapping) and isinstance(b, Mapping) and a.keys() == b.keys() and not furthest(a, b)[1]
 
 
 def feeds_for(step: Step, inputs: Inputs) -> dict[str, Value]:
