@@ -53,6 +53,7 @@ class ArenaBuffer:
     first: int  # the task that first writes it
     users: tuple[int, ...]  # every task that reads or writes it
     device: int = 0  # whose arena it lies in
+    later_writers: tuple[int, ...] = ()  # if it is a Concat's: the tasks that write the other parts
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,15 @@ from compiler_core.backend.kv_cache import cache_tensors
 from compiler_core.backend.memory.arenas import end_to_end
 from compiler_core.backend.memory.lifetimes import overwritable_inputs, read_by, works_in_arena, written_by
 from compiler_core.backend.schedule.jobs import needs_no_task
-from compiler_core.backend.views import view_roots
+from compiler_core.backend.views import (
+    Window,
+    buffer_owners,
+    is_join,
+    is_view,
+    view_roots,
+    windows,
+    written_parts,
+)
 from compiler_core.execute.buffers import Buffers
 from compiler_core.execute.interpreter import Interpreter
 from compiler_core.ir import CONSTANT, INPUT, Array, Graph, Node, Ref, TensorDesc
@@ -33,6 +41,7 @@ from compiler_core.support.errors import (
     DescriptorMismatchError,
     MissingEventError,
     PasslensError,
+    WrongViewError,
 )
 from compiler_core.support.limits import require_room
 
@@ -124,7 +133,11 @@ class _ProgramRun:
     def __init__(self, interpreter: _ArenaInterpreter, program: Program, inputs: Sequence[Value]) -> None:
         assert program.memory is not None
         self.interpreter, self.tasks, self.graph = interpreter, program.tasks, program.graph
-        self.roots = view_roots(self.graph)
+        self.roots, self.owners = view_roots(self.graph), buffer_owners(self.graph)
+        self.windows = windows(self.graph, self.roots)
+        self.arrived: set[Ref] = set()
+        self.parts: dict[Ref, Value] = {}  # a join's inputs as they were written, until it is checked
+        self.checked: set[int] = set()  # views
         self.cache = cache_tensors(self.graph, self.roots)  # it lies outside the array
         self.buffers = {ref: buffer for buffer in program.memory.buffers for ref in buffer.tensors}
         self.workspaces = {buffer.first: buffer for buffer in program.memory.buffers if not buffer.tensors}
@@ -133,7 +146,9 @@ class _ProgramRun:
         self.readers: dict[Ref, set[int]] = defaultdict(set)  # from the graph, so as not to trust the plan
         for task in self.tasks:
             for ref in read_by(task, self.graph):
-                self.readers[self.roots.get(ref, ref)].add(task.id)
+                self.readers[self.owners.get(ref, ref)].add(task.id)
+            for ref in self.windows.keys() & written_by(task, self.graph):  # the whole stays for each part
+                self.readers[self.owners[ref]].add(task.id)
         for ref in kept_results(self.graph, self.roots):
             self.readers[ref].add(CALLER)
 
@@ -160,19 +175,17 @@ class _ProgramRun:
             self._store(task, task.tensor, self._host_value(task.tensor, task.name))
         elif task.kind is TaskKind.TO_HOST and task.tensor:
             self.on_host[task.tensor] = self._device_value(task.tensor, task.name)
-        for root in {self.roots.get(ref, ref) for ref in read_by(task, self.graph)}:
-            self.readers[root].discard(task.id)
-            if not self.readers[root]:
-                self.live.drop(root)
-        for ref in written_by(task, self.graph):
-            if not self.readers[ref]:
-                self.live.drop(ref)
+        used = *read_by(task, self.graph), *written_by(task, self.graph)
+        for owner in {self.owners.get(ref, ref) for ref in used}:
+            self.readers[owner].discard(task.id)
+            if not self.readers[owner]:
+                self.live.drop(owner)
 
     def _run_kernel(self, task: Task, node: Node) -> None:
         inputs = [self._device_value(ref, task.name) if ref else None for ref in node.inputs]
         results = self.interpreter.compute_node(node, self.graph.input_descs(node), inputs)
-        for index in overwritable_inputs(node, self.graph, self.roots, self.interpreter.registry):
-            root = self.roots.get(ref, ref) if (ref := node.inputs[index]) else None
+        for index in overwritable_inputs(node, self.graph, self.owners, self.interpreter.registry):
+            root = self.owners.get(ref, ref) if (ref := node.inputs[index]) else None
             is_last = root in self.live.spans and self.readers[root] == {task.id}
             if (
                 root
@@ -209,10 +222,42 @@ class _ProgramRun:
         is_argument = producer.op == INPUT and is_resident(producer)  # the caller read it from its own block
         if producer.op == CONSTANT or is_argument or root in self.cache or is_handle(self.graph.desc(ref)):
             return self._host_value(ref, reader)
-        if root not in self.live.spans:
-            self.interpreter.fault(self._too_early(reader, root))
-        desc, offset = self.graph.desc(ref), self.buffers[ref].offset
-        return from_bytes(self.interpreter.memory[offset : offset + desc.nbytes], desc)
+        for part in (parts := written_parts(root, self.graph, self.roots)):
+            if part not in self.arrived:
+                self.interpreter.fault(self._too_early(reader, part))
+        if self.windows and self.arrived.issuperset(parts):
+            self._check_view(self.graph[ref.node])
+        return from_bytes(self._bytes_of(ref), self.graph.desc(ref))
+
+    def _check_view(self, node: Node) -> None:
+        """A Concat, Split or Slice that has no kernel must find in memory what its kernel would give."""
+        if node.id in self.checked or not (node.placement and is_view(node) and node.inputs[0]):
+            return
+        self.checked.add(node.id)
+        if not node.placement.offsets:
+            self._check_view(self.graph[node.inputs[0].node])
+            return
+        descs = self.graph.input_descs(node)
+        if is_join(node):
+            parts = written_parts(Ref(node.id), self.graph, self.roots)
+            if not self.parts.keys() >= set(parts):  # a part had a fault of its own
+                return
+            inputs = [d and np.reshape(self.parts.pop(x), d.sizes) for x, d in zip(parts, descs, strict=True)]
+        else:
+            inputs = [self._device_value(node.inputs[0], node.name), *(d and d.constant for d in descs[1:])]
+        for index, value in enumerate(self.interpreter.compute_node(node, descs, inputs)):
+            ref = Ref(node.id, index)
+            if self._bytes_of(ref).tobytes() != to_bytes(np.asarray(value), self.graph.desc(ref)).tobytes():
+                name = tensor_name(self.graph, ref)
+                message = f"wrong view: {node.name} has no kernel, but its offsets do not give {name}"
+                self.interpreter.fault(WrongViewError(message, node.name, name))
+
+    def _bytes_of(self, ref: Ref) -> Array:
+        """The bytes of the arena that hold a tensor, one row for each of its runs."""
+        window, nbytes = self.windows.get(ref, Window(ref)), self.graph.desc(ref).nbytes
+        start, size = self.buffers[ref].offset, self.graph.desc(window.whole).nbytes
+        rows = self.interpreter.memory[start : start + size].reshape(window.runs, size // window.runs)
+        return rows[:, window.offset : window.offset + nbytes // window.runs]
 
     def _too_early(self, reader: str, ref: Ref) -> ArenaError:
         name = tensor_name(self.graph, ref)
@@ -230,9 +275,24 @@ class _ProgramRun:
             overrun = f"; it would overrun its buffer and corrupt {victim}" if victim else ""
             self.interpreter.fault(DescriptorMismatchError(message + overrun, task.name, victim or name))
             self._put(buffer.offset, to_bytes(np.asarray(value), real))
+        elif ref in self.windows:
+            self._write_part(task, ref, to_bytes(np.asarray(value), desc))
+            self.parts[ref] = value
         else:
             self._write(task, buffer, name, to_bytes(np.asarray(value), desc))
-        self.live.add(ref, buffer.offset, buffer.offset + desc.nbytes)
+        self.arrived.add(ref)
+        if (owner := self.owners.get(ref, ref)) not in self.live.spans:
+            self.live.add(owner, buffer.offset, buffer.offset + self.graph.desc(owner).nbytes)
+
+    def _write_part(self, task: Task, ref: Ref, data: Array) -> None:
+        """The first part to arrive claims the whole buffer."""
+        whole = self.owners[ref]
+        if whole not in self.live.spans:
+            unwritten = np.full(self.graph.desc(whole).nbytes, GARBAGE, np.uint8)
+            self._write(task, self.buffers[ref], tensor_name(self.graph, whole), unwritten)
+        room = self._bytes_of(ref)
+        if room.size == len(data):  # or else the claim, or `_check_view`, has reported it
+            room[:] = data.reshape(room.shape)
 
     def _write(self, task: Task, buffer: ArenaBuffer, name: str, data: Array) -> None:
         start, end = buffer.offset, buffer.offset + len(data)

@@ -20,7 +20,7 @@ def from_bytes(data: Array, desc: TensorDesc) -> Array:
     if desc.dtype.bits < 8:
         bits = np.unpackbits(data, count=desc.elements * desc.dtype.bits, bitorder="little")
         data = np.packbits(bits.reshape(-1, desc.dtype.bits), axis=1, bitorder="little")
-    return data.copy().view(desc.dtype.numpy).reshape(desc.sizes)
+    return data.flatten().view(desc.dtype.numpy).reshape(desc.sizes)
 
 
 class LiveSpans:

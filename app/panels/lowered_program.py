@@ -129,7 +129,7 @@ class LoweredProgram:
         if node.op == CONSTANT:
             return "It is lowered to a weight, which is known at compile time and needs no kernel."
         if node.placement and node.placement.unit == "view":
-            return "It is lowered to a view, which renames its input's bytes and needs no kernel."
+            return f"It is lowered to a view, and needs no kernel: {node.placement.reason}."
         if node.placement and node.placement.unit == "aipp":
             return "The image preprocessor does it on the way in, so it needs no kernel."
         if node.is_operator and self.index.owner(node):

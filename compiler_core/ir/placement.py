@@ -17,4 +17,8 @@ class Placement:
     stream: int | None = None
     prefetched: int | None = None  # the input whose weight is loaded into L2 ahead of time
     overwrites: int | None = None  # the input whose buffer the result takes over
+    # For a view that is a Concat, Split or Slice: the byte at which each part starts in the whole, and into
+    # how many equal runs the whole and each part fall. The offsets are those within one run.
+    offsets: tuple[int, ...] = ()
+    runs: int = 1
     pinned: bool = False  # it runs on this unit although another would be faster

@@ -2,6 +2,7 @@
 
 from .base import Pass
 from .device.assign_layout import AssignLayout
+from .device.elide_copies import ElideCopies
 from .device.fuse_kernels import FuseKernels
 from .device.place import Place
 from .device.plan_memory import PlanMemory
@@ -38,6 +39,7 @@ DEVICE_PASSES: tuple[Pass, ...] = (
     Place(),
     AssignLayout(),
     FuseKernels(),
+    ElideCopies(),
     Schedule(),
     PlanMemory(),
 )

@@ -53,6 +53,10 @@ class ArenaError(PasslensError):
         self.kernel, self.tensor = kernel, tensor
 
 
+class WrongViewError(ArenaError):
+    """A Concat, Split or Slice that has no kernel names the wrong bytes."""
+
+
 class MissingEventError(ArenaError):
     """A task ran before the task on another stream that writes its input."""
 

@@ -2,7 +2,14 @@
 
 from ..execute.distances import describe
 from ..metadef import Value
-from ..support.errors import ArenaError, DescriptorMismatchError, MissingEventError, PasslensError
+from ..support.errors import (
+    ArenaError,
+    DescriptorMismatchError,
+    MissingEventError,
+    PasslensError,
+    WrongViewError,
+)
+from .findings import Origin
 from .graph_checks import GraphChecks
 from .outputs import OutputChecks, furthest
 from .report import Kind
@@ -51,4 +58,18 @@ def _blame(graphs: GraphChecks, arena: Arena, error: ArenaError) -> None:
     graph = graphs.steps[position].graph
     nodes = [node for node in graph.walk() if error.tensor in node.tensor_names and node.name != error.kernel]
     nodes += filter(None, [graph.find(error.kernel)])
-    graphs.findings.blame(graphs.origin(position), kind, str(error), nodes, error.tensor)
+    origin = graphs.origin(position)
+    if isinstance(error, WrongViewError):
+        origin, kind = _maker_of_view(graphs, error.kernel) or origin, Kind.WRONG_REWRITE
+    graphs.findings.blame(origin, kind, str(error), nodes, error.tensor)
+
+
+def _maker_of_view(graphs: GraphChecks, name: str) -> Origin | None:
+    """The last rewrite that gave the node its offsets."""
+    origins = (
+        Origin(position, index, step.name, rewrite.rule, rewrite.source)
+        for position, step in enumerate(graphs.steps)
+        for index, rewrite in enumerate(step.rewrites)
+        if any(node.name == name and node.placement and node.placement.offsets for node in rewrite.updated)
+    )
+    return max(origins, default=None)

@@ -81,7 +81,7 @@ class Engine:
         for task in program.tasks:
             streams[task.stream].append(task)
             if task.kind in (TaskKind.KERNEL, TaskKind.LINK):
-                frame.uses.update(filter(None, frame.tensors_read(program.graph[task.node])))
+                frame.uses.update(frame.tensors_read(program.graph[task.node]))
         yield self._env.all_of([self._env.process(self._stream(tasks, frame)) for tasks in streams.values()])
 
     def _stream(self, tasks: list[Task], frame: Frame) -> Process:
@@ -199,7 +199,7 @@ class Engine:
             )
             for device, nbytes in exchange.moved.items()
         )
-        for ref in filter(None, frame.tensors_read(node)):
+        for ref in frame.tensors_read(node):
             frame.uses[ref] -= 1
             if not frame.uses[ref]:
                 self._l2[device_of(ref, nodes)].drop(ref)

@@ -1,13 +1,13 @@
 """One run of a program in the engine. It counts each tensor's readers, so that L2 can let the dead go."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import simpy
 
 from compiler_core.backend.kv_cache import APPENDS
 from compiler_core.backend.variants import runs_kernel
+from compiler_core.backend.views import written_parts
 from compiler_core.ir import Node, Ref
 from compiler_core.program import Program
 
@@ -23,17 +23,29 @@ class Frame:
     repeats: int = 1
     caller: int | None = None  # the run that started it
     done: list[simpy.Event] = field(default_factory=list)  # by task; the value is the index of its run
-    roots: Mapping[Ref, Ref] = field(default_factory=dict)
+    roots: dict[Ref, Ref] = field(default_factory=dict)
     uses: Counter[Ref] = field(default_factory=Counter)  # how many kernels are still to read each tensor
 
-    def tensors_read(self, node: Node) -> list[Ref | None]:
-        return [ref and self.roots.get(ref, ref) for ref in node.inputs]
+    def tensors_read(self, node: Node) -> list[Ref]:
+        return [part for ref in node.inputs if ref for part in self._parts(ref)]
+
+    def _parts(self, ref: Ref) -> list[Ref]:
+        return written_parts(self.roots.get(ref, ref), self.program.graph, self.roots)
+
+    def _bytes_read(self, kernel: Kernel, node: Node) -> dict[Ref, int]:
+        """What it reads of a join is spread over the parts."""
+        reads = {}
+        for ref, nbytes in zip(node.inputs, kernel.reads, strict=True):
+            parts = self._parts(ref) if ref else []
+            sizes = [known_bytes(self.program.graph.desc(part)) or 1 for part in parts]
+            total = sum(sizes)
+            reads |= {part: nbytes * size // total for part, size in zip(parts, sizes, strict=True)}
+        return reads
 
     def traffic(self, kernel: Kernel, node: Node, l2: Cache, spill: float) -> Traffic:
         """Plays a kernel's reads and writes on L2."""
-        tensors, graph = self.tensors_read(node), self.program.graph
-        self.uses.subtract(filter(None, tensors))
-        reads = {ref: nbytes for ref, nbytes in zip(tensors, kernel.reads, strict=True) if ref}
+        reads, graph = self._bytes_read(kernel, node), self.program.graph
+        self.uses.subtract(self.tensors_read(node))
         missed = sum(
             l2.missing(ref, nbytes) * (spill if _is_fresh(graph[ref.node]) else 1)
             for ref, nbytes in reads.items()

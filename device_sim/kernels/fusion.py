@@ -59,6 +59,10 @@ def _with_epilogue(
             _require_free_on_load(call)
         elif call.node.op == "TransData":
             _require_free_on_store(call)
+        elif call.output.origin.elements > anchor.output.origin.elements:
+            raise UnsuitableError(
+                f"an epilogue works on the cube's tiles, and {call.node.op} broadcasts them to a larger result"
+            )
         else:
             steps.append(_step(selector, call))
     call = replace(anchor, reads=outer.reads, written=outer.written, epilogue=tuple(steps))

@@ -74,7 +74,8 @@ def assert_safe_plan(program):
     for old, new in itertools.combinations(buffers, 2):
         overlap = old.offset < new.offset + new.size and new.offset < old.offset + old.size
         if overlap and old.device == new.device:
-            assert all(clocks.precedes(user, new.first) for user in old.users), (old, new)
+            pairs = itertools.product(old.users, (new.first, *new.later_writers))
+            assert all(itertools.starmap(clocks.precedes, pairs)), (old, new)
     for task in program.tasks:
         for body in task.bodies.values():
             assert_safe_plan(body)

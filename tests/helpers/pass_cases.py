@@ -6,6 +6,7 @@ from functools import cache
 import passlens
 from compiler_core.ir.printer import print_graph
 from compiler_core.passes.sequence import DEVICE_PASSES
+from tests.helpers.lowering import assert_sound_lowering
 from tests.helpers.support import (
     assert_same_outputs,
     assert_sound_trace,
@@ -34,7 +35,12 @@ def describe(step):
     refusals = [
         f"{each.rule} at {nodes[each.root].name}: {each.reason}: {each.message}\n" for each in step.refusals
     ]
-    return EXPECTED + print_graph(step.graph, details=False) + REFUSALS + "".join(refusals)
+    views = [
+        f"{node.name} is a view: offsets {list(place.offsets)} in {place.runs} runs\n"
+        for node in nodes.values()
+        if (place := node.placement) and place.offsets
+    ]
+    return EXPECTED + print_graph(step.graph, details=False) + "".join(views) + REFUSALS + "".join(refusals)
 
 
 def check_case(path, refresh):
@@ -46,8 +52,11 @@ def check_case(path, refresh):
         is_halved = compilation.settings.precision != "origin" and each.name in LOWERING
         allowed = max(tolerance, HALF_TOLERANCE * is_halved)
         assert_same_outputs(compilation.run(inputs, after=each.name), expected, allowed, each.name)
-    exported = compilation.export(after=step.name)
-    assert_same_outputs(run_onnxruntime(exported, inputs), expected, tolerance, "export")
+    if step.name in LOWERING:  # which ONNX cannot express
+        assert_sound_lowering(compilation, inputs)
+    else:
+        exported = compilation.export(after=step.name)
+        assert_same_outputs(run_onnxruntime(exported, inputs), expected, tolerance, "export")
     if refresh:
         path.write_text(given + describe(step), encoding="utf-8")
     assert path.read_text(encoding="utf-8") == given + describe(step)

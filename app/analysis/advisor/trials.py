@@ -29,7 +29,7 @@ Values = Mapping[str, Value]
 MOST_SETS = 3
 # No pass before `specialize` depends on these options or these passes' rules, unless it times layers.
 LATE_OPTIONS = ("placement", "layout", "aipp", "scheduler", "streams", "overlap", "memory_reuse")
-LATE_PASSES = ("fuse_kernels", "schedule", "plan_memory")
+LATE_PASSES = ("fuse_kernels", "elide_copies", "schedule", "plan_memory")
 
 
 class TrialMetrics(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from dash import Dash, html
 
 from compiler_core.backend.views import is_view
-from compiler_core.ir import CONSTANT, Ref
+from compiler_core.ir import CONSTANT, Node, Ref
 from compiler_core.program import ArenaBuffer, MemoryPlan
 
 from ...drawing.labels import count
@@ -127,17 +127,17 @@ def _details(lowered: LoweredProgram, buffer: ArenaBuffer) -> list[Children]:
     ]
 
 
+def _how_shared(lowered: LoweredProgram, node: Node) -> str:
+    if is_view(node):
+        return "view"
+    if lowered.page.compilation.is_external:
+        return "shared"
+    return "part" if node.placement and node.placement.overwrites is None else "in place"
+
+
 def _tensor_row(lowered: LoweredProgram, buffer: ArenaBuffer, ref: Ref) -> html.Div:
     node = lowered.index.by_id[ref.node]
-    how = (
-        ""
-        if ref == buffer.tensors[0]
-        else "view"
-        if is_view(node)
-        else "shared"
-        if lowered.page.compilation.is_external
-        else "in place"
-    )
+    how = "" if ref == buffer.tensors[0] else _how_shared(lowered, node)
     name = [
         _node_link(node.tensor_names[ref.output], node.name),
         html.Span(how, className="tag") if how else None,

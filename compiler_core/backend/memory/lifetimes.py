@@ -13,7 +13,7 @@ import numpy as np
 from compiler_core.backend.device_residency import is_resident, kept_results
 from compiler_core.backend.kv_cache import cache_tensors
 from compiler_core.backend.schedule.streams import Clocks, with_fewest_events
-from compiler_core.backend.views import view_roots
+from compiler_core.backend.views import buffer_owners
 from compiler_core.ir import Graph, Node, Ref, TensorDesc
 from compiler_core.ir.devices import device_of
 from compiler_core.metadef import Registry, Trait
@@ -39,15 +39,16 @@ class Lifetime:
     users: list[int]  # tasks; the first writes it
     tensors: list[Ref] = field(default_factory=list)
     device: int = 0
+    later_writers: list[int] = field(default_factory=list)  # of a join's other parts
 
     @property
     def block(self) -> Block:
         return Block(self.users[0], max(self.users) + 1, self.size)
 
     def buffer(self, id: int, offset: int) -> ArenaBuffer:
-        users = tuple(sorted(set(self.users)))
+        users, later = tuple(sorted(set(self.users))), tuple(self.later_writers)
         return ArenaBuffer(
-            id, self.name, tuple(self.tensors), self.size, offset, users[0], users, self.device
+            id, self.name, tuple(self.tensors), self.size, offset, users[0], users, self.device, later
         )
 
 
@@ -72,15 +73,22 @@ def read_by(task: Task, graph: Graph) -> list[Ref]:
 
 
 def lifetimes_of(program: Program) -> dict[Ref, Lifetime]:
-    """One for each tensor that a task writes. Its views belong to it, and so do their readers."""
+    """One for each tensor that a task writes. Its views belong to it, and so do their readers.
+
+    The parts of a join share the lifetime of the whole.
+    """
     graph = program.graph
-    roots = view_roots(graph)
+    roots = buffer_owners(graph)
     found: dict[Ref, Lifetime] = {}
     for task in program.tasks:
         for root in dict.fromkeys(roots.get(ref, ref) for ref in read_by(task, graph)):
             if root in found:
                 found[root].users.append(task.id)
-        for ref in written_by(task, graph):
+        for ref in (roots.get(each, each) for each in written_by(task, graph)):
+            if ref in found:
+                found[ref].users.append(task.id)
+                found[ref].later_writers.append(task.id)
+                continue
             name = graph[ref.node].tensor_names[ref.output]
             size = block_size(graph.desc(ref).nbytes)
             found[ref] = Lifetime(name, size, [task.id], [ref], device_of(ref, graph.nodes))
@@ -95,11 +103,20 @@ def lifetimes_of(program: Program) -> dict[Ref, Lifetime]:
 
 
 def overwritable_inputs(node: Node, graph: Graph, roots: dict[Ref, Ref], registry: Registry) -> Iterator[int]:
-    """The inputs of which the kernel reads each element just once, before it writes the same element."""
+    """The inputs of which the kernel reads each element just once, before it writes the same element.
+
+    `roots` are the `buffer_owners`. A part of a buffer is never overwritten, and never overwrites.
+    """
     inner = node.attrs["body"].operators if node.op == "FusedKernel" else [node]
     if len(node.tensor_names) != 1 or not all(Trait.ELEMENTWISE in registry.traits(each) for each in inner):
         return
-    unlike = {roots.get(ref, ref) for ref in node.inputs if ref and not _alike(graph.desc(ref), node.desc())}
+    if Ref(node.id) in roots:
+        return
+    unlike = {
+        root
+        for ref, root in ((ref, roots.get(ref, ref)) for ref in node.inputs if ref)
+        if not _alike(graph.desc(ref), node.desc()) or graph.desc(root).nbytes != node.desc().nbytes
+    }
     yield from (index for index, ref in enumerate(node.inputs) if ref and roots.get(ref, ref) not in unlike)
 
 
@@ -117,7 +134,7 @@ def safe_blocks(lifetimes: Sequence[Lifetime], clocks: Clocks) -> list[Block]:
     list, so the buffer stays reserved until the events make sure that it cannot.
     """
     writers: dict[int, list[int]] = defaultdict(list)
-    for id in sorted({each.users[0] for each in lifetimes}):
+    for id in sorted({id for each in lifetimes for id in (each.users[0], *each.later_writers)}):
         writers[clocks.streams[id]].append(id)
 
     @cache
@@ -152,7 +169,11 @@ def with_reuse_events(
 ) -> tuple[Task, ...]:
     """Makes a task wait for the users of the bytes that it takes over, where nothing else does."""
     waits = {task.id: set(task.waits) for task in tasks}
-    table = [(each.first, tasks[each.first].stream, each.offset, each.offset + each.size) for each in buffers]
+    table = sorted(
+        (id, tasks[id].stream, each.offset, each.offset + each.size)
+        for each in buffers
+        for id in (each.first, *each.later_writers)
+    )
     firsts, streams, lows, highs = np.array(table, np.int64).reshape(-1, 4).T.copy()
     for old, block in zip(buffers, safe, strict=True):
         unordered = slice(*firsts.searchsorted((old.users[-1] + 1, block.end)))

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from compiler_core.backend.kv_cache import is_cache
 from compiler_core.backend.variants import AIPP, is_on_device, runs_kernel, uses_links
-from compiler_core.backend.views import is_view, view_roots
+from compiler_core.backend.views import is_view, view_roots, written_parts
 from compiler_core.ir import CONSTANT, OUTPUT, Graph, Node, Ref
 from compiler_core.ir.devices import device_of, devices_of
 from compiler_core.ir.handles import BUFFER, SUBGRAPH, is_handle
@@ -59,7 +59,6 @@ def jobs_of(graph: Graph, target: Target, is_outermost: bool, subgraphs: UsageBy
     copies: dict[Ref, Job] = {}
 
     def provider(ref: Ref, reader: Node) -> Job | None:
-        ref = roots.get(ref, ref)
         producer = graph[ref.node]
         needs_no_copy = producer.op == CONSTANT or is_handle(graph.desc(ref))
         if needs_no_copy or is_on_device(producer) == is_on_device(reader):
@@ -74,7 +73,8 @@ def jobs_of(graph: Graph, target: Target, is_outermost: bool, subgraphs: UsageBy
 
     for node in graph:
         if node.op == OUTPUT or not needs_no_task(node):
-            needs = [*(provider(ref, node) for ref in node.inputs if ref), *map(of_node.get, node.after)]
+            read = (written_parts(roots.get(ref, ref), graph, roots) for ref in node.inputs if ref)
+            needs = [*(provider(ref, node) for parts in read for ref in parts), *map(of_node.get, node.after)]
             if node.op != OUTPUT:
                 of_node[node.id] = _work(
                     graph, node, list(dict.fromkeys(filter(None, needs))), target, subgraphs

@@ -25,7 +25,8 @@ from compiler_core.rewrite.near_misses import Obstacle
 from compiler_core.target import CUBE, HOST, KernelChoice, NoKernel
 
 MOST_NODES, MOST_INPUTS = 16, 32
-CONVERSIONS = ("TransData", "QuantizeLinear", "DequantizeLinear")
+# Elementwise too, but for the vector of parameters, or the order of the elements.
+BY_ELEMENT = ("TransData", "QuantizeLinear", "DequantizeLinear", "BatchNormalization")
 AS_GOOD = 0.05  # an epilogue is preferred to a chain that is faster by less than this fraction
 
 
@@ -173,13 +174,8 @@ def _why_unfusable(editor: Editor, node: Node) -> str:
     traits = editor.traits(node)
     if node.after or traits & (Trait.RANDOM | Trait.EFFECTS):
         return "draws random numbers, or is ordered by an effect"
-    by_element = Trait.ELEMENTWISE in traits or node.op in CONVERSIONS or _is_quantized_norm(editor, node)
+    by_element = Trait.ELEMENTWISE in traits or node.op in BY_ELEMENT
     return "" if by_element or _is_cube(node) else f"is {node.op}, which is not elementwise"
-
-
-def _is_quantized_norm(editor: Editor, node: Node) -> bool:
-    """A BatchNorm that a quantiser has cut off from its convolution, so that it could not be folded."""
-    return node.op == "BatchNormalization" and editor[node.predecessors[0]].op == "DequantizeLinear"
 
 
 def _is_cube(node: Node) -> bool:

@@ -4,8 +4,9 @@
            │┌─ a ─┐┌─ c ─┐             c reuses a's bytes, as a's last reader has ended
            └──────────────────► tasks
 
-1. Each tensor that a task writes gets a buffer, which its views share. So does each kernel's workspace,
-   and the nested graphs of an If or a Loop get one between them. A subgraph has one for all its calls.
+1. Each tensor that a task writes gets a buffer, which its views share; the parts of a Concat that has no
+   kernel lie in that of the whole. Each kernel's workspace gets one too, and the nested graphs of an If or a
+   Loop get one between them. A subgraph has one for all its calls.
 2. An elementwise kernel writes over an input that nothing else will read.
 3. A buffer stays reserved for as long as any legal order of the streams could still be using it. Where
    that would raise the peak, the task that takes over its bytes gets an event to wait for instead.
@@ -31,7 +32,7 @@ from compiler_core.backend.memory.lifetimes import (
 )
 from compiler_core.backend.memory.packing import Block, Budget, most_live, pack, peak
 from compiler_core.backend.schedule.streams import Clocks
-from compiler_core.backend.views import view_roots
+from compiler_core.backend.views import buffer_owners
 from compiler_core.context import Context
 from compiler_core.ir import CONSTANT, Node, Ref
 from compiler_core.ir.handles import SUBGRAPH
@@ -148,7 +149,7 @@ def _with_workspace(editor: Editor, task: Task, context: Context) -> tuple[Task,
 
 def _share_in_place(editor: Editor, program: Program, by_tensor: dict[Ref, Lifetime], clocks: Clocks) -> None:
     graph = program.graph
-    roots = view_roots(graph)
+    roots = buffer_owners(graph)
     kept = kept_results(graph, roots)
     for task in (task for task in program.tasks if task.kind is TaskKind.KERNEL):
         node, refusals = editor[task.node], []

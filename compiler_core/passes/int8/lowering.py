@@ -7,6 +7,7 @@ from compiler_core.context import Context
 from compiler_core.ir import Graph
 from compiler_core.passes.base import Pass
 from compiler_core.passes.device.assign_layout import AssignLayout
+from compiler_core.passes.device.elide_copies import ElideCopies
 from compiler_core.passes.device.fuse_kernels import FuseKernels
 from compiler_core.passes.device.place import Place
 from compiler_core.passes.device.plan_memory import PlanMemory
@@ -22,7 +23,7 @@ from .fuse_int8 import FuseInt8
 from .scheme import Scheme
 
 TO_DTYPES = (Specialize(), FoldShapes(), AssignPrecision())
-TO_KERNELS = (Place(), AssignLayout(), FuseKernels(), Schedule(), PlanMemory())
+TO_KERNELS = (Place(), AssignLayout(), FuseKernels(), ElideCopies(), Schedule(), PlanMemory())
 
 
 def with_integer_layers(scheme: Scheme, context: Context) -> Graph:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from compiler_core.passes.device.elide_copies import ElideCopies
 from compiler_core.passes.graph import fuse_collectives
 from compiler_core.passes.int8.fuse_int8 import FuseInt8
 from compiler_core.passes.int8.quantize import Quantize
@@ -26,7 +27,7 @@ def test_case(path, refresh):
 
 def test_every_rule_fires_in_some_case():
     fired = {rewrite.rule for path in CASES for rewrite in compile_case(path)[3].rewrites}
-    passes = (*GRAPH_PASSES, Quantize(), FuseInt8())
+    passes = (*GRAPH_PASSES, Quantize(), FuseInt8(), ElideCopies())
     rules = {rule.name for each in passes if not each.required for rule in each.rules}
     # ONNX Runtime has no collectives, so builder/test_collective_norms.py compares these with NumPy.
     # `keep_slower_in_fp16` rewrites nothing, and has int8/test_speed.py.
