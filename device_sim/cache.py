@@ -3,6 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Collection, Hashable
 
+from compiler_core.target import CUBE
+
 from .device import Device
 from .timing import Kernel, Traffic
 
@@ -11,9 +13,8 @@ def expected_traffic(kernel: Kernel, weights: Collection[int], device: Device) -
     """For a kernel on its own: weights come from DRAM, and activations are in L2 as far as they fit."""
     cold = sum(kernel.reads[index] for index in weights)
     warm = sum(kernel.reads) - cold
-    read, written = (
-        max(each - device.l2_bytes, 0) * device.memory.l2_spill for each in (warm, kernel.written)
-    )
+    spill = device.memory.l2_spill if kernel.unit == CUBE else 1
+    read, written = (max(each - device.l2_bytes, 0) * spill for each in (warm, kernel.written))
     return Traffic(cold + read, written)
 
 

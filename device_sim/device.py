@@ -29,6 +29,8 @@ class Cube:
     l0b_bytes_per_cycle: float = 128
     fixpipe: bool = False  # drains L0C, and can cast, apply Relu and unpack FRACTAL_NZ on the way
     packs_on_load: bool = False  # MTE2 can turn ND into FRACTAL_NZ
+    startup_cycles: float = _at_least_zero(0)  # what a cube kernel needs on top of any kernel's start-up
+    aipp_cycles: float = _at_least_zero(0)  # for the image preprocessor to load one pixel
     efficiency: float = _share(1)
     vector_overlap: float = _share(1, may_be_zero=True)  # how much of an epilogue hides behind the cube
     memory_overlap: float = _share(1, may_be_zero=True)  # how much of the traffic hides behind arithmetic
@@ -42,6 +44,7 @@ class Vector:
     separate: bool = False  # cores of their own, and not the vector units of the cube cores
     lanes: int = 128  # 16-bit elements in one instruction
     instruction_cycles: float = 1
+    sigmoid_instructions: float = 7  # an exponential and a division, which older cores refine step by step
     reduction_cycles: float = 4  # to fold the lanes of one vector into a number
     shuffle_cycles: float = 4  # to transpose one vector's worth of elements
     scalar_cycles: float = 4  # for one operation on one element, on the scalar unit
@@ -55,9 +58,9 @@ class Memory:
     dram_gb_per_s: float
     l2_efficiency: float = _share(1)
     l2_usable: float = _share(1, may_be_zero=True)  # the part of L2 that keeps tensors between kernels
-    # The published ResNet-50 at batch 64 is faster than its DRAM traffic allows, for a cause that is not
-    # modelled. This covers part of that gap.
-    l2_spill: float = _share(1)  # of the activations that overflow L2, the part that is paid for in DRAM
+    # Published chains of convolutions run faster at large batches than their DRAM traffic allows. GE's L2
+    # fusion, which runs such a chain on a slice of the batch at a time, would explain it.
+    l2_spill: float = _share(1)  # of what overflows L2 between cube kernels, the part that DRAM is paid for
     dram_efficiency: float = _share(1)
     latency_cycles: float = _at_least_zero(0)  # until a transfer starts
     burst_cycles: float = _at_least_zero(0)  # for each contiguous run of a strided transfer
@@ -84,6 +87,14 @@ class DeviceLink:
 
 
 @dataclass(frozen=True)
+class Accuracy:
+    """Measured over simulated latency, for four in five networks of families that were not fitted."""
+
+    low: float = _share(1)
+    high: float = field(default=1, metadata={"least": 1})  # both are 1 if nothing was measured
+
+
+@dataclass(frozen=True)
 class Device:
     name: str
     clock_mhz: float
@@ -98,6 +109,7 @@ class Device:
     disabled_rules: frozenset[str] = frozenset()
     calibrated_kernels: frozenset[str] = frozenset()  # those that measurements of this chip cover
     link: DeviceLink = DeviceLink()
+    accuracy: Accuracy = Accuracy()
 
     @property
     def calibrated(self) -> bool:

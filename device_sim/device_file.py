@@ -79,7 +79,7 @@ def _on_base(table: dict[str, Any]) -> dict[str, Any]:
     if str(name).lower() not in device_names():
         raise _KeyProblemError(f"base must be one of {', '.join(device_names())}, not {name!r}")
     base = tomllib.loads(_builtin_text(name.lower()))
-    for own in ("format", "name", "description", "calibrated_kernels"):
+    for own in ("format", "name", "description", "calibrated_kernels", "accuracy"):
         base.pop(own, None)
     for key, value in table.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
@@ -123,6 +123,8 @@ def _number(field: Field[Any], value: Any, key: str) -> float:
     _require(
         value >= (0 if may_be_zero else SMALLEST), key, "at least 0" if may_be_zero else "above 0", value
     )
+    least = field.metadata.get("least", 0)
+    _require(value >= least, key, f"at least {least}", value)
     _require(value <= most, key, f"at most {most:g}", value)
     _require(field.type is float or value == int(value), key, "a whole number", value)
     return int(value) if field.type is int else float(value)

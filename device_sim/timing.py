@@ -121,7 +121,7 @@ def time_kernel(kernel: Kernel, device: Device, traffic: Traffic) -> Timing:
     store = _transfer_cycles(kernel.stored, traffic.written / kernel.cores, write_rate, kernel, device)
     busy = {
         **kernel.compute,
-        Pipe.MTE2: load + kernel.load_bursts * memory.burst_cycles,
+        Pipe.MTE2: kernel.compute.get(Pipe.MTE2, 0) + load + kernel.load_bursts * memory.burst_cycles,
         Pipe.MTE3: store + kernel.store_bursts * memory.burst_cycles,
     }
     tiles, slowest = kernel.tiles, max(busy, key=busy.__getitem__)
@@ -135,8 +135,12 @@ def time_kernel(kernel: Kernel, device: Device, traffic: Traffic) -> Timing:
         if busy.get(pipe) or pipe is slowest
     )
     dram_cycles = sum(traffic) / device.dram_bytes_per_cycle
-    setup = device.startup_cycles + kernel.serial_cycles
+    setup = startup_cycles(kernel.unit, device) + kernel.serial_cycles
     return Timing(stages, tiles, kernel.double_buffered, memory.latency_cycles, setup, dram_cycles)
+
+
+def startup_cycles(unit: str, device: Device) -> float:
+    return device.startup_cycles + (device.cube.startup_cycles if unit == CUBE else 0)
 
 
 def _transfer_cycles(moved: float, missed: float, l2_rate: float, kernel: Kernel, device: Device) -> float:

@@ -113,6 +113,10 @@ def print_profile(compilation: "Compilation", profile: "Profile") -> None:
     print(f"{compilation.name} on {profile.device.name}, {compilation.context.options.precision} (simulated)")
     transfers = f"transfers {profile.transfer_us:,.1f} µs more"
     print(f"latency  {profile.latency_us:,.1f} µs in {len(kernels):,} kernels; {transfers}")
+    if likely := profile.latency_range_us:
+        print(
+            f"range    {likely[0]:,.1f} to {likely[1]:,.1f} µs, by 4 in 5 measurements of networks left out of the fit"
+        )
     if memory := profile.memory:
         peak, bound, apart = map(size, (memory.peak_bytes, memory.lower_bound_bytes, memory.no_reuse_bytes))
         over = f" (sums over {len(memory.devices)} devices)" if len(memory.devices) > 1 else ""

@@ -1,43 +1,47 @@
-"""Sets the simulator, and a plain roofline, beside measurements of real chips.
+"""Sets the simulator as it ships, and a plain roofline, beside measurements of real chips.
 
-    python -m benchmarks.simulator.accuracy [--models CSV] [--kernels-310b4 CSV] [--kernels-910b CSV]
+    python -m benchmarks.simulator.accuracy [--kernels-310b4 CSV] [--kernels-910b CSV]
 
-The held-out networks always run. docs/benchmarks.md says where the three fitted tables come from.
+The devices were fitted to all of these. fit_devices.py gives the error on networks that a fit has not seen.
 """
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.workloads.measured_kernels import read_310b4, read_910b, time_calls
-from benchmarks.workloads.measured_models import compile_models, relative_errors
-from benchmarks.workloads.networks import NETWORKS
-from benchmarks.workloads.other_networks import OTHER_NETWORKS
+from benchmarks.workloads.measured_models import MeasuredModel, compile_models, relative_errors
 from device_sim import load_device
 
-HELD_OUT = Path(__file__).with_name("held_out_latencies.csv")
 
-
-def report_models(title: str, path: Path) -> None:
-    models = compile_models(path, NETWORKS | OTHER_NETWORKS)
-    errors = relative_errors(np.array([each.times_us(load_device(each.device)) for each in models]), models)
-    print(f"{title:16} {'device':12} batch  measured µs  simulator  roofline")
-    for each, (ours, roofline) in zip(models, errors, strict=True):
-        row = f"{each.model:16} {each.device:12} {each.batch:5} {each.measured_us:12,.0f}"
-        print(f"{row} {ours:+10.0%} {roofline:+9.0%}")
-    ours, roofline = abs(errors).mean(axis=0)
-    print(f"{title}, {len(models)} rows: mean error {ours:.1%}; roofline {roofline:.1%}\n")
+def print_errors(title: str, models: Sequence[MeasuredModel], errors: np.ndarray) -> None:
+    """A line for each network and chip, then the means."""
+    print(f"\n{title}: the error at each batch size")
+    lines: dict[str, str] = {}
+    for each, error in zip(models, errors, strict=True):
+        name = f"{each.model:18}{each.device:12}"
+        lines[name] = f"{lines.get(name, name)} {each.batch:3}: {error:+4.0%}"
+    print(*lines.values(), sep="\n")
+    families = np.array([each.family for each in models])
+    means = {name: abs(errors[families == name]).mean() for name in dict.fromkeys(families.tolist())}
+    print(", ".join(f"{name} {mean:.1%}" for name, mean in means.items()))
+    print(
+        f"{title}: mean {abs(errors).mean():.1%} over {len(models)} rows, "
+        f"{np.mean(list(means.values())):.1%} over {len(means)} families; median {np.median(abs(errors)):.1%}"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name in ("--models", "--kernels-310b4", "--kernels-910b"):
+    for name in ("--kernels-310b4", "--kernels-910b"):
         parser.add_argument(name, type=Path, metavar="CSV")
     args = parser.parse_args()
-    if args.models:
-        report_models("Fitted", args.models)
-    report_models("Held out", HELD_OUT)
+    models = compile_models()
+    errors = relative_errors(np.array([each.times_us(load_device(each.device)) for each in models]), models)
+    print_errors("Fitted", models, errors[:, 0])
+    print(f"Roofline: mean {abs(errors[:, 1]).mean():.1%}")
     tables = [("ascend310b4", read_310b4, args.kernels_310b4), ("ascend910b", read_910b, args.kernels_910b)]
     for name, read, path in tables:
         if path:

@@ -1,7 +1,8 @@
-"""Compiles the networks of a table of published latencies, so that they can be simulated."""
+"""Compiles the networks of the table of published latencies, so that they can be simulated."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ from compiler_core.program import Program
 from device_sim import Device, DeviceTarget, builtin_kernels, simulate
 
 from .measured_kernels import read_rows, roofline_us
-from .networks import Network
+from .networks import FAMILY_OF, NETWORKS
+
+LATENCIES = Path(__file__).parents[1] / "simulator" / "latencies.csv"
 
 
 @dataclass(frozen=True)
@@ -23,28 +26,35 @@ class MeasuredModel:
     measured_us: float
     program: Program
 
+    @property
+    def family(self) -> str:
+        return FAMILY_OF[self.model]
+
     def times_us(self, device: Device) -> tuple[float, float]:
         """By the simulator, and by a plain roofline over the same kernels."""
-        profile = simulate(self.program, DeviceTarget(device, builtin_registry(), builtin_kernels()))
+        profile = simulate(self.program, _target(device))
         return profile.latency_us, sum(
             roofline_us(run.flops, run.nbytes, run.unit, device) for run in profile.kernels
         )
 
 
-def compile_models(path: Path, networks: Mapping[str, Network]) -> list[MeasuredModel]:
-    """The table's columns are model, chip, batch, latency_ms and note; a note may say AIPP."""
-    models = []
-    for row in read_rows(path):
-        batch, device = int(row["batch"]), "ascend" + row["chip"].lower()
-        graph = networks[row["model"]](batch)
-        last = passlens.compile(graph, device=device, precision="fp16", aipp="AIPP" in row["note"]).steps[-1]
-        if last.program is None or last.program.memory is None:
-            raise RuntimeError(f"{row['model']} did not compile: {last.reason}")
-        models.append(
-            MeasuredModel(row["model"], device, batch, 1000 * float(row["latency_ms"]), last.program)
-        )
-    return models
+@lru_cache(maxsize=8)  # a target remembers its kernels, and networks share many
+def _target(device: Device) -> DeviceTarget:
+    return DeviceTarget(device, builtin_registry(), builtin_kernels())
 
 
-def relative_errors(predicted: np.ndarray, measured: list) -> np.ndarray:
+def compile_model(row: dict[str, str]) -> MeasuredModel:
+    batch, device = int(row["batch"]), "ascend" + row["chip"].lower()
+    graph = NETWORKS[row["model"]](batch)
+    last = passlens.compile(graph, device=device, precision="fp16", aipp=row["aipp"] == "1").steps[-1]
+    if last.program is None or last.program.memory is None:
+        raise RuntimeError(f"{row['model']} did not compile: {last.reason}")
+    return MeasuredModel(row["model"], device, batch, 1000 * float(row["latency_ms"]), last.program)
+
+
+def compile_models() -> list[MeasuredModel]:
+    return list(map(compile_model, read_rows(LATENCIES)))
+
+
+def relative_errors(predicted: np.ndarray, measured: Sequence) -> np.ndarray:
     return (predicted.T / [each.measured_us for each in measured]).T - 1

@@ -179,7 +179,7 @@ class Engine:
             kernel=kernel.name,
             cores=kernel.cores,
             pipes_us={stage.pipe.value: stage.busy * timing.tiles / clock for stage in timing.stages},
-            bound=bound_of(timing, self._device),
+            bound=bound_of(timing, kernel.unit, self._device),
             flops=kernel.flops,
             nbytes=sum(kernel.reads) + kernel.written,
             dram_bytes=sum(traffic),

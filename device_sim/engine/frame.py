@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import simpy
 
 from compiler_core.backend.kv_cache import APPENDS
-from compiler_core.backend.variants import runs_kernel
 from compiler_core.backend.views import written_parts
 from compiler_core.ir import Node, Ref
 from compiler_core.program import Program
+from compiler_core.target import CUBE
 
 from ..cache import Cache
 from ..host import known_bytes
@@ -43,7 +43,8 @@ class Frame:
         return reads
 
     def traffic(self, kernel: Kernel, node: Node, l2: Cache, spill: float) -> Traffic:
-        """Plays a kernel's reads and writes on L2."""
+        """Plays a kernel's reads and writes on L2. `spill` discounts what passes between cube kernels."""
+        spill = spill if kernel.unit == CUBE else 1
         reads, graph = self._bytes_read(kernel, node), self.program.graph
         self.uses.subtract(self.tensors_read(node))
         missed = sum(
@@ -63,5 +64,7 @@ class Frame:
 
 
 def _is_fresh(producer: Node) -> bool:
-    """Whether all of its results were written in this run, so that L2 may have kept some by chance."""
-    return runs_kernel(producer) and APPENDS not in producer.attrs
+    """Whether a cube kernel wrote all of its results in this run."""
+    return (
+        producer.placement is not None and producer.placement.unit == CUBE and APPENDS not in producer.attrs
+    )

@@ -9,12 +9,13 @@ from compiler_core.ir import Format
 from compiler_core.ir.formats import BLOCK, c0_of, merged_groups
 from compiler_core.target import OperandLayout
 
-from ..timing import Kernel
+from ..timing import Kernel, Pipe
 from .cube import CubeKernel, Product, with_repacking
 from .epilogue import own_steps
 from .factory import FusedStep, KernelCall, UnsuitableError, ceil_div
 
 SMALL_C0 = 4
+STRIDED_SLOWDOWN = 2  # MTE1 also passes over the pixels that it skips, as a 310B4 profile shows for stride 2
 RESIDUAL = 3  # FusedConv's input Z
 
 
@@ -67,13 +68,21 @@ class _Convolution(CubeKernel):
             left_bytes=self.image_bytes(call),
             right_bytes=call.input(_filter_input(call)).nbytes,
             flops=2 * batch * applied * groups * outputs * inputs * window,
+            left_slowdown=STRIDED_SLOWDOWN if max(call["strides"] or (1,)) > 1 else 1,
+            is_whole_depth=_is_depthwise(call),
         )
 
     def create(self, call: KernelCall) -> Kernel:
         reads = list(call.reads)
         if call.input().nbytes in reads:  # a fused kernel has its inputs in another order
             reads[reads.index(call.input().nbytes)] = self.image_bytes(call)
-        return super().create(replace(call, reads=tuple(reads)))
+        kernel = super().create(replace(call, reads=tuple(reads)))
+        if not call["_aipp"]:
+            return kernel
+        pixels = call.shape()[0] * prod(call.shape()[2:])
+        cycles = pixels * call.device.cube.aipp_cycles / kernel.cores
+        note = f"The preprocessor converts {pixels:,} pixels as they load, in {cycles:,.0f} cycles a core."
+        return replace(kernel, compute={**kernel.compute, Pipe.MTE2: cycles}, notes=(*kernel.notes, note))
 
     def image_bytes(self, call: KernelCall) -> int:
         """A filter that is lower than its stride skips whole rows."""
@@ -96,6 +105,11 @@ class GeneralConvolution(_Convolution):
     name = "conv_general"
     ops = ("Conv", "FusedConv", "Int8Conv", "ConvTranspose", "ConvInteger", "QLinearConv")
 
+    def check(self, call: KernelCall) -> None:
+        super().check(call)
+        if _is_depthwise(call) and call.node.op in DepthwiseConvolution.ops:
+            raise UnsuitableError("a depthwise convolution has a kernel of its own")
+
     def is_typical(self, call: KernelCall) -> bool:
         return super().is_typical(call) and call.node.op != "ConvTranspose" and _groups(call) == 1
 
@@ -116,7 +130,11 @@ class PointwiseConvolution(_Convolution):
 
 
 class DepthwiseConvolution(_Convolution):
-    """Sixteen channels share a block, on its diagonal, so the cube multiplies mostly zeros."""
+    """Sixteen channels share a block, on its diagonal, so the cube multiplies mostly zeros.
+
+    A tile holds all the taps of its pixels in L0A, and the filter goes to L0B again for each tile. A larger
+    window therefore costs more than its taps: 7 blocks of pixels share one load at 3×3, and only 1 at 7×7.
+    """
 
     name = "conv_depthwise"
 

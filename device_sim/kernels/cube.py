@@ -21,7 +21,7 @@ from .streaming import shuffle_cycles, single_buffered, stream
 SUM_BYTES = BLOCK * BLOCK * 4  # a block of float32 sums
 BLOCK_BYTES = BLOCK * BLOCK * 2  # a block of an operand
 DEEP = 64  # blocks
-FIXPIPE_CYCLES = 4  # to drain a block of sums
+DRAIN_CYCLES = 4  # to move a block of sums out of L0C
 FIXPIPE_OPS = frozenset({"Relu", "LeakyRelu", "Cast", "QuantizeLinear", "DequantizeLinear"})
 REFERENCE_SLOWDOWN = 4  # of a float32 product, which takes four products of halves
 
@@ -37,6 +37,8 @@ class Product:
     left_bytes: float  # in memory, for all of them: a convolution's image is smaller than its left matrix
     right_bytes: float
     flops: float  # without padding
+    left_slowdown: float = 1  # of MTE1, as it moves a left block to L0A
+    is_whole_depth: bool = False  # a tile's left blocks must all fit in L0A at once
 
 
 @dataclass(frozen=True)
@@ -103,13 +105,13 @@ def _parts(product: Product, cores: int) -> Iterator[_Part]:
 
 def _kernel(call: KernelCall, product: Product, part: _Part, steps: Sequence[FusedStep]) -> Kernel:
     cube = call.device.cube
-    row_tiles, column_tiles = _tile_counts(part, product.depth, call.device)
+    row_tiles, column_tiles = _tile_counts(part, product, call.device)
     blocks = part.count * part.rows * part.columns
     share = blocks / (product.count * product.rows * product.columns)
     slowdown = REFERENCE_SLOWDOWN if is_reference(call.input(), call.device) else 1
     operand_bytes = part.count * product.depth * BLOCK_BYTES * max(1, call.input().dtype.bits // 16)
     compute = {
-        Pipe.MTE1: operand_bytes * part.rows * column_tiles / cube.l0a_bytes_per_cycle
+        Pipe.MTE1: operand_bytes * part.rows * column_tiles * product.left_slowdown / cube.l0a_bytes_per_cycle
         + operand_bytes * part.columns * row_tiles / cube.l0b_bytes_per_cycle,
         Pipe.CUBE: blocks * product.depth * slowdown / cube.efficiency,
         **_drain(blocks, share, steps, call.device),
@@ -142,15 +144,17 @@ def _kernel(call: KernelCall, product: Product, part: _Part, steps: Sequence[Fus
     )
 
 
-def _tile_counts(part: _Part, depth: int, device: Device) -> tuple[int, int]:
+def _tile_counts(part: _Part, product: Product, device: Device) -> tuple[int, int]:
     """Tiles are as square as the part allows, which reloads the operands least.
 
     One fills half of L0C while the other half drains. A deep product drains so rarely that it takes both.
     """
-    room = max(1, device.cube.l0c_kib * KIB // SUM_BYTES // (1 if depth >= DEEP else 2))
+    room = max(1, device.cube.l0c_kib * KIB // SUM_BYTES // (1 if product.depth >= DEEP else 2))
     columns = min(part.columns, max(int(room**0.5), room // part.rows))
     column_tiles = ceil_div(part.columns, columns)
     rows = max(1, room // ceil_div(part.columns, column_tiles))
+    if product.is_whole_depth:
+        rows = max(1, min(rows, device.cube.l0_kib * KIB // 2 // (product.depth * BLOCK_BYTES)))
     return ceil_div(part.rows, rows), column_tiles
 
 
@@ -167,12 +171,11 @@ def _loaded(left: float, right: float, row_tiles: int, column_tiles: int, device
 
 def _drain(blocks: int, share: float, steps: Sequence[FusedStep], device: Device) -> dict[Pipe, float]:
     """The cycles that take the sums out of L0C and through the epilogue."""
-    vector = device.vector
-    if not device.cube.fixpipe:
-        move = blocks * SUM_BYTES / 2 / vector.lanes * vector.instruction_cycles
-        return {Pipe.VECTOR: move + share * sum(step.cycles for step in steps)}
+    if not device.cube.fixpipe:  # the vector unit moves them, and can apply a Relu as it does
+        rest = steps[1:] if steps and steps[0].op == "Relu" else steps
+        return {Pipe.VECTOR: blocks * DRAIN_CYCLES + share * sum(step.cycles for step in rest)}
     cycles = share * sum(step.cycles for step in steps if step.op not in FIXPIPE_OPS)
-    return {Pipe.FIXPIPE: blocks * FIXPIPE_CYCLES, Pipe.VECTOR: cycles / device.vectors_per_cube}
+    return {Pipe.FIXPIPE: blocks * DRAIN_CYCLES, Pipe.VECTOR: cycles / device.vectors_per_cube}
 
 
 def with_repacking(kernel: Kernel, call: KernelCall, only: Sequence[TensorDesc] = ()) -> Kernel:

@@ -6,6 +6,7 @@ from compiler_core.ir import DType, Format, TensorDesc
 from compiler_core.metadef import Trait
 from compiler_core.target import SCALAR, OperandLayout
 
+from ..device import Device
 from ..timing import Kernel
 from .factory import FusedStep, KernelCall, KernelFactory, UnsuitableError
 from .streaming import instructions_note, stream, vector_cycles
@@ -28,9 +29,16 @@ _BY_COST = {
 }
 INSTRUCTIONS = {op: cost for cost, ops in _BY_COST.items() for op in ops.split()}
 OTHER_INSTRUCTIONS = 12  # a polynomial
+WITH_SIGMOID = frozenset({"Sigmoid", "Swish", "SwiGLU"})
 MEASURED = frozenset({"Add", "Sub", "Mul", "Cast", "Sigmoid", "Swish", "Relu", "Clip"})
 PACKED = (Format.NC1HWC0, Format.FRACTAL_NZ, Format.NHWC)
 WIDE_INTEGERS = frozenset({DType.INT64, DType.UINT64, DType.UINT32, DType.UINT16})
+
+
+def instructions_of(op: str, device: Device) -> float:
+    """The table's count, with the device's own for a Sigmoid in it."""
+    more = device.vector.sigmoid_instructions - INSTRUCTIONS["Sigmoid"] if op in WITH_SIGMOID else 0
+    return INSTRUCTIONS.get(op, OTHER_INSTRUCTIONS) + more
 
 
 def activation_step(call: KernelCall) -> list[FusedStep]:
@@ -38,7 +46,7 @@ def activation_step(call: KernelCall) -> list[FusedStep]:
     op = call["activation"]
     if not op:
         return []
-    count = INSTRUCTIONS.get(op, OTHER_INSTRUCTIONS)
+    count = instructions_of(op, call.device)
     return [
         FusedStep(op, vector_cycles(count, call.output, call.device), count * call.output.origin.elements)
     ]
@@ -78,7 +86,7 @@ class ElementwiseKernel(KernelFactory):
         if op == "Pow" and (exponent := call.input(1).constant) is not None and (exponent == 2).all():
             return 1
         operands = len(call.inputs) - 1 if op in ("Sum", "Mean", "Max", "Min") else 1
-        return INSTRUCTIONS.get(op, OTHER_INSTRUCTIONS) * max(operands, 1)
+        return instructions_of(op, call.device) * max(operands, 1)
 
     def step(self, call: KernelCall) -> FusedStep:
         whole = [desc for desc in call.operands if desc.elements >= call.output.origin.elements]

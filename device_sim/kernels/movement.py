@@ -73,7 +73,7 @@ class Copy(_Movement):
 
 
 class Concat(_Movement):
-    """Packed tensors join and part only at the borders of blocks."""
+    """Packed tensors join and part only at the borders of blocks, but for a few narrow, equal pieces."""
 
     name = "concat"
     ops = ("Concat", "Split")
@@ -87,15 +87,27 @@ class Concat(_Movement):
             (Format.NC1HWC0, {1: c0}),
             (Format.FRACTAL_NZ, {rank - 2: BLOCK, rank - 1: c0}),
         ):
-            if format.fits_rank(rank) and all(size % blocks.get(axis, 1) == 0 for size in sizes):
+            is_aligned = all(size % blocks.get(axis, 1) == 0 for size in sizes)
+            if format.fits_rank(rank) and (
+                is_aligned or (format is Format.NC1HWC0 and self._share_blocks(call))
+            ):
                 found.append(call.layout(*[format] * (len(call.inputs) if call.node.op == "Concat" else 1)))
         return found
 
     def create(self, call: KernelCall) -> Kernel:
         joins = call.node.op == "Concat"
         whole, pieces = call.output if joins else call.input(), self._pieces(call)
+        if whole.format is Format.NC1HWC0 and self._share_blocks(call):
+            cycles = sum(shuffle_cycles(desc, call.device) for desc in (whole, *pieces))
+            return stream(call, cycles, note="The pieces share blocks, so each tile is turned over twice.")
         runs = sum(piece.nbytes / max(common_run(piece, whole), 1) for piece in pieces)
         return _strided(call, int(whole.nbytes / max(runs, 1)), on_store=joins)
+
+    def _share_blocks(self, call: KernelCall) -> bool:
+        """Whether the pieces are channels of 16-bit images, so few that several fill one block."""
+        if len(call.output_shape) != 4 or call["axis"] % 4 != 1 or call.output.dtype.bits != 16:
+            return False
+        return {desc.origin.sizes[1] for desc in self._pieces(call)} in ({2}, {4}, {8})
 
     def _pieces(self, call: KernelCall) -> list[TensorDesc]:
         return [

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..device import Device
 from ..links import Exchange
-from ..timing import Pipe, Timing, duration_us
+from ..timing import Pipe, Timing, duration_us, startup_cycles
 from .profile import TaskRun
 
 NOTICEABLE_US = 0.005
@@ -18,12 +18,12 @@ class TileRun(NamedTuple):
     duration_us: float
 
 
-def bound_of(timing: Timing, device: Device) -> str:
+def bound_of(timing: Timing, unit: str, device: Device) -> str:
     """What the kernel spends most of its time on: a pipe, "DRAM", "L2" or "launch"."""
     busy = {stage.pipe: stage.busy * timing.tiles for stage in timing.stages}
     bus = busy.pop(Pipe.MTE2, 0) + busy.pop(Pipe.MTE3, 0)
     cycles = {
-        "launch": device.launch_us * device.clock_mhz + device.startup_cycles + 2 * timing.latency,
+        "launch": device.launch_us * device.clock_mhz + startup_cycles(unit, device) + 2 * timing.latency,
         "DRAM" if timing.dram_cycles > bus / 2 else "L2": bus,
         **{pipe.value: each for pipe, each in busy.items()},
     }

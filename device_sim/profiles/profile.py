@@ -83,6 +83,14 @@ class Profile:
     counters: KernelCounters = field(compare=False)
 
     @property
+    def latency_range_us(self) -> tuple[float, float] | None:
+        """Where four in five measurements of unseen networks fell. None if the chip has none."""
+        accuracy = self.device.accuracy
+        if accuracy.low == accuracy.high:
+            return None
+        return accuracy.low * self.latency_us, accuracy.high * self.latency_us
+
+    @property
     def kernels(self) -> list[TaskRun]:
         """Device kernels and host ops, without the copies."""
         kinds = TaskKind.KERNEL, TaskKind.HOST
@@ -143,6 +151,7 @@ class Profile:
         return {
             "device": self.device.name,
             "latency_us": self.latency_us,
+            "latency_range_us": list(self.latency_range_us or ()) or None,
             "transfer_us": self.transfer_us,
             "kernels": [_kernel_json(run) for run in self.kernels],
             "memory": _memory_json(self.memory, "weight_bytes", "cache_bytes"),

@@ -58,6 +58,9 @@ def _headline(profile: Profile) -> list[Children]:
         stat(microseconds(profile.latency_us), "simulated", about),
         stat(f"{len(profile.kernels):,}", "kernel" if len(profile.kernels) == 1 else "kernels"),
     ]
+    if likely := profile.latency_range_us:
+        why = "By 4 in 5 measurements of networks whose family was left out of the fit."
+        parts.insert(1, stat(" to ".join(map(microseconds, likely)), "likely", why))
     if profile.collectives:
         use, why = profile.communication, "On the device with the most: its link is busy, and no kernel runs."
         parts.append(stat(microseconds(use.exposed_us), f"of {microseconds(use.busy_us)} exposed", why))
