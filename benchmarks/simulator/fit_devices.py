@@ -58,12 +58,12 @@ PARAMETERS = [
     *_each("cube.vector_overlap", [COUPLED, SPLIT], 0.5, 0, 1),
     *_each("cube.memory_overlap", [COUPLED, (B1, B4), (A910,)], 0.7, 0, 1),
     *_each("vector.sigmoid_instructions", [COUPLED], 7, 7, 40),
-    *_each("vector.reduction_cycles", [(A310,), (P3,), SPLIT], 5, 1, 80),
+    *_each("vector.reduction_cycles", [COUPLED, SPLIT], 5, 1, 50),
     *_each("memory.l2_usable", [COUPLED, (B1, B4)], 0.8, 0.25, 1),
     *_each("memory.l2_spill", [WITH_NETWORKS], 1, 0.1, 1),
     *_each("memory.burst_cycles", [COUPLED, SPLIT], 4, 0, 24),
     *_each("memory.l2_efficiency", [(A310,), (B1, B4), (P3,), (A910,)], 0.7, 0.2, 1),
-    *_each("memory.dram_efficiency", list(zip(ALL, strict=True)), 0.8, 0.2, 1),
+    *_each("memory.dram_efficiency", [(A310,), (B1, B4), (P3,), (A910,)], 0.8, 0.2, 1),
 ]
 GUESS, LEAST, MOST = np.array([each[2:] for each in PARAMETERS], float).T
 SHIPPED = {name: load_device(name) for name in ALL}
