@@ -81,7 +81,7 @@ class Engine:
         for task in program.tasks:
             streams[task.stream].append(task)
             if task.kind in (TaskKind.KERNEL, TaskKind.LINK):
-                frame.uses.update(filter(None, frame.tensors_read(program.graph[task.node])))
+                frame.uses.update(frame.tensors_read(program.graph[task.node]))
         yield self._env.all_of([self._env.process(self._stream(tasks, frame)) for tasks in streams.values()])
 
     def _stream(self, tasks: list[Task], frame: Frame) -> Process:
@@ -179,7 +179,7 @@ class Engine:
             kernel=kernel.name,
             cores=kernel.cores,
             pipes_us={stage.pipe.value: stage.busy * timing.tiles / clock for stage in timing.stages},
-            bound=bound_of(timing, self._device),
+            bound=bound_of(timing, kernel.unit, self._device),
             flops=kernel.flops,
             nbytes=sum(kernel.reads) + kernel.written,
             dram_bytes=sum(traffic),
@@ -199,7 +199,7 @@ class Engine:
             )
             for device, nbytes in exchange.moved.items()
         )
-        for ref in filter(None, frame.tensors_read(node)):
+        for ref in frame.tensors_read(node):
             frame.uses[ref] -= 1
             if not frame.uses[ref]:
                 self._l2[device_of(ref, nodes)].drop(ref)
