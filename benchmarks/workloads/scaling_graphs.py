@@ -1,4 +1,4 @@
-"""Graphs of any size in three shapes, in which the passes have work everywhere."""
+"""Graphs of any size in four shapes, in which the passes have work everywhere."""
 
 import random
 
@@ -57,7 +57,13 @@ def dense(maker, size):
     return maker.add("Sum", *unread)
 
 
-SHAPES = {each.__name__: each for each in (deep, wide, dense)}
+def branches(maker, size):
+    """As many branches as there can be, of two nodes each, which one node joins."""
+    ends = (maker.add("Relu", maker.add("MatMul", "x", maker.weight(8, 8))) for _ in range(size // 2))
+    return maker.add("Concat", *ends, axis=1)
+
+
+SHAPES = {each.__name__: each for each in (deep, wide, dense, branches)}
 
 
 def scaling_graph(shape, size):

@@ -31,6 +31,7 @@ class Interpreter:
         self.registry = registry
         self.cancel = cancel or CancelToken()
         self.ran_on_host: set[str] = set()  # the ops that ONNX Runtime or onnx computed for us
+        self.watchers: list[Callable[[Node, Sequence[Value]], None]] = []
         self._seed = seed
         self._observer = observer
         self._generators: dict[int, np.random.Generator] = {}
@@ -73,6 +74,8 @@ class Interpreter:
         self.cancel.check()
         if node.outputs is None:
             raise PasslensError(f"{node.name} ({node.op}) cannot run, as it did not pass validation")
+        for watch in self.watchers:
+            watch(node, inputs)
         for desc in node.outputs:
             if desc and desc.is_static:
                 require_room(desc.nbytes, f"the result of {node.name} ({node.op})")

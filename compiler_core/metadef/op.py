@@ -73,6 +73,7 @@ class Runtime(Protocol):
 
     cancel: CancelToken
     registry: Registry
+    watchers: list[Callable[[Node, Sequence[Value]], None]]  # each sees every node's inputs
 
     def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]: ...
 

@@ -1,9 +1,8 @@
 """Loop and Scan, which run a nested graph again and again. control_flow.py says how it gets its inputs."""
 
-import logging
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,13 @@ from ..ir.dims import surely_differ
 from ..metadef import InferenceError, Site, Value, at_least, one_of
 from ..support.errors import PasslensError
 from ..support.limits import MOST_TRIPS, require_room
-from ._endless import is_stuck
+from ._endless import Gaps, is_stuck, measuring_gaps, nears_an_end
 from ._joins import join, seen_from_outside, with_sizes
 from .control_flow import _ControlOp, require_one_element, require_outputs
 from .operands import axis_of
 
 WATCH_EVERY = 100  # trips
-SUSPICIOUS_TRIPS = 100 * WATCH_EVERY
+SUSPICIOUS_TRIPS = 10_000  # from here on, a loop with no bound must be seen to near its end
 
 
 class Loop(_ControlOp):
@@ -49,43 +48,47 @@ class Loop(_ControlOp):
         body, carried = site["body"], len(state)
         trip_shape, going_shape = _counter_shapes(body)
         history: list[list[Value]] = []
+        is_bounded = limit is not None and limit.item() <= MOST_TRIPS
+        gaps: list[Gaps] = []  # after half of the suspicious trips, and after each doubling
         while (limit is None or len(history) < limit.item()) and (condition is None or condition.item()):
             site.runtime.cancel.check()
             if len(history) == MOST_TRIPS:
                 raise PasslensError(f"{site.node.name} (Loop) has not ended after {MOST_TRIPS:,} trips")
             counters = [np.full(trip_shape, len(history), np.int64), np.ones(going_shape, bool)]
             # Runtimes heed the body's condition even where the node itself is given none.
-            condition, *results = site.runtime.run(body, [*counters, *state, *captures])
+            is_measured = not is_bounded and len(history) == SUSPICIOUS_TRIPS // 2 << len(gaps)
+            with measuring_gaps(site.runtime) if is_measured else nullcontext() as measured:
+                condition, *results = site.runtime.run(body, [*counters, *state, *captures])
             before, state = state, results[:carried]
             history.append(results[carried:])
             if len(history) % WATCH_EVERY == 0 and condition.item():
-                _require_an_end(site, limit, before, state, history)
+                _require_an_end(site, is_bounded, before, state, history)
+            if measured is not None and condition.item():
+                gaps.append(measured)
+                _require_progress(site, gaps, len(history) - 1)
         scans = range(site.output_count - carried)
         return (*state, *(_stack(site, [trip[i] for trip in history], carried + i, 0) for i in scans))
 
 
 def _require_an_end(
-    site: Site, limit: Value, before: list[Value], after: list[Value], history: list[list[Value]]
+    site: Site, is_bounded: bool, before: list[Value], after: list[Value], history: list[list[Value]]
 ) -> None:
     name = f"{site.node.name} (Loop)"
     require_room(len(history) * sum(each.nbytes for each in history[-1]), f"what {name} collects")
-    is_bounded = limit is not None and limit.item() <= MOST_TRIPS
     if not is_bounded and is_stuck(site["body"], before, after, site.runtime):
         raise PasslensError(
             f"{name} would not end within {MOST_TRIPS:,} trips: "
             "its condition is true, and nothing that it depends on changes"
         )
-    if not is_bounded and len(history) == SUSPICIOUS_TRIPS:
-        site.runtime.cancel.set_status(f"A loop may never end: {site.node.name}")
-        _say_that_it_may_be_endless(name)
 
 
-@cache  # once is enough, however many steps are run
-def _say_that_it_may_be_endless(name: str) -> None:
-    logging.getLogger(__name__).warning(
-        f"{name} may never end: its condition is still true after {SUSPICIOUS_TRIPS:,} trips. "
-        f"It is stopped at {MOST_TRIPS:,}, or by Ctrl-C."
-    )
+def _require_progress(site: Site, gaps: list[Gaps], trips: int) -> None:
+    if len(gaps) > 1 and not nears_an_end(gaps[-2], gaps[-1], trips // 2, MOST_TRIPS - trips):
+        raise PasslensError(
+            f"{site.node.name} (Loop) has not ended after {trips:,} trips, and nothing that it compares "
+            f"draws near enough to end it within {MOST_TRIPS:,}. If it does end, give it a trip count"
+        )
+    site.runtime.cancel.set_status(f"A long loop is running: {site.node.name}")
 
 
 def _counter_shapes(body: Graph) -> tuple[tuple[int, ...], tuple[int, ...]]:

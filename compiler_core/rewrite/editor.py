@@ -276,9 +276,11 @@ class Editor:
             known = self._before.get(node.id) or node
             if checked is not node:
                 self.put(checked)
-            if same_outputs(checked.outputs, node.outputs) and same_outputs(checked.outputs, known.outputs):
+            is_as_before = same_outputs(checked.outputs, known.outputs)
+            if is_as_before and same_outputs(checked.outputs, node.outputs):
                 continue
-            for user in self._users[node.id].keys() - queued:
+            users = self._users[node.id].keys() - queued
+            for user in users & self._before.keys() if is_as_before else users:  # the rest saw no other
                 queued.add(user)
                 heapq.heappush(queue, (self._rank[user], 0, user))
 

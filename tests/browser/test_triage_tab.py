@@ -49,14 +49,14 @@ def test_own_inputs_show_an_overflow_which_is_reduced(open_tab, tmp_path):
     tab.shows("#triage .verdict", "✓ ok")
 
 
-def test_a_loop_that_may_never_end_is_named_beside_cancel(show):
+def test_a_long_loop_is_named_beside_cancel(show):
     counting = """g (float[1] x) => (float[1] y) <bool go = {1}> {
         [spin] y = Loop("", go, x) <body = step (int64 i, bool on, float[1] a) => (bool again, float[1] b)
-            <int64 never = {-1}> { b = Neg(a)  again = Greater(i, never) }> }"""
+            <int64 far = {900000}> { b = Neg(a)  again = Less(i, far) }> }"""
     tab = show(parse(counting))
     tab.at("import")
     tab.page.click("#triage-button")
-    tab.shows("#triage .doing", "A loop may never end: spin")
+    tab.shows("#triage .doing", "A long loop is running: spin")
     tab.page.click("#triage .button:text-is('Cancel')")
     tab.shows("#triage", "cancelled")
 

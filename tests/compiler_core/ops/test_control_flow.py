@@ -211,10 +211,16 @@ def test_a_condition_that_rests_for_long_and_then_changes_ends_its_loop():
     assert run_loop(looping("again = Less(b, far)")) == 253
 
 
-def test_a_loop_that_may_be_endless_is_named_once_and_goes_on(monkeypatch, caplog):
-    monkeypatch.setattr(loops, "SUSPICIOUS_TRIPS", 200)
-    loops._say_that_it_may_be_endless.cache_clear()
-    run_loop(looping("again = Less(b, far)", "trips"))
-    assert not caplog.messages
-    assert [run_loop(looping("again = Less(b, far)")) for _ in range(2)] == [253, 253]
-    assert [message.partition(":")[0] for message in caplog.messages] == ["spin (Loop) may never end"]
+@pytest.mark.parametrize("condition", ["again = Greater(i, below)", "minus = Neg(a) again = Less(minus, far)"])
+def test_a_loop_that_draws_away_from_its_end_is_stopped_early(monkeypatch, condition):
+    monkeypatch.setattr(loops, "SUSPICIOUS_TRIPS", 600)
+    with pytest.raises(PasslensError, match="has not ended after 600 trips, and nothing that it compares"):
+        run_loop(looping(condition))
+
+
+def test_a_loop_that_nears_its_end_goes_on_unless_that_is_too_far(monkeypatch):
+    monkeypatch.setattr(loops, "SUSPICIOUS_TRIPS", 20)
+    assert run_loop(looping("again = Less(b, far)")) == 253
+    monkeypatch.setattr(loops, "MOST_TRIPS", 240)
+    with pytest.raises(PasslensError, match="has not ended after 20 trips"):
+        run_loop(looping("again = Less(b, far)"))
