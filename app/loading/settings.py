@@ -24,6 +24,7 @@ from .atc import INEXACT_PRECISIONS, KEYWORDS, from_atc
 from .config_file import NEED_A_PATH, is_built_in, read_config
 from .input_shapes import Shapes as Shapes
 from .input_shapes import fixed_only, read_shapes
+from .input_shapes import parse_input_shape as parse_input_shape
 from .inputs import InputsLike
 from .tensor_io.paths import arguments_in, files_of
 

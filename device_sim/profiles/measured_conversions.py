@@ -7,7 +7,8 @@ size, dtype and format, and a later one reads its result likewise.
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, product
+from itertools import product, starmap
+from math import inf
 from typing import NamedTuple
 
 from .measured_kernels import MeasuredKernel, MeasuredTensor
@@ -34,6 +35,7 @@ class ConversionFinder:
         self._kernels, self._is_inserted = kernels, is_inserted
         self._writers: dict[tuple[int, MeasuredTensor], list[int]] = defaultdict(list)
         self._readers: dict[tuple[int, MeasuredTensor], list[int]] = defaultdict(list)
+        self._taken: set[object] = set()  # an edge needs each kind of conversion only once
         for place, kernel in enumerate(kernels):
             for tensors, places in ((kernel.outputs, self._writers), (kernel.inputs, self._readers)):
                 for tensor in {each.stored for each in tensors}:
@@ -41,11 +43,18 @@ class ConversionFinder:
 
     def neighbours(self, place: int, feeds: Callable[[Neighbours], bool]) -> Neighbours:
         """The nearest pair that the model has an edge between, or else the nearest."""
-        sides = [list(islice(self._beside(place, side), MOST_TRIED)) for side in (-1, 1)]
-        sides = [sorted(each, key=lambda end: end.place is None) for each in sides]
-        ranks = sorted(product(*map(enumerate, sides)), key=lambda pair: pair[0][0] + pair[1][0])
-        pairs = [Neighbours(writer, reader) for (_, writer), (_, reader) in ranks]
-        return next(filter(feeds, pairs), pairs[0])
+        sides = (dict.fromkeys(self._beside(place, side)) for side in (-1, 1))
+        kind = self._kernels[place].inputs[0].stored, self._kernels[place].outputs[0].stored
+
+        def distances(pair: Neighbours) -> list[float]:
+            """GE runs a conversion right after its writer, or right before its reader."""
+            gaps = sorted(inf if end.place is None else abs(end.place - place) for end in pair)
+            return [(kind, pair) in self._taken, gaps.count(inf), *gaps]
+
+        pairs = sorted(starmap(Neighbours, product(*sides)), key=distances)
+        found = next(filter(feeds, pairs), pairs[0])
+        self._taken.add((kind, found))
+        return found
 
     def _beside(self, place: int, side: int, depth: int = 0) -> Iterator[End]:
         """The kernels that may have written its input (−1) or read its output (1), the nearest first."""

@@ -82,10 +82,7 @@ def _mismatch(given: TensorDesc, taken: TensorDesc, producer: OpRecord, has_late
     """In what the two ends differ, less what GE allows."""
     differs = disagreement(given, taken)
     is_packed_later = producer.type == "Aipp" and {given.format, taken.format} == {"NC1HWC0", "NC1HWC0_C04"}
-    # A weight's plain format is only the parser's default, until its reader's is copied to it.
-    is_relabelled = producer.type in ("Const", "Constant") and given.shape == taken.shape
-    is_relabelled = is_relabelled and not (is_blocked(given.format) or is_blocked(taken.format))
-    fits = differs and (is_packed_later or is_relabelled or _same_bytes(given, taken))
+    fits = differs and (is_packed_later or _same_bytes(given, taken))
     allowed = {*(("shape", "format") if fits else ()), *(("dtype",) if has_late_dtype else ())}
     return ", ".join(each for each in differs.split(", ") if each not in allowed)
 
@@ -134,10 +131,16 @@ def _ends(edge: DumpEdge) -> tuple[str, str]:
 
 
 def _is_blank(edge: DumpEdge) -> bool:
-    """Whether one end is as GE makes a descriptor before it infers any: a float32 without sizes."""
-    return any(
-        desc.shape == () and str(desc.dtype) in ("float32", "undefined") for desc in (edge.given, edge.taken)
-    )
+    """Whether one end is as GE makes a descriptor before it infers any: without sizes, and mostly float32."""
+    blank = [desc for desc in (edge.given, edge.taken) if desc.shape == ()]
+    return any("shape" in edge.differs or str(desc.dtype) in ("float32", "undefined") for desc in blank)
+
+
+def _is_relabelled(edge: DumpEdge) -> bool:
+    """Whether both ends are as the source has them, and only call the same axes by other names."""
+    ends = edge.given, edge.taken
+    is_as_in_source = all(desc.format == desc.origin.format and not is_blocked(desc.format) for desc in ends)
+    return edge.differs == "format" and is_as_in_source and edge.given.shape == edge.taken.shape
 
 
 def _diagnostic(stage: str, port: Port, edge: DumpEdge, fixed: tuple[str, DumpEdge] | None) -> Diagnostic:
@@ -148,6 +151,8 @@ def _diagnostic(stage: str, port: Port, edge: DumpEdge, fixed: tuple[str, DumpEd
         hint = f"They agree again in {fixed[0]}."
     elif _is_blank(edge):
         hint = "One end has no sizes, so it may not have been inferred yet."
+    elif _is_relabelled(edge):
+        hint = "The sizes are the same, so GE may only have dropped a ReFormat, which moves no bytes."
     elif _CHOOSES_FORMATS.search(stage):
         hint = "This stage chooses dtypes and formats. GE inserts the conversions in a later one."
     else:

@@ -141,7 +141,7 @@ def test_random_inputs_follow_the_seed_and_are_valid_indices():
 
 def test_input_shapes_are_read_as_people_type_them():
     assert parse_input_shape("a:1,3; input:0: 2 x 4 ;s:;") == {"a": (1, 3), "input:0": (2, 4), "s": ()}
-    for text in ("a", "a:1,x,b", "a:-1", "a:1;a:1", ":1", "a:1.5"):
+    for text in ("a", "a:1,x,b", "a:-2", "a:1;a:1", ":1", "a:1.5"):
         with pytest.raises(passlens.PasslensError, match="shape"):
             parse_input_shape(text)
 

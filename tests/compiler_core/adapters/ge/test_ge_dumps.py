@@ -269,7 +269,7 @@ def test_malformed_files_name_file_and_line(read, old, new, message):
         (replace(X, dtype="DT_FLOAT16"), "dtype"),
         (replace(X, dims=(8, 2)), "shape"),
         (replace(X, dims=(1, 8, 1, 1)), None),
-        (replace(X, layout="NHWC"), "format"),
+        (replace(X, layout="NHWC", origin=X), "format"),
         (Desc((1, 1, 16, 16), layout="FRACTAL_NZ"), "shape, format"),
         (Desc((-1, 8), layout="ND"), None),
         (Desc((-2,)), None),
@@ -332,6 +332,11 @@ PACKED = Desc((1, 1, 4, 4, 16), "DT_FLOAT16", "NC1HWC0")
 def test_what_ge_allows_on_an_edge_and_what_needs_a_conversion(read, producer, given, taken, is_error):
     ops = [GeOp("a", producer, [], [given]), GeOp("b", "Conv2D", ["a:0"], [X], takes={0: taken})]
     assert [each.is_error for each in read(proto_text(ops)).diagnostics] == [True] * is_error
+
+
+@pytest.mark.parametrize("taken", [replace(IMAGE, layout="NHWC"), Desc((), "DT_FLOAT16")])
+def test_other_names_for_the_axes_or_no_sizes_yet_are_a_warning(read, taken):
+    assert [each.severity for each in read(proto_text(chain(IMAGE, taken))).diagnostics] == ["warning"]
 
 
 @pytest.mark.parametrize("lost", ["trans_Cast_0", "trans_TransData_1", "trans_TransData_2", "trans_Cast_3"])
