@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from compiler_core.adapters.ge.names import NameSplitter
+from compiler_core.adapters.ge.source_model import folded_between
 from compiler_core.ir import Node
 from compiler_core.ir.diff import is_inserted
 from device_sim.profiles.measured_conversions import CONVERSIONS, ConversionFinder, Neighbours, has_tensors
@@ -44,7 +45,9 @@ class MatchedProfile:
             return name, self._last[name].origins
         members = [self._names[each.node] for each in self._splitter.split(name) if each.node]
         members = [name for name in members if name in self._first]  # or else it has been cut away
-        origins = tuple(dict.fromkeys(each for name in members for each in self._first[name].origins))
+        nodes = [self._first[name] for name in members]
+        nodes[1:1] = folded_between(nodes, self._source)
+        origins = tuple(dict.fromkeys(each for node in nodes for each in node.origins))
         return next(iter(members), ""), origins
 
     @cached_property

@@ -157,7 +157,7 @@ def _other_graphs(source: Source) -> Diagnostic:
     shown, names = source.stages[-1].graph_name, list(source.graphs)
     others = [name for name in names if name != shown]
     listed = ", ".join(others[:MOST_LISTED]) + ", …" * (len(others) > MOST_LISTED)
-    message = f"{source.name} holds {len(names):,} unrelated graphs; this is {shown}, and not {listed}"
+    message = f"there are {len(names):,} unrelated graphs in {source.name}; this is {shown}, and not {listed}"
     hint = f"Choose another with --graph {others[0]}, or in the page's header."
     return Diagnostic(Code.OTHER_GRAPHS, message, hint=hint, severity=Severity.WARNING)
 

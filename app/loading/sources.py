@@ -388,7 +388,8 @@ def ge_names(model: Source) -> dict[str, str]:
 def _load_steps(given: Sequence[OneSource]) -> Source:
     paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
     if len(paths) == len(given) and (reader := reader_of(paths)):
-        return _load_dumps(reader, paths, f"{paths[0].name} → {paths[-1].name}")
+        source = _load_dumps(reader, paths, f"{paths[0].name} → {paths[-1].name}")
+        return replace(source, name=f"{len(paths):,} dumps") if source.graphs else source
     compiled = [path for path in paths if GE.accepts(path)]
     if compiled and len(given) == len(compiled) + 1:
         [first] = [x for x in given if not (isinstance(x, str | os.PathLike) and Path(x) in compiled)]

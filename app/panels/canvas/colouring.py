@@ -9,6 +9,7 @@ from compiler_core.ir import Node
 from compiler_core.metadef import Registry
 from compiler_core.passes.graph.specialize import Specialize
 from compiler_core.support.errors import PasslensError
+from device_sim.profiles.measured_kernels import LINK
 
 from ...drawing.colourings import COLOURINGS, Colouring, Swatch, by_family
 from ...drawing.theme import HEAT
@@ -68,7 +69,9 @@ def by_measured_time(page: Page) -> Colouring:
         return lambda node, registry: ("still compiling", "grey")
     if matched is None:
         return lambda node, registry: ("no profile is open", "grey")
-    band, time_of = scale(max(matched.times.values()), _round_time, _time), matched.time_of
+    # A collective's time is mostly waiting, and one such would leave a single colour for all the rest.
+    own = [each.kernel.name for each in matched.slowest if each.kernel.unit != LINK] or matched.times
+    band, time_of = scale(max(map(matched.times.__getitem__, own)), _round_time, _time), matched.time_of
     return lambda node, registry: band(time) if (time := time_of(node)) else ("no measured kernel", "grey")
 
 

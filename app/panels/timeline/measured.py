@@ -66,7 +66,7 @@ def table(page: Page, matched: MatchedProfile) -> Children:
     columns = [
         names("Name"),
         {"field": "op", "flex": 2, "minWidth": 80},
-        number("duration", "µs", 70),
+        number("duration", "µs", 86),
         number("share", "Share", 58, ".1%"),
         {"field": "unit", "width": 62},
         {"field": "about", "headerName": "Stands for, or why", "flex": 6, "tooltipField": "about"},
@@ -75,7 +75,9 @@ def table(page: Page, matched: MatchedProfile) -> Children:
 
     def row(each: MatchedKernel) -> Json:
         name, time = each.kernel.name, matched.times[each.kernel.name]
-        about = with_brief_paths(matched.conversions.get(name) or " + ".join(each.origins))
+        about = with_brief_paths(
+            matched.conversions.get(name) or " + ".join(x for x in each.origins if x != name)
+        )
         cells = {"name": name, "brief": brief(name), "op": each.kernel.op, "unit": each.kernel.unit}
         node = page.view.node if name in selected else each.node
         return cells | {"node": node, "duration": time, "share": time / total, "about": about}

@@ -18,6 +18,7 @@ from .layouts import is_blocked
 from .names import INSERTED, Member, NameSplitter
 from .ops import DOMAIN, converts, is_view
 from .records import ORIGIN_TENSORS
+from .source_model import folded_between
 from .tensor_dumps import KernelDump, as_in_file_name
 
 _QUANTIZERS = ("AscendQuant", "AscendDequant", "AscendRequant")
@@ -60,7 +61,7 @@ class _Pairer:
             return replace(kernel, converts=True, both_ends=ends, converted=self._converted(op))
         nodes = [node for _, node in members]
         nodes += [self.by_name[each] for each in (op.origins if op else ()) if each in self.by_name]
-        nodes += self._folded(nodes)
+        nodes += folded_between(nodes, self.source)
         pairings = self._pairings(dump, op, nodes)
         ids = tuple(
             dict.fromkeys([*(node.id for node in nodes), *(x.tensor.node for x in pairings.values())])
@@ -84,12 +85,6 @@ class _Pairer:
         return next(
             (Ref(x.id) for x in inputs if as_in_file_name(x.attrs["name"]) == as_in_file_name(name)), None
         )
-
-    def _folded(self, members: Sequence[Node]) -> list[Node]:
-        """The nodes between two members, as a BatchNorm is between a Conv and its Relu."""
-        inside, users = {node.id for node in members}, self.source.users
-        between = (id for each in inside for id in users[each] if id not in inside and inside & {*users[id]})
-        return [self.source[id] for id in between]
 
     def _members(self, name: str, is_spelled_out: bool) -> list[tuple[Member, Node]]:
         splitter, nodes = (

@@ -30,6 +30,15 @@ def names_in_ge(graph: Graph, model: ModelProto | None) -> dict[str, str]:
     return nested | {unnamed.get(next(iter(x.tensor_names), ""), x.name): x.name for x in graph.operators}
 
 
+def folded_between(members: Sequence[Node], graph: Graph) -> list[Node]:
+    """The nodes that a kernel's name leaves out, such as a BatchNorm between a Conv and its Relu."""
+    inside, users = {node.id for node in members if node.id in graph.nodes}, graph.users
+    between = (
+        id for each in inside for id in users[each] if id not in inside and inside.issuperset(users[id])
+    )
+    return [graph[id] for id in sorted(set(between)) if users[id]]
+
+
 def traced_to(names: Mapping[str, str], stages: Sequence[ExternalStep], title: str) -> list[ExternalStep]:
     """The stages, with each op's origins as names of the source's nodes."""
     traced, strangers = [], []

@@ -35,7 +35,7 @@ def files(tmp_path_factory):
 def test_fused_kernels_find_their_nodes_and_conversions_their_cause(files, models):
     kernels = json_of("compile", *files(*models, "PROF_1"))["profile"]["kernels"]
     by_name = {each["name"]: each for each in kernels}
-    assert by_name["/b/Conv/b/Add"]["origins"] == ["/b/Conv", "/b/Add"]
+    assert by_name["/a.0/Conv/a.0/Relu"]["origins"] == ["/a.0/Conv", "/a.0/Norm", "/a.0/Relu"]
     assert [name for name, each in by_name.items() if bool(each["origins"]) == bool(each["why"])] == []
     reasons = [each["why"] for each in by_name.values() if each["why"]]
     assert "reads NC1HWC0, but the" in reasons[1]
