@@ -7,6 +7,7 @@ from dataclasses import replace
 from .context import Context
 from .ir import Graph
 from .metadef import Code, Diagnostic
+from .metadef.memo import remembering_validation
 from .onnx.declarations import validate_source
 from .passes.base import Pass
 from .passes.graph.specialize import allowing_empty
@@ -41,6 +42,7 @@ def resume(done: Sequence[Step], passes: Sequence[Pass], context: Context) -> It
 
 
 @collecting_rarely()
+@remembering_validation()
 def _import(graph: Graph, context: Context, given: Sequence[Diagnostic]) -> Step:
     """Errors wait for `validate`. Warnings do not, as `normalize` replaces what is deprecated."""
     start = time.perf_counter()
@@ -51,6 +53,7 @@ def _import(graph: Graph, context: Context, given: Sequence[Diagnostic]) -> Step
 
 
 @collecting_rarely()
+@remembering_validation()
 def _next_step(steps: Sequence[Step], each: Pass, context: Context) -> Step:
     last = steps[-1]
     unchanged = Step(

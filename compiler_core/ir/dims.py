@@ -157,7 +157,7 @@ def ceil_divide(size: Dim, divisor: int) -> Dim:
 
 
 def is_static(shape: Shape | None) -> TypeGuard[tuple[int, ...]]:
-    return shape is not None and not any(isinstance(size, Sym) for size in shape)
+    return shape is not None and Sym not in map(type, shape)
 
 
 def surely_differ(a: Dim, b: Dim) -> bool:

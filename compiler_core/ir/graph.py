@@ -55,6 +55,8 @@ class Node:
 
     @property
     def bodies(self) -> dict[str, Graph]:
+        if Graph not in map(type, self.attrs.values()):  # as for nearly every node, and far faster to tell
+            return {}
         return {name: value for name, value in self.attrs.items() if isinstance(value, Graph)}
 
     @property

@@ -7,7 +7,7 @@ and the nodes after it are "not inferred": they are checked as far as they can b
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..ir import Graph, Node, TensorDesc
+from ..ir import CONSTANT, Graph, Node, TensorDesc
 from ..ir.graph import input_descs
 from ..ir.handles import IN_PLACE, opened
 from ..support.errors import CancelledError, CancelToken, UnsupportedError
@@ -15,7 +15,8 @@ from ..support.source_lines import describe_exception
 from . import checks
 from .changed_defaults import check_defaults
 from .diagnostics import Code, Diagnostic, Severity
-from .inference import infer
+from .inference import Outputs, infer
+from .memo import can_remember, current_memo, is_shareable, signature
 from .op import BodyFailedError, InferenceError
 from .registry import MetaDef, Registry
 
@@ -41,6 +42,24 @@ def validate_node(
     metadef = registry.find(node.op, node.opset)
     if metadef is None:
         return replace(node, outputs=None), [checks.unknown_op(node, registry)]
+    memo = current_memo()
+    if memo is None or not can_remember(node, metadef, inputs):
+        return _validate(node, metadef, inputs, registry)
+    if node.op == CONSTANT:
+        outputs: Outputs | None = (node.weight.desc,)
+    elif (outputs := memo.get(key := signature(node, metadef, inputs))) is None:
+        node, found = _validate(node, metadef, inputs, registry)
+        if not found and node.outputs is not None and is_shareable(node, node.outputs):
+            memo[key] = node.outputs
+        return node, found
+    if node.outputs is not outputs and not same_outputs(node.outputs, outputs):
+        node = replace(node, outputs=outputs)
+    return node, list(checks.check_edges(node, inputs)) if node.declared else []
+
+
+def _validate(
+    node: Node, metadef: MetaDef, inputs: Sequence[TensorDesc | None], registry: Registry
+) -> tuple[Node, list[Diagnostic]]:
     found = list(checks.check_counts(node, metadef))
     if not found:
         seen = [opened(desc) for desc in inputs] if IN_PLACE in node.attrs else inputs

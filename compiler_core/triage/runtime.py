@@ -203,7 +203,9 @@ class RuntimeChecks:
 
 
 def _are_equal(a: Outputs | RunError, b: Outputs | RunError | None) -> bool:
-    return isinstance(a, Mapping) and isinstance(b, Mapping) and a.keys() == b.keys() and not furthest(a, b)[1]
+    return (
+        isinstance(a, Mapping) and isinstance(b, Mapping) and a.keys() == b.keys() and not furthest(a, b)[1]
+    )
 
 
 def feeds_for(step: Step, inputs: Inputs) -> dict[str, Value]:

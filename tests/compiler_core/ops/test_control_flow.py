@@ -211,7 +211,9 @@ def test_a_condition_that_rests_for_long_and_then_changes_ends_its_loop():
     assert run_loop(looping("again = Less(b, far)")) == 253
 
 
-@pytest.mark.parametrize("condition", ["again = Greater(i, below)", "minus = Neg(a) again = Less(minus, far)"])
+@pytest.mark.parametrize(
+    "condition", ["again = Greater(i, below)", "minus = Neg(a) again = Less(minus, far)"]
+)
 def test_a_loop_that_draws_away_from_its_end_is_stopped_early(monkeypatch, condition):
     monkeypatch.setattr(loops, "SUSPICIOUS_TRIPS", 600)
     with pytest.raises(PasslensError, match="has not ended after 600 trips, and nothing that it compares"):
