@@ -58,7 +58,7 @@ class ModelSizes:
         return self.phase_of(self.shapes)
 
     def phase_of(self, shapes: Mapping[str, tuple[int, ...]]) -> Phase | None:
-        return self.decoder and self.decoder.phase(given_sizes(self._graph, shapes))
+        return self.decoder.phase(given_sizes(self._graph, shapes)) if self.decoder else None
 
     def shapes_for(self, phase: Phase, batch: int | None = None) -> Shapes:
         """A decoder's in another phase. Its other sizes stay."""
@@ -77,7 +77,7 @@ class ModelSizes:
         if self.is_phase_open:
             message = f"no lengths were given for this decoder, so it is compiled for {phase}"
             hint = "Set them with --prefill N or --decode N, or with --inputs."
-            self.warnings.append(Diagnostic(Code.DEFAULT_SIZE, message, hint=hint, severity=Severity.WARNING))
+            self.warnings.append(_assumed(message, str(phase), hint))
         is_whole = all(
             x in known for shape in self._declared.values() for x in shape or () if not isinstance(x, int)
         )
@@ -123,4 +123,8 @@ def _together(asked: Mapping[Dim, int], known: Mapping[Dim, int], flag: str) -> 
 def _chosen_size(name: str, given: OpenShape, sizes: tuple[int, ...]) -> Diagnostic:
     message = f"{name} is given as {','.join(map(str, given))}, and compiled for {format_shape(sizes)}"
     hint = "The device passes need real sizes. --inputs or --input-shape set others."
-    return Diagnostic(Code.DEFAULT_SIZE, message, hint=hint, severity=Severity.WARNING)
+    return _assumed(message, format_shape(sizes), hint)
+
+
+def _assumed(message: str, what: str, hint: str) -> Diagnostic:
+    return Diagnostic(Code.DEFAULT_SIZE, message, actual=what, hint=hint, severity=Severity.WARNING)

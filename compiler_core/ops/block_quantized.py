@@ -16,7 +16,7 @@ import numpy as np
 from ..ir import Array, DType, TensorDesc
 from ..metadef import Family, Site, at_least, one_of
 from ..support.errors import UnsupportedError
-from .contrib import MICROSOFT, _Contrib
+from .contrib import MICROSOFT, _Contrib, padded
 from .operands import MATRIX_FORMATS, axis_of, require_rank_from, require_shape, same_size
 
 AT_ONCE = 1 << 21  # weights that are widened together, so that a vocabulary's worth never is
@@ -74,7 +74,7 @@ class MatMulNBits(_Contrib):
         return partial(_as_int8_blocks, site["block_size"]) if site["accuracy_level"] == 4 else None
 
     def infer(self, site: Site, a: TensorDesc, b: TensorDesc, scales: TensorDesc, *others: Any) -> TensorDesc:
-        zeros, _, bias = (*others, None, None, None)[:3]
+        zeros, _, bias = padded(others, 3)
         rows, bits, blocks = site["N"], site["bits"], -(-site["K"] // site["block_size"])
         require_rank_from(a, "A", 1)
         same_size(site["K"], a.dims[-1], "A", "the last axis")
@@ -86,7 +86,7 @@ class MatMulNBits(_Contrib):
         return TensorDesc(a.dtype, (*a.dims[:-1], rows))
 
     def evaluate(self, site: Site, a: Array, b: Array, scales: Array, *others: Any) -> Any:
-        zeros, _, bias = (*others, None, None, None)[:3]
+        zeros, _, bias = padded(others, 3)
         rows, bits = site["N"], site["bits"]
         b, scales = b.reshape(rows, -1), scales.reshape(rows, -1)
         if zeros is None:

@@ -4,12 +4,18 @@ Their schemas grow with every release of ONNX Runtime, with no new version numbe
 inputs and attributes that it honours, and a node that uses any other is left to the host.
 """
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from ..metadef import Op, Site
 from ..support.errors import UnsupportedError
 
 MICROSOFT = "com.microsoft."
+
+
+def padded(inputs: Sequence[Any], count: int) -> list[Any]:
+    """So many, with None for the optional ones that a node leaves out at the end."""
+    return [*inputs, *[None] * count][:count]
 
 
 class _Contrib(Op):

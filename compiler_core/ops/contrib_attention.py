@@ -11,7 +11,7 @@ from ..metadef import Family, InferenceError, Site, at_least
 from ..support.errors import UnsupportedError
 from .activations import softmax
 from .attention import by_head, join_heads, rotate, split_heads
-from .contrib import MICROSOFT, _Contrib
+from .contrib import MICROSOFT, _Contrib, padded
 from .operands import divided, require_rank, require_scalar, require_shape, same_size, with_size
 from .sizes import at_most, larger
 
@@ -68,7 +68,7 @@ class GroupQueryAttention(_Contrib):
             raise UnsupportedError("GroupQueryAttention with more or fewer keys than queries")
 
     def infer(self, site: Site, *inputs: Any) -> list[TensorDesc]:
-        q, k, v, past_key, past_value, lengths, total, cos, sin = (*inputs, None, None)[:9]
+        q, k, v, past_key, past_value, lengths, total, cos, sin = padded(inputs, 9)
         heads, shared = site["num_heads"], site["kv_num_heads"]
         divided(heads, shared, "num_heads", "the number of query heads")
         size = _head_size(q, heads if k else heads + 2 * shared, "query")
@@ -89,8 +89,8 @@ class GroupQueryAttention(_Contrib):
         return [q.with_shape((batch, tokens, heads * size)), present, present]
 
     def evaluate(self, site: Site, *inputs: Any) -> tuple[Array, ...]:
-        query, key, value, past_key, past_value, lengths, total, *others = inputs
-        cos, sin, positions, bias, sink = (*others, *[None] * 5)[:5]
+        query, key, value, past_key, past_value, lengths, total = inputs[:7]
+        cos, sin, positions, bias, sink = padded(inputs[7:], 5)
         q, k, v = _unpacked(site, query, key, value)
         tokens, total = q.shape[2], int(total.item())
         ends = lengths.reshape(-1, 1).astype(np.int64) + 1  # of each sequence, its new tokens included
@@ -169,14 +169,14 @@ class MultiHeadAttention(_Contrib):
 
     def require_native(self, site: Site) -> None:
         super().require_native(site)
-        q, k, v, _, mask = (desc and desc.origin for desc in (*site.inputs, *[None] * 4)[:5])
+        q, k, v, _, mask = (desc and desc.origin for desc in padded(site.inputs, 5))
         if not (q and k and v) or q.rank != 3 or k.rank != v.rank or k.rank not in (3, 4):
             raise UnsupportedError("MultiHeadAttention with packed inputs")
         if mask and mask.rank == 1:
             raise UnsupportedError("MultiHeadAttention with a mask of lengths")
 
     def infer(self, site: Site, *inputs: Any) -> list[TensorDesc]:
-        q, k, v, _, mask, bias, past_key, past_value = (*inputs, *[None] * 5)[:8]
+        q, k, v, _, mask, bias, past_key, past_value = padded(inputs, 8)
         heads, (batch, tokens, _) = site["num_heads"], q.dims
         keys, values = (
             x.dims if x.rank == 4 else (x.dims[0], heads, x.dims[1], _head_size(x, heads, name))
@@ -195,7 +195,7 @@ class MultiHeadAttention(_Contrib):
         ]
 
     def evaluate(self, site: Site, *inputs: Any) -> tuple[Array, ...]:
-        q, k, v, offsets, mask, bias, past_key, past_value = (*inputs, *[None] * 5)[:8]
+        q, k, v, offsets, mask, bias, past_key, past_value = padded(inputs, 8)
         if offsets is not None:  # keys that come by head have had theirs
             parts = np.split(offsets, [q.shape[2], 2 * q.shape[2]])
             q, k, v = (x + part if x.ndim == 3 else x for x, part in zip((q, k, v), parts, strict=True))

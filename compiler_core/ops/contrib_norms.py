@@ -4,7 +4,7 @@ from typing import Any
 
 from ..ir import Array, TensorDesc
 from ..metadef import Family, Site
-from .contrib import MICROSOFT, _Contrib
+from .contrib import MICROSOFT, _Contrib, padded
 from .normalization import rms_norm, standardized
 from .operands import MATRIX_FORMATS, axis_of, require_broadcasts_to, require_rank_from, require_shape
 
@@ -58,7 +58,7 @@ class SkipLayerNormalization(_SkipNorm):
     most_inputs = 5
 
     def evaluate(self, site: Site, x: Array, skip: Array, gamma: Array, *others: Array | None) -> Any:
-        beta, bias = (*others, None, None)[:2]
+        beta, bias = padded(others, 2)
         total = x + skip if bias is None else x + skip + bias
         y = standardized(total, total.ndim - 1, site["epsilon"])[0] * gamma
         return y if beta is None else y + beta, None, None, total

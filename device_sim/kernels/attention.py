@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from compiler_core.backend.kv_cache import APPENDS
 from compiler_core.ir import Format, TensorDesc
@@ -38,7 +38,7 @@ class Attention(CubeKernel):
     """Each core keeps a tile of scores in a workspace that stays in L2, so the scores never reach DRAM."""
 
     name = "attention"
-    ops = ("FusedAttention", "Attention")
+    ops: ClassVar[tuple[str, ...]] = ("FusedAttention", "Attention")
 
     def layouts(self, call: KernelCall) -> Sequence[OperandLayout]:
         return [call.layout(), call.layout(*[Format.FRACTAL_NZ] * 3)]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from typing import ClassVar
 
 from compiler_core.ir import DType, Format, TensorDesc
 from compiler_core.target import OperandLayout
@@ -86,7 +87,7 @@ class Softmax(_LastAxisKernel):
 
 class LayerNorm(_LastAxisKernel):
     name = "layer_norm"
-    ops = ("LayerNormalization",)
+    ops: ClassVar[tuple[str, ...]] = ("LayerNormalization",)
     instructions, folds = 8, 2  # centre, square, scale twice and shift; the variance is in float32
 
     def axes(self, call: KernelCall) -> Sequence[int]:
@@ -102,7 +103,7 @@ class AddLayerNorm(LayerNorm):
 
 class RmsNorm(LayerNorm):
     name = "rms_norm"
-    ops = ("RMSNormalization", "SimplifiedLayerNormalization")
+    ops: ClassVar[tuple[str, ...]] = ("RMSNormalization", "SimplifiedLayerNormalization")
     instructions, folds = 5, 1
 
 
@@ -184,7 +185,7 @@ class Pool(KernelFactory):
 
 class Rotary(VectorKernel):
     name = "rotary"
-    ops = ("Rotary", "RotaryEmbedding")
+    ops: ClassVar[tuple[str, ...]] = ("Rotary", "RotaryEmbedding")
     instructions = 5  # swap the halves, negate one, two products and a sum
 
 

@@ -102,7 +102,7 @@ def draw_notices(page: Page) -> Children:
         notices.append(_notice(page.session.stopped, button("Compile again", recompiles()), "warning"))
     if assumed := [each for each in compilation.diagnostics if each.code is Code.DEFAULT_SIZE]:
         sizes = ", ".join(dict.fromkeys(str(each.actual) for each in assumed))
-        inputs = assumed[0].node if len(assumed) == 1 else count(len(assumed), "input")
+        inputs = (assumed[0].node or "this model") if len(assumed) == 1 else count(len(assumed), "input")
         text = shorten(f"Sizes are assumed for {inputs}: {sizes}", 90)
         notices.append(
             _notice(text, button("Set input shapes", does("showDialog", "shapes-dialog")), "warning")

@@ -36,7 +36,7 @@ def headline(page: Page) -> list[Children]:
     about = sentence(f"{speed.phase}: {speed.why}")
     if speed.phase.cached:
         return [stat(f"{speed.tokens_per_s:,.0f}", f"tokens/s after {speed.phase.cached:,}", about)]
-    return [stat(microseconds(speed.latency_us), "to the first token", about)]
+    return [html.Span(f"First token from {speed.phase.tokens:,}:", title=about, className="muted")]
 
 
 def draw(page: Page) -> tuple[Children, Children]:

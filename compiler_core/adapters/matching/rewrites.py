@@ -101,7 +101,7 @@ class _Deriver:
         found = defaultdict(list)
         for id, position in self._slots[node.id]:
             user, final = self.nodes.get(id), self.new[id]
-            if user and (user.op, len(user.inputs)) == (final.op, len(final.inputs)):
+            if user and _reads_alike(user, final, position):
                 ref = user.inputs[position]
                 if ref and ref != final.inputs[position]:
                     found[ref].append((id, position))
@@ -181,6 +181,14 @@ class _Deriver:
                 note = "the other compiler inserted it" if is_insertion and node.is_operator else node.note
                 scope = sources[-1].scope
                 draft.added[id] = self.nodes[id] = replace(node, origins=origins, scope=scope, note=note)
+
+
+def _reads_alike(user: Node, final: Node, position: int) -> bool:
+    """Whether this input means the same to both. A runtime's own Conv still reads its data first."""
+    if user.op == final.op:
+        return len(user.inputs) == len(final.inputs)
+    was, now = (each.op.rpartition(".")[2].removeprefix("Fused") for each in (user, final))
+    return was == now and position == 0 < len(user.inputs)
 
 
 def _same_ports(a: Node, b: Node) -> bool:

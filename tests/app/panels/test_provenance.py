@@ -111,6 +111,7 @@ def test_another_compilers_fusion_is_not_credited_with_a_folded_weight():
     assert "Transpose" not in inspector(compilation, "basic", "bias").partition("made by")[0]
     assert "Became Gemm" in inspector(compilation, "import", "fc")
     assert "Became" not in inspector(compilation, "import", "transpose")
+    assert "Became GlobalAveragePool" not in inspector(compilation, "import", "relu")
     assert "Removed by fuse_into_Gemm" in inspector(compilation, "import", "dropout")
     assert "from MatMul + Add made by" in inspector(compilation, "basic", "bias")
 
