@@ -1,12 +1,7 @@
-"""BERT with two layers and random weights, and a wrong pattern planted in Inductor. It needs transformers.
-
-passlens triage benchmarks/speed/planted_bert.py --with inductor
-python benchmarks/speed/planted_bert.py      the same by PyTorch's CompilerBisector
-"""
+"""The pretrained BERT-base, and a wrong pattern planted in Inductor. bisector.py times its triage."""
 
 import torch
 import transformers
-from torch._inductor.compiler_bisector import CompilerBisector
 from torch._inductor.fx_passes.post_grad import pass_patterns
 from torch._inductor.pattern_matcher import CallFunction, KeywordArg, register_graph_pattern
 
@@ -19,16 +14,5 @@ def tanh_as_sigmoid(match, x):
 
 
 torch.manual_seed(0)
-model = transformers.BertModel(transformers.BertConfig(num_hidden_layers=2)).eval()
+model = transformers.AutoModel.from_pretrained("google-bert/bert-base-uncased").eval()
 inputs = (torch.randint(1000, 20000, (1, 32)),)
-
-
-def is_right():
-    torch.compiler.reset()
-    with torch.no_grad():
-        compiled, eager = (each(*inputs).pooler_output for each in (torch.compile(model), model))
-    return torch.allclose(compiled, eager, atol=1e-3)
-
-
-if __name__ == "__main__":
-    print(CompilerBisector.do_bisect(is_right))

@@ -103,7 +103,8 @@ class TensorRange:
 class WholeProgram(Protocol):
     """A compiled model that brings its own inputs.
 
-    Its results are all that a call gives or changes, by names for people. One of an odd type is None.
+    Its results are all that its calls give or change, by names for people. One of an odd type is None, and a
+    list names the tensors with which an output shares its memory.
     """
 
     @property

@@ -94,7 +94,7 @@ class ProgramChecks:
             self.findings.notes.append(loss_scales(ranges, self.context.tolerance))
 
     def _localise(self, differences: Sequence[Difference]) -> None:
-        first, names = differences[0], [each.name for each in differences]
+        first, names = differences[0], _without_repeats(each.name for each in differences)
         right, wrong = self._bisect(names[:1])
         self.guilty = self.program.checkpoints[right + 1 : wrong + 1]
         last, is_certain = self.guilty[-1], len(self.guilty) == 1
@@ -170,7 +170,15 @@ def _replaced(rewrite: Rewrite) -> list[Node]:
     return next(filter(None, ([x for x in group if x.is_operator and x.origins] for group in groups)), [])
 
 
+def _without_repeats(names: Iterable[str]) -> list[str]:
+    """`output (call 2)` says nothing new after `output`."""
+    first: dict[str, str] = {}
+    for name in names:
+        first.setdefault(name.partition(" (")[0], name)
+    return list(first.values())
+
+
 def _some(names: Iterable[str]) -> str:
-    names = list(names)
+    names = _without_repeats(names)
     more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
     return ", ".join(names[:MOST_NAMED]) + more

@@ -47,7 +47,7 @@ class ResultComparator:
         found, reference = Comparison(), self.program.reference(0, self.context.cancel)
         for name in names or dict.fromkeys([*reference, *results]):
             if name not in results or name not in reference:
-                where = "is missing" if name in reference else "is new"
+                where = "is missing" if name in reference else "exists only in the compiled run"
                 found.differences.append(Difference(name, Kind.DESCRIPTOR_MISMATCH, f"{name} {where}"))
             elif reason := self._compare(name, results[name], reference[name], found):
                 found.unchecked.setdefault(reason, []).append(name)
@@ -62,6 +62,9 @@ class ResultComparator:
 
     def _compare(self, name: str, new: Value, old: Value, found: Comparison) -> str | None:
         """Gives the reason if there is no telling."""
+        if isinstance(old, list) and isinstance(new, list):
+            found.differences += _new_sharing(name, new, old)
+            return None
         if not isinstance(old, np.ndarray) or not isinstance(new, np.ndarray):
             return "we cannot compare values of this type"
         is_alike = (new.dtype, new.shape) == (old.dtype, old.shape)
@@ -104,6 +107,15 @@ class ResultComparator:
         if truth.dtype.kind == "f" and not np.any(truth):  # nothing is relative to zero
             return bool(np.abs(new).max() <= SLACK * np.abs(old).max())
         return all(how(new, truth) <= SLACK * how(old, truth) for how in (output_error, max_relative_error))
+
+
+def _new_sharing(name: str, new: list[str], old: list[str]) -> list[Difference]:
+    """A copy in the place of a view does no harm to a caller who then writes to it. The reverse does."""
+    return [
+        Difference(name, Kind.WRONG_REWRITE, f"{name} is now that of {other}, so a write to one changes both")
+        for other in new
+        if other not in old
+    ][:1]
 
 
 def _is_all_nan(value: Value) -> bool:

@@ -7,6 +7,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from compiler_core.adapters.protocols import TensorRange, WholeProgram
 from compiler_core.execute.distances import count_non_finite, float_info, output_error
 
@@ -29,6 +31,7 @@ def first_out_of_range(
     """Only if it does harm: a mask may overflow, and a negligible term may vanish."""
     reference, exact = program.reference(0, context.cancel), program.exact(context.cancel)
     pairs = [(reference[name], exact[name]) for name in reference if exact and name in exact]
+    pairs = [pair for pair in pairs if isinstance(pair[0], np.ndarray)]
     has_overflow = any(count_non_finite(*pair) for pair in pairs) or exact is None
     is_harmed = any(output_error(*pair) > context.tolerance for pair in pairs) or exact is None
     for each in ranges:

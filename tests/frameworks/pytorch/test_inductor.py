@@ -16,7 +16,6 @@ from compiler_core.support.errors import CancelToken
 from compiler_core.trace import GENERATED_CODE
 
 FAULTS = Path(__file__).with_name("faults")
-UPSAMPLE = "aten.upsample_nearest2d"
 CAUSES = {
     "add_alpha_into_addmm": ("post_grad_pass_pattern_2", ["addmm"], 11),
     "attention_permuted_key": ("joint_pass_pattern_0", ["_sfdp_pattern_2_inference"], 12),
@@ -26,7 +25,7 @@ CAUSES = {
         12,
     ),
     "avgpool_backward": ("kernels", ["aten.avg_pool2d_backward:lowering"], 8),
-    "nearest_same_size": ("decomposition", [f"{UPSAMPLE}:decomposition", f"{UPSAMPLE}:lowering"], 12),
+    "nearest_same_size": ("decomposition", ["aten.upsample_nearest2d:decomposition"], 12),
     "shift_loses_clone": ("post_grad_reinplace_inplaceable_ops", ["reinplace_inplaceable_ops"], 12),
     "times_zero_hides_nan": ("joint_constant_fold_uniform_value", ["constant_fold_uniform_value"], 11),
 }
@@ -95,7 +94,7 @@ def test_training_with_a_graph_break(script):
     program = compilation.compiler.whole_program
     for checkpoint in range(len(program.checkpoints)):  # each can be run, gradients and buffers included
         results = program.run(checkpoint, list(program.results), CancelToken())
-        for name in ("output.y", "the gradient of fc.weight", "the buffer norm.running_mean after the call"):
+        for name in ("output.y", "the gradient of fc.weight", "norm.running_mean after the call"):
             assert results[name] == pytest.approx(program.results[name], abs=1e-3)
 
 

@@ -40,3 +40,9 @@ def leaves(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
             yield from leaves(f"{name}.{key}", each, depth + 1)
     else:
         yield name, value
+
+
+def widen(value: Any) -> None:
+    """Makes a tensor of floats one of float64, in place."""
+    if isinstance(value, torch.Tensor) and value.is_floating_point():
+        value.data = value.data.double()

@@ -14,7 +14,8 @@ from . import CAPTURED_SCRIPT, RECORDING_FILE, excerpts, internals
 from .frozen import FrozenGraph
 from .internals import Function
 from .recorder import Recorder
-from .scripts import NOT_CAPTURED, Mode
+from .results import Mode
+from .scripts import NOT_CAPTURED
 
 MOST_GRAPHS = 64
 TOLERANCE = 1e-2  # of the script when it is run alone

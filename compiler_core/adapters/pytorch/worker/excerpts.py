@@ -14,7 +14,7 @@ import torch
 
 from . import internals
 from .frozen import WRITTEN_AT, FrozenGraph, FrozenNode
-from .scripts import Mode
+from .results import Mode
 
 MOST_INLINE = 512  # elements of all inputs
 INPUTS_FILE = "inputs.bin"

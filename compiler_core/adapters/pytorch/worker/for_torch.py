@@ -9,6 +9,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -21,12 +22,14 @@ from .cache import use_own_cache
 from .frozen import FrozenGraph
 from .ranges import measure_ranges
 from .recorder import Recorder
-from .scripts import Mode, Results, Script
+from .results import Mode, Results
+from .scripts import Script
 from .tensors import write_results
 
 Program = dict[str, Any]
 
 internals.compile_in_this_process()  # a pool of processes would outlive a killed worker
+internals.prefer_first_graphs()
 
 
 class NoCompilerError(Exception):
@@ -62,11 +65,11 @@ def run_eagerly(program: Program, seed: int, out: str) -> None:
 
 
 def run_in_float64(program: Program, out: str) -> None:
-    write_results(out, _script(program).run_in_float64(program["backward"]))
+    write_results(out, _script(program).run_in_float64(_mode(program)))
 
 
 def compile(program: Program, out: str, results: str) -> dict[str, Any]:
-    """Writes the recording to `out`, and to `results` what the first call of the compiled model gave."""
+    """Writes the recording to `out`, and to `results` what the first run of the compiled model gave."""
     script = _script(program)
     compiled, first = _compile(program)
     write_results(results, first)
@@ -102,7 +105,9 @@ def _compiled(program: Program) -> _Compiled:
     return _current[0] if _current and _current[0].program == program else _compile(program)[0]
 
 
-def _replayed(program: Program, change: int, keep: list[tuple[int, str, str]]) -> tuple[Recorder, Results]:
+def _replayed(
+    program: Program, change: int, keep: list[tuple[int, str, str]], until: Collection[str] = ()
+) -> tuple[Recorder, Results]:
     """`keep` has the graph, part and name of the nodes whose results its segments are to keep."""
     compiled = _compiled(program)
     changes = compiled.recorder.changes
@@ -110,12 +115,12 @@ def _replayed(program: Program, change: int, keep: list[tuple[int, str, str]]) -
         segment.choose(changes, change)
         segment.wanted = {(part, name) for number, part, name in keep if number == segment.number}
     with torch.compiler.set_stance("fail_on_recompile"):  # a new graph would not be replayed
-        return compiled.recorder, _script(program).run(compiled.function, _mode(program))
+        return compiled.recorder, _script(program).run(compiled.function, _mode(program), until=until)
 
 
 def replay(program: Program, change: int, names: list[str], out: str) -> None:
     """Writes these results of a run with the graphs as they are after this change."""
-    results = _replayed(program, change, [])[1]
+    results = _replayed(program, change, [], names)[1]
     write_results(out, {name: results[name] for name in names if name in results})
 
 

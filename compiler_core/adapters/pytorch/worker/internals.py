@@ -109,11 +109,10 @@ packet = torch.ops.{name}
 for op in (getattr(packet, each) for each in packet.overloads()):
 """
 _LOWERING = _OVERLOADS + "    lowering.lowerings[op] = lowering.fallback_handler(op, False)"
-_DECOMPOSITION = (
-    _OVERLOADS
-    + """\
+_DECOMPOSITION = (  # the op is then left to eager's kernel, as a lowering may well share the mistake
+    _LOWERING
+    + """
     decomposition.decompositions.pop(op, None)
-    lowering.lowerings.setdefault(op, lowering.fallback_handler(op, False))
     for key in ("CompositeImplicitAutograd", "Autograd"):
         op.py_kernels.pop(getattr(torch._C.DispatchKey, key), None)
     op._dispatch_cache.clear()
@@ -278,6 +277,11 @@ def is_restart(error: BaseException) -> bool:
 
 def compile_in_this_process() -> None:
     _config.compile_threads = _DEFAULTS["compile_threads"] = 1
+
+
+def prefer_first_graphs() -> None:
+    """Of the graphs that fit a call, Dynamo takes the one used last. A replay must take the same ones again."""
+    _require("torch", "_C._dynamo.eval_frame._set_lru_cache")._C._dynamo.eval_frame._set_lru_cache(False)
 
 
 def lacks_cpp_compiler(error: BaseException) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from .scripts import Mode, Script
+from .results import Mode
+from .scripts import Script
 
 
 def measure_ranges(script: Script, mode: Mode) -> list[dict[str, Any]]:

@@ -1,31 +1,34 @@
-"""The user's file, which defines `model` and `inputs`, and all that a call of that model gives."""
+"""The user's file, which defines `model` and `inputs`, and the calls that triage makes of that model."""
 
 from __future__ import annotations
 
 import ast
-import copy
 import inspect
+import itertools
 import os
-import runpy
+import random
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any
 
+import numpy as np
 import torch
 
-from .calls import ScriptError, as_arguments, copied, leaves
+from .calls import ScriptError, as_arguments, copied, leaves, widen
+from .results import Mode, Results, results_of_call
+from .state import State
 
+MORE_INPUTS = "more_inputs"  # the arguments of further calls
 NOT_CAPTURED = "not_captured"  # in a script that `capture` has written: what it leaves out
 
-Results = dict[str, Any]  # by a name for people, such as "the gradient of fc.bias"
+Arguments = tuple[Any, ...]
 
-
-class Mode(NamedTuple):
-    backward: bool
-    autocast: str | None  # the name of a dtype
+_numbers = itertools.count(1)
 
 
 class Script:
@@ -34,35 +37,47 @@ class Script:
         self.path, self.folder = Path(path), folder
         self.exported: Any = None  # of a .pt2
         self.not_captured: list[str] = []
+        self.more_inputs: list[Arguments] | None = None
         sys.argv = [path]
         sys.path.insert(0, str(self.path.parent))
-        torch.manual_seed(0)  # so that another worker gets the same weights
+        for seed in (torch.manual_seed, np.random.seed, random.seed):
+            seed(0)  # so that another worker gets the same weights
         with self.blamed():
             self.given, self.inputs = (
                 self._loaded() if self.path.suffix.lower() == ".pt2" else self._defined()
             )
         self.model = getattr(self.given, "_orig_mod", self.given)  # the script may have compiled it
-        is_module = isinstance(self.model, torch.nn.Module)
-        self._buffers = (
-            {name: x.detach().clone() for name, x in self.model.named_buffers()} if is_module else {}
-        )
+        self._can_repeat: dict[Mode, bool] = {}
 
-    def _defined(self) -> tuple[Any, tuple[Any, ...]]:
-        names = runpy.run_path(str(self.path), run_name=self.path.stem.replace(".", "_") + "_script")
+    @cached_property
+    def _state(self) -> State:
+        state = State(self.model)
+        if any(map(torch.nn.parameter.is_lazy, state.tensors().values())):  # a call gives them their shapes
+            self.model(*copied(self.inputs))
+            return State(self.model)
+        return state
+
+    def _defined(self) -> tuple[Any, Arguments]:
+        module = ModuleType(f"_script_{next(_numbers)}")
+        module.__file__, names = str(self.path), vars(module)
+        sys.modules[module.__name__] = module  # Dynamo imports the module of each function that it enters
+        exec(compile(self.path.read_bytes(), self.path, "exec", dont_inherit=True), names)
         model, inputs = names.get("model"), as_arguments(names.get("inputs"))
         self.not_captured = list(map(str, names.get(NOT_CAPTURED, ())))
+        self.more_inputs = _more_inputs(names.get(MORE_INPUTS), self.path.name)
         if not callable(model):
             raise ScriptError(f"{self.path.name} must define `model`, a torch.nn.Module or a function")
         if inputs is None:
             raise ScriptError(f"{self.path.name} must define `inputs`, a tuple of the arguments of `model`")
         return model, inputs
 
-    def _loaded(self) -> tuple[Any, tuple[Any, ...]]:
+    def _loaded(self) -> tuple[Any, Arguments]:
         self.exported = torch.export.load(self.path)
         args, kwargs = self.exported.example_inputs or (None, None)
-        if args is None or kwargs:
-            raise ScriptError(f"{self.path.name} must hold example inputs, and none of them by keyword")
-        return self.exported.module(), tuple(args)
+        if args is None:
+            raise ScriptError(f"{self.path.name} must hold example inputs")
+        module = self.exported.module()
+        return _ByPosition(module, list(kwargs)) if kwargs else module, (*args, *kwargs.values())
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -90,81 +105,91 @@ class Script:
                     return f"{self.path.name}:{node.lineno}"
         return ""
 
-    @property
-    def input_names(self) -> list[str]:
+    def _named(self, arguments: Arguments) -> dict[str, Any]:
         names: list[str] = []
         with suppress(TypeError, ValueError):
             parameters = inspect.signature(getattr(self.model, "forward", self.model)).parameters.values()
             names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
-        return [names[i] if i < len(names) else f"input_{i}" for i in range(len(self.inputs))]
+        return {names[i] if i < len(names) else str(i): each for i, each in enumerate(arguments)}
 
     @property
     def inputs_need_gradients(self) -> bool:
         return any(getattr(value, "requires_grad", False) for _, value in leaves("", self.inputs))
 
-    def run(self, function: Callable[..., Any], mode: Mode, seed: int = 0) -> Results:
-        """One call of the model, or of what it was compiled to. Each call starts from the same state."""
-        self._restore_buffers()
-        return self._results(function, self.model, copied(self.inputs), mode, seed)
+    def run(
+        self, function: Callable[..., Any], mode: Mode, seed: int = 0, until: Collection[str] = ()
+    ) -> Results:
+        """The calls of the model, or of what it was compiled to. They end early once `until` are all known."""
+        return self._run(function, self._calls(mode), mode, seed, until)
 
     def run_eagerly(self, mode: Mode, seed: int = 0) -> Results:
         with self.blamed(), torch.compiler.set_stance("force_eager"):
             return self.run(self.model, mode, seed)
 
-    def run_in_float64(self, backward: bool) -> Results:
+    def run_in_float64(self, mode: Mode) -> Results:
         """It raises if the model insists on another type."""
-        self._restore_buffers()
-        model = copy.deepcopy(self.model).double() if isinstance(self.model, torch.nn.Module) else self.model
-        inputs, default = copied(self.inputs), torch.get_default_dtype()
-        for _, value in leaves("", inputs):
-            if isinstance(value, torch.Tensor) and value.is_floating_point():
-                value.data = value.data.double()
+        calls, default = copied(self._calls(mode)), torch.get_default_dtype()
+        for _, value in leaves("", calls):
+            widen(value)
+        self._state.widen()
         torch.set_default_dtype(torch.float64)
         try:
             with torch.compiler.set_stance("force_eager"):
-                return self._results(model, model, inputs, Mode(backward, None), 0)
+                return self._run(self.model, calls, mode._replace(autocast=None))
         finally:
             torch.set_default_dtype(default)
 
-    def _restore_buffers(self) -> None:
-        with torch.no_grad():
-            for name, value in self._buffers.items():
-                if (buffer := self.model.get_buffer(name)).shape == value.shape and not buffer.equal(value):
-                    buffer.copy_(value)
+    def _calls(self, mode: Mode) -> tuple[Arguments, ...]:
+        """Without `more_inputs` the first call is repeated, to see what it has left behind."""
+        if self.more_inputs is not None:
+            return (self.inputs, *self.more_inputs)
+        if mode not in self._can_repeat:
+            self._can_repeat[mode] = False
+            with suppress(Exception), torch.compiler.set_stance("force_eager"):
+                self._run(self.model, (self.inputs, self.inputs), mode)
+                self._can_repeat[mode] = True
+        return (self.inputs,) * (1 + self._can_repeat[mode])
 
-    def _results(self, function: Any, model: Any, inputs: Any, mode: Mode, seed: int) -> Results:
+    def _run(
+        self,
+        function: Callable[..., Any],
+        calls: Sequence[Arguments],
+        mode: Mode,
+        seed: int = 0,
+        until: Collection[str] = (),
+    ) -> Results:
         os.chdir(self.folder)
         torch.manual_seed(seed)
-        named = dict(x for pair in zip(self.input_names, inputs, strict=True) for x in leaves(*pair))
-        tensors = {name: value for name, value in named.items() if isinstance(value, torch.Tensor)}
-        with torch.set_grad_enabled(mode.backward), _autocast(mode.autocast, tensors):
-            outputs = dict(leaves("output", function(*inputs)))
-        results = outputs | {f"the input {name} after the call": value for name, value in tensors.items()}
-        if isinstance(model, torch.nn.Module):
-            results |= {f"the buffer {name} after the call": x for name, x in model.named_buffers()}
-            tensors |= dict(model.named_parameters())
-        return results | (_gradients(outputs, tensors) if mode.backward else {})
+        results: Results = {}
+        try:
+            for number, arguments in enumerate(calls, 1):
+                gradients = mode.backward and (number == 1 or self.more_inputs is not None)
+                inputs = self._named(copied(arguments))
+                found = results_of_call(function, inputs, self._state, mode, gradients)
+                results |= {name + f" (call {number})" * (number > 1): x for name, x in found.items()}
+                if until and results.keys() >= set(until):
+                    break
+        finally:
+            self._state.restore()
+        return results
 
 
-def _autocast(dtype: str | None, inputs: Results) -> Any:
-    device = next((each.device.type for each in inputs.values()), "cpu")
-    return torch.autocast(device, getattr(torch, dtype)) if dtype else nullcontext()
+def _more_inputs(given: object, file: str) -> list[Arguments] | None:
+    if given is None:
+        return None
+    calls = list(map(as_arguments, given)) if isinstance(given, list | tuple) else [None]
+    if any(each is None for each in calls):
+        raise ScriptError(f"`{MORE_INPUTS}` in {file} must be a list, with a tuple of arguments for each call")
+    return [each for each in calls if each is not None]
 
 
-def _gradients(outputs: Results, sources: Results) -> Results:
-    """Of a random sum of the outputs. A plain sum would hide mistakes, as its gradient is level.
+class _ByPosition(torch.nn.Module):  # type: ignore[misc]
+    """Calls a module whose last arguments must be given by keyword."""
 
-    A single number is taken for the loss, and is left as it is.
-    """
-    ends = [x for x in outputs.values() if isinstance(x, torch.Tensor) and x.requires_grad]
-    sources = {name: x for name, x in sources.items() if x.requires_grad}
-    if not ends or not sources:
-        raise ScriptError(
-            "--backward needs an output that depends on a parameter, or on an input with requires_grad"
-        )
-    random = torch.Generator().manual_seed(0)
-    weights = [
-        torch.randn(x.shape, generator=random, dtype=torch.float32).to(x) if x.dim() else None for x in ends
-    ]
-    found = torch.autograd.grad(ends, list(sources.values()), weights, materialize_grads=True)
-    return {f"the gradient of {name}": value for name, value in zip(sources, found, strict=True)}
+    def __init__(self, module: Any, keywords: list[str]) -> None:
+        super().__init__()
+        self.module, self.keywords = module, keywords
+
+    def forward(self, *args: Any) -> Any:
+        first = len(args) - len(self.keywords)
+        return self.module(*args[:first], **dict(zip(self.keywords, args[first:], strict=True)))
