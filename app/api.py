@@ -12,6 +12,7 @@ from .driver import compilation
 from .loading.inputs import InputsLike, files_of
 from .loading.overwriting import require_unread
 from .loading.settings import PathLike
+from .loading.torch_sources import for_triage
 
 if TYPE_CHECKING:
     from .analysis.advisor.tuning import Tuning
@@ -37,6 +38,11 @@ class Compilation(compilation.Compilation):
         from .analysis.after_verdict import check_repair_path, with_repair
         from .analysis.triage import triage
 
+        options = {"with_": self.settings.with_, "python": self.settings.python}
+        if more := for_triage(self.source.paths, options):
+            return self.of(self.source.paths, options | more).triage(
+                inputs, expected, tolerance, tensors, repair
+            )
         compilation = self if tensors is None else self.recompiled(tensors=tensors)
         path = None if repair is None else Path(repair)
         if path is not None:

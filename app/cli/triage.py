@@ -60,6 +60,7 @@ def triage(
     from ..analysis import triage as finder
     from ..analysis.reduce import reduction
     from ..loading.inputs import files_of
+    from ..loading.torch_sources import for_triage
     from .printing import print_diagnostics
     from .triage_extras import Extras
 
@@ -69,7 +70,7 @@ def triage(
         reduction.check_folder(reduce)
     if repair:
         after_verdict.check_repair_path(repair, files_of(options["keep_dtype"]))
-    options |= {"tensors": one_or_list(tensors)}
+    options |= {"tensors": one_or_list(tensors)} | for_triage(sources, options)
     try:
         compilation = compile_for(
             [write_keep_dtype, write_fusion_switch, repair],

@@ -25,8 +25,9 @@ from compiler_core.adapters.pytorch.exporting import Export, export_file, export
 from compiler_core.adapters.pytorch.ops import torch_registry
 from compiler_core.adapters.pytorch.program import INDUCTOR
 from compiler_core.adapters.pytorch.reader import RecordingReader
+from compiler_core.adapters.pytorch.recording import Recording
 from compiler_core.adapters.pytorch.session import TorchSession
-from compiler_core.adapters.pytorch.worker import CAPTURED_SCRIPT
+from compiler_core.adapters.pytorch.worker import CAPTURED_SCRIPT, RECORDING_FILE
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.adapters.weight_pool import WeightPool
 from compiler_core.adapters.workers.process import Interpreter
@@ -54,7 +55,7 @@ from .measurements import (
 from .pairs import by_name, in_order
 from .scripts import Built, run_module, run_script
 from .settings import SIZES, Settings
-from .torch_sources import CODE_SUFFIXES, is_torch_file, is_torch_module
+from .torch_sources import CODE_SUFFIXES, is_capture, is_torch_file, is_torch_module
 
 if TYPE_CHECKING:
     from .weights import WeightsLike
@@ -230,8 +231,10 @@ def load_source(source: SourceLike, *, scripts: bool = False, options: Mapping[s
     is_name = isinstance(source, str) and source.isidentifier() and not os.path.isfile(path)
     if is_name and (not os.path.isdir(path) or source in _sample_paths()):
         return load_sample(str(source))
-    if scripts and _is_for_inductor(options) and os.path.isfile(path / CAPTURED_SCRIPT):
-        return replace(_from_torch_file(path / CAPTURED_SCRIPT, options), name=path.absolute().name)
+    if scripts and _is_for_inductor(options) and is_capture(path):
+        settings = Settings(backward=Recording.read(path / RECORDING_FILE).backward)
+        script = _from_torch_file(path / CAPTURED_SCRIPT, options)
+        return replace(script, name=path.absolute().name, settings=settings)
     if path.suffix.lower() not in CODE_SUFFIXES or os.path.isdir(path):
         return _load_path(path)
     if not scripts:

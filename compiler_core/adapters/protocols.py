@@ -128,8 +128,12 @@ class WholeProgram(Protocol):
     def unchecked(self) -> Sequence[str]:
         """In what it falls short of the user's real program."""
 
-    def reference(self, seed: int, cancel: CancelToken) -> Mapping[str, Value]:
-        """The results without the compiler. The compiled run has had the seed 0."""
+    @property
+    def random_nodes(self) -> Collection[str]:
+        """Those of the source that may draw random numbers."""
+
+    def reference(self, attempt: int, cancel: CancelToken) -> Mapping[str, Value]:
+        """The results without the compiler. Attempts after 0 differ as a right compiled run may."""
 
     def exact(self, cancel: CancelToken) -> Mapping[str, Value] | None:
         """Those in float64, if the model allows that."""
@@ -145,6 +149,9 @@ class WholeProgram(Protocol):
 
     def variant(self, disabled: Collection[str], cancel: CancelToken) -> WholeProgram:
         """Compiled again, with these rules switched off too."""
+
+    def with_same_draws(self, cancel: CancelToken) -> WholeProgram | None:
+        """Compiled again, to draw the reference's random numbers. None if it draws none, or those already."""
 
     def workaround(self, rules: Sequence[str]) -> str:
         """The lines that switch off these rules, which it or a variant has met, in the user's own program."""

@@ -199,7 +199,7 @@ class Engine:
         seconds, inputs = SECONDS if culprit else SECONDS_IF_RIGHT, self.probed or request.inputs()
         return rank_step(*ends[0], inputs, self.context, seconds, self.progress) if ends else None
 
-    def _with_rules(self, culprit: Culprit) -> Culprit:
+    def _with_rules(self, culprit: Culprit) -> Culprit | None:
         if self.whole_runs:
             return with_rules(culprit, self.whole_runs)
         capture, first = self.abilities.capture, self.steps[0]

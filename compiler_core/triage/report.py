@@ -48,6 +48,7 @@ class Culprit:
     workaround: str = ""  # the code that `advice` ends by announcing
     kernel: str | None = None  # its name on a device that has dumped its tensors
     files: Mapping[str, str] = field(default_factory=dict)  # the texts of files to try, by their options
+    partners: tuple[str, ...] = ()  # earlier rules that the fault needs too; it is enough to switch one off
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -59,6 +60,7 @@ class Culprit:
             "step": self.step,
             "rule": self.rule,
             "rules": list(self.rules),
+            **({"partners": list(self.partners)} if self.partners else {}),
             "kind": self.kind.value,
             "nodes": list(self.nodes),
             "tensor": self.tensor,
@@ -138,7 +140,8 @@ class Report:
             kind = "wrong kernel" if self.culprit.kind is Kind.KERNEL else self.culprit.kind.replace("-", " ")
             if self.culprit.kernel:
                 return f"{kind} {'' if self.culprit.kind is Kind.KERNEL else 'in '}{self.culprit.kernel}"
-            return f"{kind} in {self.culprit.step}{rule}"
+            partners = " and ".join(self.culprit.partners)
+            return f"{kind} in {self.culprit.step}{rule}" + f", together with {partners}" * bool(partners)
         count = f"{self.checked:,} rewrite{'' if self.checked == 1 else 's'}"
         found = f"no fault in {count}" if self.checked else "no fault was found"
         if self.distance is not None:

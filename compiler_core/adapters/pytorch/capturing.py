@@ -20,7 +20,8 @@ def capture(
         raise PasslensError(f"there is no file {script}")
     if os.path.lexists(folder) and not (os.path.isdir(folder) and not any(folder.iterdir())):
         raise PasslensError(f"{folder} is in use; name a new or empty folder for the capture")
-    _require_torch(interpreter)
+    if not has_torch(interpreter):
+        raise missing_torch(interpreter, "No module named 'torch'")
     folder.mkdir(parents=True, exist_ok=True)
     command = [interpreter.python, LAUNCHER, "pytorch.worker.capture", folder, str(most_bytes), script]
     process = subprocess.Popen([*map(str, command), *arguments])
@@ -33,7 +34,6 @@ def capture(
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
-def _require_torch(interpreter: Interpreter) -> None:
+def has_torch(interpreter: Interpreter) -> bool:
     test = "import importlib.util, sys; sys.exit(importlib.util.find_spec('torch') is None)"
-    if subprocess.run([interpreter.python, "-c", test], capture_output=True, check=False).returncode:
-        raise missing_torch(interpreter, "No module named 'torch'")
+    return not subprocess.run([interpreter.python, "-c", test], capture_output=True, check=False).returncode

@@ -16,6 +16,7 @@ from compiler_core.ir.names import Names
 
 from ..opaque_ops import AbsentWeight
 from .recording import Change, NodeRecord, Recording
+from .worker import NESTED
 
 NO_TENSOR = TensorDesc(DType.INT64, None)  # a size, a nested graph or nothing at all
 DTYPES = {str(dtype.numpy): dtype for dtype in DType}
@@ -37,6 +38,7 @@ class GraphFollower:
         self.names = Names(each.name for each in recording.nodes)
         self.graphs: dict[Place, FxGraph] = {}
         self._sources: dict[str, Node] = {}  # the operators of Dynamo's graphs, by our names
+        self._modules: dict[str, Sequence[str]] = {}  # that each of those is in
         self._joint = FxGraph()  # what the forward graph has left of it
 
     def whole(self) -> Graph:
@@ -103,14 +105,15 @@ class GraphFollower:
         name = was.name if was and keeps_name else self.names.take(record.label or record.name, owned=True)
         node = _plain_node(record, was.id if was else next(self.ids), name, new)
         where = (f"graph {change.graph + 1}",) * (len(self.recording.breaks) > 1)
-        where += (change.part,) * bool(change.part)
+        where += (change.part,) * bool(change.part) + tuple(record.name.split(NESTED)[:-1])
         if not record.is_operator:
             node = replace(node, origins=(name,), scope=where if node.op != CONSTANT else ())
             return was if was == node else node
         if change.phase == "import":
+            self._modules[name] = record.scope
             return replace(node, origins=(name,), scope=(*where, *record.scope), line=record.line)
         source = self._sources[origins[-1]] if origins and origins[-1] in self._sources else None
-        scope = source.scope[len(self.recording.breaks) > 1 :] if source else ()
+        scope = self._modules[source.name] if source else ()
         origins = tuple(each for each in origins if each in self._sources)
         return replace(node, origins=origins, scope=(*where, *scope), line=source.line if source else "")
 

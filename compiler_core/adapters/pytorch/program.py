@@ -19,6 +19,7 @@ from ..workers.values import StoredValues
 from .recording import Failure, Recording
 from .session import TorchSession
 from .stages import Stages
+from .worker import OWN_RANDOM_NUMBERS
 
 INDUCTOR = "inductor"
 NO_GRADIENTS = "an input requires gradients, but only --backward checks them"
@@ -34,26 +35,27 @@ class Script:
     autocast: str | None = None  # the name of a dtype
     folder: Path = field(default_factory=Path.cwd)
     switches: dict[str, str] = field(default_factory=dict, init=False)  # of each rule that has been met
-    _results: dict[int | None, Mapping[str, Value] | None] = field(default_factory=dict, init=False)
+    _eager: dict[tuple[int, int], Mapping[str, Value]] = field(default_factory=dict, init=False)
+    _exact: list[Mapping[str, Value] | None] = field(default_factory=list, init=False)
 
     def job(self, disabled: Collection[str] = ()) -> dict[str, Any]:
         names = {"path": str(self.path), "folder": str(self.folder)}
         return names | {"backward": self.backward, "autocast": self.autocast, "disabled": sorted(disabled)}
 
-    def eager(self, seed: int, cancel: CancelToken) -> Mapping[str, Value]:
-        if (known := self._results.get(seed)) is None:
-            known = self._results[seed] = self.session.values(
+    def eager(self, attempt: int, seed: int, cancel: CancelToken) -> Mapping[str, Value]:
+        if (attempt, seed) not in self._eager:
+            self._eager[attempt, seed] = self.session.values(
                 "run_eagerly", cancel, program=self.job(), seed=seed
             )
-        return known
+        return self._eager[attempt, seed]
 
     def in_float64(self, cancel: CancelToken) -> Mapping[str, Value] | None:
-        if None not in self._results:
+        if not self._exact:
             try:
-                self._results[None] = self.session.values("run_in_float64", cancel, program=self.job())
+                self._exact.append(self.session.values("run_in_float64", cancel, program=self.job()))
             except RunError:
-                self._results[None] = None
-        return self._results[None]
+                self._exact.append(None)
+        return self._exact[0]
 
 
 class InductorProgram:
@@ -64,14 +66,15 @@ class InductorProgram:
         self.notes: list[str] = []
         self._unknown: list[str] = []  # of the disabled names, those that no pass or op has
         self._known: list[str] = []
+        self._is_random = False
         self.unchecked: list[str] = []
         self.results: Mapping[str, Value] = {}
-        script.eager(0, cancel)
+        script.eager(0, 0, cancel)
         self.recording = self._compile(cancel)
         script.switches.update((name, rule.switch) for name, rule in self.recording.rules.items())
         self._stages = Stages(self.recording)
         self.engine, self.stages = self.recording.engine, self._stages.steps
-        self.checkpoints = self._stages.checkpoints
+        self.checkpoints, self.random_nodes = self._stages.checkpoints, self._stages.random_nodes
 
     @property
     def source(self) -> Graph:
@@ -85,7 +88,7 @@ class InductorProgram:
             answer = session.call("compile", cancel, program=self._job, out=str(out), results=str(results))
         except RunError as error:
             return Recording("torch, inductor", failure=Failure("compile", str(error)))
-        self._unknown, self._known = answer["unknown"], answer["known"]
+        self._unknown, self._known, self._is_random = answer["unknown"], answer["known"], answer["is_random"]
         self.results = StoredValues(results, session.scratch)
         self.unchecked += answer["not_captured"]
         self.notes += [NO_GRADIENTS] * (answer["needs_gradients"] and not self.script.backward)
@@ -98,8 +101,8 @@ class InductorProgram:
             hint = did_you_mean(name, self._known) or "; an op's rule is named as in aten.add:lowering"
             raise PasslensError(f"{INDUCTOR} has no pass or pattern {name!r} to switch off{hint}")
 
-    def reference(self, seed: int, cancel: CancelToken) -> Mapping[str, Value]:
-        return self.script.eager(seed, cancel)
+    def reference(self, attempt: int, cancel: CancelToken) -> Mapping[str, Value]:
+        return self.script.eager(attempt, 0 if OWN_RANDOM_NUMBERS in self.disabled else attempt, cancel)
 
     def exact(self, cancel: CancelToken) -> Mapping[str, Value] | None:
         return self.script.in_float64(cancel)
@@ -137,6 +140,10 @@ class InductorProgram:
 
     def variant(self, disabled: Collection[str], cancel: CancelToken) -> InductorProgram:
         return InductorProgram(self.script, self.disabled.union(disabled), cancel)
+
+    def with_same_draws(self, cancel: CancelToken) -> InductorProgram | None:
+        is_needed = self._is_random and OWN_RANDOM_NUMBERS not in self.disabled
+        return self.variant([OWN_RANDOM_NUMBERS], cancel) if is_needed else None
 
     def workaround(self, rules: Sequence[str]) -> str:
         return "\n".join([self.recording.preamble, *(self.script.switches[name] for name in rules)])

@@ -16,8 +16,8 @@ from .worker import RECORDING_FILE
 
 class RecordingReader:
     limit = (
-        "a recording of torch.compile can only be shown. With torch, `--with inductor` compiles and checks "
-        "the model.py of a captured folder, which is code"
+        "a recording of torch.compile can only be shown. `passlens triage FOLDER` checks a captured folder "
+        "that has its model.py, with passlens[torch] installed or with --python"
     )
 
     def accepts(self, path: Path) -> bool:

@@ -31,6 +31,7 @@ class NodeRecord:
     # Of the graph that AOTAutograd has traced.
     source: str | None = None  # the node of Dynamo's graph that it comes from
     is_gradient: bool = False
+    is_random: bool = False
     decompositions: Sequence[str] = ()
 
     @property
@@ -77,6 +78,7 @@ class Recording:
     failure: Failure | None = None
     preamble: str = ""  # the Python that must come before any switch
     left_out: Sequence[str] = ()  # what was compiled but is not here
+    backward: bool = False  # whether a captured script has taken gradients through its graphs
 
     @staticmethod
     def read(path: Path) -> "Recording":
@@ -95,6 +97,7 @@ class Recording:
                 given["failure"] and Failure(**given["failure"]),
                 given["preamble"],
                 given["left_out"],
+                given.get("backward", False),
             )
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise damaged(path, error) from None

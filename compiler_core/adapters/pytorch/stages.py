@@ -49,6 +49,7 @@ class Stages:
         self.steps: list[ExternalStep] = []
         self.checkpoints: list[Checkpoint] = []
         self.states: list[dict[Place, FxGraph]] = []  # after each change
+        self.random_nodes: set[str] = set()  # of the source
         self._graph = self._follower.whole()
         self._rules = {name: replace(derived_rule(name), summary=text) for name, text in STAGES.items()}
         self._code: dict[str, str] = {}
@@ -100,6 +101,8 @@ class Stages:
         if change.phase != "decomposition":
             return [self._named(each, change.rule or each.rule) for each in derived]
         fx = self._follower.graphs[change.graph, change.part]
+        random = (fx.nodes[name] for name, record in fx.records.items() if record.is_random)
+        self.random_nodes.update(name for node in random for name in node.origins)
         made_by = {node.id: fx.records[name].decompositions for name, node in fx.nodes.items()}
         rules = ([x for node in each.added for x in made_by.get(node.id, ())] for each in derived)
         return [
@@ -131,7 +134,7 @@ class Stages:
         """The rules behind a change, each with the nodes of the source that it has acted on."""
         fx, found = self._follower.graphs[change.graph, change.part], defaultdict[str, list[str]](list)
         if change.rule:
-            changed = [node for each in rewrites for node in _changed_by(each)] or _with_nested_graphs(fx)
+            changed = [node for each in rewrites for node in _changed_by(each)]
             found[change.rule] = [name for node in changed for name in node.origins]
         for name, record in fx.records.items() if change.phase == "decomposition" else ():
             for rule in record.decompositions:
@@ -173,12 +176,6 @@ def _in_source(rules: Mapping[str, Sequence[str]], fx: FxGraph) -> dict[str, Seq
     return {
         rule: list(dict.fromkeys(x for node in each for x in node.origins)) for rule, each in nodes.items()
     }
-
-
-def _with_nested_graphs(fx: FxGraph) -> list[Node]:
-    """A rule that has changed nothing that we see has acted in one of these."""
-    graphs = {name for name, each in fx.records.items() if each.kind == "get_attr" and not any(each.results)}
-    return [fx.nodes[name] for name, each in fx.records.items() if graphs.intersection(each.inputs)]
 
 
 def _changed_by(rewrite: Rewrite) -> list[Node]:

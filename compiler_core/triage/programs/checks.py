@@ -17,6 +17,7 @@ from ..regions.values import TriageContext
 from ..report import Kind
 from ..switch_off import Trial
 from .comparison import Comparison, Difference, ResultComparator
+from .randomness import with_same_draws
 from .ranges import first_out_of_range, loss_scales
 
 MOST_NAMED = 4  # results, in a message
@@ -31,11 +32,13 @@ class ProgramChecks:
     is_strict: bool
     findings: TriageFindings
     progress: Progress
+    only: str | None = None  # the one result to check
 
     def __post_init__(self) -> None:
         self.comparator = ResultComparator(self.program, self.context, self.is_strict)
         # From the one after the last that is right, to the first that is wrong. Those between cannot be run.
         self.guilty: Sequence[Checkpoint] = ()
+        self.real_steps: Sequence[Step] = ()  # if the checks go on with a compilation that is not the user's
 
     def run(self) -> float | None:
         """Gives the distance of the result that is furthest off."""
@@ -45,11 +48,18 @@ class ProgramChecks:
             self.findings.blame(self._origin(self.steps[-1].name), Kind.CRASH, self.steps[-1].reason)
             return None
         self.progress(0.1, "Comparing the compiled results")
-        comparison = self.comparator.compare(self.program.results)
+        self.comparator, comparison = with_same_draws(
+            self.comparator, self.comparator.compare(self.program.results)
+        )
+        if self.comparator.program is not self.program:
+            self.program, self.real_steps = self.comparator.program, self.steps
+            self.steps = list(steps_of(self.program.stages, self.context.registry, self.context.cancel))
         self._note(comparison)
+        if self.only:
+            comparison.differences = [each for each in comparison.differences if each.name == self.only]
         if comparison.differences and self.program.checkpoints:
             self._localise(sorted(comparison.differences, key=lambda each: each.kind is Kind.ROUNDING))
-        elif ranges := self.program.ranges(self.context.cancel):
+        elif not self.only and (ranges := self.program.ranges(self.context.cancel)):
             self._check_ranges(ranges)
         return comparison.distance
 
@@ -156,10 +166,18 @@ class ProgramChecks:
         return next((index for index, each in watched.items() if any(map(differs, map(str, each)))), None)
 
 
-def trial_of(program: WholeProgram, context: TriageContext, is_strict: bool, cancel: CancelToken) -> Trial:
+def trial_of(
+    program: WholeProgram,
+    context: TriageContext,
+    is_strict: bool,
+    cancel: CancelToken,
+    only: str | None = None,
+) -> Trial:
     """What these checks find in a variant or an excerpt, and whom they suspect."""
     steps, findings = list(steps_of(program.stages, context.registry, cancel)), TriageFindings(None)
-    checks = ProgramChecks(program, steps, replace(context, cancel=cancel), is_strict, findings, no_progress)
+    checks = ProgramChecks(
+        program, steps, replace(context, cancel=cancel), is_strict, findings, no_progress, only
+    )
     checks.run()
     return Trial(findings.culprit, checks.suspects())
 

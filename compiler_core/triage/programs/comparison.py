@@ -16,7 +16,8 @@ from ..regions.comparator import SLACK
 from ..regions.values import TriageContext
 from ..report import Kind
 
-OTHER_SEEDS = (1, 2)
+OTHER_ATTEMPTS = (1, 2)
+VARIES = "they vary from run to run, and so have no one right value"
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class ResultComparator:
             found.distance = max(found.distance, output_error(new, old))
             return "on these inputs the reference itself gives only NaN" if _is_all_nan(old) else None
         if new.dtype == old.dtype and self._varies(name, old):
-            return "they are random, or depend on earlier calls, and so have no one right value"
+            return VARIES
         if not is_alike:
             message = f"{name} was {TensorDesc.of(old)}, and is now {TensorDesc.of(new)}"
             found.differences.append(Difference(name, Kind.DESCRIPTOR_MISMATCH, message))
@@ -90,7 +91,7 @@ class ResultComparator:
 
     def _varies(self, name: str, old: Value) -> bool:
         """A parallel sum may vary in its last bits, and that does not count."""
-        others = (self.program.reference(seed, self.context.cancel).get(name) for seed in OTHER_SEEDS)
+        others = (self.program.reference(each, self.context.cancel).get(name) for each in OTHER_ATTEMPTS)
         return any(not self.is_near(other, old) for other in others)
 
     def _is_rounding(self, name: str, new: Value, old: Value) -> bool | None:

@@ -7,19 +7,37 @@ from dataclasses import replace
 from compiler_core.rewrite import Rewrite
 from compiler_core.support.errors import CancelledError, CancelToken, Deadline
 
-from ..findings import OF_PRECISION, SEND_A_CASE, source_names
+from ..findings import OF_PRECISION, SEND_A_CASE, Origin, source_names
 from ..reduce.cuts import ReductionCase
 from ..report import Culprit, Kind
 from ..switch_off import RuleSearch, Trial
 from .checks import ProgramChecks, trial_of
+from .randomness import OTHER_DRAWS
 
 SECONDS = 600.0  # each trial compiles the whole model
 SECONDS_FOR_PARTNERS = 45.0
 MOST_PARTNERS = 3
+FOUND_WITH_SAME_DRAWS = "the results are random, so this was found with the reference's draws"
 UNCONFIRMED = "No rule was found without which it is right, so run this part without the compiler."
 
 
-def with_rules(culprit: Culprit, checks: ProgramChecks) -> Culprit:
+def with_rules(culprit: Culprit, checks: ProgramChecks) -> Culprit | None:
+    """None if the order of random draws may be all that differs."""
+    culprit = _explained(culprit, checks)
+    if not checks.real_steps:
+        return culprit
+    names = [step.name for step in checks.real_steps]
+    is_confirmed = culprit.rules and set(culprit.nodes).isdisjoint(checks.program.random_nodes)
+    if not is_confirmed and culprit.kind not in (Kind.OVERFLOW, Kind.UNDERFLOW):
+        checks.findings.skip(Origin(len(names) - 1, step=names[-1]), OTHER_DRAWS)
+        return None
+    checks.findings.notes.append(FOUND_WITH_SAME_DRAWS)
+    return replace(
+        culprit, step=culprit.step if culprit.step in names else names[-1], rewrite=None, node=None
+    )
+
+
+def _explained(culprit: Culprit, checks: ProgramChecks) -> Culprit:
     if culprit.kind in OF_PRECISION:
         return culprit
     trials = _Trials(culprit, checks)
@@ -27,12 +45,14 @@ def with_rules(culprit: Culprit, checks: ProgramChecks) -> Culprit:
     if not found.rules:
         return _unconfirmed(culprit, checks)
     found = _at_its_rule(found, checks)
+    partners = trials.partners(found)
     message = found.message + "".join(
         f". It takes {rule} too, earlier in {step}: the result is right with either switched off"
-        for rule, step in trials.partners(found)
+        for rule, step in partners.items()
     )
     advice = f"{found.advice} In your own program, put these lines before the model is compiled:"
-    return replace(found, message=message, advice=advice, workaround=checks.program.workaround(found.rules))
+    workaround = checks.program.workaround(found.rules)
+    return replace(found, message=message, advice=advice, workaround=workaround, partners=tuple(partners))
 
 
 class _Trials:
@@ -44,13 +64,15 @@ class _Trials:
         checks = self._checks
         if (key := frozenset(off)) not in self._known:
             checks.progress(0.9, f"Compiling without {', '.join(off)}")
-            trial = trial_of(checks.program.variant(off, cancel), checks.context, checks.is_strict, cancel)
+            # If only another result is still wrong, that is another fault.
+            variant, result = checks.program.variant(off, cancel), self._culprit.tensor
+            trial = trial_of(variant, checks.context, checks.is_strict, cancel, result)
             has_crashed = trial.culprit and trial.culprit.kind is Kind.CRASH
             is_no_cure = has_crashed and self._culprit.kind is not Kind.CRASH
             self._known[key] = Trial(self._culprit, ()) if is_no_cure else trial
         return self._known[key]
 
-    def partners(self, culprit: Culprit) -> list[tuple[str, str]]:
+    def partners(self, culprit: Culprit) -> dict[str, str]:
         """The earlier rules, with their steps, that have changed the same nodes and that the fault needs."""
         checks, nearby = self._checks, {}
         for checkpoint in checks.program.checkpoints:
@@ -61,10 +83,10 @@ class _Trials:
             )
             if checkpoint.rule and not set(culprit.nodes).isdisjoint(source_names(changed)):
                 nearby[checkpoint.rule] = checkpoint.step
-        found, deadline = [], Deadline(SECONDS_FOR_PARTNERS, checks.context.cancel)
+        found, deadline = dict[str, str](), Deadline(SECONDS_FOR_PARTNERS, checks.context.cancel)
         with suppress(CancelledError):
             for rule in [each for each in nearby if each not in culprit.rules][-MOST_PARTNERS:]:
-                found += [] if self.attempt(None, [rule], deadline).culprit else [(rule, nearby[rule])]
+                found |= {} if self.attempt(None, [rule], deadline).culprit else {rule: nearby[rule]}
         deadline.parent.check()
         return found
 

@@ -1,16 +1,19 @@
 """The code that runs beside torch, perhaps in the user's own interpreter. It needs only torch and NumPy.
 
-for_torch.py   the jobs
-scripts.py     runs the user's model, and names what it gives
-internals.py   all of torch's private APIs: the hooks, and how to switch a rule off
-recorder.py    keeps the graph after each change, as frozen.py copies it
-replay.py      runs the program with the graphs of an earlier step in the place of the compiled ones
-excerpts.py    writes a part of a graph as a script
-    ranges.py      measures activations and gradients, for half precision
-    capture.py     runs a script that calls torch.compile itself, and captured.py writes its folder
-    onnx_export.py is for our own compiler, by way of the job in for_torch_onnx.py
+for_torch.py    the jobs
+scripts.py      loads the user's model
+runs.py         calls it, each time from the same state.py, and results.py names what a call gives
+internals.py    all of torch's private APIs: the hooks, and how to switch a rule off
+recorder.py     keeps the graph after each change, as frozen.py copies it
+replay.py       runs the program with the graphs of an earlier step in the place of the compiled ones
+excerpts.py     writes a part of a graph as a script, with functions.py and stored.py
+ranges.py       measures activations and gradients, for half precision
+capture.py      runs a script that calls torch.compile itself, and captured.py writes its folder
+onnx_export.py  is for our own compiler, by way of the job in for_torch_onnx.py
 """
 
 FORMAT_VERSION = 1  # of a recording
 RECORDING_FILE = "inductor.json"
 CAPTURED_SCRIPT = "model.py"  # beside it, if `capture` has made the folder
+NESTED = "/"  # in a node's name, after that of the nested graph that it is in
+OWN_RANDOM_NUMBERS = "own_random_numbers"  # the rule without which Inductor draws those of eager mode

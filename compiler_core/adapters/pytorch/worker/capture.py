@@ -40,8 +40,8 @@ def _start(at_the_end: ExitStack, folder: Path, most_bytes: int) -> None:
     except Exception as error:
         print(f"passlens: nothing is recorded: {error}", file=sys.stderr)
         return
-    recorder = CapturingRecorder(most_bytes)
-    at_the_end.callback(recorder.write, folder)
+    recorder = CapturingRecorder(folder, most_bytes)
+    at_the_end.callback(recorder.write)
     at_the_end.enter_context(internals.watched(recorder))
 
 

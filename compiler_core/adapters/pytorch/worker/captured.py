@@ -10,29 +10,41 @@ from typing import Any
 
 import torch
 
-from . import CAPTURED_SCRIPT, RECORDING_FILE, excerpts, internals
-from .frozen import FrozenGraph
+from . import CAPTURED_SCRIPT, RECORDING_FILE, excerpts, functions, internals, stored
+from .frozen import FrozenGraph, Use
+from .functions import NotWritableError
 from .internals import Function
 from .recorder import Recorder
+from .replay import Segment
 from .results import Mode
-from .scripts import NOT_CAPTURED
+from .scripts import GRAPHS, MORE_INPUTS, NOT_CAPTURED
 
 MOST_GRAPHS = 64
 TOLERANCE = 1e-2  # of the script when it is run alone
 
+MODEL = "def model(*args):\n    outputs = ()\n{calls}    return outputs"
+COMPUTED = '''\
+@torch.compiler.disable
+def computed(tensor):
+    """A graph may change an activation in place, but not a leaf that requires its gradient."""
+    return tensor.clone()
+'''
+
 
 @dataclass
 class _Call:
+    segment: Segment
     name: str
-    graph: FrozenGraph
-    inputs: dict[str, Any]
+    function: str  # its text
+    inputs: dict[str, str]  # the text of each
+    computed: list[int]  # the positions of the activations that it changes in place
     context: str  # the items of a `with`, for grad mode and autocast
 
 
 class CapturingRecorder(Recorder):
-    def __init__(self, most_bytes: int) -> None:
+    def __init__(self, folder: Path, most_bytes: int) -> None:
         super().__init__()
-        self._room = most_bytes
+        self._folder, self._room = folder, most_bytes
         self._calls: list[_Call] = []
         self._options: dict[str, Any] = {}
         self._left_out: list[str] = []
@@ -46,7 +58,13 @@ class CapturingRecorder(Recorder):
         self._options |= options
 
         def keep_and_compile() -> Any:
-            self._keep(f"graph_{len(self.segments)}", self._changes[-1].graph, inputs)
+            name = f"graph_{len(self.segments)}"
+            try:
+                self._calls.append(self._call(name, self._changes[-1].graph, inputs))
+            except NotWritableError as error:
+                self._left_out.append(f"{name} can only be shown: it {error}")
+            except Exception as error:  # such as a full disk, which must not stop the script
+                self._left_out.append(f"{name} can only be shown: {type(error).__name__}: {error}")
             return compile()
 
         try:
@@ -56,46 +74,67 @@ class CapturingRecorder(Recorder):
                 self._failure = self._failure or self.failure(error)
             raise
 
-    def _keep(self, name: str, graph: FrozenGraph, inputs: list[Any]) -> None:
-        size = sum(x.numel() * x.element_size() for x in inputs if isinstance(x, torch.Tensor))
-        if not all(map(_is_plain, inputs)) or any(x.kind in ("get_attr", "call_module") for x in graph):
-            self._left_out.append(f"{name} can only be shown: it has a nested graph, or an unusual input")
-        elif size > self._room:
-            self._left_out.append(f"{name} can only be shown: its {size / 1e6:,.1f} MB are beyond --max-mb")
-        else:
-            self._room -= size
-            names = (node.name for node in graph if node.kind == "placeholder")
-            values = dict(zip(names, map(_copy, inputs), strict=True))
-            self._calls.append(_Call(name, graph, values, _context(inputs)))
-            if any(isinstance(each, torch.SymInt) for each in inputs):
-                self._left_out.append(
-                    f"{name} was compiled for open sizes, but only its first ones were kept"
-                )
+    def _call(self, name: str, graph: FrozenGraph, values: list[Any]) -> _Call:
+        """It stores the inputs at once, as training goes on to change them."""
+        if not all(map(_is_plain, values)):
+            raise NotWritableError("has an input that is no plain tensor")
+        reads = [node for node in graph if node.kind == "placeholder"]
+        sizes = functions.sizes_among(reads)
+        pairs = zip(reads, values, strict=True)
+        inputs = {x.name: stored.Input(value, x.example) for x, value in pairs if x.name not in sizes}
+        if (size := stored.stored_size(inputs)) > self._room:
+            raise NotWritableError(f"has {size / 1e6:,.1f} MB of inputs, which are beyond --max-mb")
+        nodes = [node for node in graph if node.kind not in ("placeholder", "output")]
+        results = functions.results_of(graph, {node.name for node in nodes}, False)
+        function = functions.function_text(name, nodes, list(inputs), tuple(map(Use, results)), sizes)
+        computed = [index for index, each in enumerate(inputs.values()) if _is_changed_activation(*each)]
+        self._room -= size
+        texts = stored.expressions(inputs, self._folder, may_inline=False)
+        return _Call(self.segments[-1], name, function, texts, computed, _context(values))
 
-    def write(self, folder: Path) -> None:
+    def write(self) -> None:
         left_out = list(dict.fromkeys(self._left_out))
+        trained = {
+            each.segment for each in self._changes if (each.phase, each.part) == ("kernels", "backward")
+        }
+        backward = any(call.segment in trained for call in self._calls)
         try:
             if self.segments:
-                recording = self.to_json(self._failure) | {"left_out": left_out}
-                (folder / RECORDING_FILE).write_text(json.dumps(recording, separators=(",", ":")), "utf-8")
+                recording = self.to_json(self._failure) | {"left_out": left_out, "backward": backward}
+                text = json.dumps(recording, separators=(",", ":"))
+                (self._folder / RECORDING_FILE).write_text(text, "utf-8")
             if self._calls:
-                self._write_script(folder / CAPTURED_SCRIPT, left_out)
+                self._write_script(left_out, Mode(backward, None))
         except Exception as error:  # the script's own exit status must stand
-            print(f"passlens: {folder} is not whole: {type(error).__name__}: {error}", file=sys.stderr)
+            print(f"passlens: {self._folder} is not whole: {type(error).__name__}: {error}", file=sys.stderr)
 
-    def _write_script(self, path: Path, left_out: list[str]) -> None:
+    def _write_script(self, left_out: list[str], mode: Mode) -> None:
         settings = "\n".join(f"torch._inductor.config.{key} = {x!r}" for key, x in self._options.items())
-        parts, body, inputs = [f"{settings}\n{NOT_CAPTURED} = {left_out!r}"], [], dict[str, Any]()
+        calls, inputs = [], dict[str, str]()
         for call in self._calls:
-            nodes = {node.name for node in call.graph if node.kind.startswith("call")}
-            parts.append(excerpts.function_text(call.name, call.graph, nodes, list(call.inputs), False))
-            arguments = f"*args[{len(inputs)}:{len(inputs) + len(call.inputs)}]"
-            body.append(f"    with {call.context}:\n        outputs += {call.name}({arguments})\n")
-            inputs |= {f"{call.name}: {name}": value for name, value in call.inputs.items()}
-        calls = "    torch._dynamo.graph_break()\n".join(body)
-        parts.append(f"def model(*args):\n    outputs = ()\n{calls}    return outputs")
+            calls.append(_call_text(call, len(inputs)))
+            inputs |= {f"{call.name}: {name}": text for name, text in call.inputs.items()}
+        facts = {GRAPHS: len(self._calls), NOT_CAPTURED: left_out, MORE_INPUTS: []}
+        parts = [
+            settings + "".join(f"\n{name} = {value!r}" for name, value in facts.items()),
+            *(call.function for call in self._calls),
+            *[COMPUTED] * any(call.computed for call in self._calls),
+            MODEL.format(calls="    torch._dynamo.graph_break()\n".join(calls)),
+            stored.inputs_text(inputs),
+        ]
         title = "The graphs that a script has compiled, each with its first inputs."
-        excerpts.write_script(path, title, parts, inputs, Mode(False, None), TOLERANCE)
+        excerpts.write_script(self._folder / CAPTURED_SCRIPT, title, parts, mode, TOLERANCE)
+
+
+def _call_text(call: _Call, first: int) -> str:
+    """Its arguments are those of `model` from `first` on."""
+    changed = {index: f"changed_{first + index}" for index in call.computed}
+    arguments = [changed.get(index, f"args[{first + index}]") for index in range(len(call.inputs))]
+    lines = [f"{name} = computed(args[{first + index}])" for index, name in changed.items()]
+    given = ", ".join(arguments) if changed else f"*args[{first}:{first + len(arguments)}]"
+    lines += [f"with {call.context}:", f"    outputs += {call.name}({given})"]
+    lines += [f"outputs += ({name},)" for name in changed.values()]
+    return "".join(f"    {line}\n" for line in lines)
 
 
 def _is_plain(value: Any) -> bool:
@@ -104,11 +143,8 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, int | float | torch.SymInt)
 
 
-def _copy(value: Any) -> Any:
-    """Training goes on to change the parameters."""
-    if isinstance(value, torch.Tensor):
-        return value.detach().clone().requires_grad_(value.requires_grad)
-    return internals.size_hint(value) if isinstance(value, torch.SymInt) else value
+def _is_changed_activation(value: Any, example: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not value.is_leaf and internals.was_written_to(example)
 
 
 def _context(inputs: list[Any]) -> str:

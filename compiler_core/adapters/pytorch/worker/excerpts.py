@@ -1,57 +1,50 @@
-"""Writes nodes of Dynamo's graphs as a script that needs only torch, with the tensors that reach them.
+"""Writes a script that needs only torch, with functions of Dynamo's graphs and the tensors that reach them.
 
-The script defines `model` and `inputs`, so passlens can open it too. Large tensors go beside it as raw bytes.
+The script defines `model` and `inputs`, so passlens can open it too.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import torch
 
-from . import internals
-from .frozen import WRITTEN_AT, FrozenGraph, FrozenNode
+from . import functions, internals, stored
+from .frozen import FrozenGraph, Use
 from .results import Mode
-
-MOST_INLINE = 512  # elements of all inputs
-INPUTS_FILE = "inputs.bin"
 
 HEAD = '''\
 """{title} Written with torch {version}."""
 
 import copy
-import math
+import functools
 from math import inf, nan
 from pathlib import Path
 
+import numpy
 import torch
 import torch._inductor.config
+import torch.utils.checkpoint
 from torch import device
-'''
-STORED = f'''\
-def stored(start, end, dtype, shape, strides, device):
-    data = bytearray(DATA[start:end])
-    tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)
-    return tensor.copy_(torch.frombuffer(data, dtype=dtype).view(shape)) if data else tensor
-
-
-DATA = Path(__file__).with_name("{INPUTS_FILE}").read_bytes()
 '''
 CHECK = '''\
 def results(function):
-    """The outputs, and the inputs after the call."""
+    """The outputs, the inputs after the call, and which of them share memory."""
     args = copy.deepcopy(inputs)
+    torch.manual_seed(0)
     with torch.set_grad_enabled({backward}){autocast}:
         outputs = function(*args)
-{gradients}    return outputs, args
+    theirs = {{x.untyped_storage().data_ptr() for x in args if torch.is_tensor(x)}}
+    shared = {{i for i, x in enumerate(outputs) if x.numel() and x.untyped_storage().data_ptr() in theirs}}
+{gradients}    return (outputs, args), shared
 
 
 if __name__ == "__main__":
-    compiled, eager = results(torch.compile(model)), results(model)
+    (compiled, shared), (eager, shared_in_eager) = results(torch.compile(model)), results(model)
     torch.testing.assert_close(compiled, eager, rtol={rtol:g}, atol={atol:g}, equal_nan=True)
+    assert shared <= shared_in_eager, "a compiled output shares its memory with an input"
     print("torch.compile agrees with eager.")
 '''
 GRADIENTS = """\
@@ -62,18 +55,12 @@ GRADIENTS = """\
 """
 
 
-def reads_of(graph: FrozenGraph, names: Collection[str]) -> list[str]:
-    """What these nodes read from outside themselves."""
-    inside = [node for node in graph if node.name in names]
-    return list(dict.fromkeys(name for node in inside for name in node.inputs if name not in names))
-
-
 def with_random_weights(values: Mapping[str, Any]) -> dict[str, Any]:
     """Each parameter gives way to normal noise of its own size."""
     torch.manual_seed(0)
     return {
         name: torch.randn_like(x) * x.detach().square().mean().sqrt()
-        if isinstance(x, torch.nn.Parameter)
+        if isinstance(x, torch.nn.Parameter) and x.is_floating_point()
         else x
         for name, x in values.items()
     }
@@ -87,18 +74,22 @@ def write_excerpt(
     mode: Mode,
     tolerance: float,
 ) -> None:
-    """`values` are those of `reads_of`."""
-    inputs = {name: _leaf(value, mode.backward) for name, value in values.items()}
-    function = function_text("model", graph, names, list(inputs), True)
-    write_script(
-        path, "torch.compile and eager disagree on this function.", [function], inputs, mode, tolerance
-    )
+    """`values` has what these nodes read."""
+    reads = functions.reads_of(graph, names)
+    sizes = functions.sizes_among(reads)
+    inputs = {
+        x.name: stored.Input(_leaf(values[x.name], mode), x.example) for x in reads if x.name not in sizes
+    }
+    nodes, results = [x for x in graph if x.name in names], functions.results_of(graph, names, True)
+    function = functions.function_text("model", nodes, list(inputs), tuple(map(Use, results)), sizes)
+    device = next((x.device.type for x, _ in inputs.values() if isinstance(x, torch.Tensor)), "cpu")
+    parts = [function, stored.inputs_text(stored.expressions(inputs, path.parent, may_inline=True))]
+    write_script(path, "torch.compile and eager disagree on this function.", parts, mode, tolerance, device)
 
 
 def write_script(
-    path: Path, title: str, functions: Sequence[str], inputs: Mapping[str, Any], mode: Mode, tolerance: float
+    path: Path, title: str, parts: Sequence[str], mode: Mode, tolerance: float, device: str = "cpu"
 ) -> None:
-    device = next((x.device.type for x in inputs.values() if isinstance(x, torch.Tensor)), "cpu")
     check = CHECK.format(
         backward=mode.backward,
         autocast=f', torch.autocast("{device}", torch.{mode.autocast})' if mode.autocast else "",
@@ -107,82 +98,10 @@ def write_script(
         atol=tolerance / 10,
     )
     head = HEAD.format(title=title, version=torch.__version__) + "\n" + internals.changed_settings()
-    parts = [head, *functions, _inputs_text(inputs, path.with_name(INPUTS_FILE)), check]
-    path.write_text("\n\n\n".join(part.strip() for part in parts) + "\n", "utf-8")
+    path.write_text("\n\n\n".join(part.strip() for part in (head, *parts, check)) + "\n", "utf-8")
 
 
-def function_text(
-    name: str, graph: FrozenGraph, names: Collection[str], reads: Sequence[str], gives_unread: bool
-) -> str:
-    """Each line says where the user had written it."""
-    new, inside = torch.fx.Graph(), [node for node in graph if node.name in names]
-    made = {each: new.placeholder(each) for each in reads}
-    for node in inside:
-        made[node.name] = new.create_node(
-            node.kind, node.target, *node.arguments(made.__getitem__), node.name
-        )
-    new.output(tuple(made[node.name] for node in _results(graph, inside, gives_unread)))
-    code = new.python_code("self").src
-    code = re.sub(r"def forward\(self(, )?", f"def {name}(", re.sub(r"(?m);  \w+( = \w+)* = None$", "", code))
-    places = {made[node.name].name: WRITTEN_AT + node.line for node in inside if node.line}
-    return "\n".join(line + places.get(line.split()[0], "") for line in code.splitlines() if line.strip())
-
-
-def _results(graph: FrozenGraph, inside: Sequence[FrozenNode], gives_unread: bool) -> list[FrozenNode]:
-    """The tensors that are read outside, and perhaps those that are not read at all."""
-    own = set(inside)
-    read_inside, read_outside = (
-        {x for n in graph if (n in own) is where for x in n.inputs} for where in (True, False)
-    )
-    tensors = (node for node in inside if isinstance(node.example, torch.Tensor))
-    return [
-        node
-        for node in tensors
-        if node.name in read_outside or (gives_unread and node.name not in read_inside)
-    ]
-
-
-def _leaf(value: Any, backward: bool) -> Any:
+def _leaf(value: Any, mode: Mode) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
-    return value.detach().clone().requires_grad_(backward and value.is_floating_point())
-
-
-def _inputs_text(inputs: Mapping[str, Any], path: Path) -> str:
-    tensors = [each for each in inputs.values() if isinstance(each, torch.Tensor)]
-    is_plain = all(each.is_contiguous() and not each.is_complex() for each in tensors)
-    if is_plain and sum(each.numel() for each in tensors) <= MOST_INLINE:
-        return _tuple_text(inputs, None)
-    with path.open("wb") as file:
-        return STORED + _tuple_text(inputs, file)
-
-
-def _tuple_text(inputs: Mapping[str, Any], file: IO[bytes] | None) -> str:
-    return (
-        "inputs = (\n"
-        + "".join(f"    {_value_text(x, file)},  # {name}\n" for name, x in inputs.items())
-        + ")"
-    )
-
-
-def _value_text(value: Any, file: IO[bytes] | None) -> str:
-    if not isinstance(value, torch.Tensor):
-        return repr(value)
-    text = _stored(value.detach(), file) if file else _literal(value)
-    return text + ".requires_grad_()" * bool(value.requires_grad)
-
-
-def _stored(tensor: Any, file: IO[bytes]) -> str:
-    start = file.tell()
-    file.write(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
-    layout = f"{tensor.dtype}, {list(tensor.shape)}, {list(tensor.stride())}"
-    return f'stored({start}, {file.tell()}, {layout}, "{tensor.device}")'
-
-
-def _literal(tensor: Any) -> str:
-    digits = 17 if tensor.dtype == torch.float64 else 9  # enough to give the same bits again
-    numbers = (
-        repr(float(f"{x:.{digits}g}") if isinstance(x, float) else x) for x in tensor.flatten().tolist()
-    )
-    device = "" if tensor.device.type == "cpu" else f', device="{tensor.device}"'
-    return f"torch.tensor([{', '.join(numbers)}], dtype={tensor.dtype}{device}).reshape({list(tensor.shape)})"
+    return value.detach().requires_grad_(mode.backward and value.is_floating_point())

@@ -17,12 +17,13 @@ from typing import Any
 
 import torch
 
-from . import excerpts, internals
+from . import OWN_RANDOM_NUMBERS, excerpts, functions, internals
 from .cache import use_own_cache
 from .frozen import FrozenGraph
 from .ranges import measure_ranges
 from .recorder import Recorder
 from .results import Mode, Results
+from .runs import Runner
 from .scripts import Script
 from .tensors import write_results
 
@@ -48,12 +49,12 @@ _current: list[_Compiled] = []
 
 
 @lru_cache(4)
-def _script_at(path: str, folder: str) -> Script:
-    return Script(path, folder)
+def _runner_at(path: str, folder: str) -> Runner:
+    return Runner(Script(path, folder))
 
 
-def _script(program: Program) -> Script:
-    return _script_at(program["path"], program["folder"])
+def _runner(program: Program) -> Runner:
+    return _runner_at(program["path"], program["folder"])
 
 
 def _mode(program: Program) -> Mode:
@@ -61,39 +62,43 @@ def _mode(program: Program) -> Mode:
 
 
 def run_eagerly(program: Program, seed: int, out: str) -> None:
-    write_results(out, _script(program).run_eagerly(_mode(program), seed))
+    write_results(out, _runner(program).run_eagerly(_mode(program), seed))
 
 
 def run_in_float64(program: Program, out: str) -> None:
-    write_results(out, _script(program).run_in_float64(_mode(program)))
+    write_results(out, _runner(program).run_in_float64(_mode(program)))
 
 
 def compile(program: Program, out: str, results: str) -> dict[str, Any]:
     """Writes the recording to `out`, and to `results` what the first run of the compiled model gave."""
-    script = _script(program)
+    runner = _runner(program)
     compiled, first = _compile(program)
     write_results(results, first)
     recorder = compiled.recorder
-    unknown = [x for x in program["disabled"] if x not in recorder.passes and not internals.is_op_rule(x)]
+    offered = {*recorder.passes, OWN_RANDOM_NUMBERS}
+    unknown = [x for x in program["disabled"] if x not in offered and not internals.is_op_rule(x)]
     Path(out).write_text(json.dumps(recorder.to_json(compiled.failure)), "utf-8")
-    known = sorted(recorder.passes | internals.pattern_names()) if unknown else []
+    known = sorted(offered | internals.pattern_names()) if unknown else []
+    is_short = len(recorder.segments) < runner.script.captured_graphs and not compiled.failure
     return {
-        "not_captured": script.not_captured,
+        "not_captured": runner.script.not_captured
+        + ["Dynamo has left a captured graph to eager mode"] * is_short,
+        "is_random": runner.has_drawn,
         "unknown": unknown,
         "known": known,
-        "needs_gradients": script.inputs_need_gradients,
+        "needs_gradients": runner.script.inputs_need_gradients,
     }
 
 
 def _compile(program: Program) -> tuple[_Compiled, Results]:
-    script = _script(program)
+    runner = _runner(program)
     _current.clear()
     torch.compiler.reset()
-    compiled = _Compiled(program, Recorder(script.line), internals.compiled(script.given))
+    compiled = _Compiled(program, Recorder(runner.script.line), internals.compiled(runner.script.given))
     _current.append(compiled)
     try:
         with internals.watched(compiled.recorder), internals.switched_off(program["disabled"]):
-            return compiled, script.run(compiled.function, _mode(program))
+            return compiled, runner.run(compiled.function, _mode(program))
     except Exception as error:
         if internals.lacks_cpp_compiler(error):
             raise NoCompilerError("Inductor needs a C++ compiler, such as g++, and has found none") from None
@@ -115,7 +120,7 @@ def _replayed(
         segment.choose(changes, change)
         segment.wanted = {(part, name) for number, part, name in keep if number == segment.number}
     with torch.compiler.set_stance("fail_on_recompile"):  # a new graph would not be replayed
-        return compiled.recorder, _script(program).run(compiled.function, _mode(program), until=until)
+        return compiled.recorder, _runner(program).run(compiled.function, _mode(program), until=until)
 
 
 def replay(program: Program, change: int, names: list[str], out: str) -> None:
@@ -133,7 +138,7 @@ def record(program: Program, change: int, nodes: dict[str, tuple[int, str, str]]
 
 def ranges(program: Program) -> list[dict[str, Any]]:
     _current.clear()  # it takes a compilation of its own
-    return measure_ranges(_script(program), _mode(program))
+    return measure_ranges(_runner(program), _mode(program))
 
 
 def excerpt(
@@ -141,9 +146,10 @@ def excerpt(
 ) -> None:
     """Writes these nodes of one of Dynamo's graphs as a script."""
     nodes, kept = _source_tensors(json.dumps(program), graph)
-    values = {name: kept["", name] for name in excerpts.reads_of(nodes, names)}
+    part = functions.whole_ops(nodes, names)
+    values = {node.name: kept["", node.name] for node in functions.reads_of(nodes, part)}
     values = excerpts.with_random_weights(values) if random_weights else values
-    excerpts.write_excerpt(Path(out), nodes, set(names), values, _mode(program), tolerance)
+    excerpts.write_excerpt(Path(out), nodes, part, values, _mode(program), tolerance)
 
 
 @lru_cache(1)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.fx.node import map_aggregate, map_arg
 
-from . import internals
+from . import NESTED, internals
 
 TORCH_FOLDER = str(Path(torch.__file__).parent)
 WRITTEN_AT = "  # from "
@@ -40,6 +40,7 @@ class FrozenNode:
     inputs: tuple[str, ...]
     example: Any  # its fake result
     line: str
+    body: FrozenGraph = ()  # of a get_attr that gives a nested graph
 
     def arguments(self, value_of: Callable[[str], Any]) -> tuple[Any, Any]:
         def value(argument: Any) -> Any:
@@ -49,57 +50,88 @@ class FrozenNode:
 
 
 FrozenGraph = Sequence[FrozenNode]
+Annotate = Callable[[Any, Any], dict[str, Any]]  # from a node, and the get_attr of its graph if it is nested
 
 
 class Freezer:
-    """`table` describes each distinct node, as recording.py reads it."""
+    """`table` describes each distinct node, as recording.py reads it.
+
+    There a nested graph lies among the other nodes, each named as in true_graph_0/mm. Its placeholders
+    read the operands of the op that runs it, and its get_attr reads its results.
+    """
 
     def __init__(self) -> None:
         self.table: list[dict[str, Any]] = []
-        self._last: dict[Any, tuple[tuple[Any, ...], FrozenNode]] = {}
+        self.prefixes: dict[int, str] = {}  # of the names in each graph, by its id
+        self._last: dict[tuple[Any, str], tuple[tuple[Any, ...], FrozenNode]] = {}
         self._equal: dict[tuple[Any, ...], FrozenNode] = {}
 
-    def freeze(self, module: Any, level: object, annotate: Callable[[Any], dict[str, Any]]) -> FrozenGraph:
+    def freeze(self, module: Any, level: object, annotate: Annotate, holder: Any = None) -> FrozenGraph:
         """Nodes of one `level` that look the same are the same. `annotate` says more about a new one."""
-        return _in_order([self._frozen(node, module, level, annotate) for node in module.graph.nodes])
+        self.prefixes[id(module.graph)] = self.name_of(holder) + NESTED if holder else ""
+        operands = {node: self.name_of(x) for node, x in _operands(module, holder).items()}
+        nodes = module.graph.nodes
+        return _in_order([self._frozen(x, module, level, annotate, holder, operands.get(x)) for x in nodes])
+
+    def name_of(self, node: Any) -> str:
+        return self.prefixes.get(id(node.graph), "") + str(node.name)
 
     def _frozen(
-        self, node: Any, module: Any, level: object, annotate: Callable[[Any], dict[str, Any]]
+        self, node: Any, module: Any, level: object, annotate: Annotate, holder: Any, operand: str | None
     ) -> FrozenNode:
+        name = self.name_of(node)
         example = None if node.op == "output" else node.meta.get("val", node.meta.get("example_value"))
-        state = (
-            node.name,
-            node.target,
-            node.args,
-            node.kwargs,
-            example,
-        )  # FX replaces these, never edits them
-        if node in self._last and all(map(operator.is_, state, self._last[node][0])):
-            return self._last[node][1]
-        args, kwargs = map_arg((node.args, node.kwargs), lambda each: Use(each.name))
+        state = node.target, node.args, node.kwargs, example  # FX replaces these, and never edits them
+        was, frozen = self._last.get((node, name), ((), None))
+        if frozen and not (frozen.body or operand) and all(map(operator.is_, state, was)):
+            return frozen
+        args, kwargs = map_arg((node.args, node.kwargs), lambda each: Use(self.name_of(each)))
         target = operator.attrgetter(node.target)(module) if node.op in ("get_attr", "call_module") else None
-        results = _results(target if isinstance(target, torch.Tensor) else example)
-        key = (level, node.name, node.target, id(target), repr((args, kwargs, results)))
+        is_nested = node.op == "get_attr" and isinstance(target, torch.fx.GraphModule)
+        body = tuple(self.freeze(target, level, annotate, node)) if is_nested else ()
+        inputs = body[-1].inputs if body else (operand,) if operand else _uses(args, kwargs)
+        results = _results(target if isinstance(target, torch.Tensor) else None if body else example)
+        key = (level, name, node.target, id(target), inputs, repr((args, kwargs, results)))
         if key not in self._equal:
-            inputs = _uses(node)
-            target = node.target if target is None else target
-            about = annotate(node)
+            described = {"name": name, "inputs": inputs, "results": results} | annotate(node, holder)
+            self.table.append(_as_drawn(node, name, args, kwargs, is_nested) | described)
+            target, line = node.target if target is None else target, described.get("line", "")
             self._equal[key] = FrozenNode(
-                len(self.table),
-                node.name,
-                node.op,
-                target,
-                args,
-                kwargs,
-                inputs,
-                example,
-                about.get("line", ""),
+                len(self.table) - 1, name, node.op, target, args, kwargs, inputs, example, str(line)
             )
-            described = {"name": node.name, "kind": node.op, "op": _op_name(node), "inputs": inputs}
-            attrs = _attributes(node.target, args, kwargs) if node.op.startswith("call") else {}
-            self.table.append(described | {"attrs": attrs, "results": results} | about)
-        self._last[node] = state, self._equal[key]
-        return self._equal[key]
+        frozen = self._equal[key]
+        if frozen.body != body:  # it is drawn the same, but runs otherwise
+            frozen = self._equal[key] = replace(frozen, body=body)
+        self._last[node, name] = state, frozen
+        return frozen
+
+
+def flattened(graph: FrozenGraph) -> list[FrozenNode]:
+    """With the nodes of its nested graphs."""
+    inner = [x for node in graph for x in flattened(node.body[:-1])]
+    return _in_order([*graph[:-1], *inner, *graph[-1:]]) if inner else list(graph)
+
+
+def _as_drawn(node: Any, name: str, args: Any, kwargs: Any, is_nested: bool) -> dict[str, Any]:
+    if is_nested or (node.op == "placeholder" and NESTED in name):
+        return {"kind": "call_function", "op": "subgraph" if is_nested else "argument", "attrs": {}}
+    attrs = _attributes(node.target, args, kwargs) if node.op.startswith("call") else {}
+    return {"kind": node.op, "op": _op_name(node), "attrs": attrs}
+
+
+def _operands(module: Any, holder: Any) -> dict[Any, Any]:
+    """For each placeholder of a nested graph, its node outside. They are the last arguments of its op."""
+    if holder is None or len(holder.users) != 1:
+        return {}
+    given: list[Any] = []
+    map_aggregate(next(iter(holder.users)).args, given.append)
+    pairs = zip(reversed(module.graph.find_nodes(op="placeholder")), reversed(given), strict=False)
+    return {x: y for x, y in pairs if isinstance(y, torch.fx.Node) and _shape(x) == _shape(y) is not None}
+
+
+def _shape(node: Any) -> str | None:
+    example = node.meta.get("val", node.meta.get("example_value"))
+    return str(example.shape) if isinstance(example, torch.Tensor) else None
 
 
 def _in_order(nodes: Sequence[FrozenNode]) -> list[FrozenNode]:
@@ -115,10 +147,10 @@ def _in_order(nodes: Sequence[FrozenNode]) -> list[FrozenNode]:
     return list(placed.values())
 
 
-def _uses(node: Any) -> tuple[str, ...]:
-    names: list[str] = []
-    map_arg((node.args, node.kwargs), lambda each: names.append(each.name))
-    return tuple(names)
+def _uses(*arguments: Any) -> tuple[str, ...]:
+    found: list[Any] = []
+    map_aggregate(arguments, found.append)
+    return tuple(each.name for each in found if isinstance(each, Use))
 
 
 def _op_name(node: Any) -> str:

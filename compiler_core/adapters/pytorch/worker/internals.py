@@ -18,6 +18,7 @@ from unittest.mock import patch
 
 import torch
 
+from . import OWN_RANDOM_NUMBERS
 from .cache import use_own_cache
 
 TESTED = "2.13"
@@ -60,8 +61,10 @@ _compile_fx = _require(
     "min_cut_rematerialization_partition",
     "fx_codegen_and_compile",
 )
-_config = _require("torch._inductor.config", "disabled_passes", "fx_graph_cache", "get_config_copy")
+_SWITCHED = ("disabled_passes", "fallback_random")
+_config = _require("torch._inductor.config", *_SWITCHED, "fx_graph_cache", "get_config_copy")
 _aot_config = _require("torch._functorch.config", "enable_autograd_cache")
+_aot = _require("torch._functorch._aot_autograd.graph_compile", "run_joint_graph_passes_on_hops")
 _observer = _require(
     "torch.fx.passes.graph_transform_observer",
     "GraphTransformObserver.apply_gm_pass",
@@ -82,7 +85,8 @@ _all_decompositions = _require("torch._decomp", "decomposition_table").decomposi
 _errors = _require("torch._inductor.exc", "InvalidCxxCompiler")
 _dynamo_errors = _require("torch._dynamo.exc", "RestartAnalysis")
 _traceback = _require("torch.fx.traceback", "get_current_meta")
-_ops = _require("torch._ops", "OpOverload")
+_ops = _require("torch._ops", "OpOverload", "OpOverloadPacket", "HigherOrderOperator")
+_control_flow = _require("torch._higher_order_ops.utils", "setup_compilation_env")
 _DEFAULTS = _config.get_config_copy()
 _DISPATCH_KEYS = (torch._C.DispatchKey.CompositeImplicitAutograd, torch._C.DispatchKey.Autograd)
 
@@ -135,6 +139,8 @@ def _switches(name: str) -> list[str]:
     """A plain name may be a pass's or any sort of pattern's."""
     if not re.fullmatch(r"[\w.:<>]+", name):  # it becomes part of a program
         return []
+    if name == OWN_RANDOM_NUMBERS:
+        return ["torch._inductor.config.fallback_random = True"]
     op, _, kind = name.partition(":")
     if kind:
         return (
@@ -156,7 +162,7 @@ def switched_off(names: Collection[str]) -> Iterator[None]:
     ops = [op for name in names for op in _overloads(name)]
     with ExitStack() as stack:
         stack.callback(_forget_dispatch, ops)
-        stack.enter_context(_config.patch(disabled_passes=_config.disabled_passes))
+        stack.enter_context(_config.patch({name: getattr(_config, name) for name in _SWITCHED}))
         for entry in (getattr(_patterns, each) for each in _ENTRIES):
             stack.enter_context(patch.object(entry, "apply", entry.apply))
         for op in ops:
@@ -238,9 +244,9 @@ def is_for_inductor_only(target: Any) -> bool:
     return hasattr(target, "_inductor_lowering_function")
 
 
-def traced_from(meta: dict[str, Any]) -> str | None:
-    """The name of the node of Dynamo's graph that was being traced."""
-    return next((each.name for each in meta.get("from_node") or ()), None)
+def traced_from(meta: dict[str, Any]) -> tuple[int, str]:
+    """The id of the graph that was being traced, and the name of its node."""
+    return next(((each.graph_id, each.name) for each in meta.get("from_node") or ()), (0, ""))
 
 
 def break_reason(module: Any) -> str:
@@ -264,6 +270,23 @@ def compiled(model: Any) -> Any:
     return model if any(getattr(model, each, None) is not None for each in marks) else torch.compile(model)
 
 
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """Ignores each torch.compile but torch's own: eager `cond` needs it to find what its branches read."""
+    original = _control_flow.setup_compilation_env
+
+    @contextmanager
+    def with_dynamo() -> Iterator[Any]:
+        with torch.compiler.set_stance("default"), original() as backend:
+            yield backend
+
+    with (
+        patch.object(_control_flow, original.__name__, with_dynamo),
+        torch.compiler.set_stance("force_eager"),
+    ):
+        yield
+
+
 def causes_of(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
@@ -280,7 +303,7 @@ def compile_in_this_process() -> None:
 
 
 def prefer_first_graphs() -> None:
-    """Of the graphs that fit a call, Dynamo takes the one used last. A replay must take the same ones again."""
+    """Of the graphs that fit a call, Dynamo would take the last used, and so a replay would take others."""
     _require("torch", "_C._dynamo.eval_frame._set_lru_cache")._C._dynamo.eval_frame._set_lru_cache(False)
 
 
@@ -299,6 +322,7 @@ def watched(recorder: Recorder) -> Iterator[None]:
         (_observer, "apply_gm_pass", _on_pass),
         (_observer, "apply_graph_pass", _on_pass),
         *((getattr(_patterns, each), "apply", _on_pattern) for each in _ENTRIES),
+        (_aot, "run_joint_graph_passes_on_hops", _on_nested_regions),
         (_compile_fx, "min_cut_rematerialization_partition", _on_partition),
         (_compile_fx, "fx_codegen_and_compile", _on_codegen),
         (_scheduler.BaseSchedulerNode, "mark_run", _on_scheduled),
@@ -342,14 +366,20 @@ def _on_pass(recorder: Recorder, original: Function, observer: Any, function: An
 
 def _on_pattern(recorder: Recorder, original: Function, entry: Any, match: Any, graph: Any, node: Any) -> Any:
     apply = partial(original, entry, match, graph, node)
-    return recorder.run_pattern(_pattern_rule(entry), graph, [each.name for each in match.nodes], apply)
+    return recorder.run_pattern(_pattern_rule(entry), graph, list(match.nodes), apply)
 
 
 def _on_early_decomposition(op: Any, recorder: Recorder, original: Function, /, *args: Any, **kw: Any) -> Any:
     """The dispatcher runs these above autograd, so the graph keeps no trace of them."""
-    if source := traced_from(_traceback.get_current_meta()):
-        recorder.note_decomposition(source, _op_rule(DECOMPOSITION, op, original))
+    if (meta := _traceback.get_current_meta()).get("from_node"):
+        recorder.note_decomposition(meta, _op_rule(DECOMPOSITION, op, original))
     return original(*args, **kw)
+
+
+def _on_nested_regions(recorder: Recorder, original: Function, *args: Any, **kw: Any) -> Any:
+    """Each is partitioned as if it were a whole graph. We see the result, as a part of the decomposition."""
+    with recorder.paused():
+        return original(*args, **kw)
 
 
 def _on_partition(recorder: Recorder, original: Function, *args: Any, **kw: Any) -> Any:
@@ -368,9 +398,9 @@ def _on_codegen(recorder: Recorder, original: Function, module: Any, *args: Any,
 def _on_scheduled(recorder: Recorder, original: Function, node: Any) -> Any:
     if node.is_extern():
         own = [node.node.origin_node] if node.node.origin_node else node.node.origins
-        recorder.library_calls += (each.name for each in own if not getattr(each.target, "is_view", False))
+        recorder.note_scheduled((x for x in own if not getattr(x.target, "is_view", False)), True)
     elif node.node is not None:
-        recorder.note_scheduled(each.name for each in node.node.origins)
+        recorder.note_scheduled(node.node.origins, False)
     return original(node)
 
 
@@ -399,6 +429,39 @@ def source_of(placeholder: Any) -> str:
     """The expression from which Dynamo takes an input, such as L['self']._parameters['bias']."""
     name = getattr(getattr(placeholder, "_dynamo_source", None), "name", "")
     return str(name() if callable(name) else name)
+
+
+# For writing graphs as scripts
+
+OPEN_SIZES = """\
+def with_open_sizes(tensor, axes):
+    torch._dynamo.maybe_mark_dynamic(tensor, axes)
+    return tensor
+"""
+OPEN_INTEGER = "from torch.fx.experimental.sym_node import DynamicInt\n"
+
+
+def public_form(target: Any) -> Any:
+    """What a user would call in the place of an op that only Dynamo makes."""
+    is_checkpoint = getattr(target, "__name__", "") == "tag_activation_checkpoint"
+    return importlib.import_module("torch.utils.checkpoint").checkpoint if is_checkpoint else target
+
+
+def namespace_of(target: Any) -> str | None:
+    """None for a plain function, and for the ops with nested graphs that may be called as one."""
+    if isinstance(target, _ops.HigherOrderOperator):
+        return None if target.name() in ("cond", "while_loop") else "higher_order"
+    if isinstance(target, _ops.OpOverload | _ops.OpOverloadPacket):
+        return str(target).partition(".")[0]
+    return None
+
+
+def has_recomputation_policy(module: Any) -> bool:
+    return "_checkpoint_context_fn" in module.meta
+
+
+def was_written_to(example: Any) -> bool:
+    return bool(example._version)
 
 
 def size_hint(size: Any) -> int:

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from .results import Mode
-from .scripts import Script
+from .runs import Runner
 
 
-def measure_ranges(script: Script, mode: Mode) -> list[dict[str, Any]]:
+def measure_ranges(runner: Runner, mode: Mode) -> list[dict[str, Any]]:
     """One entry for each tensor of Dynamo's graphs, in the order in which they are computed."""
     found: list[dict[str, Any]] = []
     half, numbers = getattr(torch, str(mode.autocast)), itertools.count()
@@ -25,7 +25,7 @@ def measure_ranges(script: Script, mode: Mode) -> list[dict[str, Any]]:
         return _Observer(module, partial(note, next(numbers))).run
 
     torch.compiler.reset()
-    script.run(torch.compile(script.model, backend=backend), Mode(mode.backward, None))
+    runner.run(torch.compile(runner.script.model, backend=backend), Mode(mode.backward, None))
     return found
 
 

@@ -18,8 +18,8 @@ from typing import Any
 
 import torch
 
-from . import FORMAT_VERSION, internals
-from .frozen import Freezer, FrozenGraph, line_of, plain_path, scope_of
+from . import FORMAT_VERSION, NESTED, internals
+from .frozen import Annotate, Freezer, FrozenGraph, line_of, plain_path, scope_of
 from .internals import Function, Rule
 from .replay import PHASES, Change, Segment
 
@@ -34,13 +34,14 @@ class Recorder:
         self.rules: dict[str, Rule] = {}
         self.passes: set[str] = set()  # all that were offered, whether they did anything or not
         self.kernel_code: dict[str, str] = {}
-        self.library_calls: list[str] = []  # the nodes for which no code is generated
+        self._library_calls: list[str] = []  # the nodes for which no code is generated
         self.step = PHASES[0]
         self._suspects: dict[str, list[str]] = {}  # the rules that are at work, each with its nodes
         self._changes: list[Change] = []
         self._order = list(PHASES[:1])  # of the steps
         self._segment: Segment | None = None
         self._module: Any = None  # while a phase runs
+        self._subject: Any = None  # of its passes: that module, or one nested in it
         self._phase, self._part, self._is_in_pass = PHASES[0], "", False
         self._entered = PHASES[0]
         self._times: Counter[tuple[Any, ...]] = Counter()
@@ -59,6 +60,7 @@ class Recorder:
         segment = self._segment = Segment(len(self.segments), internals.break_reason(module))
         self.segments.append(segment)
         self._part, self._early = "", {}
+        self.freezer.prefixes.clear()  # ids are used again
         self._enter("import", "import")
         placeholders = module.graph.find_nodes(op="placeholder")
         self._record(
@@ -67,60 +69,76 @@ class Recorder:
         return segment.outer(compile())
 
     def run_phase(self, phase: str, module: Any, run: Function) -> Any:
-        if self._module is not None or self._segment is None:  # of a nested graph
+        if self._segment is None:
             return run()
+        if self._module is not None:
+            return self._run_nested(module, run)
         if phase == "joint":
             self._enter("decomposition", "decomposition")
-            self._record(module, annotate=partial(self._about_traced, _by_sequence_number(module)))
-        self._module = module
+            self._record(module, annotate=partial(self._about_traced, self._by_sequence_number(module)))
+        self._module = self._subject = module
         try:
             self._enter(phase, f"{phase}_start")
             self._record(module)
             result = run()
         finally:
-            self._module = None
+            self._module = self._subject = None
         self._enter(phase, f"{phase}_end")
         self._record(result or module)
         if phase == "pre_grad":
             self.step = "decomposition"
         return result
 
+    def _run_nested(self, module: Any, run: Function) -> Any:
+        """A nested graph goes through the whole phase on its own, so it has steps of its own."""
+        self._record(self._module)
+        outer, self._subject = self._subject, module
+        try:
+            return run()
+        finally:
+            self._subject = outer
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        segment, self._segment = self._segment, None
+        try:
+            yield
+        finally:
+            self._segment = segment
+
     def run_pass(self, rule: Rule, module: Any, run: Function) -> Any:
         self.passes.add(rule.name)
-        if self._is_in_pass or self._module is None or module is not self._module:
+        if self._is_in_pass or self._module is None or module is not self._subject:
             return run()
-        self._times[key := (self._segment, self._part, self._phase, rule.name)] += 1
+        where = f"{self._phase}_" + self.freezer.prefixes.get(id(module.graph), "").replace(NESTED, "_")
+        self._times[key := (self._segment, self._part, where, rule.name)] += 1
         name = rule.name + (f"_{self._times[key]}" if self._times[key] > 1 else "")
-        self._record(module)  # what has happened since the last pass
-        self._enter(self._phase, f"{self._phase}_{name}")
+        self._record(self._module)  # what has happened since the last pass
+        self._enter(self._phase, where + name)
         self._is_in_pass = True
         try:
             result = self._applied(rule, run)
         finally:
             self._is_in_pass = False
-        self._enter(self._phase, f"{self._phase}_after_{name}")
+        self._enter(self._phase, f"{where}after_{name}")
         return result
 
-    def run_pattern(self, rule: Rule, graph: Any, matched: list[str], run: Function) -> Any:
-        if self._module is None or all(
-            getattr(x, "graph", None) is not graph for x in self._module.modules()
-        ):
+    def run_pattern(self, rule: Rule, graph: Any, matched: list[Any], run: Function) -> Any:
+        if self._module is None or all(x.graph is not graph for x in _graph_modules(self._module)):
             return run()  # Inductor is tracing a pattern or a replacement
         self._record(self._module)
-        return self._applied(rule, run, matched, is_hidden=graph is not self._module.graph)
+        return self._applied(rule, run, self._names(matched))
 
-    def _applied(
-        self, rule: Rule, run: Function, matched: Sequence[str] = (), is_hidden: bool = False
-    ) -> Any:
-        """The rule stays a suspect if it raises. What it does to a nested graph is hidden from us."""
+    def _applied(self, rule: Rule, run: Function, matched: Sequence[str] = ()) -> Any:
+        """The rule stays a suspect if it raises."""
         outer, self._suspects = self._suspects, {self._known(rule): list(matched)}
         result = run()
         self._suspects = outer
-        self._record(self._module, rule.name, always=is_hidden)
+        self._record(self._module, rule.name)
         return result
 
-    def note_decomposition(self, source: str, rule: Rule) -> None:
-        if self._module is None:
+    def note_decomposition(self, meta: dict[str, Any], rule: Rule) -> None:
+        if self._module is None and (source := self._source_of(meta)):
             self._early.setdefault(source, []).append(self._known(rule))
 
     def note_partition(self, forward: Any, backward: Any, results: int) -> None:
@@ -141,7 +159,7 @@ class Recorder:
         if self._segment is None:
             yield lambda compiled: compiled
             return
-        self._scheduled, self._kernels, self.library_calls = [], [], []
+        self._scheduled, self._kernels, self._library_calls = [], [], []
         try:
             yield partial(self._segment.inner, self._part)
         except Exception:
@@ -150,18 +168,18 @@ class Recorder:
             raise
         lowerings = self._lowerings(module)
         self._enter("kernels", "kernels")
-        extras = {"kernels": self._kernels, "lowerings": lowerings, "library_calls": self.library_calls}
+        extras = {"kernels": self._kernels, "lowerings": lowerings, "library_calls": self._library_calls}
         self._record(module, always=True, extras=extras)
 
     def _lowerings(self, module: Any) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for node in module.graph.nodes:
+        for node in (node for each in _graph_modules(module) for node in each.graph.nodes):
             if rule := internals.lowering_of(node.target):
-                found.setdefault(self._known(rule), []).append(node.name)
+                found.setdefault(self._known(rule), []).append(self.freezer.name_of(node))
         return found
 
-    def note_scheduled(self, nodes: Iterable[str]) -> None:
-        self._scheduled += nodes
+    def note_scheduled(self, nodes: Iterable[Any], is_library_call: bool) -> None:
+        (self._library_calls if is_library_call else self._scheduled).extend(self._names(nodes))
 
     def note_kernel(self, name: str) -> None:
         nodes, self._scheduled = list(dict.fromkeys(self._scheduled)), []
@@ -198,6 +216,9 @@ class Recorder:
             "left_out": [],
         }
 
+    def _names(self, nodes: Iterable[Any]) -> list[str]:
+        return list(map(self.freezer.name_of, nodes))
+
     def _known(self, rule: Rule) -> str:
         self.rules.setdefault(rule.name, rule)
         return rule.name
@@ -213,7 +234,7 @@ class Recorder:
         module: Any,
         rule: str | None = None,
         always: bool = False,
-        annotate: Callable[[Any], dict[str, Any]] = lambda node: {},
+        annotate: Annotate = lambda node, holder: {},
         extras: dict[str, Any] | None = None,
     ) -> None:
         assert self._segment
@@ -225,26 +246,37 @@ class Recorder:
                 Change(self._phase, self._entered, self._segment, self._part, graph, rule, extras or {})
             )
 
-    def _about_source(self, inputs: dict[Any, Any], node: Any) -> dict[str, Any]:
-        if node.op != "placeholder":
+    def _about_source(self, inputs: dict[Any, Any], node: Any, holder: Any) -> dict[str, Any]:
+        if node.op != "placeholder" or holder:
             return {"scope": scope_of(node), "line": line_of(node) or self.default_line}
         source = internals.source_of(node)
         is_weight = isinstance(inputs.get(node), torch.nn.Parameter) or "._buffers[" in source
         return {"label": plain_path(source) or node.name, "is_weight": is_weight}
 
-    def _about_traced(self, forward: dict[int, str], node: Any) -> dict[str, Any]:
+    def _about_traced(self, forward: dict[int, str], node: Any, holder: Any) -> dict[str, Any]:
         """A node of the backward pass has the sequence number of the one that it differentiates."""
-        own = internals.traced_from(node.meta)
+        own = self._source_of(node.meta, is_nested=bool(holder))
         rules = list(self._early.get(own or "", ()))
         if rule := internals.decomposition_of(node):
             rules.append(self._known(rule))
-        source = own or forward.get(node.meta.get("seq_nr"))
-        return {"source": source, "is_gradient": not own, "decompositions": list(dict.fromkeys(rules))}
+        source = own or forward.get((holder or node).meta.get("seq_nr"))
+        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        about = {"source": source, "is_gradient": not own, "is_random": is_random}
+        return about | {"decompositions": list(dict.fromkeys(rules))}
+
+    def _source_of(self, meta: dict[str, Any], is_nested: bool = False) -> str | None:
+        """The node of Dynamo's graph. A nested graph may have been traced from one that we never saw."""
+        graph, name = internals.traced_from(meta)
+        prefix = self.freezer.prefixes.get(graph, None if is_nested else "")
+        return prefix + name if name and prefix is not None else None
+
+    def _by_sequence_number(self, module: Any) -> dict[int, str]:
+        nodes = (node for node in reversed(module.graph.nodes) if "seq_nr" in node.meta)
+        return {node.meta["seq_nr"]: name for node in nodes if (name := self._source_of(node.meta))}
 
 
-def _by_sequence_number(module: Any) -> dict[int, str]:
-    nodes = (node for node in reversed(module.graph.nodes) if "seq_nr" in node.meta)
-    return {node.meta["seq_nr"]: name for node in nodes if (name := internals.traced_from(node.meta))}
+def _graph_modules(module: Any) -> list[Any]:
+    return [each for each in module.modules() if isinstance(each, torch.fx.GraphModule)]
 
 
 def _about_rule(rule: Rule) -> dict[str, Any]:

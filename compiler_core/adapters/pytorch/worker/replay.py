@@ -13,8 +13,9 @@ from typing import Any
 import torch
 
 from . import internals
-from .frozen import FrozenGraph, FrozenNode
+from .frozen import FrozenGraph, FrozenNode, flattened
 from .internals import Function
+from .tensors import span
 
 PHASES = ("import", "pre_grad", "decomposition", "joint", "partition", "post_grad", "kernels")
 
@@ -40,8 +41,9 @@ class Change:
         return self.phase in PHASES[:2]
 
     def to_json(self) -> dict[str, Any]:
+        nodes = [node.index for node in flattened(self.graph)]
         where = {"phase": self.phase, "step": self.step, "graph": self.segment.number, "part": self.part}
-        return where | {"rule": self.rule, "nodes": [node.index for node in self.graph]} | self.extras
+        return where | {"rule": self.rule, "nodes": nodes} | self.extras
 
 
 class Segment:
@@ -106,24 +108,25 @@ class Segment:
         return [each for group in results for each in (group if isinstance(group, list) else [group])]
 
     def _run(self, change: Change, inputs: Sequence[Any]) -> Any:
-        if not change.is_torch_level and any(
-            isinstance(x.target, torch.fx.GraphModule) for x in change.graph
-        ):
-            raise NotRunnableError("it has a nested graph, which later passes have changed")
-        return self._interpret(change.graph, inputs, change.part)
+        return self._interpret(change.graph, inputs, change.part, change.is_torch_level)
 
-    def _interpret(self, graph: FrozenGraph, inputs: Sequence[Any], part: str | None) -> Any:
+    def _interpret(
+        self, graph: FrozenGraph, inputs: Sequence[Any], part: str | None, is_torch_level: bool = False
+    ) -> Any:
+        """Dynamo's nested graphs run as they are: ops such as checkpoint need their modules."""
         values = dict(zip((node.name for node in _placeholders(graph)), inputs, strict=True))
         last_reader = {name: node for node in graph for name in node.inputs}
         for node in graph:
             if node.kind == "output":
                 return node.arguments(values.__getitem__)[0][0]
-            if node.kind != "placeholder":
+            if node.body and not is_torch_level:
+                values[node.name] = lambda *args, body=node.body: self._interpret(body, args, part)
+            elif node.kind != "placeholder":
                 values[node.name] = _call(node, *node.arguments(values.__getitem__))
             if part is not None and (part, node.name) in self.wanted:
                 self.kept.setdefault((part, node.name), _copies([values[node.name]])[0])
-            for name in {name for name in node.inputs if last_reader[name] is node}:
-                del values[name]
+            for name in (name for name in node.inputs if last_reader[name] is node):
+                values.pop(name, None)
         return None
 
 
@@ -144,9 +147,18 @@ def _placeholders(graph: FrozenGraph) -> list[FrozenNode]:
 def _copies(values: Sequence[Any]) -> list[Any]:
     """A later op may overwrite a tensor, though hardly a parameter."""
     return [
-        x.detach().clone() if isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter) else x
+        _copy(x) if isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter) else x
         for x in values
     ]
+
+
+def _copy(tensor: Any) -> Any:
+    """With its strides, which `clone` would change for a slice or a broadcast."""
+    if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_nested:
+        return tensor.detach().clone()
+    start, end = span(tensor)
+    memory = tensor.detach().as_strided([(end - start) // tensor.element_size()], [1]).clone()
+    return memory.as_strided(tensor.shape, tensor.stride())
 
 
 def _zeros_like(example: Any) -> Any:

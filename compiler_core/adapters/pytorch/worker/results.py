@@ -35,7 +35,9 @@ def results_of_call(
             results[f"the update of {name}"] = _copy(value)
     for name, value in outputs.items():
         if isinstance(value, torch.Tensor):
-            results[f"the memory of {name}"] = SharedWith(key for key, x in kept.items() if overlaps(value, x))
+            results[f"the memory of {name}"] = SharedWith(
+                key for key, x in kept.items() if overlaps(value, x)
+            )
     found = _gradients(outputs, sources) if gradients else {}
     return results | {f"the gradient of {name}": value for name, value in found.items()}
 
