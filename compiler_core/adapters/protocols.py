@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from ..ir import DType, Graph
+from ..ir import DType, Graph, Node
 from ..metadef import Registry, Value
 from ..support.errors import CancelToken, PasslensError
 from .steps import ExternalStep
@@ -144,6 +144,9 @@ class WholeProgram(Protocol):
     def record(self, checkpoint: int, ids: Collection[int], cancel: CancelToken) -> Mapping[str, Value]:
         """Likewise the tensors of these nodes, by their ids as text."""
 
+    def first_stray(self, cancel: CancelToken) -> Node | None:
+        """For a source that is wrong already: its first node whose result the reference never computes."""
+
     def ranges(self, cancel: CancelToken) -> Sequence[TensorRange]:
         """Of the tensors that we were asked to lower to half precision, in the order of computation."""
 
@@ -154,7 +157,10 @@ class WholeProgram(Protocol):
         """Compiled again, to draw the reference's random numbers. None if it draws none, or those already."""
 
     def workaround(self, rules: Sequence[str]) -> str:
-        """The lines that switch off these rules, which it or a variant has met, in the user's own program."""
+        """The lines that switch off these rules, which it or a variant has met, in the user's own program.
+
+        Without rules, those that keep a part of it from being compiled.
+        """
 
     def excerpt(
         self, ids: Collection[int], path: Path, tolerance: float, random_weights: bool, cancel: CancelToken

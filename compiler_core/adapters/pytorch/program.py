@@ -22,6 +22,7 @@ from .stages import Stages
 from .worker import OWN_RANDOM_NUMBERS
 
 INDUCTOR = "inductor"
+UNCOMPILED = "@torch.compiler.disable  # on a function that holds the lines at fault"
 NO_GRADIENTS = "an input requires gradients, but only --backward checks them"
 
 
@@ -121,6 +122,14 @@ class InductorProgram:
         }
         return self.script.session.values("record", cancel, program=self._job, change=checkpoint, nodes=nodes)
 
+    def first_stray(self, cancel: CancelToken) -> Node | None:
+        try:
+            found = self.script.session.call("first_stray", cancel, program=self._job)
+        except PasslensError:  # not every op can be watched
+            cancel.check()
+            return None
+        return self._imported.get(tuple(found)) if found else None
+
     def ranges(self, cancel: CancelToken) -> list[TensorRange]:
         found = self.script.session.call("ranges", cancel, program=self._job) if self.script.autocast else []
         nodes = ((self._imported.get((each["graph"], each["name"])), each) for each in found)
@@ -146,6 +155,8 @@ class InductorProgram:
         return self.variant([OWN_RANDOM_NUMBERS], cancel) if is_needed else None
 
     def workaround(self, rules: Sequence[str]) -> str:
+        if not rules:
+            return UNCOMPILED
         return "\n".join([self.recording.preamble, *(self.script.switches[name] for name in rules)])
 
     def excerpt(

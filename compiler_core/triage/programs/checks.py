@@ -113,6 +113,11 @@ class ProgramChecks:
         message = first.message + (f". Also wrong: {_some(names[1:])}" if names[1:] else "")
         index, rewrite = self._guilty_rewrite(wrong) if is_certain and not last.is_generated else (-1, None)
         nodes = _replaced(rewrite) if rewrite else []
+        if right < 0 and (stray := self.program.first_stray(self.context.cancel)):
+            nodes, message = (
+                [stray],
+                f"{message}. The graph departs from the Python at {stray.name}, or before",
+            )
         shown = (
             next((x for x in (*rewrite.added, *rewrite.updated) if x.id == rewrite.root), None)
             if rewrite

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from compiler_core.pipeline import IMPORT
 from compiler_core.rewrite import Rewrite
 from compiler_core.support.errors import CancelledError, CancelToken, Deadline
 
@@ -18,7 +19,7 @@ SECONDS = 600.0  # each trial compiles the whole model
 SECONDS_FOR_PARTNERS = 45.0
 MOST_PARTNERS = 3
 FOUND_WITH_SAME_DRAWS = "the results are random, so this was found with the reference's draws"
-UNCONFIRMED = "No rule was found without which it is right, so run this part without the compiler."
+UNCONFIRMED = "No rule was found without which it is right, so keep this part from the compiler:"
 
 
 def with_rules(culprit: Culprit, checks: ProgramChecks) -> Culprit | None:
@@ -116,4 +117,6 @@ def _first_rewrite(nodes: Sequence[str], rewrites: Mapping[int, Rewrite]) -> int
 def _unconfirmed(culprit: Culprit, checks: ProgramChecks) -> Culprit:
     steps = list(dict.fromkeys(each.step for each in checks.guilty))
     doubt = f". It may be the work of any step from {steps[0]} on" if steps[1:] else ""
-    return replace(culprit, message=culprit.message + doubt, advice=f"{UNCONFIRMED} {SEND_A_CASE}")
+    advice = f"{SEND_A_CASE} {UNCONFIRMED}" if culprit.step != IMPORT else UNCONFIRMED
+    workaround = checks.program.workaround(())
+    return replace(culprit, message=culprit.message + doubt, advice=advice, workaround=workaround)

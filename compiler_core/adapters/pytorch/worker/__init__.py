@@ -6,6 +6,7 @@ runs.py         calls it, each time from the same state.py, and results.py names
 internals.py    all of torch's private APIs: the hooks, and how to switch a rule off
 recorder.py     keeps the graph after each change, as frozen.py copies it
 replay.py       runs the program with the graphs of an earlier step in the place of the compiled ones
+strays.py       looks for the values of Dynamo's graphs among those of eager mode
 excerpts.py     writes a part of a graph as a script, with functions.py and stored.py
 ranges.py       measures activations and gradients, for half precision
 capture.py      runs a script that calls torch.compile itself, and captured.py writes its folder

@@ -17,7 +17,7 @@ from .internals import Function
 from .recorder import Recorder
 from .replay import Segment
 from .results import Mode
-from .scripts import GRAPHS, MORE_INPUTS, NOT_CAPTURED
+from .scripts import GRAPHS, INPUT_NAMES, MORE_INPUTS, NOT_CAPTURED
 
 MOST_GRAPHS = 64
 TOLERANCE = 1e-2  # of the script when it is run alone
@@ -113,7 +113,7 @@ class CapturingRecorder(Recorder):
         calls, inputs = [], dict[str, str]()
         for call in self._calls:
             calls.append(_call_text(call, len(inputs)))
-            inputs |= {f"{call.name}: {name}": text for name, text in call.inputs.items()}
+            inputs |= {f"{name} of {call.name}": text for name, text in call.inputs.items()}
         facts = {GRAPHS: len(self._calls), NOT_CAPTURED: left_out, MORE_INPUTS: []}
         parts = [
             settings + "".join(f"\n{name} = {value!r}" for name, value in facts.items()),
@@ -121,6 +121,7 @@ class CapturingRecorder(Recorder):
             *[COMPUTED] * any(call.computed for call in self._calls),
             MODEL.format(calls="    torch._dynamo.graph_break()\n".join(calls)),
             stored.inputs_text(inputs),
+            f"{INPUT_NAMES} = {list(inputs)}",
         ]
         title = "The graphs that a script has compiled, each with its first inputs."
         excerpts.write_script(self._folder / CAPTURED_SCRIPT, title, parts, mode, TOLERANCE)

@@ -25,6 +25,7 @@ from .recorder import Recorder
 from .results import Mode, Results
 from .runs import Runner
 from .scripts import Script
+from .strays import SeenValues
 from .tensors import write_results
 
 Program = dict[str, Any]
@@ -134,6 +135,17 @@ def record(program: Program, change: int, nodes: dict[str, tuple[int, str, str]]
     segments = _replayed(program, change, list(nodes.values()))[0].segments
     found = {key: segments[number].kept.get((part, name)) for key, (number, part, name) in nodes.items()}
     write_results(out, {key: value for key, value in found.items() if isinstance(value, torch.Tensor)})
+
+
+def first_stray(program: Program) -> tuple[int, str] | None:
+    """The graph and name of the first node of Dynamo's whose tensor eager mode does not compute."""
+    with SeenValues() as seen:
+        _runner(program).run_eagerly(_mode(program))
+    imported = [each for each in _compiled(program).recorder.changes if each.phase == "import"]
+    nodes = [(x.segment.number, "", node.name) for x in imported for node in x.graph if "call" in node.kind]
+    segments = _replayed(program, 0, nodes)[0].segments
+    values = (((number, name), segments[number].kept.get((part, name))) for number, part, name in nodes)
+    return next((key for key, x in values if isinstance(x, torch.Tensor) and x not in seen), None)
 
 
 def ranges(program: Program) -> list[dict[str, Any]]:

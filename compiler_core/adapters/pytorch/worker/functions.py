@@ -14,6 +14,7 @@ from . import NESTED, internals
 from .frozen import WRITTEN_AT, FrozenGraph, FrozenNode, Use
 
 TORCH_NAMESPACES = ("aten", "prims", "quantized", "quantized_decomposed")
+SYMBOLIC = (torch.SymInt, torch.SymFloat)
 
 
 class NotWritableError(Exception):
@@ -21,7 +22,7 @@ class NotWritableError(Exception):
 
 
 def whole_ops(graph: FrozenGraph, names: Collection[str]) -> set[str]:
-    """These nodes, such that each op has its nested graphs, and gives tensors and no tuple."""
+    """These nodes, such that each op has its nested graphs and its modes, and gives tensors and no tuple."""
     found = {name.partition(NESTED)[0] for name in names}
     nested = {node.name for node in graph if node.body}
     for node in graph:
@@ -33,7 +34,16 @@ def whole_ops(graph: FrozenGraph, names: Collection[str]) -> set[str]:
             found |= nested.intersection(node.inputs)
         elif node.target is operator.getitem and node.inputs[0] in tuples:
             found.add(node.name)
-    return found
+    return found | _mode_switches(graph)
+
+
+def _mode_switches(graph: FrozenGraph) -> set[str]:
+    """The calls that enter and leave autocast, no_grad or vmap. Half a pair would outlast the function."""
+    data = {
+        node.name for node in graph if isinstance(node.example, torch.Tensor | torch.SymBool | tuple | list)
+    }
+    calls = (node for node in graph if node.kind == "call_function" and node.name not in data)
+    return {x.name for x in calls if not isinstance(x.example, SYMBOLIC) and data.isdisjoint(x.inputs)}
 
 
 def reads_of(graph: FrozenGraph, names: Collection[str]) -> list[FrozenNode]:
@@ -47,7 +57,7 @@ def results_of(graph: FrozenGraph, names: Collection[str], unread_too: bool) -> 
     inside, outside = (
         {x for node in graph if (node.name in names) is where for x in node.inputs} for where in (True, False)
     )
-    tensors = (node.name for node in graph if node.name in names and isinstance(node.example, torch.Tensor))
+    tensors = (node.name for node in graph if node.name in names and internals.can_be_returned(node.example))
     return [name for name in tensors if name in outside or (unread_too and name not in inside)]
 
 

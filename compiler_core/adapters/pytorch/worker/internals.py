@@ -87,6 +87,7 @@ _dynamo_errors = _require("torch._dynamo.exc", "RestartAnalysis")
 _traceback = _require("torch.fx.traceback", "get_current_meta")
 _ops = _require("torch._ops", "OpOverload", "OpOverloadPacket", "HigherOrderOperator")
 _control_flow = _require("torch._higher_order_ops.utils", "setup_compilation_env")
+DispatchMode = _require("torch.utils._python_dispatch", "TorchDispatchMode").TorchDispatchMode
 _DEFAULTS = _config.get_config_copy()
 _DISPATCH_KEYS = (torch._C.DispatchKey.CompositeImplicitAutograd, torch._C.DispatchKey.Autograd)
 
@@ -458,6 +459,11 @@ def namespace_of(target: Any) -> str | None:
 
 def has_recomputation_policy(module: Any) -> bool:
     return "_checkpoint_context_fn" in module.meta
+
+
+def can_be_returned(example: Any) -> bool:
+    """Whether it is a tensor, and not one that exists only inside a transform such as vmap."""
+    return isinstance(example, torch.Tensor) and not torch._C._functorch.is_functorch_wrapped_tensor(example)
 
 
 def was_written_to(example: Any) -> bool:

@@ -154,9 +154,10 @@ def _copies(values: Sequence[Any]) -> list[Any]:
 
 def _copy(tensor: Any) -> Any:
     """With its strides, which `clone` would change for a slice or a broadcast."""
-    if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_nested:
+    try:
+        start, end = span(tensor)
+    except RuntimeError:  # it is sparse, or torch.func has wrapped it
         return tensor.detach().clone()
-    start, end = span(tensor)
     memory = tensor.detach().as_strided([(end - start) // tensor.element_size()], [1]).clone()
     return memory.as_strided(tensor.shape, tensor.stride())
 

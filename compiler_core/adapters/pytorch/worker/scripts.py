@@ -23,6 +23,7 @@ from .calls import ScriptError, as_arguments, leaves
 MORE_INPUTS = "more_inputs"  # the arguments of further calls
 NOT_CAPTURED = "not_captured"  # in a script that `capture` has written: what it leaves out
 GRAPHS = "captured_graphs"  # and how many it holds
+INPUT_NAMES = "captured_inputs"  # and what each input is
 
 Arguments = tuple[Any, ...]
 
@@ -35,7 +36,7 @@ class Script:
         self.path, self.folder = Path(path), folder
         self.exported: Any = None  # of a .pt2
         self.not_captured: list[str] = []
-        self.captured_graphs = 0
+        self.captured_graphs, self._input_names = 0, list[str]()
         self.more_inputs: list[Arguments] | None = None
         sys.argv = [path]
         sys.path.insert(0, str(self.path.parent))
@@ -54,7 +55,7 @@ class Script:
         exec(compile(self.path.read_bytes(), self.path, "exec", dont_inherit=True), names)
         model, inputs = names.get("model"), as_arguments(names.get("inputs"))
         self.not_captured = list(map(str, names.get(NOT_CAPTURED, ())))
-        self.captured_graphs = names.get(GRAPHS, 0)
+        self.captured_graphs, self._input_names = names.get(GRAPHS, 0), names.get(INPUT_NAMES, [])
         self.more_inputs = _more_inputs(names.get(MORE_INPUTS), self.path.name)
         if not callable(model):
             raise ScriptError(f"{self.path.name} must define `model`, a torch.nn.Module or a function")
@@ -64,7 +65,7 @@ class Script:
 
     def _loaded(self) -> tuple[Any, Arguments]:
         self.exported = torch.export.load(self.path)
-        args, kwargs = self.exported.example_inputs or (None, None)
+        args, kwargs = self.exported.example_inputs or (None, {})
         if args is None:
             raise ScriptError(f"{self.path.name} must hold example inputs")
         module = self.exported.module()
@@ -101,6 +102,7 @@ class Script:
         with suppress(TypeError, ValueError):
             parameters = inspect.signature(getattr(self.model, "forward", self.model)).parameters.values()
             names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+        names = self._input_names or names
         return {names[i] if i < len(names) else str(i): each for i, each in enumerate(arguments)}
 
     @property
