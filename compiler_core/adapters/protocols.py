@@ -86,6 +86,7 @@ class Checkpoint:
     rules: Mapping[str, Sequence[str]]  # that may have made them, each with the source's nodes that it met
     rule: str | None = None  # the pass or the pattern, if it is the work of one
     is_generated: bool = False  # generated code has taken the place of a graph
+    settings: Sequence[str] = ()  # further rules, which act on all of it
 
 
 @dataclass(frozen=True)

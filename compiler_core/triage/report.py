@@ -48,7 +48,7 @@ class Culprit:
     workaround: str = ""  # the code that `advice` ends by announcing
     kernel: str | None = None  # its name on a device that has dumped its tensors
     files: Mapping[str, str] = field(default_factory=dict)  # the texts of files to try, by their options
-    partners: tuple[str, ...] = ()  # earlier rules that the fault needs too; it is enough to switch one off
+    partners: tuple[str, ...] = ()  # other rules that the fault needs too; it is enough to switch one off
 
     @property
     def rules(self) -> tuple[str, ...]:

@@ -93,6 +93,8 @@ class InductorProgram:
         self.results = StoredValues(results, session.scratch)
         self.unchecked += answer["not_captured"]
         self.notes += [NO_GRADIENTS] * (answer["needs_gradients"] and not self.script.backward)
+        if obstacle := " ".join(answer["not_repeated"].split()):
+            self.notes.append(f"only one call is checked, as a second raises {obstacle[:200]}")
         return Recording.read(out)
 
     def check_disabled(self) -> None:

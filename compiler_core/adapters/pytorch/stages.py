@@ -18,6 +18,7 @@ from ..steps import ExternalStep
 from .graphs import FxGraph, GraphFollower, Place
 from .kernels import with_kernels
 from .recording import Change, Failure, Recording
+from .worker import FUSION
 
 PHASES = {
     "import": "The graph that Dynamo has captured from Python's bytecode.",
@@ -68,7 +69,10 @@ class Stages:
             made = self._apply(change)
             where = range(len(rewrites), len(rewrites) + len(made))
             rules = self._suspects(change, made)
-            self.checkpoints.append(Checkpoint(name, where, rules, change.rule, change.phase == "kernels"))
+            is_generated = change.phase == "kernels"
+            self.checkpoints.append(
+                Checkpoint(name, where, rules, change.rule, is_generated, [FUSION] * is_generated)
+            )
             self.states.append(dict(self._follower.graphs))
             rewrites += made
         names = [each.rule for each in rewrites] + [

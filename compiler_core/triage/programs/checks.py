@@ -41,7 +41,7 @@ class ProgramChecks:
         self.real_steps: Sequence[Step] = ()  # if the checks go on with a compilation that is not the user's
 
     def run(self) -> float | None:
-        """Gives the distance of the result that is furthest off."""
+        """Gives the distance of the result that is furthest off, if each has one that counts."""
         self.findings.notes += self.program.notes
         if self.steps[-1].status is Status.FAILED:
             self.guilty = self.program.checkpoints[-1:]
@@ -61,7 +61,7 @@ class ProgramChecks:
             self._localise(sorted(comparison.differences, key=lambda each: each.kind is Kind.ROUNDING))
         elif not self.only and (ranges := self.program.ranges(self.context.cancel)):
             self._check_ranges(ranges)
-        return comparison.distance
+        return None if comparison.excused or comparison.unchecked else comparison.distance
 
     def suspects(self) -> list[str]:
         """The rules to switch off first. A lowering is suspect only if no rule on the graph is."""

@@ -42,13 +42,13 @@ def _explained(culprit: Culprit, checks: ProgramChecks) -> Culprit:
     if culprit.kind in OF_PRECISION:
         return culprit
     trials = _Trials(culprit, checks)
-    found = RuleSearch(culprit, trials.attempt, checks.context.cancel, SECONDS).explained(checks.suspects())
+    found = trials.search(checks.suspects())
     if not found.rules:
         return _unconfirmed(culprit, checks)
     found = _at_its_rule(found, checks)
     partners = trials.partners(found)
     message = found.message + "".join(
-        f". It takes {rule} too, earlier in {step}: the result is right with either switched off"
+        f". It takes {rule} too, in {step}: the result is right with either switched off"
         for rule, step in partners.items()
     )
     advice = f"{found.advice} In your own program, put these lines before the model is compiled:"
@@ -60,6 +60,18 @@ class _Trials:
     def __init__(self, culprit: Culprit, checks: ProgramChecks) -> None:
         self._culprit, self._checks = culprit, checks
         self._known: dict[frozenset[str], Trial] = {}
+        self._has_crashed = False  # whether a trial has, for lack of a rule
+
+    def search(self, suspects: Sequence[str]) -> Culprit:
+        """The compiler cannot do without some rules. If one is among the suspects, each is tried alone."""
+        deadline, found = Deadline(SECONDS, self._checks.context.cancel), self._culprit
+        with suppress(CancelledError):
+            for rules in (suspects, *([each] for each in suspects)):
+                found = RuleSearch(self._culprit, self.attempt, deadline, SECONDS).explained(rules)
+                if found.rules or not self._has_crashed:
+                    break
+        deadline.parent.check()
+        return found
 
     def attempt(self, case: ReductionCase | None, off: Collection[str], cancel: CancelToken) -> Trial:
         checks = self._checks
@@ -68,13 +80,14 @@ class _Trials:
             # If only another result is still wrong, that is another fault.
             variant, result = checks.program.variant(off, cancel), self._culprit.tensor
             trial = trial_of(variant, checks.context, checks.is_strict, cancel, result)
-            has_crashed = trial.culprit and trial.culprit.kind is Kind.CRASH
-            is_no_cure = has_crashed and self._culprit.kind is not Kind.CRASH
-            self._known[key] = Trial(self._culprit, ()) if is_no_cure else trial
+            kind = trial.culprit and trial.culprit.kind
+            if kind is Kind.CRASH and self._culprit.kind is not Kind.CRASH:  # that is no cure
+                trial, self._has_crashed = Trial(self._culprit, ()), True
+            self._known[key] = trial
         return self._known[key]
 
     def partners(self, culprit: Culprit) -> dict[str, str]:
-        """The earlier rules, with their steps, that have changed the same nodes and that the fault needs."""
+        """The other rules, with their steps, that have acted on the same nodes and that the fault needs."""
         checks, nearby = self._checks, {}
         for checkpoint in checks.program.checkpoints:
             if checkpoint is checks.guilty[0]:
@@ -84,6 +97,7 @@ class _Trials:
             )
             if checkpoint.rule and not set(culprit.nodes).isdisjoint(source_names(changed)):
                 nearby[checkpoint.rule] = checkpoint.step
+        nearby |= {rule: x.step for x in checks.guilty if x.step == culprit.step for rule in x.settings}
         found, deadline = dict[str, str](), Deadline(SECONDS_FOR_PARTNERS, checks.context.cancel)
         with suppress(CancelledError):
             for rule in [each for each in nearby if each not in culprit.rules][-MOST_PARTNERS:]:

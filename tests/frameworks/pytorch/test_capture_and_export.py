@@ -16,8 +16,8 @@ TRAINING = """
         return torch.add(x, x @ w, alpha=0.25)
 
     w = torch.randn(32, 32, requires_grad=True)
-    for _ in range(2):
-        step(torch.randn(32, 32), w).sum().backward()
+    for batch in torch.randn(32, 7).T.split(4):
+        step(batch, w).sum().backward()
     torch.compile(torch.mm)(torch.ones(600, 600), torch.ones(600, 1))
     print(sys.argv[1:])
     sys.exit(7)
@@ -39,12 +39,16 @@ def test_a_captured_script_keeps_its_status_and_can_be_triaged(script, tmp_path)
     command = ["capture", "--max-mb", "1", "-o", folder, script(TRAINING, "train.py"), "--json", "-o"]
     done = subprocess.run([sys.executable, "-m", "passlens", *command], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (7, "['--json', '-o']\n")
-    assert "graph_2 can only be shown" in done.stderr
+    assert "graph_3 can only be shown" in done.stderr
     assert sorted(each.name for each in folder.iterdir()) == ["inductor.json", "inputs.bin", "model.py"]
     assert passlens.compile(folder).trace["partition"].rewrites
-    report = passlens.compile(folder, with_="inductor").triage()
+    text = (folder / "model.py").read_text()
+    assert "[4, 32], [1, 7])" in text  # the strides of a batch
+    assert "with_open_sizes(stored(" in text  # of the last one
+    assert '"backward":true' in (folder / "inductor.json").read_text()
+    report = passlens.compile(folder).triage()
     assert (report.culprit.rule, report.culprit.lines) == ("addmm", ("train.py:6",))
-    assert "graph_2" in report.unchecked[0].reason
+    assert "graph_3" in report.unchecked[0].reason
 
 
 def test_a_wrong_export_is_blamed_on_import(script):
@@ -57,7 +61,7 @@ def test_a_wrong_export_is_blamed_on_import(script):
 
 def test_a_module_and_a_pt2_go_through_our_passes(tmp_path):
     module, inputs = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Tanh()).eval(), (torch.randn(2, 4),)
-    torch.export.save(torch.export.export(module, inputs), tmp_path / "model.pt2")
+    torch.export.save(torch.export.export(module, (), {"input": inputs[0]}), tmp_path / "model.pt2")
     for compilation in (passlens.compile(module, inputs=inputs), passlens.compile(tmp_path / "model.pt2")):
         (output,) = compilation.run().values()
         np.testing.assert_allclose(output, module(*inputs).detach(), atol=1e-2)

@@ -43,7 +43,7 @@ def test_a_live_fault_gets_its_cause(name):
     assert culprit.kind == ("kernel" if step == "kernels" else "wrong-rewrite")
     assert f"{name}.py:{line}" in culprit.lines
     if name == "shift_loses_clone":
-        assert "remove_noop_ops" in culprit.message
+        assert culprit.to_json()["partners"] == ["remove_noop_ops"]
         assert "the input history after the call" in culprit.message
 
 
@@ -167,6 +167,7 @@ def test_a_gradient_that_fp16_flushes_to_zero(script):
         ("\nmodel = torch.nn.Linear(2, 2)\nmodel.nothing", "model.py:3: AttributeError"),
         ("\nmodel = (", "model.py:2: SyntaxError"),
         ("\ndef model(x):\n    return x @ x\ninputs = (torch.ones(2, 3),)", "model.py:3: RuntimeError"),
+        ("\nmodel, inputs, more_inputs = torch.sin, (), [3]", "`more_inputs` in model.py must be a list"),
         ("\ninputs = ()", "must define `model`"),
         ("\nmodel = torch.sin", "must define `inputs`"),
     ],

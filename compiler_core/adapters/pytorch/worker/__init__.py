@@ -17,4 +17,5 @@ FORMAT_VERSION = 1  # of a recording
 RECORDING_FILE = "inductor.json"
 CAPTURED_SCRIPT = "model.py"  # beside it, if `capture` has made the folder
 NESTED = "/"  # in a node's name, after that of the nested graph that it is in
-OWN_RANDOM_NUMBERS = "own_random_numbers"  # the rule without which Inductor draws those of eager mode
+# Rules that are settings of Inductor's. Without the second, it draws the random numbers of eager mode.
+FUSION, OWN_RANDOM_NUMBERS = "fusion", "own_random_numbers"

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from . import OWN_RANDOM_NUMBERS, excerpts, functions, internals
+from . import excerpts, functions, internals
 from .cache import use_own_cache
 from .frozen import FrozenGraph
 from .ranges import measure_ranges
@@ -76,7 +76,7 @@ def compile(program: Program, out: str, results: str) -> dict[str, Any]:
     compiled, first = _compile(program)
     write_results(results, first)
     recorder = compiled.recorder
-    offered = {*recorder.passes, OWN_RANDOM_NUMBERS}
+    offered = {*recorder.passes, *internals.SETTINGS}
     unknown = [x for x in program["disabled"] if x not in offered and not internals.is_op_rule(x)]
     Path(out).write_text(json.dumps(recorder.to_json(compiled.failure)), "utf-8")
     known = sorted(offered | internals.pattern_names()) if unknown else []
@@ -84,6 +84,7 @@ def compile(program: Program, out: str, results: str) -> dict[str, Any]:
     return {
         "not_captured": runner.script.not_captured
         + ["Dynamo has left a captured graph to eager mode"] * is_short,
+        "not_repeated": runner.why_not_repeated(_mode(program)),
         "is_random": runner.has_drawn,
         "unknown": unknown,
         "known": known,

@@ -18,7 +18,7 @@ from unittest.mock import patch
 
 import torch
 
-from . import OWN_RANDOM_NUMBERS
+from . import FUSION, OWN_RANDOM_NUMBERS
 from .cache import use_own_cache
 
 TESTED = "2.13"
@@ -61,7 +61,8 @@ _compile_fx = _require(
     "min_cut_rematerialization_partition",
     "fx_codegen_and_compile",
 )
-_SWITCHED = ("disabled_passes", "fallback_random")
+SETTINGS = {FUSION: ("max_fusion_size", 1), OWN_RANDOM_NUMBERS: ("fallback_random", True)}  # when off
+_SWITCHED = ("disabled_passes", *(name for name, _ in SETTINGS.values()))
 _config = _require("torch._inductor.config", *_SWITCHED, "fx_graph_cache", "get_config_copy")
 _aot_config = _require("torch._functorch.config", "enable_autograd_cache")
 _aot = _require("torch._functorch._aot_autograd.graph_compile", "run_joint_graph_passes_on_hops")
@@ -140,8 +141,8 @@ def _switches(name: str) -> list[str]:
     """A plain name may be a pass's or any sort of pattern's."""
     if not re.fullmatch(r"[\w.:<>]+", name):  # it becomes part of a program
         return []
-    if name == OWN_RANDOM_NUMBERS:
-        return ["torch._inductor.config.fallback_random = True"]
+    if name in SETTINGS:
+        return ["torch._inductor.config.{} = {}".format(*SETTINGS[name])]
     op, _, kind = name.partition(":")
     if kind:
         return (
@@ -282,7 +283,7 @@ def uncompiled() -> Iterator[None]:
             yield backend
 
     with (
-        patch.object(_control_flow, original.__name__, with_dynamo),
+        patch.object(_control_flow, "setup_compilation_env", with_dynamo),
         torch.compiler.set_stance("force_eager"),
     ):
         yield

@@ -137,7 +137,9 @@ def _call(node: FrozenNode, args: Any, kwargs: Any) -> Any:
         return getattr(args[0], node.target)(*args[1:], **kwargs)
     if internals.is_for_inductor_only(node.target):
         raise NotRunnableError(f"only Inductor can lower {node.name}")
-    return node.target(*args, **kwargs)
+    result = node.target(*args, **kwargs)
+    # An in-place `foreach` op gives nothing, but in Inductor's graphs it stands for the list that it changes.
+    return args[0] if result is None and args and isinstance(args[0], list) else result
 
 
 def _placeholders(graph: FrozenGraph) -> list[FrozenNode]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +20,7 @@ class Runner:
     def __init__(self, script: Script) -> None:
         self.script = script
         self.has_drawn = False  # whether a run has used torch's random numbers
-        self._can_repeat: dict[Mode, bool] = {}
+        self._obstacles: dict[Mode, str] = {}
 
     def run(
         self, function: Callable[..., Any], mode: Mode, seed: int = 0, until: Collection[str] = ()
@@ -50,12 +49,18 @@ class Runner:
         """Without `more_inputs` the first call is repeated, to see what it has left behind."""
         if self.script.more_inputs is not None:
             return (self.script.inputs, *self.script.more_inputs)
-        if mode not in self._can_repeat:
-            self._can_repeat[mode] = False
-            with suppress(Exception), uncompiled():
-                self._run(self.script.model, (self.script.inputs, self.script.inputs), mode)
-                self._can_repeat[mode] = True
-        return (self.script.inputs,) * (1 + self._can_repeat[mode])
+        return (self.script.inputs,) * (1 if self.why_not_repeated(mode) else 2)
+
+    def why_not_repeated(self, mode: Mode) -> str:
+        """What a second call raises in eager mode, if it does."""
+        if mode not in self._obstacles and self.script.more_inputs is None:
+            with uncompiled():
+                try:
+                    self._run(self.script.model, (self.script.inputs, self.script.inputs), mode)
+                    self._obstacles[mode] = ""
+                except Exception as error:
+                    self._obstacles[mode] = f"{type(error).__name__}: {error}"
+        return self._obstacles.get(mode, "")
 
     def _run(
         self,

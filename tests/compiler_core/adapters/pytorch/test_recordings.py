@@ -77,6 +77,14 @@ def test_without_torch_it_says_how_to_install_it(cli, tmp_path, command):
     assert (status, "passlens[torch]" in error) == (2, True), error
 
 
+@pytest.mark.skipif(bool(importlib.util.find_spec("torch")), reason="torch is installed")
+def test_without_torch_a_capture_is_unchecked(cli, tmp_path):
+    (tmp_path / RECORDING.name).write_text(RECORDING.read_text())
+    (tmp_path / "model.py").write_text(MODEL)
+    status, out, _ = cli("triage", tmp_path)
+    assert (status, "passlens[torch]" in out) == (3, True), out
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [("--with inductor", "takes a .py file"), ("--backward", "goes with --with inductor")],
