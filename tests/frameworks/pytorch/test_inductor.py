@@ -178,7 +178,7 @@ def test_a_mistake_in_the_file_is_reported_with_its_line(cli, script, text, mess
 
 
 def test_a_hook_that_has_moved_is_reported():
-    code = "import torch._inductor.compile_fx as c; del c.fx_codegen_and_compile; "
+    code = "import torch._inductor.compile_fx as c; del c._compile_fx_inner; "
     code += "import compiler_core.adapters.pytorch.worker.internals"
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert "it was tested with torch 2.13" in error
+    assert "it was tested with torch 2.11, 2.13" in error

@@ -130,3 +130,16 @@ def test_eager_mode_differentiates_what_a_branch_closes_over(script):
 def test_a_reported_fault(name, expected):
     culprit = inductor(PROGRAMS / f"{name}.py").triage().culprit
     assert (culprit.rules, culprit.nodes, culprit.tensor) == expected
+
+
+def test_a_pass_that_leaves_no_op_is_blamed(script):
+    path = script("""
+        def drop(graph):
+            (node,) = graph.find_nodes(op="call_function", target=torch.ops.aten.sin.default)
+            node.replace_all_uses_with(node.args[0])
+            graph.erase_node(node)
+        model = torch.compile(lambda x: x.sin(), options={"joint_custom_post_pass": drop})
+        inputs = (torch.randn(4),)
+    """)
+    culprit = inductor(path).triage().culprit
+    assert (culprit.rules, culprit.nodes) == (("joint_custom_post_pass",), ("sin",))

@@ -21,7 +21,7 @@ import torch
 from . import FUSION, OWN_RANDOM_NUMBERS
 from .cache import use_own_cache
 
-TESTED = "2.13"
+TESTED = "2.11, 2.13 and 2.14"
 DECOMPOSITION, LOWERING = "decomposition", "lowering"  # such a rule is named as in aten.add:lowering
 
 Function = Callable[..., Any]
@@ -59,7 +59,7 @@ _compile_fx = _require(
     "torch._inductor.compile_fx",
     *_PHASES.values(),
     "min_cut_rematerialization_partition",
-    "fx_codegen_and_compile",
+    "_compile_fx_inner",
 )
 SETTINGS = {FUSION: ("max_fusion_size", 1), OWN_RANDOM_NUMBERS: ("fallback_random", True)}  # when off
 _SWITCHED = ("disabled_passes", *(name for name, _ in SETTINGS.values()))
@@ -326,7 +326,7 @@ def watched(recorder: Recorder) -> Iterator[None]:
         *((getattr(_patterns, each), "apply", _on_pattern) for each in _ENTRIES),
         (_aot, "run_joint_graph_passes_on_hops", _on_nested_regions),
         (_compile_fx, "min_cut_rematerialization_partition", _on_partition),
-        (_compile_fx, "fx_codegen_and_compile", _on_codegen),
+        (_compile_fx, "_compile_fx_inner", _on_codegen),
         (_scheduler.BaseSchedulerNode, "mark_run", _on_scheduled),
         (_wrapper, "define_kernel", _on_kernel),
         (_wrapper, "generate_kernel_call", _on_kernel_call),
@@ -393,8 +393,10 @@ def _on_partition(recorder: Recorder, original: Function, *args: Any, **kw: Any)
 def _on_codegen(recorder: Recorder, original: Function, module: Any, *args: Any, **kw: Any) -> Any:
     with recorder.lowering(module, bool(kw.get("is_backward"))) as switchable:
         result = original(module, *args, **kw)
-    result.current_callable = switchable(result.current_callable)
-    return result
+    if hasattr(result, "current_callable"):
+        result.current_callable = switchable(result.current_callable)
+        return result
+    return wraps(result)(switchable(result))  # no op is left, and so no code was generated
 
 
 def _on_scheduled(recorder: Recorder, original: Function, node: Any) -> Any:
