@@ -14,7 +14,7 @@ _FAMILIES = {
     Family.MATRIX: r"(add|badd|scaled_|int_)?b?mm|(add)?mv|matmul|.*linear($|_)|einsum|dot|lstm|gru|rnn",
     Family.NORMALIZATION: r".*(_norm|softmax)|normalize",
     Family.POOLING: r".*pool",
-    Family.REDUCTION: r"(sum|mean|var|std|prod|a?max|a?min|any|all|norm)($|_)|arg|cum|topk|sort|.*_loss",
+    Family.REDUCTION: r"(sum|mean|var|std|prod|a?max|a?min|any|all|norm)($|_)|arg[ms]|cum|topk|sort|.*_loss",
     Family.CONTROL: r"cond$|while_loop|scan|.*subgraph|argument$|.*checkpoint",
     Family.COMMUNICATION: r"all_(reduce|gather|to_all)|reduce_scatter|wait_tensor",
     Family.CONVERSION: r"(to|float|half|double|bfloat16|long)$|to_copy|convert_element|type_as|.*quantize",

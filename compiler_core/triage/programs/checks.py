@@ -61,6 +61,8 @@ class ProgramChecks:
             self._localise(sorted(comparison.differences, key=lambda each: each.kind is Kind.ROUNDING))
         elif not self.only and (ranges := self.program.ranges(self.context.cancel)):
             self._check_ranges(ranges)
+        if comparison.differences:
+            return comparison.distance or None  # a type or an alias has none
         return None if comparison.excused or comparison.unchecked else comparison.distance
 
     def suspects(self) -> list[str]:

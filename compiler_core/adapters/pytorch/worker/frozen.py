@@ -90,7 +90,9 @@ class Freezer:
         is_nested = node.op == "get_attr" and isinstance(target, torch.fx.GraphModule)
         body = tuple(self.freeze(target, level, annotate, node)) if is_nested else ()
         inputs = body[-1].inputs if body else (operand,) if operand else _uses(args, kwargs)
-        results = _results(target if isinstance(target, torch.Tensor) else None if body else example)
+        if body:  # it is drawn as giving what its graph gives
+            example = [each.example for name in inputs for each in body if each.name == name]
+        results = _results(target if isinstance(target, torch.Tensor) else example)
         key = (level, name, node.target, id(target), inputs, repr((args, kwargs, results)))
         if key not in self._equal:
             described = {"name": name, "inputs": inputs, "results": results} | annotate(node, holder)

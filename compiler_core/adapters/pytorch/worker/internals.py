@@ -402,6 +402,7 @@ def _on_codegen(recorder: Recorder, original: Function, module: Any, *args: Any,
 def _on_scheduled(recorder: Recorder, original: Function, node: Any) -> Any:
     if node.is_extern():
         own = [node.node.origin_node] if node.node.origin_node else node.node.origins
+        own = [x for x in own if isinstance(x.target, _ops.HigherOrderOperator)] or own  # not its operands
         recorder.note_scheduled((x for x in own if not getattr(x.target, "is_view", False)), True)
     elif node.node is not None:
         recorder.note_scheduled(node.node.origins, False)

@@ -179,7 +179,11 @@ class Recorder:
         return found
 
     def note_scheduled(self, nodes: Iterable[Any], is_library_call: bool) -> None:
-        (self._library_calls if is_library_call else self._scheduled).extend(self._names(nodes))
+        """Inductor also lists, for the ops of a nested graph, the nodes around it."""
+        names = self._names(nodes)
+        depth = max((name.count(NESTED) for name in names), default=0)
+        own = [name for name in names if name.count(NESTED) == depth]
+        (self._library_calls if is_library_call else self._scheduled).extend(own)
 
     def note_kernel(self, name: str) -> None:
         nodes, self._scheduled = list(dict.fromkeys(self._scheduled)), []
