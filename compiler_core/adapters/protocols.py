@@ -148,8 +148,8 @@ class WholeProgram(Protocol):
     def first_stray(self, cancel: CancelToken) -> Node | None:
         """For a source that is wrong already: its first node whose result the reference never computes."""
 
-    def ranges(self, cancel: CancelToken) -> Sequence[TensorRange]:
-        """Of the tensors that we were asked to lower to half precision, in the order of computation."""
+    def ranges(self, cancel: CancelToken) -> Sequence[TensorRange] | None:
+        """Of the tensors in half precision, in the order of computation. None unless we have asked for it."""
 
     def variant(self, disabled: Collection[str], cancel: CancelToken) -> WholeProgram:
         """Compiled again, with these rules switched off too."""

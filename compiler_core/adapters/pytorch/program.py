@@ -132,8 +132,10 @@ class InductorProgram:
             return None
         return self._imported.get(tuple(found)) if found else None
 
-    def ranges(self, cancel: CancelToken) -> list[TensorRange]:
-        found = self.script.session.call("ranges", cancel, program=self._job) if self.script.autocast else []
+    def ranges(self, cancel: CancelToken) -> list[TensorRange] | None:
+        if not self.script.autocast:
+            return None
+        found = self.script.session.call("ranges", cancel, program=self._job)
         nodes = ((self._imported.get((each["graph"], each["name"])), each) for each in found)
         return [
             TensorRange(

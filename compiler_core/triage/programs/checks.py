@@ -59,7 +59,7 @@ class ProgramChecks:
             comparison.differences = [each for each in comparison.differences if each.name == self.only]
         if comparison.differences and self.program.checkpoints:
             self._localise(sorted(comparison.differences, key=lambda each: each.kind is Kind.ROUNDING))
-        elif not self.only and (ranges := self.program.ranges(self.context.cancel)):
+        elif not self.only and (ranges := self.program.ranges(self.context.cancel)) is not None:
             self._check_ranges(ranges)
         if comparison.differences:
             return comparison.distance or None  # a type or an alias has none
@@ -96,13 +96,13 @@ class ProgramChecks:
             )
 
     def _check_ranges(self, ranges: Sequence[TensorRange]) -> None:
-        if found := first_out_of_range(self.program, ranges, self.context):
-            source, name = self.steps[0], found.tensor.node
+        if found := first_out_of_range(self.program, self.steps[0].graph, ranges, self.context):
+            source, name = self.steps[0], found.node
             nodes = [node for node in source.graph if node.name == name]
             self.findings.blame(
                 self._origin(source.name), found.kind, found.message, nodes, name, None, found.advice
             )
-        if any(each.is_gradient for each in ranges) and not (found and found.tensor.is_gradient):
+        if any(each.is_gradient for each in ranges) and not (found and found.is_gradient):
             self.findings.notes.append(loss_scales(ranges, self.context.tolerance))
 
     def _localise(self, differences: Sequence[Difference]) -> None:

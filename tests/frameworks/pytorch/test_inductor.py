@@ -161,6 +161,17 @@ def test_a_gradient_that_fp16_flushes_to_zero(script):
     assert "to 2**45" in culprit.advice
 
 
+def test_an_overflow_inside_an_op(script):
+    path = script("""
+        from torch.utils.checkpoint import checkpoint
+        def model(x, up, down):
+            return checkpoint(lambda x: x @ up @ down, x, use_reentrant=False)
+        inputs = (torch.full((2, 2), 300.0), torch.full((2, 2), 300.0), torch.full((2, 2), 0.01))
+    """)
+    culprit = inductor(path, precision="fp16").triage().culprit
+    assert (culprit.kind, culprit.lines) == ("overflow", ("model.py:4",))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -64,7 +64,8 @@ class State:
         for restore in self._restorers:
             restore()
         for tensor, data, _ in self._tensors:
-            tensor.data = data
+            if _layout(tensor) != _layout(data):
+                tensor.data = data
         for tensor, _, gradient in self._tensors:
             if tensor.is_leaf and tensor.grad is not gradient:
                 tensor.grad = gradient
@@ -77,6 +78,10 @@ def _is_dense(value: Any) -> bool:
     if type(value) not in (torch.Tensor, torch.nn.Parameter):
         return False
     return value.layout == torch.strided and not (value.is_meta or value.is_nested or value.is_quantized)
+
+
+def _layout(tensor: Any) -> tuple[Any, ...]:
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
 
 
 def _address(tensor: Any) -> int:
