@@ -22,7 +22,7 @@ from .stages import Stages
 from .worker import OWN_RANDOM_NUMBERS
 
 INDUCTOR = "inductor"
-UNCOMPILED = "@torch.compiler.disable  # on a function that holds the lines at fault"
+UNCOMPILED = "# Put @torch.compiler.disable on a function that holds the lines at fault."
 NO_GRADIENTS = "an input requires gradients, but only --backward checks them"
 
 
