@@ -34,6 +34,7 @@ def test_a_file_changes_some_keys_of_its_base_and_is_not_calibrated(tmp_path):
     device, base = load_device(tmp_path / "wide.toml"), load_device("ascend310p3")
     assert (device.name, device.cube, device.memory) == ("wide", replace(base.cube, cores=16), base.memory)
     assert base.calibrated and not device.calibrated
+    assert base.accuracy.low < device.accuracy.low == device.accuracy.high < base.accuracy.high
 
 
 @pytest.mark.parametrize(
@@ -57,6 +58,7 @@ def test_a_file_changes_some_keys_of_its_base_and_is_not_calibrated(tmp_path):
             "cube.dtypes holds 'flaot16', which is not a dtype; did you mean float16?",
         ),
         ("disabled_rules = []", 'disabled_rules = "a"', "disabled_rules must be a list of strings"),
+        ("[host]", "[accuracy]\nhigh = 0.9\n[host]", "accuracy.high must be at least 1, not 0.9"),
         ("[cube]", "[[cube]]", "cube must be a table"),
         ("format = 1", "format = 2", "format is 2, but this version of passlens reads the number 1"),
         ("format = 1", 'base = "tpu"', "base must be one of ascend310, "),

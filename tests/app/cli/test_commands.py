@@ -64,6 +64,15 @@ def test_export_and_dump_write_standard_onnx(cli, tmp_path):
         assert_same_outputs(run_onnxruntime(path, INPUTS), run_onnxruntime(MODEL, INPUTS))
 
 
+def test_simulate_gives_a_range_only_for_a_chip_that_was_measured(cli):
+    found = json.loads(cli("simulate model.onnx --json")[1])
+    low, high = found["latency_range_us"]
+    assert low < found["latency_us"] < high
+    assert f"range    {low:,.1f} to {high:,.1f} µs" in cli("simulate model.onnx")[1]
+    assert json.loads(cli("simulate model.onnx --json --device toy")[1])["latency_range_us"] is None
+    assert "range  " not in cli("simulate model.onnx --device toy")[1]
+
+
 def test_simulate_shows_that_fusion_and_reuse_pay(cli, tmp_path):
     fused = json.loads(cli("simulate model.onnx --json --trace t.json --csv k.csv")[1])
     apart = json.loads(cli("simulate model.onnx --json --disable fuse_ops --disable fuse_kernels")[1])

@@ -102,6 +102,29 @@ def test_a_reader_of_the_whole_waits_for_every_part():
     assert next(buffer for buffer in program.memory.buffers if buffer.name == "d").later_writers
 
 
+def test_a_slice_whose_bounds_are_only_known_at_run_time_is_no_view():
+    model = model_of(
+        """g (float[4,8] x, int64[1] start) => (float[N,8] y) { a = Sin(x) b = Slice(a, start, end) y = Neg(b) }""",
+        end=np.array([4]),
+    )
+    compilation = lowered(model, {"start": np.array([2])}, precision="origin")
+    assert not compilation.trace[STEP].rewrites
+
+
+def test_narrow_pieces_that_share_a_block_keep_their_kernel():
+    model = model_of(
+        """g (float[1,16,32,32] x) => (float[1,16,32,32] y) {
+            a = Conv(x, u) b = Conv(x, v) c = Concat<axis=1>(a, b) y = Conv(c, w)
+        }""",
+        u=(8, 16, 1, 1),
+        v=(8, 16, 1, 1),
+        w=(16, 16, 1, 1),
+    )
+    compilation = lowered(model, precision="fp16")
+    [concat] = nodes(compilation, STEP, "Concat")
+    assert (concat.desc().format, concat.placement.kernel) == ("NC1HWC0", "concat")
+
+
 def test_a_wide_concat_keeps_its_kernel():
     count = elide_copies.MOST_PARTS + 1
     parts = " ".join(f"p{i + 1} = Sin(p{i})" for i in range(count))
