@@ -114,9 +114,7 @@ def print_profile(compilation: "Compilation", profile: "Profile") -> None:
     transfers = f"transfers {profile.transfer_us:,.1f} µs more"
     print(f"latency  {profile.latency_us:,.1f} µs in {len(kernels):,} kernels; {transfers}")
     if likely := profile.latency_range_us:
-        print(
-            f"range    {likely[0]:,.1f} to {likely[1]:,.1f} µs, by 4 in 5 measurements of networks left out of the fit"
-        )
+        print(f"range    {likely[0]:,.1f} to {likely[1]:,.1f} µs, as for 4 in 5 networks outside the fit")
     if memory := profile.memory:
         peak, bound, apart = map(size, (memory.peak_bytes, memory.lower_bound_bytes, memory.no_reuse_bytes))
         over = f" (sums over {len(memory.devices)} devices)" if len(memory.devices) > 1 else ""

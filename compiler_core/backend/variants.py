@@ -150,6 +150,9 @@ def in_layout(node: Node, inputs: Inputs, layout: OperandLayout, context: Contex
         return None
     # A format changes no shape or dtype, so there is no need to infer anything again.
     others = (node.outputs or ())[1:]
+    if node.op == "Split":  # its results are alike, where another op's later ones are statistics or indices
+        parts = tuple(desc and _stored_as(desc, layout.output, 1) for desc in node.outputs or ())
+        return NodeVariant(replace(node, outputs=parts), packed)
     result = _stored_as(node.desc(), layout.output, 1)
     node = replace(node, outputs=(result, *others))
     usual = metadef.op.output_format(metadef.site(node, packed), result.logical)

@@ -61,7 +61,7 @@ def _with_epilogue(
             _require_free_on_store(call)
         elif call.output.origin.elements > anchor.output.origin.elements:
             raise UnsuitableError(
-                f"an epilogue works on the cube's tiles, and {call.node.op} broadcasts them to a larger result"
+                f"{call.node.op} broadcasts the cube's tiles to a larger result, so it is no epilogue"
             )
         else:
             steps.append(_step(selector, call))

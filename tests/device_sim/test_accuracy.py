@@ -51,9 +51,9 @@ def test_a_network_has_its_published_millions_of_parameters(name, published):
 def test_a_fit_learns_nothing_from_the_family_that_is_left_out():
     """Only the first family depends on the first parameter, and its times are right at 2,000 cycles."""
     slopes = np.zeros((2, len(PARAMETERS)))
-    slopes[0, 0] = 1e-3
-    ratios = np.array([1 + 1e-3 * (START[0] - 2000), 1])
-    problem = Slopes(ratios, slopes, np.full(2, 100), np.array(["first", "second"]))
+    slopes[0, 0] = 2e-4
+    ratios = np.array([1 + 2e-4 * (START[0] - 2000), 1])
+    problem = Slopes(ratios, slopes, np.full(2, 1000), np.array(["first", "second"]))
     assert problem.fit()[0] == pytest.approx(2000, abs=5)
     assert (abs(problem.fit(without="first") - GUESS) < 0.01 * (MOST - LEAST)).all()
 

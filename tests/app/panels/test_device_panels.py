@@ -29,7 +29,7 @@ from passlens.panels.timeline import tab as timeline
 from passlens.panels.timeline.files import keep_measured_profile
 from passlens.panels.tuning import compare, compare_job
 from passlens.panels.tuning.compare_kernels import KernelNote, differences
-from passlens.panels.widgets.formatting import brief
+from passlens.panels.widgets.formatting import brief, microseconds
 from passlens.session.state import NotReadyError, Page
 from tests.helpers.jobs import workers_busy
 from tests.helpers.page import BRANCHES, layered, page_of, text_of
@@ -172,6 +172,8 @@ def test_a_click_on_any_bar_marks_that_bar():
 
 def test_a_node_without_a_kernel_says_why_and_doubts_are_named():
     compilation = passlens.compile(parse(WITH_HOST))
+    low, high = compilation.simulate().latency_range_us
+    assert f"{microseconds(low)} to {microseconds(high)}" in text_of(timeline.draw(page_of(compilation)))
     assert "It is lowered to a view" in text_of(timeline.draw(page_of(compilation, node="reshape")))
     assert "It was removed" in text_of(timeline.draw(page_of(compilation, node="unused")))
     text = text_of(timeline.draw(page_of(compilation)))

@@ -143,7 +143,7 @@ def test_no_kernel_beats_the_roofline_or_leaves_work_undone(device, asked):
         (call("Det", tensor(4, 4)), "fallback op"),
         (call("RandomNormalLike", tensor(4)), "random"),
         (call("Einsum", tensor(4, 4), tensor(4), equation="ii,i->i"), "diagonal"),
-        (call("Concat", *[tensor(1, 8, 4, 4, format=IMAGE)] * 2, axis=1), "no Concat kernel takes NC1HWC0"),
+        (call("Concat", *[tensor(1, 9, 4, 4, format=IMAGE)] * 2, axis=1), "no Concat kernel takes NC1HWC0"),
         (call("Softmax", tensor(32, 32, format=NZ), axis=0), "no Softmax kernel takes FRACTAL_NZ"),
     ],
 )

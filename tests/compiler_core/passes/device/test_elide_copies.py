@@ -104,7 +104,9 @@ def test_a_reader_of_the_whole_waits_for_every_part():
 
 def test_a_slice_whose_bounds_are_only_known_at_run_time_is_no_view():
     model = model_of(
-        """g (float[4,8] x, int64[1] start) => (float[N,8] y) { a = Sin(x) b = Slice(a, start, end) y = Neg(b) }""",
+        """g (float[4,8] x, int64[1] start) => (float[N,8] y) {
+            a = Sin(x) b = Slice(a, start, end) y = Neg(b)
+        }""",
         end=np.array([4]),
     )
     compilation = lowered(model, {"start": np.array([2])}, precision="origin")
@@ -123,6 +125,19 @@ def test_narrow_pieces_that_share_a_block_keep_their_kernel():
     compilation = lowered(model, precision="fp16")
     [concat] = nodes(compilation, STEP, "Concat")
     assert (concat.desc().format, concat.placement.kernel) == ("NC1HWC0", "concat")
+
+
+def test_every_result_of_a_packed_split_stays_packed():
+    model = model_of(
+        """g (float[1,32,8,8] x) => (float[1,16,8,8] y) {
+            a = Conv(x, u) b, c = Split<axis=1, num_outputs=2>(a) d = Conv(b, v) e = Conv(c, v) y = Mul(d, e)
+        }""",
+        u=(32, 32, 1, 1),
+        v=(16, 16, 1, 1),
+    )
+    [split] = nodes(lowered(model, precision="fp16"), STEP, "Split")
+    assert [desc.format for desc in split.outputs] == ["NC1HWC0"] * 2
+    assert split.placement.offsets == (0, 16 * 8 * 8 * 2)
 
 
 def test_a_wide_concat_keeps_its_kernel():
