@@ -45,7 +45,8 @@ def test_every_step_of_a_sample_agrees_with_onnxruntime(name, precision, toleran
 def test_the_first_sample_gives_every_pass_something_to_do():
     compilation = passlens.compile(next(iter(SAMPLES)))
     no_ops = [step.name for step in compilation.steps[:-1] if not step.rewrites]
-    assert no_ops == ["import", "validate", "quantize", "fuse_int8"]  # the last two wait for int8
+    # Two wait for int8, and the last has the sample split_and_concat.
+    assert no_ops == ["import", "validate", "quantize", "fuse_int8", "elide_copies"]
     memory = compilation.steps[-1].program.memory
     assert memory.peak_bytes < memory.no_reuse_bytes
 

@@ -35,7 +35,7 @@ class PartsMaker(Maker):
             return None
         size = sum(each[axis] for _, each in parts)
         joined = self.node("Concat", *(name for name, _ in parts), axis=axis)
-        return joined, (*shape[:axis], size, *shape[axis + 1 :])
+        return joined, (*parts[0][1][:axis], size, *parts[0][1][axis + 1 :])
 
     def cut(self, x, shape):
         axis = self.pick([0, 1, len(shape) - 1])
@@ -138,6 +138,12 @@ def test_every_result_of_a_packed_split_stays_packed():
     [split] = nodes(lowered(model, precision="fp16"), STEP, "Split")
     assert [desc.format for desc in split.outputs] == ["NC1HWC0"] * 2
     assert split.placement.offsets == (0, 16 * 8 * 8 * 2)
+
+
+def test_the_sample_shows_both_rules_and_a_refusal():
+    step = passlens.compile("split_and_concat").trace[STEP]
+    assert [each.rule for each in step.rewrites] == ["concat_in_place", "split_as_view"]
+    assert [each.rule for each in step.refusals] == ["concat_in_place"]
 
 
 def test_a_wide_concat_keeps_its_kernel():
