@@ -34,9 +34,12 @@ class Frame:
 
     def _bytes_read(self, kernel: Kernel, node: Node) -> dict[Ref, int]:
         """What it reads of a join is spread over the parts."""
-        reads = {}
+        reads: dict[Ref, int] = {}
         for ref, nbytes in zip(node.inputs, kernel.reads, strict=True):
             parts = self._parts(ref) if ref else []
+            if len(parts) < 2:
+                reads |= dict.fromkeys(parts, nbytes)
+                continue
             sizes = [known_bytes(self.program.graph.desc(part)) or 1 for part in parts]
             total = sum(sizes)
             reads |= {part: nbytes * size // total for part, size in zip(parts, sizes, strict=True)}

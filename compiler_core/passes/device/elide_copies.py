@@ -67,7 +67,10 @@ class ElideCopies(Pass):
                 try:
                     offsets = checker.join(node, rule) if node.op == "Concat" else checker.cut(node)
                 except _RefusedError as error:
-                    each.log.refusals.append(Refusal(rule.name, *error.args, node.id, node.id, (node.id,)))
+                    reason, message = error.args
+                    each.log.refusals.append(
+                        Refusal(rule.name, reason, message, node.id, node.id, (node.id,))
+                    )
                 else:
                     rule.function(each, node, offsets)
                     each.commit(rule.name, rule.source, node.id)
@@ -216,15 +219,17 @@ def _stored_axis(desc: TensorDesc, axis: int) -> tuple[int, int]:
     return axis, 1
 
 
+def _numbers(desc: TensorDesc | None) -> list[int]:
+    return list(desc.constant.tolist()) if desc and desc.constant is not None else []
+
+
 def _range_of(node: Node, inputs: Sequence[TensorDesc | None]) -> tuple[int, int, int]:
     """The one axis that a Slice shortens, and its start and stop there."""
     whole, *bounds = [*inputs, None, None][:5]
     assert whole is not None
     is_known = bounds[0] and all(desc.constant is not None for desc in bounds if desc)
     _require(is_known, Reason.NOT_CONSTANT, "its bounds are not known")
-    starts, _, axes, steps = (
-        desc.constant.tolist() if desc and desc.constant is not None else [] for desc in bounds
-    )
+    starts, _, axes, steps = map(_numbers, bounds)
     _require(set(steps) <= {1}, Reason.WRONG_VALUE, "it takes steps other than 1")
     sizes, kept = whole.origin.sizes, node.desc().origin.sizes
     shortened = [axis for axis, size in enumerate(sizes) if kept[axis] != size]

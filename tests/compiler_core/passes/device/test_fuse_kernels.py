@@ -2,6 +2,7 @@ import re
 from dataclasses import replace
 from importlib.resources import files
 
+import numpy as np
 import pytest
 
 from compiler_core.rewrite import Reason
@@ -23,6 +24,18 @@ EPILOGUE = model_of(
 
 def kernels(compilation):
     return [node.origins for node in compilation.trace[STEP].graph.operators]
+
+
+def test_a_batchnorm_before_a_convolution_shares_a_kernel_with_its_relu():
+    model = model_of(
+        """g (float[1,16,8,8] x) => (float[1,16,8,8] y) {
+            [n] n = BatchNormalization(x, s, s, s, v) [r] r = Relu(n) [c] y = Conv(r, w)
+        }""",
+        s=(16,),
+        v=np.ones(16, np.float32),
+        w=(16, 16, 1, 1),
+    )
+    assert kernels(lowered(model, precision="origin", layout="nd")) == [("n", "r"), ("c",)]
 
 
 def test_a_chain_with_a_diamond_is_one_kernel():
