@@ -88,7 +88,9 @@ def test_a_rule_that_is_off_says_where_it_would_match(off, words):
 
 
 def test_a_rule_that_needs_another_which_is_off_does_not_promise_to_match_alone():
-    said = reasons(passlens.compile("tour", disable=["conv_batchnorm", "conv_activation"]), "bn1")
+    said = reasons(
+        passlens.compile("tour", disable=["conv_batchnorm", "conv_activation", "fuse_kernels"]), "bn1"
+    )
     assert "Not fused with Conv . The nearest rule: conv_batchnorm" in said
     assert "Sigmoid . The nearest rule: conv_activation fuse_ops switched off With all of fuse_ops on" in said
 
