@@ -35,7 +35,7 @@ class PartsMaker(Maker):
             return None
         size = sum(each[axis] for _, each in parts)
         joined = self.node("Concat", *(name for name, _ in parts), axis=axis)
-        return joined, (*shape[:axis], size, *shape[axis + 1 :])
+        return joined, (*parts[0][1][:axis], size, *parts[0][1][axis + 1 :])
 
     def cut(self, x, shape):
         axis = self.pick([0, 1, len(shape) - 1])
@@ -100,6 +100,50 @@ def test_a_reader_of_the_whole_waits_for_every_part():
     program = program_of(compilation)
     assert len({task.stream for task in program.tasks if task.kind == "kernel"}) == 2
     assert next(buffer for buffer in program.memory.buffers if buffer.name == "d").later_writers
+
+
+def test_a_slice_whose_bounds_are_only_known_at_run_time_is_no_view():
+    model = model_of(
+        """g (float[4,8] x, int64[1] start) => (float[N,8] y) {
+            a = Sin(x) b = Slice(a, start, end) y = Neg(b)
+        }""",
+        end=np.array([4]),
+    )
+    compilation = lowered(model, {"start": np.array([2])}, precision="origin")
+    assert not compilation.trace[STEP].rewrites
+
+
+def test_narrow_pieces_that_share_a_block_keep_their_kernel():
+    model = model_of(
+        """g (float[1,16,32,32] x) => (float[1,16,32,32] y) {
+            a = Conv(x, u) b = Conv(x, v) c = Concat<axis=1>(a, b) y = Conv(c, w)
+        }""",
+        u=(8, 16, 1, 1),
+        v=(8, 16, 1, 1),
+        w=(16, 16, 1, 1),
+    )
+    compilation = lowered(model, precision="fp16")
+    [concat] = nodes(compilation, STEP, "Concat")
+    assert (concat.desc().format, concat.placement.kernel) == ("NC1HWC0", "concat")
+
+
+def test_every_result_of_a_packed_split_stays_packed():
+    model = model_of(
+        """g (float[1,32,8,8] x) => (float[1,16,8,8] y) {
+            a = Conv(x, u) b, c = Split<axis=1, num_outputs=2>(a) d = Conv(b, v) e = Conv(c, v) y = Mul(d, e)
+        }""",
+        u=(32, 32, 1, 1),
+        v=(16, 16, 1, 1),
+    )
+    [split] = nodes(lowered(model, precision="fp16"), STEP, "Split")
+    assert [desc.format for desc in split.outputs] == ["NC1HWC0"] * 2
+    assert split.placement.offsets == (0, 16 * 8 * 8 * 2)
+
+
+def test_the_sample_shows_both_rules_and_a_refusal():
+    step = passlens.compile("split_and_concat").trace[STEP]
+    assert [each.rule for each in step.rewrites] == ["concat_in_place", "split_as_view"]
+    assert [each.rule for each in step.refusals] == ["concat_in_place"]
 
 
 def test_a_wide_concat_keeps_its_kernel():
