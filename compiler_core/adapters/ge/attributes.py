@@ -5,8 +5,8 @@ from typing import Any
 
 from compiler_core.ir import TensorDesc
 
+from ..protobuf.message import Message
 from .enums import ATTRIBUTE_DTYPES, dtype_name, format_name
-from .message import Message
 from .tensors import DumpedWeight, describe, dtype_named
 
 _LONGEST_TEXT = 2000

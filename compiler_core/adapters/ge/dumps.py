@@ -10,6 +10,7 @@ from compiler_core.support.errors import PasslensError
 from compiler_core.support.garbage_collection import collecting_rarely
 from compiler_core.support.text_files import read_text
 
+from ..protobuf.text import parse
 from .edges import check_edges, edges_of
 from .files import is_ge_dump, is_om, stage_files
 from .graph import build_graph
@@ -17,7 +18,6 @@ from .memory import memory_overlaps, planned_program
 from .om import read_om
 from .ops import ge_registry
 from .records import GraphRecord, read_records
-from .text import parse
 
 __all__ = ["ge_registry", "is_ge_dump", "read_ge_dumps"]
 

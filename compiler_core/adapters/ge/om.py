@@ -16,7 +16,7 @@ from typing import Self
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.file_kinds import BINARY_KINDS, HEAD_BYTES, ONNX, STAND_INS, kind_of
 
-from .binary import BYTES, FLOAT, INTEGER, BinaryMessage, Schema
+from ..protobuf.binary import BYTES, FLOAT, INTEGER, BinaryMessage, Schema
 from .file_spans import FileSpan
 from .records import GraphRecord, read_records
 

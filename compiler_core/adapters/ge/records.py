@@ -10,11 +10,11 @@ from typing import Any
 
 from compiler_core.ir import TensorDesc
 
+from ..protobuf.message import Message
+from ..protobuf.text import parse
 from .attributes import attributes_of, onnx_value, proto_desc, proto_value, with_named_numbers
 from .file_spans import FileSpan
-from .message import Message
 from .tensors import describe
-from .text import parse
 
 MOST_PORTS = 100_000
 CONTROL = -1  # the output index of a control edge

@@ -23,8 +23,8 @@ from compiler_core.support.errors import PasslensError
 from compiler_core.support.limits import MOST_AXES, MOST_ELEMENTS
 from compiler_core.support.text_files import read_text
 
+from ..protobuf.binary import BYTES, INTEGER, BinaryMessage, Schema
 from ..recorded_kernels import UnreadableTensorError
-from .binary import BYTES, INTEGER, BinaryMessage, Schema
 from .enums import format_name
 from .file_spans import FileSpan
 from .files import entries_of

@@ -7,7 +7,7 @@ from compiler_core.adapters.ge.dumps import read_file
 from compiler_core.adapters.ge.files import is_om
 from compiler_core.adapters.ge.graph import build_graph
 from compiler_core.adapters.ge.records import OpRecord
-from compiler_core.adapters.ge.text import TextMessage, quoted
+from compiler_core.adapters.protobuf.text import TextMessage, quoted
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.pipeline import IMPORT
 from compiler_core.support.errors import PasslensError

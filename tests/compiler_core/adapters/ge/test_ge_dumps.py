@@ -9,7 +9,7 @@ from onnx import ModelProto
 import passlens
 from compiler_core.adapters.ge.dumps import ge_registry, is_ge_dump, read_ge_dumps
 from compiler_core.adapters.ge.names import NameSplitter
-from compiler_core.adapters.ge.text import parse
+from compiler_core.adapters.protobuf.text import parse
 from compiler_core.adapters.steps import steps_of
 from compiler_core.ir import DType, Format, Ref
 from compiler_core.ir.printer import print_graph
