@@ -29,6 +29,16 @@ def _for_worker(value: Value) -> Any:
     return RawTensor(tensor.data_type, list(array.shape), tensor.raw_data)
 
 
+def _from_worker(value: Any) -> Value:
+    if isinstance(value, list):
+        return [_from_worker(each) for each in value]
+    if not isinstance(value, RawTensor):
+        return value
+    return numpy_helper.to_array(
+        TensorProto(data_type=value.element_type, dims=value.shape, raw_data=value.data)
+    )
+
+
 class StoredValues(Mapping[str, Value]):
     """Reads each value from a worker's file when it is asked for, and removes the file at its own end."""
 
@@ -38,11 +48,7 @@ class StoredValues(Mapping[str, Value]):
         weakref.finalize(self, path.unlink, missing_ok=True)
 
     def __getitem__(self, name: str) -> Value:
-        value = read_value(self._path, self._index[name])
-        if not isinstance(value, RawTensor):
-            return value
-        tensor = TensorProto(data_type=value.element_type, dims=value.shape, raw_data=value.data)
-        return numpy_helper.to_array(tensor)
+        return _from_worker(read_value(self._path, self._index[name]))
 
     def __contains__(self, name: object) -> bool:
         return name in self._index

@@ -8,11 +8,9 @@ from typing import Any
 
 import torch
 
+from ...workers.child.scripts import ScriptError as ScriptError
+
 DEEPEST = 8  # of the containers in which tensors are looked for
-
-
-class ScriptError(Exception):
-    """The user's file or model is at fault."""
 
 
 def as_arguments(inputs: object) -> tuple[Any, ...] | None:

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import ast
 import inspect
-import itertools
-import os
 import random
 import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
+from ...workers.child.scripts import blamed, run_file
 from .calls import ScriptError, as_arguments, leaves
 
 MORE_INPUTS = "more_inputs"  # the arguments of further calls
@@ -26,8 +22,6 @@ GRAPHS = "captured_graphs"  # and how many it holds
 INPUT_NAMES = "captured_inputs"  # and what each input is
 
 Arguments = tuple[Any, ...]
-
-_numbers = itertools.count(1)
 
 
 class Script:
@@ -38,8 +32,7 @@ class Script:
         self.not_captured: list[str] = []
         self.captured_graphs, self._input_names = 0, list[str]()
         self.more_inputs: list[Arguments] | None = None
-        sys.argv = [path]
-        sys.path.insert(0, str(self.path.parent))
+        sys.path.insert(0, str(self.path.parent))  # for what a .pt2 unpickles
         for seed in (torch.manual_seed, np.random.seed, random.seed):
             seed(0)  # so that another worker gets the same weights
         with self.blamed():
@@ -49,10 +42,7 @@ class Script:
         self.model = getattr(self.given, "_orig_mod", self.given)  # the script may have compiled it
 
     def _defined(self) -> tuple[Any, Arguments]:
-        module = ModuleType(f"_script_{next(_numbers)}")
-        module.__file__, names = str(self.path), vars(module)
-        sys.modules[module.__name__] = module  # Dynamo imports the module of each function that it enters
-        exec(compile(self.path.read_bytes(), self.path, "exec", dont_inherit=True), names)
+        names = run_file(str(self.path))
         model, inputs = names.get("model"), as_arguments(names.get("inputs"))
         self.not_captured = list(map(str, names.get(NOT_CAPTURED, ())))
         self.captured_graphs, self._input_names = names.get(GRAPHS, 0), names.get(INPUT_NAMES, [])
@@ -71,22 +61,8 @@ class Script:
         module = self.exported.module()
         return _ByPosition(module, list(kwargs)) if kwargs else module, (*args, *kwargs.values())
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Gives an exception the line of the file that it has come through."""
-        os.chdir(self.folder)
-        try:
-            yield
-        except ScriptError:
-            raise
-        except (Exception, SystemExit) as error:
-            lines = [
-                x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == str(self.path)
-            ]
-            if isinstance(error, SyntaxError) and error.filename == str(self.path):
-                lines.append(error.lineno)
-            where = f"{self.path.name}:{lines[-1]}" if lines else self.path.name
-            raise ScriptError(f"{where}: {type(error).__name__}: {error}") from None
+    def blamed(self) -> AbstractContextManager[None]:
+        return blamed(str(self.path), self.folder)
 
     @property
     def line(self) -> str:
