@@ -4,6 +4,7 @@ PYTHON ?= python3
 RUN := .venv
 DEV := .venv-dev
 ADAPTERS := .venv-adapters
+FRAMEWORKS := .venv-frameworks
 EXPORT := .venv-export
 CORPUS ?= corpus
 
@@ -18,11 +19,11 @@ test: $(DEV)/.ready chromium
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
 		$(DEV)/bin/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
-# The tests that need PyTorch and a C++ compiler. On Linux, PyPI's torch is a CUDA build of several GB, so
+# The tests that need other frameworks and a C++ compiler. On Linux, PyPI's torch is a CUDA build of several GB, so
 # you may want PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu.
-test-adapters: $(ADAPTERS)/.ready
+test-adapters: $(ADAPTERS)/.ready $(FRAMEWORKS)/.ready
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= XDG_CACHE_HOME=$(CURDIR)/$(ADAPTERS)/cache \
-		$(ADAPTERS)/bin/pytest tests/frameworks $(ARGS)
+		FRAMEWORKS_PYTHON=$(CURDIR)/$(FRAMEWORKS)/bin/python $(ADAPTERS)/bin/pytest tests/frameworks $(ARGS)
 
 lint: $(DEV)/.ready lint-js
 	$(DEV)/bin/ruff check .
@@ -62,11 +63,19 @@ chromium: $(DEV)/.ready
 	@sh .ci/ensure-chromium $(DEV)/bin/playwright
 
 clean:
-	rm -rf $(RUN) $(DEV) $(ADAPTERS) $(EXPORT) node_modules build dist *.egg-info
+	rm -rf $(RUN) $(DEV) $(ADAPTERS) $(FRAMEWORKS) $(EXPORT) node_modules build dist *.egg-info
 
 node_modules/.ready: package.json package-lock.json
 	@command -v npm >/dev/null || { echo "make lint needs Node 20 or later, with npm." >&2; exit 1; }
 	npm ci --no-audit --no-fund
+	@touch $@
+
+# It has no passlens, and the tests reach it with --python. OpenCV 4 is the oracle for Caffe.
+$(FRAMEWORKS)/.ready: TENSORFLOW := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),tensorflow-cpu,tensorflow)
+$(FRAMEWORKS)/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		jax==0.10.2 '$(TENSORFLOW)==2.22.*' 'tf2onnx==1.17.*' 'opencv-python-headless==4.*'
 	@touch $@
 
 $(DEV)/.ready: EXTRAS := [dev]

@@ -67,6 +67,7 @@ class MemoryPlan:
     devices: Mapping[int, MemoryPlan] = field(default_factory=dict)  # if several: the plans that this sums
     weight_bytes: int = 0  # of the whole program, like the next
     cache_bytes: int = 0  # a decoder's keys and values, after a run
+    is_checked: bool = True  # for overlaps; another compiler may not say enough for that
 
     @property
     def by_device(self) -> Mapping[int, MemoryPlan]:

@@ -41,6 +41,7 @@ from ..loading.input_shapes import Shapes
 from ..loading.inputs import InputsLike, shapes_of
 from ..loading.sources import ge_names
 from ..loading.switches import switchable
+from .conversion import after_conversion, check_conversion
 
 if TYPE_CHECKING:
     from ..driver.compilation import Compilation
@@ -162,6 +163,24 @@ def _triage_once(
         wants_equal_integers=precision == "auto" or compilation.is_external,
     )
     is_unseen = precision == "auto" and (inputs is not None or compilation.inputs.given is None)
+    passes = partial(_triage_passes, compilation, request, is_unseen, tolerance, progress, cancel)
+    if not (original := compilation.source.conversion and compilation.source.conversion.original):
+        return passes()
+    progress(0, f"Comparing the conversion with {original.engine}")
+    conversion = check_conversion(compilation, original, values(), tolerance, cancel)
+    return conversion if conversion.culprit else after_conversion(conversion, passes())
+
+
+def _triage_passes(
+    compilation: Compilation,
+    request: TriageRequest,
+    is_unseen: bool,
+    tolerance: float | None,
+    progress: Progress,
+    cancel: CancelToken,
+) -> Report:
+    """With `is_unseen`, precision `auto` has made its choices without these inputs."""
+    trace, values = compilation.trace, request.inputs
     # Most choices hold for other inputs, so `auto` is asked late. But a lowered loop may never end.
     if not (is_unseen and _has_lowered_loop(trace)):
         report = _triage(compilation, request, tolerance, progress, cancel)

@@ -41,7 +41,7 @@ def chip_json(compilation: Compilation) -> dict[str, Any]:
 def print_chip(compilation: Compilation) -> None:
     if plan := _plan(compilation):
         peak, bound, apart = map(size, (plan.peak_bytes, plan.lower_bound_bytes, plan.no_reuse_bytes))
-        print(f"\nThe chip's memory plan: {peak} at the peak; lower bound {bound}; without reuse {apart}.")
+        print(f"\nIts own memory plan: {peak} at the peak; lower bound {bound}; without reuse {apart}.")
     if compilation.source.original and (kernels := _kernels(compilation)):
         print()
         rows = [(node.name, _op(node), some(node.origins) or node.note) for node in kernels[:MOST_KERNELS]]

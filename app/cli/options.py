@@ -127,7 +127,9 @@ def _shared(
     with_: Annotated[
         str | None,
         _option(
-            "--with", "TOOL", "Steps through onnxruntime, onnxscript, onnxslim, onnxoptimizer or inductor."
+            "--with",
+            "TOOL",
+            "Steps through onnxruntime, onnxscript, onnxslim, onnxoptimizer, inductor or xla.",
         ),
     ] = None,
     python: Annotated[

@@ -13,7 +13,16 @@ LONGEST = 30  # characters
 LONGEST_SIZE = 12
 HEAVY = (Family.ATTENTION, Family.CONVOLUTION, Family.MATRIX, Family.NORMALIZATION, Family.POOLING)
 TELLING = (Family.CONTROL, *HEAVY, Family.ACTIVATION, Family.REDUCTION, Family.INDEXING, Family.ARITHMETIC)
-TELLING_ATTRIBUTES = ("perm", "axis", "equation", "mode")
+TELLING_ATTRIBUTES = (
+    "perm",
+    "axis",
+    "equation",
+    "mode",
+    "to_apply",
+    "direction",
+    "custom_call_target",
+    "window",
+)
 
 
 def is_kernel(node: Node, registry: Registry) -> bool:
@@ -83,6 +92,8 @@ def edge_label(tensors: tuple[Ref, ...], graph: Graph) -> str:
     if desc is None or desc.container or not desc.shape:
         return shorten(str(desc or ""), 44)
     label = shorten(f"{desc.dtype.short} {'×'.join(map(_size, desc.shape))}", 44)
+    if desc.layout and len(desc.shape) > 1:
+        return f"{label}\n{shorten(desc.layout)}"
     return label if desc.format.is_plain else f"{label}\n{desc.format}"
 
 
@@ -141,7 +152,7 @@ def _numbers(node: Node, name: str) -> tuple[object, ...]:
 
 def _window(node: Node, graph: Graph, registry: Registry) -> str:
     sizes, strides = _numbers(node, "kernel_shape"), _numbers(node, "strides")
-    if not sizes and family_of(node, registry) is Family.CONVOLUTION:
+    if not sizes and "window" not in node.attrs and family_of(node, registry) is Family.CONVOLUTION:
         origins = [desc.origin for desc in graph.input_descs(node)[1:] if desc]
         filters = [origin.shape for origin in origins if origin.format.is_plain]
         sizes = next((shape[2:] for shape in filters if shape and len(shape) > 2), ())
@@ -155,6 +166,8 @@ def _conversion(node: Node, registry: Registry) -> str:
     desc = node.outputs[0] if node.outputs else None
     if desc is None or family_of(node, registry) is not Family.CONVERSION:
         return ""
+    if desc.layout and node.op.endswith("copy"):
+        return f"to {desc.layout}"
     return f"to {desc.format if node.op.endswith('TransData') else desc.dtype}"
 
 

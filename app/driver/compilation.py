@@ -38,6 +38,7 @@ from .compilers import Compiler, OwnPasses
 from .external_compilers import ExternalCompiler, external_compiler
 from .model_inputs import ModelInputs
 from .running import run_program, run_step
+from .script_compilers import XlaCompiler
 from .torch_compiler import TorchCompiler
 
 if TYPE_CHECKING:
@@ -52,7 +53,8 @@ class Compilation:
     def __init__(self, source: Source, settings: Settings) -> None:
         self.source = source
         extensions = load_plugins(settings.plugins)
-        kind = TorchCompiler if source.torch else external_compiler(source, settings) or OwnPasses
+        for_script = TorchCompiler if source.torch else XlaCompiler if source.jax else None
+        kind = for_script or external_compiler(source, settings) or OwnPasses
         self.compiler: Compiler = kind(source.with_graph(settings.graph), settings, extensions)
         self.settings = self.compiler.settings
         self._graph = self.compiler.graph
@@ -63,6 +65,7 @@ class Compilation:
         self.target = device_sim.DeviceTarget(device, self.registry, kernels)
         self.inputs = ModelInputs(self.compiler)
         self._warnings = [*self.compiler.binding.warnings, *extensions.stray_kernels(self.registry)]
+        self._warnings += source.conversion.warnings if source.conversion else ()
         self.option_warnings = [replace(x, step=IMPORT) for x in (*settings.warnings, *self.inputs.warnings)]
         self._warnings += self.option_warnings
         options = self.compiler.options(self.inputs.shapes, self._warnings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -64,6 +65,8 @@ class Compiler(ABC):
             )
         self.source, self.settings = source, settings
         weights = source.weights if settings.weights is None else settings.weights
+        if isinstance(weights, str | os.PathLike) and Path(weights).absolute() in source.paths:
+            weights = None  # a .caffemodel, which has been read with the source
         self.binding = bind_weights(cut_graph(source.graph, settings.output_names), weights)
         self.graph = self.binding.graph
         ops = list(dict.fromkeys([*source.ops, *extensions.ops]))
@@ -147,8 +150,9 @@ class OwnPasses(Compiler):
         return run_pipeline(self.graph, self.passes, context, [*stale, *warnings])
 
     def options(self, shapes: Shapes, warnings: list[Diagnostic]) -> Options:
+        uses_python = self.source.export or (self.source.conversion and self.source.conversion.original)
         warnings += unused_runtime_options(
-            replace(self.settings, python=None) if self.source.export else self.settings
+            replace(self.settings, python=None) if uses_python else self.settings
         )
         disabled = self.settings.disabled
         if self.settings.fusion_switch_file:

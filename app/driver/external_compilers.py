@@ -29,6 +29,7 @@ from compiler_core.trace import Status, Step
 from ..loading import switches
 from ..loading.config_file import flag_of
 from ..loading.inputs import check_inputs, declared_shapes
+from ..loading.jax_sources import XLA
 from ..loading.plugins import Extensions
 from ..loading.settings import Settings, Shapes
 from ..loading.sources import Source
@@ -197,9 +198,9 @@ class ToolCompiler(ExternalCompiler):
 
 def external_compiler(source: Source, settings: Settings) -> type[ExternalCompiler] | None:
     """None if the steps are to be our own."""
-    if settings.with_ == INDUCTOR:
+    if settings.with_ in (INDUCTOR, XLA):
         raise PasslensError(
-            f"{INDUCTOR} takes a .py file that defines `model` and `inputs`, and not {source.name}"
+            f"{settings.with_} takes a .py file that defines `model` and `inputs`, and not {source.name}"
         )
     if settings.with_:
         return ToolCompiler

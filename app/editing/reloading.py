@@ -95,8 +95,10 @@ def _files(compilation: Compilation, is_broken: bool = False) -> list[Path]:
 
 def _read_again(old: Source, settings: Settings) -> tuple[Source, Settings]:
     """An option that the script itself has changed follows the script; the reader's own choices stay."""
-    options = {"with_": settings.with_, "python": settings.python}
-    new = load_source(list(old.paths), scripts=old.script is not None, options=options)
+    options: dict[str, object] = {"with_": settings.with_, "python": settings.python}
+    options |= {"input_shape": settings.input_shape} if old.conversion else {}
+    has_run_code = bool(old.script or (old.conversion and old.conversion.original))
+    new = load_source(list(old.paths), scripts=has_run_code, options=options)
     before, after = old.settings or Settings(), new.settings or Settings()
     changes = {
         each.name: getattr(after, each.name)

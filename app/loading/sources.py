@@ -20,7 +20,7 @@ from compiler_core import builder
 from compiler_core.adapters.ge.reader import GeReader
 from compiler_core.adapters.ge.source_model import names_in_ge, traced_to
 from compiler_core.adapters.malformed import MalformedModel
-from compiler_core.adapters.protocols import Reader
+from compiler_core.adapters.protocols import Conversion, Reader
 from compiler_core.adapters.pytorch.exporting import Export, export_file, export_module
 from compiler_core.adapters.pytorch.ops import torch_registry
 from compiler_core.adapters.pytorch.program import INDUCTOR
@@ -31,6 +31,7 @@ from compiler_core.adapters.pytorch.worker import CAPTURED_SCRIPT, RECORDING_FIL
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.adapters.weight_pool import WeightPool
 from compiler_core.adapters.workers.process import Interpreter
+from compiler_core.adapters.xla.dumps import XlaReader
 from compiler_core.builder.external import externals
 from compiler_core.builder.freezing import freeze, own_ops
 from compiler_core.ir import Graph
@@ -41,9 +42,10 @@ from compiler_core.onnx.reader import TEXT_SUFFIXES
 from compiler_core.ops import builtin_registry
 from compiler_core.pipeline import IMPORT
 from compiler_core.support.errors import MalformedModelError, PasslensError
-from compiler_core.support.file_kinds import FROM_TENSORFLOW, ONLY_WEIGHTS
+from compiler_core.support.file_kinds import FROM_ITS_SOURCE, ONLY_WEIGHTS
 from compiler_core.support.text_files import did_you_mean
 
+from .jax_sources import XLA, is_for_xla
 from .measurements import (
     Measurements,
     SourceParts,
@@ -52,22 +54,30 @@ from .measurements import (
     read_measurements,
     split_measurements,
 )
+from .other_frameworks import convert
 from .pairs import by_name, in_order
 from .scripts import Built, run_module, run_script
 from .settings import SIZES, Settings
 from .torch_sources import CODE_SUFFIXES, is_capture, is_torch_file, is_torch_module
 
 if TYPE_CHECKING:
+    from compiler_core.adapters.xla.script import JaxScript
+
     from .weights import WeightsLike
 
 DEFAULT_SAMPLE = "tour"
 MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
 GE = GeReader()
 # Of other compilers' dumps. What none accepts is ONNX.
-READERS: tuple[Reader, ...] = (RecordingReader(), GE)
+READERS: tuple[Reader, ...] = (RecordingReader(), XlaReader(), GE)
 _OTHER_FOLDERS = {
     "onnx/*.onnx": "Name that file.",
-    "saved_model.pb*": FROM_TENSORFLOW,
+    "*/saved_model.pb": "Name the folder of that file.",
+    "*deploy*.prototxt": "Name that file.",
+    "*.prototxt": "Name that file.",
+    "*.tflite": "Name that file.",
+    "*.pb": "If it is a frozen TensorFlow graph, name that file.",
+    "Data/com.apple.CoreML": f"It is a Core ML model. {FROM_ITS_SOURCE}",
     "*.safetensors": ONLY_WEIGHTS,
     "pytorch_model*.bin": ONLY_WEIGHTS,
 }
@@ -95,7 +105,9 @@ class Source:
     opaque_ops: Registry | None = None  # another compiler's own, in place of ONNX's
     limit: str = ""  # what therefore cannot be done with it
     torch: TorchSession | None = None  # where its script is to be compiled; until then `graph` is empty
+    jax: JaxScript | None = None  # likewise, for XLA
     export: Export | None = None  # if PyTorch has exported `graph`
+    conversion: Conversion | None = None  # if `graph` was made from another framework's files
     ops: tuple[type[Op], ...] = ()  # that a built graph brings with it
     weights: WeightsLike | None = None  # that a script gives its graph, unless the options give others
     settings: Settings | None = None  # those that a script shows it with
@@ -123,7 +135,7 @@ class Source:
 
     @property
     def model_file(self) -> Path | None:
-        return self.paths[0] if self.paths and not self.script else None
+        return self.paths[0] if self.paths and not (self.script or self.conversion) else None
 
     @property
     def files(self) -> list[Path]:
@@ -146,8 +158,10 @@ class Source:
         known = self.graphs or {self.stages[-1].graph_name: self.stages} if self.stages else {}
         spellings = (name.lower(), f"graph_{name}", f"aclop_{name.lower()}", f"aclop_graph_{name}")
         stages = next((known[each] for wish in spellings for each in known if each.lower() == wish), None)
+        parts = {name, f"module_{name:0>4}"}  # of XLA's module_0007.jit_f
+        stages = stages or next((known[each] for each in known if parts & set(each.split("."))), None)
         if stages is None:
-            others = f"its graphs are {', '.join(known)}" if any(known) else "only GE's dumps have several"
+            others = f"its graphs are {', '.join(known)}" if any(known) else "only dumps have several"
             raise PasslensError(f"{self.name} has no graph {name!r}; {others}")
         return replace(self, graph=stages[0].graph or self.graph, stages=stages)
 
@@ -202,7 +216,8 @@ def load_sample(name: str) -> Source:
 def load_source(source: SourceLike, *, scripts: bool = False, options: Mapping[str, Any] = {}) -> Source:
     """A file wins over a sample of the same name, and a sample over a folder.
 
-    Only with `scripts` is a .py file run, and only as the sole source. Nothing from a browser may set it.
+    Only with `scripts` is a .py file run or a TensorFlow model loaded, and only as the sole source.
+    Nothing from a browser may set it.
     `options` are the keywords of `compile`, of which some say how a PyTorch model is opened.
     """
     if is_torch_module(source):
@@ -215,6 +230,8 @@ def load_source(source: SourceLike, *, scripts: bool = False, options: Mapping[s
         return Source.of(source, source.graph.name or "model")
     if (parts := split_measurements(source, _holds_a_model)).measurements:
         return _with_measurements(parts, scripts, options)
+    if converted := _converted(source, scripts, options):
+        return converted
     if isinstance(source, list | tuple) and source:
         return (
             load_source(source[0], scripts=scripts, options=options)
@@ -239,10 +256,21 @@ def load_source(source: SourceLike, *, scripts: bool = False, options: Mapping[s
         return _load_path(path)
     if not scripts:
         raise PasslensError(f"{path.name} is a script, and is run only by `passlens {path.name}`, on its own")
+    if path.suffix.lower() == ".py" and os.path.isfile(path) and is_for_xla(path, options):
+        return _from_jax_file(path, options)
     if _is_for_inductor(options) or is_torch_file(path):
         return _from_torch_file(path, options)
     made, modules = run_script(path)
     return replace(_built(made, path.name), paths=(path.absolute(),), modules=tuple(modules))
+
+
+def _converted(source: object, scripts: bool, options: Mapping[str, Any]) -> Source | None:
+    given = source if isinstance(source, list | tuple) else [source]
+    paths = [Path(x) for x in given if isinstance(x, str | os.PathLike) and x and x not in _sample_paths()]
+    if not paths or len(paths) < len(given) or not (found := convert(paths, scripts, options)):
+        return None
+    paths = [path.absolute() for path in found.paths]
+    return Source(found.name, found.conversion.graph, paths=tuple(paths), conversion=found.conversion)
 
 
 def _holds_a_model(folder: Path) -> bool:
@@ -275,6 +303,14 @@ def _from_torch_file(path: Path, options: Mapping[str, Any]) -> Source:
         return replace(_exported(export_file(path, interpreter), path.name, options), paths=paths)
     session = TorchSession(interpreter)
     return Source(path.name, Graph("", {}, (), ()), paths=paths, opaque_ops=torch_registry(), torch=session)
+
+
+def _from_jax_file(path: Path, options: Mapping[str, Any]) -> Source:
+    from compiler_core.adapters.xla.script import JaxScript
+
+    script = JaxScript(path.absolute(), Interpreter.at(options.get("python")))
+    source = Source(path.name, Graph("", {}, (), ()), paths=(path.absolute(),), jax=script)
+    return replace(source, opaque_ops=XlaReader().opaque_ops(), settings=Settings(with_=XLA))
 
 
 def _from_module(module: object, options: Mapping[str, Any]) -> Source:
@@ -327,7 +363,11 @@ def _load_path(path: Path) -> Source:
         raise PasslensError(f"{path} cannot be read: {error.strerror}") from None
     files = in_natural_order([each for each in models if each.is_file() and not each.name.startswith(".")])
     if len(files) < 2:
-        holds = f"one model only; name {files[0]}" if files else "no .onnx or .onnxtxt file, and no GE dump"
+        holds = (
+            f"one model only; name {files[0]}"
+            if files
+            else "no .onnx or .onnxtxt file, and no GE or XLA dump"
+        )
         raise PasslensError(f"{path} is a folder with {holds}{'' if files else _other_framework(path)}")
     return replace(in_order(_load_steps(by_name(files))), name=path_in_full.name, paths=(path_in_full,))
 

@@ -21,16 +21,24 @@ def is_torch_file(path: Path) -> bool:
     """Any other script builds a graph with passlens."""
     if path.suffix.lower() != ".py":
         return True
-    try:
-        nodes = list(ast.walk(parse_python(read_text(path))))
-    except (SyntaxError, ValueError):  # whoever runs it says where
-        return False
-    modules = [x.module or "" for x in nodes if isinstance(x, ast.ImportFrom)]
-    modules += [alias.name for x in nodes if isinstance(x, ast.Import) for alias in x.names]
-    packages = {name.partition(".")[0] for name in modules}
+    nodes, packages = _syntax_of(path), imported_packages(path)
     assigned = {x.id for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)}
     is_builder = "passlens" in packages or ("graph" in assigned and "model" not in assigned)
     return not is_builder and ("torch" in packages or assigned >= {"model", "inputs"})
+
+
+def imported_packages(path: Path) -> set[str]:
+    nodes = _syntax_of(path)
+    modules = [x.module or "" for x in nodes if isinstance(x, ast.ImportFrom)]
+    modules += [alias.name for x in nodes if isinstance(x, ast.Import) for alias in x.names]
+    return {name.partition(".")[0] for name in modules}
+
+
+def _syntax_of(path: Path) -> list[ast.AST]:
+    try:
+        return list(ast.walk(parse_python(read_text(path))))
+    except (SyntaxError, ValueError):  # whoever runs it says where
+        return []
 
 
 def is_capture(path: Path) -> bool:

@@ -104,14 +104,14 @@ class LoweredProgram:
         if self.selected is None:
             return []
         node = self.selected
+        results = [each for each in self.memory.buffers if any(ref.node == node.id for ref in each.tensors)]
         while node.id not in self.program.graph.nodes and (owner := self.index.owner(node)):
             node = owner
         if node.op == OUTPUT:
             return [each for each in self.memory.buffers if node.inputs[0] in each.tensors]
         workspaces = [each for each in self.memory.buffers if not each.tensors and self.writer(each) is node]
         if node is not self.selected:
-            return workspaces
-        results = [each for each in self.memory.buffers if any(ref.node == node.id for ref in each.tensors)]
+            return results or workspaces
         return results + workspaces
 
     def writer(self, buffer: ArenaBuffer) -> Node:

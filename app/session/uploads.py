@@ -18,6 +18,7 @@ from compiler_core.onnx import external_files
 from compiler_core.support.errors import AmbiguousValuesError, PasslensError
 
 from ..drawing.labels import shorten
+from ..loading.other_frameworks import CAFFE_SUFFIXES
 from ..loading.pairs import by_name, in_order
 from ..loading.sources import MODEL_SUFFIXES, Source, in_natural_order, load_source, reader_of
 
@@ -114,10 +115,12 @@ def read_upload(files: Sequence[FileStorage]) -> UploadedModel:
 
 def _the_models(paths: list[Path]) -> list[Path]:
     """Those of the same name stay in the order in which they came."""
-    models = [path for path in paths if path.suffix.lower() in MODEL_SUFFIXES or reader_of([path])]
+    suffixes = (*MODEL_SUFFIXES, *CAFFE_SUFFIXES)
+    models = [path for path in paths if path.suffix.lower() in suffixes or reader_of([path])]
     if not models and len(paths) != 1:
         raise PasslensError(
-            "Choose .onnx or .onnxtxt files with any files that hold their weights, an .om, or GE dumps."
+            "Choose .onnx or .onnxtxt files with any files that hold their weights, a Caffe model, an .om, "
+            "or GE's or XLA's dumps. A TensorFlow model can hold code, and opens only from the command line."
         )
     return in_natural_order(models or paths)
 

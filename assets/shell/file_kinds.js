@@ -2,7 +2,7 @@
 
 import { topOf } from "../lib/dropping.js";
 
-export const MODEL = /\.(onnx(te?xt)?|om)$/i;
+export const MODEL = /\.(onnx(te?xt)?|om|prototxt|caffemodel|hlo)$/i;
 export const TENSORS = /\.(npz|npy|pb|bin|raw|json)$/i;
 export const FUSION_RESULT = "fusion_result.json";
 const PROFILE = /(^|\/)(op_summary|kernel_details)[^/]*\.csv$/i;

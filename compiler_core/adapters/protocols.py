@@ -4,6 +4,7 @@
     Capture        runs the compiler ─► steps, also with rules switched off
     Executor       runs a step as the user deploys it ─► tensors
     WholeProgram   runs a model whose ops only its framework knows ─► results, also as of an earlier step
+    Original       runs a model that has been converted to ONNX's ops, in its own framework ─► tensors
 
 How another compiler's ops are labelled, coloured and inferred is a `Registry`, as it is for ours.
 """
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..ir import DType, Graph, Node
-from ..metadef import Registry, Value
+from ..metadef import Diagnostic, Registry, Value
 from ..support.errors import CancelToken, PasslensError
 from .steps import ExternalStep
 
@@ -38,6 +39,28 @@ class Reader(Protocol):
 
     def opaque_ops(self) -> Registry | None:
         """The ops of graphs that can be shown but not run. None if they are ONNX's."""
+
+
+class Original(Protocol):
+    """Tensors have the names that they have in the converted graph. Both methods raise `RunError`."""
+
+    @property
+    def engine(self) -> str: ...
+
+    def run(self, inputs: Mapping[str, Value], cancel: CancelToken) -> Mapping[str, Value]:
+        """Its outputs."""
+
+    def record(self, graph: Graph, inputs: Mapping[str, Value], cancel: CancelToken) -> Mapping[str, Value]:
+        """Those of the converted graph's inner tensors that it has too."""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """Another framework's model, in ONNX's ops."""
+
+    graph: Graph
+    original: Original | None = None  # if the framework is there to check it
+    warnings: tuple[Diagnostic, ...] = ()
 
 
 class Executor(Protocol):
@@ -87,6 +110,9 @@ class Checkpoint:
     rule: str | None = None  # the pass or the pattern, if it is the work of one
     is_generated: bool = False  # generated code has taken the place of a graph
     settings: Sequence[str] = ()  # further rules, which act on all of it
+    # It is a whole step, and `record` takes any of its nodes, nested ones too. For each, that gives a list
+    # of the node's runs, each a list of its tensors.
+    shows_all: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,6 +133,9 @@ class WholeProgram(Protocol):
     Its results are all that its calls give or change, by names for people. One of an odd type is None, and a
     list names the tensors with which an output shares its memory.
     """
+
+    has_required_rules: bool  # it cannot compile without some of its rules, so they are tried one by one
+    can_excerpt: bool
 
     @property
     def engine(self) -> str: ...

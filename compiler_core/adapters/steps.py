@@ -91,6 +91,7 @@ def _as_recorded(stage: ExternalStep) -> Step:
     assert stage.graph is not None
     step = Step(stage.name, stage.summary, stage.graph, rules=stage.rules, rewrites=stage.rewrites or ())
     step = replace(step, details=stage.details, file_names=file_names(stage.graph))
+    step = replace(step, program=stage.plan(stage.graph)) if stage.plan else step
     return _with_status(step, stage.diagnostics, (), time.perf_counter())
 
 

@@ -106,6 +106,7 @@ def desc_fields(desc: TensorDesc | None) -> dict[str, str]:
         "origin": str(desc.lowered_from or ""),
         "bytes": f"{desc.nbytes:,}" if desc.is_static else "",
         **strided,
+        **({"minor to major": desc.layout} if desc.layout else {}),
     }
 
 

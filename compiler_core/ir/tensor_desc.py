@@ -29,6 +29,7 @@ class TensorDesc:
     # Only a framework with strided tensors gives these.
     strides: Shape = field(default=(), repr=False)
     device: str = field(default="", repr=False)
+    layout: str = field(default="", repr=False)  # XLA's: the axes from minor to major, as in "{0,1}"
 
     @staticmethod
     def of(array: Array) -> TensorDesc:
@@ -118,6 +119,8 @@ class TensorDesc:
         text = f"{self.dtype.short} {format_shape(self.shape)}"
         if not self.format.is_plain:
             text += f" {self.format}"
+        if self.layout:
+            text += f" {self.layout}"
         for container in reversed(self.container):
             text = f"{container}({text})"
         return text

@@ -11,7 +11,17 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from ..ir import Array, Graph
 from ..support.errors import PasslensError
-from ..support.file_kinds import BINARY_KINDS, FROM_TENSORFLOW, HEAD_BYTES, ONNX, STAND_INS, FileKind, kind_of
+from ..support.file_kinds import (
+    BINARY_KINDS,
+    HEAD_BYTES,
+    ONNX,
+    STAND_INS,
+    TEXT_KINDS,
+    TEXT_START,
+    FileKind,
+    kind_by_suffix,
+    kind_of,
+)
 from ..support.limits import LARGEST_MODEL
 from ..support.text_files import decode_text, read_text
 from .importer import import_model
@@ -22,13 +32,12 @@ from .tensors import WeightReader
 
 TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
 
-_TEXT_START = rb"(\xef\xbb\xbf)?\s*(#[^\n]*\n\s*)*"
 _SAVE_AS_BINARY = "Convert it with onnx.load and onnx.save."
 _TEXT_KINDS = (
-    FileKind(_TEXT_START + rb"<\s*\w+\s*:", "ONNX text", "Give it the suffix .onnxtxt."),
+    FileKind(TEXT_START + rb"<\s*\w+\s*:", "ONNX text", "Give it the suffix .onnxtxt."),
     FileKind(rb"\xff\xfe|\xfe\xff", "UTF-16 text", "If it is ONNX text, give it the suffix .onnxtxt."),
-    FileKind(_TEXT_START + rb"node\s*\{.*\bop\s*:", "a TensorFlow graph as text", FROM_TENSORFLOW),
-    FileKind(_TEXT_START + rb'(\{\s*")?ir_?[vV]ersion', "ONNX as JSON or protobuf text", _SAVE_AS_BINARY),
+    *TEXT_KINDS,
+    FileKind(TEXT_START + rb'(\{\s*")?ir_?[vV]ersion', "ONNX as JSON or protobuf text", _SAVE_AS_BINARY),
 )
 # A type before its shape or its tensor's name. Strings are matched too, so that they are passed over.
 _TYPE = re.compile(
@@ -71,9 +80,9 @@ def read_model(path: Path) -> onnx.ModelProto:
     try:
         model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError:
-        raise PasslensError(f"{path.name} {_what_is_wrong(data)}") from None
+        raise PasslensError(f"{path.name} {_what_is_wrong(data, path)}") from None
     if not _is_whole(model):
-        raise PasslensError(f"{path.name} {_what_is_wrong(data)}")
+        raise PasslensError(f"{path.name} {_what_is_wrong(data, path)}")
     return model
 
 
@@ -136,7 +145,9 @@ def _other_format(data: bytes) -> str | None:
     return kind.in_place_of(ONNX.name) if kind else None
 
 
-def _what_is_wrong(data: bytes) -> str:
+def _what_is_wrong(data: bytes, path: Path) -> str:
+    if not kind_of(data, *STAND_INS) and (kind := kind_by_suffix(path.suffix)):
+        return kind.in_place_of(ONNX.name)
     if other := _other_format(data):
         return other
     if ONNX.fits(data):

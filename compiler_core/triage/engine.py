@@ -55,10 +55,9 @@ class Engine:
         abilities: Abilities,
         progress: Progress = no_progress,
     ) -> None:
-        self.request, self.abilities, self.progress = request, abilities, progress
+        self.context, self.request, self.abilities, self.progress = context, request, abilities, progress
         self.findings = TriageFindings(abilities.switchable)
         self.source = steps[0].graph
-        self.context = replace(context, rounds_as_permitted=not context.least_accurate(self.source.walk()))
         self.is_ours = steps[0].file_names is None
         if (
             (abilities.capture or request.is_trial)

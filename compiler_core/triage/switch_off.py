@@ -62,7 +62,7 @@ class RuleSearch:
             if not self._is_same((trial := self._try(case, off)).culprit):
                 rules = shrink(off, lambda some: not self._is_same(self._try(case, some).culprit))
                 # They are in the order of `off`: what has fired comes before what would stand in for it.
-                self.culprit = _with_rules(self.culprit, rules)
+                self.culprit = blaming_rules(self.culprit, rules)
                 return
 
     def _try(self, case: ReductionCase | None, off: Collection[str]) -> Trial:
@@ -136,7 +136,7 @@ def _windows(graph: Graph, size: int) -> Iterator[list[int]]:
         yield [id for id in operators if id in inside]
 
 
-def _with_rules(culprit: Culprit, rules: Sequence[str]) -> Culprit:
+def blaming_rules(culprit: Culprit, rules: Sequence[str]) -> Culprit:
     flags = " ".join(f"--disable {rule}" for rule in rules)
     together = " together" if len(rules) > 1 else ""
     advice = f"Switch off {', '.join(rules)}{together} ({flags}) to get past it. {culprit.advice}"

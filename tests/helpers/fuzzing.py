@@ -17,6 +17,7 @@ from device_sim.profiles.measured_kernels import read_op_summary
 from device_sim.profiles.op_summary import op_summary_text
 from passlens.api import Compilation
 from passlens.cli.chip import chip_json
+from tests.helpers import caffe_files, hlo_files
 from tests.helpers.chip import Chip, small_model
 from tests.helpers.chip_files import dump_bytes, om_bytes
 from tests.helpers.ge_writer import onnx_text, proto_text, small_network
@@ -105,12 +106,27 @@ def pasted(path):
     compiled(parse(MODEL), atc=options)
 
 
+def hlo_after_a_pass(path):
+    path.with_name("a.hlo").write_text(hlo_files.LOOP)
+    compiled([path.with_name("a.hlo"), path])
+
+
 def with_large_weight():
     model = parse("g (float[2,64] x) => (float[2,64] y) { [product] y = MatMul(x, w) }")
     model.graph.initializer.append(
         numpy_helper.from_array(np.frombuffer(b"aaa1" * 4096, "f").reshape(64, 64), "w")
     )
     return model.SerializeToString()
+
+
+def beside(name, text):
+    """Reads a file that goes with this one."""
+
+    def read(path):
+        path.with_name(name).write_text(text)
+        compiled(path.with_name(name))
+
+    return read
 
 
 @cache
@@ -124,6 +140,9 @@ def readers():
     buffers = "id,lower,upper,size\na,0,3,16\nb,2,5,32\nc,4,9,8\n"
     x, npy = np.ones((2, 3, 4, 4), np.float32), io.BytesIO()
     np.save(npy, x[:1])
+    dense = caffe_files.network((1, 2), caffe_files.dense("fc", "data", 2), caffe_files.normalised("fc"))
+    blobs = {"fc": [np.eye(2), [1, 2]], "fc_batchnorm": [[0, 1], [2, 3], [1]], "fc_scale": [[1, 2], [3, 4]]}
+    weights, last_dump = caffe_files.caffemodel(blobs), (f"{hlo_files.LAST}.txt", hlo_files.LOOP)
     chip = Chip().run(*small_model())
     kernel, _, reads, writes = next(each for each in chip.kernels if each[1] == "Conv2D")
     dump = dump_bytes(kernel, [each.stored for each in reads], [each.stored for each in writes])
@@ -138,6 +157,16 @@ def readers():
         "atc's options": ("options", atc, pasted),
         "GE dump": ("ge_proto_00000000_graph_0_Build.txt", proto_text(ops), compiled),
         "GE dump as ONNX": ("ge_onnx_00000000_graph_0_Build.pbtxt", onnx_text(ops), compiled),
+        "Caffe network": ("net.prototxt", caffe_files.RESIDUAL, compiled),
+        "Caffe's older network": ("net.prototxt", caffe_files.in_older_form(caffe_files.GROUPED), compiled),
+        "Caffe weights": ("dense.caffemodel", weights, beside("dense.prototxt", dense)),
+        "HLO": ("module_0000.jit_f.before_optimizations.txt", hlo_files.LOOP, compiled),
+        "HLO after a pass": ("b.hlo", hlo_files.LOOP, hlo_after_a_pass),
+        "buffer assignment": (
+            f"{hlo_files.LAST}-buffer-assignment.txt",
+            hlo_files.BUFFERS,
+            beside(*last_dump),
+        ),
         "ONNX text": ("model.onnxtxt", onnx.printer.to_text(parse(MODEL)), compiled),
         "large ONNX": ("model.onnx", with_large_weight(), compiled),
         "device": ("device.toml", re.sub(r"#.*", "", device), option("device")),

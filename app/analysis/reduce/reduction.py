@@ -78,6 +78,8 @@ def reduce(
         raise PasslensError("there is nothing to reduce, as triage found no culprit")
     if culprit.kind is Kind.UNEXPECTED_OUTPUT:
         raise PasslensError("this cannot be reduced, as nothing says what is expected of the inner tensors")
+    if (program := compilation.compiler.whole_program) and not program.can_excerpt:
+        raise PasslensError("this cannot be reduced, as a part of its graph cannot be written as a script")
     check_folder(folder)
     if compilation.settings.tensors is not None:
         compilation = compilation.of_original()

@@ -159,7 +159,7 @@ def _summary(fields: Mapping[str, str], more: Mapping[str, Children]) -> list[Ch
         return ["not inferred"]
     line = [html.Span(_wrapping(" · ".join(fields[name] for name in ("dtype", "shape", "format"))))]
     size = [html.Dfn(f"{fields['bytes']}\N{NBSP}B")] if fields["bytes"] else []
-    rest = {name: fields.get(name) for name in ("origin", "strides", "device")} | dict(more)
+    rest = {name: fields.get(name) for name in ("origin", "strides", "device", "minor to major")} | dict(more)
     remarks = [f"{name}\N{NBSP}{value}" for name, value in rest.items() if value and isinstance(value, str)]
     drawn = [value for value in more.values() if not isinstance(value, str)]
     words = html.Dfn(" · ".join(remarks)) if remarks else None
@@ -168,8 +168,8 @@ def _summary(fields: Mapping[str, str], more: Mapping[str, Children]) -> list[Ch
 
 def _comparison(old: Mapping[str, str], new: Mapping[str, str], more: Mapping[str, Children]) -> html.Div:
     cells: list[Children] = [html.Dfn(), html.Dfn("before"), html.Dfn("after")]
-    for name in old:
-        was, now = old[name], new.get(name, "")
+    for name in {**old, **new}:
+        was, now = old.get(name, ""), new.get(name, "")
         if was or now:
             cells += [html.Dfn(name, className="changed" if was != now else ""), *_values(was, now)]
     for name, value in more.items():

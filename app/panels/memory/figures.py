@@ -105,6 +105,8 @@ def _kind(lowered: LoweredProgram, buffer: ArenaBuffer) -> str:
         return WORKSPACE
     is_copied = lowered.program.tasks[buffer.first].kind is TaskKind.TO_DEVICE
     placement = lowered.writer(buffer).placement
+    if lowered.page.compilation.is_external and placement is None and not is_copied:
+        return "kernel"
     if is_copied or placement is None:
         return "copy"
     if lowered.page.compilation.is_external:  # its graph does not say, but its op does

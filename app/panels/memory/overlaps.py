@@ -3,6 +3,7 @@
 from dash import html
 
 from compiler_core.metadef import Code, Diagnostic
+from compiler_core.program import MemoryPlan
 
 from ...drawing.labels import count
 from ...session.state import Page
@@ -17,7 +18,9 @@ def found(page: Page) -> list[Diagnostic]:
     return [each for each in page.compilation.steps[-1].diagnostics if each.code is Code.MEMORY_OVERLAP]
 
 
-def tag(page: Page) -> html.Span:
+def tag(page: Page, memory: MemoryPlan) -> html.Span:
+    if not memory.is_checked:
+        return html.Span("the compiler’s own plan", className="tag", title="It is shown as it was dumped.")
     about = "The chip's own plan. No two tensors that are live at once, on any streams, may share bytes."
     if overlaps := found(page):
         return html.Span(count(len(overlaps), "overlap"), className="tag removed", title=about)

@@ -40,7 +40,7 @@ def draw(page: Page) -> Children:
     live = live_bytes(lowered.memory, len(lowered.program.tasks))
     figure = figures.buffers if chosen(page, "memory", views) == "Buffers" else figures.curve
     stats = [*_headline(lowered.memory), *outside]
-    stats += [overlaps.tag(page)] if page.compilation.is_external else []
+    stats += [overlaps.tag(page, lowered.memory)] if page.compilation.is_external else []
     if lowered.program.partial:
         reasons = "\n".join(lowered.program.partial[:MOST_LISTED])
         stats.append(html.Span("partial", className="tag warning", title=reasons))

@@ -134,6 +134,8 @@ def lowered_to(page: Page, node: Node) -> Children:
             for each in lowered.buffers[:MOST_BUFFERS]
         ]
     if is_real:
-        return section(["Lowered to", html.Small("by the chip’s own plan")], facts(rows)) if rows else None
+        return (
+            section(["Lowered to", html.Small("by the compiler’s own plan")], facts(rows)) if rows else None
+        )
     why = None if lowered.runs else html.P(lowered.why_no_kernel(), className="muted")
     return section(["Lowered to", html.Small("simulated")], why, facts(rows) if rows else None)

@@ -163,7 +163,7 @@ def _actions(page: Page, state: TriageState, report: Report, culprit: Culprit) -
         if page.compilation.context.options.precision in ("fp16", "bf16", "mixed"):
             about = "--precision auto returns the nodes that matter to float32"
             actions.append(button("Try auto", does("triageWith", {"precision": "auto"}), about))
-    actions += [switch_off_button(page, culprit), reduce_button(culprit)]
+    actions += [switch_off_button(page, culprit), reduce_button(page, culprit)]
     if culprit.kind is not Kind.UNEXPECTED_OUTPUT:
         about = "The same, without your weights"
         actions.append(button("Reduce, random weights", does("makeFile", "reduce-random"), about))

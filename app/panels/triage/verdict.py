@@ -94,11 +94,12 @@ def switch_off_button(page: Page, culprit: Culprit) -> Children:
     return button("Switch off", does("triageWith", {"disable": disabled}), about)
 
 
-def reduce_button(culprit: Culprit) -> Children:
+def reduce_button(page: Page, culprit: Culprit) -> Children:
+    program = page.compilation.compiler.whole_program
     about = "Download a minimal graph that fails in the same way"
     return (
         None
-        if culprit.kind is Kind.UNEXPECTED_OUTPUT or culprit.kernel
+        if culprit.kind is Kind.UNEXPECTED_OUTPUT or culprit.kernel or (program and not program.can_excerpt)
         else button("Reduce", does("makeFile", "reduce"), about)
     )
 
@@ -116,7 +117,7 @@ def _actions(page: Page, report: Report) -> list[Children]:
     return [
         primary("Show", goes_to(**there), "Set the graph before and after it side by side"),
         switch_off_button(page, culprit),
-        reduce_button(culprit),
+        reduce_button(page, culprit),
         repair_button(is_primary=False) if is_repairable(page.compilation, report) else None,
     ]
 

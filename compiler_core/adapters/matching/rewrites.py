@@ -195,8 +195,14 @@ def _same_ports(a: Node, b: Node) -> bool:
     return list(map(bool, a.tensor_names)) == list(map(bool, b.tensor_names))
 
 
+def _layouts(node: Node) -> list[str]:
+    return [desc.layout for desc in node.outputs or () if desc and desc.layout]
+
+
 def _differs(a: Node, b: Node) -> bool:
     if a.opset != b.opset and have_other_defaults(a, b):  # the same text has come to mean something else
+        return True
+    if _layouts(a) != _layouts(b):  # a choice of its own, unlike a shape
         return True
     return (a.op, a.inputs, a.attrs, a.after, a.origins) != (b.op, b.inputs, b.attrs, b.after, b.origins)
 
@@ -215,4 +221,6 @@ def _rule_name(draft: _Draft, gone: list[Node], made: list[Node], was: Node | No
         return "tidy_up"
     if gone:
         return "fold_constants" if draft.added or was else f"remove_{op(gone[-1])}"
+    if was and was.id in draft.updated and _layouts(was) != _layouts(draft.updated[was.id]):
+        return "assign_layout"
     return f"change_{op(was)}" if was else "rewire"

@@ -31,7 +31,7 @@ def capture_of(
 ) -> RuntimeCapture | OptimizerCapture:
     """Says at once if the tool, the provider or a rule is not there."""
     if tool not in TOOLS:
-        names = (*TOOLS, "inductor")  # which takes no ONNX, and so is not one of ours
+        names = (*TOOLS, "inductor", "xla")  # which take no ONNX, and so are not among ours
         hint = did_you_mean(str(tool), names) or f"; the tools are {', '.join(names)}"
         raise PasslensError(f"there is no tool {tool!r}{hint}")
     interpreter = Interpreter.at(python)

@@ -62,6 +62,9 @@ class Script:
 class InductorProgram:
     """It compiles when it is made. A mistake in the script raises, and a failure of torch is a step."""
 
+    has_required_rules = False
+    can_excerpt = True
+
     def __init__(self, script: Script, disabled: Collection[str], cancel: CancelToken) -> None:
         self.script, self.disabled, self._job = script, frozenset(disabled), script.job(disabled)
         self.notes: list[str] = []

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from compiler_core.adapters.protocols import Checkpoint, RunError, TensorRange, WholeProgram
 from compiler_core.adapters.steps import steps_of
@@ -19,6 +20,7 @@ from ..switch_off import Trial
 from .comparison import Comparison, Difference, ResultComparator
 from .randomness import with_same_draws
 from .ranges import first_out_of_range, loss_scales
+from .tracing import Tracer, replaced_by
 
 MOST_NAMED = 4  # results, in a message
 ROUNDS = "No rule is wrong: the result is as near to float64 as the reference is. Raise --tolerance."
@@ -113,20 +115,36 @@ class ProgramChecks:
         is_wrong = first.kind is Kind.WRONG_REWRITE
         kind = Kind.KERNEL if is_wrong and last.is_generated and is_certain else first.kind
         message = first.message + (f". Also wrong: {_some(names[1:])}" if names[1:] else "")
-        index, rewrite = self._guilty_rewrite(wrong) if is_certain and not last.is_generated else (-1, None)
-        nodes = _replaced(rewrite) if rewrite else []
+        if last.shows_all and right >= 0:
+            index, nodes, shown = self._traced(right, wrong)
+        else:
+            index, rewrite = (
+                self._guilty_rewrite(wrong) if is_certain and not last.is_generated else (-1, None)
+            )
+            nodes, shown = (_replaced(rewrite), _root_of(rewrite)) if rewrite else ([], None)
         if right < 0 and (stray := self.program.first_stray(self.context.cancel)):
             nodes, message = (
                 [stray],
                 f"{message}. The graph departs from the Python at {stray.name}, or before",
             )
-        shown = (
-            next((x for x in (*rewrite.added, *rewrite.updated) if x.id == rewrite.root), None)
-            if rewrite
-            else None
-        )
         advice = ROUNDS if kind is Kind.ROUNDING else ""
         self.findings.blame(self._origin(last.step, index), kind, message, nodes, first.name, shown, advice)
+
+    def _traced(self, right: int, wrong: int) -> tuple[int, list[Node], Node | None]:
+        """The rewrite, the old nodes and the new one, at which the tensors of two checkpoints part."""
+        checkpoints, node = self.program.checkpoints, None
+        old, new = (self.steps[self._origin(checkpoints[x].step).position].graph for x in (right, wrong))
+        ids = {each.id for each in old.walk()} & {each.id for each in new.walk() if each.is_operator}
+        with suppress(RunError):
+            before, after = (self.program.record(each, ids, self.context.cancel) for each in (right, wrong))
+            node = Tracer(before, after, self.comparator.is_near).first_wrong(new)
+        rewrites = self.rewrites_of(checkpoints[wrong])
+        if node:
+            # Between two rewrites of one node the graph is half done, so then the whole step is shown.
+            own = [index for index, each in rewrites.items() if _touches(each, node)]
+            return own[0] if len(own) == 1 else -1, replaced_by(node, old, new), node
+        # Nothing wrong has a counterpart, as when an output has lost the ops before it.
+        return -1, [each for rewrite in rewrites.values() for each in _replaced(rewrite)], None
 
     def _bisect(self, names: list[str]) -> tuple[int, int]:
         """A checkpoint that is right, or -1, and the next that can be run, which is wrong."""
@@ -193,6 +211,17 @@ def _replaced(rewrite: Rewrite) -> list[Node]:
     """The operators that it has removed; or else those that it has added or altered."""
     groups = (rewrite.removed, rewrite.added, rewrite.updated)
     return next(filter(None, ([x for x in group if x.is_operator and x.origins] for group in groups)), [])
+
+
+def _root_of(rewrite: Rewrite) -> Node | None:
+    return next((each for each in (*rewrite.added, *rewrite.updated) if each.id == rewrite.root), None)
+
+
+def _touches(rewrite: Rewrite, node: Node) -> bool:
+    """Whether it has made or changed the node, or one in which that is nested."""
+    changed = (*rewrite.added, *rewrite.updated)
+    inner = (x for each in changed for body in each.bodies.values() for x in body.walk())
+    return any(each.id == node.id for each in chain(changed, inner))
 
 
 def _without_repeats(names: Iterable[str]) -> list[str]:

@@ -11,11 +11,12 @@ from compiler_core.support.errors import CancelledError, CancelToken, Deadline
 from ..findings import OF_PRECISION, SEND_A_CASE, Origin, source_names
 from ..reduce.cuts import ReductionCase
 from ..report import Culprit, Kind
-from ..switch_off import RuleSearch, Trial
+from ..switch_off import RuleSearch, Trial, blaming_rules
 from .checks import ProgramChecks, trial_of
 from .randomness import OTHER_DRAWS
 
 SECONDS = 600.0  # each trial compiles the whole model
+SECONDS_ONE_BY_ONE = 180.0
 SECONDS_FOR_PARTNERS = 45.0
 MOST_PARTNERS = 3
 FOUND_WITH_SAME_DRAWS = "the results are random, so this was found with the reference's draws"
@@ -41,8 +42,11 @@ def with_rules(culprit: Culprit, checks: ProgramChecks) -> Culprit | None:
 def _explained(culprit: Culprit, checks: ProgramChecks) -> Culprit:
     if culprit.kind in OF_PRECISION:
         return culprit
+    if not checks.program.can_excerpt:
+        culprit = replace(culprit, advice=culprit.advice.replace(SEND_A_CASE, "").strip())
     trials = _Trials(culprit, checks)
-    found = trials.search(checks.suspects())
+    search = trials.search_one_by_one if checks.program.has_required_rules else trials.search
+    found = search(checks.suspects())
     if not found.rules:
         return _unconfirmed(culprit, checks)
     found = _at_its_rule(found, checks)
@@ -51,7 +55,7 @@ def _explained(culprit: Culprit, checks: ProgramChecks) -> Culprit:
         f". It takes {rule} too, in {step}: the result is right with either switched off"
         for rule, step in partners.items()
     )
-    advice = f"{found.advice} In your own program, put these lines before the model is compiled:"
+    advice = f"{found.advice.strip()} In your own program, put these lines before the model is compiled:"
     workaround = checks.program.workaround(found.rules)
     return replace(found, message=message, advice=advice, workaround=workaround, partners=tuple(partners))
 
@@ -86,6 +90,29 @@ class _Trials:
             self._known[key] = trial
         return self._known[key]
 
+    def search_one_by_one(self, suspects: Sequence[str]) -> Culprit:
+        """The first rule that cures it, of the suspects and then of all that led to the generated code.
+
+        If none does, a guilty pass may have another that makes the same mistake in its place.
+        """
+        checks = self._checks
+        others = [rule for each in checks.guilty if each.is_generated for rule in each.rules]
+        deadline = Deadline(SECONDS_ONE_BY_ONE, checks.context.cancel)
+        with suppress(CancelledError):
+            for rule in dict.fromkeys([*suspects, *others]):
+                if self._is_right_without(rule, deadline):
+                    return blaming_rules(self._culprit, [rule])
+        deadline.parent.check()
+        return self._culprit if others else self.search(suspects)
+
+    def _is_right_without(self, rule: str, cancel: CancelToken) -> bool:
+        checks, result = self._checks, self._culprit.tensor
+        checks.progress(0.9, f"Compiling without {rule}")
+        results = checks.program.variant([rule], cancel).results
+        return (
+            bool(results) and not checks.comparator.compare(results, [result] if result else None).differences
+        )
+
     def partners(self, culprit: Culprit) -> dict[str, str]:
         """The other rules, with their steps, that have acted on the same nodes and that the fault needs."""
         checks, nearby = self._checks, {}
@@ -117,7 +144,8 @@ def _at_its_rule(culprit: Culprit, checks: ProgramChecks) -> Culprit:
     if culprit.kind is Kind.KERNEL:
         message = f"the graph is right, but not the code generated for it: {culprit.message}"
         culprit = replace(culprit, message=message)
-    if set(culprit.nodes).isdisjoint(met):
+    is_traced = checkpoint.shows_all and culprit.nodes  # by their tensors, which is the better evidence
+    if not is_traced and set(culprit.nodes).isdisjoint(met):
         rewrite = _first_rewrite(met, checks.rewrites_of(checkpoint))
         culprit = replace(culprit, nodes=tuple(met), rewrite=rewrite, node=None)
     return replace(culprit, step=checkpoint.step)
@@ -131,6 +159,10 @@ def _first_rewrite(nodes: Sequence[str], rewrites: Mapping[int, Rewrite]) -> int
 def _unconfirmed(culprit: Culprit, checks: ProgramChecks) -> Culprit:
     steps = list(dict.fromkeys(each.step for each in checks.guilty))
     doubt = f". It may be the work of any step from {steps[0]} on" if steps[1:] else ""
-    advice = f"{SEND_A_CASE} {UNCONFIRMED}" if culprit.step != IMPORT else UNCONFIRMED
+    advice = (
+        f"{SEND_A_CASE} {UNCONFIRMED}"
+        if culprit.step != IMPORT and checks.program.can_excerpt
+        else UNCONFIRMED
+    )
     workaround = checks.program.workaround(())
     return replace(culprit, message=culprit.message + doubt, advice=advice, workaround=workaround)

@@ -47,13 +47,10 @@ class TriageContext:
     tolerance: float = 0.0
     buffers_before: Mapping[int, Buffers] = field(default_factory=dict)  # by node; see entries.py
     is_lenient: bool = False  # the values are made up, so only what is clearly wrong counts
-    # If the source permits no rounding, a rewrite that does answers for it.
-    rounds_as_permitted: bool = False
 
     def interpreter(self) -> StepInterpreter:
         """A new one, in which each random node starts its stream again."""
-        kind = LeastAccurateInterpreter if self.rounds_as_permitted else StepInterpreter
-        return kind(self.registry, self.seed, self.cancel).recalling(self.buffers_before)
+        return StepInterpreter(self.registry, self.seed, self.cancel).recalling(self.buffers_before)
 
     def exact(self, unrounded: frozenset[DType] = frozenset()) -> StepInterpreter:
         interpreter = Float64Interpreter(self.registry, self.seed, self.cancel, unrounded)

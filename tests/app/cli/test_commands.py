@@ -160,15 +160,15 @@ def test_bad_input_gets_one_message_and_loses_nothing(cli, tmp_path, command, me
         ("compile pointer.onnxtxt", "git lfs pull"),
         ("compile model.onnx --device pointer.toml", "git lfs pull"),
         ("allocate model.onnx -o out.csv", "is a binary ONNX model, not text"),
-        ("compile saved", "saved_model.pb. Convert it to ONNX with tf2onnx"),
+        ("compile saved", "1/saved_model.pb. Name the folder of that file"),
         ("triage a.onnxtxt model.onnx", "a.onnxtxt: .*cycle"),
     ],
 )
 def test_a_slip_is_named_and_loses_nothing(cli, tmp_path, command, message):
     for suffix in (".npz", ".onnxtxt", ".toml"):
         (tmp_path / f"pointer{suffix}").write_text("version https://git-lfs.github.com/spec/v1\n")
-    (tmp_path / "saved").mkdir()
-    (tmp_path / "saved" / "saved_model.pb").touch()
+    (tmp_path / "saved" / "1").mkdir(parents=True)
+    (tmp_path / "saved" / "1" / "saved_model.pb").touch()
     cycle = "g (float x) => (float y) { z = Add(x, y) y = Relu(z) }"
     (tmp_path / "a.onnxtxt").write_text(f'<ir_version: 10, opset_import: ["" : 18]> {cycle}')
 

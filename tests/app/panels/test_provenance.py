@@ -205,4 +205,4 @@ def check_stories(compilation):
         assert removed[node.name]["rule"] == rule
         assert (removed[node.name]["what"] == "computed at compile time") == (how != "Removed")
         if last.program:
-            assert LoweredProgram.of(page).runs == []
+            assert LoweredProgram.planned(page).runs == []

@@ -1,0 +1,1 @@
+"""Runs where TensorFlow and tf2onnx are installed, and imports nothing of ours from outside the workers."""

@@ -1,0 +1,29 @@
+"""The private parts of jaxlib that we use, all in this file. They are tested with jax 0.10.2."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import jax
+
+TESTED = "0.10.2"
+
+
+class NotRunnableError(Exception):
+    """A dump cannot be run op by op. The verdict does not depend on that."""
+
+
+@lru_cache(maxsize=4096)
+def compile_hlo(text: str) -> Any:
+    """A module without layouts or fusions, by way of StableHLO. Call its `execute` with a list of arrays."""
+    try:
+        from jaxlib import _hlo, _jax
+
+        code = _jax.mlir.hlo_to_stablehlo(_hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
+        device = jax.devices()[0]
+        return device.client.compile_and_load(code, _jax.DeviceList((device,)), _jax.CompileOptions())
+    except (ImportError, AttributeError, TypeError) as error:
+        raise NotRunnableError(
+            f"that is tested with jax {TESTED}, and this is {jax.__version__}: {error}"
+        ) from None
