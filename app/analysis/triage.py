@@ -13,7 +13,6 @@ import numpy as np
 
 import device_sim
 from compiler_core.adapters.steps import steps_of
-from compiler_core.backend.kv_cache import cache_updates
 from compiler_core.ir import Ref
 from compiler_core.metadef import Code, Value
 from compiler_core.ops import builtin_registry
@@ -28,7 +27,7 @@ from compiler_core.support.progress import Progress, no_progress
 from compiler_core.trace import Status, Step, Trace
 from compiler_core.triage.engine import Engine
 from compiler_core.triage.findings import OF_PRECISION, Origin
-from compiler_core.triage.inputs import BATCH, other_shapes
+from compiler_core.triage.inputs import other_shapes
 from compiler_core.triage.localise.ge_edges import ge_report
 from compiler_core.triage.outputs import Outputs, furthest, usual_tolerance
 from compiler_core.triage.regions.values import Run, TriageContext, Values
@@ -36,19 +35,16 @@ from compiler_core.triage.report import Report, Unchecked
 from compiler_core.triage.request import Abilities, Inputs, TriageRequest
 from device_sim.arena import random_order, run_in_arena
 
-from ..loading.decoders import Phase
-from ..loading.input_shapes import Shapes
 from ..loading.inputs import InputsLike, shapes_of
 from ..loading.sources import ge_names
 from ..loading.switches import switchable
 from .conversion import after_conversion, check_conversion
+from .decoder_triage import has_two_phases, other_batch, with_decoding
 
 if TYPE_CHECKING:
     from ..driver.compilation import Compilation
-    from ..driver.model_sizes import ModelSizes
 
 OTHER_ORDERS = 2
-FEW_TOKENS = 5
 NEEDS_INPUTS = (
     "the recorded tensors do not hold all of the model's inputs, and mean nothing on random ones; "
     "give the inputs of that run too, with --inputs"
@@ -65,61 +61,23 @@ def triage(
 ) -> Report:
     """Raises `CancelledError` once `cancel` is set."""
     check_tolerance(tolerance)
-    cancel, sizes = cancel or CancelToken(), compilation.inputs.sizes
-    phase = sizes.phase
-    if inputs is not None or not sizes.is_phase_open or phase is None or phase.cached:
-        return _triage_once(compilation, inputs, expected, tolerance, progress, cancel)
-    first = _triage_once(compilation, None, expected, tolerance, _half(progress, 0), cancel)
-    if first.culprit or (not first.checked and first.unchecked):
+    token = cancel or CancelToken()
+    if inputs is not None or not has_two_phases(compilation):
+        return _triage_once(compilation, inputs, expected, tolerance, progress, token)
+    first = _triage_once(compilation, None, expected, tolerance, _half(progress, 0), token)
+    if first.culprit or (first.unchecked and not first.checked):
         return first
-    return _with_decoding(first, compilation, phase, tolerance, _half(progress, 1), cancel)
+    outputs = partial(source_outputs, compilation, compilation.steps[0], compilation.input_values(), token)
+    return with_decoding(
+        first,
+        compilation,
+        outputs,
+        lambda x: _triage_once(compilation, x, None, tolerance, _half(progress, 1), token),
+    )
 
 
 def _half(progress: Progress, which: int) -> Progress:
     return lambda share, what: progress((which + share) / 2, what)
-
-
-def _with_decoding(
-    first: Report,
-    compilation: Compilation,
-    prefill: Phase,
-    tolerance: float | None,
-    progress: Progress,
-    cancel: CancelToken,
-) -> Report:
-    """An empty cache leaves out whatever reads the cache, and other kernels serve a single token."""
-    decode = Phase(1, prefill.tokens)
-    try:
-        shapes = compilation.inputs.sizes.shapes_for(decode)
-    except PasslensError as error:
-        second = Report.of(None, (Unchecked(IMPORT, str(error)),))
-    else:
-        values = compilation.inputs.random(compilation.steps[0].graph, shapes)
-        values |= _filled_cache(compilation, values, cancel)
-        second = _triage_once(compilation, values, None, tolerance, progress, cancel)
-        if second.culprit:
-            note = f"this shows only when {decode}, and not in {prefill}; --decode {decode.cached} opens it"
-            return replace(second, notes=(note, *second.notes), inputs=second.inputs or values)
-    unchecked = tuple(dict.fromkeys((*first.unchecked, *second.unchecked)))
-    return replace(
-        first,
-        verdict=Report.of(None, unchecked).verdict,
-        unchecked=unchecked,
-        distance=max((x for x in (first.distance, second.distance) if x is not None), default=None),
-        notes=tuple(
-            dict.fromkeys((f"it was tried on {prefill}, and on {decode}", *first.notes, *second.notes))
-        ),
-    )
-
-
-def _filled_cache(compilation: Compilation, like: Inputs, cancel: CancelToken) -> dict[str, Value]:
-    """As the prefill leaves it. Random keys are unlike any that the model makes, and amplify its rounding."""
-    source = compilation.steps[0]
-    outputs = source_outputs(compilation, source, compilation.input_values(), cancel)
-    names = {node.inputs[0]: node.attrs["name"] for node in source.graph.output_nodes}
-    updates = cache_updates(source.graph, compilation.registry)
-    found = {each.past.attrs["name"]: outputs.get(names.get(each.present, "")) for each in updates}
-    return {name: x for name, x in found.items() if x is not None and x.shape == like[name].shape}
 
 
 def _triage_once(
@@ -347,20 +305,10 @@ def compiled_for_sizes(compilation: Compilation, inputs: InputsLike) -> Compilat
 def _resized(compilation: Compilation, inputs: dict[str, Value]) -> list[dict[str, Value]]:
     graphs, found = [compilation.steps[0].graph, compilation.steps[-1].graph], []
     sizes, own = compilation.inputs.sizes, shapes_of(graphs[0], inputs)
-    for shapes in _other_batch(sizes, own) if sizes.decoder else other_shapes(graphs, own, sizes.bound):
+    for shapes in other_batch(sizes, own) if sizes.decoder else other_shapes(graphs, own, sizes.bound):
         with suppress(PasslensError):  # such as text, or sizes that depend on each other
             found.append(compilation.inputs.random(graphs[0], shapes))
     return found
-
-
-def _other_batch(sizes: ModelSizes, own: Shapes) -> list[Shapes]:
-    """A decoder's lengths hold only together."""
-    phase = sizes.phase_of(own)
-    assert phase is not None
-    with suppress(PasslensError):  # the model fixes a length
-        short = Phase(1, FEW_TOKENS) if phase.cached else Phase(FEW_TOKENS, 0)
-        return [] if sizes.bound else [sizes.shapes_for(short, BATCH)]
-    return []
 
 
 def _usual_tolerance(compilation: Compilation) -> float:

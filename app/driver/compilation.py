@@ -28,10 +28,11 @@ from compiler_core.trace import Step, Trace
 
 from ..loading.calibration import shape_mismatch
 from ..loading.inputs import InputsLike, declared_shapes
+from ..loading.model_source import Source
 from ..loading.overwriting import is_same_file, require_unread
 from ..loading.plugins import load_plugins
 from ..loading.settings import SIZES, PathLike, Settings
-from ..loading.sources import Source, SourceLike, load_source
+from ..loading.sources import SourceLike, load_source
 from ..loading.switches import rules_of, switchable
 from ..loading.torch_sources import is_torch_module
 from .compilers import Compiler, OwnPasses

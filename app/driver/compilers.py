@@ -33,9 +33,9 @@ from compiler_core.trace import Status, Step, Trace
 
 from ..loading import switches
 from ..loading.inputs import shapes_of
+from ..loading.model_source import Source
 from ..loading.plugins import Extensions
 from ..loading.settings import Settings, Shapes
-from ..loading.sources import Source
 from ..loading.weights import bind_weights
 
 # From the last. They change the final bits of a float32, which a quantised model amplifies.

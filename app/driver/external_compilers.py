@@ -30,9 +30,9 @@ from ..loading import switches
 from ..loading.config_file import flag_of
 from ..loading.inputs import check_inputs, declared_shapes
 from ..loading.jax_sources import XLA
+from ..loading.model_source import Source
 from ..loading.plugins import Extensions
 from ..loading.settings import Settings, Shapes
-from ..loading.sources import Source
 from .compilers import Compiler, unused_runtime_options
 
 MOST_LISTED = 12

@@ -10,9 +10,9 @@ from compiler_core.adapters.steps import ExternalStep
 from compiler_core.support.errors import CancelToken, PasslensError
 
 from ..loading.config_file import flag_of
+from ..loading.model_source import Source
 from ..loading.plugins import Extensions
 from ..loading.settings import Settings
-from ..loading.sources import Source
 from .external_compilers import ExternalCompiler
 
 SCRIPT_GIVES = ("inputs", "expected", "tensors", "input_shape", "outputs", "weights", "provider")

@@ -6,9 +6,9 @@ from compiler_core.adapters.pytorch.program import INDUCTOR, InductorProgram, Sc
 from compiler_core.options import precision_mode
 from compiler_core.support.errors import CancelToken, PasslensError
 
+from ..loading.model_source import Source
 from ..loading.plugins import Extensions
 from ..loading.settings import Settings
-from ..loading.sources import Source
 from .script_compilers import ScriptCompiler, require_no_values
 
 AUTOCAST = {"fp16": "float16", "bf16": "bfloat16"}

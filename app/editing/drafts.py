@@ -23,7 +23,8 @@ from compiler_core.ops import builtin_registry
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import decode_text, read_text
 
-from ..loading.sources import Source, list_samples
+from ..loading.model_source import Source
+from ..loading.sources import list_samples
 from .kept_weights import MOST_SHOWN, KeptWeights, extract_weights
 from .onnx_text import Lines, TextError, one_entry_a_line, readable_back, syntax_error, without_numbers
 from .per_source import PerSource

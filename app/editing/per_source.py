@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from ..loading.sources import Source
+from ..loading.model_source import Source
 
 T = TypeVar("T")
 

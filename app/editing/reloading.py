@@ -15,8 +15,9 @@ from weakref import WeakKeyDictionary
 from compiler_core.support.errors import PasslensError
 
 from ..driver.compilation import Compilation
+from ..loading.model_source import Source
 from ..loading.settings import Settings
-from ..loading.sources import Source, load_source
+from ..loading.sources import load_source
 from ..session.sessions import ExpiredError, Session, Sessions
 from .drafts import as_opened
 from .per_source import PerSource

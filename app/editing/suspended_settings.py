@@ -11,7 +11,7 @@ from typing import Any
 from compiler_core.support.errors import PasslensError
 
 from ..driver.compilation import Compilation
-from ..loading.sources import Source
+from ..loading.model_source import Source
 from ..session.permalinks import MODEL_SETTINGS
 from .drafts import as_opened, draft_of, edited
 from .per_source import PerSource

@@ -16,7 +16,7 @@ from compiler_core.ir.metadata import ModelPart
 from compiler_core.support.errors import PasslensError
 
 if TYPE_CHECKING:
-    from .sources import Source
+    from .model_source import Source
 
 # Words of a file's name. The first say which file is which; the others only say what a file is.
 EARLIER = re.compile(

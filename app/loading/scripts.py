@@ -21,7 +21,7 @@ from compiler_core.support.text_files import read_text
 from .sibling_modules import importing_from
 
 if TYPE_CHECKING:
-    from .sources import Source
+    from .model_source import Source
     from .weights import WeightsLike
 
 _running = threading.RLock()  # a script takes over sys.argv and __main__ while it runs

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from ..analysis.measured import MatchedProfile
 from ..driver.compilation import Compilation
 from ..loading.measurements import Measurements
-from ..loading.sources import Source
+from ..loading.model_source import Source
 from ..session.sessions import Sessions
 from ..session.state import NotReadyError, Page
 

@@ -13,9 +13,9 @@ from compiler_core.support.errors import PasslensError
 from ..driver.compilation import Compilation
 from ..editing.suspended_settings import forget_suspended
 from ..loading.config_file import read_config
+from ..loading.model_source import Source
 from ..loading.pairs import swapped
 from ..loading.settings import VALUES
-from ..loading.sources import Source
 from ..panels.canvas.scene import at_the_same_rewrite, scene
 from ..panels.canvas.side_by_side import scene_beside
 from ..session.permalinks import (

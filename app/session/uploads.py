@@ -18,9 +18,10 @@ from compiler_core.onnx import external_files
 from compiler_core.support.errors import AmbiguousValuesError, PasslensError
 
 from ..drawing.labels import shorten
+from ..loading.model_source import MODEL_SUFFIXES, Source
 from ..loading.other_frameworks import CAFFE_SUFFIXES
 from ..loading.pairs import by_name, in_order
-from ..loading.sources import MODEL_SUFFIXES, Source, in_natural_order, load_source, reader_of
+from ..loading.sources import in_natural_order, load_source, reader_of
 
 LARGEST_OPTION_FILE = 4 << 20
 DISK_PER_MEMORY = 8  # external weights stay on the disk, where there is more room

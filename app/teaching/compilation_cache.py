@@ -16,8 +16,9 @@ from compiler_core.trace import Step
 
 from ..drawing.colourings import COLOURINGS
 from ..driver.compilation import Compilation
+from ..loading.model_source import Source
 from ..loading.settings import Settings
-from ..loading.sources import Source, load_sample, load_source
+from ..loading.sources import load_sample, load_source
 from .calls import one_of
 from .lesson import Lesson, LessonVariant, LessonView
 

@@ -26,10 +26,12 @@ def report(path, triages):
     theirs, _ = measure(sys.executable, "-m", "benchmarks.speed.probes", "by_onnxruntime", path)
     print(f"{path} ({gigabytes:.2f} GB)")
     print(f"  compiling   {ours}; {ours.seconds / theirs.seconds:.2f} of ONNX Runtime's time")
-    print(f"  on the host {host_share(path, prefill=128):.1%} of prefill, {host_share(path, decode=128):.1%} of decode")
+    prefill, decode = host_share(path, prefill=128), host_share(path, decode=128)
+    print(f"  on the host {prefill:.1%} of prefill, {decode:.1%} of decode")
     if triages:
         cost, printed = measure(sys.executable, "-m", "passlens", "triage", path)
-        print(f"  triage      {cost}; {cost.gigabytes / (1.5 * gigabytes + 1):.2f} of 1.5 times the file plus 1 GB")
+        share = cost.gigabytes / (1.5 * gigabytes + 1)
+        print(f"  triage      {cost}; {share:.2f} of 1.5 times the file plus 1 GB")
         print(f"              {printed.splitlines()[0]}")
 
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import passlens
 from compiler_core.support.errors import PasslensError
-from passlens.loading.sources import Source
+from passlens.loading.model_source import Source
 from passlens.server.serving import start
 from tests.helpers.support import parse
 

@@ -16,8 +16,8 @@ from compiler_core.trace import Status
 from compiler_core.triage.repair.in_half import in_half
 
 from ...driver.compilation import Compilation
+from ...loading.model_source import Source
 from ...loading.settings import SIZES, Settings
-from ...loading.sources import Source
 from .input_sets import InputSets
 
 ANY_ERROR = 1e9  # as an error budget: the repair chooses what to give back

@@ -41,7 +41,7 @@ def test_a_lesson_resolves_and_its_exercises_fail_until_they_are_solved(path):
 
 def test_lessons_and_samples_are_listed_with_what_they_are_for():
     listed = {topic: json_of("list", topic)[topic] for topic in ("samples", "lessons")}
-    assert len(listed["samples"]) >= 25 and len(listed["lessons"]) == 11
+    assert len(listed["samples"]) >= 25 and len(listed["lessons"]) == 13
     assert all(each.keys() == {"name", "summary"} for each in listed["samples"])
     assert all(re.fullmatch(r"[^\n]{20,140}", each["summary"]) for rows in listed.values() for each in rows)
 

@@ -11,7 +11,7 @@ from onnx import helper
 
 import passlens
 from passlens.editing.drafts import draft_of, edited
-from passlens.loading.sources import Source
+from passlens.loading.model_source import Source
 from tests.helpers.support import assert_same_outputs, parse, run_onnxruntime
 
 TEXT = """<ir_version: 10, opset_import: ["" : 18, "f" : 1]>
