@@ -35,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             add_to_json({"error": "the command was interrupted"})
     if as_json and arguments is None:
         sys.stdout = sys.stderr  # a plug-in may still print as the process ends
+    if arguments is None:
+        gc.freeze()  # or Python would search every graph for garbage on its way out
     sys.exit(status)
 
 

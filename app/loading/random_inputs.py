@@ -1,5 +1,7 @@
 """Random input values from a seed, for a model that was given none."""
 
+from __future__ import annotations  # or naming np.random would import it
+
 from collections.abc import Iterator, Mapping
 from math import prod
 

@@ -14,8 +14,6 @@ from compiler_core.metadef import Code, Diagnostic, Severity
 from compiler_core.options import KeepDtype, MixList, Options, precision_mode
 from compiler_core.passes.base import Pass
 from compiler_core.passes.sequence import PASSES
-from compiler_core.strategies.gradient_scheduler.schedule import ScheduleByDescent
-from compiler_core.strategies.precision_score.assign import AssignPrecisionByScore
 from compiler_core.strategies.precision_score.weights import ScoreWeights, read_score_weights
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import did_you_mean
@@ -154,8 +152,12 @@ class Settings:
         """The built-in passes, with the chosen strategies in their places."""
         passes, weights = {each.name: each for each in PASSES}, self.score
         if precision_mode(self.precision) == "score":
+            from compiler_core.strategies.precision_score.assign import AssignPrecisionByScore
+
             passes[AssignPrecisionByScore.name] = AssignPrecisionByScore(weights=weights)
         if str(self.scheduler).lower() == "gradient":
+            from compiler_core.strategies.gradient_scheduler.schedule import ScheduleByDescent
+
             passes[ScheduleByDescent.name] = ScheduleByDescent()
         return tuple(passes.values())
 

@@ -73,7 +73,10 @@ def compiling(models, repeat):
         memory = run["peak"] / MB, 2.2 * path.stat().st_size / MB + 250
         row(path.stem, *cells, f"{run['simulate']:.2f} s", *(f"{each:,.0f} MB" for each in memory))
     means = [f"{geometric_mean(run['ours'] / run[peer] for run in runs):.2f}" for peer in peers]
-    row("Geometric mean", "", "", means[0], "", means[1], "", "", "")
+    alone = [
+        f"({geometric_mean(run['compile'] / run[f'{peer} alone'] for run in runs):.2f})" for peer in peers
+    ]
+    row("Geometric mean", "", alone[0], means[0], alone[1], means[1], "", "", "")
 
 
 def running(models, repeat):

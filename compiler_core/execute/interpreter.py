@@ -1,5 +1,7 @@
 """Runs any step's graph with NumPy, in its true dtypes and formats."""
 
+from __future__ import annotations  # or naming np.random would import it
+
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -7,6 +7,7 @@ straight into arrays, and protobuf parses the little that is left.
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from io import BufferedReader
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from onnx import GraphProto, ModelProto, TensorProto
 from ..ir import Array
 
 LARGE = 1 << 14  # bytes; a smaller field is not worth looking into
+READERS = 4  # threads
 FIELD_PATH = (
     ModelProto.GRAPH_FIELD_NUMBER,
     GraphProto.INITIALIZER_FIELD_NUMBER,
@@ -32,10 +34,13 @@ def read_apart(path: Path, skips_weights: bool = False) -> tuple[ModelProto, dic
     Raises ValueError, OSError or protobuf's DecodeError for a file that is not as expected.
     """
     with path.open("rb") as file:
-        splitter = _Splitter(file, skips_weights)
+        splitter = _Splitter(file)
         model: ModelProto = ModelProto.FromString(splitter.message(path.stat().st_size, FIELD_PATH))
+    spans = [(offset, 0 if skips_weights else length) for offset, length in splitter.spans.values()]
+    with ThreadPoolExecutor(READERS) as pool:  # most of the time is the kernel's, for fresh pages
+        arrays = list(pool.map(lambda span: np.fromfile(path, np.uint8, span[1], offset=span[0]), spans))
     taken = {}
-    for index, data in splitter.taken.items():
+    for index, data in zip(splitter.spans, arrays, strict=True):
         tensor = model.graph.initializer[index]
         is_elsewhere = tensor.data_location == TensorProto.EXTERNAL or tensor.raw_data
         if is_elsewhere or tensor.data_type == TensorProto.STRING:
@@ -49,10 +54,10 @@ def read_apart(path: Path, skips_weights: bool = False) -> tuple[ModelProto, dic
 
 
 class _Splitter:
-    def __init__(self, file: BufferedReader, skips_weights: bool) -> None:
-        self._file, self._skips_weights = file, skips_weights
+    def __init__(self, file: BufferedReader) -> None:
+        self._file = file
         self._initializer = -1  # the index of the one that is being read
-        self.taken: dict[int, Array] = {}
+        self.spans: dict[int, tuple[int, int]] = {}  # by initializer, the offset and length of its bytes
 
     def message(self, end: int, fields: Sequence[int]) -> bytes:
         """The fields up to `end`, less the large ones at the end of the path `fields`."""
@@ -82,9 +87,8 @@ class _Splitter:
             return self._file.read(length)
         if len(fields) > 1:
             return self.message(self._file.tell() + length, fields[1:])
-        data = self.taken[self._initializer] = np.empty(0 if self._skips_weights else length, np.uint8)
-        self._file.readinto(data.data)
-        self._file.seek(length - len(data), os.SEEK_CUR)
+        self.spans[self._initializer] = self._file.tell(), length
+        self._file.seek(length, os.SEEK_CUR)
         return b""
 
     def _number(self) -> int:

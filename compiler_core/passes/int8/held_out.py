@@ -7,6 +7,8 @@ error there is too low a guide.
 Errors also differ from one input to the next, so the search adds a margin that it takes from their spread.
 """
 
+from __future__ import annotations  # or naming np.random would import it
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum

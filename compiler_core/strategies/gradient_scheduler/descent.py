@@ -4,6 +4,8 @@ The estimate starts soft and lenient, so that tasks can slide past each other, a
 It finds local minima. Its constants were chosen on other seeds than the benchmark's.
 """
 
+from __future__ import annotations  # or naming np.random would import it
+
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
