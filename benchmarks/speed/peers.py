@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 ROOT = Path(__file__).parents[2]
-SHAPES, SIZES = ("deep", "wide", "dense"), (5_000, 50_000)
+SHAPES, SIZES = ("deep", "wide", "dense", "branches"), (5_000, 50_000)
 MB = 1e6
 
 
