@@ -53,6 +53,7 @@ class Options:
     """Raises `PasslensError` for a value that is not allowed."""
 
     input_shape: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    input_values: Mapping[str, int] = field(default_factory=dict)  # of inputs that sizes depend on
     disable: frozenset[str] = frozenset()  # passes and rules
     precision: str = "auto"  # an alias is turned into our name
     keep_dtype: KeepDtype = field(default_factory=KeepDtype)

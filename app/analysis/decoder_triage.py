@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from operator import le
 from typing import TYPE_CHECKING
 
 from compiler_core.backend.kv_cache import cache_updates
@@ -37,32 +38,37 @@ def with_decoding(
     triage: Callable[[dict[str, Value]], Report],
 ) -> Report:
     """The verdict on a prefill, joined with that on one more token."""
-    prefill = compilation.inputs.sizes.phase
-    assert prefill is not None
-    decode = Phase(1, prefill.tokens)
+    prefill, decoder = compilation.inputs.sizes.phase, compilation.inputs.sizes.decoder
+    assert prefill is not None and decoder is not None
+    decode = Phase(decoder.step, prefill.tokens)
+    if decoder.longest and decode.total > decoder.longest:  # its prompt fills its cache
+        return first
     try:
         shapes = compilation.inputs.sizes.shapes_for(decode)
     except PasslensError as error:
         return _joined(first, Report.of(None, (Unchecked(IMPORT, str(error)),)))
-    values = _decoding_inputs(compilation, shapes, prefilled())
+    values = _decoding_inputs(compilation, decode, shapes, prefilled())
     second = triage(values)
     if second.culprit:
-        note = f"this shows only when {decode}, and not in {prefill}; --decode {decode.cached} opens it"
+        note = f"this shows only when {decode}, and not in {prefill}"
+        note += f"; --decode {decode.cached} opens it" if decode.tokens == 1 else ""
         return replace(second, notes=(note, *second.notes), inputs=second.inputs or values)
     return _joined(
         replace(first, notes=(f"it was tried on {prefill}, and on {decode}", *first.notes)), second
     )
 
 
-def _decoding_inputs(compilation: Compilation, shapes: Shapes, outputs: Outputs) -> dict[str, Value]:
+def _decoding_inputs(
+    compilation: Compilation, phase: Phase, shapes: Shapes, outputs: Outputs
+) -> dict[str, Value]:
     """With the prefill's cache. Random keys are unlike any that the model makes, and amplify its rounding."""
     graph = compilation.steps[0].graph
-    values = compilation.inputs.random(graph, shapes)
+    values = compilation.inputs.random(graph, shapes, phase=phase)
     by_tensor = {node.inputs[0]: outputs.get(node.attrs["name"]) for node in graph.output_nodes}
     for update in cache_updates(graph, compilation.registry):
         name, cache = update.past.attrs["name"], by_tensor.get(update.present)
-        if cache is not None and cache.shape == shapes[name]:
-            values[name] = cache
+        if cache is not None and cache.ndim == len(shapes[name]) and all(map(le, cache.shape, shapes[name])):
+            values[name][tuple(map(slice, cache.shape))] = cache  # a static one may have more room now
     return values
 
 

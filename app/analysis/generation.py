@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import device_sim
+from compiler_core.context import Context
 from compiler_core.ir import CONSTANT, Graph
+from compiler_core.passes.graph.fold_shapes import FoldShapes
+from compiler_core.passes.graph.specialize import Specialize
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.progress import Progress, no_progress
+from compiler_core.trace import Status
 from device_sim import Profile
 
 from ..loading.decoders import Phase
@@ -79,7 +82,7 @@ def generation(
     compilation: Compilation, cancel: CancelToken | None = None, progress: Progress = no_progress
 ) -> Generation:
     """Each length is compiled and simulated on its own, as each has its own tiles and kernels."""
-    sizes, compiler = compilation.inputs.sizes, compilation.compiler
+    sizes = compilation.inputs.sizes
     if sizes.decoder is None or (own := own_speed(compilation)) is None:
         raise PasslensError(f"{compilation.name} is no decoder with a KV cache, so it generates no tokens")
     context = replace(compilation.context, cancel=cancel or CancelToken())
@@ -89,15 +92,27 @@ def generation(
     speeds = {own.phase: own}
     for done, phase in enumerate(sorted(phases - {own.phase}, key=lambda each: each.cached)):
         progress(done / len(phases), f"Compiling for {phase}")
-        shapes = None
-        with suppress(PasslensError):  # the model fixes one of the lengths
-            shapes = sizes.shapes_for(phase)
-        if shapes:
-            step = compiler.usable(compiler.respecialized(compilation.trace, context, shapes, None), None)
-            profile = device_sim.simulate(compiler.program(step), compilation.target)
-            speeds[phase] = PhaseSpeed.of(phase, profile, step.graph)
+        if speed := _speed_in(phase, compilation, context):
+            speeds[phase] = speed
     decode = sorted((x for x in speeds.values() if x.phase.cached), key=lambda each: each.phase.cached)
     return Generation(speeds.get(prefill), tuple(decode))
+
+
+def _speed_in(phase: Phase, compilation: Compilation, context: Context) -> PhaseSpeed | None:
+    """None if the model does not take these lengths."""
+    sizes, compiler = compilation.inputs.sizes, compilation.compiler
+    assert sizes.decoder is not None
+    try:
+        shapes = sizes.shapes_for(phase)
+    except PasslensError:
+        return None
+    trace = compiler.respecialized(
+        compilation.trace, context, shapes, sizes.decoder.bound_values(phase), None
+    )
+    if any(trace[each.name].status is Status.FAILED for each in (Specialize, FoldShapes)):
+        return None
+    step = compiler.usable(trace, None)
+    return PhaseSpeed.of(phase, device_sim.simulate(compiler.program(step), compilation.target), step.graph)
 
 
 def _weights_read(profile: Profile, graph: Graph) -> int:

@@ -35,6 +35,7 @@ from compiler_core.triage.report import Report, Unchecked
 from compiler_core.triage.request import Abilities, Inputs, TriageRequest
 from device_sim.arena import random_order, run_in_arena
 
+from ..driver.compilers import bound_values
 from ..loading.inputs import InputsLike, shapes_of
 from ..loading.sources import ge_names
 from ..loading.switches import switchable
@@ -297,7 +298,9 @@ def compiled_for_sizes(compilation: Compilation, inputs: InputsLike) -> Compilat
     """The compilation itself if it was made for the sizes of these inputs, and else one that is."""
     values = compilation.input_values(inputs)
     sizes = compilation.open_sizes
-    if all(np.shape(values[name]) == compiled_for for name, (_, compiled_for) in sizes.items()):
+    options = compilation.context.options
+    fits = all(np.shape(values[name]) == compiled_for for name, (_, compiled_for) in sizes.items())
+    if fits and bound_values(options, values) == options.input_values:
         return compilation
     return compilation.recompiled(input_shape=None, inputs=values)
 

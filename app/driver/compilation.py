@@ -70,6 +70,7 @@ class Compilation:
         self.option_warnings = [replace(x, step=IMPORT) for x in (*settings.warnings, *self.inputs.warnings)]
         self._warnings += self.option_warnings
         options = self.compiler.options(self.inputs.shapes, self._warnings)
+        options = replace(options, input_values=self.inputs.sizes.values)
         self.context = Context(
             self.registry,
             self.target,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,6 +47,11 @@ def unused_runtime_options(settings: Settings) -> list[Diagnostic]:
     flags = [f"--{name}" for name in ("python", "provider") if getattr(settings, name)]
     hint = "Only --with, and the ONNX files of another compiler, are run in ONNX Runtime."
     return [no_effect(", ".join(flags), hint)] if flags else []
+
+
+def bound_values(options: Options, inputs: Mapping[str, Value]) -> dict[str, int]:
+    """What `Options.input_values` must be for these inputs."""
+    return {name: int(inputs[name].item()) for name in options.input_values}
 
 
 class Compiler(ABC):
@@ -114,8 +119,10 @@ class Compiler(ABC):
         """The import can be written even if it is not valid, as a cut of a broken model is worth having."""
         return trace.steps[0] if name and trace.index(name) == 0 else self.usable(trace, name)
 
-    def respecialized(self, trace: Trace, context: Context, shapes: Shapes, after: str | None) -> Trace:
-        """The steps for inputs of these sizes."""
+    def respecialized(
+        self, trace: Trace, context: Context, shapes: Shapes, values: Mapping[str, int], after: str | None
+    ) -> Trace:
+        """The steps for inputs of these sizes, and with these `Options.input_values`."""
         return trace
 
     def precision_choices(self, trace: Trace, context: Context, reference: Reference) -> Iterator[Trace]:
@@ -131,7 +138,7 @@ class OwnPasses(Compiler):
         self.passes = extensions.pipeline(settings.passes())
         if (disabled := switches.checked(settings.disabled, self.passes)) != settings.disabled:
             self.settings = replace(settings, disable=sorted(disabled))
-        self._resized: tuple[Shapes, Trace] | None = None
+        self._resized: tuple[Options, Trace] | None = None
         self._rechecked: tuple[Step, Trace] | None = None  # with the step that bound its sizes
 
     def exportable(self, trace: Trace, name: str | None) -> Step:
@@ -178,24 +185,32 @@ class OwnPasses(Compiler):
             super().usable(trace, Validate.name)
         return step
 
-    def respecialized(self, trace: Trace, context: Context, shapes: Shapes, after: str | None) -> Trace:
+    def respecialized(
+        self, trace: Trace, context: Context, shapes: Shapes, values: Mapping[str, int], after: str | None
+    ) -> Trace:
         """Compiled again from `specialize`, if the sizes are new, and from the start if one is newly 0."""
         is_emptier = empty_sizes(self.graph, shapes) - empty_sizes(self.graph, context.options.input_shape)
         start = 0 if is_emptier else trace.index(Specialize.name)
         compiled_for = bind_sizes(self.graph, context.options.input_shape).shapes
-        if bind_sizes(self.graph, shapes).shapes == compiled_for or (after and trace.index(after) < start):
+        is_same = (
+            bind_sizes(self.graph, shapes).shapes == compiled_for and values == context.options.input_values
+        )
+        if is_same or (after and trace.index(after) < start):
             return trace
-        resized = self._resized
-        if resized is None or resized[0] != shapes:
-            context = replace(context, options=replace(context.options, input_shape=shapes))
-            resized = self._resized = shapes, self._again(trace, start, context)
+        resized, options = self._resized, replace(context.options, input_shape=shapes, input_values=values)
+        if resized is None or resized[0] != options:
+            resized = self._resized = options, self._again(trace, start, replace(context, options=options))
         return resized[1]
 
     def precision_choices(self, trace: Trace, context: Context, reference: Reference) -> Iterator[Trace]:
         yield trace
         if self._rechecked and self._rechecked[0] is trace[Specialize.name]:
             yield self._rechecked[1]  # the inputs of the next run are often like those of the last
-        options = replace(context.options, input_shape=shapes_of(self.graph, reference.inputs))
+        shapes, values = (
+            shapes_of(self.graph, reference.inputs),
+            bound_values(context.options, reference.inputs),
+        )
+        options = replace(context.options, input_shape=shapes, input_values=values)
         context = replace(context, options=options, references=lambda graph: [reference])
         again = self._again(trace, trace.index(AssignPrecision.name), context)
         self._rechecked = trace[Specialize.name], again

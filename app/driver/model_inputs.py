@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from compiler_core.passes.graph.specialize import bind_sizes
 from compiler_core.support.errors import PasslensError
 
 from ..loading.calibration import examples_for, read_calibration
-from ..loading.decoders import settled_inputs
+from ..loading.decoders import Phase, settled_value
 from ..loading.inputs import InputsLike, check_inputs, declared_shapes, files_of, gather_sequences
 from ..loading.random_inputs import random_inputs
 from ..loading.settings import Shapes
@@ -153,13 +153,17 @@ class ModelInputs:
         registry = self._compiler.registry
         return match_nodes(validate_graph(self._compiler.source.graph, registry)[0], self._last, registry)
 
-    def random(self, imported: Graph, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Value]:
-        """`imported` has its descriptors, which say how large an index may be."""
+    def random(
+        self, graph: Graph, shapes: Mapping[str, tuple[int, ...]], number: int = 0, phase: Phase | None = None
+    ) -> dict[str, Value]:
+        """The set of this number. `graph` has its descriptors, which say how large an index may be."""
         compiler = self._compiler
-        values = random_inputs(imported, compiler.registry, shapes, compiler.settings.seed)
-        if phase := self.sizes.phase_of(shapes):
-            values |= settled_inputs(imported, compiler.registry, dict(shapes), phase)
-        return check_inputs(self._graph, values, self._cut_away)
+        values = random_inputs(graph, compiler.registry, shapes, compiler.settings.seed + number)
+        if (decoder := self.sizes.decoder) and (phase := phase or self.sizes.phase_of(shapes)):
+            for name in decoder.roles.keys() & values.keys():
+                dtype = DType.from_numpy(values[name].dtype)
+                values[name] = settled_value(decoder.roles[name], phase, shapes[name], dtype)
+        return check_inputs(graph, values, self._cut_away)
 
     def examples(self, graph: Graph) -> Examples:
         """What a pass measures on, for the graph of its step."""
@@ -168,7 +172,7 @@ class ModelInputs:
         given = self.calibration or ([self.given] if self.given else [])
         is_bound = all(node.outputs and is_static(node.desc().shape) for node in graph.input_nodes)
         shapes = bind_sizes(graph, {} if is_bound else self.shapes).shapes
-        return examples_for(graph, given, compiler.registry, shapes, compiler.settings.seed)
+        return examples_for(graph, given, partial(self.random, graph, shapes))
 
     @cached_property
     def _input_ports(self) -> Ports:

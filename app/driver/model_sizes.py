@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from compiler_core.ir import Dim
 from compiler_core.ir.dims import format_shape
 from compiler_core.metadef import Code, Diagnostic, Severity, Value
 from compiler_core.passes.graph.specialize import bind_sizes, default_warning, given_sizes
 from compiler_core.support.errors import PasslensError
 
+from ..loading.decoder_roles import find_decoder
 from ..loading.decoders import Decoder, Phase, phase_of
 from ..loading.input_shapes import (
     OpenShape,
@@ -31,7 +34,7 @@ class ModelSizes:
     def __init__(self, compiler: Compiler, given: Values | None, calibration: Sequence[Values]) -> None:
         self._compiler, self._graph, settings = compiler, compiler.graph, compiler.settings
         self._given, self._calibration, self._declared = given, calibration, declared_shapes(self._graph)
-        self.decoder = None if compiler.source.is_opaque else Decoder.of(self._graph, compiler.registry)
+        self.decoder = None if compiler.source.is_opaque else find_decoder(self._graph, compiler.registry)
         self.warnings: list[Diagnostic] = []
         asked = phase_of(settings.prefill, settings.decode)
         dims = named_sizes(read_dims(settings.dim), self._declared)
@@ -43,45 +46,60 @@ class ModelSizes:
             *settings.shapes,
             *(x for x, shape in self._declared.items() if dims.keys() & {*(shape or ())}),
         }
-        self.is_phase_open = False
+        self.is_phase_open, self._chosen = False, known
+        self.phase: Phase | None = None
+        self.values: dict[str, int] = {}  # of the inputs that other sizes depend on
         if self.decoder:
-            known = self._with_phase(self.decoder, asked, known)
+            self.phase = self._phase(self.decoder, asked)
+            known = self._with_phase(self.decoder, self.phase, bool(asked))
+            self.values = self.decoder.bound_values(self.phase)
+            self.values |= {x: int(given[x].item()) for x in self.values if given and np.size(given[x]) == 1}
         elif asked:
             raise PasslensError(
-                "--prefill and --decode are for a decoder with a KV cache, and no input of this model is a "
-                "cache of open length; bind its sizes with --dim or --input-shape"
+                "--prefill and --decode are for a decoder with a KV cache, and this model takes no "
+                "tokens with a cache that they fill; bind its sizes with --dim or --input-shape"
             )
         self.shapes = self._completed(shapes, known) if dims or self.decoder else shapes
 
-    @property
-    def phase(self) -> Phase | None:
-        return self.phase_of(self.shapes)
-
     def phase_of(self, shapes: Mapping[str, tuple[int, ...]]) -> Phase | None:
-        return self.decoder.phase(given_sizes(self._graph, shapes)) if self.decoder else None
+        if not self.decoder or not self.phase or shapes == self.shapes:
+            return self.phase
+        return self.decoder.phase(given_sizes(self._graph, shapes), self.phase.cached)
 
     def shapes_for(self, phase: Phase, batch: int | None = None) -> Shapes:
         """A decoder's in another phase. Its other sizes stay."""
         assert self.decoder is not None
         known = given_sizes(self._graph, self.shapes)
-        sizes = self.decoder.sizes(phase, batch or self.decoder.batch_size(known))
+        sizes = self.decoder.sizes(phase, batch or self.decoder.batch_size(known), self._chosen)
         return dict(bind_sizes(self._graph, {}, known | sizes).shapes)
 
-    def _with_phase(self, decoder: Decoder, asked: Phase | None, known: dict[Dim, int]) -> dict[Dim, int]:
-        phase, batch = asked or decoder.phase(known), decoder.batch_size(known)
-        if asked:
-            return _together(
-                decoder.sizes(asked, batch), known, f"--{'decode' if asked.cached else 'prefill'}"
-            )
-        self.is_phase_open = known.keys().isdisjoint((*decoder.tokens, *decoder.cached, *decoder.total))
+    def _phase(self, decoder: Decoder, asked: Phase | None) -> Phase:
+        known, phase = self._chosen, decoder.phase(self._chosen)
+        if self._given and (cached := decoder.cached_in(self._given, phase.tokens)) is not None:
+            phase = Phase(phase.tokens, cached)
+            if asked and asked != phase:
+                raise PasslensError(f"the inputs are those of {phase}, and not of {asked}")
+        lengths = (*decoder.tokens, *decoder.cached, *decoder.total)
+        self.is_phase_open = not asked and not self._given and known.keys().isdisjoint(lengths)
         if self.is_phase_open:
             message = f"no lengths were given for this decoder, so it is compiled for {phase}"
             hint = "Set them with --prefill N or --decode N, or with --inputs."
             self.warnings.append(_assumed(message, str(phase), hint))
+        return asked or phase
+
+    def _with_phase(self, decoder: Decoder, phase: Phase, is_asked: bool) -> dict[Dim, int]:
+        known = self._chosen
         is_whole = all(
             x in known for shape in self._declared.values() for x in shape or () if not isinstance(x, int)
         )
-        return known if is_whole else decoder.sizes(phase, batch) | known
+        if is_whole and not is_asked:
+            return known
+        sizes = decoder.sizes(phase, decoder.batch_size(known), known)
+        return (
+            _together(sizes, known, f"--{'decode' if phase.cached else 'prefill'}")
+            if is_asked
+            else sizes | known
+        )
 
     def _completed(self, shapes: Shapes, known: Mapping[Dim, int]) -> Shapes:
         binding = bind_sizes(self._graph, shapes, known)

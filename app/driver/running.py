@@ -16,6 +16,7 @@ from compiler_core.trace import Status, Step, Trace
 from device_sim.arena import run_in_arena
 
 from ..loading.inputs import shapes_of
+from .compilers import bound_values
 
 if TYPE_CHECKING:
     from .compilation import Compilation
@@ -105,10 +106,9 @@ def run_program(
 
 
 def _for_sizes(compilation: Compilation, values: dict[str, Value], after: str | None) -> Trace:
-    compiler = compilation.compiler
-    return compiler.respecialized(
-        compilation.finished(), compilation.context, shapes_of(compiler.graph, values), after
-    )
+    compiler, context = compilation.compiler, compilation.context
+    shapes, bound = shapes_of(compiler.graph, values), bound_values(context.options, values)
+    return compiler.respecialized(compilation.finished(), context, shapes, bound, after)
 
 
 def _is_checked(compilation: Compilation, trace: Trace, step: Step, reference: Reference) -> bool:

@@ -1,18 +1,17 @@
 """Calibration inputs: read from a file or a folder, checked against the model, or else random."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from compiler_core.execute.examples import Examples
 from compiler_core.ir import Array, Graph, Shape
 from compiler_core.ir.dims import format_shape, shapes_conflict
-from compiler_core.metadef import Registry, Value
+from compiler_core.metadef import Value
 from compiler_core.passes.graph.specialize import bind_sizes
 from compiler_core.support.errors import PasslensError
 
 from .inputs import InputsLike, check_inputs, shapes_of
-from .random_inputs import random_inputs
 from .tensor_io.ports import Ports
 from .tensor_io.sets import all_sets
 
@@ -37,19 +36,12 @@ def read_calibration(given: InputsLike, graph: Graph, ports: Ports) -> list[Valu
     return sets
 
 
-def examples_for(
-    graph: Graph,
-    given: Sequence[Values],
-    registry: Registry,
-    shapes: Mapping[str, tuple[int, ...]],
-    seed: int,
-) -> Examples:
-    """The given sets that fit this step's graph. If none does, random ones of these shapes."""
+def examples_for(graph: Graph, given: Sequence[Values], generate: Callable[[int], Values]) -> Examples:
+    """The given sets that fit this step's graph. If none does, random ones, which are numbered."""
     if fitting := tuple(values for values in given if not shape_mismatch(graph, values)):
         return Examples(fitting)
-    generated = (random_inputs(graph, registry, shapes, seed + number) for number in range(GENERATED_SETS))
     why = shape_mismatch(graph, given[0]) if given else "none were given"
-    return Examples(tuple(check_inputs(graph, values, set()) for values in generated), why)
+    return Examples(tuple(map(generate, range(GENERATED_SETS))), why)
 
 
 def _unstacked(graph: Graph, values: Values) -> list[Values]:

@@ -3,24 +3,33 @@
              tokens    cache    mask    positions
 prefill N      N         0       N       0 … N−1
 decode N       1         N      N+1         N
+
+A static cache has the same size in every phase, so only the mask and the positions tell how full it is.
+decoder_roles.py finds out what each input of a graph is.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
-from compiler_core.backend.kv_cache import cache_updates, is_named_past
-from compiler_core.ir import CONSTANT, Array, Dim, Graph, Node, Sym
-from compiler_core.metadef import Registry
-from compiler_core.metadef.validation import validate_graph
+from compiler_core.ir import Array, Dim, DType, Sym
+from compiler_core.metadef import Value
 from compiler_core.passes.graph.specialize import DEFAULT_BATCH, DEFAULT_LENGTH
 from compiler_core.support.errors import PasslensError
 
-from .input_shapes import Shapes
-from .inputs import declared_shapes
-from .random_inputs import uses_of
+
+class Role(Enum):
+    """Of an input whose values follow from the phase."""
+
+    MASK = auto()
+    POSITIONS = auto()
+    CACHED = auto()  # the number of cached tokens
+    LAST = auto()  # the position of the last token, which ONNX Runtime calls seqlens_k
+    TOTAL = auto()  # the number of all tokens
+    HAS_CACHE = auto()  # the choice between the two graphs of a merged decoder
 
 
 class Phase(NamedTuple):
@@ -55,60 +64,62 @@ class Decoder:
     tokens: tuple[Dim, ...]
     cached: tuple[Dim, ...]
     total: tuple[Dim, ...]
-    head_sizes: Mapping[Dim, int]
-    longest: int | None  # for how many positions it has angles or embeddings
-
-    @staticmethod
-    def of(graph: Graph, registry: Registry) -> "Decoder | None":
-        """None unless it takes tokens, and a cache whose length is open."""
-        shapes = {name: shape for name, shape in declared_shapes(graph).items() if shape}
-        axes = {x.attrs["name"]: -2 for x in graph.input_nodes if is_named_past(x)}
-        axes |= {each.past.attrs["name"]: each.axis for each in cache_updates(graph, registry)}
-        caches = {name: x for name, x in shapes.items() if name in axes and -len(x) <= axes[name] < len(x)}
-        others = {x: shape for x, shape in shapes.items() if x not in axes and "encoder" not in x.lower()}
-        masks = [others.pop(name) for name in list(others) if "mask" in name.lower()]
-        positions = [others.pop(name) for name in list(others) if "position" in name.lower()]
-        tokens = [shape for shape in others.values() if len(shape) > 1]
-        cached = tuple(shape[axes[name]] for name, shape in caches.items())
-        if not tokens or not any(isinstance(size, Sym) for size in cached):
-            return None
-        open_heads = any(isinstance(x, Sym) and x not in cached for each in caches.values() for x in each[1:])
-        return Decoder(
-            batch=(tokens[0][0], *(x[0] for x in (*masks, *positions, *caches.values()) if len(x) in (2, 4))),
-            tokens=(
-                tokens[0][1],
-                *(x[-1] for x in positions),
-                *(x[-2] for x in masks if len(x) > 2 and x[-2] != 1),
-            ),
-            cached=cached,
-            total=tuple(shape[-1] for shape in masks),
-            head_sizes=dict(_head_sizes(graph, registry)) if open_heads else {},
-            longest=min(_position_limits(graph, registry), default=None),
-        )
+    room: tuple[Dim, ...]  # of static caches
+    implied: Mapping[Dim, int]  # by the ops that read the caches, such as a head size
+    longest: int | None  # for how many positions it has angles, embeddings or room
+    roles: Mapping[str, Role]  # by input
 
     @property
     def usual_length(self) -> int:
         """Of a prompt, with room for a token after it."""
         return min(DEFAULT_LENGTH, (self.longest or DEFAULT_LENGTH + 1) - 1) or 1
 
-    def phase(self, known: Mapping[Dim, int]) -> Phase:
-        """The one that these sizes imply. With none, it is a prefill, if the model takes several tokens."""
-        tokens, cached, total = (_first(each, known) for each in (self.tokens, self.cached, self.total))
-        if cached is None and total is not None:
-            cached = max(total - (tokens or total), 0)
+    @property
+    def step(self) -> int:
+        """How many tokens it decodes at a time."""
+        return _first(self.tokens, {}) or 1
+
+    def phase(self, known: Mapping[Dim, int], seen: int | None = None) -> Phase:
+        """The one that these sizes imply. With none, it is a prefill, if the model takes several tokens.
+
+        `seen` is the number of cached tokens, for when the sizes do not tell it.
+        """
+        tokens, cached, total, room = (
+            _first(x, known) for x in (self.tokens, self.cached, self.total, self.room)
+        )
+        if total is not None:  # a cache may have room to spare
+            most = max(total - (tokens or (total if cached is None else 1)), 0)
+            cached = most if cached is None else min(cached, most)
         if cached is None:
-            cached = self.usual_length if self.tokens[0] == 1 else 0
+            cached = seen if seen is not None else self.usual_length if self.tokens[0] == 1 else 0
+            cached = max(min(cached, room - (tokens or 1)), 0) if room else cached
         if tokens is None:
-            tokens = max(total - cached, 1) if total is not None else 1 if cached else self.usual_length
+            usual = min(self.usual_length, max(room - 1, 1)) if room else self.usual_length
+            tokens = max(total - cached, 1) if total is not None else 1 if cached else usual
         return Phase(tokens, cached)
 
-    def sizes(self, phase: Phase, batch: int) -> dict[Dim, int]:
-        """Each open size of the model that has a role."""
-        if self.longest and phase.total > self.longest:
-            raise PasslensError(
-                f"{phase} needs {phase.total:,} positions, and the model has {self.longest:,}"
-            )
-        sizes = dict(self.head_sizes) | {size: batch for size in self.batch if isinstance(size, Sym)}
+    def cached_in(self, values: Mapping[str, Value], tokens: int) -> int | None:
+        """How many tokens are cached, where the values tell that and the sizes may not."""
+        given = {role: x for name, role in self.roles.items() if np.size(x := values.get(name, ()))}
+        if Role.HAS_CACHE in given and not given[Role.HAS_CACHE].any():
+            return 0
+        if Role.LAST in given:
+            return max(int(given[Role.LAST].max()) + 1 - tokens, 0)
+        if self.cached or self.total:
+            return None
+        for role in given.keys() & {Role.POSITIONS, Role.CACHED}:
+            return max(int(given[role].min()), 0)
+        mask = given.get(Role.MASK)
+        return None if mask is None or mask.ndim != 2 else max(int(mask.sum(1).max()) - tokens, 0)
+
+    def sizes(self, phase: Phase, batch: int, chosen: Mapping[Dim, int]) -> dict[Dim, int]:
+        """Each open size of the model that has a role. Those that the user has `chosen` may add room."""
+        room = _first(self.room, chosen) or phase.total
+        if phase.total > (most := min(room, self.longest or room)):
+            raise PasslensError(f"{phase} needs {phase.total:,} positions, and the model has {most:,}")
+        sizes = {size: chosen.get(size, least) for size, least in self.implied.items()}
+        sizes |= {size: room for size in self.room if isinstance(size, Sym)}
+        sizes |= {size: batch for size in self.batch if isinstance(size, Sym)}
         roles = {"new tokens": self.tokens, "cached tokens": self.cached, "tokens in the mask": self.total}
         for (role, dims), count in zip(roles.items(), (*phase, phase.total), strict=True):
             for size in dims:
@@ -119,6 +130,11 @@ class Decoder:
     def batch_size(self, known: Mapping[Dim, int]) -> int:
         return _first(self.batch[:1], known) or _first(self.batch, known) or DEFAULT_BATCH
 
+    def bound_values(self, phase: Phase) -> dict[str, int]:
+        """Those of the inputs that the sizes of other tensors depend on."""
+        values = {Role.TOTAL: phase.total, Role.HAS_CACHE: int(phase.cached > 0)}
+        return {name: values[role] for name, role in self.roles.items() if role in values}
+
 
 def _first(dims: tuple[Dim, ...], known: Mapping[Dim, int]) -> int | None:
     return next(
@@ -126,52 +142,16 @@ def _first(dims: tuple[Dim, ...], known: Mapping[Dim, int]) -> int | None:
     )
 
 
-def _head_sizes(graph: Graph, registry: Registry) -> Iterator[tuple[Dim, int]]:
-    """What the op that appends to a cache makes of the sizes that its input leaves open."""
-    graph, _ = validate_graph(graph, registry)
-    for past, node, present, _ in cache_updates(graph, registry):
-        found = node.outputs[present.output] if node.outputs and present.output < len(node.outputs) else None
-        for own, size in zip(past.desc().shape or (), (found and found.shape) or (), strict=False):
-            if isinstance(own, Sym) and isinstance(size, int):
-                yield own, size
-
-
-def _position_limits(graph: Graph, registry: Registry) -> Iterator[int]:
-    for node in graph.operators:
-        metadef = registry.find(node.op, node.opset) if node.op.endswith(("Attention", "Embedding")) else None
-        for port, ref in zip(metadef.primitive.inputs if metadef else (), node.inputs, strict=False):
-            if ref and port.name == "cos_cache" and graph[ref.node].op == CONSTANT:
-                yield from graph[ref.node].weight.desc.sizes[-2:-1]
-    for node in (each for each in graph.input_nodes if "position" in each.attrs["name"].lower()):
-        tables = (
-            graph[user.predecessors[0]]
-            for user, port in uses_of(graph, registry, node)
-            if port == 1 and user.op == "Gather"
-        )
-        yield from (table.weight.desc.sizes[0] for table in tables if table.op == CONSTANT)
-
-
-def settled_inputs(graph: Graph, registry: Registry, shapes: Shapes, phase: Phase) -> dict[str, Array]:
-    """The inputs that are not free to be random: an unpadded mask, positions and lengths."""
-    found = {}
-    for node in (x for x in graph.input_nodes if x.attrs["name"] in shapes and "default" not in x.attrs):
-        uses = [(registry.find(x.op, x.opset), port) for x, port in uses_of(graph, registry, node)]
-        ports = {port.name for op, index in uses if op and (port := op.primitive.input_port(index))}
-        if (value := _settled(node, shapes[node.attrs["name"]], phase, ports)) is not None:
-            found[node.attrs["name"]] = value.astype(node.attrs["desc"].dtype.numpy, order="C")
-    return found
-
-
-def _settled(node: Node, shape: tuple[int, ...], phase: Phase, ports: set[str]) -> Array | None:
-    """`ports` are the names under which ops read it."""
-    name, dtype = node.attrs["name"].lower(), node.attrs["desc"].dtype
+def settled_value(role: Role, phase: Phase, shape: tuple[int, ...], dtype: DType) -> Array:
+    """For an input that is not free to be random. Nothing is padded."""
     own = np.arange(phase.cached, phase.total)
-    if "mask" not in name and ports & {"seqlens_k", "total_sequence_length"}:
-        return np.full(shape, phase.total - ("seqlens_k" in ports))
-    if "position" in name and shape[-1:] == own.shape and dtype.is_integer:
-        return np.broadcast_to(own, shape)
-    if "mask" in name and "encoder" not in name and shape:
-        is_square = shape[-2:] == (phase.tokens, phase.total) and len(shape) > 2
-        visible = np.broadcast_to(np.arange(phase.total) <= own[:, None] if is_square else True, shape)
-        return np.where(visible, 0, -np.inf) if dtype.is_float and len(shape) > 2 else visible
-    return np.full(shape, phase.cached > 0) if "use_cache" in name else None
+    if role is Role.MASK:
+        is_causal = len(shape) > 2 and shape[-2] == phase.tokens
+        visible = np.arange(shape[-1]) <= (own[:, None] if is_causal else phase.total - 1)
+        value = np.where(visible, 0, -np.inf) if dtype.is_float and len(shape) > 2 else visible
+    elif role is Role.POSITIONS and shape[-1:] == own.shape:
+        value = own
+    else:
+        numbers = {Role.LAST: phase.total - 1, Role.TOTAL: phase.total, Role.HAS_CACHE: phase.cached > 0}
+        value = np.array(numbers.get(role, phase.cached))
+    return np.broadcast_to(value, shape).astype(dtype.numpy, order="C")

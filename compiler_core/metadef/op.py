@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
-from ..ir import Array, DType, Format, Graph, Node, TensorDesc
+from ..ir import Array, Dim, DType, Format, Graph, Node, TensorDesc
 from ..support.errors import CancelToken
 from .schema import Attribute, AttributeRange, Port
 
@@ -118,9 +118,7 @@ class Op:
     formats: ClassVar[Mapping[str, tuple[Format, ...]]] = {}  # by port; elementwise ops take any
     deprecated: ClassVar[str] = ""  # what to use instead
     deprecated_attributes: ClassVar[Mapping[str, str]] = {}
-    caches: ClassVar[
-        Mapping[int, int]
-    ] = {}  # each input that is a KV cache, and the output that continues it
+    caches: ClassVar[Mapping[int, int]] = {}  # each input that is a KV cache: the output that continues it
 
     # For a standard op.
     since: ClassVar[int] = 1  # before this opset it meant something else, and runs on the host
@@ -158,6 +156,10 @@ class Op:
 
     def require_native(self, site: Site) -> None:
         """Raises `UnsupportedError` if the node uses a mode that only the host computes."""
+
+    def cache_sizes(self, site: Site) -> Mapping[int, Dim]:
+        """By axis, the sizes that its `caches` must have, even in a mode that only the host computes."""
+        return {}
 
     def permitted_rounding(self, site: Site) -> Callable[[Array], Array] | None:
         """How a runtime may round input 0 for speed, where the node allows that. We never do."""

@@ -12,6 +12,7 @@ from ..support.errors import UnsupportedError
 from .activations import softmax
 from .attention import by_head, join_heads, rotate, split_heads
 from .contrib import MICROSOFT, _Contrib, padded
+from .normalization import rms_norm
 from .operands import divided, require_rank, require_scalar, require_shape, same_size, with_size
 from .sizes import at_most, larger
 
@@ -53,19 +54,28 @@ class GroupQueryAttention(_Contrib):
     family = Family.ATTENTION
     ranges = {"num_heads": at_least(1), "kv_num_heads": at_least(1)}
     caches = {3: 1, 4: 2}
-    most_inputs, left_outputs = 12, (3,)
+    most_inputs, left_outputs = 16, (3,)
     honoured = (
         *("num_heads", "kv_num_heads", "scale", "softcap", "smooth_softmax", "local_window_size"),
-        *("do_rotary", "rotary_interleaved"),
+        *("do_rotary", "rotary_interleaved", "sliding_window_cache"),
+        *("qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"),
     )
 
     def require_native(self, site: Site) -> None:
         super().require_native(site)
         q, k, _, past = (desc and desc.origin for desc in site.inputs[:4])
-        if past and not past.dtype.is_float:
+        if (past and not past.dtype.is_float) or any(site.node.inputs[12:14]):
             raise UnsupportedError("GroupQueryAttention with a quantised cache")
         if q and k and q.shape and k.shape and shapes_conflict(q.shape[1:2], k.shape[1:2]):
             raise UnsupportedError("GroupQueryAttention with more or fewer keys than queries")
+
+    def cache_sizes(self, site: Site) -> dict[int, Dim]:
+        (q, k, *_), heads, shared = site.inputs, site["num_heads"], site["kv_num_heads"]
+        sizes = {1: shared} | ({2: site["local_window_size"]} if site["sliding_window_cache"] else {})
+        if q and q.shape and isinstance(hidden := q.shape[-1], int):
+            per_byte = 2 if site["kv_cache_bit_width"] == 4 else 1
+            sizes[3] = hidden // max(heads if k else heads + 2 * shared, 1) // per_byte
+        return sizes
 
     def infer(self, site: Site, *inputs: Any) -> list[TensorDesc]:
         q, k, v, past_key, past_value, lengths, total, cos, sin = padded(inputs, 9)
@@ -82,27 +92,37 @@ class GroupQueryAttention(_Contrib):
             same_size(batch, lengths.dims[0], "seqlens_k", "the batch size")
         require_scalar(total, "total_sequence_length")
         length = total.integers[0] if total.integers else UNKNOWN
-        _check_total(length, past, tokens)
+        if site["sliding_window_cache"]:
+            _check_window(site["local_window_size"], past)
+        else:
+            _check_total(length, past, tokens)
         if site["do_rotary"]:
             _require_angles(length, cos, sin)
-        present = (past_key or q).with_shape(with_size(shape, 2, larger(length, past, may_be_empty=True)))
+        for name, desc in zip(("q_norm_weight", "k_norm_weight"), inputs[14:], strict=False):
+            require_shape(desc, name, (size,))
+        room = past if site["sliding_window_cache"] else larger(length, past, may_be_empty=True)
+        present = (past_key or q).with_shape(with_size(shape, 2, room))
         return [q.with_shape((batch, tokens, heads * size)), present, present]
 
     def evaluate(self, site: Site, *inputs: Any) -> tuple[Array, ...]:
         query, key, value, past_key, past_value, lengths, total = inputs[:7]
-        cos, sin, positions, bias, sink = padded(inputs[7:], 5)
+        cos, sin, positions, bias, sink, _, _, q_gamma, k_gamma = padded(inputs[7:], 9)
         q, k, v = _unpacked(site, query, key, value)
+        q, k = _normed(site, "q", q, q_gamma), _normed(site, "k", k, k_gamma)
         tokens, total = q.shape[2], int(total.item())
         ends = lengths.reshape(-1, 1).astype(np.int64) + 1  # of each sequence, its new tokens included
         starts = np.zeros_like(ends) if tokens == total else ends - tokens  # a prompt is padded on the right
         cached = 0 if past_key is None else past_key.shape[2]
-        if (starts < 0).any() or (starts > cached).any() or (ends > max(total, cached)).any():
+        held, kept = (_still_cached(site, each, cached) for each in (starts, ends))
+        if (starts < 0).any() or (held > cached).any() or (ends > max(total, cached)).any():
             raise ValueError(f"seqlens_k is {lengths.ravel()}, with {cached} cached tokens and {tokens} new")
         own = starts + np.arange(tokens)
         if site["do_rotary"]:
             at = own if positions is None else positions
             q, k = (rotate(x, cos[at], sin[at], site["rotary_interleaved"]) for x in (q, k))
-        k, v = (_appended(*pair, starts, max(total, cached)) for pair in ((past_key, k), (past_value, v)))
+        k, v = (
+            _appended(*pair, starts, held, max(total, cached)) for pair in ((past_key, k), (past_value, v))
+        )
         scores = _scores(site, q, k)
         if site["softcap"]:
             scores = site["softcap"] * np.tanh(scores / site["softcap"])
@@ -110,7 +130,14 @@ class GroupQueryAttention(_Contrib):
             scores[..., : bias.shape[-1]] += bias
         visible = _visible(site, own, ends, k.shape[2])
         weights = np.where(visible, _weights(site, np.where(visible, scores, -np.inf), sink), 0)
-        return join_heads(by_head(weights, v)), k, v
+        present = (_evicted(x, ends, kept, cached) if site["sliding_window_cache"] else x for x in (k, v))
+        return join_heads(by_head(weights, v)), *present
+
+
+def _check_window(window: int, room: Dim) -> None:
+    if window < 1 or at_most(room + 1, window, may_be_empty=True):
+        message = f"a sliding cache must hold a window, but the window is {window} and it has room for {room}"
+        raise InferenceError(message, where="past_key", expected=window, actual=room)
 
 
 def _check_total(total: Dim, past: Dim, tokens: Dim) -> None:
@@ -133,12 +160,34 @@ def _unpacked(site: Site, query: Array, key: Array | None, value: Array | None) 
     return [split_heads(query, heads), split_heads(key, shared), split_heads(value, shared)]
 
 
-def _appended(past: Array | None, new: Array, starts: Array, length: int) -> Array:
+def _normed(site: Site, name: str, x: Array, gamma: Array | None) -> Any:
+    """Some models take the RMS norm of each head of queries and keys, before they rotate it."""
+    epsilon = site.get(f"{name}_norm_epsilon", site.get("qk_norm_epsilon", 1e-6))
+    return x if gamma is None else rms_norm(x, gamma, (3,), epsilon)
+
+
+def _still_cached(site: Site, tokens: Array, room: int) -> Any:
+    """A sliding cache that overflows drops all but the window's tokens, and then fills up again."""
+    if not site["sliding_window_cache"]:
+        return tokens
+    window = site["local_window_size"]
+    return np.where(tokens <= room, tokens, window + (tokens - room - 1) % (room - window + 1))
+
+
+def _appended(past: Array | None, new: Array, starts: Array, held: Array, length: int) -> Array:
+    """Each token at its position. `past` starts with the last `held` tokens before the new ones."""
     present = np.zeros((*new.shape[:2], length, new.shape[3]), new.dtype)
-    for row, start in enumerate(starts.ravel().tolist()):
+    for row, (start, count) in enumerate(zip(starts.flat, held.flat, strict=True)):
         if past is not None:
-            present[row, :, :start] = past[row, :, :start]
+            present[row, :, start - count : start] = past[row, :, :count]
         present[row, :, start : start + new.shape[2]] = new[row]
+    return present
+
+
+def _evicted(whole: Array, ends: Array, kept: Array, room: int) -> Array:
+    present = np.zeros_like(whole[:, :, :room])
+    for row, (end, count) in enumerate(zip(ends.flat, kept.flat, strict=True)):
+        present[row, :, :count] = whole[row, :, end - count : end]
     return present
 
 

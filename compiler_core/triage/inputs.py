@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ..ir import Dim, Graph, Sym
+from ..ir import Dim, Graph, Sym, TensorDesc
 from ..ir.dims import shapes_conflict
 from ..metadef import Value
 from ..passes.graph.specialize import Specialize
@@ -36,9 +36,12 @@ class Probe:
         if step.file_names is None and step.rewrites and step.name in ours:
             return False
         given = ((x.attrs.get("desc"), self.inputs.get(x.attrs["name"], ())) for x in step.graph.input_nodes)
-        return not any(
-            x and not x.container and shapes_conflict(np.shape(value), x.shape) for x, value in given
-        )
+        return all(_fits(value, desc) for desc, value in given if desc and not desc.container)
+
+
+def _fits(value: Value, desc: TensorDesc) -> bool:
+    is_bound_otherwise = desc.constant is not None and not np.array_equal(desc.constant, value)
+    return not is_bound_otherwise and not shapes_conflict(np.shape(value), desc.shape)
 
 
 def other_inputs(graph: Graph, inputs: Inputs, request: TriageRequest) -> Iterator[Probe]:

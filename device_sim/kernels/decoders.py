@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
+from compiler_core.backend.kv_cache import APPENDS
 from compiler_core.ir import Format, TensorDesc
 from compiler_core.ir.formats import BLOCK
 from compiler_core.target import SCALAR, OperandLayout
@@ -139,7 +140,11 @@ class GroupQueryAttention(MultiHeadAttention):
         return sizes.without_hidden_tiles()._replace(queries=tokens * heads // shared, is_causal=False)
 
     def create(self, call: KernelCall) -> Kernel:
-        return super().create(replace(call, reads=_rows_of_tables(call, call.output_shape[1], (7, 8))))
+        tokens, past = call.output_shape[1], call.optional(3)
+        if call[APPENDS] and past and call.node.outputs and call.node.outputs[1:2] == (past,):
+            room = max(past.sizes[2], 1)  # it does not grow, so its new tokens are still to be counted
+            call = replace(call, written=call.written + 2 * past.nbytes * min(tokens, room) // room)
+        return super().create(replace(call, reads=_rows_of_tables(call, tokens, (7, 8))))
 
 
 class ContribRotary(Rotary):

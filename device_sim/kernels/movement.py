@@ -1,8 +1,10 @@
 """Ops that move data and compute nothing. Their cost is the bytes, and how short the contiguous runs are."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 
+from compiler_core.backend.kv_cache import APPENDS
 from compiler_core.ir import Format, TensorDesc
 from compiler_core.ir.formats import BLOCK, c0_of
 from compiler_core.metadef import Trait
@@ -68,6 +70,8 @@ class Copy(_Movement):
 
     def create(self, call: KernelCall) -> Kernel:
         x = call.input()
+        if call[APPENDS]:  # a scatter into a cache, the rest of which stays where it is
+            return stream(replace(call, written=call.reads[2]), 0, reads=(0, *call.reads[1:]))
         run = x.nbytes if x.elements == call.output.elements else common_run(x, call.output)
         return _strided(call, run, _read_at_most(call, call.written))
 

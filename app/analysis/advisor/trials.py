@@ -17,8 +17,7 @@ from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.trace import Step
 
 from ...loading.calibration import GENERATED_SETS
-from ...loading.inputs import check_inputs, shapes_of
-from ...loading.random_inputs import random_inputs
+from ...loading.inputs import shapes_of
 from ...loading.switches import switchable
 
 if TYPE_CHECKING:
@@ -97,11 +96,7 @@ class TrialRunner:
         examples = base.context.examples(base.trace[Specialize.name].graph)
         if examples.why_generated:
             graph, first = base.steps[0].graph, examples.sets[0]
-            seed = base.settings.seed + GENERATED_SETS
-            unseen = check_inputs(
-                graph, random_inputs(graph, base.registry, shapes_of(graph, first), seed), set()
-            )
-            sets = [first, unseen]
+            sets = [first, base.inputs.random(graph, shapes_of(graph, first), GENERATED_SETS)]
         else:
             sets = list(reversed(examples.sets))
         if base.settings.inputs is not None:

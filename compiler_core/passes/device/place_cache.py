@@ -12,17 +12,21 @@ from compiler_core.backend.conversions import with_cost
 from compiler_core.backend.kv_cache import (
     APPENDS,
     CACHE,
+    ONLY_READ,
     CacheUpdate,
     cache_updates,
     casts_after,
+    is_attended,
     is_named_past,
     is_named_present,
+    is_of_encoder,
     way_out,
 )
 from compiler_core.backend.variants import any_kernel, placed, runs_kernel
 from compiler_core.backend.views import view_roots
 from compiler_core.context import Context
 from compiler_core.ir import Graph, Node, Placement
+from compiler_core.metadef import Registry
 from compiler_core.rewrite import Editor, Rule
 from compiler_core.target import KernelChoice
 
@@ -39,9 +43,26 @@ def update_cache_in_place(editor: Editor, context: Context) -> None:
     for update in cache_updates(graph, editor.registry):
         if update.present in by_tensor and runs_kernel(update.node) and _append(editor, update, context):
             ends += [update.past, *casts_after(update.past, graph), *by_tensor[update.present]]
-    for node in ends or _ends_of_first_run(graph, ways):
-        editor.place(node.id, replace(IN_CACHE, device=node.device), with_cost(node.note, IN_CACHE))
+    if ends:
+        _keep(editor, _only_read(graph, editor.registry), Placement(CACHE, reason=ONLY_READ))
+    _keep(editor, ends or _ends_of_first_run(graph, ways), IN_CACHE)
     editor.commit(update_cache_in_place.name, update_cache_in_place.source)
+
+
+def _keep(editor: Editor, nodes: list[Node], placement: Placement) -> None:
+    for node in nodes:
+        editor.place(node.id, replace(placement, device=node.device), with_cost(node.note, placement))
+
+
+def _only_read(graph: Graph, registry: Registry) -> list[Node]:
+    """Cross-attention's cache, which the first run has made from the encoder's output."""
+    found = (
+        node
+        for node in graph.input_nodes
+        if is_named_past(node) and is_attended(node, graph, registry)
+        if is_of_encoder(node)
+    )
+    return [each for node in found for each in (node, *casts_after(node, graph))]
 
 
 def _append(editor: Editor, update: CacheUpdate, context: Context) -> bool:

@@ -11,6 +11,8 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from compiler_core.context import Context
 from compiler_core.ir import Dim, Graph, Node, Shape, Sym, TensorDesc
 from compiler_core.ir.dims import format_shape, shapes_conflict
@@ -154,6 +156,19 @@ def bind_input_sizes(editor: Editor, binding: SizeBinding) -> None:
             editor.put(node.with_attrs(desc=replace(node.attrs["desc"], shape=sizes)))
 
 
+def with_value(node: Node, value: int) -> Node:
+    """An input of one element, whose value inference then knows."""
+    desc: TensorDesc = node.attrs["desc"]
+    return node.with_attrs(desc=replace(desc, value=np.full((1,) * desc.rank, value, desc.dtype.numpy)))
+
+
+def bind_input_values(editor: Editor, values: Mapping[str, int]) -> None:
+    """For the inputs that sizes depend on: a decoder's total length, or its choice of branch."""
+    for node in editor.freeze().input_nodes:
+        if (value := values.get(node.attrs["name"])) is not None:
+            editor.put(with_value(node, value))
+
+
 def bind_subgraph_sizes(editor: Editor, subgraph: Node, arguments: list[TensorDesc | None]) -> None:
     """Gives a subgraph's inputs the sizes that its calls now have. All its calls agree on them."""
     body: Graph = subgraph.attrs["body"]
@@ -207,6 +222,7 @@ class Specialize(Pass):
             if node.attrs["name"] in binding.defaulted:
                 editor.report(default_warning(node, binding))
         bind_input_sizes(editor, binding)
+        bind_input_values(editor, context.options.input_values)
         editor.commit(BIND.name, BIND.source)
         _bind_subgraphs(editor)
         if binding.defaulted:

@@ -208,7 +208,9 @@ class FallbackSearch:
         for example in (each for each in self.examples if each.is_valid):
             shapes = _shapes(integer, example.inputs)
             if (key := tuple(shapes.values())) not in lowered:
-                sized = replace(context, options=replace(context.options, input_shape=shapes))
+                sized = replace(
+                    context, options=replace(context.options, input_shape=shapes, input_values={})
+                )
                 lowered[key] = with_dtypes(integer, sized)
             interpreter = Interpreter(context.registry, context.options.seed, context.cancel)
             yield example, output_error(interpreter.run(lowered[key], example.inputs), example.expected)

@@ -21,6 +21,7 @@ from typing import Any
 from compiler_core.backend.conversions import Converter, editors, regions
 from compiler_core.backend.delegation import what_does_not_pay
 from compiler_core.backend.device_residency import resident_nodes
+from compiler_core.backend.kv_cache import cache_ends
 from compiler_core.backend.precision.fp16_eligibility import in_half, is_indifferent, must_be_exact
 from compiler_core.backend.precision.mixlist import chosen_list, is_kept, usual_list
 from compiler_core.backend.precision.overrides import BLACK, GREY, WHITE
@@ -211,11 +212,12 @@ def _with_fewest_casts(
     count = len(graph.nodes)
     places = {id: place for place, id in enumerate(graph.nodes)}
 
+    caches = cache_ends(graph, context.registry)  # like weights, they are kept in any dtype with no Cast
     options: dict[int, list[Option[DType]]] = {}
     for node in graph:
         variant, colour = candidates.get(node.id, (None, BLACK))
         as_it_is = [] if colour == WHITE else [dtype_option(0, NodeVariant(node, graph.input_descs(node)))]
-        if node.op != CONSTANT:
+        if node.op != CONSTANT and node.id not in caches:
             options[node.id] = as_it_is + ([dtype_option(1, variant)] if variant else [])
     # One Cast outweighs all the small terms, which break ties: cast as late as possible.
     picks = cheapest(Problem(options, lambda ref, *_: 4 * count**2 - 2 * places[ref.node]), context.warn)

@@ -9,6 +9,7 @@ import numpy as np
 from compiler_core.execute.step_interpreters import MismatchError
 from compiler_core.ir import Graph, Node
 from compiler_core.metadef import Value
+from compiler_core.passes.graph.specialize import BIND
 from compiler_core.support.errors import PasslensError, UnsupportedError
 
 from ..findings import TriageFindings
@@ -51,9 +52,9 @@ class Judge:
 
     def hidden_fault(self, check: Check, read: Read, thoroughly: bool = False) -> Fault | None:
         """For a region that agrees on the real tensors. Of those that are alike, one is probed."""
-        if not self.probes:
+        if not self.probes or _only_binds_a_branch(check):
             return None
-        idle = [claim for claim in check.claims if is_idle(read(claim.known), claim.known)]
+        idle = [x for x in check.claims if is_idle(read(x.known), x.known) and not _is_always_empty(x.old)]
         choices, kind = _Choices(check, self.context, read), _kind_of(check)
         is_new = not self.findings.hidden and (thoroughly or kind not in self._probed or choices.untried)
         lowering = Lowering.of(self.context, check, read)
@@ -139,6 +140,17 @@ class _Choices:
             taken.add(
                 bool(run_region(context.interpreter(), upstream(ends, self._old), ends, read)[0].item())
             )
+
+
+def _is_always_empty(tensor: TermOutput) -> bool:
+    return tensor.desc is not None and 0 in (tensor.desc.shape or ())
+
+
+def _only_binds_a_branch(check: Check) -> bool:
+    """The If is as it was, but `specialize` has fixed its condition, which leaves no branch untried."""
+    old, new = ([x for x in terms if x.node.op == "If"] for terms in (check.old, check.new))
+    is_known = all(x.descs[0] and x.descs[0].value is not None for x in new)
+    return check.origin.rule == BIND.name and len(old) == len(new) == len(check.old) and is_known
 
 
 def _fault_on_probe(comparator: Comparator, counts_overflow: bool) -> Fault | None:
