@@ -47,33 +47,30 @@ def find_decoder(graph: Graph, registry: Registry) -> Decoder | None:
     taken = {each.node.id for each in caches}
     others = [x for x in graph.input_nodes if x.id not in taken and _is_own(x)]
     roles = {x.id: role for x in others if (role := _role(x, graph, registry))}
-    masks, positions = (
-        [_shape(x) for x in others if roles.get(x.id) is r] for r in (Role.MASK, Role.POSITIONS)
-    )
     tokens = _tokens([x for x in others if x.id not in roles], graph, registry)
     implied = _implied_sizes(graph, registry, caches)
     room = tuple(each.length for each in caches if _is_static(each))
-    cached = tuple(
-        x.length for x in caches if isinstance(x.length, Sym) and x.length not in {*room, *implied}
-    )
-    if not tokens or not (cached or (roles and (room or any(x.length in implied for x in caches)))):
+    lengths = [each.length for each in caches]
+    cached = tuple(x for x in lengths if isinstance(x, Sym) and x not in room and x not in implied)
+    is_told_how_full = roles and (room or implied.keys() & lengths)
+    if not tokens or not (cached or is_told_how_full):
         return None
+    masks = [_shape(graph[id]) for id in roles if roles[id] is Role.MASK]
+    positions = [_shape(graph[id]) for id in roles if roles[id] is Role.POSITIONS]
     total = tuple(shape[-1] for shape in masks if shape[-1] not in room)
     if not cached and any(each.writer.op in SCATTERS for each in caches):  # its scores span the whole cache
         room, total = (*room, *total), ()
-    lengths = [x[-1] for x in positions if x] + [x[-2] for x in masks if len(x) > 2]
+    by_token = [x[-1] for x in positions if x] + [x[-2] for x in masks if len(x) > 2]
     batched = (*masks, *positions, *(_shape(each.node) for each in caches))
+    limits = [*_position_limits(graph, registry, roles), *(x for x in room if isinstance(x, int))]
     return Decoder(
         batch=(tokens[0], *(x[0] for x in batched if len(x) in (2, 4))),
-        tokens=(tokens[1], *(size for size in lengths if isinstance(size, Sym))),
+        tokens=(tokens[1], *(size for size in by_token if isinstance(size, Sym))),
         cached=cached,
         total=total,
         room=room,
         implied=implied,
-        longest=min(
-            [*_position_limits(graph, registry, roles), *(x for x in room if isinstance(x, int))],
-            default=None,
-        ),
+        longest=min(limits, default=None),
         roles={graph[id].attrs["name"]: role for id, role in roles.items()},
     )
 
@@ -139,7 +136,7 @@ def _role(node: Node, graph: Graph, registry: Registry) -> Role | None:
 def _tokens(inputs: list[Node], graph: Graph, registry: Registry) -> Shape | None:
     """The shape of the ids, or else of the embeddings. Frames that a convolution merges are no tokens."""
     inputs = [x for x in inputs if len(_shape(x)) > 1 and not is_named_past(x)]
-    for node in sorted(inputs, key=lambda each: each.attrs["desc"].dtype.is_float):
+    if node := min(inputs, key=lambda each: each.attrs["desc"].dtype.is_float, default=None):
         families = (family_of(user, registry) for user, _ in readers(node, graph, registry))
         return None if Family.CONVOLUTION in families else _shape(node)
     return None
@@ -156,7 +153,7 @@ def _implied_sizes(graph: Graph, registry: Registry, caches: list[Cache]) -> dic
     for past, node, present, _ in cache_updates(graph, registry):
         result = next(iter((node.outputs or ())[present.output :]), None)
         sizes = dict(enumerate((result and result.shape) or ()))
-        if metadef := registry.find(node.op, node.opset):
+        if node.outputs and (metadef := registry.find(node.op, node.opset)):
             sizes |= metadef.op.cache_sizes(metadef.site(node, graph.input_descs(node)))
         pairs = ((own, sizes.get(axis)) for axis, own in enumerate(_shape(past)))
         found |= {own: size for own, size in pairs if isinstance(own, Sym) and isinstance(size, int)}
@@ -170,11 +167,11 @@ def _position_limits(graph: Graph, registry: Registry, roles: dict[int, Role]) -
         for port, ref in zip(metadef.primitive.inputs if metadef else (), node.inputs, strict=False):
             if ref and port.name == "cos_cache" and graph[ref.node].op == CONSTANT:
                 yield from graph[ref.node].weight.desc.sizes[-2:-1]
-        if node.op == "Gather" and graph[node.predecessors[0]].op == CONSTANT and not node.attrs.get("axis"):
-            table = graph[node.predecessors[0]].weight.desc
-            first = _first_position(graph[node.predecessors[-1]], graph, registry, roles)
-            if first is not None and table.rank == 2 and table.dtype.is_float:
-                yield table.sizes[0] - first
+        if node.op == "Gather" and len(node.predecessors) == 2 and not node.attrs.get("axis"):
+            table, indices = (graph[id] for id in node.predecessors)
+            is_table = table.op == CONSTANT and table.weight.desc.rank == 2
+            if is_table and (first := _first_position(indices, graph, registry, roles)) is not None:
+                yield table.weight.desc.sizes[0] - first
 
 
 def _first_position(node: Node, graph: Graph, registry: Registry, roles: dict[int, Role]) -> int | None:
@@ -182,9 +179,14 @@ def _first_position(node: Node, graph: Graph, registry: Registry, roles: dict[in
     offset = 0
     while node.op != "Range" and roles.get(node.id) is not Role.POSITIONS:
         operands = [graph[id] for id in node.predecessors]
-        if node.op == "Add" and operands[-1].op == CONSTANT and operands[-1].weight.desc.elements == 1:
+        keeps_values = node.op in ("Cast", "Expand", "Tile") or registry.traits(node) & Trait.VIEW
+        if node.op == "Add" and operands and _is_one_integer(operands[-1]):
             offset += int(operands[-1].weight.load().item())
-        elif node.op not in ("Cast", "Expand", "Tile") and not registry.traits(node) & Trait.VIEW:
+        elif not (operands and keeps_values):
             return None
         node = operands[0]
     return offset
+
+
+def _is_one_integer(node: Node) -> bool:
+    return node.op == CONSTANT and node.weight.desc.elements == 1 and node.weight.desc.dtype.is_integer

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import isclose
 
+import ml_dtypes
 import numpy as np
 
-from ..ir import Graph, Node
+from ..ir import DType, Graph, Node
 from ..metadef import Trait, Value
 from ..metadef.op import Runtime
 
 COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal")
-Gaps = dict[int, float]  # by the id of a comparison
+Gaps = dict[tuple[int, bool], float]  # by the id of a comparison, and whether it is that of the logarithms
 COUNTERS = 2  # a body takes the trip's number and the condition, and then what is carried
 
 
@@ -34,12 +36,17 @@ def is_stuck(body: Graph, before: Sequence[Value], after: Sequence[Value], runti
 
 @contextmanager
 def measuring_gaps(runtime: Runtime) -> Iterator[Gaps]:
-    """Notes how far apart the two sides of each comparison are, in all that runs meanwhile."""
+    """Notes how far apart the two sides of each comparison are, in all that runs meanwhile.
+
+    What grows by a factor with each trip closes the gap between their logarithms at a steady pace.
+    """
 
     def watch(node: Node, inputs: Sequence[Value]) -> None:
-        if node.op in COMPARISONS and inputs[0].dtype.kind in "iufV" and inputs[0].size * inputs[1].size:
+        if (sides := _compared(node, inputs)) is not None:
             with np.errstate(all="ignore"):
-                gaps[node.id] = float(np.abs(inputs[0].astype(float) - inputs[1].astype(float)).mean())
+                a, b = (np.asarray(each).astype(float) for each in sides)
+                gaps[node.id, False] = float(np.abs(a - b).mean())
+                gaps[node.id, True] = float(np.abs(np.log(a / b)).mean())
 
     gaps: Gaps = {}
     runtime.watchers.append(watch)
@@ -49,10 +56,27 @@ def measuring_gaps(runtime: Runtime) -> Iterator[Gaps]:
         runtime.watchers.remove(watch)
 
 
-def nears_an_end(before: Gaps, now: Gaps, trips_between: int, trips_left: int) -> bool:
-    """Whether, at this pace, some comparison will tip over in time."""
-    closed = ((before[id] - gap, gap) for id, gap in now.items() if id in before)
-    return any(by > 0 and gap * trips_between <= by * trips_left for by, gap in closed)
+def _compared(node: Node, inputs: Sequence[Value]) -> Sequence[Value] | None:
+    is_truth = node.op == "Cast" and node.attrs.get("to") == DType.BOOL.code
+    if node.op not in (*COMPARISONS, "IsInf") and not is_truth:
+        return None
+    if inputs[0].dtype.kind not in "iufV" or not all(each.size for each in inputs):
+        return None
+    if node.op == "IsInf":
+        return np.abs(inputs[0]), ml_dtypes.finfo(inputs[0].dtype).max
+    return (inputs[0], 0) if is_truth else inputs
+
+
+def nears_an_end(first: Gaps, second: Gaps, third: Gaps, doublings_left: float) -> bool:
+    """Whether some comparison will tip over in time. The trips double from each of these to the next."""
+    series = ((first[x], second[x], third[x]) for x in first.keys() & second.keys() & third.keys())
+    return any(b > c and c <= _still_to_close(a - b, b - c, doublings_left) for a, b, c in series)
+
+
+def _still_to_close(earlier: float, latest: float, doublings: float) -> float:
+    """At a steady pace each doubling closes twice as much as the last; towards an asymptote, less."""
+    ratio = min(latest / earlier, 2) if earlier > 0 else 2
+    return latest * (doublings if isclose(ratio, 1) else ratio * (float(ratio**doublings) - 1) / (ratio - 1))
 
 
 def _is_same(a: Value, b: Value) -> bool:

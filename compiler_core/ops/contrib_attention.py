@@ -113,7 +113,8 @@ class GroupQueryAttention(_Contrib):
         ends = lengths.reshape(-1, 1).astype(np.int64) + 1  # of each sequence, its new tokens included
         starts = np.zeros_like(ends) if tokens == total else ends - tokens  # a prompt is padded on the right
         cached = 0 if past_key is None else past_key.shape[2]
-        held, kept = (_still_cached(site, each, cached) for each in (starts, ends))
+        window = site["local_window_size"] if site["sliding_window_cache"] else None
+        held = tokens_held(starts, cached, window) if window else starts
         if (starts < 0).any() or (held > cached).any() or (ends > max(total, cached)).any():
             raise ValueError(f"seqlens_k is {lengths.ravel()}, with {cached} cached tokens and {tokens} new")
         own = starts + np.arange(tokens)
@@ -130,7 +131,7 @@ class GroupQueryAttention(_Contrib):
             scores[..., : bias.shape[-1]] += bias
         visible = _visible(site, own, ends, k.shape[2])
         weights = np.where(visible, _weights(site, np.where(visible, scores, -np.inf), sink), 0)
-        present = (_evicted(x, ends, kept, cached) if site["sliding_window_cache"] else x for x in (k, v))
+        present = (_evicted(x, ends, cached, window) if window else x for x in (k, v))
         return join_heads(by_head(weights, v)), *present
 
 
@@ -166,11 +167,8 @@ def _normed(site: Site, name: str, x: Array, gamma: Array | None) -> Any:
     return x if gamma is None else rms_norm(x, gamma, (3,), epsilon)
 
 
-def _still_cached(site: Site, tokens: Array, room: int) -> Any:
+def tokens_held(tokens: Array, room: int, window: int) -> Any:
     """A sliding cache that overflows drops all but the window's tokens, and then fills up again."""
-    if not site["sliding_window_cache"]:
-        return tokens
-    window = site["local_window_size"]
     return np.where(tokens <= room, tokens, window + (tokens - room - 1) % (room - window + 1))
 
 
@@ -184,8 +182,8 @@ def _appended(past: Array | None, new: Array, starts: Array, held: Array, length
     return present
 
 
-def _evicted(whole: Array, ends: Array, kept: Array, room: int) -> Array:
-    present = np.zeros_like(whole[:, :, :room])
+def _evicted(whole: Array, ends: Array, room: int, window: int) -> Array:
+    present, kept = np.zeros_like(whole[:, :, :room]), tokens_held(ends, room, window)
     for row, (end, count) in enumerate(zip(ends.flat, kept.flat, strict=True)):
         present[row, :, :count] = whole[row, :, end - count : end]
     return present

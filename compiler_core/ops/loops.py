@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from math import log2
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from .operands import axis_of
 
 WATCH_EVERY = 100  # trips
 SUSPICIOUS_TRIPS = 10_000  # from here on, a loop with no bound must be seen to near its end
+SUSPICIOUS_WORK = 250_000  # trips times nodes: a small body, whose trips cost little, is given more of them
 
 
 class Loop(_ControlOp):
@@ -49,14 +51,14 @@ class Loop(_ControlOp):
         trip_shape, going_shape = _counter_shapes(body)
         history: list[list[Value]] = []
         is_bounded = limit is not None and limit.item() <= MOST_TRIPS
-        gaps: list[Gaps] = []  # after half of the suspicious trips, and after each doubling
+        gaps: list[Gaps] = []  # after a quarter of the suspicious trips, and after each doubling
         while (limit is None or len(history) < limit.item()) and (condition is None or condition.item()):
             site.runtime.cancel.check()
             if len(history) == MOST_TRIPS:
                 raise PasslensError(f"{site.node.name} (Loop) has not ended after {MOST_TRIPS:,} trips")
             counters = [np.full(trip_shape, len(history), np.int64), np.ones(going_shape, bool)]
             # Runtimes heed the body's condition even where the node itself is given none.
-            is_measured = not is_bounded and len(history) == SUSPICIOUS_TRIPS // 2 << len(gaps)
+            is_measured = not is_bounded and len(history) == SUSPICIOUS_TRIPS // 4 << len(gaps)
             with measuring_gaps(site.runtime) if is_measured else nullcontext() as measured:
                 condition, *results = site.runtime.run(body, [*counters, *state, *captures])
             before, state = state, results[:carried]
@@ -83,7 +85,8 @@ def _require_an_end(
 
 
 def _require_progress(site: Site, gaps: list[Gaps], trips: int) -> None:
-    if len(gaps) > 1 and not nears_an_end(gaps[-2], gaps[-1], trips // 2, MOST_TRIPS - trips):
+    is_suspicious = len(gaps) > 2 and trips * len(site["body"].nodes) >= SUSPICIOUS_WORK
+    if is_suspicious and not nears_an_end(gaps[-3], gaps[-2], gaps[-1], log2(MOST_TRIPS / trips)):
         raise PasslensError(
             f"{site.node.name} (Loop) has not ended after {trips:,} trips, and nothing that it compares "
             f"draws near enough to end it within {MOST_TRIPS:,}. If it does end, give it a trip count"

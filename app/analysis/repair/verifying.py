@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from compiler_core.adapters.onnx_tools.runtime import SessionCache
+from compiler_core.adapters.onnx_tools.unspecified import zeroing_unspecified
 from compiler_core.adapters.protocols import RunError
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.ir import Graph
@@ -66,6 +67,7 @@ class Verifier:
                 raise PasslensError(f"the repaired model cannot be verified, as {error}") from None
             self.failure = str(error)
             return math.inf
+        got = zeroing_unspecified(self.graph, self.pair.registry, feeds, got)
         return self._error({**got, **outputs_by_source_name(self.last, got)}, inputs)
 
     def triage(self, inputs: Inputs | None, tolerance: float | None, progress: Progress) -> Report:

@@ -26,6 +26,7 @@ from .results import failed_step, with_graph
 from .runtime import CPU, RUNTIME, Runtime, SessionCache
 from .runtime_errors import lacks_kernel, run_error, tidy
 from .transformers import TransformerLog, fired, switchable, transformers
+from .unspecified import zeroing_unspecified
 
 SUMMARIES = {
     "basic": "ORT_ENABLE_BASIC: folds constants, and makes the fusions that standard ops can express.",
@@ -131,12 +132,14 @@ class LevelExecutor:
 
     def run(self, step: str, inputs: Mapping[str, Value], cancel: CancelToken) -> Mapping[str, Value]:
         capture, level = self.capture, None if step == IMPORT else step
-        return dict(capture.sessions.run(capture.source.path, inputs, cancel, level, capture.disabled))
+        results = capture.sessions.run(capture.source.path, inputs, cancel, level, capture.disabled)
+        return dict(zeroing_unspecified(capture.source.graph, capture.source.registry, inputs, results))
 
     def record(
         self, step: str, inputs: Mapping[str, Value], keep: Collection[str], cancel: CancelToken
     ) -> Mapping[str, Value]:
-        return self.capture.sessions.run(self._file(step, cancel), inputs, cancel, None, keep=keep)
+        results = self.capture.sessions.run(self._file(step, cancel), inputs, cancel, None, keep=keep)
+        return zeroing_unspecified(self.capture.source.graph, self.capture.source.registry, inputs, results)
 
     def optimiser(self, step: str) -> None:
         return None

@@ -66,7 +66,8 @@ def blame_dead_end(alignment: Alignment) -> None:
     elif is_further and 0 < alignment.apart < math.inf:
         more.append(f"the outputs move by {alignment.apart:.2g}")
     agreed = (x.check for x in alignment.regions if not computes_sizes(x.check.claims[0].old.term.node))
-    innocent = {term.node.id for check in agreed for term in check.old}
+    # One result of a node may be right and another wrong, as an attention's cache and its output.
+    innocent = {x.node.id for check in agreed for x in check.old if len(x.node.tensor_names) == 1}
     judge.blame(fault, more=more, before=alignment.before.graph, innocent=innocent)
 
 

@@ -212,17 +212,40 @@ def test_a_condition_that_rests_for_long_and_then_changes_ends_its_loop():
 
 
 @pytest.mark.parametrize(
-    "condition", ["again = Greater(i, below)", "minus = Neg(a) again = Less(minus, far)"]
+    "condition",
+    [
+        "again = Greater(i, below)",
+        "minus = Neg(a) again = Less(minus, far)",
+        "small = Reciprocal(more) zero = Sub(one, one) again = Greater(small, zero)",
+    ],
 )
-def test_a_loop_that_draws_away_from_its_end_is_stopped_early(monkeypatch, condition):
+def test_a_loop_that_does_not_near_its_end_is_stopped_early(monkeypatch, condition):
     monkeypatch.setattr(loops, "SUSPICIOUS_TRIPS", 600)
-    with pytest.raises(PasslensError, match="has not ended after 600 trips, and nothing that it compares"):
+    monkeypatch.setattr(loops, "SUSPICIOUS_WORK", 0)
+    with pytest.raises(
+        PasslensError, match="has not ended after (600|2,400) trips, and nothing that it compares"
+    ):
         run_loop(looping(condition))
 
 
 def test_a_loop_that_nears_its_end_goes_on_unless_that_is_too_far(monkeypatch):
     monkeypatch.setattr(loops, "SUSPICIOUS_TRIPS", 20)
+    monkeypatch.setattr(loops, "SUSPICIOUS_WORK", 0)
     assert run_loop(looping("again = Less(b, far)")) == 253
     monkeypatch.setattr(loops, "MOST_TRIPS", 240)
     with pytest.raises(PasslensError, match="has not ended after 20 trips"):
         run_loop(looping("again = Less(b, far)"))
+
+
+@pytest.mark.parametrize(
+    ("condition", "trips"),
+    [
+        ("left = Sub(far, more) again = Cast<to = 9>(left)", 250),
+        ("big = Exp(more) wide = Mul(far, far) again = Less(big, wide)", 12),
+        ("big = Exp(more) is_over = IsInf(big) again = Not(is_over)", 89),
+    ],
+)
+def test_a_loop_may_count_down_to_zero_or_grow_by_a_factor(monkeypatch, condition, trips):
+    monkeypatch.setattr(loops, "SUSPICIOUS_TRIPS", 4)
+    monkeypatch.setattr(loops, "SUSPICIOUS_WORK", 0)
+    assert run_loop(looping(condition)) == trips
