@@ -18,6 +18,7 @@ from ..loading.input_shapes import (
     closed_shapes,
     fixed_only,
     named_sizes,
+    narrowed,
     read_dims,
     read_shapes,
     require_within,
@@ -39,7 +40,7 @@ class ModelSizes:
         asked = phase_of(settings.prefill, settings.decode)
         dims = named_sizes(read_dims(settings.dim), self._declared)
         self._is_asked = bool(asked or dims)
-        shapes = self._agreed(read_shapes(settings.input_shape))
+        shapes = self._agreed(read_shapes(settings.input_shape), asked, dims)
         known = _together(dims, given_sizes(self._graph, shapes), "--dim")
         # The inputs of which the user has chosen a size, and whether that has left a decoder's phase open.
         self.bound = {
@@ -70,6 +71,9 @@ class ModelSizes:
         """A decoder's in another phase. Its other sizes stay."""
         assert self.decoder is not None
         known = given_sizes(self._graph, self.shapes)
+        self.decoder.require_possible(
+            phase, {x: n for x, n in self._chosen.items() if x in self.decoder.room}
+        )
         sizes = self.decoder.sizes(phase, batch or self.decoder.batch_size(known), self._chosen)
         return dict(bind_sizes(self._graph, {}, known | sizes).shapes)
 
@@ -92,14 +96,34 @@ class ModelSizes:
         is_whole = all(
             x in known for shape in self._declared.values() for x in shape or () if not isinstance(x, int)
         )
-        if is_whole and not is_asked:
-            return known
-        sizes = decoder.sizes(phase, decoder.batch_size(known), known)
-        return (
+        sizes = {} if is_whole and not is_asked else decoder.sizes(phase, decoder.batch_size(known), known)
+        if is_asked:
             _together(sizes, known, f"--{'decode' if phase.cached else 'prefill'}")
-            if is_asked
-            else sizes | known
+        if not self._given:  # padding may keep real positions below the number of tokens
+            decoder.require_possible(phase, known)
+        return sizes | known
+
+    def _narrowed(
+        self, named: Mapping[str, OpenShape], asked: Phase | None, dims: Mapping[Dim, int]
+    ) -> Mapping[str, OpenShape]:
+        """A decoder's open sizes hold only together, so they take those of a phase wherever they can."""
+        if (decoder := self.decoder) is None:
+            return named
+        pairs = [
+            x
+            for name, sizes in named.items()
+            for x in zip(self._declared.get(name) or (), sizes, strict=False)
+        ]
+        known = {dim: size for dim, size in pairs if isinstance(size, int)} | dict(dims)
+        longest = {
+            x: size.most
+            for x, size in pairs
+            if x in decoder.tokens and not isinstance(size, int) and size.most
+        }
+        usual = (
+            decoder.sizes(asked or decoder.phase(longest | known), decoder.batch_size(known), known) | known
         )
+        return {name: narrowed(sizes, self._declared.get(name), usual) for name, sizes in named.items()}
 
     def _completed(self, shapes: Shapes, known: Mapping[Dim, int]) -> Shapes:
         binding = bind_sizes(self._graph, shapes, known)
@@ -107,7 +131,7 @@ class ModelSizes:
         self.warnings += [default_warning(node, binding) for node in guessed]
         return dict(binding.shapes)
 
-    def _agreed(self, named: Mapping[str, OpenShape]) -> Shapes:
+    def _agreed(self, named: Mapping[str, OpenShape], asked: Phase | None, dims: Mapping[Dim, int]) -> Shapes:
         """The shapes of `input_shape` and of the given values together; or else the calibration's."""
         cut_away = declared_shapes(self._compiler.source.graph).keys() - self._declared.keys()
         named = {name: sizes for name, sizes in named.items() if name not in cut_away}
@@ -121,7 +145,8 @@ class ModelSizes:
             shapes = shapes_of(self._graph, self._calibration[0])
         if still_open := {name: sizes for name, sizes in named.items() if name not in shapes}:
             usual = bind_sizes(self._graph, {}).shapes
-            shapes = closed_shapes(still_open, shapes, self._declared, usual)
+            known = {**dims, **given_sizes(self._graph, shapes)}
+            shapes = closed_shapes(self._narrowed(still_open, asked, known), shapes, self._declared, usual)
             self.warnings += [_chosen_size(name, sizes, shapes[name]) for name, sizes in still_open.items()]
         bind_sizes(self._graph, shapes)  # a shape that does not fit is the user's mistake, not a finding
         for name, wanted in named.items():

@@ -72,6 +72,7 @@ def find_decoder(graph: Graph, registry: Registry) -> Decoder | None:
         implied=implied,
         longest=min(limits, default=None),
         roles={graph[id].attrs["name"]: role for id, role in roles.items()},
+        may_have_spare_room=all(each.writer.op.endswith("GroupQueryAttention") for each in caches),
     )
 
 

@@ -68,6 +68,7 @@ class Decoder:
     implied: Mapping[Dim, int]  # by the ops that read the caches, such as a head size
     longest: int | None  # for how many positions it has angles, embeddings or room
     roles: Mapping[str, Role]  # by input
+    may_have_spare_room: bool = False  # in a cache of open length, as GroupQueryAttention allows
 
     @property
     def usual_length(self) -> int:
@@ -87,9 +88,10 @@ class Decoder:
         tokens, cached, total, room = (
             _first(x, known) for x in (self.tokens, self.cached, self.total, self.room)
         )
-        if total is not None:  # a cache may have room to spare
-            most = max(total - (tokens or (total if cached is None else 1)), 0)
-            cached = most if cached is None else min(cached, most)
+        if total is not None and cached is None:
+            cached = max(total - (tokens or total), 0)
+        elif total is not None and cached is not None and self.may_have_spare_room:
+            cached = min(cached, max(total - (tokens or 1), 0))
         if cached is None:
             cached = seen if seen is not None else self.usual_length if self.tokens[0] == 1 else 0
             cached = max(min(cached, room - (tokens or 1)), 0) if room else cached
@@ -112,11 +114,21 @@ class Decoder:
         mask = given.get(Role.MASK)
         return None if mask is None or mask.ndim != 2 else max(int(mask.sum(1).max()) - tokens, 0)
 
+    def require_possible(self, phase: Phase, chosen: Mapping[Dim, int]) -> None:
+        """Such faults are in values, such as an index out of range, so inference would let them pass."""
+        most = min(filter(None, (_first(self.room, chosen), self.longest)), default=phase.total)
+        if not phase.tokens:
+            raise PasslensError("a decoder needs at least one new token")
+        if phase.total > most:
+            raise PasslensError(f"{phase} needs {phase.total:,} positions, and the model has {most:,}")
+        if (
+            masked := _first(tuple(x for x in self.total if x not in self.tokens), chosen)
+        ) and masked < phase.total:
+            raise PasslensError(f"{phase} needs a mask of {phase.total:,} tokens, and it has {masked:,}")
+
     def sizes(self, phase: Phase, batch: int, chosen: Mapping[Dim, int]) -> dict[Dim, int]:
         """Each open size of the model that has a role. Those that the user has `chosen` may add room."""
         room = _first(self.room, chosen) or phase.total
-        if phase.total > (most := min(room, self.longest or room)):
-            raise PasslensError(f"{phase} needs {phase.total:,} positions, and the model has {most:,}")
         sizes = {size: chosen.get(size, least) for size, least in self.implied.items()}
         sizes |= {size: room for size in self.room if isinstance(size, Sym)}
         sizes |= {size: batch for size in self.batch if isinstance(size, Sym)}

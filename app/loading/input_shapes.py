@@ -68,6 +68,14 @@ def closed_shapes(
     return known | {name: tuple(chosen(name, *x) for x in enumerate(sizes)) for name, sizes in named.items()}
 
 
+def narrowed(given: OpenShape, declared: Shape | None, wanted: Mapping[Dim, int]) -> OpenShape:
+    """With the wanted size in place of each range that holds it."""
+    if declared is None or len(declared) != len(given):
+        return given
+    pairs = zip(given, declared, strict=True)
+    return tuple(wanted[x] if x in wanted and _as_range(size).holds(wanted[x]) else size for size, x in pairs)
+
+
 def require_within(name: str, given: OpenShape, sizes: tuple[int, ...]) -> None:
     if len(given) != len(sizes) or not all(map(SizeRange.holds, map(_as_range, given), sizes)):
         raise PasslensError(

@@ -35,6 +35,9 @@ def shapes(compilation):
         ({"dim": "past_sequence_length=6"}, 1, 1, 6),
         ({"dim": ["past_sequence_length=6", "sequence_length=2"]}, 1, 2, 6),
         ({"input_shape": "input_ids:2,5"}, 2, 5, 0),
+        ({"input_shape": f"input_ids:-1,-1;attention_mask:-1,-1;{PAST}:-1,2,-1,16"}, 1, 128, 0),
+        ({"input_shape": f"input_ids:2,1~16;attention_mask:2,1~64;{PAST}:2,2,0~63,16"}, 2, 16, 0),
+        ({"input_shape": f"input_ids:1,1~16;attention_mask:1,-1;{PAST}:1,2,-1,16", "decode": 9}, 1, 1, 9),
         ({"input_shape": "input_ids:2,1;attention_mask:2,12"}, 2, 1, 11),
     ],
 )
@@ -76,6 +79,7 @@ def test_the_default_stays_within_the_models_positions(form):
         ({"dim": "batch_size=-1"}, "write it as batch=2"),
         ({"dim": "batch_size=1,batch_size=2"}, "given twice"),
         ({"prefill": 3, "dim": "sequence_length=4"}, "--prefill makes sequence_length 3, but"),
+        ({"dim": "sequence_length=0"}, "needs at least one new token"),
         ({"dim": "batch_size=3", "input_shape": "input_ids:2,5"}, "--dim makes batch_size 3, but"),
     ],
 )
@@ -89,6 +93,16 @@ def test_lengths_that_the_graph_contradicts_are_not_simulated(form):
     given = f"input_ids:1,1;attention_mask:1,40;{PAST}:1,2,9,16"
     with pytest.raises(PasslensError, match="40"):
         passlens.compile(decoder(form=form), input_shape=given).simulate()
+
+
+@pytest.mark.parametrize(
+    ("tokens", "cached", "masked", "message"),
+    [(1, 9, 5, "needs a mask of 10 tokens, and it has 5"), (300, 0, 300, "needs 300 positions")],
+)
+def test_sizes_that_only_a_run_would_trip_over_are_refused(tokens, cached, masked, message):
+    given = f"input_ids:1,{tokens};attention_mask:1,{masked};{PAST}:1,2,{cached},16"
+    with pytest.raises(PasslensError, match=message):
+        passlens.compile(decoder(form="plain"), input_shape=given)
 
 
 def test_dim_serves_any_model_and_the_phases_only_a_decoder():

@@ -223,7 +223,7 @@ def test_a_loop_that_does_not_near_its_end_is_stopped_early(monkeypatch, conditi
     monkeypatch.setattr(loops, "SUSPICIOUS_TRIPS", 600)
     monkeypatch.setattr(loops, "SUSPICIOUS_WORK", 0)
     with pytest.raises(
-        PasslensError, match="has not ended after (600|2,400) trips, and nothing that it compares"
+        PasslensError, match=r"has not ended after (600|2,400) trips, and nothing that it compares"
     ):
         run_loop(looping(condition))
 
