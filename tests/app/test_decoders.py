@@ -8,9 +8,11 @@ import onnx
 import pytest
 
 import passlens
+from app.panels.timeline import tokens as tokens_view
 from benchmarks.workloads.decoders import FORMS, make_decoder
 from compiler_core.program import TaskKind
 from compiler_core.support.errors import PasslensError
+from tests.helpers.page import page_of
 from tests.helpers.support import distance, run_onnxruntime
 
 KINDS = [("grouped", "int4"), ("grouped", "float16"), ("separate", "float32"), ("plain", "float32")]
@@ -207,3 +209,10 @@ def test_a_mode_that_is_not_native_is_left_to_the_host():
     assert compilation.steps[-1].graph.find(attention.name).placement.unit == "host"
     expected = run_onnxruntime(model, compilation.input_values())["logits"]
     assert distance(compilation.run()["logits"], expected) < 1e-5
+
+
+def test_the_link_to_another_phase_keeps_the_batch():
+    page = page_of(passlens.compile(decoder(), dim="batch_size=3,sequence_length=5"))
+    tokens_view.job_of(page).future.result()
+    _, side = tokens_view.draw(page)
+    assert '"dim": "batch_size=3"' in str(side)

@@ -6,6 +6,7 @@ from dash import html
 from flask import Blueprint
 
 from ...analysis.generation import Generation, PhaseSpeed, generation, own_speed
+from ...loading.input_shapes import read_dims
 from ...session.job_store import BackgroundJob, JobCache, JobStore
 from ...session.requests import Json, requested_view
 from ...session.state import Page
@@ -82,7 +83,7 @@ def _described(page: Page, speed: PhaseSpeed) -> list[Children]:
     figure = f"{speed.tokens_per_s:,.0f} tokens/s" if cached else microseconds(speed.latency_us)
     is_shown = speed.phase == page.compilation.inputs.sizes.phase
     lengths = {"decode": cached, "prefill": None} if cached else {"prefill": tokens, "decode": None}
-    opens = recompiles(**lengths, dim=None, input_shape={}, inputs=None)
+    opens = recompiles(**lengths, dim=_other_dims(page), input_shape={}, inputs=None)
     name = (
         html.Strong(title)
         if is_shown
@@ -96,6 +97,14 @@ def _described(page: Page, speed: PhaseSpeed) -> list[Children]:
         html.Div([name, html.Span(figure, className="figure")], className="row"),
         html.Small(f"{sentence(speed.why)} {needs}", className="muted"),
     ]
+
+
+def _other_dims(page: Page) -> str | None:
+    """The sizes that the user has named and that no phase sets, such as the batch's."""
+    decoder = page.compilation.inputs.sizes.decoder
+    lengths = set(map(repr, (*decoder.tokens, *decoder.cached, *decoder.total))) if decoder else set()
+    dims = read_dims(page.compilation.settings.dim)
+    return ",".join(f"{name}={size}" for name, size in dims.items() if name not in lengths) or None
 
 
 def add_routes(api: Blueprint, page_of: PageOf) -> None:
