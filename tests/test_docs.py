@@ -5,7 +5,6 @@ import runpy
 
 import numpy as np
 import pytest
-import typer
 
 from compiler_core.metadef import Code
 from passlens.api import Compilation
@@ -43,7 +42,7 @@ def test_the_reference_is_that_of_the_registries():
 
 
 def test_every_option_is_explained():
-    commands = typer.main.get_command(app).commands
+    commands = app.commands
     flags = {
         (each.secondary_opts or each.opts)[-1] for command in commands.values() for each in command.params
     }

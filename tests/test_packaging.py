@@ -36,7 +36,7 @@ def test_help_does_not_load_the_compiler():
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert "typer" in loaded
+    assert "click" in loaded
     assert not {"numpy", "onnx", "dash", "compiler_core.ir"} & set(loaded)
 
 

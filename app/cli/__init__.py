@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from itertools import pairwise
 
-import typer
+import click
 
 from compiler_core.support.errors import InvalidGraphError, PasslensError
 from compiler_core.support.garbage_collection import OBJECTS_BETWEEN_SEARCHES
 from compiler_core.support.text_files import closest
 
 from .atc_words import ATC, translated
-from .commands import COMMANDS, app
+from .commands import app
 from .status import FINDING, MISUSE, OK, SIGNALLED
 from .streams import add_to_json, one_json_object, print_error, take_over_streams
 
@@ -56,13 +56,15 @@ def _exit_cleanly_on_signals() -> None:
 
 def _run(words: list[str]) -> int:
     try:
-        return (
-            app(_with_atc_options(_with_a_command(words)), prog_name="passlens", standalone_mode=False) or OK
-        )
+        with app.make_context("passlens", _with_atc_options(_with_a_command(words))) as context:
+            app.invoke(context)
+        return OK
+    except click.exceptions.Exit as ended:
+        return ended.exit_code
     except PasslensError as error:
         return _fail(str(error), FINDING if isinstance(error, InvalidGraphError) else MISUSE)
-    except typer.TyperException as error:
-        command = f"{words[0]} " if words and words[0] in COMMANDS else ""
+    except click.ClickException as error:
+        command = f"{words[0]} " if words and words[0] in app.commands else ""
         return _fail(f"{error.format_message().rstrip('.')} (see `passlens {command}--help`)", MISUSE)
     except KeyboardInterrupt:
         return SIGNALLED + signal.SIGINT
@@ -88,25 +90,25 @@ def _with_a_command(words: list[str]) -> list[str]:
         return [*words[1:], "--help"]
     if words[:1] == ["atc"] and not os.path.exists("atc"):  # a whole command line has been pasted
         return ["open", *words[1:]]
-    if words and words[0] in (*COMMANDS, "--help", "-h", "--version"):
+    if words and words[0] in (*app.commands, "--help", "-h", "--version"):
         return words
     first = words[0] if words else ""
-    if first.isidentifier() and not os.path.exists(first) and (meant := closest(first, COMMANDS)):
+    if first.isidentifier() and not os.path.exists(first) and (meant := closest(first, app.commands)):
         from ..loading.sources import list_samples
 
         if first not in (sample.name for sample in list_samples()):
             raise PasslensError(f"there is no command, file or sample {first!r}; did you mean {meant}?")
     for before, word in pairwise(words):
         is_value = before.startswith("-") and "=" not in before
-        if word in COMMANDS and not is_value and not os.path.exists(word):
+        if word in app.commands and not is_value and not os.path.exists(word):
             raise PasslensError(f"the command comes first, as in `passlens {word} model.onnx --device toy`")
     return ["open", *words]
 
 
 def _with_atc_options(words: list[str]) -> list[str]:
-    if not any(word.startswith("--") for word in words[1:]) or words[0] not in COMMANDS:
+    if not any(word.startswith("--") for word in words[1:]) or words[0] not in app.commands:
         return words
-    command = typer.main.get_group(app).commands[words[0]]
+    command = app.commands[words[0]]
     own = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
     return [words[0], *translated(words[1:], own)] if ATC in own else words
 

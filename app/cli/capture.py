@@ -3,33 +3,36 @@
 import os
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
+from click.exceptions import Exit
+
+from .options import PATH
+
 
 # All that follows the script is the script's, even if it looks like an option of ours.
-SETTINGS = {"allow_interspersed_args": False}
-
-
-def capture(
-    script: Annotated[str, typer.Argument(metavar="SCRIPT.py", help="A script that calls torch.compile.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="A new or empty folder.")],
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="The script's.")] = None,
-    python: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The interpreter that has torch.")
-    ] = None,
-    max_mb: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Keep at most so many MB of inputs and weights.")
-    ] = 1000,
-) -> None:
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("script", metavar="SCRIPT.py", help="A script that calls torch.compile.")
+@click.argument("arguments", nargs=-1, metavar="[ARGS]...", help="The script's.")
+@click.option("--output", "-o", type=PATH, required=True, metavar="FOLDER", help="A new or empty folder.")
+@click.option("--python", metavar="PATH", help="The interpreter that has torch.")
+@click.option(
+    "--max-mb",
+    type=click.IntRange(0),
+    default=1000,
+    metavar="N",
+    help="Keep at most so many MB of inputs and weights.",
+)
+def capture(script: str, arguments: Sequence[str], output: Path, python: str | None, max_mb: int) -> None:
     """Run a PyTorch script unchanged, and record what torch.compile does in it."""
     from compiler_core.adapters.pytorch import capturing
     from compiler_core.adapters.workers.process import Interpreter
 
-    status = capturing.capture(script, arguments or (), output, Interpreter.at(python), max_mb * 10**6)
+    status = capturing.capture(script, arguments, output, Interpreter.at(python), max_mb * 10**6)
     print("\n".join(f"passlens: {line}" for line in _summary(output)), file=sys.stderr)
-    raise typer.Exit(status)
+    raise Exit(status)
 
 
 def _summary(folder: Path) -> list[str]:

@@ -8,7 +8,6 @@ from compiler_core.ir import Node
 from compiler_core.program import MemoryPlan
 
 from ..analysis.measured import MatchedProfile
-from ..drawing.labels import fused_ops, title_of
 from ..driver.compilation import Compilation
 from .printing import SHOWN, print_table, size, some
 
@@ -95,6 +94,8 @@ def _kernels(compilation: Compilation) -> list[Node]:
 
 
 def _op(node: Node) -> str:
+    from ..drawing.labels import fused_ops, title_of  # which loads Graphviz
+
     return " › ".join(map(title_of, fused_ops(node) if node.op == "FusedKernel" else [node]))
 
 

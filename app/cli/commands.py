@@ -1,17 +1,28 @@
-"""One function for each command, in the order of `--help`. The longer ones have files of their own."""
+"""One function for each command. The longer ones have files of their own."""
 
 import os
 import sys
-from enum import StrEnum
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
+from click.exceptions import Exit
 
-from . import capture
-from .lessons import LessonFolders, Watch, check_lessons
-from .options import Json, Keywords, Output, Source, Sources, Tensors, compiles, written
+from .capture import capture
+from .lessons import check_lessons, lessons_option
+from .options import (
+    PATH,
+    Keywords,
+    compiling_command,
+    json_option,
+    one_or_list,
+    source_argument,
+    sources_argument,
+    tensors_option,
+    written,
+)
 from .outputs import compile_for, model_to_write
 from .run import run
 from .status import FINDING
@@ -23,68 +34,49 @@ if TYPE_CHECKING:
     from ..driver.compilation import Compilation
 
 DEFAULT_PORT = 8050
+TOPICS = ("samples", "passes", "rules", "ops", "devices", "lessons", "bugs")
 
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+
+@compiling_command("open")
+@click.argument(
+    "sources",
+    nargs=-1,
+    metavar="[SOURCE]...",
+    help="A model, or another compiler's files; by default a sample.",
 )
-
-
-def _print_version(is_requested: bool) -> None:
-    if is_requested:
-        from importlib import metadata
-
-        print(f"passlens {metadata.version('passlens')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """A visual debugger for graph compilers. Without a command, it opens the page."""
-
-
-@app.command("open")
-@compiles
+@click.option(
+    "--expected", multiple=True, metavar="[NAME=]PATH", help="Outputs for the Triage tab. Repeatable."
+)
+@tensors_option
+@click.option("--host", default="127.0.0.1", metavar="H", help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, metavar="P", help="0 takes any free one."
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--watch", is_flag=True, help="Reload the model, plug-ins and lessons when they are saved.")
+@lessons_option
 def open_page(
     options: Keywords,
-    sources: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[SOURCE]...", help="A model, or another compiler's files; by default a sample."
-        ),
-    ] = None,
-    expected: Annotated[
-        list[str] | None, typer.Option(metavar="[NAME=]PATH", help="Outputs for the Triage tab. Repeatable.")
-    ] = None,
-    tensors: Tensors = None,
-    host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[
-        int, typer.Option(metavar="P", min=0, max=65535, help="0 takes any free one.")
-    ] = DEFAULT_PORT,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
-    watch: Watch = False,
-    lessons: LessonFolders = None,
+    sources: Sequence[str],
+    expected: Sequence[str],
+    tensors: Sequence[str],
+    host: str,
+    port: int,
+    no_browser: bool,
+    watch: bool,
+    lessons: tuple[Path, ...],
 ) -> None:
     """Step through a model's compilation in the browser."""
     from ..server.options import Browser, ServerOptions
     from ..server.serving import serve
-    from .options import one_or_list
 
     values = {"expected": one_or_list(expected), "tensors": one_or_list(tensors)}
-    browser = Browser.AT_ONCE if all(map(os.path.exists, sources or ())) else Browser.WHEN_OPEN
+    browser = Browser.AT_ONCE if all(map(os.path.exists, sources)) else Browser.WHEN_OPEN
     load = partial(_to_open, sources, options, values)
-    serve(
-        load, host, port, Browser.NEVER if no_browser else browser, ServerOptions(tuple(lessons or ()), watch)
-    )
+    serve(load, host, port, Browser.NEVER if no_browser else browser, ServerOptions(lessons, watch))
 
 
-def _to_open(sources: list[str] | None, options: Keywords, values: Keywords) -> "Compilation":
+def _to_open(sources: Sequence[str], options: Keywords, values: Keywords) -> "Compilation":
     from ..driver.compilation import Compilation
     from ..loading.settings import Settings
     from ..loading.sources import DEFAULT_SAMPLE, load_sample, load_source
@@ -98,17 +90,13 @@ def _to_open(sources: list[str] | None, options: Keywords, values: Keywords) -> 
     return compilation
 
 
-@app.command("compile")
-@compiles
-def compile_model(
-    options: Keywords,
-    sources: Sources,
-    dump: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="Write each step as text, and as ONNX where it can be."),
-    ] = None,
-    as_json: Json = False,
-) -> None:
+@compiling_command("compile")
+@sources_argument
+@click.option(
+    "--dump", type=PATH, metavar="FOLDER", help="Write each step as text, and as ONNX where it can be."
+)
+@json_option
+def compile_model(options: Keywords, sources: Sequence[str], dump: Path | None, as_json: bool) -> None:
     """Run the passes, and show what each did."""
     from ..driver.dumps import write_dumps
     from . import printing
@@ -124,28 +112,16 @@ def compile_model(
         print_chip(compilation)
         printing.print_diagnostics(compilation.diagnostics)
     if any(each.is_error for each in compilation.diagnostics):
-        raise typer.Exit(FINDING)
+        raise Exit(FINDING)
 
 
-app.command()(run)
-app.command(context_settings=capture.SETTINGS)(capture.capture)
-
-
-@app.command()
-@compiles
-def export(
-    options: Keywords,
-    source: Source,
-    output: Annotated[
-        Path,
-        typer.Option(
-            "--output", "-o", metavar="MODEL.onnx", help="The file to write.", parser=model_to_write
-        ),
-    ],
-    after: Annotated[
-        str | None, typer.Option(metavar="STEP", help="The step to export; by default fuse_ops.")
-    ] = None,
-) -> None:
+@compiling_command()
+@source_argument
+@click.option(
+    "--output", "-o", type=model_to_write, required=True, metavar="MODEL.onnx", help="The file to write."
+)
+@click.option("--after", metavar="STEP", help="The step to export; by default fuse_ops.")
+def export(options: Keywords, source: str, output: Path, after: str | None) -> None:
     """Write the graph after a step as standard ONNX."""
     from . import printing
 
@@ -156,19 +132,14 @@ def export(
     print(f"Wrote {output}: {compilation.trace[step].nodes} operators, after {step}.")
 
 
-@app.command()
-@compiles
+@compiling_command()
+@source_argument
+@written("--trace", metavar="FILE.json", help="Write a trace for Perfetto.")
+@written("--csv", metavar="FILE.csv", help="Write the kernels as op_summary.csv.")
+@click.option("--generation", is_flag=True, help="For a decoder: tokens a second against the cache's length.")
+@json_option
 def simulate(
-    options: Keywords,
-    source: Source,
-    trace: Annotated[Path | None, written(metavar="FILE.json", help="Write a trace for Perfetto.")] = None,
-    csv: Annotated[
-        Path | None, written(metavar="FILE.csv", help="Write the kernels as op_summary.csv.")
-    ] = None,
-    generation: Annotated[
-        bool, typer.Option("--generation", help="For a decoder: tokens a second against the cache's length.")
-    ] = False,
-    as_json: Json = False,
+    options: Keywords, source: str, trace: Path | None, csv: Path | None, generation: bool, as_json: bool
 ) -> None:
     """Simulate the compiled program: latency, kernels and memory."""
     from device_sim import write_op_summary, write_trace
@@ -191,17 +162,10 @@ def simulate(
             printing.print_generation(speeds)
 
 
-app.command()(triage)
-app.command()(tune)
-
-
-@app.command()
-@compiles
-def report(
-    options: Keywords,
-    sources: Sources,
-    output: Annotated[Path, written("--output", "-o", metavar="REPORT.html", help="The file to write.")],
-) -> None:
+@compiling_command()
+@sources_argument
+@written("--output", "-o", metavar="REPORT.html", help="The file to write.", required=True)
+def report(options: Keywords, sources: Sequence[str], output: Path) -> None:
     """Write one HTML file that steps through the compilation offline. It holds no weights."""
     from . import printing
 
@@ -210,15 +174,14 @@ def report(
     printing.print_diagnostics(compilation.diagnostics, to_stderr=True)
     print(f"Wrote {output}: {len(compilation.steps)} steps.")
     if any(each.is_error for each in compilation.diagnostics):
-        raise typer.Exit(FINDING)
+        raise Exit(FINDING)
 
 
-@app.command()
-def allocate(
-    buffers: Annotated[Path, typer.Argument(metavar="BUFFERS.csv", help="Columns: id, lower, upper, size.")],
-    output: Output,
-    seconds: Annotated[float, typer.Option(metavar="S", min=0, help="How long to search.")] = 3.0,
-) -> None:
+@click.command()
+@click.argument("buffers", type=PATH, metavar="BUFFERS.csv", help="Columns: id, lower, upper, size.")
+@written("--output", "-o", metavar="FILE", help="The file to write.", required=True)
+@click.option("--seconds", type=click.FloatRange(0), default=3.0, metavar="S", help="How long to search.")
+def allocate(buffers: Path, output: Path, seconds: float) -> None:
     """Place buffers with known lifetimes in as little memory as it can. Adds a column `offset`."""
     from compiler_core.backend.memory.buffer_csv import allocate_csv
 
@@ -228,40 +191,50 @@ def allocate(
     )
 
 
-class Topic(StrEnum):
-    SAMPLES = "samples"
-    PASSES = "passes"
-    RULES = "rules"
-    OPS = "ops"
-    DEVICES = "devices"
-    LESSONS = "lessons"
-    BUGS = "bugs"
-
-
-@app.command("list")
-def list_things(
-    topic: Topic,
-    plugin: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE.py", help="Also list what it adds.")
-    ] = None,
-    lessons: LessonFolders = None,
-    as_json: Json = False,
-) -> None:
+@click.command("list")
+@click.argument("topic", type=click.Choice(TOPICS), metavar="TOPIC", help=", ".join(TOPICS))
+@click.option("--plugin", type=PATH, multiple=True, metavar="FILE.py", help="Also list what it adds.")
+@lessons_option
+@json_option
+def list_things(topic: str, plugin: Sequence[Path], lessons: Sequence[Path], as_json: bool) -> None:
     """List the samples, passes, rules, ops, devices, lessons or bugs."""
     from ..loading.plugins import load_plugins
     from . import listings, printing
 
-    rows = listings.rows(topic, load_plugins(plugin or ()), lessons or ())
+    rows = listings.rows(topic, load_plugins(plugin), lessons)
     if as_json:
         add_to_json({topic: rows})
     else:
         printing.print_listing(rows)
 
 
-app.command()(check_lessons)
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
-COMMANDS = [
-    each.name or typer.main.get_command_name(each.callback.__name__)
-    for each in app.registered_commands
-    if each.callback
-]
+
+@click.group(
+    cls=_InOrder,
+    commands=[
+        open_page,
+        compile_model,
+        run,
+        capture,
+        export,
+        simulate,
+        triage,
+        tune,
+        report,
+        allocate,
+        list_things,
+        check_lessons,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
+)
+@click.version_option(package_name="passlens", message="passlens %(version)s", help="Show the version.")
+def app() -> None:
+    """A visual debugger for graph compilers. Without a command, it opens the page."""
+
+
+for command in app.commands.values():
+    command.short_help = command.help  # or `--help` would cut it off

@@ -1,27 +1,29 @@
-"""`passlens check-lessons`, and the options that name a teacher's own lessons."""
+"""`passlens check-lessons`, and the option that names a teacher's own lessons."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
+from click.exceptions import Exit
 
+from .options import PATH
 from .status import FINDING
 
-LessonFolders = Annotated[
-    list[Path] | None, typer.Option("--lessons", metavar="FOLDER", help="Adds your own lessons. Repeatable.")
-]
-Watch = Annotated[
-    bool, typer.Option("--watch", help="Reload the model, plug-ins and lessons when they are saved.")
-]
+lessons_option = click.option(
+    "--lessons", type=PATH, multiple=True, metavar="FOLDER", help="Adds your own lessons. Repeatable."
+)
 
 
-def check_lessons(
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[FOLDER|FILE.md]...", help="By default the built-in lessons and bugs."),
-    ] = None,
-    show: Annotated[bool, typer.Option("--print", help="Print each text with its figures.")] = False,
-) -> None:
+@click.command()
+@click.argument(
+    "paths",
+    type=PATH,
+    nargs=-1,
+    metavar="[FOLDER|FILE.md]...",
+    help="By default the built-in lessons and bugs.",
+)
+@click.option("--print", "show", is_flag=True, help="Print each text with its figures.")
+def check_lessons(paths: Sequence[Path], show: bool) -> None:
     """Check that lessons' moves and figures resolve, and that their exercises can be solved."""
     from ..teaching.checker import check_lesson
     from ..teaching.library import built_in_folders, lesson_files
@@ -34,4 +36,4 @@ def check_lessons(
         print("\n".join(check.mistakes) or f"{path}: ok")
         has_failed |= bool(check.mistakes)
     if has_failed:
-        raise typer.Exit(FINDING)
+        raise Exit(FINDING)

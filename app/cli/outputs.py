@@ -36,7 +36,7 @@ def model_to_write(text: str) -> Path:
 
 def compile_for(
     outputs: Sequence[Path | None],
-    sources: str | list[str],
+    sources: str | Sequence[str],
     options: Mapping[str, Any],
     renewed: str | None = None,
     also_read: Iterable[Path] = (),

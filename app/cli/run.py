@@ -6,11 +6,12 @@ import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
+from click.exceptions import Exit
 
-from .options import Json, Keywords, Source, compiles, written
+from .options import Keywords, compiling_command, json_option, source_argument, written
 from .outputs import compile_for
 from .status import FINDING
 from .streams import add_to_json
@@ -24,24 +25,23 @@ if TYPE_CHECKING:
 MOST_FAULTS = 20
 
 
-@compiles
+@compiling_command()
+@source_argument
+@written("--output", "-o", metavar="FILE.npz", help="Write the outputs.")
+@click.option("--after", metavar="STEP", help="The step to run; by default the last.")
+@click.option("--arena", is_flag=True, help="Run in one block of memory, as planned.")
+@click.option(
+    "--no-assertions", is_flag=True, help="Run in the arena, go on past faults, and show what they corrupt."
+)
+@json_option
 def run(
     options: Keywords,
-    source: Source,
-    output: Annotated[
-        Path | None, written("--output", "-o", metavar="FILE.npz", help="Write the outputs.")
-    ] = None,
-    after: Annotated[
-        str | None, typer.Option(metavar="STEP", help="The step to run; by default the last.")
-    ] = None,
-    arena: Annotated[bool, typer.Option("--arena", help="Run in one block of memory, as planned.")] = False,
-    no_assertions: Annotated[
-        bool,
-        typer.Option(
-            "--no-assertions", help="Run in the arena, go on past faults, and show what they corrupt."
-        ),
-    ] = False,
-    as_json: Json = False,
+    source: str,
+    output: Path | None,
+    after: str | None,
+    arena: bool,
+    no_assertions: bool,
+    as_json: bool,
 ) -> None:
     """Run the graph after a step, and show or write its outputs."""
     from ..driver.running import run_program, run_step
@@ -70,7 +70,7 @@ def run(
         _print(result, compilation)
     if findings:
         print(*findings, sep="\n", file=sys.stderr)
-        raise typer.Exit(FINDING)
+        raise Exit(FINDING)
 
 
 def _past_faults(compilation: Compilation, after: str | None) -> tuple[StepRun, list[str]]:

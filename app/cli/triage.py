@@ -1,61 +1,76 @@
 """`passlens triage`."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
+from click.exceptions import Exit
 
 from compiler_core.support.errors import MissingWeightsError
 from compiler_core.support.progress import Progress, no_progress
-from compiler_core.triage.report import Report, Share, Unchecked, Verdict
 
-from .options import Json, Keywords, Sources, Tensors, compiles, one_or_list, written
+from .options import (
+    PATH,
+    Keywords,
+    compiling_command,
+    json_option,
+    one_or_list,
+    sources_argument,
+    tensors_option,
+    written,
+)
 from .outputs import compile_for, model_to_write
 from .status import FINDING, MISUSE, OK, UNCHECKED
 from .streams import add_to_json, print_error
+
+if TYPE_CHECKING:
+    from compiler_core.triage.report import Report, Share
 
 SHOWN = 8  # lines of one sort
 RANKED = 5  # regions
 
 
-@compiles
+@compiling_command()
+@sources_argument
+@click.option("--expected", multiple=True, metavar="[NAME=]PATH", help="Outputs from elsewhere. Repeatable.")
+@tensors_option
+@click.option(
+    "--tolerance", type=float, metavar="T", help="How far rounding may move an output; see the manual."
+)
+@click.option(
+    "--reduce", type=PATH, metavar="FOLDER", help="Write a minimal graph that fails in the same way."
+)
+@click.option("--random-weights", is_flag=True, help="Give that graph random weights, if it still fails.")
+@written("--write-keep-dtype", metavar="FILE", help="Write the nodes to keep in float32 for the tolerance.")
+@written("--write-fusion-switch", metavar="FILE", help="With a chip's dumps: write the switch file to try.")
+@click.option(
+    "--repair",
+    type=model_to_write,
+    metavar="FIXED.onnx",
+    help="Write the model with the least undone that meets the tolerance.",
+)
+@json_option
 def triage(
     options: Keywords,
-    sources: Sources,
-    expected: Annotated[
-        list[str] | None, typer.Option(metavar="[NAME=]PATH", help="Outputs from elsewhere. Repeatable.")
-    ] = None,
-    tensors: Tensors = None,
-    tolerance: Annotated[
-        float | None, typer.Option(metavar="T", help="How far rounding may move an output; see the manual.")
-    ] = None,
-    reduce: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Write a minimal graph that fails in the same way.")
-    ] = None,
-    random_weights: Annotated[
-        bool, typer.Option("--random-weights", help="Give that graph random weights, if it still fails.")
-    ] = False,
-    write_keep_dtype: Annotated[
-        Path | None,
-        written(metavar="FILE", help="Write the nodes to keep in float32 for the tolerance."),
-    ] = None,
-    write_fusion_switch: Annotated[
-        Path | None, written(metavar="FILE", help="With a chip's dumps: write the switch file to try.")
-    ] = None,
-    repair: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FIXED.onnx",
-            help="Write the model with the least undone that meets the tolerance.",
-            parser=model_to_write,
-        ),
-    ] = None,
-    as_json: Json = False,
+    sources: Sequence[str],
+    expected: Sequence[str],
+    tensors: Sequence[str],
+    tolerance: float | None,
+    reduce: Path | None,
+    random_weights: bool,
+    write_keep_dtype: Path | None,
+    write_fusion_switch: Path | None,
+    repair: Path | None,
+    as_json: bool,
 ) -> None:
     """Name the step, rule, nodes and tensor that broke the numbers."""
+    from compiler_core.triage.report import Report, Unchecked, Verdict
+
     from ..analysis import after_verdict
     from ..analysis import triage as finder
     from ..analysis.reduce import reduction
@@ -65,7 +80,7 @@ def triage(
     from .triage_extras import Extras
 
     if random_weights and not reduce:
-        raise typer.BadParameter("it goes with --reduce FOLDER", param_hint="--random-weights")
+        raise click.BadParameter("it goes with --reduce FOLDER", param_hint="--random-weights")
     if reduce:
         reduction.check_folder(reduce)
     if repair:
@@ -81,7 +96,7 @@ def triage(
         )
     except MissingWeightsError as error:
         _print(Report.of(None, (Unchecked("import", str(error)),)), {}, [], as_json)
-        raise typer.Exit(UNCHECKED) from None
+        raise Exit(UNCHECKED) from None
     print_diagnostics(compilation.option_warnings, to_stderr=True)
     with ExitStack() as afterwards, _progress_bar() as progress:
         report = finder.triage(compilation, None, one_or_list(expected), tolerance, progress)
@@ -102,8 +117,8 @@ def triage(
     if extras.failures:
         print_error("; ".join(extras.failures))
     if report.culprit or extras.falls_short:
-        raise typer.Exit(FINDING)
-    raise typer.Exit(MISUSE if extras.failures else OK if report.verdict is Verdict.OK else UNCHECKED)
+        raise Exit(FINDING)
+    raise Exit(MISUSE if extras.failures else OK if report.verdict is Verdict.OK else UNCHECKED)
 
 
 def _print(report: Report, more_json: dict[str, Any], more_lines: list[str], as_json: bool) -> None:

@@ -2,11 +2,12 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
+from click.exceptions import Exit
 
-from .options import Json, Keywords, Source, compiles, written
+from .options import Keywords, compiling_command, json_option, source_argument, written
 from .outputs import compile_for
 from .status import FINDING
 from .streams import add_to_json
@@ -18,16 +19,12 @@ if TYPE_CHECKING:
 MOST_OBSERVATIONS = 8
 
 
-@compiles
-def tune(
-    options: Keywords,
-    source: Source,
-    seconds: Annotated[float, typer.Option(metavar="S", help="The time limit.")] = 60,
-    output: Annotated[
-        Path | None, written("--output", "-o", metavar="FILE.json", help="Write a file for --config.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+@compiling_command()
+@source_argument
+@click.option("--seconds", default=60.0, metavar="S", help="The time limit.")
+@written("--output", "-o", metavar="FILE.json", help="Write a file for --config.")
+@json_option
+def tune(options: Keywords, source: str, seconds: float, output: Path | None, as_json: bool) -> None:
     """Try other options, and keep those that are faster within the error budget."""
     start = time.monotonic()  # reading and compiling the model count too
     from compiler_core.options import check_amount
@@ -45,7 +42,7 @@ def tune(
     else:
         _print(tuning, output)
     if tuning.misses_budget:
-        raise typer.Exit(FINDING)
+        raise Exit(FINDING)
 
 
 def _search(compilation: "Compilation", seconds: float) -> "Tuning":
