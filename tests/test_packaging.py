@@ -40,6 +40,17 @@ def test_help_does_not_load_the_compiler():
     assert not {"numpy", "onnx", "dash", "compiler_core.ir"} & set(loaded)
 
 
+def test_compiling_a_model_loads_nothing_that_it_does_not_use():
+    script = (
+        "import atexit, sys; from passlens.cli import main; "
+        "atexit.register(lambda: print(*sys.modules)); main(['compile', 'tour'])"
+    )
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    unused = {"dash", "pygraphviz", "onnxruntime", "compiler_core.builder", "compiler_core.triage"}
+    assert "compiler_core.pipeline" in loaded.split()
+    assert not unused & set(loaded.split())
+
+
 def test_no_more_than_two_files_import_each_other():
     """import-linter holds the layers. This holds the files within one, with imports inside functions."""
     found = grimp.build_graph("passlens", "device_sim", "compiler_core", cache_dir=None)

@@ -39,13 +39,20 @@ from .compilers import Compiler, OwnPasses
 from .external_compilers import ExternalCompiler, external_compiler
 from .model_inputs import ModelInputs
 from .running import run_program, run_step
-from .script_compilers import XlaCompiler
-from .torch_compiler import TorchCompiler
 
 if TYPE_CHECKING:
     import onnx
 
     from device_sim.profiles.profile import Profile
+
+
+def _compiler_for(source: Source, settings: Settings) -> type[Compiler]:
+    if source.torch or source.jax:
+        from .script_compilers import XlaCompiler
+        from .torch_compiler import TorchCompiler
+
+        return TorchCompiler if source.torch else XlaCompiler
+    return external_compiler(source, settings) or OwnPasses
 
 
 class Compilation:
@@ -54,8 +61,7 @@ class Compilation:
     def __init__(self, source: Source, settings: Settings) -> None:
         self.source = source
         extensions = load_plugins(settings.plugins)
-        for_script = TorchCompiler if source.torch else XlaCompiler if source.jax else None
-        kind = for_script or external_compiler(source, settings) or OwnPasses
+        kind = _compiler_for(source, settings)
         self.compiler: Compiler = kind(source.with_graph(settings.graph), settings, extensions)
         self.settings = self.compiler.settings
         self._graph = self.compiler.graph

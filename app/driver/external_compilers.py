@@ -10,7 +10,7 @@ from compiler_core.adapters.onnx_tools.executors import FileExecutor, GivenFiles
 from compiler_core.adapters.onnx_tools.model_files import ModelFile
 from compiler_core.adapters.onnx_tools.runtime import Runtime, SessionCache
 from compiler_core.adapters.onnx_tools.tools import capture_of
-from compiler_core.adapters.pytorch.program import INDUCTOR
+from compiler_core.adapters.pytorch import INDUCTOR
 from compiler_core.adapters.steps import ExternalStep, steps_of
 from compiler_core.adapters.workers.process import Interpreter
 from compiler_core.backend.unused_options import no_effect

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from compiler_core.adapters.pytorch.program import INDUCTOR, InductorProgram, Script
+from compiler_core.adapters.pytorch import INDUCTOR
+from compiler_core.adapters.pytorch.program import InductorProgram, Script
 from compiler_core.options import precision_mode
 from compiler_core.support.errors import CancelToken, PasslensError
 

@@ -11,8 +11,8 @@ import onnx
 import onnx.parser
 import onnx.printer
 
-from compiler_core.builder.external import externals
 from compiler_core.ir import Graph, Weight
+from compiler_core.ir.external_weights import externals
 from compiler_core.ir.graph import CycleError, in_order
 from compiler_core.ir.metadata import merge_metadata
 from compiler_core.metadef import Registry

@@ -11,30 +11,18 @@ from functools import cache
 from importlib import resources
 from itertools import groupby
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import onnx
 
-from compiler_core import builder
 from compiler_core.adapters.ge.reader import GeReader
 from compiler_core.adapters.ge.source_model import names_in_ge, traced_to
 from compiler_core.adapters.malformed import MalformedModel
 from compiler_core.adapters.protocols import Reader
-from compiler_core.adapters.pytorch.exporting import Export, export_file, export_module
-from compiler_core.adapters.pytorch.ops import torch_registry
-from compiler_core.adapters.pytorch.program import INDUCTOR
 from compiler_core.adapters.pytorch.reader import RecordingReader
-from compiler_core.adapters.pytorch.recording import Recording
-from compiler_core.adapters.pytorch.session import TorchSession
-from compiler_core.adapters.pytorch.worker import CAPTURED_SCRIPT, RECORDING_FILE
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.adapters.weight_pool import WeightPool
-from compiler_core.adapters.workers.process import Interpreter
 from compiler_core.adapters.xla.dumps import XlaReader
-from compiler_core.builder.external import externals
-from compiler_core.builder.freezing import freeze, own_ops
-from compiler_core.ir import Graph
 from compiler_core.metadef.validation import validate_graph
 from compiler_core.onnx import parse_text, read_graph, read_outline
 from compiler_core.ops import builtin_registry
@@ -43,7 +31,6 @@ from compiler_core.support.errors import MalformedModelError, PasslensError
 from compiler_core.support.file_kinds import FROM_ITS_SOURCE, ONLY_WEIGHTS
 from compiler_core.support.text_files import did_you_mean
 
-from .jax_sources import XLA, is_for_xla
 from .measurements import (
     SourceParts,
     graph_of_profile,
@@ -54,12 +41,10 @@ from .measurements import (
 from .model_source import MODEL_SUFFIXES, Source
 from .other_frameworks import convert
 from .pairs import by_name, in_order
-from .scripts import Built, run_module, run_script
-from .settings import SIZES, Settings
-from .torch_sources import CODE_SUFFIXES, is_capture, is_torch_file, is_torch_module
+from .torch_sources import CODE_SUFFIXES, is_capture, is_for_inductor
 
 if TYPE_CHECKING:
-    pass
+    from compiler_core import builder
 
 DEFAULT_SAMPLE = "tour"
 GE = GeReader()
@@ -87,8 +72,8 @@ class Sample:
     script: Path | None = None  # the Python that builds it
 
 
-OneSource = str | os.PathLike[str] | onnx.ModelProto | builder.Graph | Source
-SourceLike = OneSource | Sequence[OneSource]
+OneSource: TypeAlias = "str | os.PathLike[str] | onnx.ModelProto | builder.Graph | Source"
+SourceLike: TypeAlias = "OneSource | Sequence[OneSource]"
 
 
 def list_samples() -> list[Sample]:
@@ -120,7 +105,9 @@ def load_sample(name: str) -> Source:
         raise PasslensError(f"there is no file or sample {name!r}{hint}")
     sample = _read_sample(samples[name])
     if sample.script:
-        return _built(run_module(sample.script, ModuleType("__main__")), name)
+        from .code_sources import from_sample
+
+        return from_sample(sample.script)
     return _load_path(sample.folder) if sample.folder else Source.of(parse_text(sample.text), name)
 
 
@@ -131,10 +118,6 @@ def load_source(source: SourceLike, *, scripts: bool = False, options: Mapping[s
     Nothing from a browser may set it.
     `options` are the keywords of `compile`, of which some say how a PyTorch model is opened.
     """
-    if is_torch_module(source):
-        return _from_module(source, options)
-    if isinstance(source, builder.Graph):
-        return _built(Built(source), source.name)
     if isinstance(source, Source):
         return source
     if isinstance(source, onnx.ModelProto):
@@ -150,29 +133,23 @@ def load_source(source: SourceLike, *, scripts: bool = False, options: Mapping[s
             else _load_steps(source)
         )
     if not isinstance(source, str | os.PathLike):
-        given = "an empty list" if isinstance(source, list | tuple) else type(source).__name__
-        kinds = "a path, a sample's name, an onnx.ModelProto, a Graph or a list"
-        raise PasslensError(f"a source is {kinds}, not {given}")
+        from .code_sources import from_object  # only now, as it imports the builder and the adapters
+
+        return from_object(source, options)
     if source == "":  # as an unset shell variable gives; `Path` would make the current folder of it
         raise PasslensError("the source's name is empty")
     path = Path(source)
     is_name = isinstance(source, str) and source.isidentifier() and not os.path.isfile(path)
     if is_name and (not os.path.isdir(path) or source in _sample_paths()):
         return load_sample(str(source))
-    if scripts and _is_for_inductor(options) and is_capture(path):
-        settings = Settings(backward=Recording.read(path / RECORDING_FILE).backward)
-        script = _from_torch_file(path / CAPTURED_SCRIPT, options)
-        return replace(script, name=path.absolute().name, settings=settings)
-    if path.suffix.lower() not in CODE_SUFFIXES or os.path.isdir(path):
+    is_compiled_again = scripts and is_for_inductor(options) and is_capture(path)
+    if not is_compiled_again and (path.suffix.lower() not in CODE_SUFFIXES or os.path.isdir(path)):
         return _load_path(path)
     if not scripts:
         raise PasslensError(f"{path.name} is a script, and is run only by `passlens {path.name}`, on its own")
-    if path.suffix.lower() == ".py" and os.path.isfile(path) and is_for_xla(path, options):
-        return _from_jax_file(path, options)
-    if _is_for_inductor(options) or is_torch_file(path):
-        return _from_torch_file(path, options)
-    made, modules = run_script(path)
-    return replace(_built(made, path.name), paths=(path.absolute(),), modules=tuple(modules))
+    from .code_sources import from_code
+
+    return from_code(path, options)
 
 
 def _converted(source: object, scripts: bool, options: Mapping[str, Any]) -> Source | None:
@@ -200,56 +177,6 @@ def _with_measurements(parts: SourceParts, scripts: bool, options: Mapping[str, 
     return replace(
         source, measured=measured, paths=(*source.paths, *paths) if source.paths or not parts.models else ()
     )
-
-
-def _is_for_inductor(options: Mapping[str, Any]) -> bool:
-    return INDUCTOR in (options.get("with_"), options.get("with"))
-
-
-def _from_torch_file(path: Path, options: Mapping[str, Any]) -> Source:
-    if not os.path.isfile(path):
-        raise PasslensError(f"there is no file {path}")
-    interpreter, paths = Interpreter.at(options.get("python")), (path.absolute(),)
-    if not _is_for_inductor(options):
-        return replace(_exported(export_file(path, interpreter), path.name, options), paths=paths)
-    session = TorchSession(interpreter)
-    return Source(path.name, Graph("", {}, (), ()), paths=paths, opaque_ops=torch_registry(), torch=session)
-
-
-def _from_jax_file(path: Path, options: Mapping[str, Any]) -> Source:
-    from compiler_core.adapters.xla.script import JaxScript
-
-    script = JaxScript(path.absolute(), Interpreter.at(options.get("python")))
-    source = Source(path.name, Graph("", {}, (), ()), paths=(path.absolute(),), jax=script)
-    return replace(source, opaque_ops=XlaReader().opaque_ops(), settings=Settings(with_=XLA))
-
-
-def _from_module(module: object, options: Mapping[str, Any]) -> Source:
-    if _is_for_inductor(options):
-        raise PasslensError(
-            "inductor runs in a worker, so it takes a .py file that defines `model` and `inputs`"
-        )
-    return _exported(export_module(module, options.get("inputs")), type(module).__name__, {})
-
-
-def _exported(export: Export, name: str, options: Mapping[str, Any]) -> Source:
-    """Eager's outputs are expected, unless the options ask for other inputs or outputs."""
-    has_own_inputs = all(options.get(each) is None for each in ("inputs", *SIZES))
-    inputs = export.inputs if has_own_inputs and export.inputs else None
-    expected = export.expected if inputs and export.expected and not options.get("outputs") else None
-    return Source(name, export.graph, export=export, settings=Settings(inputs=inputs, expected=expected))
-
-
-def _built(made: Built | Source, name: str) -> Source:
-    if not isinstance(made, Built):
-        return replace(made, name=name)
-    if any(isinstance(each, builder.BufferValue) for each in made.graph.inputs):
-        raise PasslensError(
-            f"only a subgraph takes a buffer, so {made.graph.name} must make its own: ops.buffer_create"
-        )
-    graph = freeze(made.graph)
-    weights = made.weights if next(externals(graph), None) else None
-    return Source(name, graph, ops=tuple(own_ops(made.graph)), weights=weights)
 
 
 def in_natural_order(paths: Sequence[Path]) -> list[Path]:

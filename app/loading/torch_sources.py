@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from compiler_core.adapters.pytorch import INDUCTOR
 from compiler_core.adapters.pytorch.capturing import has_torch
-from compiler_core.adapters.pytorch.program import INDUCTOR
 from compiler_core.adapters.pytorch.worker import CAPTURED_SCRIPT, RECORDING_FILE
 from compiler_core.adapters.workers.process import Interpreter
 from compiler_core.support.source_lines import parse_python
@@ -44,6 +44,10 @@ def _syntax_of(path: Path) -> list[ast.AST]:
 def is_capture(path: Path) -> bool:
     """Whether it is a folder of `passlens capture`, with graphs that can be run."""
     return all(os.path.isfile(path / name) for name in (RECORDING_FILE, CAPTURED_SCRIPT))
+
+
+def is_for_inductor(options: Mapping[str, Any]) -> bool:
+    return INDUCTOR in (options.get("with_"), options.get("with"))
 
 
 def for_triage(sources: Sequence[str | Path], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compiler_core.backend.unused_options import no_effect
-from compiler_core.builder.external import ExternalWeight, bind, externals
 from compiler_core.ir import Array, Graph, Weight
 from compiler_core.ir.dims import format_shape
+from compiler_core.ir.external_weights import ExternalWeight, bind, externals
 from compiler_core.metadef import Code, Diagnostic, Severity
 from compiler_core.support.errors import MissingWeightsError, PasslensError
 from compiler_core.support.text_files import did_you_mean

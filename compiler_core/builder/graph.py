@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..ir import CONSTANT, INPUT, OUTPUT, Dim, Node, Ref, TensorDesc
+from ..ir.external_weights import ExternalWeight
 from ..ir.handles import is_buffer
 from ..ir.names import Names
 from ..metadef import Op, Registry
 from .callbacks import called
 from .deferred import building_registry
 from .errors import BuildError, user_line
-from .external import ExternalWeight
 from .types import DTypeLike, ShapeLike, TensorType, as_device
 from .value import OPS, Value
 

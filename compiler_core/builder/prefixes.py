@@ -6,10 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from ..ir import Graph, Node
+from ..ir.external_weights import ExternalWeight, prefixed
 from ..ir.handles import BUFFER, CALL_SUBGRAPH, SUBGRAPH
 from ..ir.weights import WeightPerCall
 from ..support.errors import PasslensError
-from .external import ExternalWeight, prefixed
+from .errors import BuildError
 
 
 def with_prefixes(graph: Graph) -> Graph:
@@ -52,3 +53,14 @@ def _per_call(node: Node, prefixes: tuple[str, ...]) -> Node:
         for name, body in node.bodies.items()
     }
     return node.with_attrs(**bodies) if bodies else node
+
+
+def declare(declared: dict[str, ExternalWeight], weight: ExternalWeight) -> ExternalWeight:
+    """The one weight of this name. It has one type, and the strictest alignment that was asked for."""
+    known = declared.setdefault(weight.name, weight)
+    if known.desc != weight.desc:
+        raise BuildError(
+            f"the weight {weight.name} is {weight.desc} here, but was declared as {known.desc} before"
+        )
+    known.align = max(known.align, weight.align)
+    return known

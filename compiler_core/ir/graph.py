@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..support.copying import replace
 from .metadata import Metadata
 from .placement import Placement
 from .tensor_desc import TensorDesc
@@ -117,6 +118,11 @@ class Graph:
             for predecessor in node.predecessors:
                 users[predecessor][node.id] = None
         return {id: tuple(found) for id, found in users.items()}
+
+    @cached_property
+    def next_id(self) -> int:
+        """One past the ids of all its nodes, nested ones included."""
+        return 1 + max((node.id for node in self.walk()), default=-1)
 
     def desc(self, ref: Ref) -> TensorDesc:
         return self[ref.node].desc(ref.output)

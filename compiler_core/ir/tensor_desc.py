@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import prod
 
+from ..support.copying import replace
 from .dims import Dim, Shape, format_shape, is_static
 from .dtypes import Array, DType
 from .formats import Format, pack, packed_shape, unpack

@@ -9,13 +9,13 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache
 
+from ..support.copying import replace
 from ..support.errors import PasslensError
 from ..support.limits import require_room
 from .calls import current_prefix

@@ -1,6 +1,7 @@
 """Reads primitives and schemas from ONNX's own definitions, or from ONNX Runtime's, which look alike."""
 
 import re
+from functools import cache
 from typing import Any
 
 import onnx
@@ -61,6 +62,7 @@ def _port(parameter: Any) -> Port:
     return Port(parameter.name, _type_of(parameter), optional, variadic, mixed)
 
 
+@cache
 def _element_type(text: str) -> ElementType:
     """Reads `optional(seq(tensor(float)))`. A map is described by its values."""
     *outer, element = re.findall(r"\w+", text.replace("map(string", STRING_MAP))

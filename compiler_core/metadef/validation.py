@@ -5,11 +5,11 @@ and the nodes after it are "not inferred": they are checked as far as they can b
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..ir import CONSTANT, Graph, Node, TensorDesc
 from ..ir.graph import input_descs
 from ..ir.handles import IN_PLACE, opened
+from ..support.copying import replace
 from ..support.errors import CancelledError, CancelToken, UnsupportedError
 from ..support.source_lines import describe_exception
 from . import checks

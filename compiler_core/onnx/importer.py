@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from ..ir.metadata import Annotation, Key, ModelPart
 from ..ir.names import Names, scope_of
 from ..metadef.onnx_defs import find_definition
 from ..metadef.onnx_types import read_type
+from ..support.copying import replace
 from ..support.errors import MalformedModelError, PasslensError, RedefinedTensorError, UnsupportedError
 from ..support.garbage_collection import collecting_rarely
 from ..support.limits import MOST_NESTING, MOST_NODES

@@ -1,12 +1,12 @@
 """Applies rules until none fits, and keeps what it refused."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from ..context import Context
 from ..ir import Node, Ref
+from ..support.copying import replace
 from ..support.errors import CancelledError
 from ..support.source_lines import describe_exception
 from .editor import Editor
@@ -90,7 +90,8 @@ def _sweep_by_itself(editor: Editor, rule: Rule) -> list[Refusal]:
 def _try(editor: Editor, rule: Rule, pattern: Pattern, root: Node, context: Context) -> Refusal | None:
     """Applies the first match that is accepted. If none is, gives the refusal of the first."""
     matcher = Matcher(editor, rule.outdated)
-    first_output = next((index for index, name in enumerate(root.tensor_names) if name), 0)
+    names = root.tensor_names
+    first_output = 0 if all(names) else next((index for index, name in enumerate(names) if name), 0)
     refusal = None
     for match in _matches(matcher, pattern, Ref(root.id, first_output)):
         builder = Builder(editor, context, root)
@@ -109,7 +110,7 @@ def _try(editor: Editor, rule: Rule, pattern: Pattern, root: Node, context: Cont
 
 def _matches(matcher: Matcher, pattern: Pattern, root: Ref) -> Iterator[Match]:
     for match in matcher.matches(pattern, root, Match({"root": root})):
-        yield match if match.nodes else replace(match, nodes=(root.node,))
+        yield match if match.nodes else match._replace(nodes=(root.node,))
 
 
 def _build(rule: Rule, builder: Builder, match: Match) -> list[Tensor | None]:
@@ -194,5 +195,7 @@ def _as_successor(editor: Editor, node: Node, root: Node, namesake: Node | None)
     name = namesake.name if namesake else editor.log.new_name(f"{root.name}/{node.op.rpartition('.')[2]}")
     wishes = root.tensor_names + ("",) * len(node.tensor_names)
     names = tuple(wishes[i] or editor.log.new_name(f"{name}:{i}") for i in range(len(node.tensor_names)))
-    node = replace(node, line=(namesake or root).line, side_stream=root.side_stream)
-    return replace(node, id=root.id, name=name, tensor_names=names, outputs=None)
+    line = (namesake or root).line
+    return replace(
+        node, id=root.id, name=name, tensor_names=names, outputs=None, line=line, side_stream=root.side_stream
+    )

@@ -11,7 +11,7 @@ import heapq
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ..ir import CONSTANT, INPUT, OUTPUT, Graph, Node, Placement, Ref, TensorDesc, Weight
@@ -19,6 +19,7 @@ from ..ir.diff import is_inserted
 from ..ir.graph import in_order, input_descs
 from ..metadef import Diagnostic, Registry, Trait
 from ..metadef.validation import same_outputs, validate_node
+from ..support.copying import replace
 from ..support.errors import CancelToken
 from .log import StepLog
 from .records import Path, Rewrite
@@ -43,15 +44,23 @@ class Editor:
         self.nodes = dict(graph.nodes)
         self._graph = graph
         self._first_rewrite = len(self.log.rewrites)
-        self._users = {id: dict.fromkeys(users) for id, users in graph.users.items()}
-        # Roughly each node's place in the order: never before that of a predecessor, unless `_disordered`.
-        self._rank = {id: rank for rank, id in enumerate(graph.nodes)}
         self._disordered = False
         self._before: dict[int, Node | None] = {}  # the nodes touched since the last commit, as they were
         self._new: set[int] = set()
         self._unchecked: set[int] = set()  # those of them that the commit is to validate
         self._orphans: list[int] = []
         self._postponed: dict[int, dict[Ref, Ref]] = {}  # by wide node, what it is yet to read instead
+
+    # These two are made at their first use, as many passes find nothing to change.
+
+    @cached_property
+    def _users(self) -> dict[int, dict[int, None]]:
+        return {id: dict.fromkeys(users) for id, users in self._graph.users.items()}
+
+    @cached_property
+    def _rank(self) -> dict[int, int]:
+        """Roughly each node's place in order: never before that of a predecessor, unless `_disordered`."""
+        return {id: rank for rank, id in enumerate(self._graph.nodes)}
 
     # Reading
 

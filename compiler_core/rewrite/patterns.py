@@ -7,8 +7,9 @@ pattern lists are ignored. The inputs of a commutative op match in either order.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from ..ir import Node, Ref
 from ..metadef import Trait
@@ -42,7 +43,15 @@ class Pattern:
         """Lets the node have other users, for whom it stays alive."""
         return replace(self, is_shared=True)
 
-    @property
+    @cached_property
+    def is_node(self) -> bool:
+        return bool(self.ops or self.trait)
+
+    @cached_property
+    def kind(self) -> str:
+        return " or ".join(self.ops) or "another op"
+
+    @cached_property
     def root_ops(self) -> frozenset[str] | None:
         """The ops that a match can end in; None for any."""
         each = [option.root_ops for option in self.alternatives] or [frozenset(self.ops) or None]
@@ -53,12 +62,12 @@ class Pattern:
         """The fewest nodes that a match names."""
         if self.alternatives:
             return min(option.size for option in self.alternatives)
-        return bool(self.ops or self.trait) + sum(each.size for each in self.inputs)
+        return self.is_node + sum(each.size for each in self.inputs)
 
     @cached_property
     def node_names(self) -> frozenset[str]:
         """The names that it gives to what it matches. Its other names are operands, which may be anything."""
-        own = [self.name] if self.ops or self.trait or self.alternatives else []
+        own = [self.name] if self.is_node or self.alternatives else []
         return frozenset(own).union(*(each.node_names for each in (*self.inputs, *self.alternatives)))
 
 
@@ -100,15 +109,13 @@ class _Ops:
 op = _Ops()
 
 
-@dataclass(frozen=True)
-class Match:
-    bound: Mapping[str, Ref] = field(default_factory=dict)
+class Match(NamedTuple):
+    bound: Mapping[str, Ref]
     nodes: tuple[int, ...] = ()  # the root first
     shared: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
-class Miss:
+class Miss(NamedTuple):
     """Where an attempt to match broke off."""
 
     so_far: Match
@@ -130,23 +137,21 @@ class Matcher:
             if pattern.is_optional:
                 yield so_far
             return
+        node = self._editor.nodes[ref.node]
         if pattern.name:
             if so_far.bound.get(pattern.name, ref) != ref:
                 expected = self._editor[so_far.bound[pattern.name].node].name
-                self._miss(so_far, ref, f"is read where the pattern reads {expected} again")
+                self._miss(so_far, node, f"is read where the pattern reads {expected} again")
                 return
             so_far = Match({**so_far.bound, pattern.name: ref}, so_far.nodes, so_far.shared)
-        node = self._editor[ref.node]
-        if (pattern.ops or pattern.trait) and not self._is_kind(pattern, node, ref, so_far):
-            self._miss(
-                so_far, ref, f"is {node.op} where the pattern has {' or '.join(pattern.ops) or 'another op'}"
-            )
-        elif pattern.test and not pattern.test(Tensor.at(self._editor, ref)):
+        if pattern.is_node and not self._is_kind(pattern, node, ref, so_far):
+            self._miss(so_far, node, f"is {node.op} where the pattern has {pattern.kind}")
+        elif pattern.test and not pattern.test(Tensor(self._editor, node, ref)):
             return
         elif pattern.alternatives:
             for option in pattern.alternatives:
                 yield from self.matches(option, ref, so_far)
-        elif pattern.ops or pattern.trait:
+        elif pattern.is_node:
             yield from self._match_node(pattern, node, so_far)
         else:
             yield so_far
@@ -158,7 +163,7 @@ class Matcher:
             return False
         if self._editor.registry.is_outdated(node) and not self._outdated:
             return False  # it may mean something else
-        return not pattern.trait or pattern.trait in self._editor.traits(node)
+        return pattern.trait is Trait.NONE or pattern.trait in self._editor.traits(node)
 
     def _match_node(self, pattern: Pattern, node: Node, so_far: Match) -> Iterator[Match]:
         nodes = so_far.nodes if node.id in so_far.nodes else (*so_far.nodes, node.id)
@@ -178,9 +183,8 @@ class Matcher:
         for match in self.matches(patterns[0], refs[0], so_far):
             yield from self._match_all(patterns[1:], refs[1:], match)
 
-    def _miss(self, so_far: Match, ref: Ref, what: str) -> None:
+    def _miss(self, so_far: Match, node: Node, what: str) -> None:
         """Of two misses that got equally far, one at an operator says more than one at a constant."""
-        node = self._editor[ref.node]
         merit = (len(so_far.nodes), node.is_operator)
         if merit > self._merit:
             self._merit, self.nearest = merit, Miss(so_far, node.id, f"{node.name} {what}")

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike
 from ..context import Context
 from ..ir import CONSTANT, Array, DType, Node, Ref, Shape, TensorDesc, Weight
 from ..metadef.validation import validate_node
+from ..support.copying import replace
 from ..support.source_lines import source_line
 from .editor import Editor
 from .patterns import Pattern

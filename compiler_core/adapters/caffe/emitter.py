@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compiler_core.builder.external import ExternalWeight
 from compiler_core.ir import (
     CONSTANT,
     INPUT,
@@ -23,6 +22,7 @@ from compiler_core.ir import (
     Weight,
 )
 from compiler_core.ir.dims import format_shape, is_static
+from compiler_core.ir.external_weights import ExternalWeight
 from compiler_core.ir.graph import input_descs
 from compiler_core.ir.names import Names
 from compiler_core.metadef.validation import validate_node

@@ -5,3 +5,5 @@
 
 torch is imported only in worker/. A recording can be opened without it.
 """
+
+INDUCTOR = "inductor"

@@ -16,12 +16,12 @@ from compiler_core.support.text_files import did_you_mean
 
 from ..protocols import RunError, TensorRange
 from ..workers.values import StoredValues
+from . import INDUCTOR
 from .recording import Failure, Recording
 from .session import TorchSession
 from .stages import Stages
 from .worker import OWN_RANDOM_NUMBERS
 
-INDUCTOR = "inductor"
 UNCOMPILED = "# Put @torch.compiler.disable on a function that holds the lines at fault."
 NO_GRADIENTS = "an input requires gradients, but only --backward checks them"
 

@@ -9,8 +9,6 @@ from compiler_core.support.errors import PasslensError
 
 from ..steps import ExternalStep
 from .ops import torch_registry
-from .recording import Recording, damaged
-from .stages import Stages
 from .worker import RECORDING_FILE
 
 
@@ -24,6 +22,9 @@ class RecordingReader:
         return os.path.isfile(path / RECORDING_FILE) or path.name == RECORDING_FILE
 
     def read(self, paths: Sequence[Path]) -> Sequence[ExternalStep]:
+        from .recording import Recording, damaged  # every source is offered to `accepts`, and few get here
+        from .stages import Stages
+
         if len(paths) > 1:
             raise PasslensError(f"{paths[0]} holds steps of its own, so it must be the only source")
         path = paths[0] / RECORDING_FILE if os.path.isdir(paths[0]) else paths[0]

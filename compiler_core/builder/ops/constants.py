@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from compiler_core.builder.errors import BuildError
-from compiler_core.builder.external import ExternalWeight, declare, uniform_weight
 from compiler_core.builder.graph import current
 from compiler_core.builder.literals import as_array, converted, holds_floats
+from compiler_core.builder.prefixes import declare
 from compiler_core.builder.staging import stage_weight
 from compiler_core.builder.types import DTypeLike, TensorType, as_device, as_dtype, as_float, as_int
 from compiler_core.builder.value import Value
 from compiler_core.ir import DType, TensorDesc, Weight
+from compiler_core.ir.external_weights import ExternalWeight, uniform_weight
 
 LARGEST_ALIGNMENT = 1 << 21  # a huge page
 

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from compiler_core import ir
 from compiler_core.builder.errors import BuildError
-from compiler_core.builder.external import declare, prefixed
 from compiler_core.builder.freezing import freeze
 from compiler_core.builder.graph import Graph, current
+from compiler_core.builder.prefixes import declare
 from compiler_core.builder.staging import stage_node, tensor
 from compiler_core.builder.value import Value
 from compiler_core.ir import CONSTANT, INPUT, Dim, Node, Ref, Sym, TensorDesc
 from compiler_core.ir.devices import devices_of
 from compiler_core.ir.dims import Quotient
+from compiler_core.ir.external_weights import prefixed
 from compiler_core.ir.graph import in_order
 from compiler_core.ir.handles import BUFFER, CALL_SUBGRAPH, SUBGRAPH, is_buffer
 from compiler_core.metadef import Trait

@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 from werkzeug.datastructures import FileStorage
 
 import passlens
-from compiler_core.builder.external import ExternalWeight
+from compiler_core.ir.external_weights import ExternalWeight
 from passlens import BufferType, Graph, PasslensError, TensorType, ops
 from passlens.plugin import Op, Port
 from passlens.session.uploads import read_upload

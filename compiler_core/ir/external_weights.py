@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..ir import Array, Graph, TensorDesc, Weight
-from ..ir.weights import WeightPerCall
 from ..support.errors import MissingWeightsError
-from .errors import BuildError
+from .dtypes import Array
+from .graph import Graph
+from .tensor_desc import TensorDesc
+from .weights import Weight, WeightPerCall
 
 
 class ExternalWeight(Weight):
@@ -30,17 +31,6 @@ class ExternalWeight(Weight):
         if self.desc.dtype.is_float:
             return uniform_weight(self.desc, 0.25, 0.75, zlib.crc32(self.name.encode()))
         return Weight(self.desc, lambda: np.zeros(self.desc.sizes, self.desc.dtype.numpy))
-
-
-def declare(declared: dict[str, ExternalWeight], weight: ExternalWeight) -> ExternalWeight:
-    """The one weight of this name. It has one type, and the strictest alignment that was asked for."""
-    known = declared.setdefault(weight.name, weight)
-    if known.desc != weight.desc:
-        raise BuildError(
-            f"the weight {weight.name} is {weight.desc} here, but was declared as {known.desc} before"
-        )
-    known.align = max(known.align, weight.align)
-    return known
 
 
 def prefixed(weight: ExternalWeight, prefix: str) -> ExternalWeight:
