@@ -63,7 +63,8 @@ def describe(new: Value, old: Value, relatively: bool = False) -> str:
     where = f"at {list(map(int, at))} it" if at else "it"
     apart = unmasked_distance(new, old)
     size = f"is off by {apart:.2g} (relative distance)" if apart < math.inf else "differs in what is finite"
-    return f"{size}: {where} is {ours[at]:.7g} in place of {theirs[at]:.7g}"
+    now, was = (x[at] if x.dtype.kind in "iu" else f"{y[at]:.7g}" for x, y in ((new, ours), (old, theirs)))
+    return f"{size}: {where} is {now} in place of {was}"
 
 
 def count_non_finite(value: Value, excused: Value = None) -> int:

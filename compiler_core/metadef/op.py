@@ -163,6 +163,10 @@ class Op:
         """How a runtime may round input 0 for speed, where the node allows that. We never do."""
         return None
 
+    def ambiguity(self, site: Site) -> str:
+        """Why ONNX itself gives this node two meanings, if it does. We compute what ONNX Runtime does."""
+        return ""
+
     def traits_of(self, site: Site) -> Trait:
         """For an op whose traits depend on its use, as Dropout is random only in training."""
         return self.traits

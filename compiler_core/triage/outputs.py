@@ -102,10 +102,14 @@ class OutputChecks:
         self.findings.notes.append(note)
         return True
 
+    def permitted_noise(self, position: int) -> float:
+        """How far a step's outputs move if all rounding that its nodes permit is done."""
+        interpreter = self.context.least_accurate(self.graphs.steps[position].graph.operators)
+        return furthest(self._run(interpreter, position), self.source)[1] if interpreter else 0
+
     @cached_property
     def _permitted_noise(self) -> float:
-        interpreter = self.context.least_accurate(self.first.graph.operators)
-        return furthest(self._run(interpreter), self.source)[1] if interpreter else 0
+        return self.permitted_noise(0)
 
     @cached_property
     def _noise(self) -> float:
@@ -119,9 +123,9 @@ class OutputChecks:
             interpreter = self.context.rounding(_without_last_bit)
         return furthest(self.source, self._run(interpreter))[1]
 
-    def _run(self, interpreter: StepInterpreter) -> Outputs:
-        graph = self.first.graph
-        inputs = [interpreter.take(value, None, None) for value in self.graphs.entry(0).inputs]
+    def _run(self, interpreter: StepInterpreter, position: int = 0) -> Outputs:
+        graph = self.graphs.steps[position].graph
+        inputs = [interpreter.take(value, None, None) for value in self.graphs.entry(position).inputs]
         try:
             results = interpreter.run(graph, inputs)
         except PasslensError:

@@ -12,7 +12,8 @@ from functools import partial
 import numpy as np
 
 from ..adapters.protocols import Capture, Executor, RunError
-from ..execute.distances import max_relative_error
+from ..execute.distances import describe, max_relative_error
+from ..execute.step_interpreters import permitted_rounding
 from ..ir import DType, Graph, Node, Ref
 from ..ir.dtypes import HALVES
 from ..metadef import Value
@@ -20,7 +21,7 @@ from ..trace import Status, Step
 from .failures import nodes_named_in
 from .graph_checks import taken_by
 from .localise.causes import blame_broken
-from .localise.recorded import ONE_ELEMENT
+from .localise.recorded import ONE_ELEMENT, PERMITTED
 from .outputs import OutputChecks, Outputs, furthest
 from .record_checks import compare_records
 from .regions.lowering import FEW_BITS
@@ -29,6 +30,10 @@ from .request import Inputs
 from .second_opinion import check_fallback_ops
 
 TriageOptimiser = Callable[[Graph, Capture, Inputs], Culprit | None]
+FULL_ACCURACY = (
+    "Give these nodes accuracy_level 1. For those that ONNX Runtime makes itself, set the session's "
+    "session.qdq_matmulnbits_accuracy_level to 1."
+)
 
 
 @dataclass
@@ -127,9 +132,25 @@ class RuntimeChecks:
         )
         if not (is_cured and self._blame_optimiser(position)):
             self._blame_kernel(position)
-        if is_too_far and self.findings.position != position:
+        if is_too_far and self.findings.position != position and not self._blame_permitted(position, got):
             outputs.blame_rounding_in(position, got, outputs.source, whole)
         return None
+
+    def _blame_permitted(self, position: int, got: Outputs) -> bool:
+        """The interpreter does not round where a node only permits it, so no region shows that error."""
+        outputs, graph = self.outputs, self.steps[position].graph
+        nodes = [node for node in graph.operators if permitted_rounding(node, outputs.context.registry)]
+        name, apart = furthest(got, outputs.source)
+        if not nodes or not apart <= PERMITTED * outputs.permitted_noise(position):
+            return False
+        message = (
+            f"the accuracy_level of {nodes[0].op.rpartition('.')[2]} lets the runtime round its activations: "
+            f"{name} {describe(got[name], outputs.source[name])}. The tolerance is {outputs.tolerance:g}"
+        )
+        self.findings.blame(
+            self.graphs.origin(position), Kind.ROUNDING, message, nodes, name, None, FULL_ACCURACY
+        )
+        return True
 
     def _unoptimised(self, position: int) -> Outputs | RunError:
         return self._outputs(position, partial(self.executor.record, self.steps[position].name, keep=()))

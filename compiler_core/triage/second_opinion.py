@@ -1,4 +1,4 @@
-"""Checks the ops that our interpreter leaves to ONNX Runtime, which would else be compared with itself."""
+"""Checks the ops in which our interpreter follows ONNX Runtime, which would else be compared with itself."""
 
 from itertools import islice
 
@@ -22,6 +22,10 @@ def check_fallback_ops(graphs: GraphChecks, position: int) -> None:
     run, registry = graphs.source_run, graphs.judge.context.registry
     assert run is not None
     terms = [x for x in run.terms if x.node.is_operator and x.node.outputs and not x.node.bodies]
+    for term in terms:
+        metadef = registry.of(term.node)
+        if why := metadef.op.ambiguity(metadef.site(term.node, term.descs)):
+            graphs.findings.skip(graphs.origin(position), f"runtimes may differ: {why}", [term.node])
     on_host = [x for x in terms if registry.of(x.node).tier is Tier.FALLBACK and "." not in x.node.op]
     compared = {x.node.op for x in islice(on_host, MOST_NODES) if _compare(graphs, run.values, x, position)}
     if left := sorted({term.node.op for term in on_host} - compared):

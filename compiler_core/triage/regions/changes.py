@@ -1,4 +1,4 @@
-"""Puts into words how the new version of a region differs from the old."""
+"""How the new version of a region differs from the old."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from compiler_core.execute.distances import distance
 from compiler_core.execute.metrics import number_text
-from compiler_core.ir import Graph, Node, Weight
-from compiler_core.metadef import Registry
+from compiler_core.ir import DType, Graph, Node, Weight
+from compiler_core.metadef import Registry, Trait
 
 from .lowering import is_float_cast, is_rounded_weight
 from .terms import Check, Term, TermOutput
 
+_SMOOTH = ("Scaler", "Normalizer", "LinearRegressor", "ArrayFeatureExtractor", "FeatureVectorizer")
 FEW = 4  # more nodes or differences than this are counted
 
 
@@ -47,6 +48,34 @@ def odd_attributes(nodes: Iterable[Node], graph: Graph) -> Iterator[str]:
             usual = others[0].attrs.get(name, value)
             if usual != value and all(each.attrs.get(name) == usual for each in others):
                 yield f"{name} {_shown(usual)} → {_shown(value)} beside the other {_op(node)} nodes"
+
+
+def changed_lookups(check: Check, registry: Registry) -> list[Node]:
+    """The old region's tables, trees and ops on text, if the new one has others.
+
+    Their results jump at their own keys and thresholds, which random values all but never meet.
+    """
+
+    def lookups(terms: Sequence[Term]) -> list[Term]:
+        return [term for term in terms if term.node.is_operator and _is_lookup(term, registry)]
+
+    def summary(term: Term) -> object:
+        values = [
+            *term.node.attrs.items(),
+            *((None, x.term.node.weight) for x in term.reads if x.is_constant),
+        ]
+        known = {(name, repr(x.load().tolist() if isinstance(x, Weight) else x)) for name, x in values}
+        return term.node.op, frozenset(known)
+
+    old, new = lookups(check.old), lookups(check.new)
+    return [] if {*map(summary, old)} == {*map(summary, new)} else [term.node for term in old or new]
+
+
+def _is_lookup(term: Term, registry: Registry) -> bool:
+    reads_text = any(desc and desc.dtype is DType.STRING for desc in term.descs)
+    only_moves = registry.traits(term.node) & (Trait.VIEW | Trait.MOVES_DATA | Trait.READS_SHAPE)
+    is_table = term.node.op.startswith("ai.onnx.ml.") and not term.node.op.endswith(_SMOOTH)
+    return is_table or (reads_text and not only_moves and term.node.op != "Identity" and not term.node.bodies)
 
 
 def _differences(old: Term, new: Term, inside: set[Term], registry: Registry) -> Iterator[str]:

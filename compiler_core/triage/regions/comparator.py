@@ -123,6 +123,8 @@ class Comparator:
         check = self.check
         is_double = claim.old.desc and claim.old.desc.dtype is DType.FLOAT64
         error = max_relative_error(new, old)
+        if self._is_exact and isinstance(old, np.ndarray) and not np.array_equal(old, new):
+            return Fault(Kind.WRONG_REWRITE, check, self.read, claim, describe(new, old))
         if self._is_coarse and distance(new, old) <= CLEARLY_WRONG:
             return None
         if error and self._has_wrong_element(claim, old, new) and not self._is_out_of_range(old, new):
@@ -152,6 +154,13 @@ class Comparator:
             claim,
             f"is right in float64, but {describe(new, old)}",
         )
+
+    @cached_property
+    def _is_exact(self) -> bool:
+        """Nothing rounds in a region that has only integers."""
+        descs = [*descs_of(self.check.old), *(claim.old.desc for claim in self.check.claims)]
+        are_whole = all(x and (x.dtype.is_integer or x.dtype is DType.BOOL) for x in descs)
+        return are_whole and not is_quantized(self.check) and not any(x.node.bodies for x in self.check.old)
 
     def _is_out_of_range(self, old: Value, new: Value) -> bool:
         lowering = Lowering.of(self.context, self.check, self.read)

@@ -7,9 +7,9 @@ import ml_dtypes
 import numpy as np
 
 from compiler_core.execute.distances import MASKS_FROM, floats
-from compiler_core.ir import CONSTANT, Array, DType, Sym, Weight
+from compiler_core.ir import CONSTANT, Array, DType, Node, Sym, Weight
 from compiler_core.ir.dtypes import FLOATS
-from compiler_core.metadef import Registry, Tier, Trait
+from compiler_core.metadef import Family, Registry, Tier, Trait
 
 from .terms import Term, TermOutput
 
@@ -17,6 +17,7 @@ LARGE = 8  # times a standard normal; any more, and scores would outgrow the mas
 MODERATE = 1e3  # a model may well meet such values, so an overflow on them counts
 SMALL = 4096  # elements: such inputs are drawn more often, as each draw tries little and costs little
 MOST_CONSTANTS, MOST_TRIPS = 6, 1000
+PAST_FLOAT32 = 2**24 + 1  # the first integer that it cannot hold; an int32 holds the sum of a hundred
 
 Shape = Sequence[int]
 Draw = Callable[[Shape], Array]
@@ -89,7 +90,28 @@ class Draws:
         if all(self._registry.traits(node) & (Trait.ELEMENTWISE | Trait.VIEW) for node in computing):
             info = ml_dtypes.iinfo(real.dtype)
             return max(info.min, -(2.0**52)), min(info.max, 2.0**52)
+        if self._is_data(root):
+            info = ml_dtypes.iinfo(real.dtype)
+            return max(info.min, -PAST_FLOAT32), min(info.max, PAST_FLOAT32)
         return 0, MOST_TRIPS if real.size == 1 else LARGE  # it may be a size or a count
+
+    def _is_data(self, root: TermOutput) -> bool:
+        """Whether it is only moved and computed with, and never becomes a size, an axis or an index."""
+        reached = {root}
+        for term in self._terms:
+            if ports := [port for port, each in enumerate(term.inputs) if each in reached]:
+                if not all(self._takes_data(term.node, port) for port in ports):
+                    return False
+                reached.update(term.tensors.values())
+        return True
+
+    def _takes_data(self, node: Node, port: int) -> bool:
+        traits = self._registry.traits(node)
+        if Trait.ELEMENTWISE in traits or node.op in ("Cast", "Concat", "MatMul"):
+            return True
+        metadef = self._registry.find(node.op, node.opset)
+        reduces = metadef and metadef.op.family is Family.REDUCTION
+        return port == 0 and bool(reduces or traits & (Trait.VIEW | Trait.MOVES_DATA))
 
     def _tables(self, root: TermOutput) -> list[tuple[Weight, int]]:
         """The weights that it may index, each with its axis."""

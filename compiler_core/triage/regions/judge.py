@@ -13,7 +13,7 @@ from compiler_core.support.errors import PasslensError, UnsupportedError
 
 from ..findings import TriageFindings
 from ..report import Kind
-from .changes import what_changed
+from .changes import changed_lookups, what_changed
 from .comparator import Comparator, Fault
 from .draws import LARGE, MODERATE
 from .lowering import Lowering, is_float_cast
@@ -53,6 +53,9 @@ class Judge:
         """For a region that agrees on the real tensors. Of those that are alike, one is probed."""
         if not self.probes:
             return None
+        if lookups := changed_lookups(check, self.context.registry):
+            reason = "a table, a tree or an op on text has changed, and a few inputs try little of one"
+            self.findings.skip(check.origin, reason, lookups)
         idle = [claim for claim in check.claims if is_idle(read(claim.known), claim.known)]
         choices, kind = _Choices(check, self.context, read), _kind_of(check)
         is_new = not self.findings.hidden and (thoroughly or kind not in self._probed or choices.untried)

@@ -1,6 +1,9 @@
 """Faults that ordinary inputs do not show, and rewrites that only look like them."""
 
+import re
+
 import numpy as np
+import onnx
 import pytest
 
 import passlens
@@ -64,3 +67,58 @@ def test_a_constant_that_a_converter_has_clamped_is_an_overflow():
         "{ h = Cast<to = 10>(x) [d] q = Div(h, k) y = Cast<to = 1>(q) }"
     )
     assert passlens.compile([before, after]).triage().culprit.kind == "overflow"
+
+
+def through(dtype, body, back=7):
+    return f"a = Cast<to = {dtype}>(x) b = {body.replace('x', 'a')} y = Cast<to = {back}>(b)"
+
+
+@pytest.mark.parametrize(
+    "body", ["ReduceSum(x)", "ReduceMin(x)", "Add(x, x)", "Transpose(x)", "MatMul(x, x)"]
+)
+def test_integers_lose_digits_in_float32(body):
+    report = triage(f"[bad] y = {body}", through(1, body), "(int64[4,4] x) => (int64[A,B] y)")
+    assert (report.culprit.kind, report.culprit.nodes) == ("wrong-rewrite", ("bad",))
+    now, was = re.search(r"is (-?\d+) in place of (-?\d+)", report.culprit.message).groups()
+    assert now != was
+
+
+@pytest.mark.parametrize("dtype", [6, 11])
+def test_a_short_sum_of_integers_fits_int32_and_float64(dtype):
+    ends = "(int64[4,4] x) => (int64[A,B] y)"
+    assert triage("y = ReduceSum(x)", through(dtype, "ReduceSum(x)"), ends).verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    ("ends", "body", "was", "now"),
+    [
+        (
+            "(string[2] x) => (bool[2] y)",
+            '[bad] h = RegexFullMatch<pattern = "{}">(x)',
+            "[a-z]+@x",
+            "[A-Z]+@y",
+        ),
+        (
+            "(string[2] x) => (bool[2] y)",
+            'k = Constant<value_string = "{}">() [bad] h = Equal(x, k)',
+            "cat",
+            "dog",
+        ),
+        (
+            "(int64[2] x) => (int64[2] y)",
+            "[bad] h = ai.onnx.ml.LabelEncoder<keys_int64s = [{}], values_int64s = [1]>(x)",
+            500,
+            700,
+        ),
+        ("(float[2] x) => (float[2] y)", "[bad] h = ai.onnx.ml.Binarizer<threshold = {}>(x)", 500.0, 700.0),
+    ],
+)
+def test_a_changed_table_is_not_ok_on_values_that_miss_it(ends, body, was, now):
+    def model(key, last="Identity(h)"):
+        text = f"g {ends} {{ {body.format(key)} y = {last} }}"
+        return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 3]> {text}')
+
+    inputs = {"x": np.array(["ant", "bee"], object)} if "string" in ends else None
+    report = passlens.compile([model(was), model(now)]).triage(inputs)
+    assert (report.verdict, [each.nodes for each in report.unchecked]) == ("unchecked", [("bad",)])
+    assert passlens.compile([model(was), model(was, "Transpose(h)")]).triage(inputs).verdict == "ok"
