@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 from compiler_core.ir import DType, Format, Node, TensorDesc
@@ -58,7 +59,7 @@ class KernelCall:
     @property
     def output(self) -> TensorDesc:
         """For an op that only writes to a buffer, that buffer."""
-        return next(desc for desc in (*(self.node.outputs or ()), *self.inputs) if desc)
+        return next(desc for desc in chain(self.node.outputs or (), self.inputs) if desc)
 
     @property
     def output_shape(self) -> tuple[int, ...]:

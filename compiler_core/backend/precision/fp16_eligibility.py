@@ -19,7 +19,7 @@ FULL = DType.FLOAT32
 def in_half(node: Node, half: DType, graph: Graph, context: Context) -> NodeVariant | NoKernel | None:
     """The node in half precision; None if there is nothing about it to lower."""
     inputs, metadef = graph.input_descs(node), context.registry.of(node)
-    ports = [i for i in data_ports(node, inputs, context.registry) if (d := inputs[i]) and d.dtype is FULL]
+    ports = {i for i in data_ports(node, inputs, context.registry) if (d := inputs[i]) and d.dtype is FULL}
     if node.op in ("Cast", *INT8_OPS) and node.desc().dtype is FULL:
         node = node.with_attrs(to=half.code)
     elif not ports:

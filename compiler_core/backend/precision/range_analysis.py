@@ -113,7 +113,7 @@ class RangeAnalysis:
 
     def _analyse(self, node: Node, graph: Graph) -> ValueRange:
         """Notes whether the node must stay in float32, and gives the range of its result."""
-        ports = data_ports(node, graph.input_descs(node), self._registry)
+        ports = set(data_ports(node, graph.input_descs(node), self._registry))
         operands = [
             self._range_of(ref, node, i, graph) for i, ref in enumerate(node.inputs) if ref and i in ports
         ]
