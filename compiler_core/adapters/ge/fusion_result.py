@@ -9,6 +9,7 @@ from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import in_lower_case
 
 SECTIONS = {"graph_fusion": "GraphFusion", "ub_fusion": "UBFusion"}  # as a switch file calls them
+GRAPH_ID = "session_and_graph_id"
 _BETWEEN = re.compile(r"[\s,]*")
 
 
@@ -21,8 +22,9 @@ class FusionCount(NamedTuple):
 
 
 def parse_fusion_result(text: str, file: str) -> list[FusionCount]:
-    graphs = [in_lower_case(each, file) if isinstance(each, dict) else None for each in _objects(text, file)]
-    keys = {*SECTIONS, "session_and_graph_id", "graphid"}
+    objects = (graph for each in _objects(text, file) for graph in _unkeyed(each))
+    graphs = [in_lower_case(each, file) if isinstance(each, dict) else None for each in objects]
+    keys = {*SECTIONS, GRAPH_ID, "graphid"}
     if not text.strip() or any(each is None or (each and not keys & each.keys()) for each in graphs):
         raise PasslensError(f"{file} is not a fusion_result.json, which has graph_fusion and ub_fusion")
     return [count for each in graphs if each for count in _counts(each, file)]
@@ -39,7 +41,7 @@ def totals(counts: Sequence[FusionCount], graph: str = "") -> list[FusionCount]:
 
 
 def _objects(text: str, file: str) -> Iterator[Any]:
-    """One for each graph. Newer files have a list of them, and older ones one after the other."""
+    """Files have a list of them, or one after the other."""
     decoder, at = json.JSONDecoder(), 0
     while (gap := _BETWEEN.match(text, at)) and gap.end() < len(text):
         try:
@@ -49,8 +51,17 @@ def _objects(text: str, file: str) -> Iterator[Any]:
         yield from (each for each in (value if isinstance(value, list) else [value]) if each is not None)
 
 
+def _unkeyed(value: Any) -> list[Any]:
+    """The newest files hold all graphs in one object, under keys such as session_and_graph_id_0_1."""
+    if isinstance(value, dict) and all(key.lower().startswith(f"{GRAPH_ID}_") for key in value):
+        return [
+            each | {GRAPH_ID: key} if isinstance(each, dict) else each for key, each in value.items() if each
+        ]
+    return [value]
+
+
 def _counts(graph: dict[str, Any], file: str) -> Iterator[FusionCount]:
-    id = str(graph.get("session_and_graph_id") or graph.get("graphid", "")).rpartition("_")[2]
+    id = str(graph.get(GRAPH_ID) or graph.get("graphid", "")).rpartition("_")[2]
     for key, section in SECTIONS.items():
         passes = graph.get(key) or {}
         if not isinstance(passes, dict) or not all(isinstance(each, dict) for each in passes.values()):

@@ -6,6 +6,7 @@ import onnx
 import pytest
 
 import passlens
+from compiler_core.adapters.ge.fusion_result import parse_fusion_result
 from device_sim import parse_op_summary
 from passlens import PasslensError
 from passlens.panels.canvas.colouring import by_measured_time
@@ -88,6 +89,13 @@ def test_fusion_counts_stand_below_the_steps(files, tmp_path, form):
     path.write_text(counts(1, "many", 0))
     with pytest.raises(PasslensError, match="of MulAddFusionPass must be whole numbers"):
         passlens.compile([*files("model.om"), path])
+
+
+def test_the_newest_fusion_counts_have_their_graphs_as_keys():
+    graphs = {f"session_and_graph_id_0_{id}": json.loads(counts(id, id + 2, 1)) for id in (1, 11)}
+    text = json.dumps({key: {"graph_fusion": each["graph_fusion"]} for key, each in graphs.items()})
+    found = parse_fusion_result(text, "file")
+    assert [(x.graph, x.matched, x.applied) for x in found] == [("graph_1", 3, 1), ("graph_11", 13, 1)]
 
 
 def test_the_memory_tab_shows_the_chips_plan_and_its_overlaps(files, tmp_path):
