@@ -23,6 +23,7 @@ FORMATS = {
     27: "NDHWC",
     29: "FRACTAL_NZ",
     30: "NCDHW",
+    31: "DHWCN",
     32: "NDC1HWC0",
     33: "FRACTAL_Z_3D",
     40: "RESERVED",

@@ -136,7 +136,7 @@ def test_a_kernel_that_cannot_be_compared_is_never_ok_and_the_chips_flag_counts(
     odd = Stored(np.zeros((2, 2), np.float16), "FRACTAL_Z_3D", (2, 20), ("/soft", 0))
     (run / "SoftmaxV2._soft.90.2.1704081600000090").write_bytes(dump_bytes("/soft", [], [odd]))
     compilation = Compilation.of(MODEL, {"inputs": INPUTS, "tensors": folder})
-    assert "cannot unpack FRACTAL_Z_3D" in compilation.triage().unchecked[-1].reason
+    assert "FRACTAL_Z_3D shape (2, 2) cannot hold (2, 20)" in compilation.triage().unchecked[-1].reason
     status = Stored(np.ones(2048, np.int8), "ND", ())
     (run / "Opdebug.Node_OpDebug.90.2.1704081600000091").write_bytes(dump_bytes("", [], [status]))
     culprit = compilation.recompiled().triage().culprit

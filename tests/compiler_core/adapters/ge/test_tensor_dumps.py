@@ -74,6 +74,20 @@ def test_several_runs_are_not_mixed(tmp_path):
             "HWCN",
             lambda h, w, c, n: (c // 16 * 6 + h * 3 + w, n // 16, n % 16, c % 16),
         ),
+        (
+            "FRACTAL_Z_3D",
+            (24, 2, 16, 16),
+            (2, 2, 3, 19, 20),
+            "DHWCN",
+            lambda d, h, w, c, n: (d * 12 + c // 16 * 6 + h * 3 + w, n // 16, n % 16, c % 16),
+        ),
+        (
+            "FRACTAL_Z_C04",
+            (2, 2, 16, 16),
+            (20, 3, 2, 3),
+            "",
+            lambda n, c, h, w: ((h * 3 + w) // 4, n // 16, n % 16, (h * 3 + w) % 4 * 4 + c),
+        ),
         ("NHWC", (1, 3, 3, 3), (1, 3, 3, 3), "NCHW", lambda n, c, h, w: (n, h, w, c)),
         ("NHWC", (1, 2, 3, 4), (1, 2, 3, 4), "NCHW", lambda *index: index),  # only a label
     ],
@@ -84,6 +98,14 @@ def test_each_element_comes_from_where_its_format_puts_it(format, stored, sizes,
     np.testing.assert_array_equal(
         unpacked(array, format_named(format), sizes, order), np.reshape(wanted, sizes)
     )
+
+
+def test_grouped_3d_filters_lie_on_the_diagonal_of_each_set():
+    """Four groups of 8 by 8 channels, two to a block."""
+    array, sizes = np.arange(6 * 256).reshape(6, 1, 16, 16), (32, 8, 3, 1, 1)
+    wanted = [array[n // 16 * 3 + d, 0, n % 16, n // 8 % 2 * 8 + c] for n, c, d in np.ndindex(sizes[:3])]
+    found = unpacked(array, format_named("FRACTAL_Z_3D"), sizes, "NCDHW", groups=4)
+    np.testing.assert_array_equal(found, np.reshape(wanted, sizes))
 
 
 def with_output(sizes, size, payload=b"\0" * 64):
