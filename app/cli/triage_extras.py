@@ -53,7 +53,7 @@ class Extras:
     def write_keep_dtype(self, path: Path, tolerance: float | None) -> None:
         """Our own passes are searched by compiling again. For another compiler's, the repair tells."""
         with keeping_the_verdict(self.failures):
-            if self._compilation.inputs.kernel_dumps:
+            if self._compilation.settings.tensors is not None:  # no trial here says what that runtime does
                 self.write_suggestion(KEEP_DTYPE, path)
                 return
             if self._compilation.is_external:

@@ -53,9 +53,10 @@ def repair(
     cancel = cancel or CancelToken()
     if path is not None:
         require_unread(Path(path), compilation.files)
-    if compilation.inputs.kernel_dumps:
+    if compilation.settings.tensors is not None:
         raise PasslensError(
-            "a chip's kernels cannot be repaired in the model; try the suggested file with atc"
+            "a repair cannot be verified with recorded tensors, as passlens cannot run the runtime that "
+            "recorded them; follow the suggestion, and record them again"
         )
     compilation.compiler.require_runnable()
     progress(0, "Lowering the model")

@@ -2,12 +2,13 @@
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from onnx import numpy_helper
 
 import passlens
 from tests.helpers.recordings import HALVES, INPUTS, NETWORK, record
-from tests.helpers.support import parse
+from tests.helpers.support import json_of, parse
 
 
 def triage(records, names=None, **options):
@@ -95,3 +96,15 @@ def test_with_a_pair_they_are_the_second_files():
     assert passlens.compile([before, after], tensors=right).triage().verdict == "ok"
     culprit = passlens.compile([before, after], tensors=right | {"out": x}).triage().culprit
     assert (culprit.kind, culprit.nodes) == ("kernel", ("y",))
+
+
+@pytest.mark.parametrize("files", [["a.onnx"], ["a.onnx", "b.onnx"]])
+def test_no_repair_is_claimed_for_a_runtime_that_cannot_be_run(files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in files:
+        onnx.save(NETWORK, name)
+    np.savez("records.npz", **INPUTS, **record(np.float16, faults={"t": wrong_column}))
+    words = ["--tensors", "records.npz", "--repair", "fixed.onnx", "--write-keep-dtype", "keep.cfg"]
+    report = json_of("triage", *files, *words)
+    assert report["culprit"]["nodes"] == ["t"] and "cannot be verified" in report["error"]
+    assert {each.name for each in tmp_path.iterdir()} == {*files, "records.npz"}
