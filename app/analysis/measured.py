@@ -9,9 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from compiler_core.adapters.ge.names import NameSplitter
 from compiler_core.adapters.ge.source_model import folded_between
+from compiler_core.adapters.recorded_kernels import IN_PLACE
 from compiler_core.ir import Node
 from compiler_core.ir.diff import is_inserted
-from device_sim.profiles.measured_conversions import CONVERSIONS, ConversionFinder, Neighbours, has_tensors
+from compiler_core.ir.dims import is_static
+from device_sim.profiles.measured_conversions import (
+    CONVERSIONS,
+    ConversionFinder,
+    End,
+    Neighbours,
+    has_tensors,
+)
 from device_sim.profiles.measured_kernels import MeasuredKernel, MeasuredProfile
 
 from ..loading.sources import ge_names
@@ -111,7 +119,26 @@ class MatchedProfile:
 
     def _feeds(self, pair: Neighbours) -> bool:
         """Whether the source has an edge between the two, perhaps through nodes that run no kernel."""
-        writers, readers = (None if x.place is None else self.kernels[x.place].origins for x in pair)
+        writers = None if pair.writer.place is None else self.kernels[pair.writer.place].origins
+        return self._has_edge(writers, pair.reader) or bool(self._in_place_writer(pair))
+
+    def _in_place_writer(self, pair: Neighbours) -> str:
+        """A Concat or a Split may run no kernel, and yet give a tensor of a size that no kernel has."""
+        nodes = self._in_place.get(pair.writer.tensor.elements, []) if pair.writer.place is None else []
+        return next((name for name in nodes if self._has_edge((name,), pair.reader)), "")
+
+    @cached_property
+    def _in_place(self) -> dict[int, list[str]]:
+        """By the sizes of their results."""
+        found = defaultdict(list)
+        for node in self._source.operators:
+            if node.op in IN_PLACE and node.name not in self._by_node:
+                for desc in (each for each in node.outputs or () if each and is_static(each.shape)):
+                    found[desc.elements].append(node.name)
+        return found
+
+    def _has_edge(self, writers: tuple[str, ...] | None, reader: End) -> bool:
+        readers = None if reader.place is None else self.kernels[reader.place].origins
         if writers not in self._fed:
             self._fed[writers] = self._fed_by(writers)
         if readers is None:
@@ -135,12 +162,13 @@ class MatchedProfile:
         want += " of another shape" * (have == want)
         # A side without a kernel is the model's end only if the graph bears that out.
         writer, reader = (
-            "what it reads, which no kernel here wrote, is",
+            "something outside the profile gives",
             "Something outside the profile reads",
         )
         if self._feeds(pair):
             writer, reader = "the model's input is", "The model's output must be"
-        writer = writer if pair.writer.place is None else f"{self._name(pair.writer.place, -1)} gives"
+        name = self._in_place_writer(pair) if pair.writer.place is None else self._name(pair.writer.place, -1)
+        writer = f"{name} gives" if name else writer
         reader = reader if pair.reader.place is None else f"{self._name(pair.reader.place, 0)} reads"
         return f"{reader} {want}, but {writer} {have}. This is inferred from the profile's shapes and order."
 

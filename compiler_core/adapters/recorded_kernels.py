@@ -8,6 +8,7 @@ from ..ir import Array, DType, Ref
 from ..support.errors import PasslensError
 
 KEEP_DTYPE, FUSION_SWITCHES = "keep_dtype", "fusion_switch_file"  # the options that take a file to try
+IN_PLACE = ("Concat", "Split")  # GE runs no kernel for these if the parts can lie inside the whole
 
 
 class UnreadableTensorError(PasslensError):

@@ -64,6 +64,8 @@ def check_kernels(outputs: OutputChecks, device: DeviceRecords) -> Outputs:
 def _nothing_paired(run: KernelRun) -> str:
     kernel, reason = next(iter(run.left_out.items()), (None, ""))
     theirs, ours = [x.name for x in run.device.kernels], list(run.device.own_names.values())
+    if not theirs:
+        return "the dumps hold no kernel's outputs; dump the run again with dump_mode set to all"
     if kernel and kernel.pairings:
         return f"no dumped tensor can be compared: of the kernel {kernel.name}, {reason}"
     return (

@@ -97,6 +97,7 @@ class Chip:
     misreads: dict = field(default_factory=dict)
     keep: tuple[str, ...] = ()  # nodes that stay in float32
     saturates: bool = False
+    in_place: tuple[str, ...] = ()  # Concats that run no kernel
 
     def run(self, model, inputs: dict[str, np.ndarray]) -> "Chip":
         self.model, self.kernels, self.ops = model, [], []
@@ -182,7 +183,7 @@ class Chip:
         return result
 
     def _launch(self, name: str, type: str, inputs: list[Held], outputs: list[Held], attrs: dict) -> None:
-        self.kernels.append((name, type, inputs, outputs))
+        self.kernels += [] if name in self.in_place else [(name, type, inputs, outputs)]
         self.ops.append(GeOp(name, type, [x.port for x in inputs], [x.desc for x in outputs], attrs))
 
     def _value(self, name: str) -> np.ndarray:

@@ -83,8 +83,14 @@ class ConversionChecks:
         arrays = {ref: value for ref, value in inputs.items() if isinstance(value, np.ndarray)}
         self._written = [_Written(None, 0, ref, partial(_as_it_is, x)) for ref, x in arrays.items()]
         self._inputs, self._results = len(self._written), results
+        self._assembled: list[_Written] = []
+        self.copied: set[Ref] = set()  # the source's tensors that a conversion is known to have read
         self.unexplained: list[RecordedKernel] = []  # those whose tensor no earlier one accounts for
         self.seen_inputs: set[Ref] = set()  # of the model, that the device is known to have been given
+
+    def add_assembled(self, tensor: Ref, value: Array, last_writer: RecordedKernel) -> None:
+        """A tensor that no one kernel has written, as several have each written their part of it."""
+        self._assembled.append(_Written(last_writer, -1, tensor, partial(_as_it_is, value)))
 
     def check(self, kernel: RecordedKernel) -> ConversionFault | None:
         """Takes every kernel, in the order in which they ran."""
@@ -116,6 +122,7 @@ class ConversionChecks:
                 Kind.MEMORY_CORRUPTED, misread(kernel, source.writer.name, *ends), tensor
             ), source
         self.unexplained += [] if source and is_same else [kernel]
+        self.copied |= {tensor} if tensor and is_same else set()
         return None, source if is_same else None
 
     def _source_of(
@@ -123,7 +130,7 @@ class ConversionChecks:
     ) -> tuple[_Written | None, bool]:
         """What it converts, and whether `own` is a copy of that."""
         known = next((each for each in self._written if _is_named(each, kernel.converted)), None)
-        others = [] if kernel.converted else self._recent()
+        others = [*self._assembled, *(() if kernel.converted else self._recent())]
         last_result = None
         for each in [known] if known else others:
             if ends := _pair(each, own, shape):

@@ -16,6 +16,7 @@ from math import prod
 import numpy as np
 
 from compiler_core.adapters.recorded_kernels import (
+    IN_PLACE,
     DeviceRecords,
     KernelTensor,
     RecordedKernel,
@@ -75,10 +76,11 @@ class KernelRun(RecordedRun):
         self.device = device
         self.guilty: RecordedKernel | None = None
         self.limit = max(IN_FLOAT32, QUANTIZED * device.is_quantized) if tolerance is None else tolerance
-        self.conversions = ConversionChecks(inputs, self._ends())
+        self.conversions = ConversionChecks(inputs, self._ends)
         self.left_out: dict[RecordedKernel, str] = {}  # with the reason
         self._claims = {ref: claim for claim in self._all_claims() for ref in claim.tensors}
         self._writers: dict[Term, RecordedKernel] = {}
+        self._assembled: dict[Ref, tuple[TermOutput, list[Term]]] = {}  # with the nodes that assemble each
 
     @cached_property
     def precision(self) -> DType:
@@ -86,10 +88,11 @@ class KernelRun(RecordedRun):
         return max(dtypes & set(HALVES), key=epsilon, default=DType.FLOAT32)
 
     def check(self) -> None:
-        self.compare(dict.fromkeys(self._claims, lambda: None))
+        self.compare(dict.fromkeys([*self._claims, *self._ends], lambda: None))
         claims: dict[RecordedKernel, list[_Claim]] = {kernel: [] for kernel in self.device.kernels}
         for claim in dict.fromkeys(self._claims.values()):
             claims[claim.kernel] += [claim] if claim.record else []
+        last_writers = {ref: self._last_writer(region) for ref, (_, region) in self._assembled.items()}
         for kernel, own in claims.items():
             self.judge.context.cancel.check()
             if fault := self.conversions.check(kernel):
@@ -102,12 +105,26 @@ class KernelRun(RecordedRun):
                 self._note_flag(kernel, is_right=bool(own))
             if self.guilty:
                 return
+            for ref in (ref for ref, writer in last_writers.items() if writer is kernel):
+                self.conversions.add_assembled(ref, self._values.read(self._assembled[ref][0]), kernel)
+        for ref in self.conversions.copied & self._assembled.keys():
+            tensor, region = self._assembled[ref]
+            super()._compare(tensor, region, partial(self._values.read, tensor))
+
+    def _is_assembled(self, region: list[Term]) -> bool:
+        """Whether it may run no kernel, so that only a conversion's dump would show its result."""
+        varying = (term for term in region if not term.is_fixed)
+        return all(term.node.op in IN_PLACE or self._is_view(term.node) for term in varying)
+
+    def _last_writer(self, region: list[Term]) -> RecordedKernel | None:
+        writers = {self._writers.get(each.term) for term in region for each in term.reads}
+        return next((kernel for kernel in reversed(self.device.kernels) if kernel in writers), None)
 
     def outputs(self) -> dict[str, Value]:
         """Also those that are a view of a record."""
         claims = (record.check.claims[0] for record in self.records)
         records = {Ref(claim.old.term.node.id, claim.old.output): claim.new for claim in claims}
-        ends = zip(self.graph.output_nodes, self._ends(), strict=True)
+        ends = zip(self.graph.output_nodes, self._ends, strict=True)
         return {x.attrs["name"]: self._values.read(records[ref]) for x, ref in ends if ref in records}
 
     @property
@@ -115,7 +132,7 @@ class KernelRun(RecordedRun):
         """The nodes that lie between the last records and the outputs."""
         claims = (record.check.claims[0].old for record in self.records)
         recorded = {Ref(each.term.node.id, each.output) for each in claims}
-        waiting, found = [ref.node for ref in self._ends() if ref not in recorded], dict[int, Node]()
+        waiting, found = [ref.node for ref in self._ends if ref not in recorded], dict[int, Node]()
         for id in waiting:  # the list grows
             node = self.graph[id]
             if node.is_operator and id not in found and not self._is_fixed(node):
@@ -134,6 +151,7 @@ class KernelRun(RecordedRun):
         is_cast = node.op == "Cast" and all(x and x.dtype.is_float for x in (*descs, *(node.outputs or ())))
         return is_cast or Trait.VIEW in self.judge.context.registry.traits(node, descs)
 
+    @cached_property
     def _ends(self) -> list[Ref]:
         """The tensors that hold the outputs' bytes. A view runs no kernel, so it is the tensor before it."""
         claimed = {x.tensor for kernel in self.device.kernels for x in kernel.pairings.values()}
@@ -157,8 +175,10 @@ class KernelRun(RecordedRun):
                 yield _Claim(kernel, kernel.outputs[index], tensors, pairing.is_certain)
 
     def _compare(self, tensor: TermOutput, region: list[Term], load: Callable[[], Value]) -> TermOutput:
-        claim = self._claims[ref := Ref(tensor.term.node.id, tensor.output)]
-        if claim.is_settled or tensor.desc is None:
+        claim = self._claims.get(ref := Ref(tensor.term.node.id, tensor.output))
+        if claim is None or claim.is_settled or tensor.desc is None:
+            if ref in self._ends and self._is_assembled(region) and self._values.has(tensor):
+                self._assembled[ref] = tensor, region
             return tensor
         want = self._values.read(tensor) if self._values.has(tensor) else None
         shape = want.shape if isinstance(want, np.ndarray) else None
@@ -312,6 +332,8 @@ class KernelRun(RecordedRun):
                 f"the kernel {kernel.name} is right given its own inputs, but its input {tensor.name} "
                 f"{describe(value, self._values.read(tensor))}. The fault is in a kernel that has no dump"
             )
+            if self._is_assembled(region):
+                message += ", or if GE runs none for these nodes, their memory was overwritten"
             self.judge.findings.blame(self.origin, Kind.KERNEL, message, nodes, tensor.name, advice=DUMP_MORE)
 
     def _blame_delivery(self, kernel: RecordedKernel, start: TermOutput, want: Array, value: Array) -> None:

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import onnx
 import pytest
 
@@ -17,7 +18,7 @@ from passlens.panels.timeline import tab as timeline
 from tests.helpers.chip import Chip, small_model
 from tests.helpers.chip_files import om_bytes
 from tests.helpers.page import page_of, text_of
-from tests.helpers.support import json_of
+from tests.helpers.support import json_of, parse
 
 MODEL, INPUTS = small_model()
 
@@ -44,6 +45,17 @@ def test_fused_kernels_find_their_nodes_and_conversions_their_cause(files, model
     assert "/pool reads NCHW, but " in reasons[2] and "/b/Add gives NC1HWC0" in reasons[2]
     assert "/fc reads FRACTAL_NZ, but /pool gives" in reasons[3]
     assert "output" in reasons[-1] and "/soft gives float16" in reasons[-1]
+
+
+def test_a_conversion_names_the_concat_that_runs_no_kernel(tmp_path):
+    model = parse("""g (float[4,8] x) => (float[4,16] y) {
+        [tanh] a = Tanh(x)  [sin] b = Sin(x)  [join] y = Concat <axis = 1> (a, b) }""")
+    chip = Chip(in_place=("join",)).run(model, {"x": np.ones((4, 8), np.float32)})
+    onnx.save(model, tmp_path / "model.onnx")
+    (tmp_path / "op_summary.csv").write_text(chip.profile())
+    found = json_of("compile", str(tmp_path / "model.onnx"), str(tmp_path / "op_summary.csv"))
+    why = found["profile"]["kernels"][-1]["why"]
+    assert why.startswith("The model's output must be float32, but join gives float16.")
 
 
 def test_a_node_of_any_step_has_the_mean_time_of_its_kernel(files):

@@ -83,6 +83,28 @@ def test_a_part_of_the_kernels_is_judged_by_its_own_inputs(triage):
     assert triage(Chip({FIRST: skewed}), dump=only).culprit.nodes == ("/a.0/Conv", "/a.0/Norm", "/a.0/Relu")
 
 
+@pytest.mark.parametrize("om", [False, True])
+@pytest.mark.parametrize("dump", [{}, {"inputs": False, "origins": False}])
+def test_an_output_that_kernels_write_in_parts_is_checked_by_its_cast(triage, om, dump):
+    """As a detector's boxes and scores are. The other output has as many elements."""
+    model = parse("""g (float[4,8] x) => (float[4,16] y, float[8,8] z) {
+        [tanh] a = Tanh(x)  [sin] b = Sin(x)  [join] y = Concat <axis = 1> (a, b)
+        [stack] z = Concat <axis = 0> (b, a) }""")
+    healthy = triage(chip := Chip(in_place=("join",)), model, RAMP, om, dump=dump)
+    assert healthy.verdict == "ok" and 0 < healthy.distance < 1e-3
+    *others, cast, last = [name for name, *_ in chip.kernels]
+    assert triage(Chip({cast: skewed}, in_place=("join",)), model, RAMP, om, dump=dump).culprit.kernel == cast
+    short = triage(Chip(in_place=("join",)), model, RAMP, om, dump=dump | {"only": [*others, last]})
+    assert (short.verdict, short.unchecked[0].nodes) == ("unchecked", ("join",))
+
+
+def test_dumps_of_inputs_alone_are_refused(tmp_path):
+    data = dump_bytes("/soft", [Stored(np.zeros((2, 20), np.float16), "ND", ())], [])
+    (tmp_path / "SoftmaxV2._soft.90.2.1704081600000090").write_bytes(data)
+    with pytest.raises(PasslensError, match="no kernel's outputs; dump the run again"):
+        Compilation.of(MODEL, {"inputs": INPUTS, "tensors": tmp_path}).triage()
+
+
 @pytest.mark.parametrize("saturates", [False, True])
 def test_the_first_overflow_is_named_and_its_keep_dtype_cures_it(triage, saturates):
     model = parse(SQUARES)
