@@ -14,7 +14,7 @@ from compiler_core.support.errors import InvalidGraphError, PasslensError
 from compiler_core.support.garbage_collection import OBJECTS_BETWEEN_SEARCHES
 from compiler_core.support.text_files import closest
 
-from .atc_words import ATC, translated
+from ..loading.atc_words import ATC, translated
 from .commands import COMMANDS, app
 from .status import FINDING, MISUSE, OK, SIGNALLED
 from .streams import add_to_json, one_json_object, print_error, take_over_streams

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .atc_words import ATC
+from ..loading.atc_words import ATC
 from .outputs import file_to_write
 
 

@@ -8,6 +8,8 @@ from typing import Any
 from compiler_core.options import PRECISION_ALIASES, PRECISIONS
 from compiler_core.support.errors import PasslensError
 
+from .atc_words import FILES
+
 KEYWORDS = ("soc_version", "precision_mode", "precision_mode_v2", "out_nodes")  # `compile` takes these too
 GEARS = ("dynamic_batch_size", "dynamic_image_size", "dynamic_dims")
 
@@ -96,6 +98,9 @@ class _Translator:
     def shapes(self, name: str, value: str) -> None:
         self._set("input_shape", value, name)
 
+    def file(self, name: str, value: str) -> None:
+        self._set(name, value, name)
+
     def no_reuse(self, name: str, value: str) -> None:
         self._set("memory_reuse", not _is_on(name, value), name)
 
@@ -134,7 +139,8 @@ _HANDLERS: dict[str, Callable[[_Translator, str, str], None]] = {
     "soc_version": _Translator.chip,
     **dict.fromkeys(("precision_mode", "precision_mode_v2"), _Translator.precision),
     "out_nodes": _Translator.outputs,
-    "input_shape_range": _Translator.shapes,
+    **dict.fromkeys(("input_shape", "input_shape_range"), _Translator.shapes),
+    **dict.fromkeys(FILES, _Translator.file),
     "disable_reuse_memory": _Translator.no_reuse,
     "enable_single_stream": _Translator.one_stream,
     "insert_op_conf": _Translator.aipp,

@@ -9,7 +9,7 @@ from dash.development.base_component import Component
 from ..drawing.theme import FONT, MONOSPACE
 from ..panels.base import VIEW
 from ..panels.catalog import PANELS
-from ..panels.shell.dialogs import SHAPES, help_sheet
+from ..panels.shell.dialogs import SHAPES, atc_form, help_sheet
 
 MANTINE_THEME: Any = {
     "fontFamily": FONT,
@@ -42,6 +42,7 @@ def shell() -> dmc.MantineProvider:
             *(Portal(panel.name) for panel in PANELS if panel is not SHAPES),
             Portal("caption"),
             dmc.Modal(html.Div(id=SHAPES.name), id="shapes-dialog", title="Input shapes", keepMounted=True),
+            dmc.Modal(atc_form(), id="atc-dialog", title="Options of atc", size=680),
             dmc.Modal(help_sheet(), id="help-dialog", title="Help", size=1040),
             dcc.Store(id=VIEW),
             *(dcc.Store(id=store_of(panel.name)) for panel in PANELS),

@@ -9,6 +9,8 @@ import device_sim
 from compiler_core.options import KeepDtype
 from compiler_core.support.errors import PasslensError
 
+from ..loading.atc import from_atc
+from ..loading.atc_words import FILES, pasted_options
 from ..loading.input_shapes import OpenShape, parse_input_shape
 from ..loading.settings import VALUES, Settings
 
@@ -46,12 +48,27 @@ def devices(current: Settings, started_with: Settings) -> dict[str, Any]:
 def checked_changes(
     requested: Mapping[str, Any], current: Settings, started_with: Settings
 ) -> dict[str, Any]:
-    """Settings, whose values a compilation checks. "switch" flips a pass or rule; "sizes" is their form."""
+    """Settings, whose values a compilation checks.
+
+    "switch" flips a pass or rule, "sizes" is their form, and "atc" is a command line.
+    """
+    if isinstance(requested.get("atc"), str):
+        return _from_command_line(requested["atc"], current)
     if isinstance(requested.get("sizes"), dict):
         requested = _from_form({name: str(text).strip() for name, text in requested["sizes"].items()})
     if "switch" in requested:
         return {"disable": sorted(current.disabled ^ {str(requested["switch"])})}
     return {name: _checked(name, value, devices(current, started_with)) for name, value in requested.items()}
+
+
+def _from_command_line(text: str, current: Settings) -> dict[str, Any]:
+    if not (options := pasted_options(text)):
+        raise PasslensError("the command line has no options, such as --soc_version=Ascend310P3")
+    files = [f"--{name}={options.pop(name)}" for name in FILES if name in options]
+    changes = from_atc({"atc": options, "inputs": current.inputs})
+    del changes["inputs"]  # they only settle which gear is meant
+    unread = [(f"{each} was not read", "Open that file from the Options menu.") for each in files]
+    return changes | {"unhonoured": (*unread, *changes.get("unhonoured", ()))}
 
 
 def _from_form(fields: Mapping[str, str]) -> dict[str, Any]:
@@ -83,9 +100,15 @@ def _checked(name: str, value: Any, known_devices: Mapping[str, Any]) -> Any:
         and all(isinstance(each, list) for each in value.values())
     ):
         return KeepDtype(*(tuple(map(str, value.get(kind, ()))) for kind in ("nodes", "ops")))
+    if name == "unhonoured" and isinstance(value, list) and all(map(_is_warning, value)):
+        return tuple(map(tuple, value))
     if name == "input_shape" and isinstance(value, dict):
         return {input: _sizes(input, str(text)) for input, text in value.items() if str(text).strip()}
     raise PasslensError(f"the page cannot set {name} to {value!r}")
+
+
+def _is_warning(value: Any) -> bool:
+    return isinstance(value, list) and list(map(type, value)) == [str, str]
 
 
 def _sizes(input: str, text: str) -> OpenShape:

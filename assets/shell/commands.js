@@ -66,6 +66,11 @@ export function listenToClicks() {
   onSubmit("shapes-form", async (sizes) => {
     if (await recompile({ sizes })) setProps("shapes-dialog", { opened: false });
   });
+  onSubmit("atc-form", async ({ atc }) => {
+    if (!(await recompile({ atc }))) return;
+    setProps("atc-dialog", { opened: false });
+    update({ tab: "problems" });
+  });
 }
 
 /** @param {MouseEvent} event */

@@ -48,6 +48,17 @@ def test_a_chips_files_are_dropped_together(open_tab, tmp_path):
     tab.shows("#legend", "≥ 10 µs")
 
 
+def test_an_atc_command_line_is_pasted(open_tab):
+    tab = open_tab("tour")
+    tab.at("import")
+    tab.page.click("#options-menu")
+    tab.page.get_by_role("menuitem", name="Paste an atc command line").click()
+    tab.page.fill("#atc-form textarea", "atc --soc_version=Ascend910B3 \\\n --log=error")
+    tab.page.click("#atc-form >> text=Compile")
+    tab.shows("#device-menu", "ascend910b")
+    tab.shows("#tab-body", "--log=error had no effect")
+
+
 def test_another_graph_of_a_folder_is_chosen_in_the_header(show, tmp_path):
     write_stages(tmp_path, small_network(), graph=1)
     write_stages(tmp_path, {"Init": [GeOp("seed", "Variable", [], [Desc((1,))])]}, graph=2)

@@ -1,4 +1,4 @@
-"""The form for input shapes, and the help sheet."""
+"""The forms for input shapes and for an atc command line, and the help sheet."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -54,7 +54,11 @@ def draw_shapes(page: Page) -> Children:
     folded = [html.Details([html.Summary(title), *fields]) for title, fields in others if fields]
     about = "The device passes need numbers. What is left blank follows the rest, or takes a default."
     about += f" Now it is compiled for {sizes.phase}." if sizes.decoder else ""
-    return html.Form([html.P(about, className="muted"), *first, *folded, submit("Compile")], id="shapes-form")
+    return html.Form(
+        [html.P(about, className="muted"), *first, *folded, submit("Compile")],
+        id="shapes-form",
+        className="dialog-form",
+    )
 
 
 def _bound(open_sizes: Mapping[str, tuple[object, tuple[int, ...] | None]]) -> dict[str, tuple[int, ...]]:
@@ -73,6 +77,20 @@ def _field(name: str, title: str, value: Sizes, usual: Sizes, about: str = "") -
         value=text(value),
         placeholder=text(usual),
         inputProps=focused,
+    )
+
+
+def atc_form() -> html.Form:
+    about = "They apply to the open model, whatever --model names. Problems lists any that have no effect."
+    example = (
+        'atc --soc_version=Ascend910B3 --precision_mode=force_fp16 \\\n    --input_shape="x:1~64,3,224,224"'
+    )
+    extras: Any = {"data-autofocus": True, "aria-label": "Command line", "spellCheck": False}
+    line = dmc.Textarea(
+        name="atc", placeholder=example, autosize=True, minRows=5, maxRows=14, inputProps=extras
+    )
+    return html.Form(
+        [html.P(about, className="muted"), line, submit("Compile")], id="atc-form", className="dialog-form"
     )
 
 

@@ -211,9 +211,15 @@ def _options(page: Page) -> list[Any]:
     actions = [_option_file(page, setting, title) for setting, title in ATC_FILES.items()]
     actions.append(_calibration(page))
     actions.append(item("Open a configuration…", does("chooseOptionFile", "config")))
+    actions.append(_dialog("Paste an atc command line…", "atc-dialog"))
     if page.compilation.open_sizes:
-        actions.append(item("Set input shapes…", does("showDialog", "shapes-dialog")))
+        actions.append(_dialog("Set input shapes…", "shapes-dialog"))
     return [*rows, dmc.MenuDivider(), *actions]
+
+
+def _dialog(title: str, id: str) -> dmc.MenuItem:
+    """The Options menu otherwise stays open, and would cover the dialog."""
+    return item(title, does("showDialog", id) | {"closeMenuOnClick": True})
 
 
 def _option_file(page: Page, setting: str, title: str) -> dmc.MenuItem:

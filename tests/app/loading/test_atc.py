@@ -8,6 +8,8 @@ import passlens
 from compiler_core.ir import DType
 from passlens import PasslensError
 from passlens.cli import main
+from passlens.loading.settings import Settings
+from passlens.session.setting_changes import checked_changes
 from tests.helpers.chip import small_model
 from tests.helpers.support import json_of, parse
 
@@ -44,6 +46,33 @@ def test_a_whole_command_line_is_honoured_or_named(tmp_path, capsys):
         main(["triage", "atc", *theirs])
     warnings = capsys.readouterr().err
     assert "--output=out, --log=error had no effect" in warnings and "only the largest gear" in warnings
+
+
+def test_the_start_of_a_name_and_a_single_dash_will_do():
+    theirs = ["-soc_version=Ascend910B3", "--precision_mode_v=fp16", "--op_precision=modes.ini"]
+    ours = ["--device", "ascend910b", "--precision", "fp16"]
+    assert json_of("simulate", "tour", *theirs) == json_of("simulate", "tour", *ours)
+
+
+def test_the_page_takes_a_command_line_but_reads_none_of_its_files():
+    line = """$ /opt/bin/atc --model=other.onnx --soc_version Ascend310B4 \\\r
+        --input_shape="x:-1,3,6,6" --dynamic_batch_size=2,4 --keep_dtyp=keep.cfg  # the usual"""
+    changes = checked_changes({"atc": line}, Settings(), Settings())
+    assert changes.pop("unhonoured")[0][0] == "--keep_dtype=keep.cfg was not read"
+    assert changes == {"device": "ascend310b4", "input_shape": "x:4,3,6,6"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("atc", "has no options"),
+        ("atc --input_shape='x:1", "no closing quotation"),
+        ("atc --log=error --plugin=code.py", "'--plugin=code.py' is not an option of atc"),
+    ],
+)
+def test_the_page_refuses_what_is_no_command_line(line, message):
+    with pytest.raises(PasslensError, match=message):
+        checked_changes({"atc": line}, Settings(), Settings())
 
 
 @pytest.mark.parametrize(
