@@ -52,3 +52,4 @@ class DeviceRecords:
     kernels: Sequence[RecordedKernel]  # in the order in which they ran
     own_names: Mapping[str, str]  # what the device's compiler calls each node of the source
     is_quantized: bool = False  # it computes in integers
+    prepares_inputs: bool = False  # it is given raw images, and crops and normalises them itself

@@ -12,7 +12,7 @@ from ..options import TOLERANCE
 from ..support.errors import PasslensError
 from .findings import OF_PRECISION
 from .localise.conversions import range_fault
-from .localise.kernels import DUMP_MORE, KernelRun
+from .localise.kernels import CHECK_AIPP, DUMP_MORE, KernelRun
 from .outputs import OutputChecks, Outputs, furthest
 from .regions.values import Run, Values
 from .report import Culprit, Kind
@@ -113,6 +113,8 @@ def _with_advice(culprit: Culprit, outputs: OutputChecks, run: KernelRun) -> Cul
     if culprit.advice == DUMP_MORE:
         return culprit
     culprit = replace(culprit, kernel=kernel.name if kernel else None)
+    if culprit.advice == CHECK_AIPP:
+        return culprit
     if culprit.kind is Kind.MEMORY_CORRUPTED:
         return replace(culprit, advice=_NO_REUSE)
     is_of_precision = culprit.kind in OF_PRECISION

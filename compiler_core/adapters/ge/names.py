@@ -3,6 +3,7 @@
 /m/conv/Conv/m/act/Sigmoid/m/act/Mul         three names, joined with nothing between
 PartitionedCall_/m/Resize_ResizeNearestV2_29  one of the ops that the parser made of /m/Resize
 /m/Add/m/Div/Muls                             /m/Add, and what a pass made of /m/Div
+x_0_huawei_aippConv_0Conv_0.dequant           two inserted ops around Conv_0
 """
 
 import re
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 INSERTED = re.compile(r"trans_[A-Z][A-Za-z0-9]*?_[0-9]+")  # trans_Cast_7
+AIPP = re.compile(r".+?_[0-9]+_huawei_aipp")  # after the input that it prepares
 EXPANDED = "PartitionedCall_"
 LONGEST = 20_000  # characters of a name that is split
 
@@ -39,7 +41,7 @@ class NameSplitter:
         for start in reversed(range(len(name))):
             options = []
             for end, node in self._starting_at(name, start):
-                has_suffix = bool(node) and name[end : end + 1] in ("_", "/") and resume > end
+                has_suffix = bool(node) and name[end : end + 1] in ("_", "/", ".") and resume > end
                 for stop in {end, resume if has_suffix else end} & best.keys():
                     (unexplained, count), _, _ = best[stop]
                     options.append(((unexplained + stop - end, count + 1), stop, node))
@@ -56,7 +58,7 @@ class NameSplitter:
 
     def _starting_at(self, name: str, start: int) -> Iterator[tuple[int, str]]:
         """Where each name that starts here ends."""
-        if inserted := INSERTED.match(name, start):
+        if inserted := INSERTED.match(name, start) or (not start and AIPP.match(name)):
             yield inserted.end(), ""
         for first in {start, start + len(EXPANDED) * name.startswith(EXPANDED, start)}:
             for end in (first + length for length in self._lengths if first + length <= len(name)):

@@ -15,7 +15,7 @@ from compiler_core.ir import INPUT, Array, Format, Graph, Node, Ref
 from ..recorded_kernels import DeviceRecords, Pairing, RecordedKernel
 from .kernels import PASS, own_op
 from .layouts import is_blocked
-from .names import INSERTED, Member, NameSplitter
+from .names import AIPP, INSERTED, Member, NameSplitter
 from .ops import DOMAIN, converts, is_view
 from .records import ORIGIN_TENSORS
 from .source_model import folded_between
@@ -31,7 +31,8 @@ def paired_records(
     pairer = _Pairer(source, names, finished)
     kernels = _last_word_only([pairer.kernel(dump) for dump in dumps if dump.outputs])
     is_quantized = any(x.type.startswith(_QUANTIZERS) or "quant_layer" in x.name for x in dumps)
-    return DeviceRecords(kernels, {ours: theirs for theirs, ours in names.items()}, is_quantized)
+    has_aipp = any(x.type == "Aipp" or AIPP.match(x.name) for x in dumps)
+    return DeviceRecords(kernels, {ours: theirs for theirs, ours in names.items()}, is_quantized, has_aipp)
 
 
 class _Pairer:

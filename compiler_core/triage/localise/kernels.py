@@ -41,6 +41,7 @@ MOST_TRIALS = 12  # ways to assign a kernel's inputs
 QUANTIZED = 0.2  # the distance that a layer in int8 may be from its float source
 NEAR = 0.1  # a tensor this close to the source's is that tensor
 DUMP_MORE = "Dump the kernels of these nodes too, and check that --inputs are those of that run."
+CHECK_AIPP = "Check that the colours, mean and scale in --insert_op_conf turn the image into --inputs."
 _CUBE = (Family.CONVOLUTION, Family.MATRIX, Family.ATTENTION)
 
 
@@ -292,20 +293,34 @@ class KernelRun(RecordedRun):
         message = f"given its own inputs, the kernel {kernel.name} is wrong: "
         if others:
             message = f"the kernel {kernel.name} is wrong, or else a node before it that has no dump: "
+        unseen, advice = self._reads_unseen_inputs(record), ""
+        if unseen and self.device.prepares_inputs:
+            message = f"the kernel {kernel.name} is wrong, or else AIPP does not give it these inputs: "
+            advice = CHECK_AIPP
         kind = Kind.KERNEL if want.shape == got.shape else Kind.DESCRIPTOR_MISMATCH
         if kind is Kind.KERNEL and (kernel.has_overflowed or _is_saturated(got, want)):
             kind, message = Kind.OVERFLOW, f"a sum or a product inside the kernel {kernel.name} overflows: "
         nodes = [term.node for term in (terms if others else own)]
         message += f"{claim.old.name} {describe(got, want)}"
         self.judge.findings.blame(
-            self.origin, kind, message, nodes, claim.old.name, region=self.evidence(record.check)
+            self.origin,
+            kind,
+            message,
+            nodes,
+            claim.old.name,
+            advice=advice,
+            region=self.evidence(record.check),
         )
-        inputs = {Ref(x.term.node.id) for x in record.check.leaves(old=True) if x.term.node.op == INPUT}
-        if not kernel.inputs and inputs - self.conversions.seen_inputs:
+        if unseen and not kernel.inputs:
             self.judge.findings.notes.append(
                 "no dump shows that --inputs are those of that run; see that they are"
             )
         self.guilty = kernel
+
+    def _reads_unseen_inputs(self, record: Record) -> bool:
+        """Whether it starts from an input of the model that no dump shows the device to have been given."""
+        inputs = {Ref(x.term.node.id) for x in record.check.leaves(old=True) if x.term.node.op == INPUT}
+        return not inputs <= self.conversions.seen_inputs
 
     def _blame_inputs(self, kernel: RecordedKernel, own: _OwnInputs) -> None:
         """The kernel is right, so what it read is not what it should have read."""
@@ -343,6 +358,8 @@ class KernelRun(RecordedRun):
             raise PasslensError(
                 f"the tensors were dumped for other inputs: as the kernel {kernel.name} read it, "
                 f"{start.name} {describe(floats(value), floats(want))}"
+                + f". {CHECK_AIPP}"
+                * self.device.prepares_inputs
             )
         for each in self.conversions.unexplained if not kernel.inputs else ():
             with suppress(UnreadableTensorError):

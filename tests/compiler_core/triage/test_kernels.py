@@ -98,6 +98,20 @@ def test_an_output_that_kernels_write_in_parts_is_checked_by_its_cast(triage, om
     assert (short.verdict, short.unchecked[0].nodes) == ("unchecked", ("join",))
 
 
+def test_aipp_in_a_kernel_may_be_what_is_wrong(tmp_path):
+    model = parse("g (float[1,3,2,2] x) => (float[1,3,2,2] y) { [Sqrt_0] y = Sqrt(x) }")
+    image, name = np.arange(12, dtype=np.uint8).reshape(1, 2, 2, 3) * 20, "x_0_huawei_aippSqrt_0"
+    x = np.float32(image.transpose(0, 3, 1, 2) / 255)
+    ends = [Stored(image, "NHWC", ())], [Stored(np.float16(np.sqrt(x)), "NCHW", x.shape)]
+    (tmp_path / f"Aipp.{name}.1.2.1704081600000090").write_bytes(dump_bytes(name, *ends))
+    right, swapped = (
+        Compilation.of(model, {"inputs": {"x": each}, "tensors": tmp_path}).triage()
+        for each in (x, x[:, ::-1])
+    )
+    assert right.verdict == "ok"
+    assert "or else AIPP" in swapped.culprit.message and "--insert_op_conf" in swapped.culprit.advice
+
+
 def test_dumps_of_inputs_alone_are_refused(tmp_path):
     data = dump_bytes("/soft", [Stored(np.zeros((2, 20), np.float16), "ND", ())], [])
     (tmp_path / "SoftmaxV2._soft.90.2.1704081600000090").write_bytes(data)

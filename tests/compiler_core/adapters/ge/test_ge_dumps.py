@@ -445,6 +445,8 @@ def test_twenty_ports_keep_their_descriptors(read):
         ("/m.0/Add/m.0/Div/Muls/m.0/Add_1", ["/m.0/Add", "/m.0/Div", "/m.0/Add_1"]),
         ("PartitionedCall_/m.0/Div_Relu_1", ["/m.0/Div"]),
         ("Relu_1Relu_12trans_Cast_1", ["Relu_1", "Relu_12", ""]),
+        ("images_0_huawei_aipp/m.0/Conv/m.0/Add", ["", "/m.0/Conv", "/m.0/Add"]),
+        ("Relu_1.dequantRelu_12", ["Relu_1", "Relu_12"]),
         ("Relu_13", []),
         ("/other/m.0/Conv", []),
     ],
