@@ -8,7 +8,7 @@ from typing import Any
 import click
 from click import Option
 
-from .atc_words import ATC
+from ..loading.atc_words import ATC
 from .outputs import file_to_write
 
 Keywords = dict[str, Any]  # of `compile`

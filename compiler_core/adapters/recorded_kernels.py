@@ -8,6 +8,7 @@ from ..ir import Array, DType, Ref
 from ..support.errors import PasslensError
 
 KEEP_DTYPE, FUSION_SWITCHES = "keep_dtype", "fusion_switch_file"  # the options that take a file to try
+IN_PLACE = ("Concat", "Split")  # GE runs no kernel for these if the parts can lie inside the whole
 
 
 class UnreadableTensorError(PasslensError):
@@ -51,3 +52,4 @@ class DeviceRecords:
     kernels: Sequence[RecordedKernel]  # in the order in which they ran
     own_names: Mapping[str, str]  # what the device's compiler calls each node of the source
     is_quantized: bool = False  # it computes in integers
+    prepares_inputs: bool = False  # it is given raw images, and crops and normalises them itself

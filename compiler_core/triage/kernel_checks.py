@@ -12,7 +12,7 @@ from ..options import TOLERANCE
 from ..support.errors import PasslensError
 from .findings import OF_PRECISION
 from .localise.conversions import range_fault
-from .localise.kernels import DUMP_MORE, KernelRun
+from .localise.kernels import CHECK_AIPP, DUMP_MORE, KernelRun
 from .outputs import OutputChecks, Outputs, furthest
 from .regions.values import Run, Values
 from .report import Culprit, Kind
@@ -64,6 +64,8 @@ def check_kernels(outputs: OutputChecks, device: DeviceRecords) -> Outputs:
 def _nothing_paired(run: KernelRun) -> str:
     kernel, reason = next(iter(run.left_out.items()), (None, ""))
     theirs, ours = [x.name for x in run.device.kernels], list(run.device.own_names.values())
+    if not theirs:
+        return "the dumps hold no kernel's outputs; dump the run again with dump_mode set to all"
     if kernel and kernel.pairings:
         return f"no dumped tensor can be compared: of the kernel {kernel.name}, {reason}"
     return (
@@ -111,6 +113,8 @@ def _with_advice(culprit: Culprit, outputs: OutputChecks, run: KernelRun) -> Cul
     if culprit.advice == DUMP_MORE:
         return culprit
     culprit = replace(culprit, kernel=kernel.name if kernel else None)
+    if culprit.advice == CHECK_AIPP:
+        return culprit
     if culprit.kind is Kind.MEMORY_CORRUPTED:
         return replace(culprit, advice=_NO_REUSE)
     is_of_precision = culprit.kind in OF_PRECISION
