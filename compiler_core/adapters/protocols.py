@@ -165,6 +165,9 @@ class WholeProgram(Protocol):
     def reference(self, attempt: int, cancel: CancelToken) -> Mapping[str, Value]:
         """The results without the compiler. Attempts after 0 differ as a right compiled run may."""
 
+    def perturbed(self, cancel: CancelToken) -> Iterator[Mapping[str, Value]]:
+        """Those for inputs whose last bits are changed. They show what rounding alone can do to a result."""
+
     def exact(self, cancel: CancelToken) -> Mapping[str, Value] | None:
         """Those in float64, if the model allows that."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -112,6 +112,9 @@ class InductorProgram:
 
     def exact(self, cancel: CancelToken) -> Mapping[str, Value] | None:
         return self.script.in_float64(cancel)
+
+    def perturbed(self, cancel: CancelToken) -> Iterator[Mapping[str, Value]]:
+        return iter(())
 
     def run(self, checkpoint: int, names: Collection[str], cancel: CancelToken) -> Mapping[str, Value]:
         return self.script.session.values(

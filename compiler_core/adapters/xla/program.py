@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_core.execute.distances import output_error
+from compiler_core.execute.distances import distance, output_error
 from compiler_core.ir import CONSTANT, Graph, Node
 from compiler_core.ir.diff import diff_graphs
 from compiler_core.metadef import Code, Diagnostic, Value
@@ -26,6 +27,9 @@ from .stages import Stages
 CODE = "generated_code"
 MOST_DUMPED = 50_000_000  # elements of constants, in all the dumps together
 SAME_PROGRAM = 0.01  # how near to the reference the first dump must be, to stand for it in float64
+OWN_ROUNDINGS = 8  # or else within this many times its own rounding error
+PERTURBED_RUNS = 4
+BLIND_SPOT = "the reference runs each op through XLA too, so an op that is wrong even alone is not seen"
 
 
 class XlaProgram:
@@ -33,7 +37,7 @@ class XlaProgram:
 
     has_required_rules = True
     can_excerpt = False
-    notes: Sequence[str] = ()
+    notes: Sequence[str] = (BLIND_SPOT,)
     random_nodes: Collection[str] = ()  # JAX's random numbers are a function of their key
 
     def __init__(self, script: JaxScript, disabled: Collection[str], cancel: CancelToken) -> None:
@@ -109,7 +113,10 @@ class XlaProgram:
                 raise PasslensError(f"xla has no pass {name!r} to switch off{did_you_mean(name, known)}")
 
     def reference(self, attempt: int, cancel: CancelToken) -> Mapping[str, Value]:
-        return self.script.reference
+        return self.script.run_again(None, cancel) if attempt else self.script.reference
+
+    def perturbed(self, cancel: CancelToken) -> Iterator[Mapping[str, Value]]:
+        return (self.script.run_again(seed, cancel) for seed in range(PERTURBED_RUNS))
 
     def exact(self, cancel: CancelToken) -> Mapping[str, Value] | None:
         if not self._exact:
@@ -126,9 +133,7 @@ class XlaProgram:
         names = (
             name for name in reference if name in narrow and not _has_overflowed(reference[name], wide[name])
         )
-        return {
-            name: wide[name] for name in names if output_error(narrow[name], reference[name]) <= SAME_PROGRAM
-        }
+        return {name: wide[name] for name in names if _is_same(reference[name], narrow[name], wide[name])}
 
     def run(self, checkpoint: int, names: Collection[str], cancel: CancelToken) -> Mapping[str, Value]:
         return self.script.values("replay", cancel, dump=self._dump(checkpoint, cancel), is_wide=False)
@@ -192,6 +197,13 @@ def _changed(old: Graph, new: Graph) -> list[str]:
     diff, by_id = diff_graphs(old, new), {node.id: node for node in new.walk()}
     nodes = [*diff.removed.values(), *diff.added.values()] or [by_id[id] for id in diff.changed]
     return list(dict.fromkeys(name for node in nodes if node.is_operator for name in node.origins))
+
+
+def _is_same(reference: Value, narrow: Value, wide: Value) -> bool:
+    """Whether the first dump computes what the reference does. Where the truth is 0, both give only noise."""
+    if output_error(narrow, reference) <= SAME_PROGRAM:
+        return True
+    return distance(reference, wide) <= OWN_ROUNDINGS * distance(narrow, wide) < math.inf
 
 
 def _has_overflowed(result: Value, wide: Value) -> bool:

@@ -32,10 +32,20 @@ class JaxScript:
         except RunError as error:
             raise PasslensError(f"{path.name} does not run without jit: {error}") from None
         self.reference = StoredValues(out, session.scratch)
+        self._reruns: dict[int | None, Mapping[str, Value]] = {}
         self._seconds = max(LEAST_SECONDS, TIMES_SLOWER * (time.monotonic() - start))
 
     def values(self, job: str, cancel: CancelToken, **arguments: Any) -> Mapping[str, Value]:
         return self.session.values(job, cancel, script=self._script, **arguments)
+
+    def run_again(self, seed: int | None, cancel: CancelToken) -> Mapping[str, Value]:
+        """Op by op. With a `seed`, the last bits of its inputs are changed."""
+        if seed not in self._reruns:
+            try:
+                self._reruns[seed] = self._in_time("run_op_by_op", cancel, seed=seed)
+            except RunError:  # then it tells nothing
+                self._reruns[seed] = self.reference
+        return self._reruns[seed]
 
     def compile(
         self, disabled: Collection[str], cancel: CancelToken, passes: str = CHANGED, constants: bool = False
@@ -52,8 +62,11 @@ class JaxScript:
 
     def run_compiled(self, folder: Path, cancel: CancelToken) -> Mapping[str, Value]:
         """The program that was compiled last. It raises `RunError`."""
+        return self._in_time("run_compiled", cancel, folder=str(folder))
+
+    def _in_time(self, job: str, cancel: CancelToken, **arguments: Any) -> Mapping[str, Value]:
         try:
-            return self.values("run_compiled", Deadline(self._seconds, cancel), folder=str(folder))
+            return self.values(job, Deadline(self._seconds, cancel), **arguments)
         except CancelledError:
             cancel.check()
             raise RunError(f"it was stopped after {self._seconds:.0f} s, as it seems to hang") from None

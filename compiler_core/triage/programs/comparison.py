@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from compiler_core.adapters.protocols import WholeProgram
-from compiler_core.execute.distances import describe, floats, max_relative_error, output_error
+from compiler_core.execute.distances import describe, distance, floats, max_relative_error, output_error
 from compiler_core.ir import TensorDesc
 from compiler_core.metadef import Value
 
@@ -18,6 +18,7 @@ from ..report import Kind
 
 OTHER_ATTEMPTS = (1, 2)
 VARIES = "they vary from run to run, and so have no one right value"
+NOISE = "the last bits of the inputs move the reference as much, so rounding decides it"
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class ResultComparator:
         if is_rounding and not self.is_strict:
             found.excused.append(name)
             return None
+        if not is_rounding and self._is_noise(name, new, old):
+            return NOISE
         found.distance = max(found.distance, output_error(new, old))
         kind = Kind.ROUNDING if is_rounding else Kind.WRONG_REWRITE
         found.differences.append(Difference(name, kind, f"{name} {describe(new, old)}"))
@@ -93,6 +96,12 @@ class ResultComparator:
         """A parallel sum may vary in its last bits, and that does not count."""
         others = (self.program.reference(each, self.context.cancel).get(name) for each in OTHER_ATTEMPTS)
         return any(not self.is_near(other, old) for other in others)
+
+    def _is_noise(self, name: str, new: Value, old: Value) -> bool:
+        """A residual is rounding and nothing else, and the reference may be near to float64 by luck."""
+        others = (each.get(name, old) for each in self.program.perturbed(self.context.cancel))
+        moved = (distance(other, old) for other in others if not self.is_near(other, old))
+        return any(distance(new, old) <= SLACK * apart < math.inf for apart in moved)
 
     def _is_rounding(self, name: str, new: Value, old: Value) -> bool | None:
         """Whether it is about as near to float64 as the reference is. None if that says nothing."""

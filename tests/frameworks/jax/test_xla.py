@@ -8,6 +8,7 @@ import passlens
 from compiler_core.adapters.workers.process import Interpreter
 from compiler_core.adapters.workers.session import Session
 from compiler_core.adapters.xla import script as jax_script
+from compiler_core.adapters.xla.program import BLIND_SPOT
 from compiler_core.execute.distances import output_error
 from compiler_core.support.errors import CancelToken
 from tests.helpers.frameworks import PYTHON
@@ -75,6 +76,44 @@ def test_a_fault_in_a_late_trip_of_a_loop_is_found_at_its_line(compiled):
     assert (report.culprit.rule, report.culprit.lines) == ("algsimp", ("model.py:5", "model.py:6"))
 
 
+@pytest.mark.parametrize(
+    "before",
+    [
+        'jax.debug.print("{}", x[0], ordered=True); jax.debug.print("")',
+        "x = jnp.linalg.inv(jnp.eye(20) + jnp.outer(x, x))[0]",
+    ],
+)
+def test_a_fault_is_found_behind_a_call_out_of_xla(compiled, before):
+    report = compiled(f"""
+        def model(x, page, offset):
+            {before}
+            return lax.dynamic_slice(lax.dynamic_slice(x, (page,), (8,)), (offset,), (3,))
+        inputs = draw(20), 2, 7
+    """).triage()
+    assert (report.culprit.rule, report.culprit.lines[-1]) == ("algsimp", "model.py:4")
+    assert report.notes == (BLIND_SPOT,)  # so every dump that was tried could be run
+
+
+def test_a_gradient_that_is_zero_but_for_rounding_is_right(compiled):
+    """A softmax ignores the bias of attention's keys."""
+    report = compiled("""
+        model = jax.grad(lambda bias, q, k: (jax.nn.softmax(q @ (k + bias).T / 3) @ k).var())
+        inputs = draw(16), draw((10, 16)), draw((10, 16))
+    """).triage()
+    assert report.verdict == "ok" and "as near to float64" in report.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("result", "reason"),
+    [("x / 3 * x - x * x / 3", "rounding decides it"), ("x + np.random.rand(99)", "vary from run to run")],
+)
+def test_a_result_without_one_right_value_is_unchecked(compiled, result, reason):
+    report = compiled(f"""
+        model, inputs = lambda x: {result}, (draw(99) + 1j * draw(99),)
+    """).triage()
+    assert report.verdict == "unchecked" and reason in report.unchecked[0].reason
+
+
 def test_every_dump_of_a_right_network_replays_to_its_result(compiled):
     compilation = compiled("""
         filters = draw((4, 3, 3, 3), "f")
@@ -86,7 +125,7 @@ def test_every_dump_of_a_right_network_replays_to_its_result(compiled):
         inputs = draw((2, 3, 4, 4)), draw((4, 4)) / 30, 5, "all"
     """)
     report, program = compilation.triage(), compilation.compiler.whole_program
-    assert report.verdict == "ok" and not report.notes
+    assert report.verdict == "ok" and report.notes == (BLIND_SPOT,)
     assert compilation.steps[-1].program.memory.buffers
     expected, cancel = program.reference(0, CancelToken()), CancelToken()
     changed = [index for index, step in enumerate(compilation.steps) if step.rewrites]

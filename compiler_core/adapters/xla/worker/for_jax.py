@@ -26,9 +26,9 @@ _parser = Parser()
 _compiled: dict[str, Any] = {}  # the last program, by the folder of its dumps
 
 
-def run_op_by_op(script: list[str], out: str) -> str:
+def run_op_by_op(script: list[str], out: str, seed: int | None = None) -> str:
     """Gives the reason if some of it had to be compiled."""
-    results, why_not = _script(*script).run_op_by_op()
+    results, why_not = _script(*script).run_op_by_op(seed)
     _write(out, _named(results))
     return why_not
 

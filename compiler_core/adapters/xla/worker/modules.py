@@ -45,10 +45,9 @@ class ModuleWriter:
         """Its lines, of which the last gives its result."""
         if instruction.opcode == "bitcast":
             return list(self._bitcast(name, names[0], operands[0].shape, instruction.shape))
-        start, arguments = (
-            f"{name} = {self._shape(instruction.shape)}",
-            instruction.literal or ", ".join(names),
-        )
+        # A library such as LAPACK writes its result in its own order, whatever layout we ask for.
+        start = f"{name} = {self._shape(instruction.shape, instruction.opcode == 'custom-call')}"
+        arguments = instruction.literal or ", ".join(names)
         called = {
             x: self._computation(self._module.computations[name]) for x, name in instruction.called.items()
         }
@@ -75,10 +74,11 @@ class ModuleWriter:
         yield f"{name}c = {turned.plain()} transpose({name}b), dimensions={_braced(back)}"
         yield f"{name} = {new.plain()} {'copy' if old.type == new.type else 'bitcast-convert'}({name}c)"
 
-    def _shape(self, shape: Shape) -> str:
+    def _shape(self, shape: Shape, keeps_layout: bool = False) -> str:
         if isinstance(shape, list):
-            return f"({', '.join(map(self._shape, shape))})"
-        return str((shape._replace(type="f64") if self._is_wide and shape.type in FLOATS else shape).plain())
+            return f"({', '.join(self._shape(each, keeps_layout) for each in shape)})"
+        shape = shape._replace(type="f64") if self._is_wide and shape.type in FLOATS else shape
+        return f"{shape.plain()}{shape.layout if keeps_layout else ''}"
 
 
 def _braced(numbers: Sequence[int]) -> str:

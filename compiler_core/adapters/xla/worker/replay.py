@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 import jax
@@ -15,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .hlo_text import Computation, Instruction, Module, Shape, leaves, literal_value
-from .internals import NotRunnableError, compile_hlo
+from .internals import NotRunnableError, compile_hlo, with_64_bits
 from .modules import FLOATS, ModuleWriter
 
 MOST_STEPS = 300_000  # instructions in one run
@@ -35,6 +36,7 @@ _TYPES = {"pred": "bool", "bf16": "bfloat16", "c64": "complex64", "c128": "compl
 _KINDS = {"f": "float", "s": "int", "u": "uint"}
 
 Value = Any  # an array, or a list of values for a tuple
+TOKEN = np.zeros(0, np.uint8)  # it only orders effects, such as printing
 
 
 class Replay:
@@ -52,10 +54,12 @@ class Replay:
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         entry = self.module.computations[self.module.entry]
-        if len(arguments) != len(entry.parameters):
-            raise NotRunnableError("it takes more than the model's inputs, such as a token for its effects")
-        with jax.enable_x64(True):  # or JAX would narrow each array of 64 bits
-            return leaves(self._call(entry, [self._widened(jax.device_put(x)) for x in arguments], ""))
+        tokens = [TOKEN for each in entry.parameters if _only_orders(each)]  # JAX puts them first
+        if len(tokens) + len(arguments) != len(entry.parameters):
+            raise NotRunnableError("it takes more than the model's inputs")
+        with with_64_bits():
+            arrays = [self._widened(jax.device_put(each)) for each in arguments]
+            return [each for each in leaves(self._call(entry, [*tokens, *arrays], "")) if each is not TOKEN]
 
     def _call(self, computation: Computation, arguments: Sequence[Value], place: str) -> Value:
         values: dict[str, Value] = {}
@@ -95,11 +99,13 @@ class Replay:
             index = int(not operands[0]) if operands[0].dtype == bool else int(operands[0])
             index = index if 0 <= index < len(roles) else len(roles) - 1
             return call(roles[index], operands[index + 1])
-        return (
-            self._constant(instruction, home)
-            if opcode == "constant"
-            else self._alone(instruction, operands, home)
-        )
+        if _only_orders(instruction):
+            return _nested(instruction.shape, repeat(TOKEN))
+        if "python" in instruction.attrs.get("custom_call_target", ""):
+            raise NotRunnableError("it calls back into Python")
+        if opcode == "constant":
+            return self._constant(instruction, home)
+        return self._alone(instruction, operands, home)
 
     def _constant(self, instruction: Instruction, home: Computation) -> Value:
         if "..." in instruction.literal:
@@ -136,6 +142,11 @@ class Replay:
         if isinstance(value, list) or not self.is_wide:
             return [self._widened(each) for each in value] if isinstance(value, list) else value
         return value.astype(np.float64) if value.dtype in (np.float16, jnp.bfloat16, np.float32) else value
+
+
+def _only_orders(instruction: Instruction) -> bool:
+    """Whether it gives no numbers, as `jax.debug.print` does not."""
+    return all(each.type == "token" for each in leaves(instruction.shape))
 
 
 def _nested(shape: Shape, arrays: Iterator[Any]) -> Value:

@@ -34,16 +34,18 @@ class Script:
             inputs = tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,)
             self.inputs = jax.tree.map(lambda x: jax.numpy.asarray(x) if _is_numpy(x) else x, inputs)
 
-    def run_op_by_op(self) -> tuple[Any, str]:
-        """Its results, and why not all is op by op, if so. Without `disable_jit`, a scan is compiled."""
+    def run_op_by_op(self, seed: int | None) -> tuple[Any, str]:
+        """Its results, and why not all is op by op, if so. Without `disable_jit`, a scan is compiled.
+
+        With a `seed`, the last bits of its inputs are changed at random.
+        """
         with blamed(self.path, self.folder):
             try:
                 with jax.disable_jit():
-                    return jax.block_until_ready(self.model(*self._as_traced())), ""
+                    return jax.block_until_ready(self.model(*_perturbed(self._as_traced(), seed))), ""
             except Exception as error:
-                return jax.block_until_ready(
-                    self.model(*copied(self.inputs))
-                ), f"{type(error).__name__}: {error}"
+                results = self.model(*copied(_perturbed(self.inputs, seed)))
+                return jax.block_until_ready(results), f"{type(error).__name__}: {error}"
 
     def _as_traced(self) -> Any:
         """A Python number that `jit` traces is computed with in 32 bits."""
@@ -82,6 +84,18 @@ class Script:
 def copied(arguments: Any) -> Any:
     """A call deletes the arrays that are donated to it."""
     return jax.tree.map(lambda x: x.copy() if isinstance(x, jax.Array) else x, arguments)
+
+
+def _perturbed(arguments: Any, seed: int | None) -> Any:
+    """The last bit of a half float is too large a change to stand for other rounding, so those stay."""
+    draw = np.random.default_rng(seed)
+
+    def perturbed(x: Any) -> Any:
+        if not isinstance(x, jax.Array) or not str(x.dtype).startswith(("float32", "float64", "complex")):
+            return x
+        return x * np.asarray(1 + np.finfo(x.dtype).eps * draw.integers(-2, 3, x.shape), x.dtype)
+
+    return arguments if seed is None else jax.tree.map(perturbed, arguments)
 
 
 def _is_numpy(value: Any) -> bool:
