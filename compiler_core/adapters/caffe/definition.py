@@ -138,7 +138,7 @@ def read_definition(path: Path) -> Definition:
     _require_known(net, _NET_FIELDS)
     if "layer" in net.fields and "layers" in net.fields:
         raise net.messages("layers")[0].error("`layer` and the older `layers` cannot be mixed in one file")
-    layers = [_layer(block) for block in blocks if _runs(block, net.message("state"))]
+    layers = [*map(_layer, _at_test_time(blocks, net))]
     return Definition(net.text("name") or path.stem, _inputs(net), layers)
 
 
@@ -168,6 +168,20 @@ def _layer(block: TextMessage) -> Layer:
     if not all([*tops, *block.texts("bottom")]):
         raise block.error(f"the layer {name} has a `top` or a `bottom` without a name")
     return Layer(name, block.text("type"), block.texts("bottom"), tops, block)
+
+
+def _at_test_time(blocks: list[TextMessage], net: TextMessage) -> list[TextMessage]:
+    """A file for training may have its data layer only in another phase or stage. Then that one feeds it."""
+    running = [block for block in blocks if _runs(block, net.message("state"))]
+    unfed = {name for block in running for name in block.texts("bottom")}.difference(
+        net.texts("input"), *({*block.texts("top")} - {*block.texts("bottom")} for block in running)
+    )
+    feeds = []
+    for block in blocks:
+        if "bottom" not in block.fields and unfed.intersection(block.texts("top")):
+            feeds.append(block)
+            unfed.difference_update(block.texts("top"))
+    return [*feeds, *running]
 
 
 def _runs(layer: TextMessage, state: TextMessage) -> bool:

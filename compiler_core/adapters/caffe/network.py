@@ -54,7 +54,7 @@ class _Network:
             )
         for name in (each for each in layer.tops if each in self.blobs and each not in layer.bottoms):
             raise layer.error(f"writes {name}, which it does not read and which an earlier layer has written")
-        if layer.kind in _FEEDS:
+        if layer.kind in _FEEDS or (not layer.bottoms and self.shapes.keys() & layer.tops):
             self._add_feed(layer)
         elif layer.kind == "silence":
             self._take_bottoms(layer, must_exist=False)
@@ -114,6 +114,9 @@ class _Network:
             raise layer.error(f"gives {len(tops)} `top`, but names {len(layer.tops)}")
         self.blobs |= zip(layer.tops, tops, strict=True)
         self.unread |= dict.fromkeys(layer.tops)
+        if layer.tops and not layer.bottoms:  # such as a Python layer that loads the data
+            hint = f"To put an input in its place, add --input-shape {layer.tops[0]}:N,C,H,W."
+            self._warn(Code.UNKNOWN_OP, f"the {layer.type} layer {layer.name} feeds the network", hint=hint)
 
     def _translated(self, emit: Emitter) -> Sequence[Tensor]:
         layer = emit.layer

@@ -129,6 +129,20 @@ def test_a_training_file_opens_as_it_runs_at_test_time(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "feed",
+    [
+        layer("feed", "Data", "", "data label", "include { phase: TRAIN }"),
+        layer("feed", "Data", "", "data label", 'include { phase: TEST stage: "on-test" }'),
+        layer("feed", "Python", "", "data label", 'python_param { module: "voc" }'),
+    ],
+)
+def test_an_input_takes_the_place_of_any_layer_that_feeds_the_network(tmp_path, feed):
+    text = feed + dense("fc", "data", 5) + layer("loss", "SoftmaxWithLoss", "fc label")
+    graph = without_weights(tmp_path, text, input_shape="data:2,1,4,4").steps[0].graph
+    assert [str(graph.desc(ref)) for ref in graph.results] == ["f32 2×5"] and len(graph.inputs) == 1
+
+
+@pytest.mark.parametrize(
     ("odd", "op"),
     [
         (layer("odd", "Normalize", "data", None, "norm_param { across_spatial: false }"), "caffe.Normalize"),
