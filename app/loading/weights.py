@@ -14,7 +14,7 @@ import numpy as np
 
 from compiler_core.backend.unused_options import no_effect
 from compiler_core.builder.external import ExternalWeight, bind, externals
-from compiler_core.ir import Array, Graph, Weight
+from compiler_core.ir import CONSTANT, Array, DType, Graph, Weight
 from compiler_core.ir.dims import format_shape
 from compiler_core.metadef import Code, Diagnostic, Severity
 from compiler_core.support.errors import MissingWeightsError, PasslensError
@@ -43,6 +43,11 @@ class WeightBinding(NamedTuple):
     graph: Graph
     unbound: tuple[str, ...] = ()  # these have stand-ins, with which the graph compiles but must not run
     warnings: tuple[Diagnostic, ...] = ()
+    own: frozenset[Weight] = frozenset()  # beside the stand-ins, the constants that the graph came with
+
+    def may_be_made_up(self, weight: Weight) -> bool:
+        """Whether it may be a stand-in, or folded from one. The int64 that passes add are sizes and axes."""
+        return bool(self.unbound) and weight not in self.own and weight.desc.dtype is not DType.INT64
 
     def require_values(self) -> None:
         if self.unbound:
@@ -59,9 +64,9 @@ def bind_weights(graph: Graph, given: WeightsLike | None) -> WeightBinding:
             f"there are no values for {_some(wanted)}, so the graph compiles and simulates but cannot run"
         )
         warning = Diagnostic(Code.UNBOUND_WEIGHTS, message, hint=HOW, severity=Severity.WARNING)
-        return WeightBinding(
-            bind(graph, {name: x.stand_in() for name, x in wanted.items()}), tuple(wanted), (warning,)
-        )
+        own = frozenset(node.weight for node in graph.walk() if node.op == CONSTANT)
+        stand_ins = {name: each.stand_in() for name, each in wanted.items()}
+        return WeightBinding(bind(graph, stand_ins), tuple(wanted), (warning,), own)
     stored, where = _open(given)
     if missing := [name for name in wanted if name not in stored]:
         spare = [name for name in stored if name not in wanted]

@@ -32,7 +32,7 @@ def outputs(page: Page, node: Node) -> Children:
                 _port_name(port, index),
                 html.Span(shorten(name, 34, keep_end=True), title=name, className="muted"),
             ]
-            values = summary_of(node.weight) if node.op == CONSTANT else {}
+            values = _weight_summary(page, node) if node.op == CONSTANT else {}
             blocks.append(_tensor(head, _output(old, index), _output(node, index), values))
     return section("Outputs", *blocks, and_more(len(node.tensor_names), MOST_TENSORS)) if blocks else None
 
@@ -57,7 +57,7 @@ def inputs(page: Page, node: Node) -> Children:
                 source,
                 html.Span("weight", className="tag") if is_weight else None,
             ]
-            values = summary_of(producer.weight) if is_weight else {}
+            values = _weight_summary(page, producer) if is_weight else {}
             blocks.append(
                 _tensor(head, input_before(page, node, index, ref), _output(producer, ref.output), values)
             )
@@ -87,6 +87,12 @@ def attributes(page: Page, node: Node) -> Children:
                 html.Dd([was, *value], className=kind),
             ]
     return section("Attributes", html.Dl(rows, className="facts attributes")) if rows else None
+
+
+def _weight_summary(page: Page, constant: Node) -> Mapping[str, Children]:
+    if page.compilation.compiler.binding.may_be_made_up(constant.weight):
+        return {"values": "not given"}
+    return summary_of(constant.weight)
 
 
 def _attribute(node: Node, name: str, declared: Attribute | None, has_schema: bool) -> list[Children]:

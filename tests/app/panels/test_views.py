@@ -20,6 +20,7 @@ from passlens.panels.passes import changes, rule
 from passlens.panels.passes.rule_source import listing_of
 from passlens.panels.passes.text_diff import diff_rows
 from passlens.panels.shell import search
+from tests.helpers.caffe_files import conv, in_place, network, normalised
 from tests.helpers.page import BRANCHES, page_of, text_of
 from tests.helpers.support import parse
 
@@ -145,6 +146,20 @@ def test_a_weight_that_cannot_be_read_says_so():
 
     weight = Weight(TensorDesc(DType.FLOAT32, (2048,)), load)
     assert "gone.data is missing" in text_of(summary_of(weight)["values"])
+
+
+def test_no_figures_are_shown_for_weights_that_were_not_given(tmp_path):
+    text = network((1, 3, 8, 8), conv("c", "data", 4), normalised("c"), in_place("ReLU6", "c"))
+    (tmp_path / "net.prototxt").write_text(text)
+    compilation = passlens.compile(tmp_path / "net.prototxt")
+
+    def shown(step, node):
+        page = page_of(compilation, step=step, node=node)
+        return text_of(node_tensors.inputs(page, page.selected)).replace("\N{NBSP}", " ")
+
+    for step in ("import", "fuse_ops"):
+        assert shown(step, "c").count("not given") == 2 and "range" not in shown(step, "c")
+    assert "value 6" in shown("import", "c_relu6")
 
 
 def test_a_dtype_attribute_is_named():
