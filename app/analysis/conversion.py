@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from compiler_core.adapters.protocols import Original, RunError
 from compiler_core.adapters.steps import steps_of
 from compiler_core.metadef import Value
+from compiler_core.passes.graph.validate import Validate
 from compiler_core.pipeline import IMPORT
 from compiler_core.support.errors import CancelToken
 from compiler_core.trace import Status, Step
@@ -48,10 +49,11 @@ def check_conversion(
         outputs = original.run(inputs, cancel)
     except RunError as error:
         return Report.of(None, (Unchecked(IMPORT, f"the conversion, as the original does not run: {error}"),))
-    report, inner = report_for(expected={name: outputs[name] for name in names if name in outputs}), None
+    expected = {name: outputs[name] for name in names if name in outputs}
+    report, inner = report_for(expected=expected), None
     # The inner tensors say where it goes wrong, and also show what a saturated output hides.
     with suppress(RunError):
-        records = original.record(step.graph, inputs, cancel)
+        records = {**original.record(step.graph, inputs, cancel), **(expected if report.culprit else {})}
         inner = report_for(recorded=records).culprit if records else None
     if culprit := inner or report.culprit:
         message = f"compared with {original.engine}, {(report.culprit or culprit).message}"
@@ -82,6 +84,8 @@ def after_conversion(conversion: Report, report: Report) -> Report:
     """The triage of the passes, with what the check of the conversion has to add."""
     unchecked = tuple(dict.fromkeys((*conversion.unchecked, *report.unchecked)))
     notes = tuple(dict.fromkeys((*conversion.notes, *report.notes)))
+    if (culprit := report.culprit) and (culprit.step, culprit.kind) == (Validate.name, Kind.INVALID_GRAPH):
+        report = replace(report, culprit=replace(culprit, step=IMPORT, advice=ADVICE))
     return replace(
         report, verdict=Report.of(report.culprit, unchecked).verdict, unchecked=unchecked, notes=notes
     )

@@ -142,7 +142,7 @@ def _shared(
         bool | None, _option("--backward", None, "With inductor: the backward pass and the gradients too.")
     ] = None,
     graph: Annotated[
-        str | None, _option("--graph", "NAME", "Which graph to open, if GE's dumps hold several.")
+        str | None, _option("--graph", "NAME", "Which dumped graph, or TensorFlow signature, to open.")
     ] = None,
     atc: Annotated[
         list[str] | None,

@@ -97,7 +97,7 @@ def _files(compilation: Compilation, is_broken: bool = False) -> list[Path]:
 def _read_again(old: Source, settings: Settings) -> tuple[Source, Settings]:
     """An option that the script itself has changed follows the script; the reader's own choices stay."""
     options: dict[str, object] = {"with_": settings.with_, "python": settings.python}
-    options |= {"input_shape": settings.input_shape} if old.conversion else {}
+    options |= {"input_shape": settings.input_shape, "graph": settings.graph} if old.conversion else {}
     has_run_code = bool(old.script or (old.conversion and old.conversion.original))
     new = load_source(list(old.paths), scripts=has_run_code, options=options)
     before, after = old.settings or Settings(), new.settings or Settings()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import onnx
 
+from compiler_core.adapters.ge.reader import GeReader
 from compiler_core.adapters.protocols import Conversion
 from compiler_core.adapters.steps import ExternalStep
 from compiler_core.ir import Graph
@@ -65,6 +66,11 @@ class Source:
         return self.opaque_ops is not None
 
     @property
+    def is_for_chip(self) -> bool:
+        """Whether its steps are what an Ascend chip's own compiler has made."""
+        return self.limit == GeReader.limit
+
+    @property
     def as_given(self) -> Path | onnx.ModelProto | None:
         """Its one model as the user has it, if that is ONNX."""
         return self.model_file or self.model
@@ -93,7 +99,7 @@ class Source:
 
     def with_graph(self, name: str | None) -> Source:
         """The stages of one of its graphs. A name may also be the graph's number."""
-        if not name:
+        if not name or (self.conversion and self.conversion.signature == name):
             return self
         known = self.graphs or {self.stages[-1].graph_name: self.stages} if self.stages else {}
         spellings = (name.lower(), f"graph_{name}", f"aclop_{name.lower()}", f"aclop_graph_{name}")

@@ -10,11 +10,11 @@ from compiler_core.adapters.protocols import Conversion
 from compiler_core.adapters.workers.process import Interpreter
 from compiler_core.support.errors import MissingWeightsError, PasslensError
 from compiler_core.support.file_kinds import (
-    HEAD_BYTES,
     STAND_INS,
     TENSORFLOW_GRAPH,
     TENSORFLOW_TEXT,
     TFLITE,
+    head_of,
     kind_of,
 )
 
@@ -45,18 +45,15 @@ def convert(paths: Sequence[Path], may_run_code: bool, options: Mapping[str, Any
         )
     from compiler_core.adapters.tensorflow import conversion
 
-    return Converted(path.name, [path], conversion.convert(kind, path, Interpreter.at(options.get("python"))))
+    interpreter = Interpreter.at(options.get("python"))
+    return Converted(path.name, [path], conversion.convert(kind, path, options.get("graph"), interpreter))
 
 
 def _tensorflow_kind(path: Path) -> str | None:
     """By content, as .pb is also the suffix of ONNX's models and tensors."""
     if os.path.isdir(path):
         return "saved_model" if any(os.path.isfile(path / name) for name in SAVED_MODELS) else None
-    head = b""
-    if os.path.isfile(path):  # a pipe can be read only once
-        with suppress(OSError), path.open("rb") as file:
-            head = file.read(HEAD_BYTES)
-    if not head or kind_of(head, *STAND_INS):
+    if not (head := head_of(path)) or kind_of(head, *STAND_INS):
         return None
     if TFLITE.fits(head):
         return "lite"
@@ -75,6 +72,8 @@ def _from_caffe(paths: Sequence[Path], options: Mapping[str, Any]) -> Converted 
     networks, weights = ([x for x in paths if x.suffix.lower() == suffix] for suffix in CAFFE_SUFFIXES)
     if len(networks) > 1 and not weights:
         return None  # they are steps
+    if not networks and not os.path.exists(weights[0]):
+        raise PasslensError(f"{weights[0]} does not exist")
     networks = networks or _beside(weights[0], PROTOTXT)
     if len(networks) != 1 or len(weights) > 1:
         names = ", ".join(path.name for path in paths)

@@ -61,6 +61,7 @@ class Conversion:
     graph: Graph
     original: Original | None = None  # if the framework is there to check it
     warnings: tuple[Diagnostic, ...] = ()
+    signature: str | None = None  # the one that was asked for, of a model with several
 
 
 class Executor(Protocol):

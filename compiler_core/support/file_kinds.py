@@ -1,6 +1,9 @@
 """Tells from its first bytes what a file is, when it is not what was asked for."""
 
+import os
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 HEAD_BYTES = 512
@@ -8,6 +11,8 @@ HEAD_BYTES = 512
 FROM_TORCH = "Load the model in PyTorch and export it with torch.onnx.export."
 FROM_KERAS = "Load it in Keras, write a SavedModel with model.export, and open that folder."
 FROM_TENSORFLOW = "Open it as the only source, on the command line."
+FROM_CHECKPOINT = "Export a SavedModel, and open that folder."
+FROM_PADDLE = "Convert it with paddle2onnx."
 FROM_XLA = "passlens reads HLO as text, which XLA writes with --xla_dump_to and --xla_dump_hlo_as_text."
 FROM_ITS_SOURCE = "passlens does not read this format. Open the ONNX model that it was made from."
 ONLY_WEIGHTS = "It holds weights but no graph. Export the model with optimum-cli or torch.onnx.export."
@@ -60,8 +65,12 @@ TEXT_KINDS = (
     FileKind(TEXT_START + rb"\[net(work)?\]", "a Darknet network", "Convert it to ONNX first."),
     FileKind(rb'\s*\{\s*"nodes"\s*:\s*\[\s*\{\s*"op"', "an MXNet symbol", "Export it with mxnet.onnx."),
     FileKind(
-        rb'\s*\{.*"(modelTopology|weightsManifest)"', "a TensorFlow.js model", "Convert it with tf2onnx."
+        rb'\s*\{.*"(modelTopology|weightsManifest|graph-model|layers-model)"',
+        "a TensorFlow.js model",
+        "Convert it with tf2onnx.",
     ),
+    FileKind(rb'\s*\{\s*"base_code"', "a PaddlePaddle model", FROM_PADDLE),
+    FileKind(rb"model_checkpoint_path:", "the index of a TensorFlow checkpoint", FROM_CHECKPOINT),
     FileKind(TEXT_START + rb"(module\b[^\n]*\{|func\.func)", "MLIR, such as StableHLO", FROM_XLA),
     FileKind(TEXT_START + rb"HloModule\s", "an HLO module", "Give it the suffix .hlo."),
     FileKind(
@@ -74,12 +83,14 @@ TEXT_KINDS = (
 _BY_SUFFIX = {
     ".mlmodel": FileKind(b"", "a Core ML model", FROM_ITS_SOURCE),
     ".mlpackage": FileKind(b"", "a Core ML model", FROM_ITS_SOURCE),
-    ".pdmodel": FileKind(b"", "a PaddlePaddle model", "Convert it with paddle2onnx."),
+    ".pdmodel": FileKind(b"", "a PaddlePaddle model", FROM_PADDLE),
+    ".pdiparams": FileKind(b"", "a PaddlePaddle model's weights", FROM_PADDLE),
+    ".mil": FileKind(b"", "a compiled Core ML model", FROM_ITS_SOURCE),
     ".mindir": FileKind(b"", "a MindSpore model", 'Export it with mindspore.export(file_format="ONNX").'),
     ".mnn": FileKind(b"", "an MNN model", FROM_ITS_SOURCE),
     ".dlc": FileKind(b"", "a Qualcomm DLC model", FROM_ITS_SOURCE),
     ".engine": FileKind(b"", "a TensorRT engine", FROM_ITS_SOURCE),
-    ".meta": FileKind(b"", "a TensorFlow checkpoint's graph", "Export a SavedModel, and open that folder."),
+    ".meta": FileKind(b"", "a TensorFlow checkpoint's graph", FROM_CHECKPOINT),
 }
 
 BINARY_KINDS = (
@@ -125,6 +136,14 @@ ONNX = FileKind(
 
 def kind_by_suffix(suffix: str) -> FileKind | None:
     return _BY_SUFFIX.get(suffix.lower())
+
+
+def head_of(path: Path) -> bytes:
+    """Empty for what is no plain file, as a pipe can be read only once."""
+    if os.path.isfile(path):
+        with suppress(OSError), path.open("rb") as file:
+            return file.read(HEAD_BYTES)
+    return b""
 
 
 def kind_of(data: bytes, *kinds: FileKind) -> FileKind | None:

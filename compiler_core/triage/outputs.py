@@ -153,6 +153,8 @@ class OutputChecks:
         names = [node.attrs["name"] for node in self.first.graph.output_nodes]
         if left_out := [name for name in names if name not in expected]:
             notes.append(f"no expected value was given for {', '.join(left_out)}")
+        if expected and not (expected := self._fixed_expected):
+            return
         results = [each for each in (deployed, final) if each]
         name, apart = min(
             (furthest(x, expected, True) for x in results), key=lambda x: x[1], default=("", np.inf)
@@ -172,8 +174,14 @@ class OutputChecks:
         elif not self.blame_rounding(expected, True) and results:
             self.blame_rounding_in(len(self.graphs.steps) - 1, results[0], expected, True)
 
+    @cached_property
+    def _fixed_expected(self) -> Outputs:
+        """Whatever gave the expected outputs has drawn other random numbers."""
+        random = self.graphs.outputs(0).keys() - self.source.keys()
+        return {name: value for name, value in self.request.expected.items() if name not in random}
+
     def _blame_source(self, apart: float) -> None:
-        expected, source, graph = self.request.expected, self.graphs.outputs(0), self.first.graph
+        expected, source, graph = self._fixed_expected, self.graphs.outputs(0), self.first.graph
         if not self.request.is_strict and apart <= SLACK * self._noise < np.inf:
             reason = (
                 f"the expected outputs are {apart:.2g} off, but mere rounding moves them {self._noise:.2g}"

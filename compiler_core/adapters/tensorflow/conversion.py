@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from compiler_core.ir import Graph, Node
 from compiler_core.ir.dims import shapes_conflict
@@ -19,7 +20,7 @@ from ..workers.values import write_inputs
 TENSORFLOW = Framework("TensorFlow with tf2onnx", "tensorflow", "tensorflow tf2onnx")
 DOMAIN = "tf."  # of the ops that tf2onnx has failed on, which may have the name of one of ONNX's
 HYBRID = (
-    "TFLite quantises this model's activations as it runs, and tf2onnx leaves most in float32. "
+    "TFLite quantises this model's activations as it runs, and the conversion leaves them in float32. "
     "The results are those of its dequantised weights, and so differ from the device's"
 )
 _INSERTED = re.compile(r"__\d+$")  # how tf2onnx names the nodes that it adds
@@ -30,7 +31,7 @@ class TensorFlowOriginal:
     """protocols.py describes the methods."""
 
     session: Session
-    file: Mapping[str, str]
+    file: Mapping[str, Any]
     engine: str
 
     def run(self, inputs: Mapping[str, Value], cancel: CancelToken) -> Mapping[str, Value]:
@@ -52,9 +53,10 @@ class TensorFlowOriginal:
         return self.session.values("run", cancel, **self.file, inputs=str(path), names=names)
 
 
-def convert(kind: str, path: Path, interpreter: Interpreter) -> Conversion:
-    """`kind` is "saved_model", "graph" or "lite"."""
-    session, file = Session(TENSORFLOW, interpreter), {"kind": kind, "path": str(path.absolute())}
+def convert(kind: str, path: Path, signature: str | None, interpreter: Interpreter) -> Conversion:
+    """`kind` is "saved_model", "graph" or "lite". The `signature` is by default the one for serving."""
+    session = Session(TENSORFLOW, interpreter)
+    file: dict[str, Any] = {"kind": kind, "path": str(path.absolute()), "signature": signature}
     model = session.scratch.new_path(".onnx")
     try:
         answer = session.call("convert", CancelToken(), **file, out=str(model))
@@ -68,8 +70,12 @@ def convert(kind: str, path: Path, interpreter: Interpreter) -> Conversion:
     )
     if answer["is_hybrid"]:
         warnings += (Diagnostic(Code.RUNTIME_RISK, HYBRID, severity=Severity.WARNING),)
+    if not signature and len(found := answer["signatures"]) > 1:
+        message = f"only the signature {found[0]} is opened, and not {', '.join(found[1:])}"
+        hint = "Choose another with --graph."
+        warnings += (Diagnostic(Code.OTHER_GRAPHS, message, hint=hint, severity=Severity.WARNING),)
     original = TensorFlowOriginal(session, file, answer["engine"])
-    return Conversion(replace(graph, name=path.stem, nodes=nodes), original, warnings)
+    return Conversion(replace(graph, name=path.stem, nodes=nodes), original, warnings, signature)
 
 
 def _result_of(node: Node, graph: Graph, names: Container[str]) -> Node | None:

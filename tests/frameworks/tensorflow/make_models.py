@@ -56,3 +56,32 @@ ROW = tf.TensorSpec((8,), name="x")
 halves = tf.function(lambda x: tf.math.floordiv(tf.cast(x * 9, tf.int32), 2, name="halve") * 3)
 freeze("mistranslated.pb", halves.get_concrete_function(ROW))
 freeze("unknown.pb", tf.function(lambda x: tf.math.lgamma(x * x, name="odd")).get_concrete_function(ROW))
+
+SIGNATURES = {"gelu": lambda x: tf.nn.gelu(tf.nn.gelu(x), approximate=True), "halve": halves.python_function}
+SIGNATURES = {name: tf.function(each).get_concrete_function(ROW) for name, each in SIGNATURES.items()}
+tf.saved_model.save(tf.Module(), str(folder / "several"), SIGNATURES)
+converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "several"))
+(folder / "several.tflite").write_bytes(converter.convert())
+
+
+@tf.function
+def iterate(x):
+    for _ in tf.range(3):
+        x = tf.tanh(x) if tf.reduce_sum(x) > 0 else 1 - x
+    return x
+
+
+def save(name, function):
+    tf.saved_model.save(tf.Module(), str(folder / name), tf.function(function).get_concrete_function(ROW))
+
+
+freeze("loop.pb", iterate.get_concrete_function(ROW))
+with tf.Graph().as_default() as graph:
+    tf.sin(tf.function(tf.tanh)(tf.compat.v1.placeholder("float32", (8,)) * 2))
+(folder / "call.pb").write_bytes(graph.as_graph_def().SerializeToString())
+save("passes_on", lambda x: {"x": x, "twice": 2 * x})
+save("noisy", lambda x: x + tf.random.normal((8,)))
+
+keras = tf.keras
+recurrent = keras.Sequential([keras.Input((3, 4), batch_size=1), keras.layers.GRU(4)])
+recurrent.export(str(folder / "gru"), verbose=False)

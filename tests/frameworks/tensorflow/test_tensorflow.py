@@ -65,6 +65,42 @@ def test_a_wrong_conversion_is_blamed_on_import_at_its_node(folder):
     assert "TensorFlow" in report.culprit.message
 
 
+@pytest.mark.parametrize(
+    ("name", "outputs"),
+    [
+        ("loop.pb", ["Identity:0"]),
+        ("call.pb", ["Sin:0"]),
+        ("passes_on", ["twice", "x:output"]),
+        ("gru", ["output_0"]),
+    ],
+)
+def test_control_flow_and_odd_ends_give_the_frameworks_result(folder, name, outputs):
+    compilation = passlens.compile(folder / name, python=PYTHON)
+    source = compilation.steps[0].graph
+    assert len(source.inputs) == 1 and [node.attrs["name"] for node in source.output_nodes] == outputs
+    assert compilation.triage().verdict == "ok" and all(
+        x.code == "default-size" for x in compilation.diagnostics
+    )
+
+
+@pytest.mark.parametrize("name", ["several", "several.tflite"])
+def test_one_of_several_signatures_is_chosen_by_its_name(folder, name):
+    def opened(**options):
+        return passlens.compile(folder / name, python=PYTHON, **options)
+
+    [warning] = opened().diagnostics
+    assert warning.code == "other-graphs" and "gelu" in warning.message and "halve" in warning.message
+    assert opened(graph="gelu").triage(tolerance=2e-3).verdict == "ok"
+    assert opened(graph="halve").triage().culprit.step == "import"
+    with pytest.raises(passlens.PasslensError, match="has no signature 'half'; its signatures are"):
+        opened(graph="half")
+
+
+def test_random_numbers_are_no_fault_of_the_conversion(folder):
+    report = passlens.compile(folder / "noisy", python=PYTHON).triage()
+    assert report.verdict == "unchecked" and "random numbers" in report.unchecked[0].reason
+
+
 def test_an_op_that_tf2onnx_lacks_is_a_diagnostic_on_its_node(folder):
     compilation = passlens.compile(folder / "unknown.pb", python=PYTHON)
     assert [(each.code, each.node) for each in compilation.diagnostics if each.is_error] == [

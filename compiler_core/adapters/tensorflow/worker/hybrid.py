@@ -1,6 +1,6 @@
 """TFLite's hybrid kernels take float activations and int8 weights, and quantise the former as they run.
 
-tf2onnx dequantises the weights instead. So that is the model that its conversion must agree with.
+ONNX has no such kernels, so the conversion dequantises the weights instead, and must agree with that model.
 """
 
 from __future__ import annotations
@@ -9,19 +9,24 @@ from typing import Any
 
 import numpy as np
 from tensorflow.lite.python import schema_py_generated as schema
-from tensorflow.lite.tools import flatbuffer_utils
 
 
-def with_float_weights(data: bytes) -> bytes | None:
-    """None if the model has no hybrid kernel."""
-    model = flatbuffer_utils.read_model_from_bytearray(bytearray(data))
+def keep_activations_in_float(model: Any) -> None:
+    """tf2onnx would quantise those of some layers, though not as TFLite does."""
+    for op in (op for graph in model.subgraphs for op in graph.operators or ()):
+        if getattr(op.builtinOptions, "asymmetricQuantizeInputs", False):
+            op.builtinOptions.asymmetricQuantizeInputs = False
+
+
+def dequantize_weights(model: Any) -> bool:
+    """Whether the model has had a hybrid kernel."""
     weights = {id(x): x for graph in model.subgraphs for x in _hybrid_weights(model, graph)}
     for tensor in weights.values():
         buffer = schema.BufferT()
         buffer.data = _dequantized(tensor, model.buffers[tensor.buffer].data).ravel().view(np.uint8)
         tensor.type, tensor.quantization, tensor.buffer = schema.TensorType.FLOAT32, None, len(model.buffers)
         model.buffers.append(buffer)
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model)) if weights else None
+    return bool(weights)
 
 
 def _hybrid_weights(model: Any, graph: Any) -> list[Any]:

@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from google.protobuf import text_format  # type: ignore[import-untyped]
+from tensorflow.lite.tools import flatbuffer_utils
 from tf2onnx import tf_loader
 
 from ...workers.child.scripts import ScriptError
-from .hybrid import with_float_weights
+from .hybrid import dequantize_weights, keep_activations_in_float
 
 NO_RESULTS = ("NoOp", "Const", "Placeholder", "PlaceholderWithDefault", "Assert", "SaveV2", "ReadVariableOp")
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+# tf2onnx reads calls and lowered control flow only after TensorFlow's optimiser has tidied them.
+NEED_OPTIMISER = ("PartitionedCall", "StatefulPartitionedCall", "Switch")
+DEFAULT_SIGNATURE = "serving_default"
 
 Values = Mapping[str, Any]
 
@@ -24,7 +28,8 @@ Values = Mapping[str, Any]
 class FrozenGraph:
     """Its inputs are its placeholders, and its outputs whatever nothing reads."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, signature: str | None) -> None:
+        self.signatures = _chosen_first([], signature, path)
         self.stored = tf.compat.v1.GraphDef()
         if path.suffix.lower() == ".pbtxt":
             text_format.Parse(path.read_text("utf-8-sig"), self.stored)
@@ -36,23 +41,18 @@ class FrozenGraph:
             )
         self.graph = imported(self.stored)
         operations = self.graph.get_operations()
-        self.inputs = [op.outputs[0].name for op in operations if op.type == "Placeholder"]
-        ends = (op for op in operations if op.outputs and not any(each.consumers() for each in op.outputs))
-        self.outputs = [each.name for op in ends if op.type not in NO_RESULTS for each in _results(op)]
+        self.inputs = [op.outputs[0].name for op in operations if op.type == "Placeholder" and _is_read(op)]
+        self.outputs = [each.name for op in _ends(operations) for each in _results(op)]
         if not self.outputs:
             raise ScriptError(f"{path.name} is a TensorFlow graph that computes nothing")
 
-    def source(self) -> dict[str, Any]:
-        """The arguments of tf2onnx's `process_tf_graph`."""
-        names = {"input_names": self.inputs, "output_names": self.outputs}
-        inlined = (
-            tf_loader.tf_optimize(self.inputs, self.outputs, self.stored) if self._calls else self.stored
-        )
-        return {"tf_graph": imported(inlined), **names}
-
-    @property
-    def _calls(self) -> bool:
-        return any(node.op.endswith("PartitionedCall") for node in self.stored.node)
+    def source(self, scratch: Path) -> dict[str, Any]:
+        """The arguments of tf2onnx's `process_tf_graph`. It may write the file `scratch` for them."""
+        graph = self.stored
+        if any(node.op in NEED_OPTIMISER for node in graph.node):
+            with tf.Graph().as_default():  # it does not work in eager mode
+                graph = tf_loader.tf_optimize(self.inputs, self.outputs, graph)
+        return {"tf_graph": imported(graph), "input_names": self.inputs, "output_names": self.outputs}
 
     def run(self, inputs: Values) -> Values:
         return self.record(inputs, self.outputs)
@@ -62,16 +62,20 @@ class FrozenGraph:
 
 
 class SavedModel:
-    """Its signature `serving_default`, or else its first."""
-
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, signature: str | None) -> None:
         self.path = str(path)
         signatures = [name for name in self.loaded.signatures if not name.startswith("_")]
         if not signatures:
             raise ScriptError(
                 f"{path.name} has no signature. Save it with `signatures=`, or Keras's `export`."
             )
-        self.key = "serving_default" if "serving_default" in signatures else signatures[0]
+        chosen, *others = _chosen_first(signatures, signature, path)
+        self._function = self.loaded.signatures[chosen]
+        own = _called_by(self._function)  # Keras saves one function under two names
+        self.signatures = [
+            chosen,
+            *(x for x in others if not own or _called_by(self.loaded.signatures[x]) != own),
+        ]
 
     @cached_property
     def loaded(self) -> Any:
@@ -80,17 +84,24 @@ class SavedModel:
     @cached_property
     def frozen(self) -> Any:
         more = {"return_initialized_tables": True, "return_tensors_to_rename": True}
-        return tf_loader.from_saved_model(self.path, None, None, "serve", [self.key], **more)
+        *rest, renamed = tf_loader.from_saved_model(
+            self.path, None, None, "serve", self.signatures[:1], **more
+        )
+        return *rest, {old: self._output_name(new) if old in rest[2] else new for old, new in renamed.items()}
 
-    def source(self) -> dict[str, Any]:
+    def _output_name(self, key: str) -> str:
+        """A signature may have an output with the name of an input, as for a key that it passes on."""
+        return f"{key}:output" if key in self._function.structured_input_signature[1] else key
+
+    def source(self, scratch: Path) -> dict[str, Any]:
         graph, inputs, outputs, tables, renamed = self.frozen
         names = {"input_names": inputs, "output_names": outputs, "tensors_to_rename": renamed}
         return {"tf_graph": imported(graph), "initialized_tables": tables, **names}
 
     def run(self, inputs: Values) -> Values:
         """Not the frozen graph, as freezing is a part of the conversion that is to be checked."""
-        results = self.loaded.signatures[self.key](**{name: tf.constant(x) for name, x in inputs.items()})
-        return {name: each.numpy() for name, each in results.items()}
+        results = self._function(**{name: tf.constant(x) for name, x in inputs.items()})
+        return {self._output_name(name): each.numpy() for name, each in results.items()}
 
     def record(self, inputs: Values, names: Sequence[str]) -> Values:
         graph, *_, renamed = self.frozen
@@ -99,14 +110,21 @@ class SavedModel:
 
 
 class LiteModel:
-    def __init__(self, path: Path) -> None:
-        self.path = str(path)
-        tf.lite.Interpreter(model_path=self.path)  # it verifies the file, and tf2onnx does not
-        self._dequantized = with_float_weights(path.read_bytes())
-        self.is_hybrid = self._dequantized is not None
+    def __init__(self, path: Path, signature: str | None) -> None:
+        tf.lite.Interpreter(model_path=str(path))  # it verifies the file, and tf2onnx does not
+        model = flatbuffer_utils.read_model_from_bytearray(bytearray(path.read_bytes()))
+        graphs = {each.signatureKey.decode(): each.subgraphIndex for each in model.signatureDefs or ()}
+        self.signatures = _chosen_first(list(graphs), signature, path)
+        if graphs:  # tf2onnx and the interpreter both take the first graph
+            model.subgraphs[0], model.signatureDefs = model.subgraphs[graphs[self.signatures[0]]], None
+        keep_activations_in_float(model)
+        self._to_convert = _serialized(model)
+        self.is_hybrid = dequantize_weights(model)
+        self._to_run = _serialized(model) if self.is_hybrid else self._to_convert
 
-    def source(self) -> dict[str, Any]:
-        return {"tf_graph": None, "tflite_path": self.path}
+    def source(self, scratch: Path) -> dict[str, Any]:
+        scratch.write_bytes(self._to_convert)
+        return {"tf_graph": None, "tflite_path": str(scratch)}
 
     def run(self, inputs: Values) -> Values:
         interpreter = self._invoked(inputs, keeps_all=False)
@@ -120,9 +138,10 @@ class LiteModel:
     def _invoked(self, inputs: Values, keeps_all: bool) -> Any:
         """On TFLite's own kernels, which define its results, and not on those of a delegate."""
         resolver = tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-        model = {"model_content": self._dequantized} if self.is_hybrid else {"model_path": self.path}
         interpreter = tf.lite.Interpreter(
-            **model, experimental_op_resolver_type=resolver, experimental_preserve_all_tensors=keeps_all
+            model_content=self._to_run,
+            experimental_op_resolver_type=resolver,
+            experimental_preserve_all_tensors=keeps_all,
         )
         ports = {each["index"]: inputs[each["name"]] for each in interpreter.get_input_details()}
         for index, value in ports.items():
@@ -134,10 +153,38 @@ class LiteModel:
         return interpreter
 
 
+def _chosen_first(signatures: list[str], wanted: str | None, path: Path) -> list[str]:
+    if wanted and wanted not in signatures:
+        has = f"its signatures are {', '.join(signatures)}" if signatures else "it has only one graph"
+        raise ScriptError(f"{path.name} has no signature {wanted!r}; {has}")
+    return sorted(signatures, key=lambda name: name != (wanted or DEFAULT_SIGNATURE))
+
+
+def _called_by(function: Any) -> list[str]:
+    calls = (op for op in function.graph.get_operations() if op.type.endswith("PartitionedCall"))
+    return [op.get_attr("f").name for op in calls]
+
+
+def _serialized(lite_model: Any) -> bytes:
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(lite_model))
+
+
 def imported(graph_def: Any) -> Any:
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(graph_def, name="")
     return graph
+
+
+def _is_read(op: Any) -> bool:
+    return any(each.consumers() for each in op.outputs)
+
+
+def _ends(operations: Sequence[Any]) -> list[Any]:
+    """Lowered control flow leaves ends that are no results: a branch's pivot, and a loop's counter."""
+    awaited = {each for op in operations for each in op.control_inputs}
+    ends = [op for op in operations if op.outputs and op.type not in NO_RESULTS and not _is_read(op)]
+    results = [op for op in ends if op not in awaited and all(x.op.type != "Switch" for x in op.inputs)]
+    return results or [op for op in ends if op.type == "Exit"]
 
 
 def _results(op: Any) -> Any:
