@@ -40,7 +40,15 @@ from compiler_core.onnx import parse_text, read_graph, read_outline
 from compiler_core.ops import builtin_registry
 from compiler_core.pipeline import IMPORT
 from compiler_core.support.errors import MalformedModelError, PasslensError
-from compiler_core.support.file_kinds import FROM_ITS_SOURCE, ONLY_WEIGHTS
+from compiler_core.support.file_kinds import (
+    BINARY_KINDS,
+    FROM_ITS_SOURCE,
+    ONLY_WEIGHTS,
+    TEXT_KINDS,
+    head_of,
+    kind_by_suffix,
+    kind_of,
+)
 from compiler_core.support.text_files import did_you_mean
 
 from .jax_sources import XLA, is_for_xla
@@ -62,6 +70,7 @@ if TYPE_CHECKING:
     pass
 
 DEFAULT_SAMPLE = "tour"
+MOST_EXAMINED = 100  # files of a folder that we cannot open, to say what it holds
 GE = GeReader()
 # Of other compilers' dumps. What none accepts is ONNX.
 READERS: tuple[Reader, ...] = (RecordingReader(), XlaReader(), GE)
@@ -70,6 +79,7 @@ _OTHER_FOLDERS = {
     "*/saved_model.pb": "Name the folder of that file.",
     "*deploy*.prototxt": "Name that file.",
     "*.prototxt": "Name that file.",
+    "*.caffemodel": "Name that file, with its .prototxt.",
     "*.tflite": "Name that file.",
     "*.pb": "If it is a frozen TensorFlow graph, name that file.",
     "Data/com.apple.CoreML": f"It is a Core ML model. {FROM_ITS_SOURCE}",
@@ -287,6 +297,9 @@ def _other_framework(folder: Path) -> str:
     for pattern, advice in _OTHER_FOLDERS.items():
         if found := next(folder.glob(pattern), None):
             return f", but with {found.relative_to(folder)}. {advice}"
+    for path in sorted(folder.iterdir())[:MOST_EXAMINED]:
+        if kind := kind_by_suffix(path.suffix) or kind_of(head_of(path), *BINARY_KINDS, *TEXT_KINDS):
+            return f", but with {path.name}, which is {kind.name}. {kind.advice}"
     return ""
 
 

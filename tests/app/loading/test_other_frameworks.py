@@ -19,6 +19,7 @@ UNREAD = {
     "MLIR, such as StableHLO": ("m.mlir", "module @jit_f attributes {a = 1} {\n}"),
     "a Core ML model": ("m.mlmodel", "\x08\x04\x12\x00"),
     "a PaddlePaddle model": ("m.pdmodel", "\n\x02ab"),
+    "a PaddlePaddle model.*paddle2onnx": ("m.json", '{"base_code":{"magic":"pir"}}'),
     "a Caffe network.*suffix .prototxt": ("deploy.txt", 'name: "n"\ninput: "data"\nlayer {\n}'),
     "an HLO module.*suffix .hlo": ("m.txt", "HloModule m\n"),
 }
@@ -30,6 +31,9 @@ def test_a_format_is_named_for_what_it_is(tmp_path, kind):
     (tmp_path / name).write_bytes(text.encode())
     with pytest.raises(passlens.PasslensError, match=f"^{name} is {kind}"):
         passlens.compile(tmp_path / name)
+    if not name.endswith(".onnx"):
+        with pytest.raises(passlens.PasslensError, match=f"but with {name}, which is {kind}"):
+            passlens.compile(tmp_path)
 
 
 @pytest.mark.parametrize("name", TENSORFLOW)
