@@ -101,7 +101,7 @@ def _triage_once(
         return _triage(
             compilation, TriageRequest(dict, is_strict=tolerance is not None), tolerance, progress, cancel
         )
-    if any(stage.plan for stage in compilation.source.stages):  # a chip's graphs say what they expect
+    if compilation.source.is_for_chip:  # a chip's graphs say what they expect
         return ge_report(trace.steps)
     if compilation.source.is_opaque:  # a recording, or a profile
         return Report.of(None, (Unchecked(IMPORT, compilation.source.limit),), engine="none")

@@ -147,9 +147,7 @@ def _notes(lowered: LoweredProgram) -> list[Children]:
 def _can_fill(compilation: Compilation) -> bool:
     """A graph that is for a real chip can be given that chip's profile."""
     source = compilation.source
-    return may_have_program(compilation) or bool(
-        source.measured.profile or any(each.plan for each in source.stages)
-    )
+    return may_have_program(compilation) or bool(source.measured.profile or source.is_for_chip)
 
 
 def register(app: Dash, page_of: PageOf) -> None:

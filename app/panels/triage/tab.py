@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dash import Dash, html
 
 from compiler_core.triage.findings import OF_PRECISION
-from compiler_core.triage.report import Culprit, Kind, Report
+from compiler_core.triage.report import Culprit, Report
 
 from ...analysis.after_verdict import is_repairable
 from ...drawing.labels import count, shorten
@@ -163,8 +163,8 @@ def _actions(page: Page, state: TriageState, report: Report, culprit: Culprit) -
         if page.compilation.context.options.precision in ("fp16", "bf16", "mixed"):
             about = "--precision auto returns the nodes that matter to float32"
             actions.append(button("Try auto", does("triageWith", {"precision": "auto"}), about))
-    actions += [switch_off_button(page, culprit), reduce_button(page, culprit)]
-    if culprit.kind is not Kind.UNEXPECTED_OUTPUT:
+    actions += [switch_off_button(page, culprit), reduce := reduce_button(page, culprit)]
+    if reduce is not None:
         about = "The same, without your weights"
         actions.append(button("Reduce, random weights", does("makeFile", "reduce-random"), about))
     return html.Div([*actions, _reduction(state)], className="actions")

@@ -87,7 +87,8 @@ def test_the_memory_plan_is_xlas_own(sample):
 
 
 def test_dumps_alone_are_never_ok(sample):
-    assert sample.triage().verdict == "unchecked"
+    report = sample.triage()
+    assert report.verdict == "unchecked" and "XLA's dumps can only be shown" in report.unchecked[0].reason
 
 
 def test_an_older_dump_with_a_loop(tmp_path):
