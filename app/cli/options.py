@@ -87,7 +87,7 @@ SHARED = (
     _value("--python", "PATH", "The interpreter that has that tool, or torch."),
     _value("--provider", "NAME", "ONNX Runtime's execution provider. Default: the CPU's."),
     _switch("--backward", "With inductor: the backward pass and the gradients too."),
-    _value("--graph", "NAME", "Which graph to open, if the dumps hold several."),
+    _value("--graph", "NAME", "Which dumped graph, or TensorFlow signature, to open."),
     _values(ATC, "NAME=VALUE", "An option of atc. It may also be pasted, as --soc_version=…."),
 )
 
