@@ -50,7 +50,7 @@ def title_of(node: Node) -> str:
     return shorten(node.name if node.op == "Subgraph" else node.op.rpartition(".")[2])
 
 
-def detail_of(node: Node, graph: Graph, registry: Registry) -> str:
+def detail_of(node: Node, graph: Graph, registry: Registry, shows_weights: bool = True) -> str:
     """What tells this node from others of its op."""
     if is_kernel(node, registry):
         return shorten(" › ".join(title_of(inner) for inner in fused_ops(node)), LONGEST + 10)
@@ -60,7 +60,9 @@ def detail_of(node: Node, graph: Graph, registry: Registry) -> str:
         name = str(node.attrs.get("prefix") or node.attrs.get("subgraph", ""))
         return shorten(name.rstrip("./"), keep_end=True)
     words = [_window(node, graph, registry), _conversion(node, registry), *_epilogue(node, registry)]
-    return shorten(" · ".join(filter(None, words)) or _telling_attribute(node) or _scalar(node, graph))
+    return shorten(
+        " · ".join(filter(None, words)) or _telling_attribute(node) or _scalar(node, graph, shows_weights)
+    )
 
 
 def summary_of(
@@ -186,9 +188,11 @@ def _telling_attribute(node: Node) -> str:
     return f"{name} {format_attribute(node.attrs[name])}" if name else ""
 
 
-def _scalar(node: Node, graph: Graph) -> str:
+def _scalar(node: Node, graph: Graph, shows_weights: bool) -> str:
     """The constant of `x * 0.5` or of `Reshape(x, [1, -1])`."""
     weights = [graph[ref.node].weight for ref in node.inputs if ref and graph[ref.node].op == CONSTANT]
     if len(weights) != 1 or (desc := weights[0].desc).value is None:
+        return ""
+    if desc.dtype.is_float and not shows_weights:  # even a lone constant may be a learnt one
         return ""
     return format_attribute(weights[0]) if desc.elements <= (5 if desc.dtype.is_integer else 1) else ""

@@ -78,6 +78,7 @@ class SceneNodeMaker:
     removed_from: Mapping[str, int]  # by group
     tallies: dict[Group, Tally] = field(default_factory=dict)  # kept from one picture of a step to the next
     legend: dict[str, str] = field(default_factory=dict)  # the colours that it has used
+    shows_weights: bool = True
 
     def item(self, item: Item, graph: Graph) -> SceneNode:
         return self._group(item) if isinstance(item, Group) else self._node(item, graph)
@@ -99,7 +100,10 @@ class SceneNodeMaker:
             width = max(56, text_width(title, TITLE_FONT) + 28)
             return SceneNode(key_of(node), "boundary", title, width, ONE_LINE, name=node.name, marks=marks)
         device = node.placement.device if node.placement else node.device
-        words = [detail_of(node, graph, self.registry), f"device {device}" if device else ""]
+        words = [
+            detail_of(node, graph, self.registry, self.shows_weights),
+            f"device {device}" if device else "",
+        ]
         detail = " · ".join(filter(None, words))
         width = max(72, text_width(title, TITLE_FONT) + 26, text_width(detail, DETAIL_FONT) + 20)
         calls = str(node.attrs.get("subgraph", "")) if node.op == "CallSubgraph" else ""

@@ -1,12 +1,9 @@
 """A step's pictures. Nothing can be laid out offline, so a closed group is entered instead of opened."""
 
 from collections.abc import Iterator
-
-from compiler_core.ir import CONSTANT, Node
-from compiler_core.ir.printer import format_attribute
+from dataclasses import replace
 
 from ..drawing.picture import Painter
-from ..drawing.scene_nodes import SceneNode
 from ..panels.canvas.scene import node_maker
 from ..session.state import Page
 from .serialization import Json
@@ -14,7 +11,7 @@ from .serialization import Json
 
 def pictures_of(page: Page) -> Iterator[tuple[str, Json]]:
     """The whole graph under the key "", and the inside of each closed node under that node's id."""
-    whole, maker = page.position.after.outline, node_maker(page)
+    whole, maker = page.position.after.outline, replace(node_maker(page), shows_weights=False)
     keys, seen = [""], set()
     for key in keys:
         outline = whole.entered(key) if key else whole
@@ -25,17 +22,6 @@ def pictures_of(page: Page) -> Iterator[tuple[str, Json]]:
         ]
         keys += [each for each in closed if each not in seen]
         seen.update(closed)
-        nodes = [vars(drawn) | {"detail": _detail(drawn, page)} for drawn in picture.nodes]
+        nodes = [vars(drawn) for drawn in picture.nodes]
         edges = [vars(edge) for edge in picture.edges]
         yield key, {"width": picture.width, "height": picture.height, "nodes": nodes, "edges": edges}
-
-
-def _detail(drawn: SceneNode, page: Page) -> str:
-    """A label may show a lone constant, and that may be a learnt one."""
-    node = page.position.after.outline.items.get(drawn.id)
-    if not drawn.detail or not isinstance(node, Node):
-        return drawn.detail
-    graph = page.position.after.index.graph_of(node)
-    weights = [graph[ref.node].weight for ref in node.inputs if ref and graph[ref.node].op == CONSTANT]
-    is_weight = any(each.desc.dtype.is_float and format_attribute(each) == drawn.detail for each in weights)
-    return "" if is_weight else drawn.detail
