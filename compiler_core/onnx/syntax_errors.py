@@ -28,7 +28,7 @@ def find_mistake(text: str, said: Mistake) -> Mistake:
         return said
     return (
         _open_quote(text, before, said)
-        or _unknown_dtype(text, before, after)
+        or _unknown_dtype(text, before, after, said)
         or _left_out(text, before, after, said)
         or said
     )
@@ -42,14 +42,18 @@ def _open_quote(text: str, before: list[re.Match[str]], said: Mistake) -> Mistak
     return None
 
 
-def _unknown_dtype(text: str, before: list[re.Match[str]], after: list[re.Match[str]]) -> Mistake | None:
-    """The parser takes it for a tensor's name, and then stumbles over its shape."""
-    word = before[-1]
-    if not (after and before[1:] and before[-2][0] in "(,<" and word[0].isidentifier()):
+def _unknown_dtype(
+    text: str, before: list[re.Match[str]], after: list[re.Match[str]], said: Mistake
+) -> Mistake | None:
+    """The parser takes it for the name of a tensor, or in an attribute of a graph, and stumbles after it."""
+    word, openers = before[-1], "(,<=" if "character = not" in said.problem else "(,<"
+    if not (after and before[1:] and before[-2][0] in openers and word[0].isidentifier()):
         return None
     meant = SYNONYMS.get(word[0].lower()) or closest(word[0], DTYPES)
     has_shape = after[0][0] == "[" and "\n" not in text[word.end() : after[0].start()]
-    if word[0].lower() in DTYPES or not (has_shape or (meant and after[0][0].isidentifier())):
+    if word[0].lower() in DTYPES or not (
+        has_shape or (meant and (after[0][0].isidentifier() or after[0][0] == "{"))
+    ):
         return None
     hint = f"did you mean {meant}?" if meant else "there are float, float16, double, int64, bool and more"
     return Mistake(word.start(), f"{word[0]} is not a dtype ({hint})")

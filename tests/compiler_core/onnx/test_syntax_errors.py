@@ -31,6 +31,8 @@ g (float[8] x, float[8] w) => (float[8] y)
         ('"" : 18', '" : 18', 1, "this quote is not closed"),
         ("float[8] x", "flaot[8] x", 2, "flaot is not a dtype (did you mean float?)"),
         ("float[2] d", "float32[2] d", 4, "float32 is not a dtype (did you mean float?)"),
+        ("  y = Mul", "  k = Constant <value = flot[1] {1}> () y = Mul", 10, "flot is not a dtype"),
+        ("  y = Mul", "  k = Constant <value = float32 {1}> () y = Mul", 10, "float32 is not a dtype"),
         ("  y = Mul", "  ) y = Mul", 10, "Expected character ="),
     ],
 )
