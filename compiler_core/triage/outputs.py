@@ -102,10 +102,14 @@ class OutputChecks:
         self.findings.notes.append(note)
         return True
 
+    def permitted_noise(self, position: int) -> float:
+        """How far a step's outputs move if all rounding that its nodes permit is done."""
+        interpreter = self.context.least_accurate(self.graphs.steps[position].graph.operators)
+        return furthest(self._run(interpreter, position), self.source)[1] if interpreter else 0
+
     @cached_property
     def _permitted_noise(self) -> float:
-        interpreter = self.context.least_accurate(self.first.graph.operators)
-        return furthest(self._run(interpreter), self.source)[1] if interpreter else 0
+        return self.permitted_noise(0)
 
     @cached_property
     def _noise(self) -> float:
@@ -119,9 +123,9 @@ class OutputChecks:
             interpreter = self.context.rounding(_without_last_bit)
         return furthest(self.source, self._run(interpreter))[1]
 
-    def _run(self, interpreter: StepInterpreter) -> Outputs:
-        graph = self.first.graph
-        inputs = [interpreter.take(value, None, None) for value in self.graphs.entry(0).inputs]
+    def _run(self, interpreter: StepInterpreter, position: int = 0) -> Outputs:
+        graph = self.graphs.steps[position].graph
+        inputs = [interpreter.take(value, None, None) for value in self.graphs.entry(position).inputs]
         try:
             results = interpreter.run(graph, inputs)
         except PasslensError:
@@ -153,6 +157,8 @@ class OutputChecks:
         names = [node.attrs["name"] for node in self.first.graph.output_nodes]
         if left_out := [name for name in names if name not in expected]:
             notes.append(f"no expected value was given for {', '.join(left_out)}")
+        if expected and not (expected := self._fixed_expected):
+            return
         results = [each for each in (deployed, final) if each]
         name, apart = min(
             (furthest(x, expected, True) for x in results), key=lambda x: x[1], default=("", np.inf)
@@ -172,8 +178,14 @@ class OutputChecks:
         elif not self.blame_rounding(expected, True) and results:
             self.blame_rounding_in(len(self.graphs.steps) - 1, results[0], expected, True)
 
+    @cached_property
+    def _fixed_expected(self) -> Outputs:
+        """Whatever gave the expected outputs has drawn other random numbers."""
+        random = self.graphs.outputs(0).keys() - self.source.keys()
+        return {name: value for name, value in self.request.expected.items() if name not in random}
+
     def _blame_source(self, apart: float) -> None:
-        expected, source, graph = self.request.expected, self.graphs.outputs(0), self.first.graph
+        expected, source, graph = self._fixed_expected, self.graphs.outputs(0), self.first.graph
         if not self.request.is_strict and apart <= SLACK * self._noise < np.inf:
             reason = (
                 f"the expected outputs are {apart:.2g} off, but mere rounding moves them {self._noise:.2g}"

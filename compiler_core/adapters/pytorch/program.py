@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,12 +16,12 @@ from compiler_core.support.text_files import did_you_mean
 
 from ..protocols import RunError, TensorRange
 from ..workers.values import StoredValues
+from . import INDUCTOR
 from .recording import Failure, Recording
 from .session import TorchSession
 from .stages import Stages
 from .worker import OWN_RANDOM_NUMBERS
 
-INDUCTOR = "inductor"
 UNCOMPILED = "# Put @torch.compiler.disable on a function that holds the lines at fault."
 NO_GRADIENTS = "an input requires gradients, but only --backward checks them"
 
@@ -112,6 +112,9 @@ class InductorProgram:
 
     def exact(self, cancel: CancelToken) -> Mapping[str, Value] | None:
         return self.script.in_float64(cancel)
+
+    def perturbed(self, cancel: CancelToken) -> Iterator[Mapping[str, Value]]:
+        return iter(())
 
     def run(self, checkpoint: int, names: Collection[str], cancel: CancelToken) -> Mapping[str, Value]:
         return self.script.session.values(

@@ -14,7 +14,7 @@ from compiler_core.support.errors import PasslensError, UnsupportedError
 
 from ..findings import TriageFindings
 from ..report import Kind
-from .changes import what_changed
+from .changes import changed_lookups, what_changed
 from .comparator import Comparator, Fault
 from .draws import LARGE, MODERATE
 from .lowering import Lowering, is_float_cast
@@ -54,6 +54,9 @@ class Judge:
         """For a region that agrees on the real tensors. Of those that are alike, one is probed."""
         if not self.probes or _only_binds_a_branch(check):
             return None
+        if lookups := changed_lookups(check, self.context.registry):
+            reason = "a table, a tree or an op on text has changed, and a few inputs try little of one"
+            self.findings.skip(check.origin, reason, lookups)
         idle = [x for x in check.claims if is_idle(read(x.known), x.known) and not _is_always_empty(x.old)]
         choices, kind = _Choices(check, self.context, read), _kind_of(check)
         is_new = not self.findings.hidden and (thoroughly or kind not in self._probed or choices.untried)

@@ -38,6 +38,8 @@ def test_every_step_of_a_sample_agrees_with_onnxruntime(name, precision, toleran
     compilation = passlens.compile(name, precision=precision)
     assert_sound_trace(compilation)
     expected = run_onnxruntime(SAMPLES[name], compilation.input_values())
+    if any(each.dtype == np.float16 for each in expected.values()):  # which ONNX Runtime computes in float32
+        tolerance = max(tolerance, 2 * np.finfo(np.float16).eps)
     for step in compilation.steps:
         assert_same_outputs(compilation.run(after=step.name), expected, tolerance, step.name)
 

@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import onnx
 import pytest
 
 import passlens
+from compiler_core.adapters.ge.fusion_result import parse_fusion_result
 from device_sim import parse_op_summary
 from passlens import PasslensError
 from passlens.panels.canvas.colouring import by_measured_time
@@ -16,7 +18,7 @@ from passlens.panels.timeline import tab as timeline
 from tests.helpers.chip import Chip, small_model
 from tests.helpers.chip_files import om_bytes
 from tests.helpers.page import page_of, text_of
-from tests.helpers.support import json_of
+from tests.helpers.support import json_of, parse
 
 MODEL, INPUTS = small_model()
 
@@ -43,6 +45,17 @@ def test_fused_kernels_find_their_nodes_and_conversions_their_cause(files, model
     assert "/pool reads NCHW, but " in reasons[2] and "/b/Add gives NC1HWC0" in reasons[2]
     assert "/fc reads FRACTAL_NZ, but /pool gives" in reasons[3]
     assert "output" in reasons[-1] and "/soft gives float16" in reasons[-1]
+
+
+def test_a_conversion_names_the_concat_that_runs_no_kernel(tmp_path):
+    model = parse("""g (float[4,8] x) => (float[4,16] y) {
+        [tanh] a = Tanh(x)  [sin] b = Sin(x)  [join] y = Concat <axis = 1> (a, b) }""")
+    chip = Chip(in_place=("join",)).run(model, {"x": np.ones((4, 8), np.float32)})
+    onnx.save(model, tmp_path / "model.onnx")
+    (tmp_path / "op_summary.csv").write_text(chip.profile())
+    found = json_of("compile", str(tmp_path / "model.onnx"), str(tmp_path / "op_summary.csv"))
+    why = found["profile"]["kernels"][-1]["why"]
+    assert why.startswith("The model's output must be float32, but join gives float16.")
 
 
 def test_a_node_of_any_step_has_the_mean_time_of_its_kernel(files):
@@ -88,6 +101,13 @@ def test_fusion_counts_stand_below_the_steps(files, tmp_path, form):
     path.write_text(counts(1, "many", 0))
     with pytest.raises(PasslensError, match="of MulAddFusionPass must be whole numbers"):
         passlens.compile([*files("model.om"), path])
+
+
+def test_the_newest_fusion_counts_have_their_graphs_as_keys():
+    graphs = {f"session_and_graph_id_0_{id}": json.loads(counts(id, id + 2, 1)) for id in (1, 11)}
+    text = json.dumps({key: {"graph_fusion": each["graph_fusion"]} for key, each in graphs.items()})
+    found = parse_fusion_result(text, "file")
+    assert [(x.graph, x.matched, x.applied) for x in found] == [("graph_1", 3, 1), ("graph_11", 13, 1)]
 
 
 def test_the_memory_tab_shows_the_chips_plan_and_its_overlaps(files, tmp_path):
