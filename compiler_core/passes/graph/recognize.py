@@ -10,7 +10,18 @@ looks like the formula computes something else. Normalisations and attention hav
 import math
 
 from compiler_core.passes.base import Pass
-from compiler_core.rewrite import Builder, Pattern, Reason, Tensor, either, op, require, rule
+from compiler_core.rewrite import (
+    Builder,
+    Pattern,
+    Reason,
+    Tensor,
+    any_of,
+    either,
+    op,
+    optional,
+    require,
+    rule,
+)
 from compiler_core.rewrite.patterns import PatternLike
 
 from . import recognize_attention, recognize_norms
@@ -65,6 +76,15 @@ def gelu_tanh(
         if constant:
             require_value(constant, value)
     return g.add("Gelu", x, approximate="tanh")
+
+
+@rule(any_of([f"com.microsoft.{each}Gelu" for each in ("", "Bias", "Fast", "Quick")], "x", optional("bias")))
+def runtime_gelu(g: Builder, root: Tensor, x: Tensor, bias: Tensor | None) -> Tensor:
+    """ONNX Runtime's own GELUs are standard ops, which have kernels. Two of them add a bias first."""
+    if root.op.endswith("QuickGelu"):
+        return g.add("Swish", x, alpha=root["alpha"])
+    form = "tanh" if root.op.endswith("FastGelu") else None
+    return g.add("Gelu", g.add("Add", x, bias) if bias else x, approximate=form)
 
 
 @rule(op.Mul("x", op.Sigmoid(either("x", scaled("x", "steeper")))))
@@ -128,6 +148,7 @@ class Recognize(Pass):
         *recognize_norms.RULES,
         gelu,
         gelu_tanh,
+        runtime_gelu,
         silu,
         hard_swish,
         softmax,
