@@ -7,7 +7,7 @@ from dataclasses import replace
 from .context import Context
 from .ir import Graph
 from .metadef import Code, Diagnostic
-from .metadef.memo import remembering_validation
+from .metadef.memo import Memo, remembering_validation
 from .onnx.declarations import validate_source
 from .passes.base import Pass
 from .passes.graph.specialize import allowing_empty
@@ -28,21 +28,22 @@ def run_pipeline(
     graph: Graph, passes: Sequence[Pass], context: Context, warnings: Sequence[Diagnostic] = ()
 ) -> Iterator[Step]:
     """`warnings` are those about the options, which the first step reports."""
-    first = _import(graph, context, warnings)
+    with remembering_validation({}):
+        first = _import(graph, context, warnings)
     yield first
     yield from resume([first], passes, context)
 
 
 def resume(done: Sequence[Step], passes: Sequence[Pass], context: Context) -> Iterator[Step]:
     """The steps that follow those already done."""
-    steps = list(done)
+    steps, memo = list(done), Memo()
     for each in passes:
-        steps.append(_next_step(steps, each, context))
+        with remembering_validation(memo):
+            steps.append(_next_step(steps, each, context))
         yield steps[-1]
 
 
 @collecting_rarely()
-@remembering_validation()
 def _import(graph: Graph, context: Context, given: Sequence[Diagnostic]) -> Step:
     """Errors wait for `validate`. Warnings do not, as `normalize` replaces what is deprecated."""
     start = time.perf_counter()
@@ -53,7 +54,6 @@ def _import(graph: Graph, context: Context, given: Sequence[Diagnostic]) -> Step
 
 
 @collecting_rarely()
-@remembering_validation()
 def _next_step(steps: Sequence[Step], each: Pass, context: Context) -> Step:
     last = steps[-1]
     unchanged = Step(

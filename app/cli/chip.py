@@ -1,15 +1,19 @@
 """What `compile` adds for a real chip's files: its kernels, its memory plan, its profile and its fusions."""
 
+from __future__ import annotations
+
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compiler_core.adapters.ge.fusion_result import FusionCount, totals
 from compiler_core.ir import Node
 from compiler_core.program import MemoryPlan
 
-from ..analysis.measured import MatchedProfile
 from ..driver.compilation import Compilation
 from .printing import SHOWN, print_table, size, some
+
+if TYPE_CHECKING:
+    from ..analysis.measured import MatchedProfile
 
 MOST_KERNELS = 200  # rows of the table; --json has them all
 
@@ -29,8 +33,8 @@ def chip_json(compilation: Compilation) -> dict[str, Any]:
             {"name": x.name, "offset": x.offset, "size": x.size, "first": x.first, "last": max(x.users)}
             for x in plan.buffers
         ]
-    if profile := compilation.source.measured.profile:
-        found["profile"] = MatchedProfile(profile, compilation).to_json()
+    if matched := _matched(compilation):
+        found["profile"] = matched.to_json()
     if compilation.source.measured.fusions is not None:
         keys = ("name", "section", "matched", "applied")
         found["fusions"] = [{key: getattr(each, key) for key in keys} for each in _fusions(compilation)]
@@ -46,12 +50,20 @@ def print_chip(compilation: Compilation) -> None:
         rows = [(node.name, _op(node), some(node.origins) or node.note) for node in kernels[:MOST_KERNELS]]
         print_table(("kernel", "op", "stands for"), rows)
         _print_rest(len(kernels) - MOST_KERNELS)
-    if profile := compilation.source.measured.profile:
-        _print_profile(MatchedProfile(profile, compilation))
+    if matched := _matched(compilation):
+        _print_profile(matched)
     if counts := _fusions(compilation):
         print()
         rows = [(each.name, f"{each.matched:,}", f"{each.applied:,}") for each in counts]
         print_table(("ATC's fusion pass", ">matched", ">applied"), rows)
+
+
+def _matched(compilation: Compilation) -> MatchedProfile | None:
+    if not (profile := compilation.source.measured.profile):
+        return None
+    from ..analysis.measured import MatchedProfile
+
+    return MatchedProfile(profile, compilation)
 
 
 def _print_profile(matched: MatchedProfile) -> None:

@@ -36,7 +36,6 @@ from ..loading.sources import SourceLike, load_source
 from ..loading.switches import rules_of, switchable
 from ..loading.torch_sources import is_torch_module
 from .compilers import Compiler, OwnPasses
-from .external_compilers import ExternalCompiler, external_compiler
 from .model_inputs import ModelInputs
 from .running import run_program, run_step
 
@@ -47,12 +46,17 @@ if TYPE_CHECKING:
 
 
 def _compiler_for(source: Source, settings: Settings) -> type[Compiler]:
+    """The adapters are imported only for a source that needs them."""
     if source.torch or source.jax:
         from .script_compilers import XlaCompiler
         from .torch_compiler import TorchCompiler
 
         return TorchCompiler if source.torch else XlaCompiler
-    return external_compiler(source, settings) or OwnPasses
+    if settings.with_ or source.stages or source.is_opaque:
+        from .external_compilers import external_compiler
+
+        return external_compiler(source, settings)
+    return OwnPasses
 
 
 class Compilation:
@@ -107,7 +111,7 @@ class Compilation:
     @property
     def is_external(self) -> bool:
         """Whether its steps are those of another compiler."""
-        return isinstance(self.compiler, ExternalCompiler)
+        return not isinstance(self.compiler, OwnPasses)
 
     @property
     def switched_off(self) -> list[str]:

@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from compiler_core.adapters.onnx_tools.runtime import Runtime
 from compiler_core.adapters.protocols import Capture, Executor, WholeProgram
 from compiler_core.backend.unused_options import no_effect
 from compiler_core.context import Context
@@ -37,6 +37,9 @@ from ..loading.model_source import Source
 from ..loading.plugins import Extensions
 from ..loading.settings import Settings, Shapes
 from ..loading.weights import bind_weights
+
+if TYPE_CHECKING:
+    from compiler_core.adapters.onnx_tools.runtime import Runtime
 
 # From the last. They change the final bits of a float32, which a quantised model amplifies.
 # On a dynamically quantised MiniLM, ONNX Runtime's own optimisations move the output by 0.13.

@@ -196,12 +196,11 @@ class ToolCompiler(ExternalCompiler):
             yield Step(name, summary, step.graph, Status.SKIPPED, reason, next_id=step.next_id)
 
 
-def external_compiler(source: Source, settings: Settings) -> type[ExternalCompiler] | None:
-    """None if the steps are to be our own."""
+def external_compiler(source: Source, settings: Settings) -> type[ExternalCompiler]:
     if settings.with_ in (INDUCTOR, XLA):
         raise PasslensError(
             f"{settings.with_} takes a .py file that defines `model` and `inputs`, and not {source.name}"
         )
     if settings.with_:
         return ToolCompiler
-    return OpaqueDumps if source.is_opaque else GraphFiles if source.stages else None
+    return OpaqueDumps if source.is_opaque else GraphFiles

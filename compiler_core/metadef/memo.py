@@ -1,4 +1,4 @@
-"""Remembers what validation has found within one step. A model's layers repeat, so most of its nodes do."""
+"""Remembers what validation has found in a compilation. A model's layers repeat, so most of its nodes do."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,13 +11,15 @@ from .registry import MetaDef
 _UNLISTED = (Graph, Weight, TensorDesc)
 FEW = 16  # so many floats may be scales or limits, which decide a shape; more are a bias or a weight
 
-_memo: ContextVar[dict[Hashable, Outputs] | None] = ContextVar("validated", default=None)
+Memo = dict[Hashable, Outputs]  # by signature
+
+_memo: ContextVar[Memo | None] = ContextVar("validated", default=None)
 current_memo = _memo.get
 
 
 @contextmanager
-def remembering_validation() -> Iterator[None]:
-    token = _memo.set({})
+def remembering_validation(memo: Memo) -> Iterator[None]:
+    token = _memo.set(memo)
     try:
         yield
     finally:

@@ -6,17 +6,21 @@ straight into arrays, and protobuf parses the little that is left.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from onnx import GraphProto, ModelProto, TensorProto
 
 from ..ir import Array
+from ..ir.tensor_desc import SMALL
+from ..support.errors import PasslensError
 
-LARGE = 1 << 14  # bytes; a smaller field is not worth looking into
+LARGE = 16 * SMALL + 1  # bytes: more than any weight has whose values the importer looks at
 READERS = 4  # threads
 FIELD_PATH = (
     ModelProto.GRAPH_FIELD_NUMBER,
@@ -27,37 +31,55 @@ NUMBER, WITH_LENGTH = 0, 2  # protobuf's wire types
 FIXED_BYTES = {1: 8, 5: 4}  # those of the other wire types
 
 
-def read_apart(path: Path, skips_weights: bool = False) -> tuple[ModelProto, dict[str, Array]]:
-    """The model, in which each large weight is external, and their bytes by their `location`.
+class Span(NamedTuple):
+    offset: int
+    length: int
 
-    With `skips_weights` those bytes are not read, and the arrays are empty.
+
+def read_apart(path: Path) -> tuple[ModelProto, dict[str, Span]]:
+    """The model, in which each large weight is external, and where their bytes are, by their `location`.
+
     Raises ValueError, OSError or protobuf's DecodeError for a file that is not as expected.
     """
     with path.open("rb") as file:
         splitter = _Splitter(file)
         model: ModelProto = ModelProto.FromString(splitter.message(path.stat().st_size, FIELD_PATH))
-    spans = [(offset, 0 if skips_weights else length) for offset, length in splitter.spans.values()]
-    with ThreadPoolExecutor(READERS) as pool:  # most of the time is the kernel's, for fresh pages
-        arrays = list(pool.map(lambda span: np.fromfile(path, np.uint8, span[1], offset=span[0]), spans))
     taken = {}
-    for index, data in zip(splitter.spans, arrays, strict=True):
+    for index, span in splitter.spans.items():
         tensor = model.graph.initializer[index]
         is_elsewhere = tensor.data_location == TensorProto.EXTERNAL or tensor.raw_data
         if is_elsewhere or tensor.data_type == TensorProto.STRING:
             continue
         location = f"#{index}"  # as ONNX names external data that is in memory
-        tensor.data_location, taken[location] = TensorProto.EXTERNAL, data
+        tensor.data_location, taken[location] = TensorProto.EXTERNAL, span
         del tensor.external_data[:]
         tensor.external_data.add(key="location", value=location)
-        tensor.external_data.add(key="length", value=str(len(data)))
+        tensor.external_data.add(key="length", value=str(span.length))
     return model, taken
+
+
+@contextmanager
+def reading_meanwhile(path: Path, spans: Mapping[str, Span]) -> Iterator[dict[str, Array]]:
+    """Arrays that other threads fill. Their elements may be looked at only once the block has ended."""
+    arrays = {location: np.empty(span.length, np.uint8) for location, span in spans.items()}
+
+    def fill(location: str) -> None:
+        with path.open("rb") as file:
+            file.seek(spans[location].offset)
+            if file.readinto(arrays[location].data) != spans[location].length:
+                raise PasslensError(f"{path.name} was cut off while it was read")
+
+    with ThreadPoolExecutor(READERS) as pool:  # most of the time is the kernel's, for fresh pages
+        filled = pool.map(fill, spans)
+        yield arrays
+        list(filled)
 
 
 class _Splitter:
     def __init__(self, file: BufferedReader) -> None:
         self._file = file
         self._initializer = -1  # the index of the one that is being read
-        self.spans: dict[int, tuple[int, int]] = {}  # by initializer, the offset and length of its bytes
+        self.spans: dict[int, Span] = {}  # by initializer
 
     def message(self, end: int, fields: Sequence[int]) -> bytes:
         """The fields up to `end`, less the large ones at the end of the path `fields`."""
@@ -87,7 +109,7 @@ class _Splitter:
             return self._file.read(length)
         if len(fields) > 1:
             return self.message(self._file.tell() + length, fields[1:])
-        self.spans[self._initializer] = self._file.tell(), length
+        self.spans[self._initializer] = Span(self._file.tell(), length)
         self._file.seek(length, os.SEEK_CUR)
         return b""
 

@@ -9,7 +9,7 @@ import onnx
 import onnx.parser
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from ..ir import Array, Graph
+from ..ir import Graph
 from ..support.errors import PasslensError
 from ..support.file_kinds import (
     BINARY_KINDS,
@@ -25,7 +25,7 @@ from ..support.file_kinds import (
 from ..support.limits import LARGEST_MODEL
 from ..support.text_files import decode_text, read_text
 from .importer import import_model
-from .large_files import LARGE, read_apart
+from .large_files import LARGE, Span, read_apart, reading_meanwhile
 from .random_weights import fill_random_weights
 from .syntax_errors import Mistake, find_mistake
 from .tensors import WeightReader
@@ -47,22 +47,23 @@ _TYPE = re.compile(
 
 def read_graph(path: Path) -> Graph:
     """The graph in a file, not yet inferred."""
-    model, in_memory = _read_apart(path) or (read_model(path), {})
-    return import_model(model, weights=WeightReader.beside(path, in_memory))
+    model, spans = _read_apart(path) or (read_model(path), {})
+    with reading_meanwhile(path, spans) as in_memory:
+        return import_model(model, weights=WeightReader.beside(path, in_memory))
 
 
 def read_outline(path: Path) -> onnx.ModelProto:
     """The model in a file, in which large initializers are external data that has not been read."""
-    found = _read_apart(path, skips_weights=True)
+    found = _read_apart(path)
     return found[0] if found else read_model(path)
 
 
-def _read_apart(path: Path, skips_weights: bool = False) -> tuple[onnx.ModelProto, dict[str, Array]] | None:
+def _read_apart(path: Path) -> tuple[onnx.ModelProto, dict[str, Span]] | None:
     """None for a file that is small or odd, which leaves it to `read_model` to say what is wrong."""
     with suppress(OSError, ValueError, DecodeError):
         if path.suffix.lower() not in TEXT_SUFFIXES and LARGE < path.stat().st_size <= LARGEST_MODEL:
-            model, in_memory = read_apart(path, skips_weights)
-            return (model, in_memory) if _is_whole(model) else None
+            model, spans = read_apart(path)
+            return (model, spans) if _is_whole(model) else None
     return None
 
 

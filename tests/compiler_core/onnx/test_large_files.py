@@ -4,8 +4,9 @@ import pytest
 from onnx import numpy_helper
 
 from compiler_core.ir import CONSTANT
+from compiler_core.ir.tensor_desc import SMALL
 from compiler_core.onnx import import_model, read_graph
-from compiler_core.onnx.large_files import read_apart
+from compiler_core.onnx.large_files import read_apart, reading_meanwhile
 from compiler_core.support.errors import PasslensError
 from tests.helpers.support import parse
 
@@ -65,3 +66,20 @@ def test_corruption_is_named_as_in_a_small_file(tmp_path):
     onnx.save(wrong, path)
     with pytest.raises(PasslensError, match=r"large is corrupted: .* takes 17,040 bytes, but it has 19,880"):
         read_graph(path)
+
+
+def test_no_weight_is_looked_at_before_it_has_been_read(tmp_path):
+    """The importer keeps the values of a small weight in its descriptor, while the large ones are read."""
+    made = model()
+    made.graph.initializer.append(numpy_helper.from_array(np.ones(SMALL, np.complex128), "widest"))
+    onnx.save(made, tmp_path / "model.onnx")
+    rest, spans = read_apart(tmp_path / "model.onnx")
+    assert spans and rest.graph.initializer[-1].raw_data
+
+
+def test_a_file_that_shrinks_while_it_is_read_is_refused(tmp_path):
+    onnx.save(model(), path := tmp_path / "model.onnx")
+    _, spans = read_apart(path)
+    path.write_bytes(b"")
+    with pytest.raises(PasslensError, match="cut off"), reading_meanwhile(path, spans):
+        pass
