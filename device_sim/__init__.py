@@ -9,11 +9,6 @@ memory.
 from .device import Device
 from .device_file import device_names, load_device
 from .kernels import ElementwiseKernel, KernelFactory, KernelRegistry, VectorKernel, builtin_kernels
-from .profiles.breakdown import explain, tiles_of
-from .profiles.measured_kernels import MeasuredKernel, parse_op_summary, read_op_summary
-from .profiles.op_summary import write_op_summary
-from .profiles.perfetto import write_trace
-from .profiles.profile import Profile, TaskRun
 from .target import DeviceTarget, simulate
 
 __all__ = [
@@ -22,18 +17,9 @@ __all__ = [
     "ElementwiseKernel",
     "KernelFactory",
     "KernelRegistry",
-    "MeasuredKernel",
-    "Profile",
-    "TaskRun",
     "VectorKernel",
     "builtin_kernels",
     "device_names",
-    "explain",
     "load_device",
-    "parse_op_summary",
-    "read_op_summary",
     "simulate",
-    "tiles_of",
-    "write_op_summary",
-    "write_trace",
 ]

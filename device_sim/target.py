@@ -1,11 +1,17 @@
 """A device that can also run a whole program."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from compiler_core.program import Program
 from compiler_core.support.errors import CancelToken
 from compiler_core.support.garbage_collection import collecting_rarely
 
 from .cost_model import CostModel
-from .profiles.profile import Profile
+
+if TYPE_CHECKING:
+    from .profiles.profile import Profile
 
 
 class DeviceTarget(CostModel):

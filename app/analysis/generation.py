@@ -14,7 +14,7 @@ from compiler_core.passes.graph.specialize import Specialize
 from compiler_core.support.errors import CancelToken, PasslensError
 from compiler_core.support.progress import Progress, no_progress
 from compiler_core.trace import Status
-from device_sim import Profile
+from device_sim.profiles.profile import Profile
 
 from ..loading.decoders import Phase
 

@@ -142,7 +142,8 @@ def simulate(
     options: Keywords, source: str, trace: Path | None, csv: Path | None, generation: bool, as_json: bool
 ) -> None:
     """Simulate the compiled program: latency, kernels and memory."""
-    from device_sim import write_op_summary, write_trace
+    from device_sim.profiles.op_summary import write_op_summary
+    from device_sim.profiles.perfetto import write_trace
 
     from . import printing
 

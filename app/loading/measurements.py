@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from compiler_core.adapters.ge.fusion_result import FusionCount, parse_fusion_result
 from compiler_core.adapters.ge.ops import DOMAIN
@@ -15,7 +15,9 @@ from compiler_core.ir import Graph, Node, Placement
 from compiler_core.ir.names import Names
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import read_text
-from device_sim.profiles.measured_kernels import MeasuredProfile, read_op_summary
+
+if TYPE_CHECKING:
+    from device_sim.profiles.measured_kernels import MeasuredProfile
 
 FUSION_RESULT = "fusion_result.json"
 _TABLES = ("op_summary*.csv", "kernel_details*.csv")
@@ -66,6 +68,8 @@ def _tables_in(folder: Path) -> list[Path]:
 
 
 def read_measurements(paths: Sequence[Path]) -> Measurements:
+    from device_sim.profiles.measured_kernels import MeasuredProfile, read_op_summary
+
     tables, counts = [x for x in paths if is_profile(x)], [x for x in paths if not is_profile(x)]
     for several in (each for each in (tables, counts) if len(each) > 1):
         raise PasslensError(f"{several[0]} and {several[1]} are of the same kind; name one of them")

@@ -10,7 +10,7 @@ from compiler_core.ir.diff import NodeIndex
 from compiler_core.program import ArenaBuffer, MemoryPlan, Program, TaskKind
 from compiler_core.support.errors import InvalidGraphError, PasslensError
 from compiler_core.trace import Status
-from device_sim import Profile, TaskRun
+from device_sim.profiles.profile import Profile, TaskRun
 
 from ..drawing.labels import is_kernel
 from ..driver.compilation import Compilation

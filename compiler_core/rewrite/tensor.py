@@ -24,7 +24,7 @@ def require(condition: object, reason: Reason, message: str, at: Tensor | Node) 
         raise RefusedError(reason, message, at)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Tensor:
     """One output of a node. Asking for what is not known, such as an input's `value`, is a refusal."""
 

@@ -1,4 +1,4 @@
-"""`dataclasses.replace`, several times as fast for a class with slots, such as Node and TensorDesc.
+"""`dataclasses.replace`, twice as fast for a class with slots, such as Node and TensorDesc.
 
 Frozen nodes are changed by copying them, which a compilation does some ten thousand times. The standard
 function checks each field in Python and then runs `__init__`; this one fills the slots directly.
@@ -7,7 +7,8 @@ function checks each field in Python and then runs `__init__`; this one fills th
 import dataclasses
 from collections.abc import Callable
 from functools import cache
-from operator import attrgetter
+from itertools import repeat
+from operator import attrgetter, call
 from typing import TYPE_CHECKING, Any
 
 __all__ = ["replace"]
@@ -31,8 +32,7 @@ else:
             return dataclasses.replace(original, **changes)
         read, writers = slots
         copy = object.__new__(type(original))
-        for write, value in zip(writers, read(original), strict=True):
-            write(copy, value)
+        list(map(call, writers, repeat(copy), read(original)))
         for name, value in changes.items():
             object.__setattr__(copy, name, value)
         return copy

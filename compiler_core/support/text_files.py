@@ -3,7 +3,6 @@
 import difflib
 import json
 import os
-import secrets
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -84,7 +83,7 @@ def atomic_path(path: Path | str) -> Iterator[Path]:
     require_replaceable(path)
     target = Path(os.path.realpath(path))
     # Each writer has its own. It ends as the target does, but is short enough for any file system.
-    partial = target.with_name(f"{PARTIAL}{secrets.token_hex(6)}-{target.name[-40:]}")
+    partial = target.with_name(f"{PARTIAL}{os.urandom(6).hex()}-{target.name[-40:]}")
     try:
         with writing(path):
             yield partial

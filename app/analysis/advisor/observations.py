@@ -13,7 +13,7 @@ from compiler_core.ir import Format, TensorDesc
 from compiler_core.program import TaskKind
 from compiler_core.rewrite import Reason
 from compiler_core.target import CUBE
-from device_sim import TaskRun
+from device_sim.profiles.profile import TaskRun
 
 from ...drawing.labels import count
 from ...loading.switches import SECTIONS

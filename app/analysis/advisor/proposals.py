@@ -14,7 +14,7 @@ from compiler_core.passes.device.assign_layout import USE_AIPP
 from compiler_core.program import TaskKind
 from compiler_core.rewrite import Reason
 from compiler_core.target import CUBE, LINK
-from device_sim import TaskRun
+from device_sim.profiles.profile import TaskRun
 
 from ...loading.switches import switchable
 from .observations import FUSING_STEPS, Observation, ObservationKind, runs_by_name, time_of

@@ -9,8 +9,7 @@ from flask import Blueprint, Response, request
 from compiler_core.adapters.ge.fusion_result import parse_fusion_result
 from compiler_core.support.errors import PasslensError
 from compiler_core.support.text_files import decode_text
-from device_sim import parse_op_summary
-from device_sim.profiles.measured_kernels import MeasuredProfile
+from device_sim.profiles.measured_kernels import MeasuredProfile, parse_op_summary
 from device_sim.profiles.op_summary import op_summary_text
 from device_sim.profiles.perfetto import trace_events
 

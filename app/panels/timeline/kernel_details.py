@@ -6,7 +6,9 @@ from dash import html
 
 from compiler_core.ir import Node
 from compiler_core.support.errors import PasslensError
-from device_sim import Device, TaskRun, explain, tiles_of
+from device_sim import Device
+from device_sim.profiles.breakdown import explain, tiles_of
+from device_sim.profiles.profile import TaskRun
 
 from ...drawing.labels import count, shorten
 from ...session.state import NotReadyError, Page

@@ -1,6 +1,6 @@
 """The table of kernels, with their measured times beside them where a real profile names them."""
 
-from device_sim import TaskRun
+from device_sim.profiles.profile import TaskRun
 
 from ...analysis.measured import MatchedProfile
 from ...session.requests import Json

@@ -10,8 +10,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from compiler_core.program import TaskKind
-from device_sim import Profile, TaskRun
-from device_sim.profiles.profile import Event
+from device_sim.profiles.profile import Event, Profile, TaskRun
 
 from ...analysis.measured import MatchedProfile
 from ...drawing.labels import fused_ops, is_kernel, title_of

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from dash import html
 
-from device_sim import Device, TaskRun
+from device_sim import Device
+from device_sim.profiles.profile import TaskRun
 
 from ...drawing.labels import count
 from ...session.requests import Json

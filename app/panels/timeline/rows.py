@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from compiler_core.ir.devices import MOST_DEVICES
 from compiler_core.program import TaskKind
-from device_sim import MeasuredKernel, Profile, TaskRun
+from device_sim.profiles.measured_kernels import MeasuredKernel
+from device_sim.profiles.profile import Profile, TaskRun
 
 UNITS = ("cube", "vector", "scalar", "host", "copy", "prefetch", "link", "other")
 

@@ -2,7 +2,7 @@
 
 from dash import Dash, html
 
-from device_sim import Profile
+from device_sim.profiles.profile import Profile
 
 from ...analysis.measured import MatchedProfile
 from ...drawing.labels import count

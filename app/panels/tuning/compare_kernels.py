@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from compiler_core.ir.diff import NodeIndex, is_inserted
-from device_sim import TaskRun
+from device_sim.profiles.profile import TaskRun
 
 from ...drawing.labels import fused_ops, is_kernel
 from ...driver.compilation import Compilation

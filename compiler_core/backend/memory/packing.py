@@ -17,8 +17,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .packing_search import OffsetSearch
-
 # Told how much work has been done since it was last asked, and says whether to go on. A unit of work is one
 # cell of the search's table of sections and blocks.
 Budget = Callable[[int], bool]
@@ -149,6 +147,8 @@ def _by_first_fit(blocks: Sequence[Block], best: list[int], rounds: int, may_spe
 def _by_search(blocks: Sequence[Block], best: list[int], may_spend: Budget) -> list[int]:
     """Halves the gap to the bound for as long as that is easy. Then it aims in turn at the bound itself,
     where pruning is sharpest, and at some way below the best so far."""
+    from .packing_search import OffsetSearch  # which few graphs need
+
     starts, ends, sizes = np.array(blocks, np.int64).T
     search = OffsetSearch(starts, ends, sizes, lambda cells: may_spend(cells + STEP_WORK))
     bound, rng, misses = most_live(blocks), random.Random(0), 0

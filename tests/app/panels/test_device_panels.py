@@ -15,7 +15,7 @@ import passlens
 from compiler_core.execute.interpreter import Interpreter
 from compiler_core.program import ArenaBuffer, MemoryPlan
 from compiler_core.support.errors import PasslensError
-from device_sim import explain
+from device_sim.profiles.breakdown import explain
 from device_sim.profiles.op_summary import op_summary_text
 from passlens.driver.compilation import Compilation
 from passlens.loading.settings import Settings

@@ -8,7 +8,7 @@ import pytest
 
 import passlens
 from compiler_core.adapters.ge.fusion_result import parse_fusion_result
-from device_sim import parse_op_summary
+from device_sim.profiles.measured_kernels import parse_op_summary
 from passlens import PasslensError
 from passlens.panels.canvas.colouring import by_measured_time
 from passlens.panels.measurements import matched_profile_of

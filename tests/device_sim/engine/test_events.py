@@ -8,8 +8,9 @@ from onnx import numpy_helper
 
 import passlens
 from compiler_core.support.errors import CancelledError, CancelToken, PasslensError
-from device_sim import device_names, explain, simulate, tiles_of
+from device_sim import device_names, simulate
 from device_sim.engine.resources import Bandwidth, Cores
+from device_sim.profiles.breakdown import explain, tiles_of
 from tests.helpers.support import parse
 
 TWO_STEPS = "g (float16[65536] x) => (float16[65536] y) { a = Neg(x)  y = Abs(a) }"

@@ -8,7 +8,8 @@ import pytest
 
 import passlens
 from compiler_core.program import TaskKind
-from device_sim import explain, load_device
+from device_sim import load_device
+from device_sim.profiles.breakdown import explain
 from device_sim.profiles.exposure import Span, link_use
 from device_sim.profiles.perfetto import trace_events
 from passlens import Graph, ops

@@ -7,7 +7,9 @@ import pytest
 
 import passlens
 from compiler_core.support.errors import PasslensError
-from device_sim import parse_op_summary, read_op_summary, write_op_summary, write_trace
+from device_sim.profiles.measured_kernels import parse_op_summary, read_op_summary
+from device_sim.profiles.op_summary import write_op_summary
+from device_sim.profiles.perfetto import write_trace
 from tests.helpers.support import parse
 
 MODEL = """g (float[64, 64] x) => (float y) { a = MatMul(x, x)  b = Softmax(a)  y = Det(b) }"""
