@@ -66,7 +66,7 @@ def triage(
     if inputs is not None or not has_two_phases(compilation):
         return _triage_once(compilation, inputs, expected, tolerance, progress, token)
     first = _triage_once(compilation, None, expected, tolerance, _half(progress, 0), token)
-    has_failed = any(step.status is Status.FAILED for step in compilation.steps)
+    has_failed = not compilation.is_external and any(x.status is Status.FAILED for x in compilation.steps)
     if first.culprit or has_failed or (first.unchecked and not first.checked):
         return first
     outputs = partial(source_outputs, compilation, compilation.steps[0], compilation.input_values(), token)

@@ -316,9 +316,9 @@ class Alignment:
             return None
         if fault and fault.kind is not Kind.ROUNDING:
             has_faded = doubt and not doubt.is_hidden and not fault.violation
-            self.suspects.append(
-                Suspect(pair, at, max_relative_error(new, old), None if has_faded else fault)
-            )
+            # Equal values of another dtype are wholly wrong, or no later tensor could be any nearer.
+            error = max_relative_error(new, old) or float(fault.kind is Kind.DESCRIPTOR_MISMATCH)
+            self.suspects.append(Suspect(pair, at, error, None if has_faded else fault))
             return replace(doubt, error=self.suspects[-1].error) if doubt and has_faded else self.suspects[-1]
         if hidden := self.judge.hidden_fault(check, self.values.read, thoroughly=doubt is not None):
             if doubt and not doubt.is_hidden:  # these inputs happen to hide it, and nothing makes up for it

@@ -122,3 +122,12 @@ def test_a_changed_table_is_not_ok_on_values_that_miss_it(ends, body, was, now):
     report = passlens.compile([model(was), model(now)]).triage(inputs)
     assert (report.verdict, [each.nodes for each in report.unchecked]) == ("unchecked", [("bad",)])
     assert passlens.compile([model(was), model(was, "Transpose(h)")]).triage(inputs).verdict == "ok"
+
+
+def test_a_cast_may_go_where_the_next_one_makes_up_for_it():
+    """A mask of zeros is as equal to its bools as can be, and differs only in its dtype."""
+    body = "{} [second] m = Cast<to = 9>({}) y = Where(m, low, x)"
+    before, after = body.format("[first] f = Cast<to = 9>(x)", "f"), body.format("", "x")
+    zeros = {"x": np.zeros((4, 64), np.float32)}
+    assert triage(before, after, inputs=zeros).verdict == "ok"
+    assert triage(before.replace("9", "7", 1), after, inputs=zeros).verdict == "diverged"
