@@ -160,7 +160,11 @@ class RuntimeChecks:
         is_for_another_provider = error.lacks_kernel and halves_in(step.graph) - halves_in(
             self.steps[0].graph
         )
-        if not position and not error.lacks_kernel:
+        # If the interpreter fails too, the values or sizes that we have made up may not suit the model.
+        is_unsuited = self.outputs.request.are_random and len(self.graphs.outputs(0)) < len(
+            step.graph.outputs
+        )
+        if not position and not error.lacks_kernel and not is_unsuited:
             nodes = nodes_named_in(str(error), step.graph, step.file_names)[:1]
             self.findings.blame(origin, Kind.CRASH, f"with no optimisation at all, {error}", nodes)
         elif is_for_another_provider or not position:

@@ -21,7 +21,7 @@ from compiler_core.execute.distances import (
     unmasked_distance,
 )
 from compiler_core.execute.step_interpreters import with_digits_of
-from compiler_core.ir import CONSTANT, Array, DType, Graph, Ref, TensorDesc, Weight
+from compiler_core.ir import CONSTANT, Array, DType, Graph, Node, Ref, TensorDesc, Weight
 from compiler_core.ir.dtypes import FLOATS, HALVES
 from compiler_core.metadef import Trait, Value
 
@@ -42,6 +42,12 @@ ONE_ELEMENT = 16  # how many times the distance a single element may be off
 ENOUGH = 3  # regions, to tell a runtime's precision from its usual error
 ADVICE = (
     "The graph is right, so report these nodes to the makers of the runtime; --reduce makes a small case."
+)
+INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv", "com.microsoft.QGemm")
+SATURATES = (
+    "On x86 without VNNI, ONNX Runtime adds products of uint8 and int8 in 16 bits, which saturates. "
+    "There, quantise with reduce_range=True or with uint8 weights. Otherwise, report these nodes to the "
+    "makers of the runtime."
 )
 
 
@@ -222,8 +228,23 @@ class RecordedRun:
         kind = Kind.KERNEL if want.shape == got.shape else Kind.DESCRIPTOR_MISMATCH
         nodes = [term.node for term in terms]
         return self.judge.findings.blame(
-            self.origin, kind, message, nodes, claim.old.name, advice=ADVICE, region=self.evidence(check)
+            self.origin,
+            kind,
+            message,
+            nodes,
+            claim.old.name,
+            advice=_advice_for(nodes, self.graph),
+            region=self.evidence(check),
         )
+
+
+def _advice_for(nodes: list[Node], graph: Graph) -> str:
+    graphs = [graph, *(body for node in nodes for body in node.bodies.values())]
+    products = (
+        (x, each) for each in graphs for x in (nodes if each is graph else each) if x.op in INTEGER_PRODUCTS
+    )
+    dtypes = ({desc.dtype for desc in each.input_descs(x) if desc} for x, each in products)
+    return SATURATES if any(each >= {DType.UINT8, DType.INT8} for each in dtypes) else ADVICE
 
 
 def _in_dtype(record: Array, dtype: DType) -> Array:

@@ -359,10 +359,11 @@ def test_generated_inputs_suit_the_model(check, body):
     assert (report.verdict, report.notes) == ("ok", ())
 
 
-def test_sizes_that_were_guessed_wrongly_are_no_fault_of_a_pass():
+def test_sizes_that_were_guessed_wrongly_are_no_compilers_fault():
     model = parse("g (float[n,4] x) => (float[6,4] y) <int64[2] s = {6, 4}> { y = Reshape(x, s) }")
     report = passlens.compile(model).triage()
     assert report.verdict == "unchecked"
     assert any("--input-shape" in each.reason for each in report.unchecked)
+    assert passlens.compile(model, with_="onnxruntime").triage().verdict == "unchecked"
     assert passlens.compile(model, dim={"n": 6}).triage().verdict == "ok"
     assert passlens.compile(model, dim={"n": 5}).triage().verdict == "invalid"

@@ -108,3 +108,13 @@ def test_no_repair_is_claimed_for_a_runtime_that_cannot_be_run(files, tmp_path, 
     report = json_of("triage", *files, *words)
     assert report["culprit"]["nodes"] == ["t"] and "cannot be verified" in report["error"]
     assert {each.name for each in tmp_path.iterdir()} == {*files, "records.npz"}
+
+
+@pytest.mark.parametrize(("weights", "is_suggested"), [("int8", True), ("uint8", False)])
+def test_a_product_that_may_have_saturated_comes_with_its_remedy(weights, is_suggested):
+    text = (
+        f"g (uint8[1,2] x) => (int32[1,1] y) <{weights}[2,1] w = {{127, 127}}> {{ y = MatMulInteger(x, w) }}"
+    )
+    compilation = passlens.compile(parse(text), inputs=np.uint8([[255, 255]]))
+    culprit = compilation.triage(tensors={"y": np.int32([[2**15 - 1]])}).culprit
+    assert (culprit.kind, "reduce_range" in culprit.advice) == ("kernel", is_suggested)
