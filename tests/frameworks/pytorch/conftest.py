@@ -6,7 +6,7 @@ import pytest
 
 from compiler_core.adapters.pytorch.session import TorchSession
 from compiler_core.adapters.workers.process import Interpreter
-from passlens.loading import sources
+from passlens.loading import code_sources
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +17,7 @@ def _session():
 @pytest.fixture(autouse=True)
 def _one_worker(monkeypatch, _session):
     """A new worker takes longer to import torch and trace its patterns than a test takes."""
-    monkeypatch.setattr(sources, "TorchSession", lambda interpreter: _session)
+    monkeypatch.setattr(code_sources, "TorchSession", lambda interpreter: _session)
 
 
 @pytest.fixture
