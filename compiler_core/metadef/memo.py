@@ -33,7 +33,7 @@ def can_remember(node: Node, metadef: MetaDef, inputs: Sequence[TensorDesc | Non
     if node.op == CONSTANT:  # its weight says it all
         return len(node.attrs) == len(node.tensor_names) == 1 and isinstance(node.attrs.get("value"), Weight)
     for value in node.attrs.values():
-        if isinstance(value, _UNLISTED):
+        if isinstance(value[0] if type(value) is tuple and value else value, _UNLISTED):
             return False
     return node.is_operator and not any(desc.container for desc in inputs if desc)
 
@@ -60,13 +60,25 @@ def _desc_key(desc: TensorDesc, is_constant: bool) -> Hashable:
         if array.dtype == object:
             value = tuple(array.flat)
         else:
-            value = array.tobytes() if is_constant or array.size <= FEW or array.dtype.kind != "f" else True
+            value = array.tobytes() if is_constant or not _is_weight(desc) else True
     origin = desc.lowered_from and _desc_key(desc.lowered_from, is_constant)
     return desc.dtype.code, desc.shape, desc.format, desc.groups, origin, value
 
 
-def is_shareable(node: Node, outputs: Outputs) -> bool:
-    """Not if the node has invented a symbol, which stands for its own size and no other node's."""
+def _is_weight(desc: TensorDesc) -> bool:
+    """A signature leaves out the values of these, or no two layers would be alike."""
+    return desc.value is not None and desc.value.size > FEW and desc.value.dtype.kind == "f"
+
+
+def is_shareable(node: Node, inputs: Sequence[TensorDesc | None], outputs: Outputs) -> bool:
+    """Not if a result's value may come from one that the signature leaves out, as CastLike's does.
+
+    Nor if the node has invented a symbol, which stands for its own size and no other node's.
+    """
+    given = [desc for desc in inputs if desc]
+    is_partial = any(map(_is_weight, given)) and any(desc.value is None for desc in given)
+    if is_partial and any(desc.value is not None for desc in outputs if desc):
+        return False
     own = f"?{node.id}."
     shapes = (desc.shape or () for desc in outputs if desc)
     return not any(isinstance(size, Sym) and own in repr(size) for shape in shapes for size in shape)

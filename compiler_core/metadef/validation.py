@@ -49,7 +49,7 @@ def validate_node(
         outputs: Outputs | None = (node.weight.desc,)
     elif (outputs := memo.get(key := signature(node, metadef, inputs))) is None:
         node, found = _validate(node, metadef, inputs, registry)
-        if not found and node.outputs is not None and is_shareable(node, node.outputs):
+        if not found and node.outputs is not None and is_shareable(node, inputs, node.outputs):
             memo[key] = node.outputs
         return node, found
     if node.outputs is not outputs and not same_outputs(node.outputs, outputs):
