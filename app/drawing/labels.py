@@ -40,8 +40,7 @@ def family_of(node: Node, registry: Registry) -> Family:
     if is_kernel(node, registry) and (inside := [family_of(each, registry) for each in fused_ops(node)]):
         own = [family for family in inside if family is not Family.CONVERSION] or inside
         return next((family for family in HEAVY if family in inside), own[0])
-    metadef = registry.find(node.op, node.opset)
-    return metadef.op.family if metadef else Family.OTHER
+    return registry.family(node)
 
 
 def title_of(node: Node) -> str:
@@ -50,7 +49,7 @@ def title_of(node: Node) -> str:
     return shorten(node.name if node.op == "Subgraph" else node.op.rpartition(".")[2])
 
 
-def detail_of(node: Node, graph: Graph, registry: Registry, shows_weights: bool = True) -> str:
+def detail_of(node: Node, graph: Graph, registry: Registry, shows_weights: bool) -> str:
     """What tells this node from others of its op."""
     if is_kernel(node, registry):
         return shorten(" › ".join(title_of(inner) for inner in fused_ops(node)), LONGEST + 10)

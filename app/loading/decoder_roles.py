@@ -12,7 +12,6 @@ from typing import NamedTuple
 from compiler_core.backend.kv_cache import (
     SCATTERS,
     cache_updates,
-    family_of,
     is_attended,
     is_named_past,
     is_of_encoder,
@@ -138,7 +137,7 @@ def _tokens(inputs: list[Node], graph: Graph, registry: Registry) -> Shape | Non
     """The shape of the ids, or else of the embeddings. Frames that a convolution merges are no tokens."""
     inputs = [x for x in inputs if len(_shape(x)) > 1 and not is_named_past(x)]
     if node := min(inputs, key=lambda each: each.attrs["desc"].dtype.is_float, default=None):
-        families = (family_of(user, registry) for user, _ in readers(node, graph, registry))
+        families = (registry.family(user) for user, _ in readers(node, graph, registry))
         return None if Family.CONVOLUTION in families else _shape(node)
     return None
 

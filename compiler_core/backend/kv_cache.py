@@ -67,16 +67,10 @@ def readers(start: Node, graph: Graph, registry: Registry) -> Iterator[tuple[Nod
                     waiting.append(user.id)
 
 
-def family_of(node: Node, registry: Registry) -> Family | None:
-    metadef = registry.find(node.op, node.opset)
-    return metadef.op.family if metadef else None
-
-
 def is_attended(node: Node, graph: Graph, registry: Registry) -> bool:
     """Keys and values are the right operand of a product, where any other layer has its weights."""
     return any(
-        (port > 0 and user.op.endswith("Attention"))
-        or (port == 1 and family_of(user, registry) is Family.MATRIX)
+        (port > 0 and user.op.endswith("Attention")) or (port == 1 and registry.family(user) is Family.MATRIX)
         for user, port in readers(node, graph, registry)
     )
 

@@ -14,7 +14,7 @@ from ..ir import Array, DType, Format, Node, TensorDesc
 from ..ir.handles import IN_PLACE
 from .changed_defaults import schema_at
 from .onnx_defs import CURRENT_OPSET, find_definition, read_primitive, read_schema
-from .op import Op, Site, Trait
+from .op import Family, Op, Site, Trait
 from .schema import Primitive, Schema
 
 ELEMENTWISE_FORMATS = (Format.NHWC, Format.NC1HWC0, Format.FRACTAL_NZ)
@@ -100,6 +100,10 @@ class Registry:
     def is_outdated(self, node: Node) -> bool:
         """Whether it is a native op that `normalize` has not brought to the current version."""
         return node.opset is not None and node.op in self.native and not self.native[node.op].is_contrib
+
+    def family(self, node: Node) -> Family:
+        metadef = self.find(node.op, node.opset)
+        return metadef.op.family if metadef else Family.OTHER
 
     def traits(self, node: Node, inputs: Sequence[TensorDesc | None] = ()) -> Trait:
         """A node's traits. Nested graphs pass on their randomness and effects; an unknown op may have any."""

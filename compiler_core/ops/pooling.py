@@ -1,7 +1,6 @@
 """Pools: reductions over a sliding window, or over a whole image."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -33,7 +32,7 @@ class _Pool(Op):
     def ambiguity(self, site: Site) -> str:
         if site["auto_pad"] != "VALID" or not site["ceil_mode"] or not (x := site.inputs[0]) or not x.shape:
             return ""
-        floored = replace(site.node, attrs={**site.node.attrs, "ceil_mode": 0})
+        floored = site.node.with_attrs(ceil_mode=0)
         if Window.of(Site(floored, site.defaults), x.dims).output == Window.of(site, x.dims).output:
             return ""
         return "with VALID, ceil_mode adds windows in ONNX's shape inference, but not in its specification"

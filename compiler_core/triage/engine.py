@@ -18,8 +18,6 @@ import numpy as np
 from ..adapters.protocols import Capture
 from ..adapters.steps import steps_of
 from ..ir import Graph
-from ..metadef import Code
-from ..passes.graph.specialize import Specialize
 from ..passes.graph.validate import Validate
 from ..pipeline import IMPORT
 from ..support.errors import CancelToken, PasslensError
@@ -45,7 +43,6 @@ from .switch_off import RuleSearchOnParts, Trial
 
 # The model may not be made for other inputs, so there its rounding and its range do not count.
 COUNTS_ON_PROBES = (Kind.WRONG_REWRITE, Kind.KERNEL, Kind.DESCRIPTOR_MISMATCH, Kind.INVALID_GRAPH)
-WRONG_GUESS = "the assumed sizes do not fit the model; give its own with --inputs, --input-shape or --dim"
 MAIN_SHARE = 0.7  # of the progress, for the first set of inputs
 
 
@@ -82,9 +79,7 @@ class Engine:
         is_valid = bool(self.steps) and (not self.is_ours or Validate.name in [x.name for x in self.steps])
         if is_valid or not failed:
             self._check()
-        if failed and not findings.culprit and self._has_guessed_wrongly(failed):
-            findings.skip(Origin(len(self.steps), step=failed.name), f"{WRONG_GUESS}: {failed.reason}")
-        elif failed and not findings.culprit:
+        if failed and not findings.culprit and not failures.excuse_wrong_guess(failed, self.steps, findings):
             position = len(self.steps) - (bool(self.steps) and self.steps[-1] is failed)
             before = self.steps[position - 1].graph if position else failed.graph
             failures.explain_failure(failed, position, before, not is_valid, findings)
@@ -108,12 +103,6 @@ class Engine:
             rank=rank,
             case=None if self.is_ours else _case_of(findings),
         )
-
-    def _has_guessed_wrongly(self, failed: Step) -> bool:
-        """The source cannot run at the sizes that we have made up, and no pass is to blame for that."""
-        found = (each for step in (*self.steps, failed) for each in step.diagnostics)
-        is_guess = failed.name == Specialize.name and any(x.code is Code.DEFAULT_SIZE for x in found)
-        return is_guess and any(each.step == IMPORT for each in self.findings.unchecked)
 
     def _check(self) -> None:
         if not (program := self.abilities.program):

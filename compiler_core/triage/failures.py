@@ -1,19 +1,31 @@
 """What triage can tell from a trace without running it: failed steps and telling refusals."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..ir import Graph, Node, Ref
 from ..metadef import Code
 from ..passes.graph.specialize import Specialize
+from ..pipeline import IMPORT
 from ..rewrite import Reason
 from ..trace import Step
 from .findings import Origin, StepChange, TriageFindings, changes_of
 from .report import Kind
 
 UNKNOWN_OP = "is not a known op; define it in a --plugin, or cut the graph before it with --outputs"
+WRONG_GUESS = "the assumed sizes do not fit the model; give its own with --inputs, --input-shape or --dim"
 TELLING = (Reason.CHANGES_DESCRIPTOR, Reason.INVALID)
+
+
+def excuse_wrong_guess(failed: Step, done: Sequence[Step], findings: TriageFindings) -> bool:
+    """No pass is to blame if the source itself cannot run at the sizes that we have made up."""
+    found = (each for step in (*done, failed) for each in step.diagnostics)
+    is_guess = failed.name == Specialize.name and any(each.code is Code.DEFAULT_SIZE for each in found)
+    if not is_guess or not any(each.step == IMPORT for each in findings.unchecked):
+        return False
+    findings.skip(Origin(len(done), step=failed.name), f"{WRONG_GUESS}: {failed.reason}")
+    return True
 
 
 def explain_failure(

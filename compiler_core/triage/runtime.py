@@ -160,11 +160,7 @@ class RuntimeChecks:
         is_for_another_provider = error.lacks_kernel and halves_in(step.graph) - halves_in(
             self.steps[0].graph
         )
-        # If the interpreter fails too, the values or sizes that we have made up may not suit the model.
-        is_unsuited = self.outputs.request.are_random and len(self.graphs.outputs(0)) < len(
-            step.graph.outputs
-        )
-        if not position and not error.lacks_kernel and not is_unsuited:
+        if not position and not error.lacks_kernel and not self._are_inputs_unsuited():
             nodes = nodes_named_in(str(error), step.graph, step.file_names)[:1]
             self.findings.blame(origin, Kind.CRASH, f"with no optimisation at all, {error}", nodes)
         elif is_for_another_provider or not position:
@@ -181,6 +177,11 @@ class RuntimeChecks:
             if self.findings.position != position:
                 named = nodes_named_in(str(error), step.graph, step.file_names)[:1]
                 self.findings.blame(origin, Kind.INVALID_GRAPH if named else Kind.CRASH, str(error), named)
+
+    def _are_inputs_unsuited(self) -> bool:
+        """If the interpreter fails too, the values or sizes that we have made up may not suit the model."""
+        wanted = self.steps[0].graph.outputs
+        return self.outputs.request.are_random and len(self.graphs.outputs(0)) < len(wanted)
 
     def _new_nodes(self, position: int, error: RunError) -> list[Node]:
         step, before = self.steps[position], self.steps[position - 1].graph

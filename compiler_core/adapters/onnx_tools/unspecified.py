@@ -27,17 +27,18 @@ def zeroing_unspecified(
     """The results of a run, with zeros in those rows as in ours, so that they can be compared."""
     zeroed: dict[str, Value] = {}
     for node in sliding_attentions(graph):
-        for name in (each for each in node.tensor_names[1:3] if each in results):
+        caches = {name: results[name] for name in node.tensor_names[1:3] if name in results}
+        if caches:
             with suppress(PasslensError):  # only the runtime can compute the lengths
-                cache, ends = (
-                    results[name],
-                    _last_positions(graph, registry, node, inputs).reshape(-1, 1, 1, 1) + 1,
-                )
-                held = tokens_held(ends, cache.shape[2], node.attrs["local_window_size"])
-                zeroed[name] = np.where(
-                    np.arange(cache.shape[2])[:, None] < held, cache, np.zeros_like(cache)
-                )
+                ends = _last_positions(graph, registry, node, inputs).reshape(-1, 1, 1, 1) + 1
+                window = node.attrs["local_window_size"]
+                zeroed |= {name: _only_held(cache, ends, window) for name, cache in caches.items()}
     return ChainMap(zeroed, results) if zeroed else results  # type: ignore[arg-type]  # it is only read
+
+
+def _only_held(cache: Array, ends: Array, window: int) -> Array:
+    room = cache.shape[2]
+    return np.where(np.arange(room)[:, None] < tokens_held(ends, room, window), cache, np.zeros_like(cache))
 
 
 def _last_positions(graph: Graph, registry: Registry, node: Node, inputs: Mapping[str, Value]) -> Array:

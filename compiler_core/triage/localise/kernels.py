@@ -355,11 +355,10 @@ class KernelRun(RecordedRun):
         """`start` is an input of the model, or the output of a kernel that was right."""
         ref, writer = Ref(start.term.node.id, start.output), self._writers.get(start.term)
         if writer is None and ref not in self.conversions.seen_inputs:
+            hint = f". {CHECK_AIPP}" if self.device.prepares_inputs else ""
             raise PasslensError(
                 f"the tensors were dumped for other inputs: as the kernel {kernel.name} read it, "
-                f"{start.name} {describe(floats(value), floats(want))}"
-                + f". {CHECK_AIPP}"
-                * self.device.prepares_inputs
+                f"{start.name} {describe(floats(value), floats(want))}{hint}"
             )
         for each in self.conversions.unexplained if not kernel.inputs else ():
             with suppress(UnreadableTensorError):

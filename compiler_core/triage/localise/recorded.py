@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 
@@ -239,12 +240,14 @@ class RecordedRun:
 
 
 def _advice_for(nodes: list[Node], graph: Graph) -> str:
-    graphs = [graph, *(body for node in nodes for body in node.bodies.values())]
-    products = (
-        (x, each) for each in graphs for x in (nodes if each is graph else each) if x.op in INTEGER_PRODUCTS
-    )
-    dtypes = ({desc.dtype for desc in each.input_descs(x) if desc} for x, each in products)
-    return SATURATES if any(each >= {DType.UINT8, DType.INT8} for each in dtypes) else ADVICE
+    inner = ((each, body) for node in nodes for body in node.bodies.values() for each in body)
+    may_saturate = any(_may_saturate(x, graph) for x in nodes) or any(starmap(_may_saturate, inner))
+    return SATURATES if may_saturate else ADVICE
+
+
+def _may_saturate(node: Node, graph: Graph) -> bool:
+    dtypes = {desc.dtype for desc in graph.input_descs(node) if desc}
+    return node.op in INTEGER_PRODUCTS and dtypes >= {DType.UINT8, DType.INT8}
 
 
 def _in_dtype(record: Array, dtype: DType) -> Array:

@@ -109,8 +109,7 @@ class Draws:
         traits = self._registry.traits(node)
         if Trait.ELEMENTWISE in traits or node.op in ("Cast", "Concat", "MatMul"):
             return True
-        metadef = self._registry.find(node.op, node.opset)
-        reduces = metadef and metadef.op.family is Family.REDUCTION
+        reduces = self._registry.family(node) is Family.REDUCTION
         return port == 0 and bool(reduces or traits & (Trait.VIEW | Trait.MOVES_DATA))
 
     def _tables(self, root: TermOutput) -> list[tuple[Weight, int]]:

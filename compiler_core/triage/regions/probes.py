@@ -88,7 +88,7 @@ def _lead(
             continue
         metadef = context.registry.find(node.op, node.opset)
         is_pure = not context.registry.traits(node, term.descs) & (Trait.RANDOM | Trait.EFFECTS)
-        is_unbounded = metadef and metadef.op.family in _UNBOUNDED and "activation" not in node.attrs
+        is_unbounded = context.registry.family(node) in _UNBOUNDED and "activation" not in node.attrs
         if node.op == INPUT:
             lead.roots += [tensor] if free is None or node.id in free else []
         elif not whole and is_unbounded and not tensor.output:
